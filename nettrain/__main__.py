@@ -1,0 +1,3 @@
+from nettrain.cli import main
+
+main(prog_name="nettrain")
