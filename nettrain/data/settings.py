@@ -1,94 +1,76 @@
 """The `data` section of a config."""
 
 import io
+import math
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    StrictInt,
-    field_validator,
-    model_validator,
-)
+from annotated_types import Ge, Gt, Le, Lt
 
 Format = Literal["csv", "parquet", "npy", "idx", "libsvm", "arff", "images"]
 Scale = Literal["standard", "robust", "unit", "none"]
 SplitName = Literal["train", "valid", "test"]
+ColumnKey = int | str  # a position from 1 (negative: from the end), or a name
+Size = Annotated[int, Gt(0)]
+Fraction = Annotated[float, Gt(0), Lt(1)]
 
-WHITESPACE = "whitespace"
 MAX_FEATURES = 10_000_000
 MAX_CLASSES = 10_000_000
+WHITESPACE = "whitespace"
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", " ": WHITESPACE, WHITESPACE: WHITESPACE}
 
 
-def _listed(value: Any) -> Any:
-    return value if value is None or isinstance(value, list | tuple) else [value]
+def _key(help: str, default: Any = None) -> Any:
+    return field(default=default, metadata={"help": help})
 
 
-def _as_source(value: Any) -> Any:
-    return {"file": value} if isinstance(value, str | Path) else value
-
-
-ColumnKey = StrictInt | str  # a position from 1 (negative: from the end), or a name
-ColumnKeys = Annotated[tuple[ColumnKey, ...], BeforeValidator(_listed)]
-Positive = Annotated[int, Field(gt=0)]
-Fraction = Annotated[float, Field(gt=0, lt=1)]
-
-
-class Reading(BaseModel):
+@dataclass(frozen=True, kw_only=True)
+class Reading:
     """Overrides of what is otherwise worked out from a file."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    format: Format | None = _key("The file's format; `csv` is any separated or aligned text")
+    header: bool | None = _key("Whether a line of column names comes first")
+    skip: Annotated[int, Ge(0), Lt(2**31)] | None = _key("Lines to pass over at the top")
+    separator: str | None = _key("One character, `tab` or `whitespace`")
+    decimal: Literal[".", ","] | None = _key("The decimal mark")
+    dates: dict[ColumnKey, str] | None = _key("Date formats by column, such as '%d/%m/%Y'")
+    missing: tuple[str, ...] | None = _key("The cells that mean 'no value', besides an empty one")
+    encoding: str | None = _key("The text encoding, if not UTF-8")
 
-    format: Format | None = Field(None, description="The file's format; `csv` is any separated text")
-    header: bool | None = Field(None, description="Whether a line of column names comes first")
-    skip: int | None = Field(None, ge=0, description="Lines to pass over at the top")
-    separator: str | None = Field(None, description="One character, `tab` or `whitespace`")
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark")
-    dates: dict[ColumnKey, str] | None = Field(None, description="Formats by column, such as '%d/%m/%Y'")
-    missing: Annotated[tuple[str, ...] | None, BeforeValidator(_listed)] = Field(
-        None, description="The cells that mean 'no value', besides an empty one"
-    )
-    encoding: str | None = Field(None, description="The text encoding, if not UTF-8")
-
-    @field_validator("separator")
-    @classmethod
-    def _one_character(cls, value: str | None) -> str | None:
-        if value in (None, WHITESPACE):
-            return value
-        value = {"tab": "\t", "\\t": "\t"}.get(value, value)
-        if len(value) != 1 or not value.isascii() or value in '"\r\n\0':
-            raise ValueError("give one ASCII character other than a quote, or `tab` or `whitespace`")
-        return value
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, value: str | None) -> str | None:
+    def __post_init__(self) -> None:
+        mark = self.separator
+        if mark not in (None, *SEPARATOR_NAMES) and (
+            len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'
+        ):
+            raise ValueError(f"separator is {mark!r}. Give one ASCII character, `tab` or `whitespace`.")
         try:
-            io.TextIOWrapper(io.BytesIO(), encoding=value or "utf-8")
+            io.TextIOWrapper(io.BytesIO(), encoding=self.encoding or "utf-8")
         except (LookupError, ValueError):
-            raise ValueError("give a text encoding such as utf-8, utf-16, cp1252 or latin-1") from None
-        return value
+            raise ValueError(
+                f"encoding {self.encoding!r} is not known. Give one such as utf-8, utf-16 or cp1252."
+            ) from None
 
     def overrides(self) -> dict[str, Any]:
-        """The keys of this class that are set."""
-        return {key: value for key in Reading.model_fields if (value := getattr(self, key)) is not None}
+        """Those keys of this class that are set."""
+        values = {key.name: getattr(self, key.name) for key in fields(Reading)}
+        return {name: value for name, value in values.items() if value is not None}
 
 
+@dataclass(frozen=True)
 class Source(Reading):
     """A data file or image folder, with the overrides that hold for it alone."""
 
-    file: Path | None = Field(None, description="A data file, or a folder of images")
-    inputs: Path | None = Field(None, description="An IDX or NPY file of inputs")
-    labels: Path | None = Field(None, description="An IDX or NPY file with a label for each input")
+    main: ClassVar[str] = "file"
 
-    @model_validator(mode="after")
-    def _one_file(self) -> Self:
+    file: Path | None = _key("A data file, or a folder of images")
+    inputs: Path | None = _key("An IDX or NPY file of inputs")
+    labels: Path | None = _key("An IDX or NPY file with a label for each input")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if (self.file is None) == (self.inputs is None):
-            raise ValueError("give either `file`, or `inputs` and `labels`")
-        return self
+            raise ValueError("Give either `file`, or `inputs` and `labels`.")
 
     @property
     def path(self) -> Path:
@@ -97,49 +79,33 @@ class Source(Reading):
         return path
 
 
-File = Annotated[Source, BeforeValidator(_as_source)]
-HeldOut = Annotated[Fraction | File | None, Field(union_mode="left_to_right")]
-
-
+@dataclass(frozen=True)
 class DataSettings(Reading):
     """Which files to read, and what their columns are for."""
 
-    train: File = Field(description="The training file")
-    valid: HeldOut = Field(None, description="A validation file, or a fraction of the training file")
-    test: HeldOut = Field(None, description="A test file, or a fraction of the training file")
-    split: Literal["random", "last"] = Field("random", description="Which rows a fraction takes")
-    split_seed: int = Field(0, ge=0, lt=2**64, description="The seed of a random split")
-    group: ColumnKey | None = Field(None, description="Rows that share this column stay in one split")
-    label: ColumnKey | tuple[ColumnKey, ...] | None = Field(None, description="The column(s) to predict")
-    classes: Annotated[int, Field(ge=2, le=MAX_CLASSES)] | tuple[str, ...] | None = Field(
-        None, description="The classes in order, or a count N for 0 to N-1"
+    train: Source = field(metadata={"help": "The training file"})
+    valid: Fraction | Source | None = _key("A validation file, or a fraction of the training file")
+    test: Fraction | Source | None = _key("A test file, or a fraction of the training file")
+    split: Literal["random", "last"] = _key("Which rows a fraction takes", "random")
+    split_seed: Annotated[int, Ge(0), Lt(2**64)] = _key("The seed of a random split", 0)
+    group: ColumnKey | None = _key("Rows that share this column stay in one split")
+    label: ColumnKey | tuple[ColumnKey, ...] | None = _key("The column to predict; under mse, may be a list")
+    classes: Annotated[int, Ge(2), Le(MAX_CLASSES)] | tuple[str, ...] | None = _key(
+        "The classes in order, or a count N for 0 to N-1"
     )
-    label_map: dict[str, str] = Field({}, description="Labels to rename as they are read")
-    id: ColumnKeys = Field((), description="Columns copied to predictions and not learnt from")
-    ignore: ColumnKeys = Field((), description="Columns left out")
-    categorical: ColumnKeys = Field((), description="Columns read as categories though they look numeric")
-    scale: Scale | None = Field(None, description="How numbers are scaled; the default suits the format")
-    shape: tuple[Positive, Positive, Positive] | None = Field(None, description="Height, width and channels")
+    label_map: dict[str, str] | None = _key("Labels to rename as they are read")
+    id: tuple[ColumnKey, ...] = _key("Columns copied to predictions and not learnt from", ())
+    ignore: tuple[ColumnKey, ...] = _key("Columns left out", ())
+    categorical: tuple[ColumnKey, ...] = _key("Columns read as categories though they look numeric", ())
+    scale: Scale | None = _key("How numbers are scaled; the default suits the format")
+    shape: tuple[Size, Size, Size] | None = _key("Read each row as an image: height, width, channels")
 
-    @field_validator("valid", "test", mode="before")
-    @classmethod
-    def _fraction_in_range(cls, value: Any) -> Any:
-        """Without this, `valid: 20` would be looked for as a file called 20."""
-        try:
-            fraction = float(value.removesuffix("%") if isinstance(value, str) else value)
-        except (TypeError, ValueError):
-            return value
-        if not 0 < fraction < 1 or str(value).endswith("%"):
-            raise ValueError("give a file, or a fraction between 0 and 1 such as 0.2")
-        return fraction
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if sum(self.fractions.values()) >= 1:
-            raise ValueError("the `valid` and `test` fractions leave no rows to train on")
-        if self.shape and (size := self.shape[0] * self.shape[1] * self.shape[2]) > MAX_FEATURES:
-            raise ValueError(f"`shape` makes {size:,} input features; the limit is {MAX_FEATURES:,}")
-        return self
+            raise ValueError("valid and test together take every row. Give smaller fractions.")
+        if self.shape and (size := math.prod(self.shape)) > MAX_FEATURES:
+            raise ValueError(f"shape makes {size:,} input features; the limit is {MAX_FEATURES:,}.")
 
     @property
     def fractions(self) -> dict[SplitName, float]:
@@ -149,4 +115,6 @@ class DataSettings(Reading):
 
     @property
     def label_keys(self) -> tuple[ColumnKey, ...]:
-        return tuple(_listed(self.label) or ())
+        if self.label is None:
+            return ()
+        return self.label if isinstance(self.label, tuple) else (self.label,)
