@@ -8,6 +8,7 @@ from annotated_types import Ge, Gt, Lt, MinLen
 
 from nettrain.config.tree import Node, locate
 from nettrain.data.settings import DataSettings
+from nettrain.engine.schedules import Cosine, Schedule
 from nettrain.errors import ConfigError
 from nettrain.network import Entry
 from nettrain.optimizers import AdamW, Optimizer
@@ -30,11 +31,6 @@ def key(default: Any, help: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Exponential:
-    exponential: NonNegative = field(metadata={"help": "The rate is multiplied by exp(-this) an epoch."})
-
-
-@dataclass(frozen=True)
 class Init:
     main: ClassVar[str] = "from"
 
@@ -54,7 +50,7 @@ class TrainSettings:
     learning_rate: NonNegative = key(1e-3, "The rate that the schedule starts from.")
     weight_decay: NonNegative = key(0.0, "Leaves biases and norm scales alone.")
     clip_norm: Annotated[float, Gt(0)] | None = key(None, "Scale a longer gradient down to this length.")
-    schedule: Literal["constant", "cosine", "newbob"] | Exponential = key("cosine", "How the rate falls.")
+    schedule: Schedule = field(default_factory=Cosine, metadata={"help": "How the learning rate falls."})
     warmup: NonNegative = key(0.0, "Epochs over which the rate first rises linearly.")
     top_k: Annotated[tuple[Count, ...], MinLen(1)] = key((1,), "Count mistakes for each of these k.")
     precision: Precision | None = key(None, "Of products on a GPU. Default: bf16, but tf32 under mse.")
@@ -90,7 +86,7 @@ class Config:
         needs = {
             "keep best": train.keep == "best",
             "patience": train.patience is not None,
-            "schedule newbob": train.schedule == "newbob",
+            "schedule newbob": train.schedule.kind == "newbob",
         }
         for setting, is_set in needs.items():
             if is_set and self.data.valid is None:
@@ -106,7 +102,7 @@ class Config:
                 f"train.metric is {self.train.metric}, which the {self.head} head does not give. "
                 f"Use {' or '.join(metrics)}."
             )
-        if self.head == "mse" and self.train.schedule == "newbob":
+        if self.head == "mse" and self.train.schedule.kind == "newbob":
             raise ValueError("train.schedule newbob goes by accuracy, which mse lacks. Use cosine.")
         if self.head == "mse" and self.train.top_k != (1,):
             raise ValueError("train.top_k counts mistakes among classes, which mse lacks. Remove it.")

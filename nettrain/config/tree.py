@@ -56,7 +56,9 @@ def is_null(node: Node) -> bool:
 def shown(node: Node) -> str:
     """What was found, for a message."""
     if isinstance(node, Scalar):
-        return "nothing" if is_blank(node) else repr(node.text if len(node.text) < 70 else node.text[:60] + "…")
+        return (
+            "nothing" if is_blank(node) else repr(node.text if len(node.text) < 70 else node.text[:60] + "…")
+        )
     if isinstance(node, Sequence):
         return f"a list of {len(node.items)}"
     return f"a mapping with the key {next(iter(node.values))!r}" if node.values else "an empty mapping"
@@ -73,7 +75,9 @@ def locate(node: Node, dotted_key: str) -> str:
 
 
 def too_deep(place: str) -> ConfigError:
-    return ConfigError(f"{place}: this is nested {MAX_DEPTH + 1} or more levels deep; the limit is {MAX_DEPTH}.")
+    return ConfigError(
+        f"{place}: this is nested {MAX_DEPTH + 1} or more levels deep; the limit is {MAX_DEPTH}."
+    )
 
 
 def tree_of(data: object, place: str, depth: int = 1) -> Node:
@@ -94,4 +98,6 @@ def tree_of(data: object, place: str, depth: int = 1) -> Node:
             return Scalar(place, str(data).lower())
         case Integral() | Real():
             return Scalar(place, str(data))
-    raise ConfigError(f"{place}: a config holds text, numbers, lists and mappings, not {type(data).__name__}.")
+    raise ConfigError(
+        f"{place}: a config holds text, numbers, lists and mappings, not {type(data).__name__}."
+    )

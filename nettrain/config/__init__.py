@@ -1,0 +1,87 @@
+"""Configs: from YAML and overrides to a typed `Config`, and back."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nettrain.config.forms import form_of
+from nettrain.config.settings import Config, Init, TrainSettings
+from nettrain.config.tree import Node, tree_of
+from nettrain.config.yaml_text import Parser, dump, read_file
+from nettrain.errors import ConfigError
+from nettrain.network import Entry
+
+__all__ = [
+    "NETWORK",
+    "Config",
+    "ConfigSource",
+    "Init",
+    "TrainSettings",
+    "config_to_yaml",
+    "differences",
+    "from_json",
+    "json_schema",
+    "load_config",
+    "to_json",
+]
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+NETWORK: Any = tuple[Entry, ...]
+
+
+def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
+    """Reads a YAML file, or the same data as a dict, and applies each KEY=VALUE in turn."""
+    tree = tree_of(source, "config") if isinstance(source, Mapping) else read_file(Path(source))
+    for override in overrides:
+        tree = overridden(tree, override)
+    config: Config = form_of(Config).read(tree, "")
+    return replace(config, written=tree)
+
+
+def overridden(tree: Node, override: str) -> Node:
+    place = f"override {override!r}"
+    key, equals, text = override.partition("=")
+    if not equals or not key.strip():
+        raise ConfigError(f"{place}: expected KEY=VALUE with no spaces around the =, such as train.epochs=5.")
+    value = Parser(place, Path(), numbered=False).parse(text)
+    return form_of(Config).assign(tree, "", key.strip().split("."), value)
+
+
+def to_json(value: Any, hint: Any = None) -> Any:
+    """A config, or a part of one, as JSON data with every default and with absolute paths."""
+    hint = hint or type(value)
+    return form_of(hint).write(value)
+
+
+def from_json(hint: Any, data: Any, place: str) -> Any:
+    """The inverse of `to_json`. Faults are reported at `place`."""
+    tree = tree_of(data, place)
+    value = form_of(hint).read(tree, "network" if hint == NETWORK else "")
+    return replace(value, written=tree) if hint is Config else value
+
+
+def config_to_yaml(config: Config) -> str:
+    sections = to_json(config)
+    return "".join(dump({name: keys}, inline_leaves=name == "network") for name, keys in sections.items())
+
+
+def differences(old: Config, new: Config) -> dict[str, tuple[Any, Any]]:
+    """The two values, as JSON data, of each key that differs: `network`, `data.test`, `train.epochs`, …"""
+    before, after = by_dotted_key(old), by_dotted_key(new)
+    return {key: (before[key], after[key]) for key in before if before[key] != after[key]}
+
+
+def by_dotted_key(config: Config) -> dict[str, Any]:
+    sections = to_json(config)
+    network = sections.pop("network")
+    keys = {f"{section}.{key}": value for section in sections for key, value in sections[section].items()}
+    return keys | {"network": network}
+
+
+def json_schema() -> dict[str, Any]:
+    definitions: dict[str, Any] = {}
+    schema = form_of(Config).schema(definitions)
+    header = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "nettrain config"}
+    return header | schema | {"definitions": definitions}

@@ -1,0 +1,45 @@
+"""From a type annotation to its form. A new key, layer, optimizer or schedule needs no change here."""
+
+from dataclasses import is_dataclass
+from functools import cache, reduce
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from nettrain.config.containers import FixedList, ListOf, MapOf
+from nettrain.config.form import Bounded, Form, OneOf
+from nettrain.config.kinds import Entries, Kinds
+from nettrain.config.records import Record
+from nettrain.config.scalars import Choice, FilePath, Number, Text, Truth, WholeNumber
+from nettrain.engine.schedules import SCHEDULES, Schedule
+from nettrain.layers import LAYERS
+from nettrain.network import Entry
+from nettrain.optimizers import OPTIMIZERS, Optimizer
+
+SCALARS = {bool: Truth(), int: WholeNumber(), float: Number(), str: Text(), Path: FilePath()}
+
+
+@cache
+def form_of(hint: Any) -> Form:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if hint in SCALARS:
+        return SCALARS[hint]
+    if hint is Entry:
+        return Entries("layer", LAYERS, form_of)
+    if hint == Optimizer:
+        return Kinds("optimizer", OPTIMIZERS, form_of)
+    if hint is Schedule:
+        return Kinds("schedule", SCHEDULES, form_of)
+    if origin is Annotated:
+        return reduce(Bounded, arguments[1:], form_of(arguments[0]))
+    if origin is Literal:
+        return Choice(arguments)
+    if origin in (Union, UnionType):
+        return OneOf([form_of(each) for each in arguments if each is not NoneType], NoneType in arguments)
+    if origin is tuple:
+        return ListOf(form_of(arguments[0])) if ... in arguments else FixedList(list(map(form_of, arguments)))
+    if origin is dict:
+        return MapOf(*map(form_of, arguments))
+    if isinstance(hint, type) and is_dataclass(hint):
+        return Record(hint, form_of)
+    raise TypeError(f"a config has no spelling for {hint}")
