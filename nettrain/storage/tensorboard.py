@@ -1,0 +1,52 @@
+"""The epochs' metrics as a TensorBoard event file."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from nettrain.extras import require
+from nettrain.storage.atomic import writing
+from nettrain.storage.formats import Json
+
+EVENTS = "events.out.tfevents.nettrain"
+
+
+@contextmanager
+def event_log(folder: Path, enabled: bool) -> Iterator[Callable[[Json], None]]:
+    """Yields a function that logs one line of `metrics.jsonl`."""
+    if enabled:
+        require("tensorboard", "train.tensorboard")
+    yield lambda line: log_epoch(folder / EVENTS, line) if enabled else None
+
+
+def log_epoch(path: Path, line: Json) -> None:
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.compat.proto.summary_pb2 import Summary
+    from tensorboard.summary.writer.record_writer import RecordWriter
+
+    now, epoch = time.time(), line["epoch"]
+    values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars(line)]
+    events = [Event(wall_time=now, file_version="brain.Event:2")] if epoch == 1 else []
+    events.append(Event(wall_time=now, step=epoch, summary=Summary(value=values)))
+    with writing(path), path.open("wb" if epoch == 1 else "ab") as file:
+        for event in events:
+            RecordWriter(file).write(event.SerializeToString())
+
+
+def scalars(line: Json) -> Iterable[tuple[str, float]]:
+    """Tags such as `nll/train`, so that TensorBoard shows the splits of one score side by side."""
+    yield "learning_rate", line["learning_rate"]
+    yield "seconds", line["seconds"]
+    for split in ("train", "valid"):
+        for name, value in score_curves(line.get(split) or {}).items():
+            yield f"{name}/{split}", value
+
+
+def score_curves(score: Json) -> dict[str, float]:
+    """What is worth plotting of a score. Counts become percentages, so that splits can be compared."""
+    counts = {f"top_{k}_mistakes": count for k, count in score.get("mistakes", {}).items()}
+    if "neighbor_mistakes" in score:
+        counts["neighbor_mistakes"] = score["neighbor_mistakes"]
+    plain = {name: score[name] for name in ("nll", "rmse", "mae", "auc") if score.get(name) is not None}
+    return plain | {f"{name}_percent": 100 * count / score["rows"] for name, count in counts.items()}
