@@ -1,0 +1,38 @@
+"""Back ends run plans. They know nothing of layers, and only `cuda` imports CuPy."""
+
+from importlib.util import find_spec
+from typing import Literal
+
+from nettrain.backends.base import Backend, Program
+from nettrain.backends.cpu import CpuBackend
+from nettrain.errors import InputError
+from nettrain.notes import note
+from nettrain.plan import Precision
+
+__all__ = ["Backend", "Device", "Program", "open_backend", "why_no_gpu"]
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+def why_no_gpu() -> str | None:
+    """None where a GPU should be used. One that is there but fails raises RunError."""
+    from nettrain.backends.cuda.driver import driver_version, gpu_count
+
+    if not gpu_count():
+        return "there is no NVIDIA GPU"
+    if find_spec("cupy") is None:
+        extra = f"cuda{13 if driver_version() >= 13 else 12}"
+        return f"CuPy is not installed (to use the GPU, run pip install '.[{extra}]' in nettrain's folder)"
+    return None
+
+
+def open_backend(device: Device, precision: Precision) -> Backend:
+    reason = None if device == "cpu" else why_no_gpu()
+    if device == "cuda" and reason:
+        raise InputError(f"--device cuda was asked for, but {reason}.")
+    if device == "cpu" or reason:
+        note(f"Running on the CPU in float32{f', since {reason}' if reason else ''}.")
+        return CpuBackend()
+    from nettrain.backends.cuda import open_gpu
+
+    return open_gpu(precision)

@@ -1,0 +1,58 @@
+"""What the engine asks of a back end."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from nettrain.plan import Plan, Precision, Tensor, tensors_of
+from nettrain.plan.operations import Operation
+
+Feeds = Mapping[Tensor, NDArray[Any]]  # Each array has one value of its tensor for every step.
+
+
+class Program(Protocol):
+    """A compiled plan."""
+
+    step_seconds: float  # a rough estimate
+
+    def run(self, steps: int, feeds: Feeds) -> None:
+        """May return before the steps are done. Reads and writes wait for them."""
+
+
+class Backend(Protocol):
+    name: str
+    precision: Precision  # of training
+    tuning: dict[str, Any]  # Timed choices that change the rounding. Hand them back to repeat a run exactly.
+
+    def free_memory(self) -> int: ...
+
+    def can_hold(self, size: int) -> bool:
+        """Whether data of so many bytes should be written once, rather than fed batch by batch."""
+
+    def write(self, tensor: Tensor, values: NDArray[Any]) -> None: ...
+
+    def read(self, tensor: Tensor) -> NDArray[Any]:
+        """A copy of its own, in the tensor's shape."""
+
+    def compile(self, plan: Plan, tune: bool = False) -> Program:
+        """`tune` pays for a plan that runs many times. The plan's `data` must have been written."""
+
+
+@dataclass(frozen=True)
+class Speed:
+    """A machine's rough rates, each per second."""
+
+    multiplications: float
+    numbers: float
+    operations: float
+
+    def seconds(self, operations: list[Operation]) -> float:
+        touched = sum(view.size for operation in operations for view in (operation.written, *operation.reads))
+        products = sum(operation.multiplications for operation in operations)
+        return products / self.multiplications + touched / self.numbers + len(operations) / self.operations
+
+
+def feeds_of(operations: list[Operation]) -> list[Tensor]:
+    return [tensor for tensor in tensors_of(operations) if tensor.life == "feed"]

@@ -1,0 +1,5 @@
+"""The NumPy back end. In float64 it is the definition of correct."""
+
+from nettrain.backends.cpu.backend import CpuBackend
+
+__all__ = ["CpuBackend"]

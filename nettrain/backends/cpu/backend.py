@@ -1,0 +1,92 @@
+import os
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.backends.base import Feeds, Speed, feeds_of
+from nettrain.backends.cpu.calls import Calls, Matrix
+from nettrain.backends.cpu.operations import lower
+from nettrain.plan import Plan, Precision, Tensor, tensors_of
+from nettrain.plan.operations import Reshape
+
+SPEED = Speed(multiplications=3e10, numbers=1e9, operations=1e5)
+
+
+@dataclass(frozen=True)
+class CpuProgram:
+    calls: Calls
+    feeds: dict[Tensor, Matrix]
+    step_seconds: float
+
+    def run(self, steps: int, feeds: Feeds) -> None:
+        given = [(array, feeds[tensor].reshape(steps, *array.shape)) for tensor, array in self.feeds.items()]
+        with np.errstate(
+            all="ignore"
+        ):  # A branch that is not taken may overflow; divergence has its own check.
+            for step in range(steps):
+                for array, values in given:
+                    array[...] = values[step]
+                for call in self.calls.queue:
+                    call()
+
+
+class CpuBackend:
+    """Turns a plan into a flat list of NumPy calls on arrays that are allocated once."""
+
+    name = "cpu"
+    precision: Precision = "float32"
+
+    def __init__(self, real: type[np.floating[Any]] = np.float32) -> None:
+        self.real = real
+        self.tuning: dict[str, Any] = {}
+        self._lasting: WeakKeyDictionary[Tensor, Matrix] = WeakKeyDictionary()
+
+    def free_memory(self) -> int:
+        """All of it: the system gives up its caches when asked."""
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+    def can_hold(self, size: int) -> bool:
+        return True  # Data is read where it lies.
+
+    def write(self, tensor: Tensor, values: NDArray[Any]) -> None:
+        matrix = values.reshape(tensor.rows, tensor.columns)
+        if tensor.life == "data":
+            self._lasting[tensor] = np.ascontiguousarray(matrix, self._dtype(tensor))
+        else:
+            self._array(tensor)[...] = matrix
+
+    def read(self, tensor: Tensor) -> NDArray[Any]:
+        return self._array(tensor).reshape(tensor.shape).copy()
+
+    def compile(self, plan: Plan, tune: bool = False) -> CpuProgram:
+        operations = plan.operations()
+        for tensor, values in plan.constants.items():
+            self.write(tensor, values)
+        sources = {op.out: op.source for op in operations if isinstance(op, Reshape)}
+        arrays: dict[Tensor, Matrix] = {}
+        for tensor in tensors_of(operations):
+            if tensor in sources:
+                arrays[tensor] = arrays[sources[tensor]].reshape(tensor.rows, tensor.columns)
+            else:
+                arrays[tensor] = (
+                    self._array(tensor) if tensor.life in ("state", "data") else self._zeros(tensor)
+                )
+        calls = Calls(arrays, self.real)
+        for operation in operations:
+            lower(operation, calls)
+        feeds = {tensor: arrays[tensor] for tensor in feeds_of(operations)}
+        return CpuProgram(calls, feeds, SPEED.seconds(operations))
+
+    def _array(self, tensor: Tensor) -> Matrix:
+        if tensor not in self._lasting:
+            self._lasting[tensor] = self._zeros(tensor)
+        return self._lasting[tensor]
+
+    def _zeros(self, tensor: Tensor) -> Matrix:
+        return np.zeros((tensor.rows, tensor.columns), self._dtype(tensor))
+
+    def _dtype(self, tensor: Tensor) -> np.dtype[Any]:
+        return np.dtype(self.real if tensor.dtype in ("bf16", "float32") else tensor.dtype)

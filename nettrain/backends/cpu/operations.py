@@ -1,0 +1,94 @@
+"""Each operation of the plan, in NumPy."""
+
+from collections.abc import Iterator
+from functools import singledispatch
+
+import numpy as np
+
+from nettrain.backends.cpu.calls import Calls, Matrix, chunks
+from nettrain.plan import Expr
+from nettrain.plan.operations import (
+    Assign,
+    ColumnSum,
+    MatMul,
+    Operation,
+    Reshape,
+    RowReduce,
+    ScatterAdd,
+    Watch,
+)
+
+
+@singledispatch
+def lower(operation: Operation, calls: Calls) -> None:
+    """Queues the calls that carry out the operation."""
+    raise NotImplementedError(f"the CPU back end cannot run {type(operation).__name__}")
+
+
+@lower.register
+def _assign(operation: Assign, calls: Calls) -> None:
+    view = operation.written
+    target = calls.arrays[view.tensor][:, view.start : view.start + view.columns]
+    for rows in chunks(view):
+        if view.picks is None:
+            calls.evaluate(operation.value, rows, into=target[rows])
+        else:
+            picks = calls.evaluate(view.picks, rows).reshape(-1)
+            calls.add(target.__setitem__, picks, calls.evaluate(operation.value, rows))
+        calls.reclaim()
+
+
+def _pieces(value: Expr, calls: Calls) -> Iterator[tuple[slice, Matrix]]:
+    for rows in chunks(value):
+        yield rows, calls.evaluate(value, rows).reshape(-1, value.columns)
+        calls.reclaim()
+
+
+@lower.register
+def _row_reduce(operation: RowReduce, calls: Calls) -> None:
+    out = calls.arrays[operation.written.tensor]
+    combine = np.add if operation.how == "sum" else np.maximum
+    for rows, piece in _pieces(operation.value, calls):
+        calls.add(combine.reduce, piece, axis=1, dtype=out.dtype, out=out[rows, 0])
+
+
+@lower.register
+def _column_sum(operation: ColumnSum, calls: Calls) -> None:
+    out = calls.arrays[operation.written.tensor][0]
+    for rows, piece in _pieces(operation.value, calls):
+        subtotal = calls.scratch(out.shape, out.dtype) if rows.start else out
+        # A product with ones is many times faster than NumPy's sum over narrow rows.
+        calls.add(np.matmul, np.ones(len(piece), out.dtype), piece, out=subtotal)
+        if rows.start:
+            calls.add(np.add, out, subtotal, out=out)
+
+
+@lower.register
+def _watch(operation: Watch, calls: Calls) -> None:
+    flag = calls.arrays[operation.written.tensor]
+
+    def watch(piece: Matrix) -> None:
+        if not np.isfinite(piece).all():
+            flag[...] = 1
+
+    for _, piece in _pieces(operation.value, calls):
+        calls.add(watch, piece)
+
+
+@lower.register
+def _reshape(operation: Reshape, calls: Calls) -> None:
+    """Both sides already share their memory."""
+
+
+@lower.register
+def _matmul(operation: MatMul, calls: Calls) -> None:
+    a, b, out = (calls.arrays[tensor] for tensor in (operation.a, operation.b, operation.written.tensor))
+    calls.add(np.matmul, a.T if operation.transpose_a else a, b.T if operation.transpose_b else b, out=out)
+    if operation.bias is not None:
+        calls.add(np.add, out, calls.arrays[operation.bias], out=out)
+
+
+@lower.register
+def _scatter_add(operation: ScatterAdd, calls: Calls) -> None:
+    out, picks = calls.arrays[operation.written.tensor], calls.arrays[operation.picks][:, 0]
+    calls.add(np.add.at, out, picks, calls.arrays[operation.values])

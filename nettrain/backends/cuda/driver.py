@@ -1,0 +1,34 @@
+"""Asks the NVIDIA driver itself whether there is a GPU, which works with or without CuPy."""
+
+import ctypes
+import sys
+
+from nettrain.errors import RunError
+
+NO_DEVICE, STUB_LIBRARY = 100, 34  # CUresult values that mean there is no GPU, not that one has failed
+
+
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def gpu_count() -> int:
+    try:
+        driver = _driver()
+    except OSError:
+        return 0
+    count = ctypes.c_int(0)
+    status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    if status not in (0, NO_DEVICE, STUB_LIBRARY):
+        raise RunError(
+            f"the NVIDIA driver is installed but does not start (CUDA error {status}). "
+            "See what nvidia-smi says, or pass --device cpu."
+        )
+    return count.value
+
+
+def driver_version() -> int:
+    """The newest major version of CUDA that it runs."""
+    version = ctypes.c_int(0)
+    _driver().cuDriverGetVersion(ctypes.byref(version))
+    return version.value // 1000

@@ -1,0 +1,125 @@
+"""Scores and outputs of a network as it stands, always in float32."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.engine.batches import Batch, Source, batch_sizes
+from nettrain.engine.engine import Engine
+from nettrain.engine.scores import Score, Tally, area_under_curve, take_score
+from nettrain.errors import InputError, RunError, suggestion
+from nettrain.examples import Examples
+from nettrain.layers import Softmax
+from nettrain.network import Inputs, Pass
+from nettrain.plan import Plan, Tensor
+
+BATCH_BYTES = {"cpu": 16 << 20, "cuda": 256 << 20}
+MOST_ROWS = 8192
+OVERFLOW = (
+    "the network's outputs on this data are not finite. Look for values far outside those it was trained on, "
+    "or train with a lower learning_rate."
+)
+
+
+def _rows_at_once(engine: Engine) -> int:
+    """From the network alone, so that no result depends on the training batch size."""
+    fitting = BATCH_BYTES[engine.backend.name] // (4 * engine.network.numbers_per_row)
+    return min(1 << (max(fitting, 1).bit_length() - 1), MOST_ROWS)
+
+
+class Scorer:
+    """Scores the same examples as often as asked. `batch_size` matters only to the index learner."""
+
+    def __init__(
+        self, engine: Engine, examples: Examples, top_k: tuple[int, ...], batch_size: int | None = None
+    ) -> None:
+        self.engine, self.examples = engine, examples
+        network, source = engine.network, Source(engine.backend, examples, "float32")
+        labels = examples.labels if isinstance(network.head, Softmax) else None
+        self._labelled = len(examples) if labels is None else int((labels >= 0).sum())
+        binary = labels is not None and len(network.signature.classes) == 2
+        self._margins = Tensor((len(examples), 1), life="state") if binary else None
+        self._steps = []
+        for rows in batch_sizes(len(examples), batch_size or _rows_at_once(engine)):
+            plan = Plan()
+            batch = Batch(source, plan, rows)
+            verdict = Pass(network, plan, batch.inputs).judge(
+                batch.truth(top_k, len(network.signature.classes))
+            )
+            if self._margins is not None:
+                logits = plan.compute(verdict.outputs)
+                plan.assign(self._margins.pick(batch.row_numbers), logits.part(1, 2) - logits.part(0, 1))
+            self._steps.append((batch, Tally(plan, verdict.measures, rows), engine.backend.compile(plan)))
+
+    def score(self) -> Score:
+        backend, waiting = self.engine.backend, np.arange(len(self.examples), dtype=np.int32)
+        for batch, _, program in self._steps:
+            while steps := min(len(waiting) // batch.rows, batch.block_steps(program)):
+                rows, waiting = np.split(waiting, [steps * batch.rows])
+                program.run(steps, batch.feeds(rows))
+        score = take_score(backend, (tally for _, tally, _ in self._steps), self.examples, self._labelled)
+        if not math.isfinite(score.nll or score.rmse or 0):
+            raise RunError(OVERFLOW)
+        if self._margins is None or self.examples.labels is None:
+            return score
+        return replace(score, auc=area_under_curve(backend.read(self._margins)[:, 0], self.examples.labels))
+
+
+class Predictor:
+    """The head's predictions, or the outputs of a named layer, for one chunk of examples after another."""
+
+    HEAD_INPUT = ""
+
+    def __init__(self, engine: Engine, layer: str | None = None) -> None:
+        self.engine, self._path = engine, None if layer is None else self._find(engine, layer)
+        self._steps: dict[int, _Prediction] = {}
+
+    def outputs(self, examples: Examples) -> NDArray[np.float32]:
+        count = len(examples)
+        rows = min(_rows_at_once(self.engine), 1 << max(count - 1, 0).bit_length())
+        if rows not in self._steps:
+            self._steps[rows] = _Prediction(self.engine, self._path, rows)
+        step = self._steps[rows]
+        outputs = np.empty((count, step.outputs.columns), np.float32)
+        for start in range(0, count, rows):
+            # The last row is repeated to fill the last batch, so that one plan serves them all.
+            picked = np.minimum(np.arange(start, start + rows), count - 1)
+            outputs[start : start + rows] = step.run(examples, picked)[: count - start]
+        if not np.isfinite(outputs).all():
+            raise RunError(OVERFLOW)
+        return outputs
+
+    @staticmethod
+    def _find(engine: Engine, layer: str) -> str:
+        network = engine.network
+        if layer == Predictor.HEAD_INPUT:
+            return network.nodes[-1].inputs[0]
+        names = {name: path for name, path in network.names.items() if path != network.nodes[-1].path}
+        if layer not in names:
+            raise InputError(f"no entry below the head is named {layer!r}. {suggestion(layer, names)}")
+        return names[layer]
+
+
+class _Prediction:
+    def __init__(self, engine: Engine, path: str | None, rows: int) -> None:
+        signature, plan = engine.network.signature, Plan()
+        self.backend = engine.backend
+        self.numbers = Tensor((rows, math.prod(signature.shape)), life="feed")
+        self.codes = Tensor((rows, len(signature.embeddings)), "int32", "feed")
+        forward = Pass(
+            engine.network, plan, Inputs(self.numbers, self.codes if signature.embeddings else None)
+        )
+        value = forward.predict() if path is None else plan.flatten(forward.values[path])
+        self.outputs = plan.assign(Tensor(value.shape, life="state"), value)
+        self.program = self.backend.compile(plan)
+
+    def run(self, examples: Examples, picked: NDArray[Any]) -> NDArray[np.float32]:
+        numbers, scaling = examples.numbers[picked], examples.scaling
+        feeds = {self.numbers: numbers if scaling is None else (numbers - scaling.center) * scaling.factor}
+        if examples.codes is not None:
+            feeds[self.codes] = examples.codes[picked]
+        self.program.run(1, feeds)
+        return self.backend.read(self.outputs)

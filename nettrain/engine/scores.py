@@ -1,0 +1,72 @@
+"""Scores: summed on the back end, step by step, and read when they are wanted."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.backends import Backend
+from nettrain.examples import Examples
+from nettrain.plan import Expr, Plan, Tensor
+
+
+@dataclass(frozen=True)
+class Score:
+    rows: int
+    nll: float | None = None  # the mean over rows whose label is a known class
+    mistakes: dict[int, int] | None = None  # by k
+    auc: float | None = None
+    rmse: float | None = None
+    mae: float | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        mistakes = self.mistakes and {str(k): count for k, count in self.mistakes.items()}
+        return {
+            name: value for name, value in (vars(self) | {"mistakes": mistakes}).items() if value is not None
+        }
+
+
+class Tally:
+    """Running sums of a head's measures. Each place in the batch has its own, so no step adds up across rows."""
+
+    def __init__(self, plan: Plan, measures: Mapping[str, Expr], rows: int) -> None:
+        ends = list(accumulate((measure.columns for measure in measures.values()), initial=0))
+        self.columns = dict(zip(measures, pairwise(ends), strict=True))
+        self.tensor = Tensor((rows, ends[-1]), "float64", "state")
+        for name, measure in measures.items():
+            sums = self.tensor.part(*self.columns[name])
+            plan.assign(sums, sums + measure)
+
+    def take(self, backend: Backend) -> dict[str, NDArray[np.float64]]:
+        """The sums so far. They start again from zero."""
+        sums = backend.read(self.tensor).sum(axis=0)
+        backend.write(self.tensor, np.zeros(self.tensor.shape))
+        return {name: sums[start:stop] for name, (start, stop) in self.columns.items()}
+
+
+def take_score(backend: Backend, tallies: Iterable[Tally], examples: Examples, labelled: int) -> Score:
+    """`labelled` is the number of rows that added to the NLL."""
+    sums: dict[str, Any] = defaultdict(float)
+    for tally in tallies:
+        for name, values in tally.take(backend).items():
+            sums[name] += values
+    rows = len(examples)
+    if "nll" in sums:
+        counts = {int(name.split()[1]): round(count[0]) for name, count in sums.items() if name != "nll"}
+        return Score(rows, nll=float(sums["nll"][0]) / max(labelled, 1), mistakes=counts)
+    units = 1.0 if examples.target_units is None else examples.target_units
+    squared, absolute = np.mean(sums["squared error"] * units**2), np.mean(sums["absolute error"] * units)
+    return Score(rows, rmse=float(np.sqrt(squared / rows)), mae=float(absolute / rows))
+
+
+def area_under_curve(margins: NDArray[Any], labels: NDArray[np.int32]) -> float | None:
+    """How often a row of class 1 has a higher margin than one of class 0, ties counting half."""
+    negatives, positives = np.sort(margins[labels == 0]), np.sort(margins[labels == 1])
+    if not len(negatives) or not len(positives):
+        return None
+    beaten = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
+    return float(beaten.sum() / (2 * len(negatives) * len(positives)))

@@ -1,0 +1,31 @@
+"""The entries of a network. A layer does no arithmetic and owns no memory: it appends to a plan."""
+
+from nettrain.layers.activations import Expression, LeakyReLU, PReLU
+from nettrain.layers.base import LAYERS, Layer
+from nettrain.layers.concat import Concat
+from nettrain.layers.dense import Dense
+from nettrain.layers.dropout import Dropout
+from nettrain.layers.glu import GLU
+from nettrain.layers.heads.base import Head
+from nettrain.layers.heads.index_learner import IndexLearner
+from nettrain.layers.heads.mse import MeanSquaredError
+from nettrain.layers.heads.softmax import Softmax
+from nettrain.layers.norms import BatchNorm, LayerNorm
+
+__all__ = [
+    "GLU",
+    "LAYERS",
+    "BatchNorm",
+    "Concat",
+    "Dense",
+    "Dropout",
+    "Expression",
+    "Head",
+    "IndexLearner",
+    "Layer",
+    "LayerNorm",
+    "LeakyReLU",
+    "MeanSquaredError",
+    "PReLU",
+    "Softmax",
+]

@@ -1,0 +1,90 @@
+"""What a layer is: settings that cannot change, and the operations it adds to a plan."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar, Literal, TypeVar
+
+from annotated_types import Ge, Gt, Le, Lt
+
+from nettrain.plan import Array, Expr, Noise, Plan, Shape, Tensor
+
+Size = Annotated[int, Ge(1)]
+Number = Annotated[float, Ge(-3.4e38), Le(3.4e38)]  # The bounds refuse NaN too.
+Positive = Annotated[float, Gt(0), Le(3.4e38)]
+NonNegative = Annotated[float, Ge(0), Le(3.4e38)]
+Fraction = Annotated[float, Ge(0), Lt(1)]
+
+# From the gradient of a layer's output to those of its inputs, in order. None stands for zero.
+Backward = Callable[[Tensor], Sequence[Array | None]]
+
+
+class ShapeError(Exception):
+    """A layer cannot take what it is given. The network adds where that comes from."""
+
+    def __init__(self, need: str, advice: str) -> None:
+        super().__init__(need, advice)
+        self.need, self.advice = need, advice
+
+
+@dataclass(frozen=True)
+class Weight:
+    """A tensor that a layer asks for."""
+
+    shape: Shape
+    start: float | Literal["glorot", "normal"] = 0.0
+    decays: bool = False
+    multiplied: bool = False  # It enters matrix products, so bf16 training keeps a rounded copy.
+    learnt: bool = True  # by the optimiser; otherwise the layer moves it itself
+    transposed: bool = False  # in the raw file
+
+
+@dataclass(frozen=True)
+class Context:
+    """What one layer has to work with while a plan is written."""
+
+    plan: Plan
+    weights: Mapping[str, Tensor]  # in the precision that the plan computes with
+    training: bool = False
+    frozen: bool = False
+    noise_key: Tensor | None = None
+    noise_stream: int = 0
+    gradients: dict[str, Array] = field(default_factory=dict)  # of the weights, filled by the backward pass
+
+    def noise(self, shape: Shape) -> Expr:
+        assert self.noise_key is not None, "only training draws random numbers"
+        return Noise(shape, self.noise_key, self.noise_stream)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A layer's fields are its options in the config. Shapes leave out the batch, and tensors include it."""
+
+    kind: ClassVar[str]
+    main: ClassVar[str | None] = None  # the option that `KIND: MAIN` sets
+
+    def reads(self) -> tuple[str | None, ...]:
+        """The names of its inputs. None is the entry's own input."""
+        return (None,)
+
+    def output_shape(self, *inputs: Shape) -> Shape:
+        return inputs[0]
+
+    def weights(self, *inputs: Shape) -> dict[str, Weight]:
+        """In the order of the raw file."""
+        return {}
+
+    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+        raise NotImplementedError
+
+
+LAYERS: dict[str, type[Layer]] = {}
+LayerType = TypeVar("LayerType", bound=type[Layer])
+
+
+def register(kind: str, main: str | None = None) -> Callable[[LayerType], LayerType]:
+    def add(layer: LayerType) -> LayerType:
+        layer.kind, layer.main = kind, main
+        LAYERS[kind] = layer
+        return layer
+
+    return add

@@ -1,0 +1,37 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Annotated
+
+from annotated_types import MinLen
+
+from nettrain.layers.base import Backward, Context, Layer, ShapeError, register
+from nettrain.plan import Expr, Plan, Shape, Tensor
+
+
+def join(plan: Plan, parts: Sequence[Expr]) -> tuple[Tensor, Backward]:
+    """The parts side by side."""
+    ranges = list(pairwise(accumulate((part.columns for part in parts), initial=0)))
+    joined = plan.temporary((*parts[0].shape[:-1], ranges[-1][1]))
+    for part, columns in zip(parts, ranges, strict=True):
+        plan.assign(joined.part(*columns), part)
+    return joined, lambda dy: [dy.part(*columns) for columns in ranges]
+
+
+@register("concat", main="names")
+@dataclass(frozen=True)
+class Concat(Layer):
+    """Joins the named entries along the last axis."""
+
+    names: Annotated[tuple[str, ...], MinLen(1)]
+
+    def reads(self) -> tuple[str | None, ...]:
+        return self.names
+
+    def output_shape(self, *inputs: Shape) -> Shape:
+        if len({shape[:-1] for shape in inputs}) > 1:
+            raise ShapeError("inputs that differ only in their last axis", "Pool or flatten them first.")
+        return (*inputs[0][:-1], sum(shape[-1] for shape in inputs))
+
+    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+        return join(context.plan, inputs)

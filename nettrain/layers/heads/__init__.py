@@ -1,0 +1,1 @@
+"""The last entry of a network: what it predicts, and the loss it learns from."""

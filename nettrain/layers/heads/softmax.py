@@ -1,0 +1,110 @@
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.errors import suggestion
+from nettrain.examples import Signature
+from nettrain.layers.base import Context, Fraction, NonNegative, Weight, register
+from nettrain.layers.dense import Dense
+from nettrain.layers.heads.base import Head, Truth, Verdict
+from nettrain.plan import Array, ColumnNumber, Expr, Plan, Shape, Tensor
+
+
+@dataclass(frozen=True)
+class CrossEntropy:
+    probabilities: Array
+    log_probabilities: Array
+    hit: Array  # true in the label's column
+    measures: dict[str, Expr]
+
+
+def cross_entropy(plan: Plan, logits: Array, labels: Array, top_k: tuple[int, ...]) -> CrossEntropy:
+    """Softmax, NLL and top-k mistakes. A negative label is a mistake, and adds nothing to the NLL."""
+    column = ColumnNumber((logits.columns,))
+    hit = np.equal(column, labels)
+    top, own = plan.row_max(logits), plan.row_sum(np.where(hit, logits, 0))
+    total = plan.row_sum(np.exp(logits - top))
+    ahead = plan.row_sum((logits > own) | (np.equal(logits, own) & (column < labels)))
+    measures = {"nll": np.where(labels < 0, 0, top - own + np.log(total))}
+    measures |= {f"mistakes {k}": (ahead >= k) | (labels < 0) for k in top_k}
+    return CrossEntropy(np.exp(logits - top) * (1 / total), logits - top - np.log(total), hit, measures)
+
+
+@register("softmax")
+@dataclass(frozen=True)
+class Softmax(Head):
+    """A dense layer to the classes, then softmax, trained on the batch's mean NLL.
+
+    `label_smoothing` and `class_weights` change what is trained on as in PyTorch, and never a score.
+    """
+
+    label_smoothing: Fraction = 0.0
+    class_weights: Literal["balanced"] | dict[str, NonNegative] | None = None
+
+    def outputs(self, signature: Signature) -> int:
+        if isinstance(self.class_weights, dict):
+            _named_weights(self.class_weights, signature.classes)
+        return len(signature.classes)
+
+    def head_weights(self, features: Shape, signature: Signature) -> dict[str, Weight]:
+        return Dense(len(signature.classes)).weights(features)
+
+    def predict(self, context: Context, features: Tensor, signature: Signature) -> Array:
+        logits, _ = Dense(len(signature.classes)).forward(context, features)
+        shifted = np.exp(logits - context.plan.row_max(logits))
+        return shifted / context.plan.row_sum(shifted)
+
+    def judge(self, context: Context, features: Tensor, signature: Signature, truth: Truth) -> Verdict:
+        assert truth.labels is not None
+        plan, classes, smoothing = context.plan, len(signature.classes), self.label_smoothing
+        logits, dense_backward = Dense(classes).forward(context, features)
+        entropy = cross_entropy(plan, logits, truth.labels, truth.top_k)
+        wanted = entropy.hit * (1 - smoothing) + smoothing / classes if smoothing else entropy.hit
+        predicted, share = entropy.probabilities, 1 / logits.rows
+        if context.training and self.class_weights is not None:
+            weights = self._class_weights(signature, truth)
+            own = plan.constant(weights[:, None]).pick(truth.labels)
+            wanted = wanted * plan.constant(weights)
+            predicted = predicted * (own * (1 - smoothing) + smoothing * weights.mean())
+            total = plan.column_sum(own)
+            share = np.where(total > 0, 1 / total, 0)  # type: ignore[assignment]
+        return Verdict(
+            logits,
+            entropy.measures,
+            objective=wanted * entropy.log_probabilities * -share,
+            backward=lambda: dense_backward(plan.compute((predicted - wanted) * share))[0],
+        )
+
+    def _class_weights(self, signature: Signature, truth: Truth) -> NDArray[np.float64]:
+        if isinstance(self.class_weights, dict):
+            return _named_weights(self.class_weights, signature.classes)
+        assert truth.class_counts is not None
+        counts, present = truth.class_counts, truth.class_counts > 0
+        return np.where(present, counts.sum() / present.sum() / np.maximum(counts, 1), 1.0)
+
+
+def _named_weights(named: dict[str, float], classes: tuple[str, ...]) -> NDArray[np.float64]:
+    """1 for a class that is not named."""
+    places = {_label_key(name): place for place, name in enumerate(classes)}
+    weights = np.ones(len(classes))
+    for name, weight in named.items():
+        if _label_key(name) not in places:
+            raise ValueError(
+                f"class_weights names {name!r}, which is not a class. {suggestion(name, classes)}"
+            )
+        weights[places[_label_key(name)]] = weight
+    if not weights.any():
+        raise ValueError("class_weights gives every class the weight 0, so nothing would be learnt.")
+    return weights
+
+
+def _label_key(name: str) -> Decimal | str:
+    """`1` and `1.0` are one class."""
+    try:
+        number = Decimal(name)
+    except InvalidOperation:
+        return name
+    return number if number.is_finite() else name

@@ -1,0 +1,85 @@
+"""Normalisation over the batch and over the features. Both scale and shift along the last axis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nettrain.layers.base import Backward, Context, Layer, Weight, register
+from nettrain.plan import Array, Shape, Tensor
+
+EPSILON = 1e-5
+MOMENTUM = 0.1
+
+
+def _scale_and_shift(shape: Shape) -> dict[str, Weight]:
+    return {"scale": Weight(shape[-1:], 1.0), "shift": Weight(shape[-1:])}
+
+
+@register("batch_norm")
+@dataclass(frozen=True)
+class BatchNorm(Layer):
+    """y = (x − mean) / √(variance + 1e-5) × scale + shift, for each feature or channel.
+
+    Training takes the batch's statistics, and moves the running ones a tenth of the way to them. Evaluation,
+    a frozen layer and a batch of one row take the running ones.
+    """
+
+    def weights(self, *inputs: Shape) -> dict[str, Weight]:
+        shape = inputs[0][-1:]
+        return _scale_and_shift(shape) | {
+            "running_mean": Weight(shape, learnt=False),
+            "running_variance": Weight(shape, 1.0, learnt=False),
+        }
+
+    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+        plan, weights, (x,) = context.plan, context.weights, inputs
+        from_batch = context.training and not context.frozen and x.shape[0] > 1
+        running = weights["running_mean"], weights["running_variance"]
+        mean, variance = self._measure(context, x) if from_batch else running
+        inverse_deviation = 1 / np.sqrt(variance + EPSILON)
+        standard = (x - mean) * inverse_deviation
+
+        def backward(dy: Tensor) -> list[Array]:
+            dscale = context.gradients["scale"] = plan.column_sum(dy * standard)
+            dshift = context.gradients["shift"] = plan.column_sum(dy)
+            through_statistics = dshift / x.rows + standard * (dscale / x.rows) if from_batch else 0
+            return [(dy - through_statistics) * (weights["scale"] * inverse_deviation)]
+
+        return plan.compute(standard * weights["scale"] + weights["shift"]), backward
+
+    def _measure(self, context: Context, x: Tensor) -> tuple[Array, Array]:
+        plan = context.plan
+        mean = plan.column_sum(x) * (1 / x.rows)
+        centered = x - mean
+        squares = plan.column_sum(centered * centered)
+        for name, seen in (("running_mean", mean), ("running_variance", squares / (x.rows - 1))):
+            running = context.weights[name]
+            plan.assign(running, running + MOMENTUM * (seen - running))
+        return mean, squares * (1 / x.rows)
+
+
+@register("layer_norm")
+@dataclass(frozen=True)
+class LayerNorm(Layer):
+    """y = (x − mean) / √(variance + 1e-5) × scale + shift, with statistics along the last axis."""
+
+    def weights(self, *inputs: Shape) -> dict[str, Weight]:
+        return _scale_and_shift(inputs[0])
+
+    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+        plan, scale, (x,) = context.plan, context.weights["scale"], inputs
+
+        def mean(value: Array) -> Array:
+            return plan.row_sum(value) * (1 / x.columns)
+
+        centered = x - mean(x)
+        inverse_deviation = plan.compute(1 / np.sqrt(mean(centered * centered) + EPSILON), "float32")
+        standard = centered * inverse_deviation
+
+        def backward(dy: Tensor) -> list[Array]:
+            context.gradients["scale"] = plan.column_sum(dy * standard)
+            context.gradients["shift"] = plan.column_sum(dy)
+            dstandard = dy * scale
+            return [(dstandard - mean(dstandard) - standard * mean(dstandard * standard)) * inverse_deviation]
+
+        return plan.compute(standard * scale + context.weights["shift"]), backward

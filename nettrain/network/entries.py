@@ -1,0 +1,142 @@
+"""The entries of a config's `network`, and how they are wired into a flat list."""
+
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from nettrain.errors import ConfigError, suggestion
+from nettrain.layers import Expression, Head, Layer
+from nettrain.layers.base import Size, register
+
+MOST_LAYERS = 10_000
+INPUT = "input"
+
+
+@dataclass(frozen=True)
+class Entry:
+    layer: Layer
+    name: str | None = None
+    source: str | None = None  # `from` in the config
+    frozen: bool = False
+    place: str = field(default="network", compare=False)  # for errors: "file:line"
+
+    def error(self, problem: str) -> ConfigError:
+        return ConfigError(f"{self.place}: {problem}")
+
+
+@register("repeat")
+@dataclass(frozen=True)
+class Repeat(Layer):
+    """The entries again and again, with fresh weights. A name inside belongs to one round."""
+
+    times: Size
+    layers: tuple[Entry, ...]
+
+
+@dataclass(frozen=True)
+class Link:
+    """One layer after `repeat` is written out."""
+
+    entry: Entry
+    path: str  # "2", or inside a repeat "2.ROUND.ENTRY"
+    inputs: tuple[str, ...]  # paths, or INPUT
+
+
+def wire(entries: Sequence[Entry]) -> tuple[list[Link], dict[str, str]]:
+    """Every layer in order, and the path that each name outside a `repeat` stands for."""
+    if not entries:
+        raise ConfigError("network is empty. It needs at least a head, such as softmax.")
+    if (count := _count(entries)) > MOST_LAYERS:
+        longest = max(entries, key=lambda entry: _count([entry]))
+        raise longest.error(
+            f"the network has {count:,} layers after repeat, and the limit is {MOST_LAYERS:,}."
+        )
+    links: list[Link] = []
+    names = ChainMap({INPUT: INPUT})
+    _append(links, entries, names, prefix="", previous=INPUT, frozen=False)
+    _check_head(entries[-1], links)
+    read = {path for link in links for path in link.inputs}
+    for link in links[:-1]:
+        if link.path not in read:
+            raise link.entry.error(
+                f"nothing reads this {link.entry.layer.kind} entry. Remove it, or give it a name "
+                "and use that in a later from, concat or expr."
+            )
+    return links, dict(names)
+
+
+def _count(entries: Sequence[Entry]) -> int:
+    layers = (entry.layer for entry in entries)
+    return sum(
+        layer.times * max(_count(layer.layers), 1) if isinstance(layer, Repeat) else 1 for layer in layers
+    )
+
+
+def _append(
+    links: list[Link],
+    entries: Sequence[Entry],
+    names: ChainMap[str, str],
+    prefix: str,
+    previous: str,
+    frozen: bool,
+) -> str:
+    """Gives the path of the last entry's output."""
+    for position, entry in enumerate(entries):
+        path, layer = f"{prefix}{position}", entry.layer
+        own_input = previous if entry.source is None else _look_up(entry, entry.source, names)
+        if isinstance(layer, Repeat):
+            if not layer.layers:
+                raise entry.error("repeat has no layers. List the entries to repeat under layers.")
+            previous = own_input
+            for turn in range(layer.times):
+                inner = f"{path}.{turn}."
+                previous = _append(
+                    links, layer.layers, names.new_child(), inner, previous, frozen or entry.frozen
+                )
+        else:
+            _check_reads(entry, names)
+            inputs = tuple(
+                own_input if name is None else _look_up(entry, name, names) for name in layer.reads()
+            )
+            links.append(Link(replace(entry, frozen=frozen or entry.frozen), path, inputs))
+            previous = path
+        if entry.name is not None:
+            if entry.name in names:
+                raise entry.error(f"the name {entry.name!r} is already taken. Choose another.")
+            names[entry.name] = previous
+    return previous
+
+
+def _look_up(entry: Entry, name: str, names: ChainMap[str, str]) -> str:
+    if name not in names:
+        raise entry.error(
+            f"{entry.layer.kind} reads {name!r}, but no earlier entry has that name. {suggestion(name, names)}"
+        )
+    return names[name]
+
+
+def _check_reads(entry: Entry, names: ChainMap[str, str]) -> None:
+    layer = entry.layer
+    if entry.source is not None and None not in layer.reads():
+        raise entry.error(
+            f"from has no effect here, since this {layer.kind} names all its inputs. Leave it out."
+        )
+    if isinstance(layer, Expression):
+        for name in ("x", *layer.params):
+            if name in names and name in layer.parsed().names:
+                raise entry.error(
+                    f"{name} in this formula could also mean the entry named {name}. Rename that."
+                )
+
+
+def _check_head(last: Entry, links: list[Link]) -> None:
+    for link in links:
+        if isinstance(link.entry.layer, Head) and (link is not links[-1] or isinstance(last.layer, Repeat)):
+            raise link.entry.error(
+                f"{link.entry.layer.kind} is a head, so it must be the network's last entry."
+            )
+    if not isinstance(last.layer, Head):
+        raise last.error(
+            f"the last entry must be a head, not {last.layer.kind}. "
+            "Add softmax for classes, mse for numbers, or index_learner where there are no labels."
+        )

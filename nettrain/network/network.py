@@ -1,0 +1,157 @@
+"""A network on particular data: every layer's shape and parameters."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.examples import Signature
+from nettrain.layers import Dense, Head, Softmax
+from nettrain.layers.base import ShapeError, Weight
+from nettrain.layers.embedding import embedding_weights
+from nettrain.network.entries import INPUT, Entry, Link, wire
+from nettrain.notes import warn
+from nettrain.plan import Precision, Shape, Tensor
+
+EMBEDDING_DEVIATION = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    name: str  # such as "0.weight"
+    position: int  # of its entry in the config's `network`; -1 for the input's embeddings
+    weight: Weight
+    frozen: bool
+    tensor: Tensor
+    rounded: Tensor | None  # the bf16 copy that matrix products read
+
+    @property
+    def shape(self) -> Shape:
+        return self.weight.shape
+
+    @property
+    def transposed(self) -> bool:
+        return self.weight.transposed
+
+    @property
+    def optimized(self) -> bool:
+        return self.weight.learnt and not self.frozen
+
+    def operand(self, precision: Precision) -> Tensor:
+        return self.rounded if self.rounded is not None and precision == "bf16" else self.tensor
+
+    def initial(self, generator: np.random.Generator) -> NDArray[np.float32]:
+        match self.weight.start:
+            case "glorot":
+                *window, inputs, outputs = self.shape
+                bound = math.sqrt(6 / (math.prod(window) * (inputs + outputs)))
+                return (generator.random(self.shape, np.float32) - np.float32(0.5)) * np.float32(2 * bound)
+            case "normal":
+                return generator.standard_normal(self.shape, np.float32) * np.float32(EMBEDDING_DEVIATION)
+            case 0:
+                return np.zeros(self.shape, np.float32)  # Takes no memory until it is written.
+            case value:
+                return np.full(self.shape, value, np.float32)
+
+
+@dataclass(frozen=True)
+class Node(Link):
+    shape: Shape  # of its output, without the batch
+    named_parameters: dict[str, Parameter]  # under the layer's own names for them
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return list(self.named_parameters.values())
+
+
+class Network:
+    """Allocates nothing. Raises ConfigError where the entries do not fit each other or the data."""
+
+    def __init__(self, entries: Sequence[Entry], signature: Signature) -> None:
+        self.entries, self.signature = tuple(entries), signature
+        links, self.names = wire(entries)
+        embedded = sum(embedding.width for embedding in signature.embeddings)
+        self.input_shape = (*signature.shape[:-1], signature.shape[-1] + embedded)
+        self.embeddings = _parameters(INPUT, -1, embedding_weights(signature), frozen=False)
+        self._nodes: dict[str, Node] = {}
+        for link in links:
+            self._nodes[link.path] = self._node(link)
+        self.nodes = list(self._nodes.values())
+        self.parameters = [*self.embeddings.values(), *(p for node in self.nodes for p in node.parameters)]
+
+    @property
+    def head(self) -> Head:
+        layer = self.nodes[-1].entry.layer
+        assert isinstance(layer, Head)
+        return layer
+
+    @property
+    def numbers_per_row(self) -> int:
+        """In the input and every layer's output, for one example."""
+        return math.prod(self.input_shape) + sum(math.prod(node.shape) for node in self.nodes)
+
+    def shape_of(self, path: str) -> Shape:
+        return self.input_shape if path == INPUT else self._nodes[path].shape
+
+    def initial_weights(self, seed: int) -> dict[str, NDArray[np.float32]]:
+        generators = np.random.default_rng(seed).spawn(len(self.parameters))
+        return {
+            p.name: p.initial(generator) for p, generator in zip(self.parameters, generators, strict=True)
+        }
+
+    def warn_of_habits(self) -> None:
+        """Points out what is allowed but was probably not meant."""
+        last = self._nodes.get(self.nodes[-1].inputs[0])
+        classes = len(self.signature.classes)
+        if (
+            isinstance(self.head, Softmax)
+            and last
+            and isinstance(last.entry.layer, Dense)
+            and last.shape == (classes,)
+        ):
+            warn(
+                f"{last.entry.place}: softmax has its own dense layer to the {classes} classes, "
+                f"so this dense: {classes} is a second one. You can leave it out."
+            )
+
+    def _node(self, link: Link) -> Node:
+        entry, layer = link.entry, link.entry.layer
+        inputs = [self.shape_of(path) for path in link.inputs]
+        try:
+            if isinstance(layer, Head):
+                shape: Shape = (layer.outputs(self.signature) or math.prod(inputs[0]),)
+                weights = layer.head_weights(inputs[0], self.signature)
+            else:
+                shape, weights = layer.output_shape(*inputs), layer.weights(*inputs)
+        except ShapeError as error:
+            given = " and ".join(map(self._describe, link.inputs))
+            raise entry.error(f"{layer.kind} needs {error.need}, but {given}.\n{error.advice}") from None
+        except ValueError as error:
+            raise entry.error(str(error)) from None
+        position = int(link.path.partition(".")[0])
+        return Node(
+            entry, link.path, link.inputs, shape, _parameters(link.path, position, weights, entry.frozen)
+        )
+
+    def _describe(self, path: str) -> str:
+        size = " × ".join(map(str, self.shape_of(path)))
+        if path == INPUT:
+            return f"the data gives {size}"
+        entry = self._nodes[path].entry
+        return f"the {entry.layer.kind} layer at {entry.place} gives {size}"
+
+
+def _parameters(path: str, position: int, weights: dict[str, Weight], frozen: bool) -> dict[str, Parameter]:
+    return {
+        name: Parameter(
+            f"{path}.{name}",
+            position,
+            weight,
+            frozen,
+            Tensor(weight.shape, "float32", "state"),
+            Tensor(weight.shape, "bf16", "state") if weight.multiplied else None,
+        )
+        for name, weight in weights.items()
+    }

@@ -1,0 +1,81 @@
+"""Writes a network's forward and backward pass into a plan."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from nettrain.layers.base import Backward, Context
+from nettrain.layers.embedding import embed
+from nettrain.layers.heads.base import Truth, Verdict
+from nettrain.network.entries import INPUT
+from nettrain.network.network import Network, Parameter
+from nettrain.plan import Array, Expr, Plan, Tensor, View
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """One batch, already scaled."""
+
+    numbers: Expr  # rows × features; an image is flat
+    codes: Tensor | View | None = None  # rows × embeddings
+
+
+class Pass:
+    """Appends the layers below the head at once. With a `noise_key` they behave as in training."""
+
+    def __init__(self, network: Network, plan: Plan, inputs: Inputs, noise_key: Tensor | None = None) -> None:
+        self.network, self.plan, self._noise_key = network, plan, noise_key
+        self._contexts: list[tuple[dict[str, Parameter], Context]] = []
+        self._tape: list[tuple[str, tuple[str, ...], Backward]] = []
+        self.values = {INPUT: self._input(inputs)}  # by path
+        *layers, head = network.nodes
+        for node in layers:
+            context = self._context(node.named_parameters, node.entry.frozen)
+            self.values[node.path], backward = node.entry.layer.forward(
+                context, *map(self.values.__getitem__, node.inputs)
+            )
+            self._tape.append((node.path, node.inputs, backward))
+        self._head_context = self._context(head.named_parameters, head.entry.frozen)
+        self._features_path = head.inputs[0]
+
+    @property
+    def features(self) -> Tensor:
+        """The head's input."""
+        return self.values[self._features_path]
+
+    def predict(self) -> Expr:
+        return self.network.head.predict(self._head_context, self.features, self.network.signature)
+
+    def judge(self, truth: Truth) -> Verdict:
+        return self.network.head.judge(self._head_context, self.features, self.network.signature, truth)
+
+    def gradients(self, verdict: Verdict) -> dict[Parameter, Array]:
+        """Of the parameters that the optimiser moves, from the last layer to the first."""
+        arriving: dict[str, list[Array]] = defaultdict(list)
+        arriving[self._features_path].append(verdict.backward())
+        for path, inputs, backward in reversed(self._tape):
+            first, *others = arriving[path] or [0]
+            dy = self.plan.compute(sum(others, first), shape=self.values[path].shape)
+            for source, gradient in zip(inputs, backward(dy), strict=True):
+                if gradient is not None:
+                    arriving[source].append(gradient)
+        return {
+            parameter: context.gradients.get(name) or self.plan.compute(0, shape=parameter.shape)
+            for parameters, context in reversed(self._contexts)
+            for name, parameter in parameters.items()
+            if parameter.optimized
+        }
+
+    def _input(self, inputs: Inputs) -> Tensor:
+        if inputs.codes is None:
+            shape = (inputs.numbers.rows, *self.network.input_shape)
+            return self.plan.reshape(self.plan.compute(inputs.numbers), shape)
+        joined, backward = embed(self._context(self.network.embeddings, False), inputs.numbers, inputs.codes)
+        self._tape.append((INPUT, (), backward))
+        return joined
+
+    def _context(self, parameters: dict[str, Parameter], frozen: bool) -> Context:
+        weights = {name: parameter.operand(self.plan.precision) for name, parameter in parameters.items()}
+        training = self._noise_key is not None
+        context = Context(self.plan, weights, training, frozen, self._noise_key, len(self._contexts))
+        self._contexts.append((parameters, context))
+        return context

@@ -1,0 +1,19 @@
+"""The language between layers, which write a step in it, and back ends, which run it."""
+
+from nettrain.plan.builder import Plan, Precision, tensors_of
+from nettrain.plan.expressions import Array, ColumnNumber, DType, Expr, Noise, Shape, Tensor, View, erf
+
+__all__ = [
+    "Array",
+    "ColumnNumber",
+    "DType",
+    "Expr",
+    "Noise",
+    "Plan",
+    "Precision",
+    "Shape",
+    "Tensor",
+    "View",
+    "erf",
+    "tensors_of",
+]
