@@ -4,6 +4,7 @@
 """
 
 import importlib
+import io
 import logging
 import os
 import pkgutil
@@ -36,6 +37,8 @@ class Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may lack a letter of some name.
         with notes_on_stderr(), exit_on_sigterm(), faults_as_messages():
             super().invoke(ctx)
             sys.stdout.flush()  # A full disk or a closed pipe must show here, not as Python exits.

@@ -101,6 +101,10 @@ class FilePath(ScalarForm):
     python_type, json_type = Path, "string"
     rank = 1
 
+    def fits(self, node: Node) -> bool:
+        """Even in quotes, `0.1` is more likely a fraction than a file."""
+        return isinstance(node, Scalar) and not NUMBER.fullmatch(node.text)
+
     def parse(self, node: Scalar) -> Path | None:
         if not node.text or is_null(node) or re.search("[\0-\x1f]", node.text):
             return None

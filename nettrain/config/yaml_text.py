@@ -1,6 +1,7 @@
 """YAML text to a tree and data to YAML text. PyYAML does the syntax; the types are left to the forms."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ MAX_VALUES = 100_000
 STANDARD_TAGS = {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")
 }
+FALSE_SPACE = re.compile(r"[^#]*?([^\S \t])")  # such as the no-break space of text from a web page
 QUOTE_ADVICE = "Put text in 'single quotes' if it starts with a sign such as # ? , * ! | or holds ': '."
 
 
@@ -78,13 +80,18 @@ class Parser:
         opened = any(word in (error.context or "") for word in ("quoted", "flow", "simple key"))
         mark = (opened and error.context_mark) or error.problem_mark
         number = mark.line if mark else 0
-        line = "".join(text.splitlines()[number : number + 1])
-        if "\t" in line:
+        lines = [*text.splitlines(), ""]
+        # A false space makes its line into text, and the fault may then show only on a later one.
+        number = next((n for n, each in enumerate(lines[: number + 1]) if FALSE_SPACE.match(each)), number)
+        line = lines[min(number, len(lines) - 1)]
+        if found := FALSE_SPACE.match(line):
+            advice = f"The line holds {found[1]!r}, which only looks like a space: type it again."
+        elif line.startswith("```"):
+            advice = "Remove the Markdown fence around the config."
+        elif "\t" in line:
             advice = "YAML does not take tabs here: use spaces."
         elif "escape" in (error.problem or ""):
             advice = "A backslash is an escape in double quotes: use 'single quotes'."
-        elif odd := [character for character in line if character.isspace() and character != " "]:
-            advice = f"The line holds {odd[0]!r}, which only looks like a space: type it again."
         else:
             advice = f"Check the indentation, and that a space follows each colon and dash.\n{QUOTE_ADVICE}"
         cause = ", ".join(filter(None, (error.context, error.problem)))
@@ -154,8 +161,13 @@ class Dumper(yaml.SafeDumper):
         needs_quotes = NUMBER.fullmatch(text) or not text.isprintable()
         return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if needs_quotes else None)
 
+    def represent_items(self, items: list[Any]) -> yaml.SequenceNode:
+        on_one_line = not any(isinstance(item, dict | list) for item in items)
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, on_one_line)
+
 
 Dumper.add_representer(str, Dumper.represent_text)
+Dumper.add_representer(list, Dumper.represent_items)
 
 
 def dump(data: Any, inline_leaves: bool = False) -> str:

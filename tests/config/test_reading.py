@@ -74,6 +74,7 @@ def test_train_values(read, key, text, value):
         ("ignore", "name", ("name",)),
         ("missing", "[NA, null, '', -200]", ("NA", "null", "", "-200")),
         ("valid", "1e-1", 0.1),
+        ("valid", "'0.1'", 0.1),
     ],
 )
 def test_text_stays_text(read, key, text, value):
@@ -153,6 +154,8 @@ def test_anchors_and_merge_keys(read):
         ("train:\n  metric: rmse", 2, ["softmax"]),
         ("train:\n  top_k: 3\nnetwork: [mse]", 2, ["mse"]),
         ("train:\n  init: {from: m.bin, layers: 2}", 2, ["only 1"]),
+        ("train:\n  epochs:\u00a03\n  seed: 1", 2, ["looks like a space"]),
+        ("```yaml\ntrain:", 1, ["Markdown"]),
         ("train:\n\tepochs: 3", 2, ["tabs"]),
         ("train:\n  top_k: [1, 3\n  epochs: 3", 2, ["not valid YAML"]),
         ("train:\n  epochs: 3\n   seed: 1", 3, ["indentation"]),
