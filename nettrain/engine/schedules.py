@@ -63,7 +63,7 @@ class Cosine(Schedule):
         self, steps: NDArray[np.int64], timeline: Timeline, accuracies: Sequence[float]
     ) -> NDArray[np.float64]:
         length = max(timeline.total_steps - timeline.warmup_steps, 1)
-        return (1 + np.cos(np.pi * np.maximum(steps - timeline.warmup_steps, 0) / length)) / 2
+        return np.asarray(1 + np.cos(np.pi * np.maximum(steps - timeline.warmup_steps, 0) / length)) / 2
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Exponential(Schedule):
     def decay(
         self, steps: NDArray[np.int64], timeline: Timeline, accuracies: Sequence[float]
     ) -> NDArray[np.float64]:
-        return np.exp(-self.rate * (steps // timeline.steps_per_epoch))
+        return np.asarray(np.exp(-self.rate * (steps // timeline.steps_per_epoch)))
 
 
 @dataclass(frozen=True)

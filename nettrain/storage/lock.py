@@ -12,7 +12,7 @@ from nettrain.errors import InputError
 from nettrain.notes import warn
 from nettrain.storage.atomic import writing
 
-LOCK = ".lock"
+LOCK = ".nettrain.lock"
 
 
 @contextmanager

@@ -1,0 +1,39 @@
+"""What is shared by the commands that use a trained model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from nettrain.cli._options import PATH
+
+if TYPE_CHECKING:
+    from nettrain.storage.model import Model
+
+weights_option = click.option(
+    "--weights", type=PATH, metavar="FILE", help="Raw weights for the network of the config given as MODEL."
+)
+layer_option = click.option(
+    "--layer",
+    metavar="NAME",
+    help="The named entry whose outputs are the features. Default: the head's input.",
+)
+
+
+def open_for_output(
+    model: Path, weights: Path | None, data: Path, output: Path | None, suffixes: list[str]
+) -> "Model":
+    """Opens the model, and makes sure that `output` will not replace any of the data."""
+    from nettrain.data.settings import Source
+    from nettrain.storage.outputs import check_output, check_suffix
+    from nettrain.tasks.models import open_model
+
+    opened = open_model(model, weights)
+    if output:
+        settings = opened.config.data
+        sources = [
+            each for each in (settings.train, settings.valid, settings.test) if isinstance(each, Source)
+        ]
+        check_suffix(output, suffixes)
+        check_output(output, data, *(path for each in sources for path in (each.path, each.labels) if path))
+    return opened

@@ -1,0 +1,76 @@
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from nettrain.cli._models import open_for_output, weights_option
+from nettrain.cli._options import PATH, device_option
+from nettrain.errors import InputError
+
+if TYPE_CHECKING:
+    from nettrain.backends import Device
+
+
+def parse_columns(context: click.Context, option: click.Parameter, text: str | None) -> dict[str, str] | None:
+    if text is None:
+        return None
+    columns: dict[str, str] = {}
+    for item in text.split(","):
+        name, equals, source = (part.strip() for part in item.partition("="))
+        if not name or (equals and not source):
+            raise click.BadParameter(f"expected COLUMN or NAME=COLUMN, but found {item!r}.")
+        if name in columns:
+            raise click.BadParameter(f"{name!r} is given twice.")
+        columns[name] = source or name
+    return columns
+
+
+@click.command("predict")
+@click.argument("model", type=PATH)
+@click.argument("data", type=PATH)
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    metavar="FILE",
+    help="A .csv, .jsonl or .parquet file, or .npy for the probabilities alone.",
+)
+@click.option("--probabilities", is_flag=True, help="Add a p_CLASS column for each class.")
+@click.option(
+    "--columns",
+    metavar="NAME=COLUMN,…",
+    callback=parse_columns,
+    help="Pick and rename, such as ImageId=row,Label=prediction. `row` counts from 1.",
+)
+@weights_option
+@device_option
+def command(
+    model: Path,
+    data: Path,
+    output: Path | None,
+    probabilities: bool,
+    columns: dict[str, str] | None,
+    weights: Path | None,
+    device: "Device",
+) -> None:
+    """Predict each row of DATA, in order; it needs no labels.
+
+    Without -o, writes CSV to standard output.
+    """
+    from nettrain.storage.predictions import TABLE_WRITERS, save_npy, save_tables, write_csv
+    from nettrain.tasks.predict import predict, predict_array
+
+    opened = open_for_output(model, weights, data, output, [*TABLE_WRITERS, ".npy"])
+    if output and output.suffix.lower() == ".npy":
+        if columns:
+            raise InputError(
+                f"{output} would hold numbers alone, with no --columns.\nWrite a .csv file instead."
+            )
+        save_npy(predict_array(opened, data, device=device), output)
+        return
+    tables = predict(opened, data, probabilities=probabilities, columns=columns, device=device)
+    if output:
+        save_tables(tables, output)
+    else:
+        write_csv(tables, sys.stdout.buffer)

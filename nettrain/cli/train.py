@@ -1,0 +1,71 @@
+import shlex
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from nettrain.cli._options import (
+    PATH,
+    config_argument,
+    device_option,
+    json_option,
+    overrides_argument,
+    print_json,
+)
+from nettrain.cli._progress import Display
+from nettrain.cli._scores import score_line
+
+if TYPE_CHECKING:
+    from nettrain.backends import Device
+
+
+@click.command("train")
+@config_argument
+@overrides_argument
+@click.option("--out", type=PATH, metavar="DIR", help="The run folder. Default: a new runs/NAME-N.")
+@click.option("--resume", is_flag=True, help="Continue the run, or start it if it has no checkpoint yet.")
+@click.option(
+    "--overwrite", is_flag=True, help="Replace the run in --out, once the new one has a checkpoint."
+)
+@device_option
+@json_option
+def command(
+    config: Path,
+    overrides: tuple[str, ...],
+    out: Path | None,
+    resume: bool,
+    overwrite: bool,
+    device: "Device",
+    as_json: bool,
+) -> None:
+    """Train a network, then score it on the test data.
+
+    KEY=VALUE overrides a key of the config, such as train.epochs=5 or network.0.dense=512.
+    Ctrl-C saves the run and prints the command that resumes it.
+    """
+    from nettrain.tasks.signals import Stopped
+    from nettrain.tasks.train import train
+
+    try:
+        with closing(Display()) as display:
+            result = train(
+                config, overrides, out=out, resume=resume, overwrite=overwrite, device=device, watch=display
+            )
+    except Stopped as stop:
+        click.echo(stop, err=True)
+        if stop.run:
+            flags = ["--out", str(stop.run), "--resume", *(["--device", device] if device != "auto" else [])]
+            click.echo(
+                f"Resume with:\n{shlex.join(['nettrain', 'train', str(config), *overrides, *flags])}",
+                err=True,
+            )
+        sys.exit(stop.exit_status)
+    if as_json:
+        print_json(result)
+        return
+    click.echo(f"run:   {result['run']} ({result['epochs']:,} epoch{'s' * (result['epochs'] != 1)})")
+    for split in ("train", "valid", "test"):
+        if split in result:
+            click.echo(f"{split + ':':6} {score_line(result[split])}")

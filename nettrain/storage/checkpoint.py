@@ -1,0 +1,62 @@
+"""The checkpoint: all that resuming or using a run needs, in one file."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nettrain.storage.formats import Json, Tensors
+from nettrain.storage.model import Model, check_finite, read_blueprint
+from nettrain.storage.tensor_file import read_tensors, write_tensors
+
+STATE, KEPT, METRICS = "state/", "kept/", "metrics"
+
+
+@dataclass
+class Position:
+    """How far a run has got beyond the epochs in its metrics."""
+
+    step: int = 0  # steps done of the epoch under way
+    seconds: float = 0.0  # spent on them
+    learning_rate: float = 0.0  # of the first of them
+    extended_at: int = 0  # epochs done when a run that had stopped early was last told to go on
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: Model  # with the kept weights
+    state: Tensors  # the trainer's: current weights, optimiser state and the totals of the epoch under way
+    metrics: str  # metrics.jsonl as it was, from which the best epoch, patience and schedule all follow
+    position: Position
+    device: str
+    tuning: Json
+
+
+def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    state, kept = checkpoint.state, checkpoint.model.weights
+    tensors = {STATE + name: tensor for name, tensor in state.items()}
+    tensors |= {KEPT + name: tensor for name, tensor in kept.items() if tensor is not state[name]}
+    tensors[METRICS] = np.frombuffer(checkpoint.metrics.encode(), np.uint8)  # It can outgrow the header.
+    record = checkpoint.model.to_json() | {
+        "position": asdict(checkpoint.position),
+        "device": checkpoint.device,
+        "tuning": checkpoint.tuning,
+    }
+    write_tensors(path, "checkpoint", json.dumps(record), tensors)
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    text, tensors = read_tensors(path, "checkpoint")
+    record = json.loads(text)
+    blueprint = read_blueprint(path, record)
+    state = {name.removeprefix(STATE): tensor for name, tensor in tensors.items() if name.startswith(STATE)}
+    kept = {p.name: tensors.get(KEPT + p.name, state[p.name]) for p in blueprint.network.parameters}
+    return Checkpoint(
+        model=blueprint.trained(check_finite(path, kept)),
+        state=state,
+        metrics=tensors[METRICS].tobytes().decode(),
+        position=Position(**record["position"]),
+        device=record["device"],
+        tuning=record["tuning"],
+    )

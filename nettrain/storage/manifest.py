@@ -1,0 +1,54 @@
+"""The manifest, which says what exported weights mean and which network they belong to."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from nettrain.errors import ConfigError, ModelError
+from nettrain.storage import raw
+from nettrain.storage.formats import FORMAT_VERSION, Json, damaged, parse_record
+from nettrain.storage.model import Blueprint, Model, read_blueprint
+
+CHECKSUMS = ("sha256", "manifest_sha256")
+
+
+def manifest_text(model: Model, sha256: str) -> str:
+    encoding, record = model.encoding, model.to_json()
+    targets = zip(encoding.target_names, encoding.target_center, encoding.target_scale, strict=True)
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "sha256": sha256,
+        "tensors": raw.layout(model.network.parameters),
+        "network": record["config"].pop("network"),
+        "input_shape": encoding.signature.shape,
+        "classes": encoding.classes,
+        "targets": [{"column": name, "center": center, "scale": scale} for name, center, scale in targets],
+        "inputs": encoding.inputs(),
+        **record,
+    }
+    manifest["manifest_sha256"] = own_checksum(manifest)
+    lines = (f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in manifest.items())
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def own_checksum(manifest: Json) -> str:
+    """A flipped digit in a column's scaling would otherwise go unnoticed."""
+    contents = {key: value for key, value in manifest.items() if key not in CHECKSUMS}
+    as_read = json.loads(json.dumps(contents))  # Keys become text before they are sorted.
+    return hashlib.sha256(json.dumps(as_read, sort_keys=True).encode()).hexdigest()
+
+
+def parse_manifest(path: Path, text: str | bytes) -> tuple[Blueprint, str]:
+    """What the manifest describes, and the SHA-256 that its raw weights must have."""
+    manifest = parse_record(path, text)
+    if manifest.get("manifest_sha256") != own_checksum(manifest) or "sha256" not in manifest:
+        raise damaged(path, "the manifest was changed after nettrain wrote it")
+    try:
+        blueprint = read_blueprint(
+            path, manifest | {"config": manifest["config"] | {"network": manifest["network"]}}
+        )
+    except ConfigError as error:
+        raise ModelError(f"{error}\nThe model may come from a newer nettrain.") from None
+    if manifest["tensors"] != raw.layout(blueprint.network.parameters):
+        raise damaged(path, "its tensors are not those of its network")
+    return blueprint, manifest["sha256"]

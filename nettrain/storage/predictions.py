@@ -1,0 +1,99 @@
+"""Writing predictions and features as they come, so that memory does not grow with the file."""
+
+import csv
+import json
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nettrain.storage.atomic import replacing
+
+FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
+CELLS_AT_ONCE = 1 << 17  # as Python objects
+
+
+class _Lines:
+    """The csv module quotes a cell with a lone CR only if its lines end in CRLF, which pipes do not want."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def write(self, row: str) -> None:
+        self._file.write(f"{row[:-2]}\n".encode())
+
+
+def write_csv(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
+    writer = csv.writer(_Lines(file))
+    for number, batch in enumerate(small_batches(tables)):
+        if number == 0:
+            writer.writerow(csv_cells(pa.array(batch.column_names)))
+        writer.writerows(zip(*map(csv_cells, batch.columns), strict=True))
+
+
+def csv_cells(column: pa.Array) -> list[str]:
+    """Text that a spreadsheet would run as a formula gets a leading quote mark."""
+    text = column.cast(pa.string())
+    if pa.types.is_string(column.type):
+        runs = pc.and_not(pc.match_substring_regex(text, FORMULA), pc.match_substring_regex(text, NUMBER))
+        text = pc.if_else(runs, pc.utf8_replace_slice(text, 0, 0, "'"), text)
+    return list(text.to_pylist())
+
+
+def write_jsonl(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
+    for batch in small_batches(tables):
+        for row in zip(*map(json_values, batch.columns), strict=True):
+            line = json.dumps(dict(zip(batch.column_names, row, strict=True)), ensure_ascii=False)
+            file.write(f"{line}\n".encode())
+
+
+def json_values(column: pa.Array) -> list[Any]:
+    if pa.types.is_float32(column.type):  # By way of text, or 0.1 would be written as 0.10000000149011612.
+        column = column.cast(pa.string()).cast(pa.float64())
+    return list(column.to_pylist())
+
+
+def small_batches(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
+    for table in tables:
+        yield from table.to_batches(max(1, CELLS_AT_ONCE // table.num_columns))
+
+
+def write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    rest = iter(tables)
+    first = next(rest)
+    with ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], rest):
+            writer.write_table(table)
+
+
+TABLE_WRITERS: dict[str, Callable[[Iterable[pa.Table], IO[bytes]], None]] = {
+    ".csv": write_csv,
+    ".jsonl": write_jsonl,
+    ".parquet": write_parquet,
+}
+
+
+def save_tables(tables: Iterable[pa.Table], path: Path) -> None:
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        TABLE_WRITERS[path.suffix.lower()](tables, file)
+
+
+def save_npy(chunks: Iterable[NDArray[Any]], path: Path) -> None:
+    """NumPy pads a header so that the row count can grow, which lets it be written again after each chunk."""
+    rows = 0
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        for chunk in chunks:
+            rows += len(chunk)
+            header = {"descr": chunk.dtype.str, "fortran_order": False, "shape": (rows, chunk.shape[1])}
+            file.seek(0)
+            np.lib.format.write_array_header_1_0(file, header)
+            file.seek(0, 2)
+            file.write(np.ascontiguousarray(chunk).data)

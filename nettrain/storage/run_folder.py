@@ -1,0 +1,111 @@
+"""A run folder: its files, how it is found, and who may train in it."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from nettrain.errors import InputError, ModelError
+from nettrain.storage.atomic import remove_leftovers, writing
+from nettrain.storage.formats import FORMAT_VERSION, parse_record
+from nettrain.storage.lock import LOCK, locked
+from nettrain.storage.tensorboard import EVENTS
+
+RUNS = Path("runs")
+MARK = "# nettrain run "  # starts a run's config.yaml, which tells it from a user's own
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The config file and the overrides that a run was started with."""
+
+    config: Path | None  # None for a config that was given as a dict
+    overrides: tuple[str, ...]
+    time: float  # of the latest start or resume
+
+    def same_command(self, other: "Origin") -> bool:
+        mine, theirs = (dict(text.partition("=")[::2] for text in each.overrides) for each in (self, other))
+        return self.config == other.config and mine == theirs
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.yaml"
+        self.metrics = path / "metrics.jsonl"
+        self.checkpoint = path / "checkpoint.safetensors"
+        self.weights = path / "weights.bin"
+        self.manifest = path / "weights.json"
+        self.scores = path / "scores.json"
+        self.events = path / EVENTS
+        self.results = (self.weights, self.manifest, self.scores)
+        self.files = (self.config, self.metrics, self.checkpoint, self.events, *self.results)
+
+    def holds_run(self) -> bool:
+        return self.checkpoint.is_file() or self.origin() is not None
+
+    def origin(self) -> Origin | None:
+        try:
+            with self.config.open(encoding="utf-8") as file:
+                if file.read(len(MARK)) != MARK:
+                    return None
+                record = parse_record(self.config, file.readline())
+            config = record["config"] and (self.path / record["config"]).resolve()
+            return Origin(config, tuple(record["overrides"]), float(record["time"]))
+        except (OSError, ValueError, KeyError, TypeError, ModelError):
+            return None  # One unreadable run must not hide the others.
+
+    def heading(self, origin: Origin) -> str:
+        """The first line of config.yaml. Its path is relative, so that a project can move with its runs."""
+        config = origin.config and os.path.relpath(origin.config, self.path.resolve())
+        record = {"config": config, "overrides": origin.overrides, "time": round(time.time(), 6)}
+        return f"{MARK}{json.dumps({'format_version': FORMAT_VERSION, **record})}\n"
+
+
+def runs_newest_first() -> list[tuple[RunFolder, Origin]]:
+    folders = [RunFolder(path) for path in RUNS.glob("*")]
+    runs = [(folder, origin) for folder in folders if (origin := folder.origin())]
+    return sorted(runs, key=lambda run: run[1].time, reverse=True)
+
+
+def make_numbered_folder(name: str) -> Path:
+    pattern = re.compile(rf"{re.escape(name)}-([0-9]+)")
+    number = max(
+        (int(found[1]) for path in RUNS.glob("*") if (found := pattern.fullmatch(path.name))), default=0
+    )
+    with writing(RUNS):
+        RUNS.mkdir(exist_ok=True)
+        while True:  # Jobs that start together race for the same number.
+            number += 1
+            with suppress(FileExistsError):
+                (path := RUNS / f"{name}-{number}").mkdir()
+                return path
+
+
+@contextmanager
+def claim(out: Path | None, name: str) -> Iterator[RunFolder]:
+    """Locks `out`, or else a new runs/NAME-N. A new folder is removed again if nothing gets written to it."""
+    is_new = out is None or not out.exists()
+    folder = RunFolder(out or make_numbered_folder(name))
+    strangers = [path for path in folder.files if path.exists()]
+    if strangers and not folder.holds_run():
+        raise InputError(
+            f"{folder.path} holds no run, but a run would replace its {strangers[0].name}.\n"
+            "Give another --out, or move that file."
+        )
+    with writing(folder.path):
+        folder.path.mkdir(parents=True, exist_ok=True)
+    with locked(folder.path):
+        for path in folder.files:
+            remove_leftovers(path)
+        try:
+            yield folder
+        finally:
+            with suppress(OSError):
+                if is_new and os.listdir(folder.path) == [LOCK]:
+                    (folder.path / LOCK).unlink()
+                    folder.path.rmdir()

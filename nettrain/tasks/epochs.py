@@ -1,0 +1,102 @@
+"""The training loop: blocks of steps, and between them scores, checkpoints and signals."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from nettrain.config import Config
+from nettrain.engine import Engine, Trainer
+from nettrain.errors import RunError
+from nettrain.storage.checkpoint import Checkpoint
+from nettrain.storage.formats import Json, Weights
+from nettrain.storage.model import Blueprint, Model
+from nettrain.storage.run_writer import RunWriter
+from nettrain.tasks.progress import Progress
+from nettrain.tasks.signals import Signals
+
+
+class CheckpointClock:
+    """Says when a checkpoint is due. By default, writing takes at most a fiftieth of the time."""
+
+    def __init__(self, every: float | None) -> None:
+        self._every = every
+        self.restart(write_seconds=0)
+
+    def restart(self, write_seconds: float) -> None:
+        self._due = time.monotonic() + (self._every or max(30, 50 * write_seconds))
+
+    def is_due(self, at_epoch_end: bool) -> bool:
+        return (at_epoch_end and self._every == 0) or time.monotonic() >= self._due
+
+
+@dataclass
+class Training:
+    blueprint: Blueprint
+    engine: Engine
+    trainer: Trainer
+    validate: Callable[[], Json] | None
+    progress: Progress
+    writer: RunWriter
+    best: Weights | None = field(default=None, repr=False)  # of the epoch that `progress` keeps
+
+    def run(self, signals: Signals, watch: Callable[[Progress], None]) -> Model:
+        """Trains until the run is finished or a signal comes, saves it, and returns the kept model."""
+        progress, clock = self.progress, CheckpointClock(self.blueprint.config.train.checkpoint_every)
+        while True:
+            self._run_block()
+            if epoch_ends := progress.steps_left_in_epoch == 0:
+                self._finish_epoch()
+            watch(progress)
+            if progress.finished() or signals.received:
+                return self._save()
+            if clock.is_due(epoch_ends):
+                started = time.monotonic()
+                self._save()
+                clock.restart(time.monotonic() - started)
+
+    def _run_block(self) -> None:
+        started, progress = time.perf_counter(), self.progress
+        rates = progress.next_rates(self.trainer.block_steps)
+        self.trainer.run(progress.epoch, progress.position.step, rates)
+        if not self.trainer.finite():
+            cause = likely_cause(self.blueprint.config)
+            raise self._failure("diverged", f"the loss or a weight is no longer finite.\n{cause}")
+        progress.finish_steps(rates, time.perf_counter() - started)
+
+    def _finish_epoch(self) -> None:
+        scores = {"train": self.trainer.finish_epoch().to_json()}
+        if self.validate:
+            try:
+                scores["valid"] = self.validate()
+            except RunError as error:
+                raise self._failure("failed", f"on data.valid, {error}") from error
+        self.writer.log(self.progress.finish_epoch(scores))
+        if self.progress.kept is self.progress.last:
+            self.best = self.engine.weights()
+
+    def _save(self) -> Model:
+        state, backend, progress = self.trainer.state(), self.engine.backend, self.progress
+        model = self.blueprint.trained(
+            self.best or {p.name: state[p.name] for p in self.blueprint.network.parameters}
+        )
+        self.writer.save(
+            Checkpoint(model, state, progress.metrics(), progress.position, backend.name, backend.tuning)
+        )
+        return model
+
+    def _failure(self, verb: str, cause: str) -> RunError:
+        folder = self.writer.folder
+        intact = f"\nThe last checkpoint in {folder.path} is intact." if folder.checkpoint.exists() else ""
+        return RunError(f"Training {verb} in epoch {self.progress.epoch + 1}: {cause}{intact}")
+
+
+def likely_cause(config: Config) -> str:
+    cause = (
+        f"The likely cause is too high a train.learning_rate ({config.train.learning_rate:g}): "
+        "lower it, or set train.clip_norm."
+    )
+    if config.data.scale == "none":
+        cause += "\nLarge inputs can do the same, and data.scale is none: try standard."
+    if not getattr(config.network[-1].layer, "normalize", True):
+        cause += "\nWithout normalize, the index learner also needs its own rate to be small."
+    return cause

@@ -1,0 +1,146 @@
+"""Scoring a trained model."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from nettrain.backends import Device
+from nettrain.data import Data, Encoding, Split, load, load_split, read
+from nettrain.data.settings import Source, SplitName
+from nettrain.engine import Scorer
+from nettrain.errors import DataError, InputError
+from nettrain.examples import Examples
+from nettrain.notes import note, warn
+from nettrain.storage.formats import Json
+from nettrain.storage.model import Model
+from nettrain.tasks.confusion import Confusion
+from nettrain.tasks.prepare import inference_engine
+from nettrain.tasks.scoring import has_labels, neighbor_scorer, scorer, take
+
+HELD_OUT: tuple[SplitName, ...] = ("test", "valid")
+
+
+def evaluate(
+    model: Model,
+    data: Data | None = None,
+    *,
+    top_k: Iterable[int] | None = None,
+    confusion: bool = False,
+    layer: str | None = None,
+    neighbors: Source | None = None,
+    neighbors_from: int | None = None,
+    device: Device = "auto",
+) -> Json:
+    """The score on `data`, else on the model's test data, else on its validation data."""
+    head = model.config.head
+    ks = None if top_k is None else tuple(sorted(set(top_k)))
+    if ks is not None and (not ks or ks[0] < 1):
+        raise InputError("top_k takes one or more numbers from 1.")
+    if head != "softmax":
+        refuse(f"needs classes to predict, and this model's head is {head}", confusion=confusion or None)
+    if head == "mse":
+        refuse("counts mistakes among classes, and this model's head is mse", top_k=ks)
+    if head == "index_learner":
+        return evaluate_index_learner(model, data, ks, layer, neighbors, neighbors_from, device)
+    refuse(
+        f"is for an index learner's neighbour score, and this model's head is {head}",
+        layer=layer,
+        neighbors=neighbors,
+        neighbors_from=neighbors_from,
+    )
+    engine = inference_engine(model, device)
+    examples = held_out(model) if data is None else read(data, model.encoding, "required")
+    if examples is None:
+        raise InputError("The model has neither data.test nor data.valid.\nGive the file to score as DATA.")
+    score = scorer(engine, examples, ks or model.config.train.top_k)()
+    if confusion:
+        score["confusion"] = Confusion.measure(engine, examples, model.encoding.classes).to_json()
+    return score
+
+
+def evaluate_index_learner(
+    model: Model,
+    data: Data | None,
+    top_k: tuple[int, ...] | None,
+    layer: str | None,
+    neighbors: Source | None,
+    first: int | None,
+    device: Device,
+) -> Json:
+    engine, train = inference_engine(model, device), model.config.train
+    encoding, candidates = model.encoding, None
+    if neighbors is not None:
+        encoding, candidates = read_neighbors(
+            model, neighbors, own_classes=data is None and bool(encoding.classes)
+        )
+    examples = held_out(model, encoding) if data is None else read(data, encoding, "required")
+    if examples is not None and examples.labels is not None:
+        refuse("does not apply to the neighbour score, which looks at the nearest row alone", top_k=top_k)
+        candidates = own_split(model, "train").examples if candidates is None else candidates
+        candidates = take(candidates, 0, first or len(candidates))
+        if not has_labels(candidates):
+            raise DataError("None of the neighbours has a label.\nGive labelled rows with --neighbors FILE.")
+        return neighbor_scorer(engine, examples, candidates, layer)()
+    refuse(
+        "needs labelled rows to score: give them as DATA",
+        layer=layer,
+        neighbors=neighbors,
+        neighbors_from=first,
+    )
+    if data is not None:
+        raise DataError("DATA has no labels to score neighbours by.\nGive labels, or leave DATA out.")
+    note(
+        "There is no labelled test or validation data, so this is how well the training rows are told apart."
+    )
+    split = own_split(model, "train")
+    if has_changed(model, "train", split):
+        raise DataError(
+            f"{model.config.data.train.path} holds other rows than the model's index table belongs to.\n"
+            "Restore the file, or give labelled DATA for the neighbour score."
+        )
+    return Scorer(engine, split.examples, top_k or train.top_k, train.batch_size).score().to_json()
+
+
+def read_neighbors(model: Model, source: Source, own_classes: bool) -> tuple[Encoding, Examples]:
+    """Unless the model's `own_classes` are wanted, they come from the neighbours: it may have had none."""
+    if own_classes:
+        return model.encoding, read(source, model.encoding, "optional")
+    settings = replace(model.config.data, train=source, valid=None, test=None, group=None)
+    dataset = load(settings, "optional", model.encoding, new_labels=True)
+    return dataset.encoding, dataset.train.examples
+
+
+def held_out(model: Model, encoding: Encoding | None = None) -> Examples | None:
+    for name in HELD_OUT:
+        if getattr(model.config.data, name) is not None:
+            note(f"Scoring data.{name}.")
+            split = own_split(model, name, encoding)
+            if split.examples.labels is not None or split.examples.targets is not None:
+                return split.examples
+    return None
+
+
+def own_split(model: Model, name: SplitName, encoding: Encoding | None = None) -> Split:
+    try:
+        split = load_split(model.config.data, encoding or model.encoding, name)
+    except DataError as error:
+        instead = "--neighbors FILE" if name == "train" else "a file to score as DATA"
+        raise DataError(
+            f"{error}\nThis is the model's data.{name}. You can give {instead} instead."
+        ) from None
+    if name in model.config.data.fractions and has_changed(model, name, split):
+        warn(
+            f"{model.config.data.train.path} has changed since training, so data.{name} takes other rows "
+            "of it now, which may include rows that were trained on."
+        )
+    return split
+
+
+def has_changed(model: Model, name: SplitName, split: Split) -> bool:
+    """A raw file without a manifest has no fingerprints to go by."""
+    return name in model.fingerprints and model.fingerprints[name] != split.fingerprint
+
+
+def refuse(reason: str, **options: object) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(f"--{name.replace('_', '-')} {reason}.")

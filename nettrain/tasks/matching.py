@@ -1,0 +1,53 @@
+"""Whether saved weights belong to a network. Equal sizes do not show that."""
+
+from dataclasses import fields
+from itertools import zip_longest
+from pathlib import Path
+
+from nettrain.errors import ModelError
+from nettrain.network import Network, Node
+
+# These change how a layer trains or starts, or what its inputs are called, but not what its weights mean.
+IRRELEVANT_OPTIONS = {
+    "dropout": ("rate", "batchwise"),
+    "softmax": ("label_smoothing", "class_weights"),
+    "index_learner": ("rate",),
+    "expr": ("params",),
+    "concat": ("names",),
+}
+
+
+def check_same_layers(network: Network, saved: Network, path: Path, entries: int | None, advice: str) -> None:
+    """Compares the layers of the first `entries` entries, or of all."""
+    for ours, theirs in zip_longest(first_nodes(network, entries), first_nodes(saved, entries)):
+        if ours is None or theirs is None or meaning(ours) != meaning(theirs):
+            place = (ours or network.nodes[-1]).entry.place
+            raise ModelError(
+                f"{place}: the weights in {path} belong to another network, "
+                f"which has {described(theirs)} where this one has {described(ours)}.\n{advice}"
+            )
+
+
+def first_nodes(network: Network, entries: int | None) -> list[Node]:
+    return [node for node in network.nodes if entries is None or int(node.path.partition(".")[0]) < entries]
+
+
+def meaning(node: Node) -> object:
+    tensors = [(parameter.name, parameter.shape) for parameter in node.parameters]
+    return node.path, node.entry.layer.kind, options(node), node.inputs, tensors
+
+
+def options(node: Node) -> dict[str, object]:
+    layer = node.entry.layer
+    irrelevant = IRRELEVANT_OPTIONS.get(layer.kind, ())
+    return {
+        key.name: getattr(layer, key.name) for key in fields(layer) if key.init and key.name not in irrelevant
+    }
+
+
+def described(node: Node | None) -> str:
+    if node is None:
+        return "no more layers"
+    details = [f"{name} {value}" for name, value in options(node).items()]
+    details += [f"{p.name} {' × '.join(map(str, p.shape))}" for p in node.parameters[:1]]
+    return f"{node.entry.layer.kind} ({', '.join([*details, 'reading ' + ' and '.join(node.inputs)])})"

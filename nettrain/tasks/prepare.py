@@ -1,0 +1,49 @@
+"""From a config to what the engine takes."""
+
+from nettrain.backends import Backend, Device, open_backend
+from nettrain.config import Config
+from nettrain.data import Goal
+from nettrain.engine import Engine, Recipe, training_bytes
+from nettrain.errors import ConfigError
+from nettrain.network import Network
+from nettrain.storage.model import Model
+from nettrain.storage.raw import byte_count
+
+GOALS: dict[str, Goal] = {"softmax": "classes", "mse": "numbers", "index_learner": "optional"}
+
+
+def goal_of(config: Config) -> Goal:
+    # Without a head, any data will do: it is the network that reports the fault.
+    return GOALS.get(config.head, "optional")
+
+
+def recipe_of(config: Config) -> Recipe:
+    train = config.train
+    return Recipe(
+        optimizer=train.optimizer,
+        batch_size=train.batch_size,
+        seed=train.seed,
+        shuffle=train.shuffle,
+        weight_decay=train.weight_decay,
+        clip_norm=train.clip_norm,
+        top_k=train.top_k,
+    )
+
+
+def check_fits(network: Network, recipe: Recipe, backend: Backend) -> None:
+    """Refuses a network that cannot fit, before any of it is allocated."""
+    needed, free = training_bytes(network, recipe), backend.free_memory()
+    if needed > free:
+        parameters = byte_count(network.parameters) // 4
+        largest = max(network.nodes, key=lambda node: byte_count(node.parameters))
+        raise ConfigError(
+            f"{largest.entry.place}: training this network of {parameters:,} parameters "
+            f"needs about {needed / 1e9:,.2f} GB of memory, but {free / 1e9:,.2f} GB is free on the "
+            f"{'CPU' if backend.name == 'cpu' else 'GPU'}.\nMake its layers or train.batch_size smaller."
+        )
+
+
+def inference_engine(model: Model, device: Device) -> Engine:
+    engine = Engine(model.network, open_backend(device, "float32"))
+    engine.load(model.weights)
+    return engine

@@ -1,0 +1,115 @@
+"""How far a run has got, and what follows from that: the next rates, the best epoch, and whether to stop."""
+
+import json
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.config import Config
+from nettrain.engine.schedules import Timeline
+from nettrain.storage.checkpoint import Checkpoint, Position
+from nettrain.storage.formats import Json
+
+
+class Progress:
+    """Resuming replays the logged epochs, so only `position` needs a place of its own in the checkpoint."""
+
+    def __init__(self, config: Config, rows: int, previous: Checkpoint | None = None) -> None:
+        self._settings = settings = config.train
+        self.epochs = settings.epochs
+        self._keeps_best = config.keep == "best"
+        self._timeline = Timeline.of(-(-rows // settings.batch_size), settings.epochs, settings.warmup)
+        self._lines: list[str] = []
+        self._accuracies: list[float] = []  # on the validation data, in percent
+        self._best_rank: tuple[float, ...] | None = None
+        self._best: Json | None = None
+        self.last: Json | None = None
+        self.position = Position()
+        if previous:
+            for line in previous.metrics.splitlines():
+                self._add(json.loads(line))
+            self.position = replace(previous.position)
+            if self.early_stop() and settings.epochs > previous.model.config.train.epochs:
+                self.position.extended_at = self.epoch
+
+    @property
+    def epoch(self) -> int:
+        """The number of finished epochs, which is also the index of the one under way."""
+        return len(self._lines)
+
+    @property
+    def epochs_done(self) -> float:
+        return self.epoch + self.position.step / self._timeline.steps_per_epoch
+
+    @property
+    def steps_left_in_epoch(self) -> int:
+        return self._timeline.steps_per_epoch - self.position.step
+
+    @property
+    def kept(self) -> Json | None:
+        """The epoch whose weights are set aside as the result; None where the latest weights are."""
+        return self._best if self._keeps_best else None
+
+    def metrics(self) -> str:
+        return "".join(self._lines)
+
+    def next_rates(self, at_most: int) -> NDArray[np.float64]:
+        """The learning rates of the next steps, up to the end of the epoch."""
+        first = self.epoch * self._timeline.steps_per_epoch + self.position.step
+        steps = np.arange(first, first + min(at_most, self.steps_left_in_epoch))
+        factors = self._settings.schedule.factors(steps, self._timeline, self._accuracies)
+        return self._settings.learning_rate * factors
+
+    def finish_steps(self, rates: NDArray[np.float64], seconds: float) -> None:
+        if self.position.step == 0:
+            self.position.learning_rate = float(rates[0])
+        self.position.step += len(rates)
+        self.position.seconds += seconds
+
+    def finish_epoch(self, scores: dict[str, Json]) -> str:
+        """Returns the epoch's line of metrics.jsonl."""
+        position, self.position = self.position, Position(extended_at=self.position.extended_at)
+        timing = {"learning_rate": position.learning_rate, "seconds": round(position.seconds, 6)}
+        self._add({"epoch": self.epoch + 1, **timing, **scores})
+        return self._lines[-1]
+
+    def finished(self) -> bool:
+        return self.epoch >= self.epochs or self.early_stop() is not None
+
+    def early_stop(self) -> str | None:
+        """Why the run should end here rather than after its last epoch, if it should."""
+        extended_at, patience = self.position.extended_at, self._settings.patience
+        if self._best is None or self.position.step or self.epoch == extended_at:
+            return None
+        if patience is not None and self.epoch - max(self._best["epoch"], extended_at) >= patience:
+            return f"the validation score has not improved since epoch {self._best['epoch']} (train.patience)"
+        if self._settings.schedule.stops(self._timeline, self._accuracies):
+            return "validation accuracy has stopped rising (train.schedule)"
+        return None
+
+    def _add(self, epoch: Json) -> None:
+        self._lines.append(json.dumps(epoch) + "\n")
+        self.last = epoch
+        if score := epoch.get("valid"):
+            self._accuracies.append(100 * (1 - mistakes(score) / score["rows"]))
+            ranked = rank(score, str(self._settings.metric))
+            if self._best_rank is None or ranked < self._best_rank:
+                self._best, self._best_rank = epoch, ranked
+
+
+def mistakes(score: Json) -> int:
+    """For the smallest k, or among neighbours. A regression makes none."""
+    by_k = score.get("mistakes")
+    return int(by_k[min(by_k, key=int)] if by_k else score.get("neighbor_mistakes", 0))
+
+
+def rank(score: Json, metric: str) -> tuple[float, ...]:
+    """A key that sorts better validation scores first."""
+    nll = score.get("nll", math.inf)
+    if metric == "mistakes":
+        return mistakes(score), nll
+    if metric == "auc":  # Validation rows of one class alone have no AUC.
+        return -(score.get("auc") or 0), nll
+    return (score[metric],)

@@ -1,0 +1,62 @@
+"""Scores of held-out rows, for any head."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from nettrain.engine import Engine, Predictor, Scorer
+from nettrain.engine.neighbors import nearest
+from nettrain.examples import UNKNOWN_LABEL, Examples, SparseRows
+from nettrain.network import Network
+from nettrain.storage.formats import Json
+
+CHUNK_NUMBERS = 1 << 24
+
+
+def scorer(engine: Engine, examples: Examples, top_k: tuple[int, ...]) -> Callable[[], Json]:
+    """A function that scores the engine's weights as they are when it is called."""
+    built = Scorer(engine, examples, top_k)
+    return lambda: built.score().to_json()
+
+
+def neighbor_scorer(
+    engine: Engine, examples: Examples, neighbors: Examples, layer: str | None = None
+) -> Callable[[], Json]:
+    """The same for the count of rows whose nearest labelled neighbour has another label."""
+    assert examples.labels is not None and neighbors.labels is not None
+    labels, labelled = examples.labels, neighbors.labels != UNKNOWN_LABEL
+    neighbor_labels = neighbors.labels[labelled]
+    predictor = Predictor(engine, layer or Predictor.HEAD_INPUT)
+
+    def score() -> Json:
+        candidates = predictor.outputs(neighbors)
+        found = nearest(predictor.outputs(examples), candidates if labelled.all() else candidates[labelled])
+        return {"rows": len(labels), "neighbor_mistakes": int((neighbor_labels[found] != labels).sum())}
+
+    return score
+
+
+def has_labels(examples: Examples) -> bool:
+    return examples.labels is not None and bool((examples.labels != UNKNOWN_LABEL).any())
+
+
+def in_chunks(examples: Examples, network: Network) -> Iterator[Examples]:
+    """Few enough rows at a time that any layer's outputs are of modest size."""
+    size = max(1, CHUNK_NUMBERS // network.numbers_per_row)
+    for first in range(0, len(examples), size):
+        yield take(examples, first, first + size)
+
+
+def take(examples: Examples, first: int, end: int) -> Examples:
+    numbers = examples.numbers
+    if isinstance(numbers, SparseRows):
+        starts = numbers.starts[first : end + 1]
+        stored = slice(starts[0], starts[-1])
+        numbers = SparseRows(
+            starts - starts[0], numbers.indices[stored], numbers.values[stored], numbers.width
+        )
+    else:
+        numbers = numbers[first:end]
+    codes, labels, targets = (
+        None if x is None else x[first:end] for x in (examples.codes, examples.labels, examples.targets)
+    )
+    return replace(examples, numbers=numbers, codes=codes, labels=labels, targets=targets)

@@ -1,0 +1,57 @@
+"""`train.init`: starting a run from weights that were trained before."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from nettrain.config import Config
+from nettrain.errors import ModelError
+from nettrain.network import Network
+from nettrain.notes import note
+from nettrain.storage.formats import Weights
+from nettrain.storage.model import Model
+from nettrain.storage.raw import read_bare
+from nettrain.tasks.matching import check_same_layers
+from nettrain.tasks.models import CONFIG_SUFFIXES, newest_run, read_saved
+
+ADVICE = "To take only the first N entries, and so swap the head, write init: {from: PATH, layers: N}."
+
+
+@dataclass(frozen=True)
+class Start:
+    path: Path
+    entries: int | None  # None for the whole network
+    model: Model | None  # None for a raw file without a manifest
+    may_be_longer: bool
+
+    @classmethod
+    def of(cls, config: Config) -> "Start | None":
+        init = config.train.init
+        if init is None:
+            return None
+        entries = None if init.layers == len(config.network) else init.layers
+        try:
+            path = newest_run(init.path) if init.path.suffix.lower() in CONFIG_SUFFIXES else init.path
+            model = read_saved(path)
+        except ModelError as error:
+            raise ModelError(f"{config.place('train.init')}: train.init: {error}") from None
+        if model and entries is None and model.config.head != config.head:
+            raise ModelError(
+                f"{config.place('train.init')}: {path} has the head {model.config.head}, "
+                f"but this network has {config.head}.\n{ADVICE}"
+            )
+        return cls(path, entries, model, may_be_longer=init.layers is not None)
+
+    def weights(self, network: Network, train_fingerprint: str) -> Weights:
+        """Those of the network's tensors that come from the start."""
+        taken = [p for p in network.parameters if self.entries is None or p.position < self.entries]
+        if self.model is None:
+            weights = read_bare(self.path, taken, may_be_longer=self.may_be_longer)
+        else:
+            if any(p.transposed for p in taken) and self.model.fingerprints.get("train") != train_fingerprint:
+                raise ModelError(
+                    f"The index table in {self.path} belongs to other training rows than these.\n{ADVICE}"
+                )
+            check_same_layers(network, self.model.network, self.path, self.entries, ADVICE)
+            weights = {p.name: self.model.weights[p.name] for p in taken}
+        note(f"{len(taken)} of the network's {len(network.parameters)} tensors start from {self.path}.")
+        return weights
