@@ -1,0 +1,168 @@
+"""The one table of small networks that every check runs through. A layer with no row here fails a test."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import yaml
+
+from nettrain.backends import open_backend
+from nettrain.config import NETWORK, from_json
+from nettrain.engine import Engine, Recipe, Trainer
+from nettrain.engine.checking import random_weights
+from nettrain.examples import Embedding, Examples, Scaling, Signature, SparseRows
+from nettrain.network import Network
+from nettrain.optimizers import SGD, AdamW
+
+PRECISIONS = ("float32", "tf32", "bf16")
+
+
+def backend_for(device, precision="float32"):
+    """Where the tests of layers, networks and the engine get their back ends."""
+    return open_backend(device, precision)
+
+
+def entries_of(text):
+    """`text` is a config's `network`, in YAML's flow style and without the outer brackets."""
+    return from_json(NETWORK, yaml.safe_load(f"[{text}]"), "case")
+
+
+@dataclass(frozen=True)
+class Case:
+    entries: str
+    shape: tuple[int, ...] = (5,)
+    classes: int = 3
+    targets: int = 2
+    rows: int = 43  # The last batch is short.
+    batch_size: int = 16
+    rate: float = 0.03
+    recipe: dict = field(default_factory=dict)  # The optimiser is SGD with momentum, unless it is set here.
+    inputs: str = "floats"  # or "bytes" or "sparse"
+    embeddings: tuple[Embedding, ...] = ()
+
+    def network(self):
+        classes = tuple(map(str, range(self.classes)))
+        signature = Signature(self.shape, self.embeddings, classes, self.targets, self.rows)
+        return Network(entries_of(self.entries), signature)
+
+    def full_recipe(self):
+        usual = {"optimizer": SGD(momentum=0.5), "batch_size": self.batch_size, "top_k": (1, 2)}
+        return Recipe(**usual | self.recipe)
+
+    def examples(self):
+        generator, width = np.random.default_rng(1), int(np.prod(self.shape))
+        numbers, scaling = generator.standard_normal((self.rows, width), np.float32), None
+        if self.inputs == "bytes":
+            numbers = generator.integers(0, 256, numbers.shape, np.uint8)
+            scaling = Scaling(*generator.uniform([[100], [0.005]], [[150], [0.02]], (2, width)).astype("f4"))
+        if self.inputs == "sparse":
+            kept = generator.random(numbers.shape) < 0.3
+            kept[2] = False
+            starts = np.concatenate([[0], kept.sum(axis=1).cumsum()])
+            numbers = SparseRows(starts, kept.nonzero()[1].astype(np.int32), numbers[kept], width)
+        counts = [embedding.count for embedding in self.embeddings]
+        codes = generator.integers(0, counts, (self.rows, len(counts)), np.int32) if counts else None
+        head = entries_of(self.entries)[-1].layer.kind
+        labels = generator.integers(0, self.classes, self.rows, np.int32) if head == "softmax" else None
+        targets = generator.standard_normal((self.rows, self.targets), np.float32) if head == "mse" else None
+        return Examples(numbers, scaling, codes, labels, targets)
+
+    def trainer(self, backend):
+        """At the start, from random weights: an index table too."""
+        engine = Engine(self.network(), backend)
+        engine.load(random_weights(engine.network, seed=0))
+        return Trainer(engine, self.examples(), self.full_recipe())
+
+    def train(self, backend, steps=20):
+        """Each step's mean NLL or squared error, and the weights after the last."""
+        trainer, losses = self.trainer(backend), []
+        for step in range(steps):
+            epoch, place = divmod(step, trainer.steps_per_epoch)
+            trainer.run(epoch, place, [self.rate])
+            score, rows = trainer.finish_epoch(), min(self.batch_size, self.rows - place * self.batch_size)
+            losses.append((score.rmse**2 if score.nll is None else score.nll) * self.rows / rows)
+        return np.array(losses), trainer.engine.weights()
+
+
+def side_by_side(kinds):
+    """Each entry on the same input, so that a fault in one is not damped by the others."""
+    names = [f"n{place}" for place in range(len(kinds))]
+    entries = [f"{{{kind}, from: h, name: {name}}}" for kind, name in zip(kinds, names, strict=True)]
+    return f"{{dense: 7, name: h}}, {', '.join(entries)}, concat: [{', '.join(names)}], softmax"
+
+
+ADAMW = {"optimizer": AdamW()}
+WORDS = (Embedding("few", 4, 3), Embedding("many", 50, 7))
+
+# A layer before batch_norm has no bias under AdamW, which would blow up the rounding in its zero gradient.
+CASES = {
+    "head alone": Case("softmax", recipe={"optimizer": SGD()}, rows=32),
+    "relu": Case("dense: 33, relu, dense: 7, sigmoid, softmax", recipe=ADAMW, rate=0.003),
+    "aligned": Case(
+        "dense: 64, relu, dense: 128, glu, softmax",
+        shape=(16,),
+        classes=8,
+        rows=128,
+        batch_size=64,
+        rate=0.003,
+        recipe={"optimizer": AdamW((0.8, 0.95), 1e-6), "weight_decay": 0.5},
+    ),
+    "wide": Case(
+        "dense: 1000, gelu, dense: 66, glu, softmax", shape=(33,), classes=1000, rows=75, batch_size=33
+    ),
+    "width one": Case("dense: 2, glu, dense: 1, tanh, softmax", shape=(1,), classes=2, rows=33),
+    "activations": Case(
+        side_by_side(["silu: {}", "elu: {}", "selu: {}", "softplus: {}", "leaky_relu: 0.2", "prelu: {}"]),
+        recipe={"optimizer": SGD(momentum=0.9, nesterov=True), "weight_decay": 0.1},
+    ),
+    "functions": Case(
+        side_by_side(["sqr: {}", "exp: {}", "sin: {}", "cos: {}", "abs: {}"]), recipe={"clip_norm": 1.0}
+    ),
+    "functions with poles": Case(
+        "dense: 7, expr: 2 + sin(x), sqrt, log, expr: x + 1, reciprocal, softmax", recipe={"shuffle": False}
+    ),
+    "functions with steps": Case(
+        "{dense: 7, name: h}, expr: 1.5 + tanh(x) / 3, floor, sign, expr: x * h, softmax", rows=16
+    ),
+    "formulas": Case(
+        "{dense: 7, name: a}, {dense: 7, from: input, name: b},"
+        "expr: {formula: 'where(a > b, p * a, logsum(a, x)) + sqr_diff(a, q) / (2 + b ** 2)',"
+        " params: {p: 0.5, q: 0}},"
+        "expr: 'clip(x, -1, 2 + a) - max(a, b) * min(x, 1)', mse",
+        rate=0.01,
+    ),
+    "batch norm": Case(
+        "dense: {size: 33, bias: false}, batch_norm, tanh, softmax",
+        rows=33,  # The last batch is one row.
+        rate=0.003,
+        recipe={**ADAMW, "weight_decay": 0.5, "clip_norm": 0.5},
+    ),
+    "wide norms": Case("dense: 1000, layer_norm, silu, batch_norm, softmax", rate=0.003),
+    "dropout": Case("dropout: 0.1, dense: 33, elu, dropout: {rate: 0.5, batchwise: true}, softmax"),
+    "residual": Case(
+        "dense: 8, repeat: {times: 2, layers: [{layer_norm: {}, name: skip}, dense: 16, glu, dropout: 0.2,"
+        " expr: x + skip]}, softmax"
+    ),
+    "frozen": Case(
+        "{dense: 7, frozen: true}, tanh, dense: 33, {batch_norm: {}, frozen: true},"
+        " {softmax: {}, frozen: true}",
+        recipe={"weight_decay": 0.1},
+    ),
+    "embeddings": Case("dense: 7, tanh, softmax: {label_smoothing: 0.1}", embeddings=WORDS),
+    "embeddings alone": Case(
+        "mse", shape=(0,), targets=1, embeddings=WORDS, rows=32, recipe=ADAMW, rate=0.003
+    ),
+    "bytes": Case("dense: 7, tanh, softmax: {class_weights: balanced}", shape=(33,), inputs="bytes"),
+    "sparse": Case(
+        "dense: 7, tanh, softmax: {class_weights: {0: 3, 2: 0.5}, label_smoothing: 0.2}",
+        shape=(33,),
+        inputs="sparse",
+    ),
+    "image rows": Case(
+        "{expr: {formula: a * x, params: {a: 1}}, name: h}, layer_norm, batch_norm, prelu,"
+        " {dropout: {rate: 0.2, batchwise: true}, name: d}, concat: [h, d], glu: {axis: 0}, glu, mse",
+        shape=(4, 3, 5),
+        targets=7,
+    ),
+    "index learner": Case("dense: 33, tanh, dense: 7, index_learner", recipe=ADAMW, rate=0.003, rows=33),
+    "plain index learner": Case("dense: 33, tanh, index_learner: {normalize: false, rate: 0.05}"),
+}
