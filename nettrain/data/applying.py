@@ -1,0 +1,119 @@
+"""Reads any other data with a stored record: whole, or chunk by chunk."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from nettrain.data.columns import Sheet
+from nettrain.data.dataset import Split
+from nettrain.data.encoding import Encoding
+from nettrain.data.features import Tally
+from nettrain.data.gathering import gather_for, pick
+from nettrain.data.labels import Labels, labelled, read_labels
+from nettrain.data.matching import some_of
+from nettrain.data.readers import Data, no_rows, open_reader, whole_rows
+from nettrain.data.roles import Roles, date_formats, matching_roles
+from nettrain.data.rows import Indices, Reader, Request
+from nettrain.data.settings import Source
+from nettrain.errors import DataError
+from nettrain.examples import Examples
+from nettrain.notes import note, warn
+
+# required: rows without a label are left out.  where given: the same, unless no row has one.
+# optional: every row is kept.  ignored: labels are not even read.
+LabelUse = Literal["required", "where given", "optional", "ignored"]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    examples: Examples
+    ids: dict[str, list[str]]
+
+
+def read(data: Data, encoding: Encoding, labels: LabelUse = "required") -> Examples:
+    return read_split(data, encoding, labels).examples
+
+
+def read_split(data: Data, encoding: Encoding, use: LabelUse) -> Split:
+    reader, roles = _open(data, encoding)
+    picks, tally = pick(reader, roles, encoding.features), Tally()
+    positions = () if use == "ignored" else roles.labels
+    if use == "required" and not positions:
+        raise _no_labels(reader, encoding)
+    text = picks.text | set(positions if encoding.goal != "numbers" or encoding.label_map else ())
+    sheet = Sheet(reader, whole_rows(reader, {*picks.columns, *positions}, text))
+    labels = read_labels(sheet, positions, encoding.goal, encoding.label_map) if positions else None
+    if labels is not None and use != "required" and not labelled(labels).any():
+        labels = None
+    rows = (
+        np.arange(sheet.rows.count) if labels is None or use == "optional" else labelled_rows(reader, labels)
+    )
+    examples = encoding.features.encode(gather_for(sheet, picks, encoding.features, tally), rows, tally)
+    tally.report(reader.name)
+    if labels is not None:
+        examples = encoding.target.attach(examples, labels, rows, reader.name)
+    return Split(examples, encoding, tally.missing_cells)
+
+
+def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
+    """Every row in order, in memory that does not grow with the file."""
+    reader, roles = _open(data, encoding)
+    picks, tally = pick(reader, roles, encoding.features), Tally()
+    if (
+        reader.shape is None
+        and reader.named
+        and (absent := [name for name in encoding.schema.ids if name not in roles.ids])
+    ):
+        warn(f"{reader.name} lacks the id column(s) {some_of(absent)}, so the output has none.")
+    ids, rows = set(roles.ids.values()), None
+    for rows in reader.chunks(picks.columns | ids, picks.text | ids, whole=False):
+        sheet = Sheet(reader, rows)
+        values = gather_for(sheet, picks, encoding.features, tally)
+        examples = encoding.features.encode(values, np.arange(rows.count), tally)
+        yield Chunk(examples, {name: sheet.words(at).cells() for name, at in roles.ids.items()})
+    if rows is None:
+        raise no_rows(reader)
+    tally.report(reader.name)
+
+
+def _open(data: Data, encoding: Encoding) -> tuple[Reader, Roles]:
+    if isinstance(data, str | os.PathLike):
+        data = Source(Path(data))
+    features, schema = encoding.features, encoding.schema
+    reading = replace(encoding.reading, **data.overrides()) if isinstance(data, Source) else encoding.reading
+    request = Request(
+        reading,
+        names=(features.columns or ()) if schema.named else (),
+        shape=features.image,
+        as_table=features.columns is not None,
+        decimals=encoding.decimals,
+        headerless=not schema.named,
+    )
+    reader = open_reader(data, request)
+    roles = matching_roles(reader, schema, features.columns)
+    return reader, replace(roles, dates=date_formats(reader, reading.dates))
+
+
+def labelled_rows(reader: Reader, labels: Labels) -> Indices:
+    has_label = labelled(labels)
+    if not has_label.any():
+        where = "Put the images in one subfolder for each class" if reader.ids else "Fill in the label column"
+        raise DataError(
+            f"{reader.name}: no row has a label. {where}, or use `nettrain predict`, which needs none."
+        )
+    if lacking := int((~has_label).sum()):
+        first = reader.locate(int(has_label.argmin()))
+        note(f"{reader.name}: {lacking:,} row(s) without a label are left out; the first is at {first}.")
+    return np.flatnonzero(has_label)
+
+
+def _no_labels(reader: Reader, encoding: Encoding) -> DataError:
+    if reader.separator is None and (reader.shape is not None or not reader.named):
+        fault = "has no labels. Give them with `--labels FILE` (in a config: `{inputs: FILE, labels: FILE}`)"
+    else:
+        fault = f"lacks the label column {some_of(encoding.schema.labels)}, which scoring needs. Add it"
+    return DataError(f"{reader.name} {fault}, or use `nettrain predict`, which needs none.")

@@ -1,0 +1,120 @@
+"""The splits of a config's data, and what `describe` says of them."""
+
+import hashlib
+import json
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nettrain.data.encoding import Encoding
+from nettrain.data.features import Category
+from nettrain.data.matching import some_of
+from nettrain.examples import Examples, SparseRows
+
+
+@dataclass(frozen=True)
+class Split:
+    examples: Examples
+    encoding: Encoding
+    missing_cells: int
+
+    @property
+    def rows(self) -> int:
+        return len(self.examples)
+
+    @property
+    def features(self) -> int:
+        signature = self.encoding.signature
+        return math.prod(signature.shape) + sum(embedding.width for embedding in signature.embeddings)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the rows and their order, whatever file they came from."""
+        record = self.encoding.to_json()
+        # Scaling hides a change of units from the rows, and a renamed class from their labels.
+        meaning = [record["features"][key] for key in ("center", "factor")]
+        meaning += [[each["values"] for each in record["features"]["categories"]]]
+        meaning += [record["target"][key] for key in ("classes", "center", "scale")]
+        digest = hashlib.sha256(json.dumps(meaning).encode())
+        examples, numbers = self.examples, self.examples.numbers
+        arrays = (
+            [numbers.starts, numbers.indices, numbers.values]
+            if isinstance(numbers, SparseRows)
+            else [numbers]
+        )
+        for array in (*arrays, examples.codes, examples.labels, examples.targets):
+            digest.update(repr(None if array is None else array.shape).encode())
+            if array is not None:
+                digest.update(np.ascontiguousarray(array).reshape(-1).data)
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    encoding: Encoding
+    train: Split
+    valid: Split | None = None
+    test: Split | None = None
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        splits = {"train": self.train, "valid": self.valid, "test": self.test}
+        return {name: split for name, split in splits.items() if split is not None}
+
+    def to_json(self) -> dict[str, Any]:
+        figures = {
+            name: {"rows": split.rows, "features": split.features, "missing_cells": split.missing_cells}
+            for name, split in self.splits.items()
+        }
+        return {**figures, "classes": list(self.encoding.classes)}
+
+    def column_summary(self) -> list[tuple[str, str]]:
+        """Each column in the file's order, and how it was understood. Long runs of like ones are one entry."""
+        schema, features = self.encoding.schema, self.encoding.features
+        meanings = _meanings(self.encoding)
+        names = [*schema.columns, *(name for name in schema.labels if name not in schema.columns)]
+        runs: list[tuple[list[str], str]] = []
+        for name in names:
+            meaning = meanings.get(name, "left out")
+            if not runs or runs[-1][1] != meaning:
+                runs.append(([], meaning))
+            runs[-1][0].append(name)
+        summary = (
+            []
+            if features.names is not None
+            else [(f"{features.number_count:,} values", _number(self.encoding))]
+        )
+        for run, meaning in runs:
+            long = len(run) > 20
+            summary += (
+                [(f"{run[0]} … {run[-1]} ({len(run):,})", meaning)]
+                if long
+                else [(name, meaning) for name in run]
+            )
+        return summary
+
+
+def _meanings(encoding: Encoding) -> dict[str, str]:
+    features = encoding.features
+    meanings = dict.fromkeys(features.names or (), _number(encoding))
+    meanings |= dict.fromkeys(features.dates, "date or time")
+    for at in features.flagged if features.names else ():
+        meanings[features.number_columns[at]] += ", with missing cells"
+    meanings |= {category.column: _category(category) for category in features.categories}
+    meanings |= dict.fromkeys(encoding.schema.ids, "id")
+    label = "target" if encoding.goal == "numbers" else f"label, {len(encoding.classes):,} classes"
+    return meanings | dict.fromkeys(encoding.schema.labels, label)
+
+
+def _number(encoding: Encoding) -> str:
+    image = encoding.features.image
+    return f"pixels of a {' × '.join(map(str, image))} image" if image else "number"
+
+
+def _category(category: Category) -> str:
+    form = f"an embedding of {category.embedding}" if category.embedding else "one-hot"
+    gaps = ", with missing cells" * category.flagged
+    return f"{len(category.values):,} categories ({some_of(category.values, 3)}), {form}{gaps}"

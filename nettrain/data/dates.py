@@ -1,0 +1,115 @@
+"""Dates and times as days since 1970, and the cycles that they pass through."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+
+YEAR, WEEK, DAY = 365.2425, 7.0, 1.0
+ORDERS = ("dmy", "mdy", "ymd")
+DOTTED_TIME = "hms"  # 18.30.00, which is only tried once it has failed as a date
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {
+    name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, None)
+}
+_TIME = re.compile(
+    r"(?:^|T|,? )(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)? ?(?:Z|UTC|GMT|([+-])(\d\d):?(\d\d)?)?$",
+    re.IGNORECASE | re.ASCII,
+)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", re.IGNORECASE)
+_DIGITS = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})", re.ASCII)
+_YEAR_MONTH = re.compile(r"((?:19|20)\d\d)-(\d\d)", re.ASCII)
+_DAY_FIRST = re.compile(r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?[- /]?(?P<m>[a-z]+)\.?,?[- /]?(?P<y>\d{4}|\d\d)")
+_MONTH_FIRST = re.compile(r"(?P<m>[a-z]+)\.?[- ](?:(?P<d>\d\d?)(?:st|nd|rd|th)?,?[- ])?(?P<y>\d{4})")
+
+
+@dataclass(frozen=True)
+class DateStyle:
+    """How a column spells its dates: the user's `format`, or else the `order` that its cells proved."""
+
+    format: str | None = None
+    order: str | None = None
+
+    def days(self, text: str) -> float | None:
+        """Spellings that can be read one way only, such as 2024-03-01, suit every style."""
+        if len(text) > 64:
+            return None
+        try:
+            if self.format:
+                return _days(datetime.strptime(text, self.format))
+        except (ValueError, OverflowError, re.error):
+            pass
+        try:
+            return _parse(text, self.order)
+        except (ValueError, KeyError, OverflowError):
+            return None
+
+
+def _days(moment: datetime) -> float:
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH).total_seconds() / 86400
+
+
+def _parse(text: str, order: str | None) -> float:
+    if order == DOTTED_TIME and _DIGITS.fullmatch(text):
+        text = text.replace(".", ":")
+    if time := _TIME.search(text):
+        day = text[: time.start()].strip()
+        return ((_day(day, order) if day else 0) * 86400 + _seconds(time)) / 86400
+    return float(_day(text, order))
+
+
+def _seconds(time: re.Match[str]) -> float:
+    hour, minute, second, half, sign, zone_hours, zone_minutes = time.groups("0")
+    hours = int(hour)
+    if hours > (24 if half == "0" else 12) or int(minute) > 59 or float(second) >= 61:
+        raise ValueError(time)
+    if half != "0":
+        hours = hours % 12 + 12 * (half.upper() == "PM")
+    zone = (int(zone_hours) * 60 + int(zone_minutes)) * (-1 if sign == "-" else 1)
+    return (hours * 60 + int(minute) - zone) * 60 + float(second)
+
+
+def _day(text: str, order: str | None) -> int:
+    text = _WEEKDAY.sub("", text).lower()
+    if digits := _DIGITS.fullmatch(text):
+        order = "ymd" if len(digits[1]) == 4 else order
+        parts = dict(zip(order or "", digits.group(1, 3, 4), strict=True))
+    elif month := _YEAR_MONTH.fullmatch(text):
+        parts = {"y": month[1], "m": month[2], "d": "1"}
+    elif spelt := _DAY_FIRST.fullmatch(text) or _MONTH_FIRST.fullmatch(text):
+        parts = spelt.groupdict("1") | {"m": str(_MONTHS[spelt["m"]])}
+    else:
+        raise ValueError(text)
+    if len(parts["y"]) not in (2, 4):
+        raise ValueError(text)
+    year = int(parts["y"])
+    if len(parts["y"]) == 2:
+        year += 2000 if year < 69 else 1900  # as strptime has it
+    return (date(year, int(parts["m"]), int(parts["d"])) - _EPOCH.date()).days
+
+
+def likeliest_styles(values: list[str]) -> list[DateStyle]:
+    """The styles that read most of these values. There are several only where their results differ."""
+    doubtful = [value for value in values if DateStyle().days(value) is None]
+    readings: dict[tuple[float | None, ...], DateStyle] = {(None,) * len(doubtful): DateStyle()}
+    for style in (DateStyle(order=order) for order in (*ORDERS, DOTTED_TIME)):
+        days = tuple(map(style.days, doubtful))
+        if style.order != DOTTED_TIME or all(days.count(None) < other.count(None) for other in readings):
+            readings.setdefault(days, style)
+    fewest = min(days.count(None) for days in readings)
+    return [style for days, style in readings.items() if days.count(None) == fewest]
+
+
+def format_of(example: str, order: str) -> str:
+    """The `dates` format that reads a cell like this one in this order."""
+    digits = _DIGITS.search(example)
+    if not digits:
+        return "%d/%m/%Y"
+    year = "%Y" if len(digits[4]) == 4 else "%y"
+    day = digits[2].join({"d": "%d", "m": "%m", "y": year}[part] for part in order)
+    time = _TIME.search(example)
+    if not time:
+        return day
+    clock = ("%I" if time[4] else "%H") + ":%M" + ":%S" * bool(time[3]) + " %p" * bool(time[4])
+    return day + example[digits.end() : time.start(1)] + clock

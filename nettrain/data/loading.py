@@ -1,0 +1,173 @@
+"""Loads the splits that a config names, fitting the record on the training rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nettrain.data.applying import labelled_rows, read_split
+from nettrain.data.columns import Sheet
+from nettrain.data.dataset import Dataset, Split
+from nettrain.data.encoding import Encoding
+from nettrain.data.features import Features, Tally, Values
+from nettrain.data.fitting import fit_features
+from nettrain.data.gathering import Picks, gather_for, pick
+from nettrain.data.labels import (
+    Goal,
+    Labels,
+    Target,
+    class_codes,
+    fit_target,
+    fixed_classes,
+    labelled,
+    read_labels,
+)
+from nettrain.data.readers import open_reader, whole_rows
+from nettrain.data.roles import Roles, Schema, training_roles
+from nettrain.data.rows import Array, Indices, Reader, Request, Words
+from nettrain.data.settings import DataSettings, Reading, Source, SplitName
+from nettrain.data.splits import hold_out
+from nettrain.errors import DataError, suggestion
+
+
+def load(
+    settings: DataSettings, goal: Goal, encoding: Encoding | None = None, *, new_labels: bool = False
+) -> Dataset:
+    """With an `encoding`, its inputs are kept and, unless `new_labels`, its classes or target scales."""
+    file = TrainingFile.open(settings, goal, encoding.features if encoding else None)
+    reader, rows, tally = file.sheet.reader, file.rows["train"], Tally()
+    if encoding and file.picks:
+        features, values = encoding.features, gather_for(file.sheet, file.picks, encoding.features, tally)
+    else:
+        features, values = fit_features(file.sheet, file.roles, settings, rows)
+    schema = Schema.of(reader, file.roles)
+    if encoding and not new_labels and encoding.goal == goal != "optional":
+        target = _kept(encoding.target, settings)
+    else:
+        target = fit_target(file.sheet, file.labels, schema.labels, goal, settings, rows)
+    target.check_training_labels(file.sheet, file.labels, rows)
+    encoding = Encoding(
+        features,
+        target,
+        len(rows),
+        schema,
+        replace(Reading(**settings.overrides()), dates=None),  # Date formats are stored with the features.
+        dict(settings.label_map or {}),
+        (reader.separator, reader.decimal) if reader.separator and reader.decimal else None,
+    )
+    tally.report(reader.name)
+    splits: dict[str, Split] = {name: file.split(name, encoding, values) for name in file.rows}
+    del file, values
+    for name in ("valid", "test"):
+        if isinstance(source := getattr(settings, name), Source):
+            splits[name] = _held_out_file(source, encoding)
+    return Dataset(encoding, **splits)
+
+
+def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> Split:
+    """One split, read from the one file that it needs."""
+    source = getattr(settings, name)
+    if source is None:
+        raise DataError(f"There is no {name} data. Set `data.{name}`, or give a file.")
+    if name != "train" and isinstance(source, Source):
+        return _held_out_file(source, encoding)
+    file = TrainingFile.open(settings, encoding.goal, encoding.features)
+    assert file.picks
+    return file.split(name, encoding, gather_for(file.sheet, file.picks, encoding.features, Tally()))
+
+
+def _held_out_file(source: Source, encoding: Encoding) -> Split:
+    return read_split(source, encoding, "where given" if encoding.goal == "optional" else "required")
+
+
+def _kept(target: Target, settings: DataSettings) -> Target:
+    if fixed_classes(settings) not in (None, target.classes):
+        raise DataError(
+            "`data.classes` differs from the classes of the model that this run starts from. "
+            "Remove it, or start a new head with `train.init: {from: MODEL, layers: N}`."
+        )
+    return target
+
+
+@dataclass(frozen=True)
+class TrainingFile:
+    sheet: Sheet
+    roles: Roles
+    picks: Picks | None  # where features were given
+    labels: Labels | None
+    rows: dict[SplitName, Indices]
+
+    @classmethod
+    def open(cls, settings: DataSettings, goal: Goal, features: Features | None) -> "TrainingFile":
+        reader = open_reader(settings.train, training_request(settings, features))
+        roles = training_roles(reader, settings)
+        if not roles.labels and goal != "optional":
+            raise _no_label(reader)
+        picks = pick(reader, roles, features) if features else None
+        text = {*roles.categorical, *roles.dates, *(picks.text if picks else ())}
+        text |= set(roles.labels if goal != "numbers" or settings.label_map else ())
+        inputs = picks.columns if picks else {at for _, at in roles.inputs}
+        group = set() if roles.group is None else {roles.group}
+        sheet = Sheet(reader, whole_rows(reader, {*inputs, *roles.labels, *group}, text | group))
+        labels = read_labels(sheet, roles.labels, goal, settings.label_map or {}) if roles.labels else None
+        if goal == "optional" and labels is not None and not labelled(labels).any():
+            labels = None
+        return cls(sheet, roles, picks, labels, _split_rows(sheet, roles, labels, goal, settings))
+
+    def split(self, name: SplitName, encoding: Encoding, values: Values) -> Split:
+        place = self.sheet.reader.name + (f" ({name} rows)" if name != "train" else "")
+        rows, tally = self.rows[name], Tally()
+        examples = encoding.features.encode(values, rows, tally)
+        tally.report(place)
+        if self.labels is not None:
+            examples = encoding.target.attach(examples, self.labels, rows, place)
+        return Split(examples, encoding, tally.missing_cells)
+
+
+def training_request(settings: DataSettings, features: Features | None = None) -> Request:
+    others = (*settings.id, *settings.ignore, *settings.categorical, *filter(None, [settings.group]))
+    names = [key for key in settings.label_keys if isinstance(key, str)]
+    return Request(
+        Reading(**settings.overrides() | settings.train.overrides()),
+        names=tuple(names or (key for key in others if isinstance(key, str))),
+        shape=features.image if features else settings.shape,
+        as_table=bool(others or (settings.label_keys and not settings.train.labels)),
+    )
+
+
+def _no_label(reader: Reader) -> DataError:
+    if reader.shape is not None:
+        return DataError(
+            f"{reader.name} has no labels. Give them as `train: {{inputs: FILE, labels: FILE}}`, "
+            "or the position of their column as `data.label`."
+        )
+    columns = (
+        suggestion("label", reader.names)
+        if reader.named
+        else f"Give a position from 1 to {len(reader.names)}."
+    )
+    return DataError(f"{reader.name}: `data.label` must say which column to predict. {columns}")
+
+
+def _split_rows(
+    sheet: Sheet, roles: Roles, labels: Labels | None, goal: Goal, settings: DataSettings
+) -> dict[SplitName, Indices]:
+    """Only labelled rows are held out. The others are trained on where labels are optional."""
+    everything = np.arange(sheet.rows.count)
+    if labels is None:
+        scored = everything
+    else:
+        scored = (
+            np.flatnonzero(labelled(labels)) if goal == "optional" else labelled_rows(sheet.reader, labels)
+        )
+    trained = everything if goal == "optional" else scored
+    if not settings.fractions:
+        return {"train": trained}
+    classes = class_codes(labels)[scored] if isinstance(labels, Words) else None
+    groups = None if roles.group is None else _groups(sheet.categories(roles.group))[scored]
+    held = {name: scored[rows] for name, rows in hold_out(settings, len(scored), classes, groups).items()}
+    return {"train": np.setdiff1d(trained, np.concatenate(list(held.values())), assume_unique=True), **held}
+
+
+def _groups(column: Words) -> Array:
+    """A row whose group is missing is a group of its own."""
+    return np.where(labelled(column), class_codes(column), -1 - np.arange(len(column.codes)))

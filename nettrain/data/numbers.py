@@ -1,0 +1,71 @@
+"""Numbers as people and spreadsheets spell them: 1.5, 1,5, 1.234,50 €, (3), 12%."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+_MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
+_DRESSED = re.compile(r"([+-]?)[$€£¥₹]?\s?([+-]?)([0-9.,].*?)\s?([$€£¥₹%]?)")
+_SPACERS = " '\u2019\u00a0\u202f"
+_EITHER_WAY = re.compile(r"[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*")
+_INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
+
+
+def _plain_pattern(mark: str) -> re.Pattern[str]:
+    return re.compile(rf"[+-]?([0-9]+([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][+-]?[0-9]+)?")
+
+
+def _grouped_pattern(mark: str, spacers: str) -> re.Pattern[str]:
+    return re.compile(rf"[1-9][0-9]{{0,2}}([{spacers}])([0-9]{{2,3}}\1)*[0-9]{{3}}([{mark}][0-9]+)?")
+
+
+_PLAIN = {None: _plain_pattern("."), ".": _plain_pattern("."), ",": _plain_pattern(",")}
+_GROUPED = {
+    None: _grouped_pattern(".", _SPACERS),
+    ".": _grouped_pattern(".", _SPACERS + ","),
+    ",": _grouped_pattern(",", _SPACERS + "."),
+}
+
+
+def is_plain_number(text: str, decimal: str | None = ".") -> bool:
+    return _PLAIN[decimal].fullmatch(text) is not None
+
+
+def parse_number(text: str, decimal: str | None) -> float | None:
+    """The value of a trimmed cell. While the `decimal` mark is unknown, no cell with a comma has one."""
+    if is_plain_number(text, decimal):
+        return float(text.replace(",", "."))
+    if _INFINITE.fullmatch(text):
+        return float(text)
+    if len(text) > 64:
+        return None
+    bracketed = text.startswith("(") and text.endswith(")")  # an accountant's negative
+    dressed = _DRESSED.fullmatch((text[1:-1] if bracketed else text).translate(_MINUS_SIGNS))
+    if not dressed:
+        return None
+    sign, digits, unit = dressed[1] + dressed[2] + "-" * bracketed, dressed[3], dressed[4]
+    if grouped := _GROUPED[decimal].fullmatch(digits):
+        digits = digits.replace(grouped[1], "")
+    if len(sign) > 1 or not is_plain_number(digits, decimal):
+        return None
+    value = float(sign + digits.replace(",", "."))
+    return value / 100 if unit == "%" else value
+
+
+def looks_numeric(text: str) -> bool:
+    """Whether a cell is a number under either decimal mark."""
+    return parse_number(text, ".") is not None or parse_number(text, ",") is not None
+
+
+def decimal_evidence(cells: Iterable[str]) -> tuple[Counter[str], list[str]]:
+    """Counts the cells that prove each decimal mark, and lists those like 1,234 that suit both."""
+    proofs: Counter[str] = Counter()
+    doubtful = []
+    for cell in cells:
+        if "." in cell or "," in cell:
+            marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
+            if len(marks) == 1:
+                proofs[marks[0]] += 1
+            elif marks and _EITHER_WAY.fullmatch(cell):
+                doubtful.append(cell)
+    return proofs, doubtful

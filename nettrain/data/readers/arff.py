@@ -1,0 +1,155 @@
+"""Weka's ARFF: declared attributes, then dense rows or sparse ones in braces."""
+
+import re
+from array import array
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from nettrain.data.numbers import is_plain_number
+from nettrain.data.readers.arrow import to_rows
+from nettrain.data.readers.files import read_lines
+from nettrain.data.readers.text import text_tables
+from nettrain.data.rows import Column, Reader, Request, Rows, SparseColumn, Words
+from nettrain.errors import DataError
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_CELL = re.compile(rf"""\s*+((?:\d++\s++)?(?:{_QUOTED})|(?!['"])[^,%]*+)\s*+(,|%.*|$)""")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|[a-z]+)", re.IGNORECASE)
+_SPARSE_ROW = re.compile(r"\{(.*)\}\s*(%.*)?")
+_SPARSE_CELL = re.compile(r"([0-9]{1,9})\s+(.+)")
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_SPARSE_CHUNK_ROWS = 4096
+
+
+class ArffReader(Reader):
+    def __init__(self, path: Path, request: Request) -> None:
+        super().__init__(path, request)
+        self.path = path
+        self.data_line = 0
+        self.defaults: list[str] = []  # what a sparse row means by leaving an attribute out
+        self.declared: dict[int, list[str]] = {}
+        self.texts: set[int] = set()
+        self._read_header()
+        first = next(self._lines(), None)
+        if first is None:
+            raise DataError(f"{path}:{self.data_line}: there is a header but no rows. Give at least one row.")
+        self.sparse = first[1].startswith("{")
+        # Sparse files declare word counts as {0, 1}, and as categories those would not stay sparse.
+        self.nominal = {at for at, values in self.declared.items() if not self.sparse or values != ["0", "1"]}
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        with closing(read_lines(self.path, self.reading.encoding)) as lines:
+            for number, line in islice(enumerate(lines, 1), self.data_line or self.reading.skip or 0, None):
+                if (line := line.strip()) and not line.startswith("%"):
+                    yield number, line
+
+    def _read_header(self) -> None:
+        names: list[str] = []
+        for number, line in self._lines():
+            if line.lower().startswith("@data") and names:
+                self.names, self.data_line = tuple(names), number
+                return
+            if line.lower().startswith("@relation"):
+                continue
+            attribute = _ATTRIBUTE.match(line)
+            kind = attribute[2] if attribute else ""
+            if kind.startswith("{"):
+                self.declared[len(names)] = [_unquoted(cell) for cell in self._split(number, kind[1:-1])]
+            elif kind.lower() in ("string", "date"):
+                self.texts.add(len(names))
+            elif kind.lower() not in ("numeric", "real", "integer"):
+                raise DataError(
+                    f"{self.path}:{number}: found {line[:60]!r} where ARFF has @data, or @attribute with a name "
+                    "and one of numeric, string, date or {values}. Mend the line."
+                )
+            assert attribute
+            self.defaults.append(self.declared.get(len(names), ["" if len(names) in self.texts else "0"])[0])
+            names.append(_unquoted(attribute[1]))
+        raise DataError(f"{self.path} has no @data line, so it is cut off or not ARFF. Check the file.")
+
+    def _split(self, number: int, line: str) -> list[str]:
+        cells, at = [], 0
+        while cell := _CELL.match(line, at):
+            cells.append(cell[1].strip())
+            if cell[2] != ",":
+                return cells
+            at = cell.end()
+        raise DataError(f"{self.path}:{number}: a quote is not closed at the end of its cell. Close it.")
+
+    def _cells(self, number: int, line: str) -> dict[int, str]:
+        """The cells that a row spells out, by position."""
+        width = len(self.names)
+        if sparse := _SPARSE_ROW.fullmatch(line):
+            listed = self._split(number, sparse[1]) if sparse[1].strip() else []
+            pairs = [pair for cell in listed if (pair := _SPARSE_CELL.fullmatch(cell))]
+            cells = {int(pair[1]): pair[2] for pair in pairs}
+            if len(cells) != len(listed) or max(cells, default=0) >= width:
+                raise DataError(
+                    f"{self.path}:{number}: a sparse row lists `INDEX VALUE`, each index once and under {width}. "
+                    "Mend the line."
+                )
+        else:
+            cells = dict(enumerate(self._split(number, line)))
+            if len(cells) != width or line.startswith("{"):
+                raise DataError(
+                    f"{self.path}:{number}: this row has {len(cells)} cell(s), but {width} attributes are "
+                    "declared. Mend or remove the line."
+                )
+        return {at: "" if cell == "?" else _unquoted(cell) for at, cell in cells.items()}
+
+    def locate(self, row: int) -> str:
+        return f"{self.path}:{next(islice(self._lines(), row, None))[0]}"
+
+    def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
+        rows = (self._cells(*line) for line in self._lines())
+        first = 0
+        if self.sparse:
+            size = None if whole else _SPARSE_CHUNK_ROWS
+            while (chunk := self._sparse_chunk(islice(rows, size), wanted, text, first)).count:
+                yield chunk
+                first += chunk.count
+            return
+        dense = ([row.get(at, default) for at, default in enumerate(self.defaults)] for row in rows)
+        for table in text_tables(dense, len(self.names), whole):
+            yield to_rows(self, {at: table.column(at) for at in wanted}, text, len(table), first)
+            first += len(table)
+
+    def _sparse_chunk(
+        self, rows: Iterator[dict[int, str]], wanted: Collection[int], text: Collection[int], first: int
+    ) -> Rows:
+        spelt = {*text, *self.nominal, *self.texts}
+        words: dict[int, list[str]] = {at: [] for at in wanted if at in spelt}
+        numbers = {at: (array("q"), array("d")) for at in wanted if at not in spelt}
+        count = 0
+        for count, row in enumerate(rows, 1):
+            for at, cells in words.items():
+                cells.append(row.get(at, self.defaults[at]))
+            for at in row.keys() & numbers.keys():
+                numbers[at][0].append(count - 1)
+                numbers[at][1].append(self._number(row[at], at, first + count - 1))
+        columns: dict[int, Column] = {at: Words.of(cells) for at, cells in words.items()}
+        columns |= {
+            at: SparseColumn(np.array(at_rows), np.array(values), count)
+            for at, (at_rows, values) in numbers.items()
+        }
+        return Rows(count, columns, first=first)
+
+    def _number(self, cell: str, at: int, row: int) -> float:
+        if not cell or cell in self.missing:
+            return np.nan
+        if not is_plain_number(cell):
+            raise DataError(
+                f"{self.locate(row)}: column {self.title(at)!r} is declared numeric, but holds {cell[:40]!r}. "
+                "Mend it, list it under `data.missing`, or the column under `data.categorical`."
+            )
+        return float(cell)
+
+
+def _unquoted(cell: str) -> str:
+    if len(cell) > 1 and cell[0] in "'\"" and cell[-1] == cell[0]:
+        cell = re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), cell[1:-1])
+    return cell.strip()

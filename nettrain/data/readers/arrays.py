@@ -1,0 +1,163 @@
+"""NPY and IDX files, and NumPy arrays in memory: inputs in one array, labels in another."""
+
+import math
+import re
+import struct
+import tokenize
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from nettrain.data.readers.files import is_gzipped, open_bytes
+from nettrain.data.rows import Array, Column, Reader, Request, Rows, Words, chunk_rows
+from nettrain.data.settings import MAX_FEATURES
+from nettrain.errors import DataError
+
+NPY_MAGIC = re.compile(rb"\x93NUMPY")
+IDX_MAGIC = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x08]")
+_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_DEFLATE_RATIO = 1032  # the most that gzip can shrink anything
+_PIECE = 1 << 24
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    pieces: Callable[[int], Iterator[Array]]  # so many rows at a time
+
+    @property
+    def width(self) -> int:
+        return len(self.dtype.names) if self.dtype.names else math.prod(self.shape[1:])
+
+
+def open_array(data: Path | Array) -> StoredArray:
+    array = _open_file(data) if isinstance(data, Path) else _in_memory("the array", np.asarray(data))
+    if not array.shape or min(array.shape) <= 0:
+        raise DataError(f"{array.name} has no rows: its shape is {array.shape}. Give at least one row.")
+    fields = [array.dtype[name] for name in array.dtype.names or ()] if len(array.shape) == 1 else []
+    if any(dtype.kind not in "biufUSO" or not dtype.itemsize for dtype in fields or [array.dtype]):
+        raise DataError(f"{array.name} holds values of type {array.dtype}. Give numbers or text.")
+    if array.width > MAX_FEATURES:
+        raise DataError(f"{array.name} has {array.width:,} values a row; the limit is {MAX_FEATURES:,}.")
+    return array
+
+
+def _in_memory(name: str, array: Array) -> StoredArray:
+    def pieces(size: int) -> Iterator[Array]:
+        return (array[start : start + size] for start in range(0, len(array), size))
+
+    return StoredArray(name, array.shape, array.dtype, pieces)
+
+
+def _open_file(path: Path) -> StoredArray:
+    with open_bytes(path) as file:
+        shape, by_column, dtype = _read_header(path, file)
+        offset = file.tell()
+    promised, size = math.prod(shape) * dtype.itemsize, path.stat().st_size
+    held = size * _DEFLATE_RATIO if is_gzipped(path) else size - offset
+    fault = f"{path}: the header promises {' × '.join(f'{n:,}' for n in shape)} values, or {promised:,} bytes, but"
+    advice = "It is cut off or damaged: fetch or save it again."
+    if promised > held:
+        raise DataError(f"{fault} the file can hold only {held:,}. {advice}")
+
+    def pieces(size: int) -> Iterator[Array]:
+        with open_bytes(path) as file:
+            file.seek(offset)
+            step = shape[0] if by_column else size
+            for start in range(0, shape[0], step):
+                part = (min(step, shape[0] - start), *shape[1:])
+                payload = _read_up_to(file, wanted := math.prod(part) * dtype.itemsize)
+                if len(payload) < wanted:
+                    raise DataError(f"{fault} the file holds only {file.tell() - offset:,}. {advice}")
+                array = np.frombuffer(payload, dtype).reshape(part, order="F" if by_column else "C")
+                yield from _in_memory("", array).pieces(size)
+            if file.read(1):  # which also makes gzip check its checksum
+                raise DataError(f"{fault} the file holds more. Save one array to a file.")
+
+    return StoredArray(str(path), shape, dtype, pieces)
+
+
+def _read_up_to(file: BinaryIO, size: int) -> bytearray:
+    """Grows with what is really there, so that a header that lies costs no memory."""
+    payload = bytearray()
+    while piece := file.read(min(size - len(payload), _PIECE)):
+        payload += piece
+    return payload
+
+
+def _read_header(path: Path, file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    start = file.read(4)
+    try:
+        if IDX_MAGIC.match(start):
+            return (
+                struct.unpack(f">{start[3]}I", file.read(4 * start[3])),
+                False,
+                np.dtype(_IDX_TYPES[start[2]]),
+            )
+        file.seek(0)
+        read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, by_column, dtype = read(file)
+    except (ValueError, TypeError, SyntaxError, struct.error, tokenize.TokenError):
+        raise DataError(f"{path} has no valid IDX or NPY header. Check the path, or save it again.") from None
+    if dtype.hasobject:
+        raise DataError(
+            f"{path} holds pickled Python objects, which are never loaded. "
+            "Save it with a plain type, as in array.astype(float) or array.astype(str)."
+        )
+    return shape, by_column, dtype
+
+
+class ArrayReader(Reader):
+    def __init__(self, inputs: StoredArray, labels: StoredArray | None, request: Request) -> None:
+        super().__init__(inputs.name, request)
+        self.inputs, self.label_array = inputs, labels
+        if labels and labels.shape[0] != inputs.shape[0]:
+            raise DataError(
+                f"{inputs.name} has {inputs.shape[0]:,} rows, but {labels.name} has {labels.shape[0]:,} labels. "
+                "Give the labels that belong to these inputs."
+            )
+        if inputs.dtype.kind not in "biuf" or (request.as_table and len(inputs.shape) <= 2):
+            self.named = inputs.dtype.names is not None
+            self.names = inputs.dtype.names or ("",) * inputs.width
+        else:
+            self.shape = _row_shape(inputs)
+        if labels:
+            self.labels = tuple(range(len(self.names), len(self.names) + labels.width))
+            numbered = tuple(f"label_{number + 1}" for number in range(labels.width))
+            self.names += ("label",) if labels.width == 1 else numbered
+
+    def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
+        size = self.inputs.shape[0] if whole else chunk_rows(self.inputs.width)
+        arrays = [self.inputs, *filter(None, [self.label_array])]
+        for number, parts in enumerate(zip(*(array.pieces(size) for array in arrays), strict=True)):
+            count = len(parts[0])
+            matrix = parts[0].reshape(count, -1) if self.shape else None
+            cells = [column for part in parts[bool(self.shape) :] for column in _columns(part)]
+            yield Rows(count, {at: _column(cells[at]) for at in wanted}, matrix, number * size)
+
+
+def _row_shape(inputs: StoredArray) -> tuple[int, ...]:
+    shape = inputs.shape[1:]
+    if len(shape) == 2:
+        return (*shape, 1)
+    return shape if len(shape) == 3 else (inputs.width,)
+
+
+def _columns(array: Array) -> list[Array]:
+    if array.dtype.names:
+        return [array[name] for name in array.dtype.names]
+    return list(array.reshape(len(array), -1).T)
+
+
+def _column(cells: Array) -> Column:
+    if cells.dtype.kind in "biuf":
+        return cells
+    if cells.dtype.kind == "S":
+        return Words.of(cell.decode(errors="replace") for cell in cells.tolist())
+    return Words.of("" if cell is None or cell != cell else str(cell) for cell in cells.tolist())

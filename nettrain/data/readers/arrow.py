@@ -1,0 +1,118 @@
+"""Parquet files and Arrow tables, and the way from any Arrow column to the raw form."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nettrain.data.readers.files import is_gzipped, open_bytes
+from nettrain.data.rows import Column, Reader, Request, Rows, Words, chunk_rows
+from nettrain.errors import DataError
+
+
+def to_rows(reader: Reader, columns: dict[int, Any], text: Collection[int], count: int, first: int) -> Rows:
+    """Empties `columns` as it goes, so that a large table is never held twice."""
+    raw = {}
+    while columns:
+        at, column = columns.popitem()
+        try:
+            raw[at] = _to_column(reader, column, at in text or at in reader.nominal)
+        except pa.ArrowException:
+            raise DataError(
+                f"{reader.name}: column {reader.title(at)!r} holds {column.type}, which is neither numbers, "
+                "dates nor text. Leave it out with `data.ignore`, or save it as plain columns."
+            ) from None
+    return Rows(count, raw, first=first)
+
+
+def _to_column(reader: Reader, column: Any, keep_text: bool) -> Column:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    kind = column.type
+    if pa.types.is_duration(kind):
+        column = pc.divide(column.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
+    elif not keep_text and (pa.types.is_decimal(kind) or pa.types.is_integer(kind)):
+        column = column.cast(pa.float64(), safe=False)
+    if pa.types.is_floating(column.type):
+        return np.asarray(column)
+    column = pc.utf8_trim_whitespace(column.cast(pa.large_string())).fill_null("")
+    if not keep_text and (numbers := _plain_numbers(reader, column)) is not None:
+        return numbers
+    coded = column.combine_chunks().dictionary_encode()
+    return Words(coded.dictionary.to_pylist(), np.asarray(coded.indices))
+
+
+def _plain_numbers(reader: Reader, column: Any) -> Column | None:
+    """A short cut for the usual column, which spares making a Python string of each cell."""
+    cells = pc.if_else(pc.is_in(column, pa.array(["", *reader.missing], column.type)), None, column)
+    if reader.decimal == ",":  # Swapped, so that 1.234 fails here and is read as a thousand later.
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", ";"), ",", ".")
+    with suppress(pa.ArrowInvalid):
+        return np.asarray(cells.cast(pa.float64()))
+    return None
+
+
+class _SchemaReader(Reader):
+    def __init__(self, name: object, schema: Any, request: Request) -> None:
+        super().__init__(name, request)
+        self.names = tuple(name.strip() for name in schema.names)
+        self.nominal = {at for at, kind in enumerate(schema.types) if pa.types.is_dictionary(kind)}
+        self.decimal = request.reading.decimal
+
+    def _rows(self, parts: Iterator[Any], positions: list[int], text: Collection[int]) -> Iterator[Rows]:
+        first = 0
+        for part in parts:
+            count, columns = part.num_rows, dict(zip(positions, pa.table(part).columns, strict=True))
+            del part
+            if count:
+                yield to_rows(self, columns, text, count, first)
+            first += count
+
+
+class TableReader(_SchemaReader):
+    def __init__(self, table: Any, request: Request) -> None:
+        try:
+            self.table = pa.table(table)
+        except (TypeError, ValueError, pa.ArrowException):
+            raise DataError(
+                f"Cannot read a {type(table).__name__} as data. Give a path, an Arrow table or a NumPy array."
+            ) from None
+        super().__init__("the table", self.table.schema, request)
+
+    def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
+        table = self.table.select(positions := sorted(wanted))
+        size = max(len(table), 1) if whole else chunk_rows(len(positions))
+        return self._rows((table.slice(start, size) for start in range(0, len(table), size)), positions, text)
+
+
+class ParquetReader(_SchemaReader):
+    def __init__(self, path: Path, request: Request) -> None:
+        self.path = path
+        with self._open() as file:
+            self.schema = file.schema_arrow
+            super().__init__(path, self.schema, request)
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        import pyarrow.parquet as pq
+
+        with open_bytes(self.path) as file:
+            source = pa.BufferReader(file.read()) if is_gzipped(self.path) else self.path
+        try:
+            with pq.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False) as parquet:
+                yield parquet
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise DataError(f"{self.path} is not a whole Parquet file ({reason}). Save it again.") from None
+
+    def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
+        positions = sorted(wanted)
+        names = [self.schema.names[at] for at in positions]
+        with self._open() as file:
+            size = chunk_rows(len(names))
+            parts = map(file.read, [names]) if whole else file.iter_batches(size, columns=names)
+            yield from self._rows((part.select(names) for part in parts), positions, text)

@@ -1,0 +1,127 @@
+"""The raw form that every reader gives: a header first, then rows whose cells have no meaning yet."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.data.settings import Reading
+from nettrain.examples import SparseRows
+
+Array = NDArray[Any]
+Indices = NDArray[np.intp]
+
+CHUNK_CELLS = 1 << 20
+MISSING = ("NA", "N/A", "NaN", "null", "?")
+
+
+@dataclass(frozen=True)
+class Words:
+    """A column of text as its distinct, trimmed values and an index into them for each row."""
+
+    values: list[str]
+    codes: Array
+
+    @classmethod
+    def of(cls, cells: Iterable[str]) -> "Words":
+        found: dict[str, int] = {}
+        codes = np.fromiter((found.setdefault(cell.strip(), len(found)) for cell in cells), np.int32)
+        return cls(list(found), codes)
+
+    def renamed(self, rename: Callable[[str], str]) -> "Words":
+        """Values that get the same name are merged."""
+        merged = Words.of(map(rename, self.values))
+        return Words(merged.values, merged.codes[self.codes])
+
+    def counts(self, rows: Indices | slice = slice(None)) -> Array:
+        return np.bincount(self.codes[rows], minlength=len(self.values))
+
+    def present(self, rows: Indices) -> list[str]:
+        """The non-empty values that occur in these rows."""
+        return [value for value, count in zip(self.values, self.counts(rows), strict=True) if count and value]
+
+    def cells(self) -> list[str]:
+        return [self.values[code] for code in self.codes.tolist()]
+
+
+@dataclass(frozen=True)
+class SparseColumn:
+    """A column of numbers that are zero but for those listed."""
+
+    rows: Array
+    values: Array
+    length: int
+
+    def dense(self) -> Array:
+        column = np.zeros(self.length)
+        column[self.rows] = self.values
+        return column
+
+
+Column = Array | Words | SparseColumn  # in an array, NaN is missing
+Matrix = Array | SparseRows
+
+
+@dataclass(frozen=True)
+class Rows:
+    count: int
+    columns: dict[int, Column]  # by position from 0
+    matrix: Matrix | None = None  # the inputs, in formats that do not give them as columns
+    first: int = 0  # the number of rows before these in the file
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is known of a file before it is opened."""
+
+    reading: Reading
+    names: tuple[str, ...] = ()  # names that mark the header
+    shape: tuple[int, ...] | None = None  # what images are brought to
+    as_table: bool = False  # read a matrix as columns, since some of them have roles
+    decimals: tuple[str, str] | None = None  # the training file's separator and decimal mark
+    headerless: bool = False  # the training file had no header
+
+
+class Reader(ABC):
+    """An opened file. Its header is known; its rows are read on demand."""
+
+    names: tuple[str, ...] = ()  # "" for a column without a name
+    named = True
+    padding = 0  # unnamed, empty columns at the end, as a trailing separator leaves
+    nominal: Collection[int] = ()  # columns that the file itself declares to be categories
+    separator: str | None = None
+    decimal: str | None = None  # None until the file has shown its mark
+
+    # For formats whose inputs are one matrix, `names` are only the labels and ids beside it.
+    shape: tuple[int, ...] | None = None  # of a row of the matrix; () until the rows show it
+    labels: tuple[int, ...] = ()
+    ids: tuple[int, ...] = ()
+
+    def __init__(self, name: object, request: Request) -> None:
+        self.name = str(name)
+        self.reading = request.reading
+        self.missing = MISSING if self.reading.missing is None else self.reading.missing
+
+    @abstractmethod
+    def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
+        """The `wanted` columns, in one piece if `whole`. Those in `text` must keep their spelling."""
+
+    def locate(self, row: int) -> str:
+        """The place of a row (from 0), for a message."""
+        return f"{self.name}, row {row + 1}"
+
+    def title(self, position: int) -> str:
+        return self.names[position] or f"column_{position + 1}"
+
+
+def chunk_rows(width: int) -> int:
+    """How many rows of this width make a chunk."""
+    return min(max(CHUNK_CELLS // max(width, 1), 1), 1 << 16)
+
+
+def fold(name: str) -> str:
+    """The form in which column names are compared."""
+    return name.strip().casefold()
