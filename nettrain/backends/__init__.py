@@ -5,6 +5,8 @@ from typing import Literal
 
 from nettrain.backends.base import Backend, Program
 from nettrain.backends.cpu import CpuBackend
+from nettrain.backends.cuda import open_gpu
+from nettrain.backends.cuda.driver import gpu_count, install_advice
 from nettrain.errors import InputError
 from nettrain.notes import note
 from nettrain.plan import Precision
@@ -16,13 +18,10 @@ Device = Literal["auto", "cpu", "cuda"]
 
 def why_no_gpu() -> str | None:
     """None where a GPU should be used. One that is there but fails raises RunError."""
-    from nettrain.backends.cuda.driver import driver_version, gpu_count
-
     if not gpu_count():
         return "there is no NVIDIA GPU"
     if find_spec("cupy") is None:
-        extra = f"cuda{13 if driver_version() >= 13 else 12}"
-        return f"CuPy is not installed (to use the GPU, run pip install '.[{extra}]' in nettrain's folder)"
+        return f"CuPy is not installed (to use the GPU, {install_advice()})"
     return None
 
 
@@ -33,6 +32,4 @@ def open_backend(device: Device, precision: Precision) -> Backend:
     if device == "cpu" or reason:
         note(f"Running on the CPU in float32{f', since {reason}' if reason else ''}.")
         return CpuBackend()
-    from nettrain.backends.cuda import open_gpu
-
     return open_gpu(precision)

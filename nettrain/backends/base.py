@@ -15,7 +15,9 @@ Feeds = Mapping[Tensor, NDArray[Any]]  # Each array has one value of its tensor 
 class Program(Protocol):
     """A compiled plan."""
 
-    step_seconds: float  # a rough estimate
+    @property
+    def step_seconds(self) -> float:
+        """A rough estimate."""
 
     def run(self, steps: int, feeds: Feeds) -> None:
         """May return before the steps are done. Reads and writes wait for them."""

@@ -24,14 +24,14 @@ class Score:
     mae: float | None = None
 
     def to_json(self) -> dict[str, Any]:
-        mistakes = self.mistakes and {str(k): count for k, count in self.mistakes.items()}
+        mistakes = {str(k): count for k, count in self.mistakes.items()} if self.mistakes else None
         return {
             name: value for name, value in (vars(self) | {"mistakes": mistakes}).items() if value is not None
         }
 
 
 class Tally:
-    """Running sums of a head's measures. Each place in the batch has its own, so no step adds up across rows."""
+    """Running sums of a head's measures. Each place in the batch has its own, so no step sums over rows."""
 
     def __init__(self, plan: Plan, measures: Mapping[str, Expr], rows: int) -> None:
         ends = list(accumulate((measure.columns for measure in measures.values()), initial=0))

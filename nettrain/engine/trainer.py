@@ -72,7 +72,7 @@ class Trainer:
         return take_score(self.engine.backend, tallies, self.examples, len(self.examples))
 
     def state(self) -> Arrays:
-        """All that an exact resume needs: each weight under its own name, and the rest under names with a `/`."""
+        """All that an exact resume needs: each weight by its own name, the rest by names with a `/`."""
         rest = {name: self.engine.backend.read(tensor) for name, tensor in self._other_state().items()}
         return self.engine.weights() | rest
 

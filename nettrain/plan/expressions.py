@@ -167,8 +167,11 @@ def erf(x: Array) -> Array:
     return call("erf", x)
 
 
-def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
-    """Each node once, after its operands. It does not recurse, since a formula can be a thousand deep."""
+def walk(roots: Iterable[Expr], into: type[Expr] = Expr) -> Iterator[Expr]:
+    """Each node once, after its operands if it is of the type `into`.
+
+    It does not recurse, since a formula can be a thousand deep.
+    """
     seen: set[Expr] = set()
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
@@ -178,7 +181,8 @@ def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
         elif node not in seen:
             seen.add(node)
             stack.append((node, True))
-            stack.extend((operand, False) for operand in reversed(node.operands))
+            if isinstance(node, into):
+                stack.extend((operand, False) for operand in reversed(node.operands))
 
 
 def views_in(roots: Iterable[Expr]) -> list[View]:

@@ -1,1 +1,33 @@
-"""CUDA."""
+"""The CUDA back end: a plan is fused into tasks (lowering), printed as kernels (source) and replayed as
+graphs (program). Only the modules that talk to the card import CuPy, so all else runs without one."""
+
+from nettrain.backends.base import Backend
+from nettrain.backends.cuda.driver import install_advice
+from nettrain.errors import RunError
+from nettrain.notes import note
+from nettrain.plan import Precision
+
+AMPERE = (8, 0)
+
+
+def open_gpu(precision: Precision) -> Backend:
+    try:
+        from nettrain.backends.cuda.backend import CudaBackend
+        from nettrain.backends.cuda.cublas import Cublas
+        from nettrain.backends.cuda.gpu import Gpu, reported
+        from nettrain.backends.cuda.tuning import Tuning
+    except ImportError as error:
+        raise RunError(
+            f"the GPU's libraries do not load ({error}). To mend them, {install_advice()}. Or pass --device cpu."
+        ) from error
+    with reported():
+        gpu = Gpu()
+        cublas = Cublas(gpu, Tuning())
+    usable = usable_precision(precision, gpu.capability)
+    reason = "" if usable == precision else f", since cards older than Ampere have no {precision}"
+    note(f"Running on the {gpu.name} in {usable}{reason}.")
+    return CudaBackend(gpu, cublas, usable)
+
+
+def usable_precision(wanted: Precision, capability: tuple[int, int]) -> Precision:
+    return wanted if capability >= AMPERE else "float32"

@@ -27,8 +27,8 @@ def gpu_count() -> int:
     return count.value
 
 
-def driver_version() -> int:
-    """The newest major version of CUDA that it runs."""
+def install_advice() -> str:
+    """Names the extra for the newest CUDA that the driver runs."""
     version = ctypes.c_int(0)
     _driver().cuDriverGetVersion(ctypes.byref(version))
-    return version.value // 1000
+    return f"run pip install '.[cuda{13 if version.value >= 13000 else 12}]' in nettrain's folder"

@@ -1,0 +1,48 @@
+"""A workload in nettrain, through the Trainer that `nettrain train` runs, shuffling and scores included."""
+
+import cupy
+import numpy as np
+import yaml
+
+from benchmarks.workloads import DROPOUT, LEARNING_RATE, WEIGHT_DECAY
+from nettrain.backends import open_backend
+from nettrain.config import NETWORK, from_json
+from nettrain.engine import Engine, Recipe, Trainer
+from nettrain.engine.timing import stretch_of
+from nettrain.examples import Examples, Signature
+from nettrain.network import Network
+
+
+def entries_of(w):
+    entries = [f"conv: {channels}, relu, max_pool: 2" for channels in w.channels]
+    entries += [f"dense: {size}, {w.activation}" for _, size in w.dense_shapes[: len(w.hidden)]]
+    if w.blocks:
+        block = (
+            f"expr: {{formula: x, name: skip}}, layer_norm, dense: {2 * w.hidden[-1]}, glu, "
+            f"dropout: {DROPOUT}, expr: x + skip"
+        )
+        entries.append(f"repeat: {{times: {w.blocks}, layers: [{block}]}}")
+    entries.append(
+        f"index_learner: {{normalize: false, rate: {LEARNING_RATE / w.batch:.10f}}}" if w.index else "softmax"
+    )
+    return from_json(NETWORK, yaml.safe_load(f"[{', '.join(entries)}]"), "workload")
+
+
+def examples_of(w):
+    numbers = cupy.random.default_rng(0).standard_normal((w.rows, w.inputs), np.float32).get()
+    cupy.get_default_memory_pool().free_all_blocks()
+    labels = None if w.index else np.random.default_rng(0).integers(w.classes, size=w.rows, dtype=np.int32)
+    return Examples(numbers, labels=labels)
+
+
+def trainer_of(w, examples):
+    classes = () if w.index else tuple(map(str, range(w.classes)))
+    signature = Signature((28, 28, 1) if w.channels else (w.inputs,), classes=classes, rows=w.rows)
+    engine = Engine(Network(entries_of(w), signature), open_backend("cuda", "bf16"))
+    engine.load(engine.network.initial_weights(seed=0))
+    return Trainer(engine, examples, Recipe(batch_size=w.batch, weight_decay=WEIGHT_DECAY))
+
+
+def prepare(w):
+    """Gives a function that runs some steps to their end, and returns how many."""
+    return stretch_of(trainer_of(w, examples_of(w)), LEARNING_RATE, at_least=w.steps)

@@ -1,0 +1,88 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.backends.base import Program, Speed, feeds_of
+from nettrain.backends.cuda.layout import Homes, byte_count, numpy_type, pitch
+from nettrain.backends.cuda.lowering import lower
+from nettrain.backends.cuda.program import GraphProgram
+from nettrain.backends.cuda.source import source_of
+from nettrain.backends.cuda.tasks import Kernel, Product, Task
+from nettrain.plan import Plan, Precision, Tensor
+
+if TYPE_CHECKING:
+    from nettrain.backends.cuda.cublas import Cublas
+    from nettrain.backends.cuda.gpu import Gpu, Launch, Memory
+
+SPEED = Speed(multiplications=2e14, numbers=2e12, operations=3e6)
+PIECE_BYTES = 64 << 20  # Large arrays are converted piece by piece, so that the host needs no second copy.
+
+
+class CudaBackend:
+    name = "cuda"
+
+    def __init__(self, gpu: Gpu, cublas: Cublas, precision: Precision) -> None:
+        self.gpu, self.cublas, self.precision = gpu, cublas, precision
+        self.tuning = cublas.tuning.choices
+        self._lasting: WeakKeyDictionary[Tensor, Memory] = WeakKeyDictionary()
+
+    def free_memory(self) -> int:
+        with self.gpu.working():
+            return self.gpu.free_memory()
+
+    def can_hold(self, size: int) -> bool:
+        return size < self.free_memory() // 2
+
+    def write(self, tensor: Tensor, values: NDArray[Any]) -> None:
+        matrix, dtype = values.reshape(tensor.rows, tensor.columns), numpy_type(tensor)
+        row_bytes, padding = pitch(tensor) * dtype.itemsize, pitch(tensor) - tensor.columns
+        rows = max(PIECE_BYTES // max(row_bytes, 1), 1)
+        with self.gpu.working():
+            for first in range(0, tensor.rows, rows):
+                piece = np.ascontiguousarray(matrix[first : first + rows], dtype)
+                if padding:
+                    piece = np.hstack([piece, np.zeros((len(piece), padding), dtype)])
+                self.gpu.upload(self._memory(tensor).ptr + first * row_bytes, piece)
+
+    def read(self, tensor: Tensor) -> NDArray[Any]:
+        padded = np.empty((tensor.rows, pitch(tensor)), numpy_type(tensor))
+        with self.gpu.working():
+            self.gpu.download(self._memory(tensor).ptr, padded)
+        dtype = np.float32 if tensor.dtype == "bf16" else padded.dtype
+        return np.ascontiguousarray(padded[:, : tensor.columns], dtype).reshape(tensor.shape)
+
+    def compile(self, plan: Plan, tune: bool = False) -> Program:
+        operations = plan.operations()
+        homes = Homes(operations)
+        for tensor, values in plan.constants.items():
+            self.write(tensor, values)
+        with self.gpu.working():
+            tasks = lower(operations, homes, plan.precision, self.cublas.supports)
+            owners = dict.fromkeys(homes[tensor] for task in tasks for tensor in task.tensors)
+            memory = {tensor: self._memory(tensor) for tensor in owners if tensor.life != "feed"}
+            source, names = source_of([task for task in tasks if isinstance(task, Kernel)])
+            kernel = self.gpu.compile(source)
+
+            def launch_of(task: Task) -> Launch:
+                if isinstance(task, Kernel):
+                    return kernel(names[task], task.blocks)
+                assert isinstance(task, Product)
+                return self.cublas.launch_of(
+                    task, [memory[homes[tensor]].ptr for tensor in task.tensors], tune
+                )
+
+            launches = {task: launch_of(task) for task in tasks}
+            return GraphProgram(
+                self.gpu, launches, homes, memory, feeds_of(operations), SPEED.seconds(operations)
+            )
+
+    def _memory(self, tensor: Tensor) -> Memory:
+        if tensor.life == "temporary":
+            return self.gpu.zeros(byte_count(tensor))
+        if tensor not in self._lasting:
+            self._lasting[tensor] = self.gpu.zeros(byte_count(tensor))
+        return self._lasting[tensor]

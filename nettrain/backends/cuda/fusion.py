@@ -1,0 +1,129 @@
+"""Gathers elementwise operations and reductions into groups that one pass over memory can do."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from nettrain.backends.cuda.layout import Homes
+from nettrain.backends.cuda.tasks import Task
+from nettrain.plan import Expr, Tensor, View
+from nettrain.plan.operations import Assign, ColumnSum, RowReduce, Watch
+
+Fusable = Assign | RowReduce | ColumnSum | Watch
+
+MOST_OPERATIONS = 32
+MOST_COLUMN_SUMS = 4  # Each takes shared memory.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reshaped(Expr):
+    """Another tensor's numbers in this shape, where padding keeps the two from sharing memory."""
+
+    source: Tensor
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return (self.source,)
+
+
+def extent(operation: Fusable) -> tuple[int, int]:
+    """The rows and columns that it runs over."""
+    covered = operation.out if isinstance(operation, Assign) else operation.value
+    return covered.rows, covered.columns
+
+
+@dataclass(eq=False)
+class Group:
+    """Operations over the same rows. A thread keeps its own few numbers through all of them, so
+    what one operation writes another may use only at the same place."""
+
+    rows: int
+    columns: int
+    homes: Homes
+    operations: list[Fusable] = field(default_factory=list)
+
+    def count(self, kind: type[Fusable]) -> int:
+        return sum(isinstance(operation, kind) for operation in self.operations)
+
+    def accepts(self, new: Fusable) -> bool:
+        rows, columns = extent(new)
+        once_a_row = columns == 1 and isinstance(new, Assign | Watch) and self.count(RowReduce)
+        if (
+            isinstance(new.value, Reshaped)
+            or rows != self.rows
+            or not (columns == self.columns or once_a_row)
+        ):
+            return False
+        if isinstance(new, ColumnSum) and (
+            self.count(RowReduce) or self.count(ColumnSum) == MOST_COLUMN_SUMS
+        ):
+            return False
+        if isinstance(new, RowReduce) and self.count(ColumnSum):
+            return False
+        return len(self.operations) < MOST_OPERATIONS and all(
+            self._may_follow(old, new) for old in self.operations
+        )
+
+    def _may_follow(self, old: Fusable, new: Fusable) -> bool:
+        if not isinstance(old, Watch):
+            if not all(self._passes_on(old, view) for view in new.reads if self._overlap(old.written, view)):
+                return False
+        touched = (view for view in (*old.reads, old.written) if self._overlap(view, new.written))
+        return isinstance(new, Watch) or all(self._same_thread(view, new.written) for view in touched)
+
+    def _passes_on(self, writer: Fusable, read: View) -> bool:
+        if isinstance(writer, ColumnSum):  # Complete only when the whole kernel is.
+            return False
+        known_to_row = read.tensor is writer.out and read.tensor.life == "temporary" and read.columns == 1
+        return (known_to_row and read.picks is None) or self._same_thread(writer.written, read)
+
+    def _same_thread(self, a: View, b: View) -> bool:
+        same_place = a.tensor is b.tensor and a.start == b.start and a.picks is b.picks
+        return same_place and (a.rows, a.columns) == (b.rows, b.columns) == (self.rows, self.columns)
+
+    def _overlap(self, a: View, b: View) -> bool:
+        if a.tensor is b.tensor:
+            return a.start < b.start + b.columns and b.start < a.start + a.columns
+        return self.homes[a.tensor] is self.homes[b.tensor]
+
+
+def accesses(item: Fusable | Task, homes: Homes) -> tuple[set[Tensor], set[Tensor]]:
+    """The memory that it reads, and the memory that it writes where order matters."""
+    if isinstance(item, Task):
+        reads, writes = item.reads, item.writes
+    else:
+        reads = {view.tensor for view in item.reads}
+        writes = set() if isinstance(item, Watch) else {item.written.tensor}
+    return {homes[tensor] for tensor in reads}, {homes[tensor] for tensor in writes}
+
+
+def fuse(work: list[Fusable | Task], homes: Homes) -> list[Group | Task]:
+    """Moves each operation up into the earliest group that shares memory with it and can take it."""
+    steps: list[Group | Task] = []
+    last_write: dict[Tensor, int] = defaultdict(int)
+    users: dict[Tensor, set[int]] = defaultdict(set)
+    for item in work:
+        reads, writes = accesses(item, homes)
+        place = len(steps)
+        if isinstance(item, Task):
+            steps.append(item)
+        else:
+            conflicts = [
+                *(last_write[home] for home in reads),
+                *(user for home in writes for user in users[home]),
+            ]
+            earliest = max(conflicts, default=0)
+            whole = (view for view in (*item.reads, item.written) if view.rows == extent(item)[0])
+            shared = {homes[view.tensor] for view in whole if view.tensor.life != "feed"} & (reads | writes)
+            near = sorted({user for home in shared for user in users[home] if user >= earliest})
+            place = next(
+                (at for at in near if isinstance(group := steps[at], Group) and group.accepts(item)), place
+            )
+            if place == len(steps):
+                steps.append(Group(*extent(item), homes))
+            chosen = steps[place]
+            assert isinstance(chosen, Group)
+            chosen.operations.append(item)
+        last_write.update(dict.fromkeys(writes, place))
+        for home in reads | writes:
+            users[home].add(place)
+    return steps

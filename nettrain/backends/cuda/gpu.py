@@ -1,0 +1,133 @@
+"""The card, through CuPy: memory, kernels and graphs. All work is queued on one stream."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+from numpy.typing import NDArray
+
+from nettrain.backends.cuda.tasks import THREADS
+from nettrain.errors import RunError
+
+Launch = Callable[[Sequence[int]], None]  # Queues one task on the current stream, given its addresses.
+Node = tuple[Launch, Sequence[int], list[int]]  # and the earlier nodes that it waits for
+
+NVRTC_OPTIONS = ("--std=c++17",)
+
+
+class Memory(Protocol):
+    """Freed when the last reference to it goes."""
+
+    ptr: int
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Turns the libraries' faults into ours."""
+    try:
+        yield
+    except cupy.cuda.memory.OutOfMemoryError as error:
+        advice = "Lower batch_size, make the network smaller, or free the card of other work."
+        raise RunError(f"the GPU ran out of memory. {error} {advice}") from error
+    except Exception as error:
+        if type(error).__module__.startswith(("cupy", "nvmath", "cuda", "cudnn")):
+            raise RunError(f"the GPU failed: {error}\nTo run without it, pass --device cpu.") from error
+        raise
+
+
+class Gpu:
+    def __init__(self) -> None:
+        card = runtime.getDeviceProperties(runtime.getDevice())
+        self.name: str = card["name"].decode()
+        self.capability: tuple[int, int] = card["major"], card["minor"]
+        self.stream = cupy.cuda.Stream(non_blocking=True)
+        self._branches: list[Any] = []
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Makes our stream the current one."""
+        with reported(), self.stream:
+            yield
+
+    def free_memory(self) -> int:
+        return int(runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+
+    def zeros(self, size: int) -> Memory:
+        memory: Memory = cupy.cuda.alloc(max(size, 1))
+        runtime.memsetAsync(memory.ptr, 0, size, self.stream.ptr)
+        return memory
+
+    def upload(self, address: int, array: NDArray[Any]) -> None:
+        """The array may be reused at once: the driver copies ordinary memory before it returns."""
+        runtime.memcpyAsync(
+            address, array.ctypes.data, array.nbytes, runtime.memcpyHostToDevice, self.stream.ptr
+        )
+
+    def download(self, address: int, array: NDArray[Any]) -> None:
+        runtime.memcpyAsync(
+            array.ctypes.data, address, array.nbytes, runtime.memcpyDeviceToHost, self.stream.ptr
+        )
+        self.stream.synchronize()
+
+    def compile(self, source: str) -> Callable[[str, int], Launch]:
+        """Gives the launch of a kernel by its name and its number of blocks."""
+        module = cupy.RawModule(code=source, options=NVRTC_OPTIONS)
+
+        def launch_of(name: str, blocks: int) -> Launch:
+            kernel = module.get_function(name)
+            return lambda addresses: kernel((blocks,), (THREADS,), tuple(map(np.uint64, addresses)))
+
+        return launch_of
+
+    def record(self, nodes: Sequence[Node]) -> Callable[[], None]:
+        """A graph with just these dependencies. Gives the function that replays it."""
+        self.stream.begin_capture()
+        try:
+            self._queue(nodes)
+        finally:
+            graph = self.stream.end_capture()
+        return lambda: graph.launch(self.stream)
+
+    def _queue(self, nodes: Sequence[Node]) -> None:
+        # A capture takes its edges from streams and events. A node joins a stream only behind one of its
+        # ancestors, so that the stream's order adds no edge of its own.
+        start, done = self._mark(self.stream), []
+        tails: list[int] = []  # each stream's last node
+        ancestors: list[int] = []  # as sets of bits
+        for place, (launch, addresses, waits) in enumerate(nodes):
+            ancestors.append(0)
+            for earlier in waits:
+                ancestors[place] |= ancestors[earlier] | 1 << earlier
+            usable = [tail for tail in tails if ancestors[place] >> tail & 1]
+            if not usable:
+                tails.append(-1)
+            lane = tails.index(max(usable, key=lambda tail: (tail in waits, tail), default=-1))
+            if lane == len(self._branches):
+                self._branches.append(cupy.cuda.Stream(non_blocking=True))
+            with self._branches[lane] as stream:
+                for event in (
+                    [done[earlier] for earlier in waits if earlier != tails[lane]] if waits else [start]
+                ):
+                    stream.wait_event(event)
+                launch(addresses)
+                done.append(self._mark(stream))
+            tails[lane] = place
+        for tail in tails:
+            self.stream.wait_event(done[tail])
+
+    def _mark(self, stream: Any) -> Any:
+        return stream.record(cupy.cuda.Event(disable_timing=True))
+
+    def seconds(self, launch: Launch, addresses: Sequence[int], repeats: int = 6) -> float:
+        """The time of one launch within a graph."""
+        launch(addresses)  # The first loads its code.
+        replay = self.record([(launch, addresses, [place - 1] if place else []) for place in range(repeats)])
+        marks = []
+        for _ in range(4):
+            replay()
+            marks.append(self.stream.record())
+        self.stream.synchronize()
+        return float(min(map(cupy.cuda.get_elapsed_time, marks, marks[1:]))) / 1e3 / repeats

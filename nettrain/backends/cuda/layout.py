@@ -1,0 +1,48 @@
+"""Where a tensor's numbers lie on the GPU.
+
+Rows and columns are padded with zeros to multiples of 8, which tensor cores and 16-byte loads need.
+Nothing writes anything else into the padding, so a matrix product may run over it.
+"""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from nettrain.plan import Tensor
+from nettrain.plan.operations import Operation, Reshape
+
+ALIGNMENT = 8
+
+
+def round_up(count: int, multiple: int = ALIGNMENT) -> int:
+    return -(-count // multiple) * multiple
+
+
+def pitch(tensor: Tensor) -> int:
+    """Numbers from one row to the next. What the host supplies in bulk is not padded."""
+    return tensor.columns if tensor.life in ("data", "feed") else round_up(tensor.columns)
+
+
+def numpy_type(tensor: Tensor) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if tensor.dtype == "bf16" else tensor.dtype)
+
+
+def byte_count(tensor: Tensor) -> int:
+    padded = len(tensor.shape) > 1 and tensor.life not in ("data", "feed")
+    return (round_up(tensor.rows) if padded else tensor.rows) * pitch(tensor) * numpy_type(tensor).itemsize
+
+
+class Homes:
+    """The tensor that owns each one's memory: itself, unless it is a reshaping that moves no number."""
+
+    def __init__(self, operations: list[Operation]) -> None:
+        self._shared: dict[Tensor, Tensor] = {}
+        for operation in operations:
+            if isinstance(operation, Reshape):
+                source, out = operation.source, operation.written.tensor
+                if source.life == "temporary" and source.columns % ALIGNMENT == out.columns % ALIGNMENT == 0:
+                    self._shared[out] = self[source]
+
+    def __getitem__(self, tensor: Tensor) -> Tensor:
+        return self._shared.get(tensor, tensor)

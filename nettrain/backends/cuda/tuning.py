@@ -1,0 +1,42 @@
+"""Choices made by timing. They change the rounding, so once made they are kept: on disk, and in checkpoints."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from nettrain.notes import note
+
+
+class Tuning:
+    def __init__(self) -> None:
+        self.choices: dict[str, Any] = {}  # by set-up (card and library), then by problem
+        self._folder = (
+            Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nettrain" / "tuning"
+        )
+
+    def choose(self, library: str, setup: str, problem: str, measure: Callable[[], int]) -> int:
+        stored = self.choices.get(library)
+        if stored and stored["setup"] != setup:
+            note(
+                f"This run was tuned for {stored['setup']}, and is tuned again for {setup}. Last digits may differ."
+            )
+        if not stored or stored["setup"] != setup:
+            stored = self.choices[library] = {"setup": setup, "choices": {}}
+        if problem not in stored["choices"]:
+            stored["choices"][problem] = self._cached(f"{setup}: {problem}", measure)
+        return int(stored["choices"][problem])
+
+    def _cached(self, key: str, measure: Callable[[], int]) -> int:
+        path = self._folder / hashlib.sha256(key.encode()).hexdigest()[:32]
+        with suppress(OSError, ValueError):
+            return int(path.read_text())
+        choice = measure()
+        with suppress(OSError, ValueError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError), path.open("x") as file:
+                file.write(str(choice))
+            return int(path.read_text())  # Of two runs that measure at once, both take the first's answer.
+        return choice

@@ -1,0 +1,118 @@
+"""The CUDA back end without a card: its kernels run through a C++ compiler, and its products through NumPy.
+
+This tests fusion, generated code, padding and dependencies. It says nothing of the real libraries.
+"""
+
+import contextlib
+import ctypes
+import heapq
+import re
+import shutil
+import subprocess
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from nettrain.backends.cuda.backend import CudaBackend
+from nettrain.backends.cuda.layout import numpy_type
+from nettrain.backends.cuda.tasks import THREADS
+from nettrain.backends.cuda.tuning import Tuning
+
+HEADER = Path(__file__).with_suffix(".h")
+
+
+def emulated_backend(precision="float32", epilogues=True):
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+    return CudaBackend(EmulatedGpu(), EmulatedCublas(epilogues), precision)
+
+
+class Memory:
+    def __init__(self, size):
+        # NaN all around, so that a read out of bounds shows.
+        self.bytes = np.full(size + 1024, 0xFF, np.uint8)
+        start = 256 + -self.bytes.ctypes.data % 256
+        self.bytes[start : start + size] = 0
+        self.ptr = self.bytes.ctypes.data + start
+
+
+def array_at(address, shape, dtype):
+    size = int(np.prod(shape)) * dtype.itemsize
+    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+
+
+class EmulatedGpu:
+    name = "emulated GPU"
+    working = staticmethod(contextlib.nullcontext)
+    zeros = Memory
+
+    def free_memory(self):
+        return 1 << 32
+
+    def upload(self, address, array):
+        ctypes.memmove(address, array.ctypes.data, array.nbytes)
+
+    def download(self, address, array):
+        ctypes.memmove(array.ctypes.data, address, array.nbytes)
+
+    def compile(self, source):
+        for name in re.findall(r"__global__ .*?(kernel\d+)\(", source):
+            source += f'\nextern "C" void launch_{name}(int b, int t, void** p) {{ emulation::launch({name}, b, t, p); }}'
+        with tempfile.TemporaryDirectory() as folder:
+            options = ["-std=c++17", "-w", "-shared", "-fPIC", "-fno-gnu-unique", "-include", HEADER]
+            command = ["g++", *options, "-o", f"{folder}/kernels.so", "-xc++", "-"]
+            subprocess.run(command, input=source.encode(), check=True)
+            library = ctypes.CDLL(f"{folder}/kernels.so")
+
+        def launch_of(name, blocks):
+            launch = library[f"launch_{name}"]
+            return lambda addresses: launch(blocks, THREADS, (ctypes.c_void_p * len(addresses))(*addresses))
+
+        return launch_of
+
+    def record(self, nodes):
+        """Always runs the latest node that is ready, so that a missing dependency gives a wrong answer."""
+        followers, waiting = defaultdict(list), [len(waits) for _, _, waits in nodes]
+        for place, (_, _, waits) in enumerate(nodes):
+            for earlier in waits:
+                followers[earlier].append(place)
+        ready, order = sorted(-place for place, count in enumerate(waiting) if not count), []
+        while ready:
+            order.append(-heapq.heappop(ready))
+            for follower in followers[order[-1]]:
+                waiting[follower] -= 1
+                if not waiting[follower]:
+                    heapq.heappush(ready, -follower)
+        return lambda: [nodes[place][0](nodes[place][1]) for place in order]
+
+
+class EmulatedCublas:
+    def __init__(self, epilogues):
+        self.tuning, self.epilogues = Tuning(), epilogues
+
+    def supports(self, product):
+        return self.epilogues
+
+    def launch_of(self, product, addresses, tune):
+        matmul, (rows, columns, depth), dtype = product.matmul, product.sizes, numpy_type(product.out)
+
+        def operand(address, shape, transposed):
+            matrix = (
+                array_at(address, shape[::-1], dtype).T if transposed else array_at(address, shape, dtype)
+            )
+            return matrix.astype(np.float32)
+
+        @np.errstate(all="ignore")
+        def launch(addresses):
+            b = operand(addresses[1], (depth, columns), matmul.transpose_b)
+            out = operand(addresses[0], (rows, depth), matmul.transpose_a) @ b
+            if matmul.bias:
+                out += operand(addresses[3], (columns,), False)
+            if product.b_sums:
+                array_at(addresses[3], (columns,), dtype)[...] = b.sum(axis=0)
+            array_at(addresses[2], (rows, columns), dtype)[...] = np.maximum(out, 0) if product.relu else out
+
+        return launch
