@@ -1,0 +1,110 @@
+"""From the raw `numbers` and `categories` to the network's input, by the manifest's list of inputs."""
+
+import math
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+
+from nettrain.data import Encoding
+from nettrain.storage.formats import Json
+from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
+
+
+class InputPrinter:
+    """Inputs of one kind are computed together, so an image's thousands of them take a few nodes."""
+
+    def __init__(self, graph: Graph, encoding: Encoding) -> None:
+        self.graph, self.inputs = graph, encoding.inputs()
+        self.number_places = {name: place for place, name in enumerate(encoding.number_columns)}
+        self.category_places = {name: place for place, name in enumerate(encoding.category_columns)}
+        self.known: dict[str, list[str]] = {name: [] for name in self.category_places}
+        for each in self.inputs:
+            if each["op"] in ("equals", "embedding"):
+                self.known[each["column"]] += each.get("values") or [each["value"]]
+        self.codes = graph.join([self._code(name) for name in self.known]) if self.known else ""
+
+    def numbers(self) -> str:
+        """rows × features, scaled."""
+        places: dict[tuple[str, bool], list[int]] = defaultdict(list)
+        for place, each in enumerate(self.inputs):
+            if each["op"] != "embedding":
+                places[each["op"], each["column"] in self.known].append(place)
+        blocks = [
+            (self._from_categories if is_category else self._from_numbers)(
+                op, [self.inputs[p] for p in group]
+            )
+            for (op, is_category), group in places.items()
+        ]
+        order = np.argsort([place for group in places.values() for place in group]).tolist()
+        return self.graph.pick_columns(self.graph.join(blocks), order, len(order)) if blocks else ""
+
+    def embedding_codes(self) -> str:
+        """rows × embeddings."""
+        return self._codes_of([each for each in self.inputs if each["op"] == "embedding"])
+
+    def _from_numbers(self, op: str, inputs: list[Json]) -> str:
+        graph = self.graph
+        picks = [self.number_places[each["column"]] for each in inputs]
+        x = graph.pick_columns("numbers", picks, len(self.number_places))
+        missing = graph.add("IsNaN", x)
+        if op == "missing":
+            return graph.cast(missing, np.float32)
+        fill = gathered(inputs, "fill")
+        if op == "scale":
+            center, factor = gathered(inputs, "center"), gathered(inputs, "factor")
+            # A centre such as a date's has more digits than float32: what it loses is put back after scaling.
+            lost = (center.astype(np.float32) - center) * factor
+            scaled = graph.add("Mul", graph.add("Sub", x, graph.constant(center)), graph.constant(factor))
+            value, fill = graph.add("Add", scaled, graph.constant(lost)), (fill - center) * factor
+        else:
+            period = gathered(inputs, "period")
+            phase = graph.add("Mod", x, graph.constant(period), fmod=1)
+            angle = graph.add("Mul", phase, graph.constant(2 * math.pi / period))
+            value = graph.add({"sin": "Sin", "cos": "Cos"}[op], angle)
+        return graph.add("Where", missing, graph.constant(fill), value)
+
+    def _from_categories(self, op: str, inputs: list[Json]) -> str:
+        wanted = [
+            0 if op == "missing" else 1 + self.known[each["column"]].index(each["value"]) for each in inputs
+        ]
+        equal = self.graph.add("Equal", self._codes_of(inputs), self.graph.integers(wanted))
+        return self.graph.cast(equal, np.float32)
+
+    def _codes_of(self, inputs: list[Json]) -> str:
+        picks = [self.category_places[each["column"]] for each in inputs]
+        return self.graph.pick_columns(self.codes, picks, len(self.known))
+
+    def _code(self, column: str) -> str:
+        """One column: 1 + the text's place among the known values, or 0."""
+        graph, place, codes = self.graph, self.category_places[column], spellings(self.known[column])
+        text = graph.columns("categories", place, place + 1)
+        # A split that may not cut is ONNX's only way to trim. It gives no piece at all for blank text.
+        pieces = graph.add(
+            "StringSplit", graph.add("Squeeze", text, graph.integers([1])), outputs=2, maxsplit=0
+        )
+        trimmed = graph.columns(graph.join([pieces, text]), 0, 1)
+        return graph.add(
+            "LabelEncoder",
+            trimmed,
+            domain=ML_DOMAIN,
+            keys_strings=list(codes),
+            values_int64s=list(codes.values()),
+            default_int64=0,
+        )
+
+
+def gathered(inputs: list[Json], key: str) -> Any:
+    return np.array([each[key] for each in inputs], np.float64)
+
+
+def spellings(values: list[str]) -> dict[str, int]:
+    """The usual cases are listed, because ONNX's own case folding needs a locale that servers often lack."""
+    alike = Counter(value.casefold() for value in values)
+    codes = {
+        spelling: code
+        for code, value in enumerate(values, 1)
+        if alike[value.casefold()] == 1
+        for spelling in (value.lower(), value.upper(), value.title(), value.capitalize())
+    }
+    return codes | {value: code for code, value in enumerate(values, 1)}
