@@ -1,0 +1,58 @@
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from nettrain.cli._options import config_argument, json_option, overrides_argument, print_json
+from nettrain.cli._text import printable, table
+
+if TYPE_CHECKING:
+    from nettrain.tasks.describe import Description
+
+MOST_NAMES = 30
+
+
+@click.command("describe")
+@config_argument
+@overrides_argument
+@json_option
+def command(config: Path, overrides: tuple[str, ...], as_json: bool) -> None:
+    """Check a config, and show its data, layers and memory.
+
+    Nothing is trained or written. Byte offsets are those of the raw weights file.
+    """
+    from nettrain.config import load_config
+    from nettrain.tasks.describe import describe
+
+    description = describe(load_config(config, overrides))
+    if as_json:
+        print_json(description.to_json())
+    else:
+        click.echo("\n\n".join(paragraphs(description)))
+
+
+def paragraphs(description: "Description") -> Iterator[str]:
+    from nettrain.tasks.describe import count, layer_table
+
+    dataset, encoding = description.dataset, description.dataset.encoding
+    sizes = [
+        [name, f"{split.rows:,}", f"{split.features:,}", f"{split.missing_cells:,}"]
+        for name, split in dataset.splits.items()
+    ]
+    yield table([["data", "rows", "features", "missing cells"], *sizes])
+    yield table([["column", "read as"], *dataset.column_summary()], text_columns=2)
+    if encoding.classes:
+        yield f"Classes ({len(encoding.classes):,}): {listed(encoding.classes)}"
+    if encoding.target_names:
+        yield f"Targets: {listed(encoding.target_names)}"
+    yield table(layer_table(description.network), text_columns=3)
+    parameters = count(description.network.parameters)
+    yield (
+        f"Parameters: {parameters:,} ({4 * parameters:,} bytes as raw weights)\n"
+        f"Memory to train: about {description.training_bytes / 1e6:,.1f} MB, besides the data"
+    )
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(printable, names[:MOST_NAMES])) + (", …" if names[MOST_NAMES:] else "")

@@ -1,0 +1,88 @@
+"""What a config amounts to, without training: the data as understood, the layers and the memory."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nettrain.config import Config, to_json
+from nettrain.data import Dataset
+from nettrain.engine import training_bytes
+from nettrain.network import Entry, Network, Parameter
+from nettrain.storage import raw
+from nettrain.storage.formats import Json
+from nettrain.tasks.job import new_job
+from nettrain.tasks.prepare import recipe_of
+
+
+@dataclass(frozen=True)
+class Description:
+    dataset: Dataset
+    network: Network
+    training_bytes: int
+
+    def to_json(self) -> Json:
+        return {
+            "data": self.dataset.to_json(),
+            "parameters": count(self.network.parameters),
+            "layers": layers_of(self.network),
+            "training_bytes": self.training_bytes,
+        }
+
+
+def describe(config: Config) -> Description:
+    """Makes every check that training makes before its first step, but for that of free memory."""
+    job = new_job(config)
+    network = job.blueprint.network
+    return Description(job.dataset, network, training_bytes(network, recipe_of(config)))
+
+
+def layers_of(network: Network) -> list[Json]:
+    """One for each layer, with `repeat` written out, after one for the input's embeddings if it has any."""
+    tensors = {tensor["name"]: tensor for tensor in raw.layout(network.parameters)}
+
+    def layer(path: str, kind: str, options: Json, parameters: Sequence[Parameter]) -> Json:
+        return {
+            "entry": path,
+            "kind": kind,
+            "options": options,
+            "shape": list(network.shape_of(path)),
+            "parameters": count(parameters),
+            "tensors": [tensors[parameter.name] for parameter in parameters],
+        }
+
+    embeddings = list(network.embeddings.values())
+    layers = [layer("input", "embedding", {}, embeddings)] if embeddings else []
+    return layers + [
+        layer(n.path, n.entry.layer.kind, options_of(n.entry), n.parameters) for n in network.nodes
+    ]
+
+
+def count(parameters: Sequence[Parameter]) -> int:
+    return sum(math.prod(parameter.shape) for parameter in parameters)
+
+
+def options_of(entry: Entry) -> Json:
+    written = to_json(entry)
+    return written[entry.layer.kind] if isinstance(written, dict) else {}
+
+
+def layer_table(network: Network) -> list[list[str]]:
+    """For people to read, with a heading row. The last three columns are figures."""
+    rows = [["entry", "layer", "options", "output", "parameters", "byte offset"]]
+    if not network.embeddings:
+        rows.append(["input", "", "", shape_text(network.input_shape), "", ""])
+    for layer in layers_of(network):
+        options = {key: value for key, value in layer["options"].items() if value not in (None, {})}
+        text = ", ".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in options.items())
+        sizes = (
+            [f"{layer['parameters']:,}", f"{layer['tensors'][0]['offset']:,}"]
+            if layer["tensors"]
+            else ["", ""]
+        )
+        rows.append([layer["entry"], layer["kind"], text, shape_text(layer["shape"]), *sizes])
+    return rows
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return " × ".join(map(str, shape))

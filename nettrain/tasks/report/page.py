@@ -1,0 +1,117 @@
+"""The report's layout: scores and curves of all the runs together, then each run by itself."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from importlib.resources import files
+
+from nettrain.config import config_to_yaml, differences
+from nettrain.storage.tensorboard import score_curves
+from nettrain.tasks.describe import layer_table
+from nettrain.tasks.records import RunRecord
+from nettrain.tasks.report.charts import Curve, colors, line_chart
+from nettrain.tasks.report.confusion import confusion_section
+from nettrain.tasks.report.markup import Html, joined, table, tag
+
+Runs = Mapping[str, RunRecord]
+
+SPLITS: list[str] = ["train", "valid", "test"]
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"  # no script and no network
+HEAD = Html(f"""<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{POLICY}">
+<style>{files(__package__).joinpath("style.css").read_text("utf-8")}</style>
+""")
+
+
+def page(runs: Runs) -> Html:
+    color_of = dict(zip(runs, colors(len(runs)), strict=True))
+    title = next(iter(runs)) if len(runs) == 1 else f"{len(runs)} runs"
+    summary = [
+        tag("h1", title),
+        scores_table(runs, color_of),
+        *curves(runs, color_of),
+        changed_settings(runs),
+    ]
+    details = [run_section(run, name if len(runs) > 1 else None) for name, run in runs.items()]
+    return joined([HEAD, tag("title", f"nettrain: {title}"), tag("body", *summary, *details)])
+
+
+def spelt_out(measure: str) -> str:
+    if "_" not in measure:
+        return measure.upper()
+    return measure.replace("top_", "top-").replace("_percent", " (%)").replace("_", " ")
+
+
+def scores_table(runs: Runs, color_of: dict[str, str]) -> Html:
+    """Of the kept weights. For a run that has not finished, those of its latest epoch."""
+    rows = []
+    for name, run in runs.items():
+        scores = run.scores or (run.metrics[-1] if run.metrics else {})
+        row = {
+            "run": joined([tag("span", "■ ", style=f"color: {color_of[name]}"), name]),
+            "epochs": f"{len(run.metrics):,}{'' if run.scores else ' so far'}",
+            "seconds": f"{sum(line['seconds'] for line in run.metrics):,.1f}",
+        }
+        for split in [split for split in SPLITS if split in scores] or [""]:
+            measures = score_curves(scores.get(split, {})).items()
+            rows.append(row | {"data": split} | {spelt_out(key): f"{value:.4g}" for key, value in measures})
+            row = {}
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    return table([columns, *([row.get(key, "") for key in columns] for row in rows)])
+
+
+def curves(runs: Runs, color_of: dict[str, str]) -> list[Html]:
+    charts: dict[str, list[Curve]] = defaultdict(list)
+    has_valid = any("valid" in line for run in runs.values() for line in run.metrics)
+    for name, run in runs.items():
+        for split in ("train", "valid"):
+            by_epoch = {line["epoch"]: score_curves(line.get(split, {})) for line in run.metrics}
+            for measure in dict.fromkeys(measure for scores in by_epoch.values() for measure in scores):
+                points = {epoch: scores[measure] for epoch, scores in by_epoch.items() if measure in scores}
+                charts[spelt_out(measure)].append(
+                    Curve(points, color_of[name], has_valid and split == "train")
+                )
+    for name, run in runs.items():
+        rates = {line["epoch"]: line["learning_rate"] for line in run.metrics}
+        charts["learning rate"].append(Curve(rates, color_of[name], dashed=False))
+    caption = (
+        "Dashed: training data. Solid: validation data." if has_valid else "Scores are on the training data."
+    )
+    return [
+        tag("h2", "By epoch"),
+        tag("p", caption),
+        tag("div", *map(line_chart, charts, charts.values()), class_="row"),
+    ]
+
+
+def changed_settings(runs: Runs) -> str:
+    first, *_ = configs = [run.model.config for run in runs.values()]
+    changes = [differences(first, config) for config in configs]
+    originals = {key: old for change in changes for key, (old, _) in change.items()}
+    if not originals:
+        return ""
+    rows = [
+        [
+            name,
+            *(
+                json.dumps(change.get(key, (old, old))[1], ensure_ascii=False)
+                for key, old in originals.items()
+            ),
+        ]
+        for name, change in zip(runs, changes, strict=True)
+    ]
+    return joined(
+        [tag("h2", "Settings that differ"), table([["run", *originals], *rows], len(originals) + 1)]
+    )
+
+
+def run_section(run: RunRecord, name: str | None) -> Html:
+    return tag(
+        "section",
+        tag("h2", name) if name else "",
+        confusion_section(run.confusion, str(run.confusion_split)) if run.confusion else "",
+        tag("h3", "Network"),
+        table(layer_table(run.model.network), text_columns=3),
+        tag("h3", "Config"),
+        tag("details", tag("summary", "With every default"), tag("pre", config_to_yaml(run.model.config))),
+    )
