@@ -1,0 +1,104 @@
+"""The Python entry point: the commands' own tasks, with data in memory as well as in files."""
+
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nettrain.backends import Device
+from nettrain.errors import InputError
+from nettrain.storage import model as stored
+from nettrain.storage.run_folder import RUNS
+from nettrain.tasks import evaluate, export, predict
+from nettrain.tasks.in_memory import as_data, with_data_saved
+from nettrain.tasks.models import open_model
+from nettrain.tasks.train import train as train_run
+
+AnyPath = str | os.PathLike[str]
+
+
+class Model:
+    """What `train` and `load` give. Its `data` is a path, a NumPy array, or a pandas or Arrow table."""
+
+    def __init__(
+        self, model: stored.Model, path: Path, device: Device, scores: dict[str, Any] | None = None
+    ) -> None:
+        self._model, self._device = model, device
+        self.path = path
+        self.classes = model.encoding.classes
+        self.scores = scores or {}
+
+    def __repr__(self) -> str:
+        return f"<nettrain.Model from {self.path}>"
+
+    def predict(self, data: Any, *, probabilities: bool = False) -> pa.Table:
+        """The table that `nettrain predict` writes: a row for each row of `data`, in order."""
+        rows = as_data(data, None, self._model.encoding)
+        return pa.concat_tables(
+            predict.predict(self._model, rows, probabilities=probabilities, device=self._device)
+        )
+
+    def evaluate(
+        self,
+        data: Any = None,
+        labels: Any = None,
+        *,
+        top_k: int | Iterable[int] | None = None,
+        confusion: bool = False,
+    ) -> dict[str, Any]:
+        """What `nettrain eval --json` prints. `data` defaults to the test data, else the validation data."""
+        if data is None and labels is not None:
+            raise InputError("labels were given without the data that they belong to. Give both.")
+        rows = None if data is None else as_data(data, labels, self._model.encoding)
+        ks = None if top_k is None else whole_numbers(top_k)
+        return evaluate.evaluate(self._model, rows, top_k=ks, confusion=confusion, device=self._device)
+
+    def embed(self, data: Any, *, layer: str | None = None) -> NDArray[np.float32]:
+        """Rows × features of the entry named `layer`, or of the head's input."""
+        rows = as_data(data, None, self._model.encoding)
+        return np.concatenate(list(predict.embed(self._model, rows, layer=layer, device=self._device)))
+
+    def export(self, path: AnyPath) -> None:
+        """Writes a `.bin` with its manifest, a `.safetensors` or an `.onnx` file."""
+        export.export(self._model, Path(path))
+
+
+def train(
+    config: AnyPath | Mapping[str, Any],
+    *overrides: str,
+    out: AnyPath | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: Device = "auto",
+) -> Model:
+    """Does what `nettrain train` does. `config` is a YAML file, or the same keys as a dict."""
+    check_device(device)
+    folder = None if out is None else Path(out)
+    if isinstance(config, Mapping):
+        config = with_data_saved(config, (folder or RUNS) / "data")
+    result = train_run(config, overrides, out=folder, resume=resume, overwrite=overwrite, device=device)
+    run = Path(result["run"])
+    return Model(open_model(run), run, device, result)
+
+
+def load(model: AnyPath, *, weights: AnyPath | None = None, device: Device = "auto") -> Model:
+    """Opens a run folder, an exported `.bin` or `.safetensors`, or a config with its raw `weights`."""
+    check_device(device)
+    return Model(open_model(Path(model), None if weights is None else Path(weights)), Path(model), device)
+
+
+def check_device(device: str) -> None:
+    if device not in get_args(Device):
+        raise InputError(f"device must be one of {', '.join(get_args(Device))}, but found {device!r}.")
+
+
+def whole_numbers(top_k: int | Iterable[int]) -> list[int]:
+    try:
+        return [operator.index(k) for k in (top_k if isinstance(top_k, Iterable) else [top_k])]
+    except TypeError:
+        raise InputError(f"top_k must be a whole number or a list of them, but found {top_k!r}.") from None
