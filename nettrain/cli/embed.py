@@ -23,6 +23,8 @@ def command(
     """Write a layer's outputs for each row of DATA."""
     from nettrain.storage.predictions import save_npy
     from nettrain.tasks.predict import embed
+    from nettrain.tasks.prepare import inference_backend
 
+    backend = inference_backend(device)
     opened = open_for_output(model, weights, data, output, [".npy"])
-    save_npy(embed(opened, data, layer=layer, device=device), output)
+    save_npy(embed(opened, data, layer=layer, device=backend), output)

@@ -24,9 +24,11 @@ def parse_top_k(context: click.Context, option: click.Parameter, text: str | Non
 def with_labels(inputs: Path | None, labels: Path | None, needs: str) -> "Source | None":
     from nettrain.data.settings import Source
 
-    if inputs is None and labels is not None:
+    if inputs is not None:
+        return Source(inputs=inputs, labels=labels) if labels else Source(file=inputs)
+    if labels is not None:
         raise InputError(f"{needs}, the file of inputs that the labels belong to.")
-    return inputs and (Source(inputs=inputs, labels=labels) if labels else Source(file=inputs))
+    return None
 
 
 @click.command("eval")
@@ -72,7 +74,9 @@ def command(
     """
     from nettrain.tasks.evaluate import evaluate
     from nettrain.tasks.models import open_model
+    from nettrain.tasks.prepare import inference_backend
 
+    backend = inference_backend(device)
     score = evaluate(
         open_model(model, weights),
         with_labels(data, labels, "--labels needs DATA"),
@@ -81,7 +85,7 @@ def command(
         layer=layer,
         neighbors=with_labels(neighbors, neighbor_labels, "--neighbor-labels needs --neighbors"),
         neighbors_from=neighbors_from,
-        device=device,
+        device=backend,
     )
     if as_json:
         print_json(score)

@@ -60,16 +60,18 @@ def command(
     """
     from nettrain.storage.predictions import TABLE_WRITERS, save_npy, save_tables, write_csv
     from nettrain.tasks.predict import predict, predict_array
+    from nettrain.tasks.prepare import inference_backend
 
+    backend = inference_backend(device)
     opened = open_for_output(model, weights, data, output, [*TABLE_WRITERS, ".npy"])
     if output and output.suffix.lower() == ".npy":
         if columns:
             raise InputError(
                 f"{output} would hold numbers alone, with no --columns.\nWrite a .csv file instead."
             )
-        save_npy(predict_array(opened, data, device=device), output)
+        save_npy(predict_array(opened, data, device=backend), output)
         return
-    tables = predict(opened, data, probabilities=probabilities, columns=columns, device=device)
+    tables = predict(opened, data, probabilities=probabilities, columns=columns, device=backend)
     if output:
         save_tables(tables, output)
     else:

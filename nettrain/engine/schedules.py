@@ -63,7 +63,7 @@ class Cosine(Schedule):
         self, steps: NDArray[np.int64], timeline: Timeline, accuracies: Sequence[float]
     ) -> NDArray[np.float64]:
         length = max(timeline.total_steps - timeline.warmup_steps, 1)
-        return np.asarray(1 + np.cos(np.pi * np.maximum(steps - timeline.warmup_steps, 0) / length)) / 2
+        return np.asarray(0.5 + 0.5 * np.cos(np.pi * np.maximum(steps - timeline.warmup_steps, 0) / length))
 
 
 @dataclass(frozen=True)

@@ -60,8 +60,10 @@ class RunFolder:
             return None  # One unreadable run must not hide the others.
 
     def heading(self, origin: Origin) -> str:
-        """The first line of config.yaml. Its path is relative, so that a project can move with its runs."""
-        config = origin.config and os.path.relpath(origin.config, self.path.resolve())
+        """The first line of config.yaml."""
+        config = origin.config and str(origin.config)
+        if origin.config and origin.config.is_relative_to(Path.cwd()):  # A project can move with its runs.
+            config = os.path.relpath(origin.config, self.path.resolve())
         record = {"config": config, "overrides": origin.overrides, "time": round(time.time(), 6)}
         return f"{MARK}{json.dumps({'format_version': FORMAT_VERSION, **record})}\n"
 

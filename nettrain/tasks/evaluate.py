@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from nettrain.backends import Device
+from nettrain.backends import Backend, Device
 from nettrain.data import Data, Encoding, Split, load, load_split, read
 from nettrain.data.settings import Source, SplitName
-from nettrain.engine import Scorer
+from nettrain.engine import Engine, Scorer
 from nettrain.errors import DataError, InputError
 from nettrain.examples import Examples
 from nettrain.notes import note, warn
@@ -17,6 +17,10 @@ from nettrain.tasks.prepare import inference_engine
 from nettrain.tasks.scoring import has_labels, neighbor_scorer, scorer, take
 
 HELD_OUT: tuple[SplitName, ...] = ("test", "valid")
+NO_NEIGHBORS = (
+    "The neighbour score needs neighbours with labels, and these have none.\n"
+    "Give labelled rows with --neighbors FILE, or leave DATA out to score the training rows."
+)
 
 
 def evaluate(
@@ -28,26 +32,26 @@ def evaluate(
     layer: str | None = None,
     neighbors: Source | None = None,
     neighbors_from: int | None = None,
-    device: Device = "auto",
+    device: Device | Backend = "auto",
 ) -> Json:
     """The score on `data`, else on the model's test data, else on its validation data."""
     head = model.config.head
     ks = None if top_k is None else tuple(sorted(set(top_k)))
     if ks is not None and (not ks or ks[0] < 1):
         raise InputError("top_k takes one or more numbers from 1.")
+    engine = inference_engine(model, device)
+    neighborly = {"layer": layer, "neighbors": neighbors, "neighbors_from": neighbors_from}
     if head != "softmax":
         refuse(f"needs classes to predict, and this model's head is {head}", confusion=confusion or None)
+    if head == "index_learner":
+        if score := neighbor_score(engine, model, data, layer, neighbors, neighbors_from):
+            refuse("does not apply to the neighbour score, which looks at the nearest row alone", top_k=ks)
+            return score
+        refuse("needs labelled rows to score: give them as DATA", **neighborly)
+        return training_score(engine, model, ks or model.config.train.top_k)
+    refuse(f"is for an index learner's neighbour score, and this model's head is {head}", **neighborly)
     if head == "mse":
         refuse("counts mistakes among classes, and this model's head is mse", top_k=ks)
-    if head == "index_learner":
-        return evaluate_index_learner(model, data, ks, layer, neighbors, neighbors_from, device)
-    refuse(
-        f"is for an index learner's neighbour score, and this model's head is {head}",
-        layer=layer,
-        neighbors=neighbors,
-        neighbors_from=neighbors_from,
-    )
-    engine = inference_engine(model, device)
     examples = held_out(model) if data is None else read(data, model.encoding, "required")
     if examples is None:
         raise InputError("The model has neither data.test nor data.valid.\nGive the file to score as DATA.")
@@ -57,47 +61,44 @@ def evaluate(
     return score
 
 
-def evaluate_index_learner(
+def neighbor_score(
+    engine: Engine,
     model: Model,
     data: Data | None,
-    top_k: tuple[int, ...] | None,
     layer: str | None,
     neighbors: Source | None,
     first: int | None,
-    device: Device,
-) -> Json:
-    engine, train = inference_engine(model, device), model.config.train
+) -> Json | None:
+    """None if there are no labelled rows to score."""
     encoding, candidates = model.encoding, None
     if neighbors is not None:
         encoding, candidates = read_neighbors(
             model, neighbors, own_classes=data is None and bool(encoding.classes)
         )
+    if not encoding.classes and (data is not None or neighbors is not None):
+        raise DataError(NO_NEIGHBORS)
+    if not encoding.classes:
+        return None
     examples = held_out(model, encoding) if data is None else read(data, encoding, "required")
-    if examples is not None and examples.labels is not None:
-        refuse("does not apply to the neighbour score, which looks at the nearest row alone", top_k=top_k)
-        candidates = own_split(model, "train").examples if candidates is None else candidates
-        candidates = take(candidates, 0, first or len(candidates))
-        if not has_labels(candidates):
-            raise DataError("None of the neighbours has a label.\nGive labelled rows with --neighbors FILE.")
-        return neighbor_scorer(engine, examples, candidates, layer)()
-    refuse(
-        "needs labelled rows to score: give them as DATA",
-        layer=layer,
-        neighbors=neighbors,
-        neighbors_from=first,
-    )
-    if data is not None:
-        raise DataError("DATA has no labels to score neighbours by.\nGive labels, or leave DATA out.")
-    note(
-        "There is no labelled test or validation data, so this is how well the training rows are told apart."
-    )
+    if examples is None:
+        return None
+    candidates = own_split(model, "train").examples if candidates is None else candidates
+    candidates = take(candidates, 0, first or len(candidates))
+    if not has_labels(candidates):
+        raise DataError(NO_NEIGHBORS)
+    return neighbor_scorer(engine, examples, candidates, layer)()
+
+
+def training_score(engine: Engine, model: Model, top_k: tuple[int, ...]) -> Json:
+    """How well an index learner tells its training rows apart, in file order."""
+    note("There is no labelled test or validation data, so the training rows are scored.")
     split = own_split(model, "train")
-    if has_changed(model, "train", split):
+    if has_changed(model, "train", split) or split.rows != model.encoding.signature.rows:
         raise DataError(
             f"{model.config.data.train.path} holds other rows than the model's index table belongs to.\n"
             "Restore the file, or give labelled DATA for the neighbour score."
         )
-    return Scorer(engine, split.examples, top_k or train.top_k, train.batch_size).score().to_json()
+    return Scorer(engine, split.examples, top_k, model.config.train.batch_size).score().to_json()
 
 
 def read_neighbors(model: Model, source: Source, own_classes: bool) -> tuple[Encoding, Examples]:

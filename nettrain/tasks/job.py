@@ -59,13 +59,11 @@ def resumed_job(config: Config, run: Path, previous: Checkpoint) -> Job:
     changes = resuming.allowed_changes(run, old.config, config.filled(len(old.encoding.classes)))
     dataset = data.load(config.data, goal_of(config), old.encoding)
     blueprint = blueprint_of(config, dataset)
-    if config.train.init:
-        # The starting weights are needed no longer, unless to see that another path holds the same ones.
-        start = None if config.train.init == old.config.train.init else Start.of(config)
-        weights = start and start.weights(old.network, dataset.train.fingerprint)
-        blueprint.fingerprints["init"] = (
-            old.fingerprints["init"] if weights is None else checksum("", weights)
-        )
+    # The starting weights are needed no longer, unless to see that another path holds the same ones.
+    if config.train.init != old.config.train.init and (start := Start.of(config)):
+        blueprint.fingerprints["init"] = checksum("", start.weights(old.network, dataset.train.fingerprint))
+    elif config.train.init:
+        blueprint.fingerprints["init"] = old.fingerprints["init"]
     resuming.check_same_data(run, old, blueprint)
     for change in changes:
         note(change)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nettrain.backends import Device
+from nettrain.backends import Backend, Device
 from nettrain.data import Data, Encoding, stream
 from nettrain.engine import Predictor
 from nettrain.errors import InputError, suggestion
@@ -25,7 +25,7 @@ def predict(
     *,
     probabilities: bool = False,
     columns: Mapping[str, str] | None = None,
-    device: Device = "auto",
+    device: Device | Backend = "auto",
 ) -> Iterator[pa.Table]:
     """A row for each row of `data`, in order. `columns` maps the names wanted to the columns they take."""
     if probabilities and model.config.head == "mse":
@@ -45,19 +45,19 @@ def predict(
         yield pa.table(table)
 
 
-def predict_array(model: Model, data: Data, *, device: Device = "auto") -> Iterator[NDArray[Any]]:
+def predict_array(model: Model, data: Data, *, device: Device | Backend = "auto") -> Iterator[NDArray[Any]]:
     """Rows × classes of probabilities, or under mse rows × targets in their own units."""
     return (outputs for _, outputs in head_outputs(model, data, device))
 
 
 def embed(
-    model: Model, data: Data, *, layer: str | None = None, device: Device = "auto"
+    model: Model, data: Data, *, layer: str | None = None, device: Device | Backend = "auto"
 ) -> Iterator[NDArray[Any]]:
     """Rows × features of the entry named `layer`, or of the head's input."""
     return (outputs for _, outputs in outputs_of(model, data, layer or Predictor.HEAD_INPUT, device))
 
 
-def head_outputs(model: Model, data: Data, device: Device) -> Iterator[tuple[Ids, NDArray[Any]]]:
+def head_outputs(model: Model, data: Data, device: Device | Backend) -> Iterator[tuple[Ids, NDArray[Any]]]:
     if model.config.head == "index_learner":
         raise InputError(
             "An index learner learns features and predicts nothing.\n"
@@ -68,7 +68,7 @@ def head_outputs(model: Model, data: Data, device: Device) -> Iterator[tuple[Ids
 
 
 def outputs_of(
-    model: Model, data: Data, layer: str | None, device: Device
+    model: Model, data: Data, layer: str | None, device: Device | Backend
 ) -> Iterator[tuple[Ids, NDArray[Any]]]:
     predictor = Predictor(inference_engine(model, device), layer)
     for chunk in stream(data, model.encoding):

@@ -43,7 +43,12 @@ def check_fits(network: Network, recipe: Recipe, backend: Backend) -> None:
         )
 
 
-def inference_engine(model: Model, device: Device) -> Engine:
-    engine = Engine(model.network, open_backend(device, "float32"))
+def inference_backend(device: Device | Backend) -> Backend:
+    """A command opens its back end before its model, so that the first note is the one about the device."""
+    return open_backend(device, "float32") if isinstance(device, str) else device
+
+
+def inference_engine(model: Model, device: Device | Backend) -> Engine:
+    engine = Engine(model.network, inference_backend(device))
     engine.load(model.weights)
     return engine

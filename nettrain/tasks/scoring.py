@@ -56,7 +56,5 @@ def take(examples: Examples, first: int, end: int) -> Examples:
         )
     else:
         numbers = numbers[first:end]
-    codes, labels, targets = (
-        None if x is None else x[first:end] for x in (examples.codes, examples.labels, examples.targets)
-    )
-    return replace(examples, numbers=numbers, codes=codes, labels=labels, targets=targets)
+    by_row = {name: getattr(examples, name) for name in ("codes", "labels", "targets")}
+    return replace(examples, numbers=numbers, **{k: v[first:end] for k, v in by_row.items() if v is not None})

@@ -26,13 +26,14 @@ class Signals:
     def __init__(self) -> None:
         self.deferred = False
         self.received: int | None = None
+        self.saved_in: Path | None = None
         self._received_at = 0.0
 
     def handle(self, number: int, frame: object) -> None:
         # Wrappers such as `timeout` deliver one signal twice, so only a later Ctrl-C means "do not wait".
         insists = self.received and number == signal.SIGINT and time.monotonic() > self._received_at + 1
         if insists or not self.deferred:
-            raise Stopped(number)
+            raise Stopped(number, self.saved_in)
         if self.received is None:
             self.received, self._received_at = number, time.monotonic()
 

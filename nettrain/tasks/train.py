@@ -64,6 +64,7 @@ def train(
                 writer.begin(job.progress.metrics())
             model = training.run(signals, watch) if training else restate(job, writer)
             writer.save_weights(model)
+            signals.saved_in = folder.path
         if signals.received:
             raise Stopped(signals.received, folder.path)
         return {"run": str(folder.path), "device": backend.name, **conclude(job, engine, model, writer)}
@@ -88,7 +89,7 @@ def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
         previous.state.clear()  # It is several times the size of the weights.
         best = previous.model.weights if job.progress.kept else None
     valid = job.scored_splits().get("valid")
-    validate = valid and held_out_scorer(job, engine, valid.examples)
+    validate = held_out_scorer(job, engine, valid.examples) if valid else None
     return Training(job.blueprint, engine, trainer, validate, job.progress, writer, best)
 
 
