@@ -48,7 +48,8 @@ class Sheet:
             word = next(value for value in cells if not looks_numeric(value))
             note(
                 f"{self.reader.name}: column {self.reader.title(at)!r} is read as categories, though "
-                f"{numbers:,} of its {total:,} cells are numbers. If cells such as {word[:40]!r} stand for no "
+                f"{numbers:,} of its {total:,} cells are numbers. If cells such as {word[:40]!r} "
+                "stand for no "
                 "value, list them under `data.missing`."
             )
         return "category"
@@ -73,7 +74,8 @@ class Sheet:
         column = self.words(at)
         return DataError(
             f"{self._place(at, column.codes == column.values.index(example))}: in {example!r}, day and month "
-            f"could be swapped. Under `data`, set {' or '.join(formats)}. If these are not dates, list the column "
+            f"could be swapped. Under `data`, set {' or '.join(formats)}. If these are not dates, "
+            "list the column "
             "under `data.categorical`."
         )
 
@@ -171,7 +173,8 @@ class Sheet:
                 stray[0] and not self.reader.named
             )
             raise DataError(
-                f"{self._place(at, stray)} holds {word[:60]!r}, which is not {kind}{others}. {advice(word)}{heading}"
+                f"{self._place(at, stray)} holds {word[:60]!r}, which is not {kind}{others}. "
+                f"{advice(word)}{heading}"
             )
         return np.array(parsed, np.float64)[column.codes]
 

@@ -72,7 +72,7 @@ class Dataset:
         return {**figures, "classes": list(self.encoding.classes)}
 
     def column_summary(self) -> list[tuple[str, str]]:
-        """Each column in the file's order, and how it was understood. Long runs of like ones are one entry."""
+        """Each column in order, and how it was understood. A long run of like ones is one entry."""
         schema, features = self.encoding.schema, self.encoding.features
         meanings = _meanings(self.encoding)
         names = [*schema.columns, *(name for name in schema.labels if name not in schema.columns)]

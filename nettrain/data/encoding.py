@@ -110,7 +110,8 @@ class Encoding:
         try:
             if record["version"] > VERSION:
                 raise ModelError(
-                    f"The model's input encoding has version {record['version']}, but this nettrain reads up to "
+                    f"The model's input encoding has version {record['version']}, but this "
+                    "nettrain reads up to "
                     f"version {VERSION}. Upgrade nettrain."
                 )
             record = _as(tuple, record)
@@ -126,7 +127,8 @@ class Encoding:
             _check(encoding)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise ModelError(
-                f"The model's input encoding is damaged ({type(error).__name__}: {error}). Export the model again."
+                f"The model's input encoding is damaged ({type(error).__name__}: {error}). Export "
+                "the model again."
             ) from None
         return encoding
 

@@ -41,12 +41,14 @@ class Tally:
     def report(self, place: str) -> None:
         for column, count in self.unknown_categories.items():
             note(
-                f"{place}: {count:,} cell(s) of column {column!r} hold a category that the training rows lack "
+                f"{place}: {count:,} cell(s) of column {column!r} hold a category that the "
+                "training rows lack "
                 f"({some_of(self.examples[column], 3)}), and count as missing."
             )
         if self.unknown_indices:
             note(
-                f"{place}: {self.unknown_indices:,} value(s) at indices that the training data lacks are ignored."
+                f"{place}: {self.unknown_indices:,} value(s) at indices that the training data "
+                "lacks are ignored."
             )
 
 

@@ -89,13 +89,15 @@ def _image_shape(
         return reader.shape if reader.shape and len(reader.shape) == 3 else None
     if picks.text:
         raise DataError(
-            f"{reader.name}: `data.shape` makes each row an image, but {some_of(map(reader.title, sorted(picks.text)))} "
+            f"{reader.name}: `data.shape` makes each row an image, but "
+            f"{some_of(map(reader.title, sorted(picks.text)))} "
             "hold categories or dates. Put them under `data.id` or `data.ignore`."
         )
     # The last pixels of sparse images may be 0 throughout, and so never be listed.
     if width != math.prod(shape) and not (reader.shape == () and width < math.prod(shape)):
         raise DataError(
-            f"{reader.name} has {width:,} values a row, but `data.shape: {list(shape)}` needs {math.prod(shape):,}. "
+            f"{reader.name} has {width:,} values a row, but `data.shape: {list(shape)}` needs "
+            f"{math.prod(shape):,}. "
             "Change the shape, or leave other columns out with `data.ignore`."
         )
     return shape

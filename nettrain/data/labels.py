@@ -23,7 +23,7 @@ Labels = Words | Array  # classes with "" for none, or rows × targets with NaN 
 
 def read_labels(sheet: Sheet, positions: tuple[int, ...], goal: Goal, label_map: dict[str, str]) -> Labels:
     if goal == "numbers":
-        return np.stack([_target(sheet, at, label_map) for at in positions], axis=1, dtype=np.float64)
+        return _targets(sheet, positions, label_map)
     words = sheet.words(positions[0]) if len(positions) == 1 else _from_one_hot(sheet, positions)
     words = _mapped(words, label_map)
     if all(looks_numeric(value) or sheet.is_missing_number(value) for value in words.values):
@@ -44,6 +44,10 @@ def _mapped(words: Words, label_map: dict[str, str]) -> Words:
     return words.renamed(lambda value: renamed.get(value, value))
 
 
+def _targets(sheet: Sheet, positions: tuple[int, ...], label_map: dict[str, str]) -> Array:
+    return np.stack([_target(sheet, at, label_map) for at in positions], axis=1, dtype=np.float64)
+
+
 def _target(sheet: Sheet, at: int, label_map: dict[str, str]) -> Array:
     if label_map or isinstance(sheet.rows.columns[at], Words):
         remedy = "a number for it under `data.label_map`. To predict classes, end the network with softmax"
@@ -52,12 +56,17 @@ def _target(sheet: Sheet, at: int, label_map: dict[str, str]) -> Array:
     return column if isinstance(column, np.ndarray) else column.dense()
 
 
-def _from_one_hot(sheet: Sheet, positions: tuple[int, ...]) -> Words:
+def is_one_hot(sheet: Sheet, positions: tuple[int, ...]) -> bool:
     """Only a file of labels may be one-hot; several columns of a table are several targets."""
-    if positions == sheet.reader.labels:
-        hot = np.stack([_target(sheet, at, {}) for at in positions], axis=1)
-        if np.isin(hot, (0, 1)).all() and (hot.sum(axis=1) == 1).all():
-            return Words([str(at) for at in range(len(positions))], hot.argmax(axis=1))
+    if positions != sheet.reader.labels:
+        return False
+    hot = _targets(sheet, positions, {})
+    return bool(np.isin(hot, (0, 1)).all() and (hot.sum(axis=1) == 1).all())
+
+
+def _from_one_hot(sheet: Sheet, positions: tuple[int, ...]) -> Words:
+    if is_one_hot(sheet, positions):
+        return Words([str(at) for at in range(len(positions))], _targets(sheet, positions, {}).argmax(axis=1))
     raise DataError(
         f"{sheet.reader.name} has {len(positions)} labels a row, but classes need one. "
         "Give one label, or end the network with mse to predict several numbers."
@@ -89,7 +98,8 @@ class Target:
         if not isinstance(labels, Words):
             if labels.shape[1] != len(self.names):
                 raise DataError(
-                    f"{place} has {labels.shape[1]} target(s) a row, but the model predicts {len(self.names)}: "
+                    f"{place} has {labels.shape[1]} target(s) a row, but the model predicts "
+                    f"{len(self.names)}: "
                     f"{some_of(self.names)}. Give those."
                 )
             targets = (labels[rows] - self.center) / self.scale
@@ -106,7 +116,10 @@ class Target:
         if not unknown:
             return
         total, strangers = sum(count for count, _ in counts.values()), sum(unknown.values())
-        fault = f"{place}: {strangers:,} of {total:,} rows have a label that the model does not know: {some_of(unknown)}."
+        fault = (
+            f"{place}: {strangers:,} of {total:,} rows have a label that the model does not know: "
+            f"{some_of(unknown)}."
+        )
         if 2 * strangers > total:
             raise DataError(
                 f"{fault} Its classes are {some_of(self.classes)}. If these are the same under other names, "
@@ -121,8 +134,10 @@ class Target:
         strangers = (Vocabulary(self.classes).find(labels.values) == UNKNOWN)[labels.codes] & labelled(labels)
         if len(faults := rows[strangers[rows]]):
             raise DataError(
-                f"{sheet.row_place(faults[0])}: the label {labels.values[labels.codes[faults[0]]]!r} is not among the "
-                f"classes, {some_of(self.classes)}. Rename it with `data.label_map`, or add it to `data.classes`; "
+                f"{sheet.row_place(faults[0])}: the label "
+                f"{labels.values[labels.codes[faults[0]]]!r} is not among the "
+                f"classes, {some_of(self.classes)}. Rename it with `data.label_map`, or add it to "
+                "`data.classes`; "
                 "a head from `train.init` keeps the classes that it had."
             )
 
@@ -148,7 +163,8 @@ def fit_target(
         classes = fixed_classes(settings) or _classes(place, labels, rows, goal)
         if goal == "classes" and len(classes) < 2:
             raise DataError(
-                f"{place}: every training row has the label {some_of(classes)}, so there is nothing to tell apart. "
+                f"{place}: every training row has the label {some_of(classes)}, so there is "
+                "nothing to tell apart. "
                 "Check `data.label`, or give rows of at least two classes."
             )
         return Target(goal, classes)

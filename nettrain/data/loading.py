@@ -101,7 +101,7 @@ class TrainingFile:
         reader = open_reader(settings.train, training_request(settings, features))
         roles = training_roles(reader, settings)
         if not roles.labels and goal != "optional":
-            raise _no_label(reader)
+            raise no_label(reader)
         picks = pick(reader, roles, features) if features else None
         text = {*roles.categorical, *roles.dates, *(picks.text if picks else ())}
         text |= set(roles.labels if goal != "numbers" or settings.label_map else ())
@@ -134,7 +134,7 @@ def training_request(settings: DataSettings, features: Features | None = None) -
     )
 
 
-def _no_label(reader: Reader) -> DataError:
+def no_label(reader: Reader) -> DataError:
     if reader.shape is not None:
         return DataError(
             f"{reader.name} has no labels. Give them as `train: {{inputs: FILE, labels: FILE}}`, "

@@ -1,4 +1,4 @@
-"""What each column of a file is for: by the settings in the training file, and by likeness to it in others."""
+"""What each column is for: by the settings in the training file, and by likeness to it in others."""
 
 import re
 from dataclasses import dataclass, field
@@ -88,8 +88,9 @@ def resolve(reader: Reader, setting: str, key: ColumnKey) -> list[int]:
     namesakes = [other for other in names.every(str(key)) if other != at]
     if namesakes:
         raise DataError(
-            f"{reader.name}: `data.{setting}: {key}` is a position, but column {namesakes[0] + 1} is called {key}. "
-            f"Give the name of the column you mean in quotes, as in '{key}'."
+            f"{reader.name}: `data.{setting}: {key}` is a position, but column {namesakes[0] + 1} "
+            f"is called {key}. "
+            f"Give the name of the column you mean in quotes, as in \"data.{setting}='{key}'\"."
         )
     if not 0 <= at < width:
         advice = f"Give a position from 1 to {width}." if reader.shape is None else "Remove the key."
@@ -165,13 +166,16 @@ def _by_position(reader: Reader, schema: Schema, needed: tuple[str, ...]) -> lis
     fitting = [order for order in orders if most - reader.padding <= len(order) <= most]
     if not fitting:
         raise DataError(
-            f"{reader.name} has {most - reader.padding:,} columns and is matched by position, but the training "
-            f"file has {len(schema.columns):,}, or {len(unlabelled):,} without labels: {some_of(schema.columns)}. "
+            f"{reader.name} has {most - reader.padding:,} columns and is matched by position, but "
+            "the training "
+            f"file has {len(schema.columns):,}, or {len(unlabelled):,} without labels: "
+            f"{some_of(schema.columns)}. "
             "Give the same columns in the same order."
         )
     if any(order != fitting[0][: len(order)] for order in fitting):
         raise DataError(
-            f"{reader.name} has no header and its last column is empty, so it is unclear whether it has labels. "
+            f"{reader.name} has no header and its last column is empty, so it is unclear whether "
+            "it has labels. "
             "Remove the separator at the end of each line, or fill in a cell of that column."
         )
     if schema.named and reader.separator:

@@ -39,10 +39,8 @@ class Reading:
     encoding: str | None = _key("The text encoding, if not UTF-8")
 
     def __post_init__(self) -> None:
-        mark = self.separator
-        if mark not in (None, *SEPARATOR_NAMES) and (
-            len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'
-        ):
+        mark = WHITESPACE if self.separator is None else self.separator
+        if mark not in SEPARATOR_NAMES and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
             raise ValueError(f"separator is {mark!r}. Give one ASCII character, `tab` or `whitespace`.")
         try:
             io.TextIOWrapper(io.BytesIO(), encoding=self.encoding or "utf-8")

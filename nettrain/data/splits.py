@@ -24,7 +24,8 @@ def hold_out(
         if not len(queue):
             units = "rows" if settings.group is None else "groups"
             raise DataError(
-                f"{settings.train.path} has too few {units} ({len(firsts):,}) to hold any out and still train on "
+                f"{settings.train.path} has too few {units} ({len(firsts):,}) to hold any out and "
+                "still train on "
                 f"each class. Remove `data.{name}`, or give more."
             )
         chosen = queue[: np.abs(np.cumsum(sizes[queue]) - fraction * count).argmin() + 1]

@@ -63,7 +63,8 @@ class ArffReader(Reader):
                 self.texts.add(len(names))
             elif kind.lower() not in ("numeric", "real", "integer"):
                 raise DataError(
-                    f"{self.path}:{number}: found {line[:60]!r} where ARFF has @data, or @attribute with a name "
+                    f"{self.path}:{number}: found {line[:60]!r} where ARFF has @data, or "
+                    "@attribute with a name "
                     "and one of numeric, string, date or {values}. Mend the line."
                 )
             assert attribute
@@ -89,7 +90,8 @@ class ArffReader(Reader):
             cells = {int(pair[1]): pair[2] for pair in pairs}
             if len(cells) != len(listed) or max(cells, default=0) >= width:
                 raise DataError(
-                    f"{self.path}:{number}: a sparse row lists `INDEX VALUE`, each index once and under {width}. "
+                    f"{self.path}:{number}: a sparse row lists `INDEX VALUE`, each index once and "
+                    f"under {width}. "
                     "Mend the line."
                 )
         else:
@@ -143,7 +145,8 @@ class ArffReader(Reader):
             return np.nan
         if not is_plain_number(cell):
             raise DataError(
-                f"{self.locate(row)}: column {self.title(at)!r} is declared numeric, but holds {cell[:40]!r}. "
+                f"{self.locate(row)}: column {self.title(at)!r} is declared numeric, but holds "
+                f"{cell[:40]!r}. "
                 "Mend it, list it under `data.missing`, or the column under `data.categorical`."
             )
         return float(cell)

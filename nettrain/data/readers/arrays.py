@@ -61,7 +61,8 @@ def _open_file(path: Path) -> StoredArray:
         offset = file.tell()
     promised, size = math.prod(shape) * dtype.itemsize, path.stat().st_size
     held = size * _DEFLATE_RATIO if is_gzipped(path) else size - offset
-    fault = f"{path}: the header promises {' × '.join(f'{n:,}' for n in shape)} values, or {promised:,} bytes, but"
+    extent = " × ".join(f"{length:,}" for length in shape)
+    fault = f"{path}: the header promises {extent} values, or {promised:,} bytes, but"
     advice = "It is cut off or damaged: fetch or save it again."
     if promised > held:
         raise DataError(f"{fault} the file can hold only {held:,}. {advice}")
@@ -119,7 +120,8 @@ class ArrayReader(Reader):
         self.inputs, self.label_array = inputs, labels
         if labels and labels.shape[0] != inputs.shape[0]:
             raise DataError(
-                f"{inputs.name} has {inputs.shape[0]:,} rows, but {labels.name} has {labels.shape[0]:,} labels. "
+                f"{inputs.name} has {inputs.shape[0]:,} rows, but {labels.name} has "
+                f"{labels.shape[0]:,} labels. "
                 "Give the labels that belong to these inputs."
             )
         if inputs.dtype.kind not in "biuf" or (request.as_table and len(inputs.shape) <= 2):

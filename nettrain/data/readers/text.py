@@ -145,7 +145,8 @@ class TextReader(Reader):
         start = ", ".join(map(repr, record.cells[:3]))[:60]
         return DataError(
             f"{self.path}:{record.line}: this row has {len(record.cells)} cell(s), starting {start}, but "
-            f"{'the header has' if self.named else 'most rows have'} {len(self.names)}. Mend or remove the line; "
+            f"{'the header has' if self.named else 'most rows have'} {len(self.names)}. Mend or "
+            "remove the line; "
             f"a cell that holds the separator ({self.separator!r}) needs quotes. If the layout is misread, "
             "set `data.separator`, `data.skip` or `data.header`."
         )

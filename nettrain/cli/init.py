@@ -1,0 +1,44 @@
+import re
+import shlex
+from pathlib import Path
+
+import click
+
+from nettrain.cli._options import PATH, overrides_argument
+from nettrain.notes import note
+
+
+@click.command("init")
+@click.argument("data", type=PATH)
+@overrides_argument
+@click.option(
+    "--label",
+    metavar="COLUMN",
+    multiple=True,
+    help="The column to predict: its name, or its position from 1. Repeat it for several numbers.",
+)
+@click.option("--labels", type=PATH, metavar="FILE", help="The labels of an IDX or NPY file.")
+@click.option("-o", "--output", type=PATH, metavar="CONFIG", help="Default: DATA's name with .yaml, here.")
+@click.option(
+    "--head",
+    type=click.Choice(["softmax", "mse", "index_learner"]),
+    help="Classes, numbers, or features without labels. Default: by the label.",
+)
+def command(
+    data: Path,
+    overrides: tuple[str, ...],
+    label: tuple[str, ...],
+    labels: Path | None,
+    output: Path | None,
+    head: str | None,
+) -> None:
+    """Write a commented config that trains well on a data file.
+
+    KEY=VALUE sets a `data` key that the file needs, such as data.encoding=cp1252.
+    """
+    from nettrain.tasks.init import init
+
+    columns = [int(name) if re.fullmatch(r"-?[1-9][0-9]{0,8}", name) else name for name in label]
+    written = init(data, columns, overrides, output=output, head=head, labels=labels)
+    click.echo(written)
+    note(f"Next: nettrain train {shlex.quote(str(written))}")
