@@ -80,7 +80,7 @@ def _divide_gradients(dy: Array, y: Array, a: Array, b: Array) -> tuple[Array, A
 def _power(x: Array, exponent: float) -> Array:
     if exponent in (1, 2, 3, 4):  # Far cheaper than the general case.
         return math.prod([x] * (int(exponent) - 1), start=x)
-    return np.power(x, exponent)
+    return np.sqrt(x) if exponent == 0.5 else np.power(x, exponent)  # Libraries differ on (−∞) ** 0.5.
 
 
 def _power_gradients(dy: Array, y: Array, x: Array, exponent: Array) -> tuple[Array | None, None]:

@@ -47,12 +47,19 @@ def parse(text: str) -> Formula:
     """Raises ValueError, pointing at the place."""
     if len(text) > MOST_CHARACTERS:
         raise ValueError(f"the formula has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}.")
-    return _Parser(" ".join(text.split())).formula()
+    return _Parser(text).formula()
+
+
+def point_at_name(text: str, name: str, problem: str) -> str:
+    """A message about the first place where a formula reads this name."""
+    parser = _Parser(text)
+    uses = (node for node in parser.parents_first(parser.tree()) if getattr(node, "id", None) == name)
+    return str(parser.fault(min(uses, key=lambda node: node.col_offset), problem))
 
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self.text = text
+        self.text = " ".join(text.split())
         self.terms: list[Term] = []
 
     def formula(self) -> Formula:

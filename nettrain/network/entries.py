@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from nettrain.errors import ConfigError, suggestion
 from nettrain.layers import Expression, Head, Layer
 from nettrain.layers.base import Size, register
+from nettrain.layers.elementwise import FUNCTIONS
+from nettrain.layers.formula_parser import point_at_name
 
 MOST_LAYERS = 10_000
 INPUT = "input"
@@ -109,9 +111,8 @@ def _append(
 
 def _look_up(entry: Entry, name: str, names: ChainMap[str, str]) -> str:
     if name not in names:
-        raise entry.error(
-            f"{entry.layer.kind} reads {name!r}, but no earlier entry has that name. {suggestion(name, names)}"
-        )
+        advice = suggestion(name, names)
+        raise entry.error(f"{entry.layer.kind} reads {name!r}, but no earlier entry has that name. {advice}")
     return names[name]
 
 
@@ -122,11 +123,18 @@ def _check_reads(entry: Entry, names: ChainMap[str, str]) -> None:
             f"from has no effect here, since this {layer.kind} names all its inputs. Leave it out."
         )
     if isinstance(layer, Expression):
-        for name in ("x", *layer.params):
-            if name in names and name in layer.parsed().names:
-                raise entry.error(
-                    f"{name} in this formula could also mean the entry named {name}. Rename that."
-                )
+        _check_formula_names(entry, layer, names)
+
+
+def _check_formula_names(entry: Entry, layer: Expression, names: ChainMap[str, str]) -> None:
+    own = ("x", *layer.params)
+    for name in layer.parsed().names:
+        if name in own and name in names:
+            raise entry.error(f"{name} in this formula could also mean the entry named {name}. Rename that.")
+        if name not in own and name not in names:
+            advice = f"Call it: {name}(x)." if name in FUNCTIONS else suggestion(name, [*own, *names])
+            problem = f"{name!r} is not x, one of params or the name of an earlier entry. {advice}"
+            raise entry.error(point_at_name(layer.formula, name, problem))
 
 
 def _check_head(last: Entry, links: list[Link]) -> None:

@@ -16,6 +16,7 @@ from nettrain.notes import warn
 from nettrain.plan import Precision, Shape, Tensor
 
 EMBEDDING_DEVIATION = 0.05
+MOST_OUTPUTS = 10**15  # Past any memory. It keeps sizes that double in each round of a repeat countable.
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +75,11 @@ class Network:
         links, self.names = wire(entries)
         embedded = sum(embedding.width for embedding in signature.embeddings)
         self.input_shape = (*signature.shape[:-1], signature.shape[-1] + embedded)
-        self.embeddings = _parameters(INPUT, -1, embedding_weights(signature), frozen=False)
         self._nodes: dict[str, Node] = {}
         for link in links:
             self._nodes[link.path] = self._node(link)
         self.nodes = list(self._nodes.values())
+        self.embeddings = _parameters(INPUT, -1, embedding_weights(signature), _input_is_frozen(self.nodes))
         self.parameters = [*self.embeddings.values(), *(p for node in self.nodes for p in node.parameters)]
 
     @property
@@ -115,6 +116,8 @@ class Network:
                 f"{last.entry.place}: softmax has its own dense layer to the {classes} classes, "
                 f"so this dense: {classes} is a second one. You can leave it out."
             )
+        if all(parameter.frozen for parameter in self.parameters):
+            warn(f"{self.nodes[-1].entry.place}: every weight is frozen, so training changes nothing.")
 
     def _node(self, link: Link) -> Node:
         entry, layer = link.entry, link.entry.layer
@@ -130,6 +133,11 @@ class Network:
             raise entry.error(f"{layer.kind} needs {error.need}, but {given}.\n{error.advice}") from None
         except ValueError as error:
             raise entry.error(str(error)) from None
+        if math.prod(shape) > MOST_OUTPUTS:
+            raise entry.error(
+                f"this {layer.kind} entry gives {math.prod(shape):,} numbers a row, which no memory holds. "
+                f"The limit is {MOST_OUTPUTS:,}."
+            )
         position = int(link.path.partition(".")[0])
         return Node(
             entry, link.path, link.inputs, shape, _parameters(link.path, position, weights, entry.frozen)
@@ -141,6 +149,18 @@ class Network:
             return f"the data gives {size}"
         entry = self._nodes[path].entry
         return f"the {entry.layer.kind} layer at {entry.place} gives {size}"
+
+
+def _input_is_frozen(nodes: Sequence[Node]) -> bool:
+    """Embeddings have no entry of their own. They move only if an entry that learns sees them before a frozen
+    one does: a frozen layer is of no use on inputs that drift."""
+    exposed = {INPUT}
+    for node in nodes:
+        if not node.entry.frozen and exposed.intersection(node.inputs):
+            if node.parameters:
+                return False
+            exposed.add(node.path)
+    return True
 
 
 def _parameters(path: str, position: int, weights: dict[str, Weight], frozen: bool) -> dict[str, Parameter]:

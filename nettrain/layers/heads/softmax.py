@@ -63,14 +63,15 @@ class Softmax(Head):
         logits, dense_backward = Dense(classes).forward(context, features)
         entropy = cross_entropy(plan, logits, truth.labels, truth.top_k)
         wanted = entropy.hit * (1 - smoothing) + smoothing / classes if smoothing else entropy.hit
-        predicted, share = entropy.probabilities, 1 / logits.rows
+        predicted = entropy.probabilities
+        share: Array = 1 / logits.rows
         if context.training and self.class_weights is not None:
             weights = self._class_weights(signature, truth)
             own = plan.constant(weights[:, None]).pick(truth.labels)
             wanted = wanted * plan.constant(weights)
             predicted = predicted * (own * (1 - smoothing) + smoothing * weights.mean())
             total = plan.column_sum(own)
-            share = np.where(total > 0, 1 / total, 0)  # type: ignore[assignment]
+            share = np.where(total > 0, 1 / total, 0)
         return Verdict(
             logits,
             entropy.measures,
@@ -88,14 +89,19 @@ class Softmax(Head):
 
 def _named_weights(named: dict[str, float], classes: tuple[str, ...]) -> NDArray[np.float64]:
     """1 for a class that is not named."""
-    places = {_label_key(name): place for place, name in enumerate(classes)}
-    weights = np.ones(len(classes))
+    # `1` stands for a class `1.0` only where no class is written just so.
+    places = {key: place for place, name in enumerate(classes) for key in (name, _label_key(name))}
+    weights, seen = np.ones(len(classes)), set()
     for name, weight in named.items():
-        if _label_key(name) not in places:
+        place = places.get(name, places.get(_label_key(name)))
+        if place is None:
             raise ValueError(
                 f"class_weights names {name!r}, which is not a class. {suggestion(name, classes)}"
             )
-        weights[places[_label_key(name)]] = weight
+        if place in seen:
+            raise ValueError(f"class_weights names the class {classes[place]!r} twice. Keep one weight.")
+        seen.add(place)
+        weights[place] = weight
     if not weights.any():
         raise ValueError("class_weights gives every class the weight 0, so nothing would be learnt.")
     return weights
