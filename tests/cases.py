@@ -9,9 +9,11 @@ from nettrain.backends import open_backend
 from nettrain.config import NETWORK, from_json
 from nettrain.engine import Engine, Recipe, Trainer
 from nettrain.engine.checking import random_weights
+from nettrain.engine.trainer import SHUFFLE
 from nettrain.examples import Embedding, Examples, Scaling, Signature, SparseRows
 from nettrain.network import Network
 from nettrain.optimizers import SGD, AdamW
+from nettrain.plan import random
 
 PRECISIONS = ("float32", "tf32", "bf16")
 
@@ -24,6 +26,16 @@ def backend_for(device, precision="float32"):
 def entries_of(text):
     """`text` is a config's `network`, in YAML's flow style and without the outer brackets."""
     return from_json(NETWORK, yaml.safe_load(f"[{text}]"), "case")
+
+
+def batches(recipe, rows, steps):
+    """The row numbers of each of a training's first steps."""
+    found = []
+    for epoch in range(steps):
+        key = random.derive(random.key_of(recipe.seed, SHUFFLE), epoch)
+        order = random.permutation(key, rows) if recipe.shuffle else np.arange(rows)
+        found += np.split(order, range(recipe.batch_size, rows, recipe.batch_size))
+    return found[:steps]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,144 @@
+"""A case trained by PyTorch. Only the wiring, the row order and the dropout masks are nettrain's."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from nettrain.engine.checking import random_weights
+from nettrain.engine.trainer import NOISE
+from nettrain.plan import random
+from tests.cases import batches
+
+NAMESPACE = {
+    **{name: getattr(torch, name) for name in ("exp", "sin", "cos", "abs", "sign", "floor", "sqrt", "log")},
+    **{
+        name: getattr(functional, name) for name in ("sigmoid", "relu", "tanh", "gelu", "silu", "elu", "selu")
+    },
+    "softplus": functional.softplus,
+    "reciprocal": torch.reciprocal,
+    "sqr": torch.square,
+    "sqr_diff": lambda a, b: (a - b) ** 2,
+    "logsum": torch.logaddexp,
+    "where": torch.where,
+    "max": lambda a, b: torch.maximum(a, torch.as_tensor(b)),
+    "min": lambda a, b: torch.minimum(a, torch.as_tensor(b)),
+    "clip": lambda x, low, high: torch.clamp(x, torch.as_tensor(low), torch.as_tensor(high)),
+}
+
+
+def dense(x, weights):
+    return x.flatten(1) @ weights["weight"] + weights.get("bias", 0)
+
+
+def apply(entry, weights, inputs, draw):
+    """`draw(shape)` gives this layer's uniform numbers for this step."""
+    layer, x = entry.layer, inputs[0]
+    match layer.kind:
+        case "dense":
+            return dense(x, weights)
+        case "glu":
+            return functional.glu(x, layer.axis + (layer.axis >= 0))
+        case "leaky_relu":
+            return functional.leaky_relu(x, layer.slope)
+        case "prelu":
+            return functional.prelu(x, weights["slope"])
+        case "concat":
+            return torch.cat(inputs, -1)
+        case "expr":
+            names = {name or "x": value for name, value in zip(layer.reads(), inputs, strict=True)}
+            return eval(layer.formula, NAMESPACE | names | weights)
+        case "dropout":
+            return x * (draw(x.shape[layer.batchwise :]) >= layer.rate) / (1 - layer.rate)
+        case "layer_norm":
+            return functional.layer_norm(x, x.shape[-1:], weights["scale"], weights["shift"])
+        case "batch_norm":
+            tensors = (weights[name] for name in ("running_mean", "running_variance", "scale", "shift"))
+            training = len(x) > 1 and not entry.frozen
+            return functional.batch_norm(x.movedim(-1, 1), *tensors, training).movedim(1, -1)
+    return NAMESPACE[layer.kind](x)
+
+
+class Oracle:
+    def __init__(self, case):
+        self.case, self.network, self.examples = case, case.network(), case.examples()
+        self.recipe, start = case.full_recipe(), random_weights(self.network, seed=0)
+        self.weights = {
+            p.name: torch.tensor(start[p.name], requires_grad=p.optimized) for p in self.network.parameters
+        }
+
+    def train(self, steps):
+        """As `Case.train`."""
+        optimizer, losses = self.optimizer(), []
+        for step, rows in enumerate(batches(self.recipe, self.case.rows, steps), start=1):
+            optimizer.zero_grad()
+            objective, loss, finish = self.judge(self.features(rows, step), rows)
+            objective.backward()
+            if self.recipe.clip_norm:
+                torch.nn.utils.clip_grad_norm_(self.weights.values(), self.recipe.clip_norm)
+            optimizer.step()
+            finish()
+            losses.append(loss.item())
+        return np.array(losses), {name: weight.detach().numpy() for name, weight in self.weights.items()}
+
+    def optimizer(self):
+        groups = [
+            {"params": [weight], "weight_decay": self.recipe.weight_decay * (weight.ndim > 1)}
+            for weight in self.weights.values()
+            if weight.requires_grad
+        ]
+        ours = self.recipe.optimizer
+        if ours.kind == "sgd":
+            return torch.optim.SGD(groups, self.case.rate, momentum=ours.momentum, nesterov=ours.nesterov)
+        return torch.optim.AdamW(groups, self.case.rate, betas=ours.betas, eps=ours.epsilon)
+
+    def own_weights(self, node):
+        return {name: self.weights[parameter.name] for name, parameter in node.named_parameters.items()}
+
+    def features(self, rows, step):
+        numbers, scaling = self.examples.numbers[rows], self.examples.scaling
+        parts = [torch.tensor((numbers - scaling.center) * scaling.factor if scaling else numbers)]
+        for place, table in enumerate(self.network.embeddings.values()):
+            parts.append(self.weights[table.name][torch.tensor(self.examples.codes[rows, place])])
+        values = {"input": torch.cat(parts, 1).reshape(len(rows), *self.network.input_shape)}
+        key = random.derive(random.key_of(self.recipe.seed, NOISE), step)
+        for stream, node in enumerate(self.network.nodes[:-1], start=bool(self.network.embeddings)):
+
+            def draw(shape, stream=stream):
+                bits = random.derive(random.derive(key, stream), np.arange(shape.numel()))
+                return torch.tensor(random.uniform(bits)).reshape(shape)
+
+            inputs = [values[path] for path in node.inputs]
+            values[node.path] = apply(node.entry, self.own_weights(node), inputs, draw)
+        return values[self.network.nodes[-1].inputs[0]]
+
+    def judge(self, features, rows):
+        """What is trained on, what is reported, and what remains to do after the update."""
+        head, weights = self.network.head, self.own_weights(self.network.nodes[-1])
+        if head.kind == "index_learner":
+            return self.judge_indices(features.flatten(1), weights["table"], torch.tensor(rows))
+        outputs = dense(features, weights)
+        if head.kind == "mse":
+            loss = functional.mse_loss(outputs, torch.tensor(self.examples.targets[rows]))
+            return loss, loss, lambda: None
+        labels = torch.tensor(self.examples.labels[rows]).long()
+        objective = functional.cross_entropy(
+            outputs, labels, self.class_weights(), label_smoothing=head.label_smoothing
+        )
+        return objective, functional.cross_entropy(outputs, labels), lambda: None
+
+    def class_weights(self):
+        given, classes = self.network.head.class_weights, self.network.signature.classes
+        if given == "balanced":
+            return len(self.examples) / len(classes) / torch.tensor(self.examples.labels).bincount()
+        return given and torch.tensor([given.get(name, 1.0) for name in classes])
+
+    def judge_indices(self, features, table, rows):
+        head, vectors = self.network.head, table[rows].requires_grad_()
+        unit = functional.normalize if head.normalize else lambda x: x
+        temperature = head.temperature or 1
+        loss = functional.cross_entropy(unit(features) @ vectors.T / temperature, torch.arange(len(rows)))
+
+        def move():
+            table[rows] = unit(vectors.detach() - head.rate * temperature * len(rows) * vectors.grad)
+
+        return loss, loss, move
