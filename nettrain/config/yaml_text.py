@@ -163,7 +163,7 @@ class Dumper(yaml.SafeDumper):
 
     def represent_items(self, items: list[Any]) -> yaml.SequenceNode:
         on_one_line = not any(isinstance(item, dict | list) for item in items)
-        return self.represent_sequence("tag:yaml.org,2002:seq", items, on_one_line)
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, on_one_line or None)
 
 
 Dumper.add_representer(str, Dumper.represent_text)
@@ -175,3 +175,11 @@ def dump(data: Any, inline_leaves: bool = False) -> str:
     return yaml.dump(
         data, Dumper=Dumper, sort_keys=False, allow_unicode=True, default_flow_style=style, width=110
     )
+
+
+def one_line(data: Any) -> str:
+    """As an override would give it."""
+    text = yaml.dump(
+        [data], Dumper=Dumper, sort_keys=False, allow_unicode=True, default_flow_style=True, width=MAX_BYTES
+    )
+    return text.strip()[1:-1]

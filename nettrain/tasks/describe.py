@@ -1,11 +1,11 @@
 """What a config amounts to, without training: the data as understood, the layers and the memory."""
 
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nettrain.config import Config, to_json
+from nettrain.config.yaml_text import one_line
 from nettrain.data import Dataset
 from nettrain.engine import training_bytes
 from nettrain.network import Entry, Network, Parameter
@@ -74,7 +74,7 @@ def layer_table(network: Network) -> list[list[str]]:
         rows.append(["input", "", "", shape_text(network.input_shape), "", ""])
     for layer in layers_of(network):
         options = {key: value for key, value in layer["options"].items() if value not in (None, {})}
-        text = ", ".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in options.items())
+        text = one_line(options)[1:-1]
         sizes = (
             [f"{layer['parameters']:,}", f"{layer['tensors'][0]['offset']:,}"]
             if layer["tensors"]

@@ -67,7 +67,7 @@ def test_one_run_without_its_data_files(charts):
         {line["epoch"]: line[split]["nll"] for line in metrics()} for split in ("train", "valid")
     ]
     assert all(source.startswith("data:image/") for source in found.sources)
-    assert found.rows[3][3:5] == ["test", f"{result['test']['nll']:.4g}"]
+    assert found.rows[3][3:5] == ["test", f"{result['test']['nll']:.4f}"]
     first = found.rows.index(["", "ant", "bee", "cat"]) + 1
     assert [[int(cell or 0) for cell in row[1:]] for row in found.rows[first : first + 3]] == matrix
     assert "learning_rate: 0.02" in found.text

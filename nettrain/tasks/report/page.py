@@ -1,11 +1,11 @@
 """The report's layout: scores and curves of all the runs together, then each run by itself."""
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping
 from importlib.resources import files
 
 from nettrain.config import config_to_yaml, differences
+from nettrain.config.yaml_text import one_line
 from nettrain.storage.tensorboard import score_curves
 from nettrain.tasks.describe import layer_table
 from nettrain.tasks.records import RunRecord
@@ -42,6 +42,12 @@ def spelt_out(measure: str) -> str:
     return measure.replace("top_", "top-").replace("_percent", " (%)").replace("_", " ")
 
 
+def figure(measure: str, value: float) -> str:
+    return format(
+        value, ".2f" if measure.endswith("percent") else ".4f" if measure in ("nll", "auc") else ".6g"
+    )
+
+
 def scores_table(runs: Runs, color_of: dict[str, str]) -> Html:
     """Of the kept weights. For a run that has not finished, those of its latest epoch."""
     rows = []
@@ -54,7 +60,9 @@ def scores_table(runs: Runs, color_of: dict[str, str]) -> Html:
         }
         for split in [split for split in SPLITS if split in scores] or [""]:
             measures = score_curves(scores.get(split, {})).items()
-            rows.append(row | {"data": split} | {spelt_out(key): f"{value:.4g}" for key, value in measures})
+            rows.append(
+                row | {"data": split} | {spelt_out(key): figure(key, value) for key, value in measures}
+            )
             row = {}
     columns = list(dict.fromkeys(key for row in rows for key in row))
     return table([columns, *([row.get(key, "") for key in columns] for row in rows)])
@@ -93,10 +101,7 @@ def changed_settings(runs: Runs) -> str:
     rows = [
         [
             name,
-            *(
-                json.dumps(change.get(key, (old, old))[1], ensure_ascii=False)
-                for key, old in originals.items()
-            ),
+            *(one_line(change.get(key, (old, old))[1]) for key, old in originals.items()),
         ]
         for name, change in zip(runs, changes, strict=True)
     ]

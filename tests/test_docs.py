@@ -1,0 +1,124 @@
+"""Runs the README and each page of docs/ from top to bottom, in a folder with copies of configs/ and data/.
+
+- `sh` blocks are run by bash, and `python` blocks in one namespace for the page.
+- A block is written to a file if it opens with a comment that is just a file name, or has `title=NAME`.
+- A `yaml` block must be a valid config, or a valid part of one.
+- `text` and `json` blocks show output.
+- `<!-- not run: REASON -->` on the line above leaves out a block that needs a GPU, a network or an install.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+from nettrain.cli import main
+from nettrain.config import Config, TrainSettings, load_config
+from nettrain.config.forms import form_of
+from nettrain.config.tree import Mapping, Sequence, tree_of
+from nettrain.config.yaml_text import Parser
+from nettrain.data.settings import DataSettings
+from nettrain.layers import LAYERS
+
+CHECKOUT = Path(__file__).parents[1]
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+BLOCK = re.compile(
+    r"^(?P<left_out> *<!-- not run: .+ -->\n+)?(?P<indent> *)```(?P<language>\w*)(?: title=(?P<title>\S+))?\n"
+    r"(?P<code>(?:.*\n)*?)(?P=indent)```$",
+    re.MULTILINE,
+)
+FILE_NAME = re.compile(r"(?:#|//) ([\w./-]+\.\w+)\n")
+SMALLEST = {"data": {"train": "rows.csv", "valid": 0.1}, "network": ["softmax"]}
+
+
+def check_fragment(code):
+    fragment = Parser("fragment", Path()).parse(code)
+    if isinstance(fragment, Sequence):
+        fragment = Mapping("fragment", {}, {}).with_value("network", fragment)
+    config = tree_of(SMALLEST, "the smallest config")
+    for section, keys in fragment.values.items():
+        if section == "data":
+            base = config.values["data"]
+            keys = Mapping(keys.place, base.values | keys.values, base.key_places | keys.key_places)
+        config = config.with_value(section, keys)
+    form_of(Config).read(config, "")
+
+
+def run_block(block, place, namespace):
+    language, code = block["language"], dedent(block["code"])
+    named = language != "sh" and FILE_NAME.match(code)
+    if name := block["title"] or (named and named[1]):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(code, encoding="utf-8")
+        if language == "yaml":
+            load_config(name)
+    elif language == "yaml":
+        check_fragment(code)
+    elif language == "python":
+        exec(compile(code, place, "exec"), namespace)
+    elif language == "sh":
+        done = subprocess.run(
+            ["bash", "-e", "-c", code], capture_output=True, text=True, stdin=subprocess.DEVNULL
+        )
+        assert done.returncode == 0, f"{place}\n{code}\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
+    else:
+        assert language in ("text", "json"), f"{place}: a block of {language!r} is neither run nor saved"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    for folder in ("configs", "data"):
+        shutil.copytree(CHECKOUT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*mnist"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    text, namespace = page.read_text("utf-8"), {}
+    blocks = list(BLOCK.finditer(text))
+    assert 2 * len(blocks) == len(re.findall("^ *```", text, re.MULTILINE)), "a fence was not understood"
+    for block in blocks:
+        line = text.count("\n", 0, block.start()) + 1
+        if not block["left_out"]:
+            run_block(block, f"{page.name}:{line}", namespace)
+
+
+def anchors(page):
+    headings = re.findall("^#+ (.*)", BLOCK.sub("", page.read_text("utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(
+            r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text("utf-8"))
+        ):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+
+
+def flags():
+    commands = [main.get_command(None, name) for name in main.list_commands(None)]
+    options = [option for command in commands for option in command.params if option.opts[0].startswith("-")]
+    return [f"nettrain {command.name}" for command in commands] + [option.opts[0] for option in options]
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("commands.md", flags()),
+        ("config.md", [f"`{key.name}`" for key in fields(TrainSettings)]),
+        ("data.md", [f"`{key.name}" for key in fields(DataSettings)]),
+        ("layers.md", [f"`{kind}" for kind in LAYERS]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_reference_is_complete(page, names):
+    text = (CHECKOUT / "docs" / page).read_text("utf-8")
+    assert [name for name in names if name not in text] == []
