@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from nettrain.cli._text import table
+
 MOST_CLASSES_IN_MATRIX = 40
 
 
@@ -20,9 +22,7 @@ def score_line(score: dict[str, Any], counts: bool = True) -> str:
 
 
 def confusion_tables(confusion: dict[str, Any]) -> str:
-    # A class name could otherwise break a line, or send commands to the terminal.
-    names = [name if name.isprintable() else repr(name) for name in confusion["classes"]]
-    matrix = confusion["matrix"]
+    names, matrix = confusion["classes"], confusion["matrix"]
     shares = [
         [name, f"{sum(row):,}", *("-" if share is None else f"{share:.2%}" for share in pair)]
         for name, row, *pair in zip(names, matrix, confusion["precision"], confusion["recall"], strict=True)
@@ -33,8 +33,3 @@ def confusion_tables(confusion: dict[str, Any]) -> str:
     else:
         first = f"A matrix of {len(names):,} classes is too wide to print; --json gives it."
     return f"{first}\n\n{table([['class', 'rows', 'precision', 'recall'], *shares])}"
-
-
-def table(rows: list[list[str]]) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows)
