@@ -41,7 +41,7 @@ class Commands(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may lack a letter of some name.
         with notes_on_stderr(), exit_on_sigterm(), faults_as_messages():
             super().invoke(ctx)
-            sys.stdout.flush()  # A full disk or a closed pipe must show here, not as Python exits.
+            print(end="", flush=True)  # A full disk or a closed pipe must show here, not as Python exits.
 
 
 class NoteHandler(logging.Handler):

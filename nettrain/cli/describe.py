@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,7 +51,7 @@ def paragraphs(description: "Description") -> Iterator[str]:
     parameters = count(description.network.parameters)
     yield (
         f"Parameters: {parameters:,} ({4 * parameters:,} bytes as raw weights)\n"
-        f"Memory to train: about {description.training_bytes / 1e6:,.1f} MB, besides the data"
+        f"Memory to train: about {math.ceil(description.training_bytes / 1e6):,} MB, besides the data"
     )
 
 

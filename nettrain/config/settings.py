@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from annotated_types import Ge, Gt, Lt, MinLen
+from annotated_types import Ge, Gt, Le, Lt, MinLen
 
 from nettrain.config.tree import Node, locate
 from nettrain.data.settings import DataSettings
@@ -13,7 +13,9 @@ from nettrain.errors import ConfigError
 from nettrain.network import Entry
 from nettrain.optimizers import AdamW, Optimizer
 
-Count = Annotated[int, Ge(1)]
+MOST = 2**31 - 1  # Epochs times steps must fit in 64 bits.
+
+Count = Annotated[int, Ge(1), Le(MOST)]
 NonNegative = Annotated[float, Ge(0)]
 Precision = Literal["bf16", "tf32", "float32"]
 Metric = Literal["mistakes", "nll", "auc", "rmse", "mae"]
@@ -51,7 +53,7 @@ class TrainSettings:
     weight_decay: NonNegative = key(0.0, "Leaves biases and norm scales alone.")
     clip_norm: Annotated[float, Gt(0)] | None = key(None, "Scale a longer gradient down to this length.")
     schedule: Schedule = field(default_factory=Cosine, metadata={"help": "How the learning rate falls."})
-    warmup: NonNegative = key(0.0, "Epochs over which the rate first rises linearly.")
+    warmup: Annotated[float, Ge(0), Le(MOST)] = key(0.0, "Epochs over which the rate first rises linearly.")
     top_k: Annotated[tuple[Count, ...], MinLen(1)] = key((1,), "Count mistakes for each of these k.")
     precision: Precision | None = key(None, "Of products on a GPU. Default: bf16, but tf32 under mse.")
     metric: Metric | None = key(None, "The validation score that keep and patience go by.")

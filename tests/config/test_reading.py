@@ -132,6 +132,7 @@ def test_anchors_and_merge_keys(read):
         ("trian:\n  epochs: 3", 1, ["'train'"]),
         ("train:\n  epochs: 3\n  epochs: 4", 3, ["repeated", "c.yaml:2"]),
         ("train:\n  epochs: 0", 2, ["train.epochs", "at least 1", "'0'"]),
+        ("train:\n  warmup: 1e300", 2, ["at most"]),
         ("train:\n  epochs: 2.5", 2, ["whole number", "'2.5'"]),
         ("train:\n  epochs: true", 2, ["whole number"]),
         ("train:\n  epochs: 1.000", 2, ["whole number"]),
