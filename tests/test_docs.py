@@ -1,17 +1,19 @@
 """Runs the README and each page of docs/ from top to bottom, in a folder with copies of configs/ and data/.
 
-- `sh` blocks are run by bash, and `python` blocks in one namespace for the page.
+- `sh` blocks are run by bash, and `python` blocks by one new Python process for the page.
 - A block is written to a file if it opens with a comment that is just a file name, or has `title=NAME`.
 - A `yaml` block must be a valid config, or a valid part of one.
 - `text` and `json` blocks show output.
 - `<!-- not run: REASON -->` on the line above leaves out a block that needs a GPU, a network or an install.
 """
 
+import multiprocessing
 import os
 import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import fields
 from pathlib import Path
 from textwrap import dedent
@@ -34,6 +36,7 @@ BLOCK = re.compile(
     re.MULTILINE,
 )
 FILE_NAME = re.compile(r"(?:#|//) ([\w./-]+\.\w+)\n")
+RUN_AS_MAIN = "import __main__; exec(compile(code, place, 'exec'), vars(__main__))"
 SMALLEST = {"data": {"train": "rows.csv", "valid": 0.1}, "network": ["softmax"]}
 
 
@@ -50,7 +53,7 @@ def check_fragment(code):
     form_of(Config).read(config, "")
 
 
-def run_block(block, place, namespace):
+def run_block(block, place, python):
     language, code = block["language"], dedent(block["code"])
     named = language != "sh" and FILE_NAME.match(code)
     if name := block["title"] or (named and named[1]):
@@ -61,7 +64,7 @@ def run_block(block, place, namespace):
     elif language == "yaml":
         check_fragment(code)
     elif language == "python":
-        exec(compile(code, place, "exec"), namespace)
+        python.submit(exec, RUN_AS_MAIN, {"code": code, "place": place}).result()
     elif language == "sh":
         done = subprocess.run(
             ["bash", "-e", "-c", code], capture_output=True, text=True, stdin=subprocess.DEVNULL
@@ -77,13 +80,14 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         shutil.copytree(CHECKOUT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*mnist"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    text, namespace = page.read_text("utf-8"), {}
+    text = page.read_text("utf-8")
     blocks = list(BLOCK.finditer(text))
     assert 2 * len(blocks) == len(re.findall("^ *```", text, re.MULTILINE)), "a fence was not understood"
-    for block in blocks:
-        line = text.count("\n", 0, block.start()) + 1
-        if not block["left_out"]:
-            run_block(block, f"{page.name}:{line}", namespace)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as python:
+        for block in blocks:
+            line = text.count("\n", 0, block.start()) + 1
+            if not block["left_out"]:
+                run_block(block, f"{page.name}:{line}", python)
 
 
 def anchors(page):

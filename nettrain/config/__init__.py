@@ -8,7 +8,7 @@ from typing import Any
 
 from nettrain.config.forms import form_of
 from nettrain.config.settings import Config, Init, TrainSettings
-from nettrain.config.tree import Node, tree_of
+from nettrain.config.tree import Node, is_blank, tree_of
 from nettrain.config.yaml_text import Parser, dump, read_file
 from nettrain.errors import ConfigError
 from nettrain.network import Entry
@@ -46,6 +46,8 @@ def overridden(tree: Node, override: str) -> Node:
     if not equals or not key.strip():
         raise ConfigError(f"{place}: expected KEY=VALUE with no spaces around the =, such as train.epochs=5.")
     value = Parser(place, Path(), numbered=False).parse(text)
+    if is_blank(value):  # as an unset shell variable leaves it
+        raise ConfigError(f"{place}: found nothing after the =. Give a value, or null to unset the key.")
     return form_of(Config).assign(tree, "", key.strip().split("."), value)
 
 

@@ -7,8 +7,9 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from nettrain.config.containers import FixedList, ListOf, MapOf
+from nettrain.config.entries import Entries
 from nettrain.config.form import Bounded, Form, OneOf
-from nettrain.config.kinds import Entries, Kinds
+from nettrain.config.kinds import Kinds
 from nettrain.config.records import Record
 from nettrain.config.scalars import Choice, FilePath, Number, Text, Truth, WholeNumber
 from nettrain.engine.schedules import SCHEDULES, Schedule

@@ -127,7 +127,7 @@ def test_anchors_and_merge_keys(read):
     [
         ("train:\n  epoch: 3", 2, ["'epoch'", "'epochs'"]),
         ("train:\n  Epochs: 3", 2, ["'Epochs'", "'epochs'"]),
-        ("train:\n  ensemble: 3", 2, ["unknown key 'ensemble'"]),
+        ("train:\n  members: 3", 2, ["unknown key 'members'"]),
         ("train:\nepochs: 3", 2, ["train.epochs"]),
         ("trian:\n  epochs: 3", 1, ["'train'"]),
         ("train:\n  epochs: 3\n  epochs: 4", 3, ["repeated", "c.yaml:2"]),

@@ -1,0 +1,67 @@
+"""The form of an entry of the network: a layer, and the options that every entry takes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from nettrain.config.form import Schema, inside
+from nettrain.config.kinds import Kinds
+from nettrain.config.records import FormOf, Record, unknown_key
+from nettrain.config.tree import Mapping, Node
+from nettrain.errors import ConfigError
+from nettrain.network import Entry
+
+
+@dataclass(frozen=True)
+class EntryOptions:
+    """What any entry takes besides its layer's options."""
+
+    name: str | None = field(default=None, metadata={"help": "A name by which later entries can read this."})
+    source: str | None = field(
+        default=None, metadata={"key": "from", "help": "An earlier name, or `input`, to read from."}
+    )
+    frozen: bool = field(default=False, metadata={"help": "Leave these weights as they start."})
+
+
+class Entries(Kinds):
+    def __init__(self, noun: str, registry: dict[str, Any], form_of: FormOf) -> None:
+        super().__init__(noun, registry, form_of)
+        self.shared = Record(EntryOptions, form_of)
+
+    def read(self, node: Node, name: str) -> Entry:
+        kind, options = self.split(node, name)
+        record, name = self.record(kind), inside(name, kind)
+        for key in options.values:
+            self.owner(kind, key, options.key_places[key], name)
+        layer = record.read(options.without(*self.shared.keys), name)
+        shared = self.shared.read(options.without(*record.keys), name)
+        return Entry(layer, **vars(shared), place=options.place)
+
+    def owner(self, kind: str, key: str, place: str, name: str) -> Record:
+        record = self.record(kind)
+        known = [*record.keys, *self.shared.keys]
+        if key not in known:
+            raise unknown_key(key, place, name, known)
+        return record if key in record.keys else self.shared
+
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, Entry)
+
+    def write(self, value: Entry) -> Any:
+        shared = {
+            key: given for key, given in self.shared.write_long(value).items() if given not in (None, False)
+        }
+        options = self.record(value.layer.kind).write_long(value.layer) | shared
+        return {value.layer.kind: options} if options else value.layer.kind
+
+    def shared_schemas(self, definitions: Schema) -> Schema:
+        return {name: key.schema(definitions) for name, key in self.shared.keys.items()}
+
+    def switch(self, old: str, new: str, name: str, place: str) -> None:
+        """More likely a position miscounted than a wish for another layer."""
+        raise ConfigError(
+            f"{place}: {name} is {old}, not {new}. Positions count from 0. "
+            f"To replace the entry, write '{name}={{{new}: ...}}'."
+        )
+
+    def assign_option(self, kind: str, options: Mapping, name: str, keys: list[str], value: Node) -> Mapping:
+        return self.owner(kind, keys[0], value.place, name).assign_inside(options, name, keys, value)
