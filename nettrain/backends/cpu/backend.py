@@ -1,4 +1,4 @@
-import os
+from collections.abc import MutableMapping
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nettrain.backends.base import Feeds, Speed, feeds_of
 from nettrain.backends.cpu.calls import Calls, Matrix
+from nettrain.backends.cpu.memory import memory_limit
 from nettrain.backends.cpu.operations import lower
 from nettrain.plan import Plan, Precision, Tensor, tensors_of
 from nettrain.plan.operations import Reshape
@@ -42,11 +43,17 @@ class CpuBackend:
     def __init__(self, real: type[np.floating[Any]] = np.float32) -> None:
         self.real = real
         self.tuning: dict[str, Any] = {}
-        self._lasting: WeakKeyDictionary[Tensor, Matrix] = WeakKeyDictionary()
+        self.lasting: MutableMapping[Tensor, Matrix] = WeakKeyDictionary()
+
+    def sibling(self, precision: Precision) -> "CpuBackend":
+        return self  # It queues nothing.
+
+    def wait(self) -> None:
+        pass
 
     def free_memory(self) -> int:
         """All of it: the system gives up its caches when asked."""
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return memory_limit()
 
     def can_hold(self, size: int) -> bool:
         return True  # Data is read where it lies.
@@ -54,7 +61,7 @@ class CpuBackend:
     def write(self, tensor: Tensor, values: NDArray[Any]) -> None:
         matrix = values.reshape(tensor.rows, tensor.columns)
         if tensor.life == "data":
-            self._lasting[tensor] = np.ascontiguousarray(matrix, self._dtype(tensor))
+            self.lasting[tensor] = np.ascontiguousarray(matrix, self._dtype(tensor))
         else:
             self._array(tensor)[...] = matrix
 
@@ -81,9 +88,9 @@ class CpuBackend:
         return CpuProgram(calls, feeds, SPEED.seconds(operations))
 
     def _array(self, tensor: Tensor) -> Matrix:
-        if tensor not in self._lasting:
-            self._lasting[tensor] = self._zeros(tensor)
-        return self._lasting[tensor]
+        if tensor not in self.lasting:
+            self.lasting[tensor] = self._zeros(tensor)
+        return self.lasting[tensor]
 
     def _zeros(self, tensor: Tensor) -> Matrix:
         return np.zeros((tensor.rows, tensor.columns), self._dtype(tensor))
