@@ -26,22 +26,27 @@ def manifest_text(model: Model, sha256: str) -> str:
         "inputs": encoding.inputs(),
         **record,
     }
-    manifest["manifest_sha256"] = own_checksum(manifest)
-    lines = (f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in manifest.items())
-    return "{\n" + ",\n".join(lines) + "\n}\n"
+    lines = as_lines(manifest)
+    lines |= as_lines({"manifest_sha256": own_checksum(lines)})
+    return "{\n  " + ",\n  ".join(lines.values()) + "\n}\n"
 
 
-def own_checksum(manifest: Json) -> str:
+def as_lines(manifest: Json) -> dict[str, str]:
+    return {key: f"{json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items()}
+
+
+def own_checksum(lines: dict[str, str]) -> str:
     """A flipped digit in a column's scaling would otherwise go unnoticed."""
-    contents = {key: value for key, value in manifest.items() if key not in CHECKSUMS}
-    as_read = json.loads(json.dumps(contents))  # Keys become text before they are sorted.
-    return hashlib.sha256(json.dumps(as_read, sort_keys=True).encode()).hexdigest()
+    digest = hashlib.sha256()
+    for key in sorted(lines.keys() - CHECKSUMS):
+        digest.update(lines[key].encode())
+    return digest.hexdigest()
 
 
 def parse_manifest(path: Path, text: str | bytes) -> tuple[Blueprint, str]:
     """What the manifest describes, and the SHA-256 that its raw weights must have."""
     manifest = parse_record(path, text)
-    if manifest.get("manifest_sha256") != own_checksum(manifest) or "sha256" not in manifest:
+    if manifest.get("manifest_sha256") != own_checksum(as_lines(manifest)) or "sha256" not in manifest:
         raise damaged(path, "the manifest was changed after nettrain wrote it")
     try:
         blueprint = read_blueprint(

@@ -3,7 +3,10 @@
 import hashlib
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -28,22 +31,32 @@ def write_tensors(path: Path, kind: str, text: str, tensors: Tensors) -> None:
             raise OSError(str(error)) from error
 
 
+def holds(path: Path, kind: str) -> bool:
+    with opened(path) as file:
+        return kind in (file.metadata() or {})
+
+
 def read_tensors(path: Path, kind: str) -> tuple[str, Tensors]:
     """The text and the tensors that `write_tensors` stored."""
-    try:
-        with reading(path), safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            if "format_version" in metadata:
-                version = metadata["format_version"]
-                check_version(path, int(version) if version.isdecimal() else None)
-            if kind not in metadata:
-                raise ModelError(f"{path} holds no nettrain {kind}: it is damaged, or another kind of file.")
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-    except (SafetensorError, TypeError) as error:  # TypeError: a number type that NumPy lacks
-        raise damaged(path, f"it is cut short, padded or garbled ({error})") from None
+    with opened(path) as file:
+        metadata = file.metadata() or {}
+        version = metadata.get("format_version", "")
+        check_version(path, int(version) if version.isdecimal() else None)
+        if kind not in metadata:
+            raise ModelError(f"{path} holds no nettrain {kind}: it is damaged, or another kind of file.")
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
     if metadata.get("checksum") != checksum(metadata[kind], tensors):
         raise damaged(path, "its contents do not match their checksum")
     return metadata[kind], tensors
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    try:
+        with reading(path), safe_open(path, "numpy") as file:
+            yield file
+    except (SafetensorError, TypeError) as error:  # TypeError: a number type that NumPy lacks
+        raise damaged(path, f"it is cut short, padded or garbled ({error})") from None
 
 
 def checksum(text: str, tensors: Tensors) -> str:

@@ -30,10 +30,6 @@ def predict(
     """A row for each row of `data`, in order. `columns` maps the names wanted to the columns they take."""
     if probabilities and model.config.head == "mse":
         raise InputError("--probabilities needs classes to predict, and this model's head is mse.")
-    if probabilities and columns:
-        raise InputError(
-            "--columns alone picks the columns: leave --probabilities out, and list p_CLASS there."
-        )
     encoding, rows = model.encoding, 0
     per_class = probabilities or len(encoding.classes) == 2 or bool(columns)
     for ids, outputs in head_outputs(model, data, device):

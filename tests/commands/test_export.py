@@ -154,6 +154,6 @@ def test_a_bare_file_needs_a_config_and_the_right_length(exported):
 
 def test_files_of_other_programs_are_refused():
     save_file({"weight": np.zeros(3)}, "foreign.safetensors")
-    assert "no nettrain manifest" in refusal("eval", "foreign.safetensors")
+    assert "nettrain did not write it" in refusal("eval", "foreign.safetensors")
     Path("huge.safetensors").write_bytes((2**60).to_bytes(8, "little") + b"{}")
     assert "damaged" in refusal("eval", "huge.safetensors")

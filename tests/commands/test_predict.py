@@ -79,7 +79,7 @@ def test_no_row_is_dropped_for_a_missing_cell_or_a_new_value():
 def test_every_format_holds_the_same_rows_however_they_are_chunked(monkeypatch):
     train()
     flags = ("--columns", "Row=row, id,Label=prediction,p=p_bee")
-    whole = predict("test.csv", *flags)
+    whole = predict("test.csv", *flags, "--probabilities")
     monkeypatch.setattr(scoring, "CHUNK_NUMBERS", 500)
     for name in ("out.csv", "out.jsonl", "out.parquet"):
         assert nettrain("predict", "run", "test.csv", *flags, "-o", name).stdout == ""
@@ -152,6 +152,14 @@ def test_a_fault_in_the_data_leaves_the_previous_output():
     write_table("new.csv", [*ROWS, ROWS[0] | {"x": "oops"}])
     assert "oops" in refusal("predict", "run", "new.csv", "-o", "out.csv")
     assert Path("out.csv").read_text() == "previous" and not list(Path().glob(".*"))
+
+
+@pytest.mark.parametrize("text", ["", "id,x,y,colour\n"], ids=["empty", "header alone"])
+def test_a_file_without_rows_is_refused(text):
+    train("train.epochs=1")
+    Path("new.csv").write_text(text)
+    for output in ("out.parquet", "out.npy"):
+        assert "new.csv" in refusal("predict", "run", "new.csv", "-o", output)
 
 
 def test_an_index_learner_points_to_embed():

@@ -101,9 +101,11 @@ def test_the_stored_config_trains_the_same_run_from_another_directory(project, m
     ids=["mistakes", "nll", "auc", "rmse", "mae", "neighbours"],
 )
 def test_the_best_epoch_by_the_metric_is_kept(settings, key):
-    result = train(*NOISY, *settings)
-    scores = [line["valid"] for line in metrics()]
-    assert min(scores, key=key) != scores[-1]
+    train(*NOISY, *settings, out="long")
+    scores = [line["valid"] for line in metrics("long")]
+    while key(scores[-1]) == min(map(key, scores)):  # Finds an epoch to end on that is not the best.
+        scores.pop()
+    result = train(*NOISY, *settings, f"train.epochs={len(scores)}")
     assert result["valid"] == min(scores, key=key) == score("run/weights.bin", "valid.csv")
 
 
