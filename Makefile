@@ -37,7 +37,7 @@ $(VENV)/installed$(CUDA): pyproject.toml | $(BIN)/python
 	@touch $@
 
 $(VENV)/installed-test: pyproject.toml | $(BIN)/python
-	$(INSTALL) '.[onnx,report,tensorboard,test]'
+	$(INSTALL) '.[mpi,onnx,report,tensorboard,test]'
 	@touch $@
 
 $(VENV)/installed-lint: pyproject.toml | $(BIN)/python

@@ -6,12 +6,12 @@ from typing import Literal
 from nettrain.backends.base import Backend, Program
 from nettrain.backends.cpu import CpuBackend
 from nettrain.backends.cuda import open_gpu
-from nettrain.backends.cuda.driver import gpu_count, install_advice
+from nettrain.backends.cuda.driver import allow_many_queues, gpu_count, install_advice
 from nettrain.errors import InputError
 from nettrain.notes import note
 from nettrain.plan import Precision
 
-__all__ = ["Backend", "Device", "Program", "open_backend", "why_no_gpu"]
+__all__ = ["Backend", "Device", "Program", "allow_many_queues", "open_backend", "why_no_gpu"]
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -25,11 +25,11 @@ def why_no_gpu() -> str | None:
     return None
 
 
-def open_backend(device: Device, precision: Precision) -> Backend:
+def open_backend(device: Device, precision: Precision, card: int = 0) -> Backend:
     reason = None if device == "cpu" else why_no_gpu()
     if device == "cuda" and reason:
         raise InputError(f"--device cuda was asked for, but {reason}.")
     if device == "cpu" or reason:
         note(f"Running on the CPU in float32{f', since {reason}' if reason else ''}.")
         return CpuBackend()
-    return open_gpu(precision)
+    return open_gpu(precision, card)

@@ -1,7 +1,9 @@
 """How examples reach a plan: read by row number where the back end holds them, and otherwise fed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,16 +48,40 @@ class Source:
         self.fields[name] = Field(values, dtype, held)
 
 
-class Batch:
-    """A source's rows as one plan sees them."""
+_sources: WeakValueDictionary[tuple[int, int, Precision], Source] = WeakValueDictionary()
 
-    def __init__(self, source: Source, plan: Plan, rows: int) -> None:
+
+def shared_source(backend: Backend, examples: Examples, precision: Precision) -> Source:
+    """Sibling back ends hold one copy of the same examples, for as long as any of them uses it."""
+    key = id(backend.lasting), id(examples), precision  # The source keeps both alive, and so their ids.
+    if (source := _sources.get(key)) is None:
+        source = _sources[key] = Source(backend, examples, precision)
+        backend.wait()
+    return source
+
+
+class Batch:
+    """A source's rows as one plan sees them. `augment` is given the numbers in the file's own units."""
+
+    def __init__(
+        self, source: Source, plan: Plan, rows: int, augment: Callable[[Array], Array] | None = None
+    ) -> None:
         self.rows, self._source = rows, source
         self.row_numbers = Tensor((rows, 1), "int32", "feed")
+        self._own, self._place = (
+            plan.own_rows(self.row_numbers),
+            plan.share.place if plan.share else slice(None),
+        )
         self._fed: dict[Tensor, Field] = {}
         self._values = {name: self._read(field) for name, field in source.fields.items()}
         numbers: Array = self._values["numbers"]
-        if scaling := source.examples.scaling:
+        scaling = source.examples.scaling
+        if augment:
+            if done := source.examples.scaled_by:
+                spread = np.divide(1, done.factor, np.zeros_like(done.factor), where=done.factor != 0)
+                numbers, scaling = numbers * plan.constant(spread) + plan.constant(done.center), done
+            numbers = augment(numbers)
+        if scaling:
             numbers = (numbers - plan.constant(scaling.center)) * plan.constant(scaling.factor)
         self.inputs = Inputs(numbers, self._values.get("codes"))
 
@@ -66,7 +92,8 @@ class Batch:
 
     def feeds(self, row_numbers: NDArray[np.int32]) -> dict[Tensor, NDArray[Any]]:
         """For as many steps as it takes to use these rows."""
-        fed = {tensor: field.values[row_numbers] for tensor, field in self._fed.items()}
+        own = row_numbers.reshape(-1, self.rows)[:, self._place].ravel()
+        fed = {tensor: field.values[own] for tensor, field in self._fed.items()}
         return {self.row_numbers: row_numbers, **fed}
 
     def block_steps(self, program: Program) -> int:
@@ -75,8 +102,8 @@ class Batch:
 
     def _read(self, field: Field) -> Tensor | View:
         if field.held is not None:
-            return field.held.pick(self.row_numbers)
-        tensor = Tensor((self.rows, field.values.shape[1]), field.dtype, "feed")
+            return field.held.pick(self._own)
+        tensor = Tensor((self._own.rows, field.values.shape[1]), field.dtype, "feed")
         self._fed[tensor] = field
         return tensor
 

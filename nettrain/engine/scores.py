@@ -37,8 +37,9 @@ class Tally:
         ends = list(accumulate((measure.columns for measure in measures.values()), initial=0))
         self.columns = dict(zip(measures, pairwise(ends), strict=True))
         self.tensor = Tensor((rows, ends[-1]), "float64", "state")
+        own = plan.own_rows(self.tensor)
         for name, measure in measures.items():
-            sums = self.tensor.part(*self.columns[name])
+            sums = own.part(*self.columns[name])
             plan.assign(sums, sums + measure)
 
     def take(self, backend: Backend) -> dict[str, NDArray[np.float64]]:

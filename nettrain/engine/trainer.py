@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.engine.batches import Batch, Source, batch_sizes
+from nettrain.engine.batches import Batch, batch_sizes, shared_source
 from nettrain.engine.engine import Arrays, Engine
 from nettrain.engine.scores import Score, Tally, take_score
+from nettrain.engine.shuffles import Shuffles
 from nettrain.examples import Examples
+from nettrain.layers.augment import Augment
 from nettrain.network import Network, Parameter, Pass
 from nettrain.optimizers import AdamW, Optimizer, clip_factor
 from nettrain.plan import Array, Expr, Plan, Tensor, random
 from nettrain.plan.operations import Watch
+from nettrain.plan.share import Share
+from nettrain.ranks import Ranks
 
 SHUFFLE, NOISE = 1, 2  # Each use of the seed has a key of its own.
 
@@ -30,14 +34,17 @@ class Recipe:
     weight_decay: float = 0.0
     clip_norm: float | None = None
     top_k: tuple[int, ...] = (1,)
+    augment: Augment | None = None
 
 
 class Trainer:
     """Runs blocks of steps. How an epoch is cut into blocks changes nothing in the result."""
 
-    def __init__(self, engine: Engine, examples: Examples, recipe: Recipe) -> None:
-        self.engine, self.examples, self.recipe = engine, examples, recipe
-        self.source = Source(engine.backend, examples, engine.backend.precision)
+    def __init__(
+        self, engine: Engine, examples: Examples, recipe: Recipe, ranks: Ranks | None = None
+    ) -> None:
+        self.engine, self.examples, self.recipe, self.ranks = engine, examples, recipe, ranks
+        self.source = shared_source(engine.backend, examples, engine.backend.precision)
         self.diverged = Tensor((1,), "int32", "state")
         self.moments = {
             parameter: {name: Tensor(parameter.shape, life="state") for name in recipe.optimizer.moments()}
@@ -47,7 +54,9 @@ class Trainer:
         self.steps = [Step(self, rows) for rows in batch_sizes(len(examples), recipe.batch_size)]
         self.steps_per_epoch = math.ceil(len(examples) / recipe.batch_size)
         self.block_steps = self.steps[0].batch.block_steps(self.steps[0].program)
-        self._order = functools.lru_cache(maxsize=1)(functools.partial(_order, recipe, len(examples)))
+        self.step_seconds = self.steps[0].program.step_seconds
+        key = random.key_of(recipe.seed, SHUFFLE) if recipe.shuffle else None
+        self._order = Shuffles(key, len(examples)).order
 
     def run(self, epoch: int, first_step: int, rates: Sequence[float] | NDArray[np.float64]) -> None:
         """A step for each learning rate. Epochs, and the steps within one, count from 0."""
@@ -95,9 +104,11 @@ class Step:
 
     def __init__(self, trainer: Trainer, rows: int) -> None:
         network, backend, self.recipe = trainer.engine.network, trainer.engine.backend, trainer.recipe
-        plan = Plan(backend.precision)
-        self.batch = Batch(trainer.source, plan, rows)
-        self.noise_key = Tensor((1,), "uint32", "feed")
+        plan = Plan(backend.precision, Share(trainer.ranks, rows) if trainer.ranks else None)
+        self.noise_key, augment = Tensor((1,), "uint32", "feed"), self.recipe.augment
+        self._noise_seed = random.key_of(self.recipe.seed, NOISE)
+        change = augment and functools.partial(augment.apply, plan, network.input_shape, self.noise_key)
+        self.batch = Batch(trainer.source, plan, rows, change)
         self.scalars = [
             Tensor((1,), life="feed") for _ in self.recipe.optimizer.scalars(np.ones(1, int), np.ones(1))
         ]
@@ -113,9 +124,7 @@ class Step:
     def run(self, done: int, rows: NDArray[np.int32], rates: NDArray[np.float64]) -> None:
         numbers = done + 1 + np.arange(len(rates))
         feeds = self.batch.feeds(rows)
-        feeds[self.noise_key] = random.derive(
-            random.key_of(self.recipe.seed, NOISE), numbers.astype(np.uint32)
-        )
+        feeds[self.noise_key] = random.derive(self._noise_seed, numbers.astype(np.uint32))
         feeds.update(zip(self.scalars, self.recipe.optimizer.scalars(numbers, rates), strict=True))
         self.program.run(len(rates), feeds)
 
@@ -138,12 +147,6 @@ def _changes(plan: Plan, network: Network) -> list[Expr]:
     """The weights, or the rows of them, that a step writes."""
     weights = {parameter.tensor for parameter in network.parameters}
     return [operation.out for operation in plan.operations() if operation.written.tensor in weights]
-
-
-def _order(recipe: Recipe, rows: int, epoch: int) -> NDArray[np.int32]:
-    if not recipe.shuffle:
-        return np.arange(rows, dtype=np.int32)
-    return random.permutation(random.derive(random.key_of(recipe.seed, SHUFFLE), epoch), rows)
 
 
 def training_bytes(network: Network, recipe: Recipe) -> int:

@@ -36,7 +36,8 @@ class Elementwise(Layer):
 
 for _kind, _function in FUNCTIONS.items():
     if _function.arity == 1:
-        register(_kind)(make_dataclass(_kind.title(), [], bases=(Elementwise,), frozen=True))
+        _layer = register(_kind)(make_dataclass(_kind.title(), [], bases=(Elementwise,), frozen=True))
+        _layer.__module__, globals()[_layer.__name__] = __name__, _layer  # where pickle looks for it
 
 
 @register("leaky_relu", main="slope")

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, TypeVar
 
 from annotated_types import Ge, Gt, Le, Lt
 
-from nettrain.plan import Array, Expr, Noise, Plan, Shape, Tensor
+from nettrain.plan import Array, Expr, Plan, Shape, Tensor
 
 Size = Annotated[int, Ge(1)]
 Number = Annotated[float, Ge(-3.4e38), Le(3.4e38)]  # The bounds refuse NaN too.
@@ -52,7 +52,7 @@ class Context:
 
     def noise(self, shape: Shape) -> Expr:
         assert self.noise_key is not None, "only training draws random numbers"
-        return Noise(shape, self.noise_key, self.noise_stream)
+        return self.plan.noise(shape, self.noise_key, self.noise_stream)
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class BatchNorm(Layer):
 
     def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
         plan, weights, (x,) = context.plan, context.weights, inputs
-        from_batch = context.training and not context.frozen and x.shape[0] > 1
+        from_batch = context.training and not context.frozen and plan.whole(x.shape[0]) > 1
         running = weights["running_mean"], weights["running_variance"]
         mean, variance = self._measure(context, x) if from_batch else running
         inverse_deviation = 1 / np.sqrt(variance + EPSILON)
@@ -42,20 +42,21 @@ class BatchNorm(Layer):
         def backward(dy: Tensor) -> list[Array]:
             dscale = context.gradients["scale"] = plan.column_sum(dy * standard)
             dshift = context.gradients["shift"] = plan.column_sum(dy)
-            through_statistics = dshift / x.rows + standard * (dscale / x.rows) if from_batch else 0
+            rows, dshift, dscale = plan.whole(x.rows), plan.pooled(dshift), plan.pooled(dscale)
+            through_statistics = dshift / rows + standard * (dscale / rows) if from_batch else 0
             return [(dy - through_statistics) * (weights["scale"] * inverse_deviation)]
 
         return plan.compute(standard * weights["scale"] + weights["shift"]), backward
 
     def _measure(self, context: Context, x: Tensor) -> tuple[Array, Array]:
-        plan = context.plan
-        mean = plan.column_sum(x) * (1 / x.rows)
+        plan, rows = context.plan, context.plan.whole(x.rows)
+        mean = plan.pooled(plan.column_sum(x)) * (1 / rows)
         centered = x - mean
-        squares = plan.column_sum(centered * centered)
-        for name, seen in (("running_mean", mean), ("running_variance", squares / (x.rows - 1))):
+        squares = plan.pooled(plan.column_sum(centered * centered))
+        for name, seen in (("running_mean", mean), ("running_variance", squares / (rows - 1))):
             running = context.weights[name]
             plan.assign(running, running + MOMENTUM * (seen - running))
-        return mean, squares * (1 / x.rows)
+        return mean, squares * (1 / rows)
 
 
 @register("layer_norm")

@@ -25,7 +25,7 @@ class Pass:
     def __init__(self, network: Network, plan: Plan, inputs: Inputs, noise_key: Tensor | None = None) -> None:
         self.network, self.plan, self._noise_key = network, plan, noise_key
         self._contexts: list[tuple[dict[str, Parameter], Context]] = []
-        self._tape: list[tuple[str, tuple[str, ...], Backward]] = []
+        self._tape: list[tuple[str, tuple[str, ...], Context, Backward]] = []
         self.values = {INPUT: self._input(inputs)}  # by path
         *layers, head = network.nodes
         for node in layers:
@@ -33,7 +33,7 @@ class Pass:
             self.values[node.path], backward = node.entry.layer.forward(
                 context, *map(self.values.__getitem__, node.inputs)
             )
-            self._tape.append((node.path, node.inputs, backward))
+            self._tape.append((node.path, node.inputs, context, backward))
         self._head_context = self._context(head.named_parameters, head.entry.frozen)
         self._features_path = head.inputs[0]
 
@@ -41,6 +41,10 @@ class Pass:
     def features(self) -> Tensor:
         """The head's input."""
         return self.values[self._features_path]
+
+    def flat(self, path: str) -> Tensor:
+        """A layer's outputs, with a row for each example."""
+        return self.plan.flatten(self.values[path])
 
     def predict(self) -> Expr:
         return self.network.head.predict(self._head_context, self.features, self.network.signature)
@@ -52,12 +56,14 @@ class Pass:
         """Of the parameters that the optimiser moves, from the last layer to the first."""
         arriving: dict[str, list[Array]] = defaultdict(list)
         arriving[self._features_path].append(verdict.backward())
-        for path, inputs, backward in reversed(self._tape):
+        self._pool(self._head_context)
+        for path, inputs, context, backward in reversed(self._tape):
             first, *others = arriving[path] or [0]
             dy = self.plan.compute(sum(others, first), shape=self.values[path].shape)
             for source, gradient in zip(inputs, backward(dy), strict=True):
                 if gradient is not None:
                     arriving[source].append(gradient)
+            self._pool(context)
         return {
             parameter: context.gradients.get(name) or self.plan.compute(0, shape=parameter.shape)
             for parameters, context in reversed(self._contexts)
@@ -65,12 +71,17 @@ class Pass:
             if parameter.optimized
         }
 
+    def _pool(self, context: Context) -> None:
+        """Layer by layer, so that ranks add up one layer's gradients while they work out the next's."""
+        context.gradients.update({name: self.plan.pooled(own) for name, own in context.gradients.items()})
+
     def _input(self, inputs: Inputs) -> Tensor:
         if inputs.codes is None:
             shape = (inputs.numbers.rows, *self.network.input_shape)
             return self.plan.reshape(self.plan.compute(inputs.numbers), shape)
-        joined, backward = embed(self._context(self.network.embeddings, False), inputs.numbers, inputs.codes)
-        self._tape.append((INPUT, (), backward))
+        context = self._context(self.network.embeddings, False)
+        joined, backward = embed(context, inputs.numbers, inputs.codes)
+        self._tape.append((INPUT, (), context, backward))
         return joined
 
     def _context(self, parameters: dict[str, Parameter], frozen: bool) -> Context:

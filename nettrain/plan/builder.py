@@ -1,21 +1,29 @@
 """A plan: the flat list of operations that make up one step."""
 
+import math
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.plan.expressions import Array, DType, Expr, Shape, Tensor, View, as_expr
-from nettrain.plan.operations import Assign, ColumnSum, MatMul, Operation, Reshape, RowReduce
+from nettrain.plan.expressions import Array, DType, Expr, Noise, Shape, Tensor, View, as_expr
+from nettrain.plan.operations import AllReduce, Assign, ColumnSum, MatMul, Operation, Reshape, RowReduce
+from nettrain.plan.share import Share
 
 Precision = Literal["bf16", "tf32", "float32"]
 
 
 class Plan:
-    """Collects operations in the order they take effect. Work that no lasting result needs is dropped."""
+    """Collects operations in the order they take effect. Work that no lasting result needs is dropped.
 
-    def __init__(self, precision: Precision = "float32") -> None:
-        self.precision = precision
+    With a `share` it sees only some of the batch's rows. A layer that looks across rows then needs `whole`
+    and `pooled`, which otherwise change nothing.
+    """
+
+    def __init__(self, precision: Precision = "float32", share: Share | None = None) -> None:
+        self.precision, self.share = precision, share
+        self.first_row = share.place.start if share else 0
+        self._pooled: dict[Expr, Tensor] = {}
         self.dtype: DType = "bf16" if precision == "bf16" else "float32"  # of activations and gradients
         self.constants: dict[Tensor, NDArray[Any]] = {}
         self._operations: list[Operation] = []
@@ -33,7 +41,30 @@ class Plan:
         return tensor
 
     def row_numbers(self, rows: int) -> Tensor:
-        return self.constant(np.arange(rows).reshape(rows, 1), "int32")
+        """The places of this plan's rows in the batch."""
+        return self.constant(self.first_row + np.arange(rows).reshape(rows, 1), "int32")
+
+    def own_rows(self, tensor: Tensor) -> Tensor | View:
+        """This plan's part of a tensor that has a row for each of the batch's."""
+        return tensor.pick(self.row_numbers(self.share.rows)) if self.share else tensor
+
+    def whole(self, count: int) -> int:
+        """A count of this plan's rows, or of the numbers in them, as it is for the whole batch."""
+        return count // self.share.rows * self.share.whole if self.share else count
+
+    def pooled(self, total: Tensor) -> Tensor:
+        """A sum over this plan's rows, as it is for the whole batch."""
+        if self.share is None:
+            return total
+        if total not in self._pooled:
+            own = self.compute(total * 0 if self.share.idle else total, total.dtype)
+            out = self.temporary(total.shape, total.dtype)
+            self._pooled[total] = self.append(AllReduce(out, own, self.share.ranks))
+        return self._pooled[total]
+
+    def noise(self, shape: Shape, key: Tensor, stream: int) -> Noise:
+        """The first of several axes is the batch. A single axis is drawn once for all its rows."""
+        return Noise(shape, key, stream, self.first_row * math.prod(shape[1:]) if len(shape) > 1 else 0)
 
     def assign(self, out: Tensor | View, value: Array) -> Tensor:
         return self.append(Assign(out, as_expr(value)))

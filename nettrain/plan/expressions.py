@@ -98,6 +98,7 @@ class Noise(Expr):
 
     key: "Tensor"
     stream: int
+    first: int = 0  # the position of its first element
 
     @property
     def operands(self) -> tuple[Expr, ...]:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from nettrain.plan.expressions import Expr, Tensor, View, as_view, views_in
+from nettrain.ranks import Ranks
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,3 +89,11 @@ class ScatterAdd(Operation):
 
     values: Tensor
     picks: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class AllReduce(Operation):
+    """The sum of every rank's `source`. All ranks must reach these operations in the same order."""
+
+    source: Tensor
+    ranks: Ranks

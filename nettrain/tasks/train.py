@@ -1,30 +1,32 @@
 """Training a config into a run folder."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nettrain.backends import Device, open_backend
-from nettrain.config import ConfigSource, config_to_yaml, load_config
-from nettrain.engine import Engine, Trainer
+from nettrain import data
+from nettrain.backends import Backend, Device, allow_many_queues, open_backend
+from nettrain.config import Config, ConfigSource, config_to_yaml, load_config
+from nettrain.engine import Engine, EnsembleTrainer, Scorer
+from nettrain.engine.parallel import join_ranks, start_trainer
 from nettrain.errors import InputError
 from nettrain.examples import Examples
 from nettrain.notes import note
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
-from nettrain.storage.run_folder import Origin, claim
+from nettrain.storage.run_folder import Origin, RunFolder, claim
 from nettrain.storage.run_writer import RunWriter
 from nettrain.storage.tensorboard import event_log
 from nettrain.tasks import resuming
 from nettrain.tasks.confusion import Confusion
 from nettrain.tasks.epochs import Training
-from nettrain.tasks.job import Job, new_job, resumed_job
+from nettrain.tasks.job import Job, Load, new_job, resumed_job
 from nettrain.tasks.prepare import check_fits, recipe_of
 from nettrain.tasks.progress import Progress
 from nettrain.tasks.scoring import neighbor_scorer, scorer
-from nettrain.tasks.signals import Stopped, catching_signals
+from nettrain.tasks.signals import Signals, Stopped, catching_signals
 
 
 def train(
@@ -38,6 +40,8 @@ def train(
     watch: Callable[[Progress], None] = lambda progress: None,
 ) -> Json:
     """Returns what `train --json` prints. `watch` is called after every block of steps."""
+    overrides = tuple(overrides)
+    join_ranks(repr((None if isinstance(source, Mapping) else source, overrides, out)))
     if overwrite and (resume or out is None):
         raise InputError(
             "--overwrite replaces the run in --out, so it needs --out and cannot go with --resume."
@@ -45,28 +49,59 @@ def train(
     path = None if isinstance(source, Mapping) else Path(source)
     origin = Origin(path and path.resolve(), tuple(overrides), time.time())
     config = load_config(source, origin.overrides)
+    if config.train.ensemble > 1:
+        allow_many_queues()
     backend = open_backend(device, config.precision)
     if resume and out is None:
         out = resuming.run_to_resume(origin)
-    with (
-        catching_signals() as signals,
-        claim(out, path.stem if path else "run") as folder,
-        event_log(folder.path, config.train.tensorboard) as log_event,
-    ):
-        previous = resuming.checkpoint_to_resume(folder, resume, overwrite)
-        job = resumed_job(config, folder.path, previous) if previous else new_job(config)
-        heading = folder.heading((resume and folder.origin()) or origin)
+    with catching_signals() as signals:
+        order = Order(config, origin, claim(out, path.stem if path else "run"), resume, overwrite)
+        with closing(turns(order, backend, signals, watch)) as run:
+            while True:
+                try:
+                    next(run)
+                except StopIteration as end:
+                    if end.value is None:
+                        raise Stopped(signals.received or 0, signals.saved_in) from None
+                    return dict(end.value)
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to train, and where."""
+
+    config: Config
+    origin: Origin
+    claim: AbstractContextManager[RunFolder]
+    resume: bool = False
+    overwrite: bool = False
+    load: Load = data.load
+
+
+def turns(
+    order: Order, backend: Backend, signals: Signals, watch: Callable[[Progress], None]
+) -> Generator[Training | None, None, Json | None]:
+    """A run from start to end, in turns: first its set-up, which it yields, then a block of steps each.
+
+    Returns its scores, or None if a signal came and it was saved.
+    """
+    config, load = order.config, order.load
+    with order.claim as folder, event_log(folder.path, config.train.tensorboard) as log_event:
+        previous = resuming.checkpoint_to_resume(folder, order.resume, order.overwrite)
+        job = resumed_job(config, folder.path, previous, load) if previous else new_job(config, load)
+        heading = folder.heading((order.resume and folder.origin()) or order.origin)
         writer = RunWriter(folder, heading + config_to_yaml(job.blueprint.config), log_event)
         engine = Engine(job.blueprint.network, backend)
         training = None if job.progress.finished() else set_up(job, engine, writer)
         with closing(writer), signals.deferring():
-            if not (overwrite and folder.holds_run()):
+            if not (order.overwrite and folder.holds_run()):
                 writer.begin(job.progress.metrics())
-            model = training.run(signals, watch) if training else restate(job, writer)
+            yield training
+            model = (yield from training.run(signals, watch)) if training else restate(job, writer)
             writer.save_weights(model)
             signals.saved_in = folder.path
         if signals.received:
-            raise Stopped(signals.received, folder.path)
+            return None
         return {"run": str(folder.path), "device": backend.name, **conclude(job, engine, model, writer)}
 
 
@@ -82,15 +117,28 @@ def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
         note(
             f"The device was {previous.device} and is now {backend.name}, so results will differ by rounding."
         )
-    trainer = Trainer(engine, job.dataset.train.examples, recipe)
+    start = EnsembleTrainer if len(network.members) > 1 else start_trainer
+    trainer = start(engine, job.dataset.train.examples, recipe)
     best = None
     if previous:
         trainer.restore(previous.state)
         previous.state.clear()  # It is several times the size of the weights.
         best = previous.model.weights if job.progress.kept else None
-    valid = job.scored_splits().get("valid")
-    validate = held_out_scorer(job, engine, valid.examples) if valid else None
-    return Training(job.blueprint, engine, trainer, validate, job.progress, writer, best)
+    training = Training(job.blueprint, engine, trainer, None, job.progress, writer, best)
+    if valid := job.scored_splits().get("valid"):
+        add_validation(training, job, valid.examples)
+    return training
+
+
+def add_validation(training: Training, job: Job, examples: Examples) -> None:
+    config, engine, trainer = job.blueprint.config, training.engine, training.trainer
+    is_quick = engine.backend.name != "cpu" and trainer.block_steps >= trainer.steps_per_epoch
+    # An ensemble's validation reads the weights of other streams, so it must wait for them.
+    if is_quick and config.head != "index_learner" and config.train.ensemble == 1:
+        built = Scorer(engine, examples, config.train.top_k)
+        training.queue_validation, training.validate = built.start, lambda: built.finish().to_json()
+    else:
+        training.validate = held_out_scorer(job, engine, examples)
 
 
 def restate(job: Job, writer: RunWriter) -> Model:
@@ -120,10 +168,9 @@ def conclude(job: Job, engine: Engine, model: Model, writer: RunWriter) -> Json:
     assert progress.last is not None
     engine.load(model.weights)
     scores = {"epochs": progress.epoch, "train": progress.last["train"]}
-    if "valid" in splits:
-        scores["valid"] = (progress.kept or progress.last)["valid"]
-    if "test" in splits:
-        scores["test"] = held_out_scorer(job, engine, splits["test"].examples)()
+    logged = progress.kept or ({} if progress.position.step else progress.last)  # for these very weights
+    for name, split in splits.items():
+        scores[name] = logged.get(name) or held_out_scorer(job, engine, split.examples)()
     stored = dict(scores)
     if splits and model.config.head == "softmax":
         name = "test" if "test" in splits else "valid"

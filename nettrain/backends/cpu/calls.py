@@ -84,7 +84,7 @@ class Calls:
                 return np.arange(node.columns, dtype=np.int32).reshape(1, -1)
             case Noise():
                 out = self.scratch((rows.stop - rows.start, node.columns), np.float32)
-                positions = np.arange(rows.start * node.columns, rows.stop * node.columns).astype(np.uint32)
+                positions = (node.first + rows.start * node.columns + np.arange(out.size)).astype(np.uint32)
                 self.add(_draw, operands[0], node.stream, positions.reshape(out.shape), out)
                 return out
         assert isinstance(node, Tensor | View)

@@ -8,6 +8,7 @@ import numpy as np
 from nettrain.backends.cpu.calls import Calls, Matrix, chunks
 from nettrain.plan import Expr
 from nettrain.plan.operations import (
+    AllReduce,
     Assign,
     ColumnSum,
     MatMul,
@@ -92,3 +93,8 @@ def _matmul(operation: MatMul, calls: Calls) -> None:
 def _scatter_add(operation: ScatterAdd, calls: Calls) -> None:
     out, picks = calls.arrays[operation.written.tensor], calls.arrays[operation.picks][:, 0]
     calls.add(np.add.at, out, picks, calls.arrays[operation.values])
+
+
+@lower.register
+def _all_reduce(operation: AllReduce, calls: Calls) -> None:
+    calls.add(operation.ranks.sum, calls.arrays[operation.source], calls.arrays[operation.written.tensor])

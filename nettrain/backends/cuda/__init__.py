@@ -10,7 +10,7 @@ from nettrain.plan import Precision
 AMPERE = (8, 0)
 
 
-def open_gpu(precision: Precision) -> Backend:
+def open_gpu(precision: Precision, card: int = 0) -> Backend:
     try:
         from nettrain.backends.cuda.backend import CudaBackend
         from nettrain.backends.cuda.cublas import Cublas
@@ -21,7 +21,7 @@ def open_gpu(precision: Precision) -> Backend:
             f"the GPU's libraries do not load ({error}). To mend them, {install_advice()}. Or pass --device cpu."
         ) from error
     with reported():
-        gpu = Gpu()
+        gpu = Gpu(card)
         cublas = Cublas(gpu, Tuning())
     usable = usable_precision(precision, gpu.capability)
     reason = "" if usable == precision else f", since cards older than Ampere have no {precision}"

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import MutableMapping
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -7,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.backends.base import Program, Speed, feeds_of
+from nettrain.backends.cuda import usable_precision
 from nettrain.backends.cuda.layout import Homes, byte_count, numpy_type, pitch
 from nettrain.backends.cuda.lowering import lower
 from nettrain.backends.cuda.program import GraphProgram
 from nettrain.backends.cuda.source import source_of
-from nettrain.backends.cuda.tasks import Kernel, Product, Task
+from nettrain.backends.cuda.tasks import Exchange, Kernel, Product, Task
 from nettrain.plan import Plan, Precision, Tensor
 
 if TYPE_CHECKING:
@@ -28,7 +30,19 @@ class CudaBackend:
     def __init__(self, gpu: Gpu, cublas: Cublas, precision: Precision) -> None:
         self.gpu, self.cublas, self.precision = gpu, cublas, precision
         self.tuning = cublas.tuning.choices
-        self._lasting: WeakKeyDictionary[Tensor, Memory] = WeakKeyDictionary()
+        self.lasting: MutableMapping[Tensor, Memory] = WeakKeyDictionary()
+
+    def sibling(self, precision: Precision) -> CudaBackend:
+        with self.gpu.working():
+            gpu = type(self.gpu)()
+            sibling = CudaBackend(gpu, self.cublas.sibling(gpu), usable_precision(precision, gpu.capability))
+        sibling.lasting = self.lasting
+        sibling.tuning.update(self.tuning)
+        return sibling
+
+    def wait(self) -> None:
+        with self.gpu.working():
+            self.gpu.wait()
 
     def free_memory(self) -> int:
         with self.gpu.working():
@@ -70,6 +84,8 @@ class CudaBackend:
             def launch_of(task: Task) -> Launch:
                 if isinstance(task, Kernel):
                     return kernel(names[task], task.blocks)
+                if isinstance(task, Exchange):
+                    return self.gpu.all_reduce(task.operation, [memory[homes[t]].ptr for t in task.tensors])
                 assert isinstance(task, Product)
                 return self.cublas.launch_of(
                     task, [memory[homes[tensor]].ptr for tensor in task.tensors], tune
@@ -83,6 +99,6 @@ class CudaBackend:
     def _memory(self, tensor: Tensor) -> Memory:
         if tensor.life == "temporary":
             return self.gpu.zeros(byte_count(tensor))
-        if tensor not in self._lasting:
-            self._lasting[tensor] = self.gpu.zeros(byte_count(tensor))
-        return self._lasting[tensor]
+        if tensor not in self.lasting:
+            self.lasting[tensor] = self.gpu.zeros(byte_count(tensor))
+        return self.lasting[tensor]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from nettrain.backends.cuda.tasks import THREADS
 from nettrain.errors import RunError
+from nettrain.plan.operations import AllReduce
 
 Launch = Callable[[Sequence[int]], None]  # Queues one task on the current stream, given its addresses.
 Node = tuple[Launch, Sequence[int], list[int]]  # and the earlier nodes that it waits for
@@ -39,7 +40,8 @@ def reported() -> Iterator[None]:
 
 
 class Gpu:
-    def __init__(self) -> None:
+    def __init__(self, number: int = 0) -> None:
+        runtime.setDevice(number % runtime.getDeviceCount())  # A scheduler may show each rank just its own.
         card = runtime.getDeviceProperties(runtime.getDevice())
         self.name: str = card["name"].decode()
         self.capability: tuple[int, int] = card["major"], card["minor"]
@@ -51,6 +53,9 @@ class Gpu:
         """Makes our stream the current one."""
         with reported(), self.stream:
             yield
+
+    def wait(self) -> None:
+        self.stream.synchronize()
 
     def free_memory(self) -> int:
         return int(runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
@@ -81,6 +86,13 @@ class Gpu:
             return lambda addresses: kernel((blocks,), (THREADS,), tuple(map(np.uint64, addresses)))
 
         return launch_of
+
+    def all_reduce(self, operation: AllReduce, addresses: Sequence[int]) -> Launch:
+        from nettrain.backends.cuda import nccl
+
+        launch = nccl.launch_of(operation)
+        launch(addresses)  # NCCL connects the ranks at first use, which must not be within a capture.
+        return launch
 
     def record(self, nodes: Sequence[Node]) -> Callable[[], None]:
         """A graph with just these dependencies. Gives the function that replays it."""

@@ -9,9 +9,9 @@ from nettrain.backends.cuda.epilogues import with_products
 from nettrain.backends.cuda.fusion import Fusable, Group, Reshaped, accesses, fuse
 from nettrain.backends.cuda.layout import Homes, pitch
 from nettrain.backends.cuda.routines import routine_of
-from nettrain.backends.cuda.tasks import THREADS, Kernel, Product, Routine, Task
+from nettrain.backends.cuda.tasks import THREADS, Exchange, Kernel, Product, Routine, Task
 from nettrain.plan import Precision, Tensor
-from nettrain.plan.operations import Assign, Operation, Reshape, ScatterAdd
+from nettrain.plan.operations import AllReduce, Assign, Operation, Reshape, ScatterAdd
 
 MOST_POINTERS = 256  # A kernel's arguments may take 4 KB.
 
@@ -47,6 +47,9 @@ def _scatter_add(operation: ScatterAdd) -> Task:
     return Kernel(
         [Routine(body, blocks, (out, values, picks), frozenset({out}), headers=("scatter_add.cuh",))]
     )
+
+
+task_of.register(AllReduce, Exchange)
 
 
 def _touched(step: Group | Task, homes: Homes) -> set[Tensor]:

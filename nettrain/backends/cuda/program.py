@@ -11,7 +11,7 @@ from nettrain.backends.base import Feeds
 from nettrain.backends.cuda.feeding import FeedBuffer
 from nettrain.backends.cuda.layout import Homes
 from nettrain.backends.cuda.lowering import dependencies
-from nettrain.backends.cuda.tasks import Task
+from nettrain.backends.cuda.tasks import Exchange, Task
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
@@ -33,6 +33,9 @@ class GraphProgram:
     def __post_init__(self) -> None:
         most_steps = min(math.ceil(GRAPH_SECONDS / self.step_seconds), GRAPH_NODES // len(self.launches))
         self._buffer = FeedBuffer(self.gpu, self.feeds, most_steps)
+        # NCCL needs every rank to replay a graph of the same sums.
+        if ranks := next((task.operation.ranks for task in self.launches if isinstance(task, Exchange)), None):
+            self._buffer.steps = min(ranks.exchange(self._buffer.steps))
         self._graphs: dict[int, Callable[[], None]] = {}  # by their number of steps
 
     def run(self, steps: int, feeds: Feeds) -> None:

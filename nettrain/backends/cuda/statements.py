@@ -59,7 +59,8 @@ class RowCode:
     def noise(self, node: Noise, column: str) -> str:
         key = self.scope.define(f"derive({self.leaf(node.key)}, {node.stream}u)", "unsigned")
         position = f"unsigned(row) * {node.columns}u + {column}" if node.rows > 1 else column
-        return f"uniform(derive({key}, {position}))"
+        offset = f" + {node.first % (1 << 32)}u" if node.first else ""
+        return f"uniform(derive({key}, {position}{offset}))"
 
     def once(self, operation: Fusable) -> None:
         """An operation on one number a row, among wider ones."""

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from nettrain.backends.cuda.layout import round_up
 from nettrain.plan import Precision, Tensor
-from nettrain.plan.operations import MatMul
+from nettrain.plan.operations import AllReduce, MatMul
 
 THREADS = 256  # in a block of any Routine
 
@@ -63,6 +63,23 @@ class Kernel(Task):
     @property
     def blocks(self) -> int:
         return sum(routine.blocks for routine in self.routines)
+
+
+@dataclass(frozen=True, eq=False)
+class Exchange(Task):
+    """A sum over the ranks."""
+
+    operation: AllReduce
+
+    TURN = Tensor(())  # All claim to write it, which keeps them in the plan's order on every rank.
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [self.operation.source, self.operation.written.tensor]
+
+    @property
+    def writes(self) -> set[Tensor]:
+        return {self.operation.written.tensor, self.TURN}
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from nettrain.examples import Signature
 from nettrain.layers.base import Context, Layer, Weight
-from nettrain.plan import Array, Expr, Shape, Tensor
+from nettrain.plan import Array, Expr, Plan, Shape, Tensor
 
 
 @dataclass(frozen=True)
 class Truth:
     """What a batch is judged against. Each expression has one row for each example."""
 
-    row_numbers: Expr  # in the data
+    row_numbers: Expr  # in the data; of the whole batch, even where a plan has only a share of it
     labels: Expr | None = None
     targets: Expr | None = None
     class_counts: NDArray[np.int64] | None = None  # over all the training rows
@@ -23,9 +23,13 @@ class Truth:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     outputs: Expr  # logits or standardised predictions
     measures: dict[str, Expr]  # what a score is summed from, row by row
+
+
+@dataclass(frozen=True)
+class Verdict(Judgement):
     objective: Expr  # training lowers the sum of this
     backward: Callable[[], Array]  # the objective's gradient with respect to the features
 
@@ -50,4 +54,8 @@ class Head(Layer):
         raise NotImplementedError
 
     def judge(self, context: Context, features: Tensor, signature: Signature, truth: Truth) -> Verdict:
+        raise NotImplementedError
+
+    def judge_mean(self, plan: Plan, outputs: list[Expr], truth: Truth) -> Judgement:
+        """Of an ensemble's mean prediction, from the `outputs` of its members' verdicts."""
         raise NotImplementedError

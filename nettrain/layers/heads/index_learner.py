@@ -51,17 +51,17 @@ class IndexLearner(Head):
 
         def backward() -> Tensor:
             dlogits = plan.compute(entropy.probabilities - entropy.hit)  # of the summed loss
-            dx = plan.matmul(dlogits, vectors) * (sharpness / x.rows)
+            dx = plan.matmul(dlogits, vectors) * (sharpness / vectors.rows)
             if length is not None:
                 unit = x * (1 / length)
                 # A length that is held at its floor does not change with x.
                 dx = (dx - unit * (plan.row_sum(dx * unit) * (length > SHORTEST_LENGTH))) * (1 / length)
             dfeatures = plan.reshape(plan.compute(dx), features.shape)
             if not context.frozen:
-                self._move(plan, own_vectors, plan.matmul(dlogits, queries, transpose_a=True))
+                self._move(plan, own_vectors, plan.pooled(plan.matmul(dlogits, queries, transpose_a=True)))
             return dfeatures
 
-        return Verdict(logits, entropy.measures, entropy.measures["nll"] * (1 / x.rows), backward)
+        return Verdict(logits, entropy.measures, entropy.measures["nll"] * (1 / vectors.rows), backward)
 
     def _move(self, plan: Plan, vectors: View, pull: Tensor) -> None:
         """`pull` is the temperature times the vectors' gradient."""

@@ -5,8 +5,8 @@ import numpy as np
 from nettrain.examples import Signature
 from nettrain.layers.base import Context, Weight, register
 from nettrain.layers.dense import Dense
-from nettrain.layers.heads.base import Head, Truth, Verdict
-from nettrain.plan import Expr, Shape, Tensor
+from nettrain.layers.heads.base import Head, Judgement, Truth, Verdict
+from nettrain.plan import Expr, Plan, Shape, Tensor
 
 
 @register("mse")
@@ -26,9 +26,18 @@ class MeanSquaredError(Head):
     def judge(self, context: Context, features: Tensor, signature: Signature, truth: Truth) -> Verdict:
         predictions, dense_backward = Dense(signature.targets).forward(context, features)
         error = predictions - truth.targets
+        count = context.plan.whole(error.size)
         return Verdict(
             predictions,
-            {"squared error": error * error, "absolute error": np.abs(error)},
-            objective=error * error * (1 / error.size),
-            backward=lambda: dense_backward(context.plan.compute(error * (2 / error.size)))[0],
+            _measures(error),
+            objective=error * error * (1 / count),
+            backward=lambda: dense_backward(context.plan.compute(error * (2 / count)))[0],
         )
+
+    def judge_mean(self, plan: Plan, outputs: list[Expr], truth: Truth) -> Judgement:
+        mean = sum(outputs[1:], outputs[0]) * (1 / len(outputs))
+        return Judgement(mean, _measures(mean - truth.targets))
+
+
+def _measures(error: Expr) -> dict[str, Expr]:
+    return {"squared error": error * error, "absolute error": np.abs(error)}

@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from nettrain.errors import suggestion
 from nettrain.examples import Signature
 from nettrain.layers.base import Context, Fraction, NonNegative, Weight, register
 from nettrain.layers.dense import Dense
-from nettrain.layers.heads.base import Head, Truth, Verdict
+from nettrain.layers.heads.base import Head, Judgement, Truth, Verdict
 from nettrain.plan import Array, ColumnNumber, Expr, Plan, Shape, Tensor
 
 
@@ -64,13 +65,13 @@ class Softmax(Head):
         entropy = cross_entropy(plan, logits, truth.labels, truth.top_k)
         wanted = entropy.hit * (1 - smoothing) + smoothing / classes if smoothing else entropy.hit
         predicted = entropy.probabilities
-        share: Array = 1 / logits.rows
+        share: Array = 1 / plan.whole(logits.rows)
         if context.training and self.class_weights is not None:
             weights = self._class_weights(signature, truth)
             own = plan.constant(weights[:, None]).pick(truth.labels)
             wanted = wanted * plan.constant(weights)
             predicted = predicted * (own * (1 - smoothing) + smoothing * weights.mean())
-            total = plan.column_sum(own)
+            total = plan.pooled(plan.column_sum(own))
             share = np.where(total > 0, 1 / total, 0)
         return Verdict(
             logits,
@@ -78,6 +79,13 @@ class Softmax(Head):
             objective=wanted * entropy.log_probabilities * -share,
             backward=lambda: dense_backward(plan.compute((predicted - wanted) * share))[0],
         )
+
+    def judge_mean(self, plan: Plan, outputs: list[Expr], truth: Truth) -> Judgement:
+        # Probabilities are added as logarithms: one that underflows must still give its true NLL.
+        logs = [cross_entropy(plan, logits, truth.labels, ()).log_probabilities for logits in outputs]
+        top = reduce(np.maximum, logs)
+        logits = plan.compute(top + np.log(sum(np.exp(each - top) for each in logs)))
+        return Judgement(logits, cross_entropy(plan, logits, truth.labels, truth.top_k).measures)
 
     def _class_weights(self, signature: Signature, truth: Truth) -> NDArray[np.float64]:
         if isinstance(self.class_weights, dict):

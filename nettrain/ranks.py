@@ -1,0 +1,107 @@
+"""The processes that `mpiexec` or `srun` started together. One on its own never imports mpi4py."""
+
+import atexit
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from nettrain.errors import InputError
+from nettrain.extras import require
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+# Slurm's comes last, since mpiexec may use srun to start one helper on each machine.
+COUNT_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+LONGEST_NAP = 0.02
+
+
+class Ranks:
+    """Every rank must make the same calls in the same order."""
+
+    def __init__(self) -> None:
+        from mpi4py import MPI
+        from mpi4py.util import pkl5
+
+        self._all = pkl5.Intracomm(MPI.COMM_WORLD)  # It sends arrays without a copy, and past 2 GB.
+        self.rank, self.count = self._all.rank, self._all.size
+        neighbors = MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED)
+        self.local_rank, self.local_count = neighbors.Get_rank(), neighbors.Get_size()  # on this machine
+        self.failed = False
+
+    def broadcast(self, value: Any = None) -> Any:
+        """Rank 0's value."""
+        received = self._all.bcast(value)
+        return received if self.rank else value
+
+    def exchange(self, value: T) -> list[T]:
+        """Each rank's value."""
+        return self._all.allgather(value)
+
+    def sum(self, values: "NDArray[Any]", out: "NDArray[Any]") -> None:
+        self._all.Allreduce(values, out)
+
+    def meet(self) -> None:
+        """Waits for all. MPI's own waiting would spin, and take a core from a rank that still has work."""
+        request, began = self._all.Ibarrier(), time.monotonic()
+        while not request.Test():
+            time.sleep(min((time.monotonic() - began) / 20, LONGEST_NAP))
+
+    @contextmanager
+    def in_step(self) -> Iterator[None]:
+        """A fault in here leaves the others waiting for ever, so all are ended once it has been reported."""
+        try:
+            yield
+        except BaseException as error:
+            self.failed = True
+            atexit.register(self._abort, error)
+            raise
+
+    def _abort(self, error: BaseException) -> None:
+        # Holding the error keeps its frames alive: freeing GPU resources could wait on a stuck reduction.
+        sys.stderr.flush()
+        self._all.Abort(getattr(error, "exit_status", 1))
+
+
+_world: Ranks | None = None
+
+
+def launched() -> int:
+    """How many ranks the launcher says there are."""
+    counts = (os.environ.get(name, "") for name in COUNT_VARIABLES)
+    return next((int(count) for count in counts if count.isdecimal()), 1)
+
+
+def world() -> Ranks | None:
+    """None for a process that is on its own, or has not met the others."""
+    return _world
+
+
+def connect() -> Ranks:
+    global _world
+    count = launched()
+    require("mpi4py", f"Training on {count} ranks")
+    try:
+        ranks = Ranks()
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            f"Training on {count} ranks needs an MPI library, and mpi4py finds none: {error}\n"
+            "Load your cluster's MPI module, or pip install mpich."
+        ) from error
+    if ranks.count != count:
+        raise InputError(
+            f"{count} ranks were started, but MPI joins only {ranks.count}, so each would train on its own.\n"
+            "Use the mpiexec of the MPI library that mpi4py loads, or give srun its --mpi=pmix or --mpi=pmi2."
+        )
+    _world = ranks
+    return ranks
+
+
+def require_alone(what: str) -> None:
+    if (count := launched()) > 1:
+        raise InputError(f"{what} runs in one process, but {count} ranks were started. Start just one.")
