@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+from itertools import islice
 from pathlib import Path
 
+from nettrain.data import Encoding
 from nettrain.errors import ConfigError, ModelError
 from nettrain.storage import raw
 from nettrain.storage.formats import FORMAT_VERSION, Json, damaged, parse_record
 from nettrain.storage.model import Blueprint, Model, read_blueprint
 
 CHECKSUMS = ("sha256", "manifest_sha256")
+MOST_LISTED = 100_000
 
 
 def manifest_text(model: Model, sha256: str) -> str:
@@ -23,12 +26,22 @@ def manifest_text(model: Model, sha256: str) -> str:
         "input_shape": encoding.signature.shape,
         "classes": encoding.classes,
         "targets": [{"column": name, "center": center, "scale": scale} for name, center, scale in targets],
-        "inputs": encoding.inputs(),
+        "inputs": listed_inputs(encoding),
         **record,
     }
     lines = as_lines(manifest)
     lines |= as_lines({"manifest_sha256": own_checksum(lines)})
     return "{\n  " + ",\n  ".join(lines.values()) + "\n}\n"
+
+
+def listed_inputs(encoding: Encoding) -> list[Json]:
+    """Very many unnamed columns, as in sparse data, share one item: an item each would take gigabytes."""
+    features, count = encoding.features, encoding.features.number_count
+    if features.names is not None or count <= MOST_LISTED:
+        return encoding.inputs()
+    inputs = features.inputs()
+    arithmetic = {name: values.tolist() for name, values in vars(features.scaler).items()}
+    return [next(inputs) | arithmetic | {"count": count}, *islice(inputs, count - 1, None)]
 
 
 def as_lines(manifest: Json) -> dict[str, str]:

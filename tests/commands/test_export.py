@@ -48,6 +48,15 @@ def test_the_raw_file_and_its_manifest_have_the_documented_layout():
     assert (manifest["classes"], manifest["network"][2]) == (["ant", "bee", "cat"], "relu")
 
 
+def test_very_many_unnamed_columns_share_an_item_of_the_manifest():
+    Path("wide.libsvm").write_text("0 1:1\n1 100001:1\n")
+    train("data={train: wide.libsvm}", "network=[softmax]", "train.epochs=1")
+    (inputs,) = json.loads(Path("run/weights.json").read_text())["inputs"]
+    assert (inputs["column"], inputs["op"], inputs["count"]) == ("column_1", "scale", 100_001)
+    assert (inputs["fill"], inputs["factor"]) == ([0.5, *[0] * 99_999, 0.5], [1] * 100_001)
+    assert score("run/weights.bin", "wide.libsvm") == score("run", "wide.libsvm")
+
+
 def test_exports_round_trip_with_an_index_table_as_features_by_rows():
     train(*INDEX_LEARNER, "network.0.dense=37")
     nettrain("export", "run", "-o", "model.safetensors")
