@@ -44,7 +44,7 @@ def features(w, parameters, h, key):
     return h
 
 
-def prepare(w):
+def prepare(w, members=None):
     """Gives a function that runs some steps to their end, and returns how many."""
     key, optimizer = jax.random.key(0), optax.adamw(LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     x = jax.random.normal(key, (w.rows, w.inputs), HALF)
@@ -80,9 +80,14 @@ def prepare(w):
 
         return jax.lax.scan(step, state, (order, keys), unroll=8)[0]
 
-    compiled, parameters = jax.jit(steps, donate_argnums=0), initial_parameters(w, key)
+    parameters = initial_parameters(w, key)
     table = jnp.zeros((w.classes, w.hidden[-1]) if w.index else (1, 1))
     state = (parameters, optimizer.init(parameters), table, jnp.zeros(2))
+    if members:  # Each has its own weights and its own order of the rows.
+        state = jax.tree.map(lambda leaf: jnp.stack([leaf] * members), state)
+        order = jnp.stack([jnp.roll(order, member) for member in range(members)])
+        steps = jax.vmap(steps, (0, None, None, 0, None))
+    compiled = jax.jit(steps, donate_argnums=0)
 
     def run():
         nonlocal state

@@ -32,6 +32,10 @@ class RunError(NettrainError):
     """The work failed on good input: it diverged, or the disk or the GPU gave out."""
 
 
+class DivergedError(RunError):
+    """A network's weights or outputs are no longer finite."""
+
+
 def suggestion(found: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else lists the first few."""
     names = list(known)

@@ -1,8 +1,27 @@
 """Remarks for the user that are not results. The command line sends them to standard error."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 logger = logging.getLogger("nettrain")
 
 note = logger.info
 warn = logger.warning
+
+
+@contextmanager
+def each_note_once() -> Iterator[None]:
+    """For work that is done several times over."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in said
+        said.add(record.getMessage())
+        return new
+
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)

@@ -9,6 +9,7 @@ from nettrain.backends import open_backend
 from nettrain.config import NETWORK, from_json
 from nettrain.engine import Engine, Recipe, Trainer
 from nettrain.engine.checking import random_weights
+from nettrain.engine.shuffles import Shuffles
 from nettrain.engine.trainer import SHUFFLE
 from nettrain.examples import Embedding, Examples, Scaling, Signature, SparseRows
 from nettrain.network import Network
@@ -30,11 +31,9 @@ def entries_of(text):
 
 def batches(recipe, rows, steps):
     """The row numbers of each of a training's first steps."""
-    found = []
+    found, shuffles = [], Shuffles(random.key_of(recipe.seed, SHUFFLE) if recipe.shuffle else None, rows)
     for epoch in range(steps):
-        key = random.derive(random.key_of(recipe.seed, SHUFFLE), epoch)
-        order = random.permutation(key, rows) if recipe.shuffle else np.arange(rows)
-        found += np.split(order, range(recipe.batch_size, rows, recipe.batch_size))
+        found += np.split(shuffles.order(epoch), range(recipe.batch_size, rows, recipe.batch_size))
     return found[:steps]
 
 
@@ -175,6 +174,28 @@ CASES = {
         shape=(4, 3, 5),
         targets=7,
     ),
-    "index learner": Case("dense: 33, tanh, dense: 7, index_learner", recipe=ADAMW, rate=0.003, rows=33),
+    "conv": Case(
+        "conv: 8, relu, max_pool: 2, conv: 13, relu, max_pool: 2, dense: 7, relu, softmax",
+        shape=(9, 11, 1),
+        inputs="bytes",
+    ),
+    "conv strides": Case(
+        "conv: {filters: 9, kernel: 5, stride: 2}, tanh, conv: {filters: 16, stride: 2}, tanh,"
+        " conv: {filters: 3, kernel: 2}, conv: {filters: 5, kernel: 1}, avg_pool: 2, mse",
+        shape=(11, 14, 3),
+    ),
+    "conv and norms": Case(
+        "conv: {filters: 16, bias: false}, batch_norm, relu, max_pool: {size: 3, stride: 2},"
+        " {conv: {filters: 10, padding: valid, stride: 2}, name: h}, relu, avg_pool: {size: 2, stride: 1},"
+        " {global_pool: {}, name: a}, {max_pool: {size: 1, stride: 2}, from: h}, {global_pool: {}, name: b},"
+        " concat: [a, b], softmax",
+        shape=(17, 15, 3),
+    ),
+    "index learner": Case(
+        "dense: 33, tanh, {dense: 6, name: a}, {dense: 1, name: b}, concat: [a, b], index_learner",
+        recipe=ADAMW,
+        rate=0.003,
+        rows=33,
+    ),
     "plain index learner": Case("dense: 33, tanh, index_learner: {normalize: false, rate: 0.05}"),
 }

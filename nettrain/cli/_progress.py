@@ -1,13 +1,17 @@
 """Training's progress on standard error. An epoch can take a millisecond, so most calls must do nothing."""
 
+import shlex
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NoReturn
+from weakref import WeakKeyDictionary
 
 from nettrain.cli._scores import score_line
 
 if TYPE_CHECKING:
     from nettrain.tasks.progress import Progress
+    from nettrain.tasks.signals import Stopped
 
 MOST_QUICK_LINES = 100
 
@@ -21,6 +25,10 @@ class Display:
         self._last_line = time.monotonic()
 
     def __call__(self, progress: "Progress") -> None:
+        with suppress(OSError):  # Ctrl-C also ends a `| tee log`, and the run must live to save itself.
+            self._show(progress)
+
+    def _show(self, progress: "Progress") -> None:
         if self._on_terminal:
             self._move_bar(progress)
         if progress.position.step == 0 and progress.last:
@@ -46,6 +54,35 @@ class Display:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+class SweepDisplay:
+    """On a terminal, one bar for all the members."""
+
+    def __init__(self, members: int) -> None:
+        from tqdm import tqdm
+
+        layout = "{percentage:3.0f}%|{bar}| [{elapsed}<{remaining}]"
+        self._bar = tqdm(total=members, bar_format=layout, leave=False, disable=None, delay=1)
+        self._done: WeakKeyDictionary[Progress, float] = WeakKeyDictionary()
+
+    def __call__(self, progress: "Progress") -> None:
+        if not self._bar.disable:
+            done = 1 if progress.finished() else progress.epochs_done / progress.epochs
+            with suppress(OSError):
+                self._bar.update(min(done - self._done.get(progress, 0), self._bar.total - self._bar.n))
+            self._done[progress] = done
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+def exit_stopped(stop: "Stopped", arguments: list[str], device: str) -> NoReturn:
+    print(stop, file=sys.stderr)
+    if stop.run:
+        flags = ["--out", str(stop.run), "--resume", *(["--device", device] if device != "auto" else [])]
+        print(f"Resume with:\n{shlex.join(['nettrain', *arguments, *flags])}", file=sys.stderr)
+    sys.exit(stop.exit_status)
 
 
 def epoch_line(epoch: dict[str, Any], epochs: int) -> str:

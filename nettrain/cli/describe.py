@@ -48,6 +48,8 @@ def paragraphs(description: "Description") -> Iterator[str]:
     if encoding.target_names:
         yield f"Targets: {listed(encoding.target_names)}"
     yield table(layer_table(description.network), text_columns=3)
+    if (members := len(description.network.members)) > 1:
+        yield f"These are the layers of the first of {members} members. The others follow it in the raw file."
     parameters = count(description.network.parameters)
     yield (
         f"Parameters: {parameters:,} ({4 * parameters:,} bytes as raw weights)\n"

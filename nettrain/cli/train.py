@@ -1,5 +1,3 @@
-import shlex
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +12,7 @@ from nettrain.cli._options import (
     overrides_argument,
     print_json,
 )
-from nettrain.cli._progress import Display
+from nettrain.cli._progress import Display, exit_stopped
 from nettrain.cli._scores import score_line
 
 if TYPE_CHECKING:
@@ -54,14 +52,7 @@ def command(
                 config, overrides, out=out, resume=resume, overwrite=overwrite, device=device, watch=display
             )
     except Stopped as stop:
-        click.echo(stop, err=True)
-        if stop.run:
-            flags = ["--out", str(stop.run), "--resume", *(["--device", device] if device != "auto" else [])]
-            click.echo(
-                f"Resume with:\n{shlex.join(['nettrain', 'train', str(config), *overrides, *flags])}",
-                err=True,
-            )
-        sys.exit(stop.exit_status)
+        exit_stopped(stop, ["train", str(config), *overrides], device)
     if as_json:
         print_json(result)
         return

@@ -61,6 +61,7 @@ class TrainSettings:
     patience: Count | None = key(None, "Stop after this many epochs without a better validation score.")
     checkpoint_every: NonNegative | None = key(None, "Seconds between checkpoints; 0 is every epoch.")
     init: Init | None = key(None, "Start from these weights.")
+    ensemble: Annotated[int, Ge(1), Le(256)] = key(1, "Train so many members, and average their outputs.")
     tensorboard: bool = key(False, "Also write TensorBoard event files into the run folder.")
 
     def __post_init__(self) -> None:
@@ -106,6 +107,11 @@ class Config:
             )
         if self.head == "mse" and self.train.schedule.kind == "newbob":
             raise ValueError("train.schedule newbob goes by accuracy, which mse lacks. Use cosine.")
+        if self.head == "index_learner" and self.train.ensemble > 1:
+            raise ValueError(
+                "train.ensemble averages predictions, and an index learner makes none. Remove it, and get "
+                "the features with `nettrain embed`, or start an ensemble with another head by train.init."
+            )
         if self.head == "mse" and self.train.top_k != (1,):
             raise ValueError("train.top_k counts mistakes among classes, which mse lacks. Remove it.")
 

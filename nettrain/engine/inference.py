@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.engine.batches import Batch, Source, batch_sizes
+from nettrain.engine.batches import Batch, batch_sizes, shared_source
 from nettrain.engine.engine import Engine
 from nettrain.engine.scores import Score, Tally, area_under_curve, take_score
-from nettrain.errors import InputError, RunError, suggestion
+from nettrain.errors import DivergedError, InputError, suggestion
 from nettrain.examples import Examples
 from nettrain.layers import Softmax
-from nettrain.network import Inputs, Pass
+from nettrain.network import Inputs, inference_pass
 from nettrain.plan import Plan, Tensor
 
 BATCH_BYTES = {"cpu": 16 << 20, "cuda": 256 << 20}
@@ -37,7 +37,7 @@ class Scorer:
         self, engine: Engine, examples: Examples, top_k: tuple[int, ...], batch_size: int | None = None
     ) -> None:
         self.engine, self.examples = engine, examples
-        network, source = engine.network, Source(engine.backend, examples, "float32")
+        network, source = engine.network, shared_source(engine.backend, examples, "float32")
         labels = examples.labels if isinstance(network.head, Softmax) else None
         self._labelled = len(examples) if labels is None else int((labels >= 0).sum())
         binary = labels is not None and len(network.signature.classes) == 2
@@ -46,23 +46,32 @@ class Scorer:
         for rows in batch_sizes(len(examples), batch_size or _rows_at_once(engine)):
             plan = Plan()
             batch = Batch(source, plan, rows)
-            verdict = Pass(network, plan, batch.inputs).judge(
+            verdict = inference_pass(network, plan, batch.inputs).judge(
                 batch.truth(top_k, len(network.signature.classes))
             )
             if self._margins is not None:
                 logits = plan.compute(verdict.outputs)
                 plan.assign(self._margins.pick(batch.row_numbers), logits.part(1, 2) - logits.part(0, 1))
-            self._steps.append((batch, Tally(plan, verdict.measures, rows), engine.backend.compile(plan)))
+            sums = {name: plan.column_sum(value, "float64") for name, value in verdict.measures.items()}
+            self._steps.append((batch, Tally(plan, sums, rows=1), engine.backend.compile(plan)))
 
     def score(self) -> Score:
-        backend, waiting = self.engine.backend, np.arange(len(self.examples), dtype=np.int32)
+        self.start()
+        return self.finish()
+
+    def start(self) -> None:
+        """May return before a GPU is done."""
+        waiting = np.arange(len(self.examples), dtype=np.int32)
         for batch, _, program in self._steps:
             while steps := min(len(waiting) // batch.rows, batch.block_steps(program)):
-                rows, waiting = np.split(waiting, [steps * batch.rows])
-                program.run(steps, batch.feeds(rows))
+                program.run(steps, batch.feeds(waiting[: steps * batch.rows]))
+                waiting = waiting[steps * batch.rows :]
+
+    def finish(self) -> Score:
+        backend = self.engine.backend
         score = take_score(backend, (tally for _, tally, _ in self._steps), self.examples, self._labelled)
         if not math.isfinite(score.nll or score.rmse or 0):
-            raise RunError(OVERFLOW)
+            raise DivergedError(OVERFLOW)
         if self._margins is None or self.examples.labels is None:
             return score
         return replace(score, auc=area_under_curve(backend.read(self._margins)[:, 0], self.examples.labels))
@@ -89,7 +98,7 @@ class Predictor:
             picked = np.minimum(np.arange(start, start + rows), count - 1)
             outputs[start : start + rows] = step.run(examples, picked)[: count - start]
         if not np.isfinite(outputs).all():
-            raise RunError(OVERFLOW)
+            raise DivergedError(OVERFLOW)
         return outputs
 
     @staticmethod
@@ -109,10 +118,10 @@ class _Prediction:
         self.backend = engine.backend
         self.numbers = Tensor((rows, math.prod(signature.shape)), life="feed")
         self.codes = Tensor((rows, len(signature.embeddings)), "int32", "feed")
-        forward = Pass(
+        forward = inference_pass(
             engine.network, plan, Inputs(self.numbers, self.codes if signature.embeddings else None)
         )
-        value = forward.predict() if path is None else plan.flatten(forward.values[path])
+        value = forward.predict() if path is None else forward.flat(path)
         self.outputs = plan.assign(Tensor(value.shape, life="state"), value)
         self.program = self.backend.compile(plan)
 

@@ -1,7 +1,8 @@
 """From a config's entries and the data's signature to shapes, parameters and passes."""
 
+from nettrain.network.ensemble import Ensemble, inference_pass
 from nettrain.network.entries import Entry, Repeat
 from nettrain.network.network import Network, Node, Parameter
 from nettrain.network.passes import Inputs, Pass
 
-__all__ = ["Entry", "Inputs", "Network", "Node", "Parameter", "Pass", "Repeat"]
+__all__ = ["Ensemble", "Entry", "Inputs", "Network", "Node", "Parameter", "Pass", "Repeat", "inference_pass"]

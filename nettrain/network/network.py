@@ -70,8 +70,9 @@ class Node(Link):
 class Network:
     """Allocates nothing. Raises ConfigError where the entries do not fit each other or the data."""
 
-    def __init__(self, entries: Sequence[Entry], signature: Signature) -> None:
+    def __init__(self, entries: Sequence[Entry], signature: Signature, prefix: str = "") -> None:
         self.entries, self.signature = tuple(entries), signature
+        self.prefix = prefix  # of its parameters' names
         links, self.names = wire(entries)
         embedded = sum(embedding.width for embedding in signature.embeddings)
         self.input_shape = (*signature.shape[:-1], signature.shape[-1] + embedded)
@@ -79,8 +80,14 @@ class Network:
         for link in links:
             self._nodes[link.path] = self._node(link)
         self.nodes = list(self._nodes.values())
-        self.embeddings = _parameters(INPUT, -1, embedding_weights(signature), _input_is_frozen(self.nodes))
+        self.embeddings = _parameters(
+            prefix + INPUT, -1, embedding_weights(signature), _input_is_frozen(self.nodes)
+        )
         self.parameters = [*self.embeddings.values(), *(p for node in self.nodes for p in node.parameters)]
+
+    @property
+    def members(self) -> Sequence["Network"]:
+        return [self]
 
     @property
     def head(self) -> Head:
@@ -140,7 +147,11 @@ class Network:
             )
         position = int(link.path.partition(".")[0])
         return Node(
-            entry, link.path, link.inputs, shape, _parameters(link.path, position, weights, entry.frozen)
+            entry,
+            link.path,
+            link.inputs,
+            shape,
+            _parameters(self.prefix + link.path, position, weights, entry.frozen),
         )
 
     def _describe(self, path: str) -> str:

@@ -8,7 +8,8 @@ import numpy as np
 from nettrain.config import Config, from_json, to_json
 from nettrain.data import Encoding
 from nettrain.errors import ModelError
-from nettrain.network import Network
+from nettrain.examples import Signature
+from nettrain.network import Ensemble, Network
 from nettrain.storage.formats import Json, Weights
 
 
@@ -37,10 +38,15 @@ class Model(Blueprint):
     weights: Weights
 
 
+def network_of(config: Config, signature: Signature) -> Network:
+    size = config.train.ensemble
+    return Network(config.network, signature) if size == 1 else Ensemble(config.network, signature, size)
+
+
 def read_blueprint(path: Path, record: Json) -> Blueprint:
     config = from_json(Config, record["config"], str(path))
     encoding = Encoding.from_json(record["encoding"])
-    return Blueprint(config, encoding, Network(config.network, encoding.signature), record["fingerprints"])
+    return Blueprint(config, encoding, network_of(config, encoding.signature), record["fingerprints"])
 
 
 def check_finite(path: Path, weights: Weights) -> Weights:

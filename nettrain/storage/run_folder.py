@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nettrain.errors import InputError, ModelError
 from nettrain.storage.atomic import remove_leftovers, writing
-from nettrain.storage.formats import FORMAT_VERSION, parse_record
+from nettrain.storage.formats import FORMAT_VERSION, Json, parse_record
 from nettrain.storage.lock import LOCK, locked
 from nettrain.storage.tensorboard import EVENTS
 
@@ -30,6 +30,19 @@ class Origin:
     def same_command(self, other: "Origin") -> bool:
         mine, theirs = (dict(text.partition("=")[::2] for text in each.overrides) for each in (self, other))
         return self.config == other.config and mine == theirs
+
+    def to_json(self, folder: Path) -> Json:
+        """For a file in `folder`, at this moment."""
+        config = self.config and str(self.config)
+        if self.config and self.config.is_relative_to(Path.cwd()):  # A project can move with its runs.
+            config = os.path.relpath(self.config, folder.resolve())
+        record = {"config": config, "overrides": self.overrides, "time": round(time.time(), 6)}
+        return {"format_version": FORMAT_VERSION, **record}
+
+    @classmethod
+    def from_json(cls, record: Json, folder: Path) -> "Origin":
+        config = record["config"] and (folder / record["config"]).resolve()
+        return cls(config, tuple(record["overrides"]), float(record["time"]))
 
 
 class RunFolder:
@@ -53,19 +66,13 @@ class RunFolder:
             with self.config.open(encoding="utf-8") as file:
                 if file.read(len(MARK)) != MARK:
                     return None
-                record = parse_record(self.config, file.readline())
-            config = record["config"] and (self.path / record["config"]).resolve()
-            return Origin(config, tuple(record["overrides"]), float(record["time"]))
+                return Origin.from_json(parse_record(self.config, file.readline()), self.path)
         except (OSError, ValueError, KeyError, TypeError, ModelError):
             return None  # One unreadable run must not hide the others.
 
     def heading(self, origin: Origin) -> str:
         """The first line of config.yaml."""
-        config = origin.config and str(origin.config)
-        if origin.config and origin.config.is_relative_to(Path.cwd()):  # A project can move with its runs.
-            config = os.path.relpath(origin.config, self.path.resolve())
-        record = {"config": config, "overrides": origin.overrides, "time": round(time.time(), 6)}
-        return f"{MARK}{json.dumps({'format_version': FORMAT_VERSION, **record})}\n"
+        return f"{MARK}{json.dumps(origin.to_json(self.path))}\n"
 
 
 def runs_newest_first() -> list[tuple[RunFolder, Origin]]:

@@ -1,12 +1,15 @@
 """The training loop: blocks of steps, and between them scores, checkpoints and signals."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nettrain.config import Config
-from nettrain.engine import Engine, Trainer
-from nettrain.errors import RunError
+from nettrain.engine import Engine, EnsembleTrainer, Trainer
+from nettrain.errors import DivergedError, RunError
 from nettrain.storage.checkpoint import Checkpoint
 from nettrain.storage.formats import Json, Weights
 from nettrain.storage.model import Blueprint, Model
@@ -33,35 +36,47 @@ class CheckpointClock:
 class Training:
     blueprint: Blueprint
     engine: Engine
-    trainer: Trainer
+    trainer: Trainer | EnsembleTrainer
     validate: Callable[[], Json] | None
     progress: Progress
     writer: RunWriter
     best: Weights | None = field(default=None, repr=False)  # of the epoch that `progress` keeps
+    queue_validation: Callable[[], None] | None = None  # behind an epoch's last steps, to save a wait
 
-    def run(self, signals: Signals, watch: Callable[[Progress], None]) -> Model:
-        """Trains until the run is finished or a signal comes, saves it, and returns the kept model."""
+    def run(self, signals: Signals, watch: Callable[[Progress], None]) -> Generator[None, None, Model]:
+        """Trains until the run is finished or a signal comes, saves it, and returns the kept model.
+
+        It yields whenever a GPU has a block to work on, so that other runs can have a turn.
+        """
         progress, clock = self.progress, CheckpointClock(self.blueprint.config.train.checkpoint_every)
         while True:
-            self._run_block()
+            started, rates = time.perf_counter(), self._start_block()
+            yield
+            self._finish_block(rates, started)
             if epoch_ends := progress.steps_left_in_epoch == 0:
                 self._finish_epoch()
             watch(progress)
             if progress.finished() or signals.received:
+                yield  # Saving is slow, and would count as training time for others that end with this one.
                 return self._save()
             if clock.is_due(epoch_ends):
                 started = time.monotonic()
                 self._save()
                 clock.restart(time.monotonic() - started)
 
-    def _run_block(self) -> None:
-        started, progress = time.perf_counter(), self.progress
+    def _start_block(self) -> NDArray[np.float64]:
+        progress = self.progress
         rates = progress.next_rates(self.trainer.block_steps)
         self.trainer.run(progress.epoch, progress.position.step, rates)
+        if self.queue_validation and len(rates) == progress.steps_left_in_epoch:
+            self.queue_validation()
+        return rates
+
+    def _finish_block(self, rates: NDArray[np.float64], started: float) -> None:
         if not self.trainer.finite():
             cause = likely_cause(self.blueprint.config)
             raise self._failure("diverged", f"the loss or a weight is no longer finite.\n{cause}")
-        progress.finish_steps(rates, time.perf_counter() - started)
+        self.progress.finish_steps(rates, time.perf_counter() - started)
 
     def _finish_epoch(self) -> None:
         scores = {"train": self.trainer.finish_epoch().to_json()}
@@ -69,7 +84,7 @@ class Training:
             try:
                 scores["valid"] = self.validate()
             except RunError as error:
-                raise self._failure("failed", f"on data.valid, {error}") from error
+                raise self._failure("failed", f"on data.valid, {error}", type(error)) from error
         self.writer.log(self.progress.finish_epoch(scores))
         if self.progress.kept is self.progress.last:
             self.best = self.engine.weights()
@@ -84,10 +99,10 @@ class Training:
         )
         return model
 
-    def _failure(self, verb: str, cause: str) -> RunError:
+    def _failure(self, verb: str, cause: str, kind: type[RunError] = DivergedError) -> RunError:
         folder = self.writer.folder
         intact = f"\nThe last checkpoint in {folder.path} is intact." if folder.checkpoint.exists() else ""
-        return RunError(f"Training {verb} in epoch {self.progress.epoch + 1}: {cause}{intact}")
+        return kind(f"Training {verb} in epoch {self.progress.epoch + 1}: {cause}{intact}")
 
 
 def likely_cause(config: Config) -> str:

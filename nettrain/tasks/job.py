@@ -1,22 +1,24 @@
 """All that is read and checked before a run's first step, whether it is new or resumed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nettrain import data
 from nettrain.config import Config
 from nettrain.errors import ConfigError
-from nettrain.network import Network
 from nettrain.notes import note, warn
 from nettrain.storage.checkpoint import Checkpoint
 from nettrain.storage.formats import Weights
-from nettrain.storage.model import Blueprint
+from nettrain.storage.model import Blueprint, network_of
 from nettrain.storage.tensor_file import checksum
 from nettrain.tasks import resuming
 from nettrain.tasks.prepare import goal_of
 from nettrain.tasks.progress import Progress
 from nettrain.tasks.scoring import has_labels
 from nettrain.tasks.starting import Start
+
+Load = Callable[..., data.Dataset]  # `data.load`, or one that lets several runs share its results
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,14 @@ class Job:
         return {name: split for name, split in splits.items() if labelled and has_labels(split.examples)}
 
 
-def new_job(config: Config) -> Job:
+def new_job(config: Config, load: Load = data.load) -> Job:
     start = Start.of(config)
     if start and start.model:
-        dataset = data.load(
+        dataset = load(
             config.data, goal_of(config), start.model.encoding, new_labels=start.entries is not None
         )
     else:
-        dataset = data.load(config.data, goal_of(config))
+        dataset = load(config.data, goal_of(config))
     blueprint = blueprint_of(config, dataset)
     blueprint.network.warn_of_habits()
     weights = start.weights(blueprint.network, dataset.train.fingerprint) if start else {}
@@ -54,10 +56,10 @@ def new_job(config: Config) -> Job:
     return job
 
 
-def resumed_job(config: Config, run: Path, previous: Checkpoint) -> Job:
+def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = data.load) -> Job:
     old = previous.model
     changes = resuming.allowed_changes(run, old.config, config.filled(len(old.encoding.classes)))
-    dataset = data.load(config.data, goal_of(config), old.encoding)
+    dataset = load(config.data, goal_of(config), old.encoding)
     blueprint = blueprint_of(config, dataset)
     # The starting weights are needed no longer, unless to see that another path holds the same ones.
     if config.train.init != old.config.train.init and (start := Start.of(config)):
@@ -82,7 +84,7 @@ def resumed_job(config: Config, run: Path, previous: Checkpoint) -> Job:
 
 def blueprint_of(config: Config, dataset: data.Dataset) -> Blueprint:
     encoding = dataset.encoding
-    network = Network(config.network, encoding.signature)
+    network = network_of(config, encoding.signature)
     # A test file may change. If a test fraction did, `eval` would score rows that were trained on.
     fixed = {
         name: split

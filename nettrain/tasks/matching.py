@@ -28,12 +28,19 @@ def check_same_layers(network: Network, saved: Network, path: Path, entries: int
             )
 
 
+def check_same_members(network: Network, saved: Network, path: Path, place: str) -> None:
+    ours, theirs = len(network.members), len(saved.members)
+    if ours != theirs:
+        held = f"an ensemble of {theirs}" if theirs > 1 else "one network"
+        raise ModelError(f"{place}: {path} holds {held}, but train.ensemble is {ours}.\nSet it to {theirs}.")
+
+
 def first_nodes(network: Network, entries: int | None) -> list[Node]:
     return [node for node in network.nodes if entries is None or int(node.path.partition(".")[0]) < entries]
 
 
 def meaning(node: Node) -> object:
-    tensors = [(parameter.name, parameter.shape) for parameter in node.parameters]
+    tensors = [(name, parameter.shape) for name, parameter in node.named_parameters.items()]
     return node.path, node.entry.layer.kind, options(node), node.inputs, tensors
 
 

@@ -6,14 +6,15 @@ from pathlib import Path
 from nettrain import data
 from nettrain.config import Config, load_config
 from nettrain.errors import InputError, ModelError
-from nettrain.network import Network
 from nettrain.notes import note
 from nettrain.storage.checkpoint import read_checkpoint
 from nettrain.storage.exports import manifest_path, read_raw, read_safetensors
-from nettrain.storage.model import Model
+from nettrain.storage.model import Model, network_of
 from nettrain.storage.raw import read_bare
 from nettrain.storage.run_folder import RUNS, RunFolder, runs_newest_first
-from nettrain.tasks.matching import check_same_layers
+from nettrain.storage.tensor_file import holds
+from nettrain.storage.sweep_folder import SweepFolder
+from nettrain.tasks.matching import check_same_layers, check_same_members
 from nettrain.tasks.prepare import goal_of
 
 CONFIG_SUFFIXES = (".yaml", ".yml")
@@ -60,7 +61,7 @@ def read_saved(path: Path) -> Model | None:
     if not path.exists():
         raise ModelError(f"{path} does not exist.\nCheck the path.")
     if path.suffix.lower() == ".safetensors":
-        return read_safetensors(path)
+        return read_checkpoint(path).model if holds(path, "checkpoint") else read_safetensors(path)
     if path.suffix.lower() != ".json" and manifest_path(path).exists():
         return read_raw(path)
     return None
@@ -75,6 +76,8 @@ def read_run(folder: RunFolder) -> Model:
         return checkpoint.model
     if folder.weights.exists():
         return read_raw(folder.weights)
+    if members := SweepFolder(folder.path).members():
+        raise ModelError(f"{folder.path} is a sweep.\nGive one of its runs, such as {members[0]}.")
     if folder.holds_run():
         raise ModelError(
             f"{folder.path} has no checkpoint yet, so it has no trained weights.\n"
@@ -87,13 +90,14 @@ def read_run(folder: RunFolder) -> Model:
 
 def with_weights(config: Config, weights: Path) -> Model:
     if saved := read_saved(weights):
-        network = Network(config.network, saved.encoding.signature)
+        network = network_of(config, saved.encoding.signature)
+        check_same_members(network, saved.network, weights, config.place("train.ensemble"))
         check_same_layers(
             network, saved.network, weights, None, f"Give {weights} as the model, with no config."
         )
         return replace(saved, config=config, network=network)
     dataset = data.load(config.data, goal_of(config))
-    network = Network(config.network, dataset.encoding.signature)
+    network = network_of(config, dataset.encoding.signature)
     tensors = read_bare(weights, network.parameters)
     note(f"{weights} has no manifest, so only its length was checked against the network.")
     return Model(config, dataset.encoding, network, {}, tensors)

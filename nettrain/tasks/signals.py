@@ -24,7 +24,7 @@ class Signals:
     """Raises `Stopped` at once, or while `deferred` only records the signal for the training loop."""
 
     def __init__(self) -> None:
-        self.deferred = False
+        self.deferred = 0  # by so many runs
         self.received: int | None = None
         self.saved_in: Path | None = None
         self._received_at = 0.0
@@ -39,11 +39,11 @@ class Signals:
 
     @contextmanager
     def deferring(self) -> Iterator[None]:
-        self.deferred = True
+        self.deferred += 1
         try:
             yield
         finally:
-            self.deferred = False
+            self.deferred -= 1
 
 
 @contextmanager

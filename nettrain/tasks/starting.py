@@ -1,16 +1,17 @@
 """`train.init`: starting a run from weights that were trained before."""
 
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 
 from nettrain.config import Config
 from nettrain.errors import ModelError
-from nettrain.network import Network
+from nettrain.network import Network, Parameter
 from nettrain.notes import note
 from nettrain.storage.formats import Weights
 from nettrain.storage.model import Model
 from nettrain.storage.raw import read_bare
-from nettrain.tasks.matching import check_same_layers
+from nettrain.tasks.matching import check_same_layers, check_same_members
 from nettrain.tasks.models import CONFIG_SUFFIXES, newest_run, read_saved
 
 ADVICE = "To take only the first N entries, and so swap the head, write init: {from: PATH, layers: N}."
@@ -43,15 +44,21 @@ class Start:
 
     def weights(self, network: Network, train_fingerprint: str) -> Weights:
         """Those of the network's tensors that come from the start."""
-        taken = [p for p in network.parameters if self.entries is None or p.position < self.entries]
-        if self.model is None:
-            weights = read_bare(self.path, taken, may_be_longer=self.may_be_longer)
+        taken = self._taken(network)
+        if self.model is None:  # It holds the first layers of one member, or else all of every member.
+            stored = taken if self.entries is None else self._taken(network.members[0])
+            tensors = list(read_bare(self.path, stored, may_be_longer=self.may_be_longer).values())
         else:
+            if len(self.model.network.members) > 1:
+                check_same_members(network, self.model.network, self.path, "train.init")
             if any(p.transposed for p in taken) and self.model.fingerprints.get("train") != train_fingerprint:
                 raise ModelError(
                     f"The index table in {self.path} belongs to other training rows than these.\n{ADVICE}"
                 )
             check_same_layers(network, self.model.network, self.path, self.entries, ADVICE)
-            weights = {p.name: self.model.weights[p.name] for p in taken}
+            tensors = [self.model.weights[p.name] for p in self._taken(self.model.network)]
         note(f"{len(taken)} of the network's {len(network.parameters)} tensors start from {self.path}.")
-        return weights
+        return dict(zip((p.name for p in taken), cycle(tensors)))  # One network starts every member.
+
+    def _taken(self, network: Network) -> list[Parameter]:
+        return [p for p in network.parameters if self.entries is None or p.position < self.entries]

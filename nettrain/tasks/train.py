@@ -163,8 +163,10 @@ def conclude(job: Job, engine: Engine, model: Model, writer: RunWriter) -> Json:
     if (reason := progress.early_stop()) and progress.epoch < model.config.train.epochs:
         note(f"Training ended after epoch {progress.epoch}: {reason}.")
     if progress.kept:
-        metric = model.config.train.metric
-        note(f"Keeping the weights of epoch {progress.kept['epoch']}, the best by validation {metric}.")
+        epoch, metric = progress.kept["epoch"], model.config.train.metric
+        note(
+            f"Keeping the weights of epoch {epoch}, the best by validation {metric}, in {writer.folder.path}."
+        )
     assert progress.last is not None
     engine.load(model.weights)
     scores = {"epochs": progress.epoch, "train": progress.last["train"]}

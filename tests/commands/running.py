@@ -69,7 +69,7 @@ def write_project():
 def on_cpu(arguments):
     """Unless a test names a device, it means the CPU, also on a machine with a GPU."""
     arguments = list(map(str, arguments))
-    computes = arguments[0] in ("train", "eval", "predict", "embed")
+    computes = arguments[0] in ("train", "sweep", "eval", "predict", "embed")
     return [*arguments, "--device", "cpu"] if computes and "--device" not in arguments else arguments
 
 

@@ -29,6 +29,9 @@ class Cublas:
         weakref.finalize(self, lt.destroy, self.handle).atexit = False
         self._setup = f"{gpu.name} with cuBLASLt {lt.get_version()}"
 
+    def sibling(self, gpu: Gpu) -> "Cublas":
+        return Cublas(gpu, Tuning())
+
     def supports(self, product: Product) -> bool:
         return _Problem(self, product).count > 0
 

@@ -1,6 +1,7 @@
 """Asks the NVIDIA driver itself whether there is a GPU, which works with or without CuPy."""
 
 import ctypes
+import os
 import sys
 
 from nettrain.errors import RunError
@@ -10,6 +11,11 @@ NO_DEVICE, STUB_LIBRARY = 100, 34  # CUresult values that mean there is no GPU, 
 
 def _driver() -> ctypes.CDLL:
     return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def allow_many_queues() -> None:
+    """Streams share 8 hardware queues, and wait for each other there, unless told so before CUDA starts."""
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
 
 
 def gpu_count() -> int:

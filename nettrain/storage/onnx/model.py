@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
 from nettrain.layers import IndexLearner, MeanSquaredError
-from nettrain.network import Inputs, Pass
+from nettrain.network import Inputs, inference_pass
 from nettrain.plan import Expr, Plan, Tensor
 from nettrain.storage.model import Model
 from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
@@ -57,7 +57,7 @@ def print_network(graph: Graph, model: Model) -> tuple[str, str, int]:
     signature, plan = model.encoding.signature, Plan()
     numbers = Tensor((ROWS, math.prod(signature.shape)), "float32", "data")
     codes = Tensor((ROWS, len(signature.embeddings)), "int32", "data") if signature.embeddings else None
-    name, output = plan_output(model, Pass(model.network, plan, Inputs(numbers, codes)))
+    name, output = plan_output(model, plan, Inputs(numbers, codes))
 
     stored: dict[Tensor, tuple[str | None, NDArray[Any]]] = {
         parameter.tensor: (parameter.name, model.weights[parameter.name])
@@ -73,11 +73,11 @@ def print_network(graph: Graph, model: Model) -> tuple[str, str, int]:
     return name, printer.number(output), output.columns
 
 
-def plan_output(model: Model, forward: Pass) -> tuple[str, Tensor]:
-    plan, encoding = forward.plan, model.encoding
+def plan_output(model: Model, plan: Plan, inputs: Inputs) -> tuple[str, Tensor]:
+    forward, encoding = inference_pass(model.network, plan, inputs), model.encoding
     value: Expr
     if isinstance(model.network.head, IndexLearner):
-        name, value = "features", plan.flatten(forward.features)
+        name, value = "features", forward.flat(model.network.nodes[-1].inputs[0])
     elif isinstance(model.network.head, MeanSquaredError):
         scale, center = (
             plan.constant(np.array(each)) for each in (encoding.target_scale, encoding.target_center)

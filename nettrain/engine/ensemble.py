@@ -1,0 +1,71 @@
+"""Training an ensemble: its members take each block of steps side by side, each as it would alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.engine.engine import Arrays, Engine
+from nettrain.engine.scores import Score
+from nettrain.engine.trainer import Recipe, Trainer
+from nettrain.examples import Examples
+from nettrain.network import Ensemble
+from nettrain.ranks import require_alone
+
+
+class EnsembleTrainer:
+    """Does what a `Trainer` does. The ensemble's engine may use the weights once `finite` has returned."""
+
+    def __init__(self, engine: Engine, examples: Examples, recipe: Recipe) -> None:
+        require_alone("train.ensemble")
+        ensemble, backend = engine.network, engine.backend
+        assert isinstance(ensemble, Ensemble)
+        self._trainers: list[Trainer] = []
+        for member, seed in zip(ensemble.members, ensemble.seeds(recipe.seed), strict=True):
+            # The first member's tuning is then the engine's, which the others inherit and a checkpoint keeps.
+            own = backend.sibling(backend.precision) if self._trainers else backend
+            self._trainers.append(Trainer(Engine(member, own), examples, replace(recipe, seed=seed)))
+        backend.wait()  # for the weights that the engine has loaded
+        first, size = self._trainers[0], len(self._trainers)
+        self.steps_per_epoch, self.step_seconds = first.steps_per_epoch, first.step_seconds
+        self.block_steps = max(first.block_steps // size, 1) if backend.name == "cpu" else first.block_steps
+
+    def run(self, epoch: int, first_step: int, rates: Sequence[float] | NDArray[np.float64]) -> None:
+        for trainer in self._trainers:
+            trainer.run(epoch, first_step, rates)
+
+    def finite(self) -> bool:
+        flags = [trainer.finite() for trainer in self._trainers]  # It waits for all, whatever it finds.
+        return all(flags)
+
+    def finish_epoch(self) -> Score:
+        """The mean of the members' own scores, since each saw the rows in another order."""
+        scores = [trainer.finish_epoch() for trainer in self._trainers]
+        first = scores[0]
+        names = [name for name in ("nll", "rmse", "mae") if getattr(first, name) is not None]
+        means: dict[str, Any] = {name: fmean(getattr(score, name) for score in scores) for name in names}
+        counts = [score.mistakes for score in scores if score.mistakes]
+        mistakes = {k: round(fmean(each[k] for each in counts)) for k in first.mistakes or ()}
+        return Score(first.rows, mistakes=mistakes or None, **means)
+
+    def state(self) -> Arrays:
+        return {
+            _own(trainer, name): values
+            for trainer in self._trainers
+            for name, values in trainer.state().items()
+        }
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        for trainer in self._trainers:
+            prefix = trainer.engine.network.prefix
+            own = {name.removeprefix(prefix): values for name, values in state.items() if "/" in name}
+            trainer.restore({**state, **own})
+
+
+def _own(trainer: Trainer, name: str) -> str:
+    """A name that no other member has. Those of weights and their moments are so already."""
+    prefix = trainer.engine.network.prefix
+    return name if prefix in name else prefix + name
