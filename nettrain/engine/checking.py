@@ -27,7 +27,6 @@ FLATTEST_SLOPE = 1e-6  # as a share of the loss; float64 cannot measure a flatte
 
 TOLERANCES: dict[Precision, float] = {"float32": 1e-4, "tf32": 1e-2, "bf16": 5e-2}
 ROUNDING: dict[Precision, float] = {"float32": 2**-19, "tf32": 2**-11, "bf16": 2**-8}  # of a long sum
-SMALLEST_SHARE = 0.03  # A gradient that should be zero is all rounding, so the largest one is its measure.
 STARTS = 3  # Rounding can tip a unit over a kink. That is luck, while a fault shows from every start.
 
 
@@ -99,7 +98,7 @@ def check_backend(
     rows = 2 * recipe.batch_size + len(examples) % recipe.batch_size
     network, examples = _sample(network, examples, rows, recipe.seed)
     if isinstance(recipe.optimizer, AdamW):  # It would turn a gradient that is all rounding into a full step.
-        recipe = replace(recipe, optimizer=replace(recipe.optimizer, epsilon=0.01))
+        recipe = replace(recipe, optimizer=replace(recipe.optimizer, epsilon=0.1))
     tested, cpu = (Trainer(Engine(network, side), examples, recipe) for side in (backend, CpuBackend()))
     rest = {name: values for name, values in cpu.state().items() if "/" in name}
     tolerance, attempts = TOLERANCES[backend.precision], []
@@ -198,12 +197,18 @@ def _differences(network: Network, found: Arrays, right: Arrays, slack: Arrays) 
     groups = _by_entry(network.parameters)
     sizes = {name: _norm(right[p.name] for p in group) for name, group in groups.items()}
     largest = max((sizes[name] for name, group in groups.items() if group[0].optimized), default=0)
-    floor = max(SMALLEST_SHARE * largest, 1e-30)
     gaps = {name: np.maximum(abs(found[name] - right[name]) - slack[name], 0) for name in slack}
     loss = float(right["loss"])
     return {"loss": abs(float(found["loss"]) - loss) / max(loss, 1e-6)} | {
-        name: _norm(gaps[p.name] for p in group) / max(sizes[name], floor) for name, group in groups.items()
+        name: _norm(gaps[p.name] for p in group) / _measure(sizes[name], largest)
+        for name, group in groups.items()
     }
+
+
+def _measure(size: float, largest: float) -> float:
+    """What a tensor's error is a share of. Rounding weighs more in a small gradient, and is all there is in
+    one that should be zero, such as that of a bias before batch norm."""
+    return max(largest if size < 1e-4 * largest else size, 0.03 * largest, 1e-30)
 
 
 def _norm(arrays: Iterable[NDArray[Any]]) -> float:

@@ -10,6 +10,7 @@ from nettrain.engine.checking import check_backend, check_gradients, failures
 from nettrain.layers.elementwise import FUNCTIONS
 from nettrain.plan.operations import ColumnSum
 from tests.cases import ADAMW, CASES, Case
+from tests.cuda.emulation import emulated_backend
 
 
 def failed_gradients(case):
@@ -63,3 +64,8 @@ def test_a_back_end_with_wrong_sums_fails(precision, factor):
     right.precision = wrong.precision = precision
     assert failed_on(right, CASES["head alone"]) == []
     assert "0.bias" in failed_on(wrong, CASES["head alone"])
+
+
+def test_rounding_in_a_gradient_that_should_be_zero_is_no_fault():
+    case = Case("dense: 12, batch_norm, relu, softmax", shape=(2,), recipe=ADAMW)
+    assert failed_on(emulated_backend("bf16"), case) == []
