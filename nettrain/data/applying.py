@@ -41,12 +41,18 @@ def read(data: Data, encoding: Encoding, labels: LabelUse = "required") -> Examp
 def read_split(data: Data, encoding: Encoding, use: LabelUse) -> Split:
     reader, roles = _open(data, encoding)
     picks, tally = pick(reader, roles, encoding.features), Tally()
-    positions = () if use == "ignored" else roles.labels
+    # An index learner that trained without labels has no classes to match any to.
+    classless = use != "required" and encoding.goal == "optional" and not encoding.classes
+    positions = () if use == "ignored" or classless else roles.labels
     if use == "required" and not positions:
         raise _no_labels(reader, encoding)
     text = picks.text | set(positions if encoding.goal != "numbers" or encoding.label_map else ())
     sheet = Sheet(reader, whole_rows(reader, {*picks.columns, *positions}, text))
-    labels = read_labels(sheet, positions, encoding.goal, encoding.label_map) if positions else None
+    labels = (
+        read_labels(sheet, positions, encoding.goal, encoding.label_map, encoding.classes)
+        if positions
+        else None
+    )
     if labels is not None and use != "required" and not labelled(labels).any():
         labels = None
     rows = (

@@ -8,17 +8,18 @@ from typing import Literal
 import numpy as np
 
 from nettrain.data.dates import DateStyle, format_of, likeliest_styles
-from nettrain.data.numbers import looks_numeric, parse_number
-from nettrain.data.rows import Array, Matrix, Reader, Rows, SparseColumn, Words
+from nettrain.data.numbers import has_unit, looks_numeric, parse_number
+from nettrain.data.rows import Array, Matrix, Reader, Rows, SparseColumn, Words, composed
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
-from nettrain.notes import note
+from nettrain.notes import note, warn
 
 Kind = Literal["empty", "number", "category"] | DateStyle
 
 TYPED_SHARE = 0.9  # A column is numbers, or dates, if this share of its cells are.
 _LARGEST = float(np.finfo(np.float32).max)
 _DATE_SAMPLE = 200
+_FEW_VALUES = 12
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ class Sheet:
             return "empty"
         total = sum(cells.values())
         numeric = [value for value in cells if looks_numeric(value)]
-        if (numbers := sum(cells[value] for value in numeric)) >= TYPED_SHARE * total:
+        if (
+            numbers := sum(cells[value] for value in numeric)
+        ) >= TYPED_SHARE * total or at in self.reader.numeric:
             return "number"
         if style := self._date_style(at, cells):
             return style
@@ -51,6 +54,12 @@ class Sheet:
                 f"{numbers:,} of its {total:,} cells are numbers. If cells such as {word[:40]!r} "
                 "stand for no "
                 "value, list them under `data.missing`."
+            )
+        elif len(cells) > _FEW_VALUES and sum(map(has_unit, cells)) >= TYPED_SHARE * len(cells):
+            warn(
+                f"{self.reader.name}: column {self.reader.title(at)!r} is read as {len(cells):,} categories, "
+                f"though cells such as {next(filter(has_unit, cells))!r} look like numbers with a unit. "
+                "Take the unit out, or list the column under `data.categorical` if they are categories."
             )
         return "category"
 
@@ -91,7 +100,7 @@ class Sheet:
 
     def categories(self, at: int) -> Words:
         """The cells as text, with "" for a missing one."""
-        return self.words(at).renamed(lambda value: "" if value in self.reader.missing else value)
+        return self.words(at).renamed(lambda value: "" if value in self.reader.missing else composed(value))
 
     def numbers(self, at: int) -> Array | SparseColumn:
         column = self.rows.columns[at]

@@ -149,13 +149,17 @@ class Features:
             shown = np.flatnonzero(hot < category.one_hot_width)
             out[shown, start + hot[shown]] = 1
             start += category.one_hot_width
-        return Examples(out, codes=np.stack(codes, axis=1) if codes else None)
+        scaled_by = self._scaling() if self.image else None
+        return Examples(out, codes=np.stack(codes, axis=1) if codes else None, scaled_by=scaled_by)
+
+    def _scaling(self) -> Scaling:
+        return Scaling(self.scaler.center.astype(np.float32), self.scaler.factor.astype(np.float32))
 
     def _compact(self, numbers: Numbers, rows: Indices) -> Examples | None:
         """Bytes and sparse rows stay as they are where scaling is all that they need."""
         if isinstance(numbers, list) or math.prod(self.shape) != self.number_count or self.categories:
             return None
-        scaling = Scaling(self.scaler.center.astype(np.float32), self.scaler.factor.astype(np.float32))
+        scaling = self._scaling()
         if isinstance(numbers, SparseRows):
             sparse = Examples(sparse_subset(numbers, rows), None if self.scaler.is_identity else scaling)
             return None if has_gaps(numbers) else sparse

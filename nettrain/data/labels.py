@@ -8,7 +8,7 @@ import numpy as np
 from nettrain.data.columns import Sheet
 from nettrain.data.matching import UNKNOWN, Vocabulary, by_value, in_order, some_of, warn_of_case_twins
 from nettrain.data.numbers import is_plain_number, looks_numeric
-from nettrain.data.rows import Array, Indices, Words
+from nettrain.data.rows import Array, Indices, Words, composed
 from nettrain.data.scaling import fit_scaler
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
@@ -21,12 +21,20 @@ Goal = Literal[
 Labels = Words | Array  # classes with "" for none, or rows × targets with NaN for none
 
 
-def read_labels(sheet: Sheet, positions: tuple[int, ...], goal: Goal, label_map: dict[str, str]) -> Labels:
+def read_labels(
+    sheet: Sheet,
+    positions: tuple[int, ...],
+    goal: Goal,
+    label_map: dict[str, str],
+    known: tuple[str, ...] = (),
+) -> Labels:
+    """`NA` is missing among numbers, but a class among words, be they the file's or the `known` classes."""
     if goal == "numbers":
         return _targets(sheet, positions, label_map)
     words = sheet.words(positions[0]) if len(positions) == 1 else _from_one_hot(sheet, positions)
     words = _mapped(words, label_map)
-    if all(looks_numeric(value) or sheet.is_missing_number(value) for value in words.values):
+    numbers = (looks_numeric(value) or sheet.is_missing_number(value) for value in words.values)
+    if all(map(looks_numeric, known)) and all(numbers):
         return words.renamed(lambda value: _number_label(sheet, value))
     return words.renamed(lambda value: "" if value == "?" and "?" in sheet.reader.missing else value)
 
@@ -38,8 +46,9 @@ def _number_label(sheet: Sheet, value: str) -> str:
 
 
 def _mapped(words: Words, label_map: dict[str, str]) -> Words:
-    found = Vocabulary([old.strip() for old in label_map]).find(words.values).tolist()
-    new = list(label_map.values())
+    words = words.renamed(composed)
+    found = Vocabulary([composed(old.strip()) for old in label_map]).find(words.values).tolist()
+    new = [composed(label) for label in label_map.values()]
     renamed = {value: new[at] for value, at in zip(words.values, found, strict=True) if at != UNKNOWN}
     return words.renamed(lambda value: renamed.get(value, value))
 
@@ -145,7 +154,7 @@ class Target:
 def fixed_classes(settings: DataSettings) -> tuple[str, ...] | None:
     if isinstance(settings.classes, int):
         return tuple(map(str, range(settings.classes)))
-    return None if settings.classes is None else tuple(name.strip() for name in settings.classes)
+    return None if settings.classes is None else tuple(composed(name.strip()) for name in settings.classes)
 
 
 def fit_target(

@@ -39,6 +39,11 @@ def load(
         features, values = encoding.features, gather_for(file.sheet, file.picks, encoding.features, tally)
     else:
         features, values = fit_features(file.sheet, file.roles, settings, rows)
+    if settings.augment and not features.image:
+        raise DataError(
+            f"{reader.name}: `data.augment` changes images, but these rows are not images. "
+            "If each is one, set `data.shape: [height, width, channels]`. Otherwise remove `data.augment`."
+        )
     schema = Schema.of(reader, file.roles)
     if encoding and not new_labels and encoding.goal == goal != "optional":
         target = _kept(encoding.target, settings)
@@ -108,7 +113,10 @@ class TrainingFile:
         inputs = picks.columns if picks else {at for _, at in roles.inputs}
         group = set() if roles.group is None else {roles.group}
         sheet = Sheet(reader, whole_rows(reader, {*inputs, *roles.labels, *group}, text | group))
-        labels = read_labels(sheet, roles.labels, goal, settings.label_map or {}) if roles.labels else None
+        known = fixed_classes(settings) or ()
+        labels = (
+            read_labels(sheet, roles.labels, goal, settings.label_map or {}, known) if roles.labels else None
+        )
         if goal == "optional" and labels is not None and not labelled(labels).any():
             labels = None
         return cls(sheet, roles, picks, labels, _split_rows(sheet, roles, labels, goal, settings))

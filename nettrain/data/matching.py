@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal, InvalidOperation
+from unicodedata import normalize
 
 import numpy as np
 
@@ -51,10 +52,13 @@ class Vocabulary:
 def warn_of_case_twins(what: str, values: Iterable[str], remedy: str) -> None:
     groups = defaultdict(list)
     for value in values:
-        groups[value.casefold()].append(value)
+        groups[" ".join(normalize("NFKC", value).casefold().rstrip(".").split())].append(value)
     if twins := [group for group in groups.values() if len(group) > 1]:
         examples = "; ".join(" and ".join(map(repr, group[:3])) for group in twins[:3])
-        warn(f"{what} differ only in letter case, and are kept apart: {examples}. {remedy}")
+        warn(
+            f"{what} differ only in letter case, spacing or a last dot, and are kept apart: "
+            f"{examples}. {remedy}"
+        )
 
 
 def some_of(values: Iterable[str], most: int = 5) -> str:

@@ -8,6 +8,7 @@ _MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
 _DRESSED = re.compile(r"([+-]?)[$€£¥₹]?\s?([+-]?)([0-9.,].*?)\s?([$€£¥₹%]?)")
 _SPACERS = " '\u2019\u00a0\u202f"
 _EITHER_WAY = re.compile(r"[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*")
+_WITH_UNIT = re.compile(r"[+-]?[0-9][0-9.,]*+ ?[^\s0-9]{1,6}")
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 
 
@@ -40,6 +41,8 @@ def parse_number(text: str, decimal: str | None) -> float | None:
     if len(text) > 64:
         return None
     bracketed = text.startswith("(") and text.endswith(")")  # an accountant's negative
+    if text.endswith("-"):  # and a ledger's
+        text = "-" + text[:-1]
     dressed = _DRESSED.fullmatch((text[1:-1] if bracketed else text).translate(_MINUS_SIGNS))
     if not dressed:
         return None
@@ -55,6 +58,11 @@ def parse_number(text: str, decimal: str | None) -> float | None:
 def looks_numeric(text: str) -> bool:
     """Whether a cell is a number under either decimal mark."""
     return parse_number(text, ".") is not None or parse_number(text, ",") is not None
+
+
+def has_unit(text: str) -> bool:
+    """Whether a cell is like `12.5 kg`."""
+    return _WITH_UNIT.fullmatch(text) is not None
 
 
 def decimal_evidence(cells: Iterable[str]) -> tuple[Counter[str], list[str]]:

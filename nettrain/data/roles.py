@@ -84,6 +84,12 @@ def resolve(reader: Reader, setting: str, key: ColumnKey) -> list[int]:
         else:
             advice = f"No header was found, so give a position from 1 to {width}, or set `data.header`."
         raise DataError(f"{reader.name} has no column {key!r}, which `data.{setting}` names. {advice}")
+    if reader.shape is not None and (setting, key) != ("label", 1):
+        raise DataError(
+            f"{reader.name}: its inputs are not columns, so `data.{setting}: {key}` cannot apply. "
+            "Remove the key."
+        )
+    width -= len(reader.labels) if reader.shape is None else 0
     at = key - 1 if key > 0 else width + key
     namesakes = [other for other in names.every(str(key)) if other != at]
     if namesakes:

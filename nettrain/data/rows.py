@@ -1,5 +1,6 @@
 """The raw form that every reader gives: a header first, then rows whose cells have no meaning yet."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -92,6 +93,7 @@ class Reader(ABC):
     named = True
     padding = 0  # unnamed, empty columns at the end, as a trailing separator leaves
     nominal: Collection[int] = ()  # columns that the file itself declares to be categories
+    numeric: Collection[int] = ()  # and to be numbers
     separator: str | None = None
     decimal: str | None = None  # None until the file has shown its mark
 
@@ -124,4 +126,9 @@ def chunk_rows(width: int) -> int:
 
 def fold(name: str) -> str:
     """The form in which column names are compared."""
-    return name.strip().casefold()
+    return composed(name.strip()).casefold()
+
+
+def composed(text: str) -> str:
+    """Unicode has two ways to write é, and macOS prefers the one that the rest do not."""
+    return unicodedata.normalize("NFC", text)

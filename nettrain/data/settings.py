@@ -2,11 +2,14 @@
 
 import io
 import math
+from collections import Counter
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from annotated_types import Ge, Gt, Le, Lt
+
+from nettrain.layers.augment import Augment
 
 Format = Literal["csv", "parquet", "npy", "idx", "libsvm", "arff", "images"]
 Scale = Literal["standard", "robust", "unit", "none"]
@@ -97,11 +100,14 @@ class DataSettings(Reading):
     categorical: tuple[ColumnKey, ...] = _key("Columns read as categories though they look numeric", ())
     scale: Scale | None = _key("How numbers are scaled; the default suits the format")
     shape: tuple[Size, Size, Size] | None = _key("Read each row as an image: height, width, channels")
+    augment: Augment | None = _key("Random changes to the training images, made anew in every step")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if sum(self.fractions.values()) >= 1:
             raise ValueError("valid and test together take every row. Give smaller fractions.")
+        if isinstance(self.classes, tuple):
+            _check_classes(self.classes)
         if self.shape and (size := math.prod(self.shape)) > MAX_FEATURES:
             raise ValueError(f"shape makes {size:,} input features; the limit is {MAX_FEATURES:,}.")
 
@@ -116,3 +122,11 @@ class DataSettings(Reading):
         if self.label is None:
             return ()
         return self.label if isinstance(self.label, tuple) else (self.label,)
+
+
+def _check_classes(classes: tuple[str, ...]) -> None:
+    names = Counter(name.strip() for name in classes)
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise ValueError(f"classes lists {repeated[0]!r} twice. Keep one.")
+    if len(names) < 2 or "" in names:
+        raise ValueError("classes needs at least two names, none of them empty, or else a count.")

@@ -18,14 +18,14 @@ _COMMENTS = {
     "id": "Copied to predictions, and not learnt from.",
     "ignore": "Left out.",
 }
-_STEPS = 12_000  # about what a table's run takes, whatever its size
+_STEPS = 10_000  # about what a table's run takes at most, whatever its size
 
 
 def config_text(settings: DataSettings, signature: Signature, head: str, reason: str, folder: Path) -> str:
     sections = {
         "data": _data(settings, folder),
         "network": [*_layers(signature, head), f"# The head: {reason}.", f"- {head}"],
-        "train": _training(signature),
+        "train": _training(signature, settings.valid is not None),
     }
     body = (f"{name}:\n" + textwrap.indent("\n".join(lines), "  ") for name, lines in sections.items())
     return (
@@ -67,13 +67,13 @@ def _layers(signature: Signature, head: str) -> list[str]:
     return [
         "# Softly clips outliers, so that no one value can swamp the rest.",
         "- expr: x / sqrt(1 + sqr(x / 3))",
-        "# Wider or more rounds fit more; more dropout guards against learning rows by heart.",
+        "# Wider or more rounds fit more; dropout guards against learning rows by heart.",
         "- repeat:",
         "    times: 3",
         "    layers:",
         f"      - dense: {width}",
         "      - silu",
-        f"      - dropout: {0.05 if head == 'mse' else 0.1}",
+        *["      - dropout: 0.1"] * (head != "mse"),
         *features,
     ]
 
@@ -89,10 +89,15 @@ def _convolutions(shape: tuple[int, ...]) -> list[str]:
             return [*lines, "- dense: 128", "- relu", "- dropout: 0.2"]
 
 
-def _training(signature: Signature) -> list[str]:
+def _training(signature: Signature, has_validation: bool) -> list[str]:
     rows = signature.rows
-    batch_size = min(max(2 ** round(math.log2(rows) / 2 + 1), 16), 1024)
+    batch_size = min(max(2 ** round(math.log2(rows) / 2), 16), 1024)
     steps = _STEPS // 4 if len(signature.shape) == 3 else _STEPS
     epochs = min(max(steps // math.ceil(rows / batch_size), 10), 200)
     lines = [f"epochs: {epochs}", f"batch_size: {batch_size}", "learning_rate: 0.003", "weight_decay: 0.05"]
+    if has_validation:
+        lines += [
+            "# Stop after this many epochs without a better validation score.",
+            f"patience: {epochs // 2}",
+        ]
     return ["# AdamW, with a learning rate that falls along a cosine.", *lines]

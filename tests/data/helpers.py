@@ -1,8 +1,12 @@
 """Short ways to make small files and load them."""
 
+import io
+import struct
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from nettrain import data
 from nettrain.data.settings import DataSettings, Source
@@ -38,3 +42,21 @@ def label_names(dataset, examples=None):
 
 def streamed(source, encoding):
     return np.concatenate([dense(chunk.examples) for chunk in data.stream(source, encoding)])
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def idx(array):
+    code = {"uint8": 8, "int8": 9, "int16": 11, "int32": 12, "float32": 13, "float64": 14}[array.dtype.name]
+    header = bytes([0, 0, code, array.ndim]) + struct.pack(f">{array.ndim}I", *array.shape)
+    return header + array.astype(array.dtype.newbyteorder(">")).tobytes()
+
+
+def parquet(columns):
+    buffer = io.BytesIO()
+    pq.write_table(pa.table(columns), buffer)
+    return buffer.getvalue()

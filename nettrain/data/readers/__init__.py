@@ -91,8 +91,12 @@ def _format_of(path: Path, reading: Reading) -> Format:
     for format, magic in _MAGIC.items():
         if magic.match(start):
             return format
-    if reading.encoding is None and _CONTROL_BYTES.search(start):
-        raise DataError(f"{path} is not in a known format. {FORMATS} If it is text, {ENCODING_ADVICE}.")
+    if reading.encoding is None and (control := _CONTROL_BYTES.search(start)):
+        raise DataError(
+            f"{path} is not in a known format: byte {control.start() + 1} is "
+            f"0x{control[0].hex()}, which UTF-8 text "
+            f"does not hold. {FORMATS} If it is text, {ENCODING_ADVICE}."
+        )
     return reading.format or _text_format_of(path, reading)
 
 

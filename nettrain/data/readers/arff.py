@@ -37,6 +37,7 @@ class ArffReader(Reader):
         first = next(self._lines(), None)
         if first is None:
             raise DataError(f"{path}:{self.data_line}: there is a header but no rows. Give at least one row.")
+        self.numeric = set(range(len(self.names))) - self.texts - set(self.declared)
         self.sparse = first[1].startswith("{")
         # Sparse files declare word counts as {0, 1}, and as categories those would not stay sparse.
         self.nominal = {at for at, values in self.declared.items() if not self.sparse or values != ["0", "1"]}

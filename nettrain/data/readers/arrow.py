@@ -112,6 +112,11 @@ class ParquetReader(_SchemaReader):
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
         positions = sorted(wanted)
         names = [self.schema.names[at] for at in positions]
+        if twins := [name for name in names if len(self.schema.get_all_field_indices(name)) > 1]:
+            raise DataError(
+                f"{self.path}: two columns are called {twins[0]!r}. Rename one, or leave both out "
+                "with `data.ignore`."
+            )
         with self._open() as file:
             size = chunk_rows(len(names))
             parts = map(file.read, [names]) if whole else file.iter_batches(size, columns=names)

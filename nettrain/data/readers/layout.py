@@ -64,7 +64,7 @@ def _first_lines(path: Path, encoding: str | None, skip: int) -> list[str]:
                 size, count = size + len(line), count + 1
             if count >= _SAMPLE_LINES or (size > _SAMPLE_CHARACTERS and count >= _JUDGED_ROWS):
                 break
-    return sample
+    return sample if count else sample[:skip]
 
 
 def _lines_to_skip(lines: list[str], request: Request) -> int:
@@ -139,6 +139,8 @@ def _best_separator(splits: dict[str, list[Record]], names: tuple[str, ...]) -> 
     best = max(splits, key=merit)
     if best == "\t" and WHITESPACE in splits and _doubled_for_alignment(splits["\t"]):
         return WHITESPACE
+    if best == "," and WHITESPACE in splits and _commas_are_decimal(splits[WHITESPACE]):
+        return WHITESPACE
     if len(splits) > 1 and _is_one_column(splits["\t"], names):
         return "\t"
     return best
@@ -149,6 +151,12 @@ def _doubled_for_alignment(records: list[Record]) -> bool:
     widths = {len(record.cells) for record in records}
     words = {sum(len(cell.split()) for cell in record.cells) for record in records}
     return len(widths) > 1 and len(words) == 1 and len({record.filled for record in records}) == 1
+
+
+def _commas_are_decimal(aligned: list[Record]) -> bool:
+    cells = (cell for record in aligned for cell in record.cells if "," in cell)
+    regular = len({len(record.cells) for record in aligned}) == 1 and len(aligned[0].cells) > 1
+    return regular and all(re.fullmatch(r"[+-]?\d+,\d+", cell) for cell in cells)
 
 
 def _is_one_column(records: list[Record], names: tuple[str, ...]) -> bool:
@@ -245,10 +253,10 @@ def _could_be_row_names(rows: list[list[str]]) -> bool:
 
 def _decimal_mark(path: Path, layout: Layout, request: Request) -> str | None:
     proofs, doubtful = decimal_evidence({cell: None for record in layout.sample for cell in record.cells})
-    if not doubtful or len(proofs) == 1:
-        return "," if proofs[","] > proofs["."] else "." if proofs else None
     if request.decimals and request.decimals[0] == layout.separator and not proofs:
         return request.decimals[1]
+    if not doubtful or len(proofs) == 1:
+        return "," if proofs[","] > proofs["."] else "." if proofs else None
     # A point is taken at its word, except in the semicolon files of countries that group digits with it.
     open_to_doubt = [
         cell for cell in doubtful if "," in cell or layout.separator == ";" or proofs[","] > proofs["."]

@@ -1,9 +1,10 @@
 """CSV, TSV and space-aligned text.
 
-pyarrow parses a regular file. At the first doubt the rest is split line by line, which is slower, but can
-pass over blank rows and say on which line a fault lies.
+pyarrow parses a regular UTF-8 file. At the first doubt the rest is split line by line, which is slower, but
+can pass over blank rows and say on which line a fault lies.
 """
 
+import codecs
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -82,7 +83,8 @@ class TextReader(Reader):
         raise DataError(f"{self.path} holds text that cannot be read. Check `data.encoding`.")
 
     def _attempts(self, text: Collection[int], whole: bool) -> Iterator[Iterator[Any]]:
-        if self.separator != WHITESPACE:
+        in_utf8 = codecs.lookup(self.reading.encoding or "utf-8").name.startswith("utf-8")
+        if self.separator != WHITESPACE and in_utf8:
             missing = {"", *self.missing}
             plain = {
                 cell
@@ -102,7 +104,6 @@ class TextReader(Reader):
             pyarrow.csv.ReadOptions(
                 column_names=list(types),
                 skip_rows=self.first_line - 1,
-                encoding=self.reading.encoding or "utf8",
                 block_size=1 << (22 if whole else 20),
             ),
             pyarrow.csv.ParseOptions(delimiter=self.separator),

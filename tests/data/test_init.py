@@ -1,0 +1,159 @@
+"""From a file to predictions in three commands."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from nettrain.config import load_config
+from tests.commands.running import nettrain, parse_table, refusal, write_table
+from tests.data.spellings import SPELLINGS, TABLE, spell
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def init(columns, *arguments, label="y"):
+    """The config and the notes for a table of these columns."""
+    write_table(
+        "rows.csv", [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    )
+    result = nettrain("init", "rows.csv", "--label", label, *arguments)
+    return load_config(Path(result.stdout.strip())), result.stderr
+
+
+def train(config, *overrides, out="run"):
+    return json.loads(nettrain("train", config, *overrides, "--out", out, "--json").stdout)
+
+
+NOISE = np.random.default_rng(0).normal(size=60).round(3)
+
+
+def test_three_commands():
+    penguins = ROOT / "data/penguins/penguins.csv"
+    nettrain("init", penguins, "--label", "Species", "-o", "configs/birds.yaml")
+    assert train("configs/birds.yaml", "train.epochs=10")["valid"]["mistakes"]["1"] <= 2
+    predicted = [row["prediction"] for row in parse_table(nettrain("predict", "run", penguins).stdout)]
+    truth = [row["species"] for row in parse_table(penguins.read_text())]
+    assert sum(a != b for a, b in zip(predicted, truth, strict=True)) <= 5
+
+
+@pytest.mark.parametrize(
+    ("labels", "head", "reason"),
+    [
+        (["a", "b", "NA"] * 20, "softmax", "the label is text"),
+        ([3, 4, 8] * 20, "softmax", "just 3 whole numbers"),
+        ([0.5, 1.5] * 30, "softmax", "no more than two values"),
+        (NOISE[::-1], "mse", "with fractions"),
+        ([row * row for row in range(60)], "mse", "60 different values"),
+    ],
+)
+def test_the_head_is_chosen_and_explained(labels, head, reason):
+    config, notes = init({"x": NOISE, "y": labels})
+    assert (config.head, config.data.valid) == (head, 0.2)
+    assert f"The head is {head}, because" in notes
+    assert reason in notes
+
+
+def test_the_head_can_be_given():
+    assert init({"x": NOISE, "y": [3, 4, 8] * 20}, "--head", "mse")[0].head == "mse"
+    nettrain("init", "rows.csv", "--head", "index_learner", "-o", "index.yaml")
+    assert "valid" not in train("index.yaml", "train.epochs=1")
+
+
+def test_columns_that_are_not_to_be_learnt_from():
+    rows = np.random.default_rng(0).permutation(60)
+    columns = {
+        "count": rows + 100,
+        "name": [f"n{row}" for row in rows],
+        "orderId": rows**2,
+        "price": rows**2,
+        "x": NOISE,
+    }
+    config, notes = init(columns | {"remark": [f"r{min(row, 50)}" for row in rows], "y": ["a", "b"] * 30})
+    assert (config.data.id, config.data.ignore) == (("count", "name", "orderId"), ("remark",))
+    assert "Warning" not in notes
+
+
+@pytest.mark.parametrize(
+    ("leak", "labels"),
+    [
+        (["p", "q", "r"] * 20, ["a", "b", "b"] * 20),
+        (NOISE, np.where(NOISE > 0.2, "high", "low")),
+        (np.exp(-NOISE), NOISE),
+    ],
+)
+def test_a_column_that_gives_the_label_away_gets_a_warning(leak, labels):
+    notes = init({"x": np.roll(NOISE, 1), "leak": leak, "y": labels})[1]
+    assert "Column 'leak' alone gives the label away" in notes
+    assert "'x' alone" not in notes
+
+
+@pytest.mark.parametrize(
+    "name", ["no", "010", "3e-3", "a: b", "# c", "[x, 'y\"]", "two\nlines", "*é\u2028z", "~", "w " * 90 + "w"]
+)
+def test_any_column_name_survives_the_config(name):
+    config, _ = init({"x": NOISE, f"{name}!": range(60), name: ["a", "b"] * 30}, label=name)
+    assert (config.data.label, config.data.id) == (name, (f"{name}!",))
+
+
+def test_keys_that_the_file_needs_are_written_into_the_config():
+    Path("rows.csv").write_text("day,y\n" + "01/02/2024,é\n03/04/2024,b\n" * 5, "cp1252")
+    assert "data.encoding" in refusal("init", "rows.csv", "--label", "y")
+    assert "only `data` keys" in refusal("init", "rows.csv", "--label", "y", "train.epochs=1")
+    assert not Path("rows.yaml").exists()
+    nettrain("init", "rows.csv", "--label", "2", "data.encoding=cp1252", "data.dates={day: '%d/%m/%Y'}")
+    assert train("rows.yaml", "train.epochs=1")["train"]["rows"] == 8
+
+
+def test_an_existing_config_is_never_replaced():
+    Path("rows.yaml").write_text("mine")
+    assert "never replaces" in refusal("init", "rows.csv", "--label", "y")
+    assert Path("rows.yaml").read_text() == "mine"
+
+
+def test_images_in_a_folder_or_an_array():
+    images = np.random.default_rng(0).integers(0, 256, (10, 9, 12), np.uint8)
+    for number, image in enumerate(images):
+        Path(f"pets/{number % 2}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(f"pets/{number % 2}/{number}.png")
+    np.save("x.npy", images)
+    np.save("y.npy", np.arange(10) % 2)
+    for name, arguments in {"pets": ["pets"], "x": ["x.npy", "--labels", "y.npy"]}.items():
+        nettrain("init", *arguments)
+        assert train(f"{name}.yaml", "train.epochs=1", out=f"{name}-run")["valid"]["rows"] == 2
+
+
+def test_the_same_table_saved_another_way_gives_the_same_weights():
+    def weights(name, text):
+        Path(f"{name}.csv").write_bytes(text.encode())
+        nettrain("init", f"{name}.csv", "--label", "kind")
+        train(f"{name}.yaml", "train.epochs=2", out=name)
+        return Path(name, "weights.bin").read_bytes()
+
+    body = SPELLINGS["semicolons and decimal commas"](
+        [[f'"{name.upper()}"' for name in TABLE[0]], *TABLE[1:]]
+    )
+    assert weights("clean", spell(TABLE)) == weights(
+        "wild", f"\ufeffPets;;;;\n\n{body};;;;\n".replace("\n", "\r\n")
+    )
+
+
+def test_adult_as_published(shared_data):
+    folder = shared_data / "adult"
+    keys = f"data.test={folder}/adult.test.gz", "data.label_map={'<=50K.': '<=50K', '>50K.': '>50K'}"
+    nettrain("init", folder / "adult.data.gz", "--label", "15", *keys)
+    score = train("adult.yaml", "train.epochs=2")["test"]
+    assert score["rows"] == 16_281
+    assert score["mistakes"]["1"] <= 0.15 * 16_281
+
+
+def test_the_shipped_tables_train():
+    assert train(ROOT / "configs/penguins.yaml")["test"]["mistakes"]["1"] <= 3
+    assert train(ROOT / "configs/concrete.yaml", "train.epochs=40", out="other")["test"]["rmse"] < 6
