@@ -1,12 +1,16 @@
 """Data as the network takes it: the one meeting point of the file readers and the engine."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nettrain.stored_rows import StoredRows
+
 UNKNOWN_LABEL = -1
+
+Residency = Literal["device", "host", "disk"]
 
 
 @dataclass(frozen=True)
@@ -64,12 +68,14 @@ class Scaling:
 class Examples:
     """Encoded rows. Bytes and sparse rows stay compact, and get their `scaling` batch by batch."""
 
-    numbers: NDArray[np.float32] | NDArray[np.uint8] | SparseRows  # rows × features; an image is flat
+    numbers: NDArray[np.float32] | NDArray[np.uint8] | SparseRows | StoredRows  # rows × features, flat
     scaling: Scaling | None = None  # None where `numbers` are ready as they stand
-    codes: NDArray[np.int32] | None = None  # rows × embeddings
+    codes: NDArray[np.int32] | StoredRows | None = None  # rows × embeddings
     labels: NDArray[np.int32] | None = None  # an index into the classes, or UNKNOWN_LABEL
     targets: NDArray[np.float32] | None = None  # rows × targets, standardised
     target_units: NDArray[np.float64] | None = None  # the size of 1 in `targets`, in the user's units
+    scaled_by: Scaling | None = None  # what images that are ready have been through; augmentation undoes it
+    residency: Residency | None = None  # where the user wants the inputs held; None for the fastest that fits
 
     def __len__(self) -> int:
         return int(self.numbers.shape[0])

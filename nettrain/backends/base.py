@@ -1,15 +1,28 @@
 """What the engine asks of a back end."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.plan import Plan, Precision, Tensor, tensors_of
+from nettrain.plan import DType, Plan, Precision, Tensor, tensors_of
 from nettrain.plan.operations import Operation
 
-Feeds = Mapping[Tensor, NDArray[Any]]  # Each array has one value of its tensor for every step.
+
+@dataclass(frozen=True)
+class Picked:
+    """`values[rows]`, left for the back end to gather a few steps at a time, into its own buffers."""
+
+    values: Any  # whatever gives rows when it is indexed with their numbers
+    rows: NDArray[np.int32]  # steps × batch
+
+    def __getitem__(self, step: int) -> Any:
+        return self.values[self.rows[step]]
+
+
+Feeds = Mapping[Tensor, NDArray[Any] | Picked]  # Each has one value of its tensor for every step.
 
 
 class Program(Protocol):
@@ -27,11 +40,21 @@ class Backend(Protocol):
     name: str
     precision: Precision  # of training
     tuning: dict[str, Any]  # Timed choices that change the rounding. Hand them back to repeat a run exactly.
+    lasting: MutableMapping[Tensor, Any]  # the memory of state and data
+
+    def sibling(self, precision: Precision) -> "Backend":
+        """Sees the same state and data, but has a queue of its own, so that the two can work at once."""
+
+    def wait(self) -> None:
+        """Until all that was queued is done. Only then may a sibling use the results."""
 
     def free_memory(self) -> int: ...
 
     def can_hold(self, size: int) -> bool:
         """Whether data of so many bytes should be written once, rather than fed batch by batch."""
+
+    def for_feeding(self, values: NDArray[Any], dtype: DType) -> NDArray[Any]:
+        """Data that will be fed again and again, in the form that is quickest to pick rows from."""
 
     def write(self, tensor: Tensor, values: NDArray[Any]) -> None: ...
 

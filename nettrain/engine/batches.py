@@ -1,61 +1,89 @@
 """How examples reach a plan: read by row number where the back end holds them, and otherwise fed."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.backends import Backend, Program
-from nettrain.examples import Examples, SparseRows
+from nettrain.backends.base import Picked
+from nettrain.errors import ConfigError
+from nettrain.examples import Examples, Residency, SparseRows
 from nettrain.layers.heads.base import Truth
 from nettrain.network import Inputs
+from nettrain.notes import note
 from nettrain.plan import Array, DType, Plan, Precision, Tensor, View
+from nettrain.stored_rows import StoredRows
 
 BLOCK_SECONDS = 0.05  # Signals and divergence are noticed between blocks.
-BLOCK_BYTES = 64 << 20  # of fed rows
+BLOCK_BYTES = 64 << 20  # of rows that are slow to come by: sparse, or on disk
+
+Rows = NDArray[Any] | SparseRows | StoredRows
 
 
 @dataclass(frozen=True)
 class Field:
     """One array of the examples, with a row for each."""
 
-    values: NDArray[Any] | SparseRows
+    values: Rows
     dtype: DType
     held: Tensor | None
 
 
 class Source:
-    def __init__(self, backend: Backend, examples: Examples, precision: Precision) -> None:
-        self.examples, self._backend = examples, backend
+    """`reserved` is the memory that the plans will need besides the data."""
+
+    def __init__(self, backend: Backend, examples: Examples, precision: Precision, reserved: int = 0) -> None:
+        self.examples, self._backend, self._reserved = examples, backend, reserved
         # Numbers that need no more scaling may as well be rounded now: that halves their size.
         floats: DType = "bf16" if precision == "bf16" and examples.scaling is None else "float32"
+        numbers: DType = "uint8" if examples.numbers.dtype == np.uint8 else floats
         self.fields: dict[str, Field] = {}
-        self._add("numbers", examples.numbers, "uint8" if examples.numbers.dtype == np.uint8 else floats)
-        self._add("codes", examples.codes, "int32")
         self._add("labels", None if examples.labels is None else examples.labels[:, None], "int32")
         self._add("targets", examples.targets, "float32")
+        self._add("codes", examples.codes, "int32", examples.residency)
+        self._add("numbers", examples.numbers, numbers, examples.residency)
 
-    def _add(self, name: str, values: NDArray[Any] | SparseRows | None, dtype: DType) -> None:
+    def _add(self, name: str, values: Rows | None, dtype: DType, wanted: Residency | None = None) -> None:
         if values is None:
             return
         held = None
-        if isinstance(values, np.ndarray) and self._backend.can_hold(values.nbytes):
+        if wanted in (None, "device") and self._holds(name, values, dtype, forced=wanted is not None):
             held = Tensor(values.shape, dtype, "data")
-            self._backend.write(held, values)
+            self._backend.write(held, cast(NDArray[Any], values))
+        elif isinstance(values, np.ndarray):
+            values = self._backend.for_feeding(values, dtype)
         self.fields[name] = Field(values, dtype, held)
+
+    def _holds(self, name: str, values: Rows, dtype: DType, forced: bool) -> bool:
+        backend = self._backend
+        if isinstance(values, SparseRows) or backend.name == "cpu":
+            return isinstance(values, np.ndarray)
+        size = math.prod(values.shape) * (2 if dtype == "bf16" else values.dtype.itemsize)
+        room = max(backend.free_memory() - self._reserved, 0)
+        if size <= room and (forced or backend.can_hold(size)):
+            return True
+        if forced:
+            raise ConfigError(
+                f"data.residency is device, but the rows take {size / 1e9:,.2f} GB, and the GPU has room for "
+                f"{room / 1e9:,.2f} GB. Remove the key, and they will be fed from the host."
+            )
+        note(f"The rows' {name} would take {size / 1e9:,.2f} GB of the GPU, and are fed to it as it trains.")
+        return False
 
 
 _sources: WeakValueDictionary[tuple[int, int, Precision], Source] = WeakValueDictionary()
 
 
-def shared_source(backend: Backend, examples: Examples, precision: Precision) -> Source:
+def shared_source(backend: Backend, examples: Examples, precision: Precision, reserved: int = 0) -> Source:
     """Sibling back ends hold one copy of the same examples, for as long as any of them uses it."""
     key = id(backend.lasting), id(examples), precision  # The source keeps both alive, and so their ids.
     if (source := _sources.get(key)) is None:
-        source = _sources[key] = Source(backend, examples, precision)
+        source = _sources[key] = Source(backend, examples, precision, reserved)
         backend.wait()
     return source
 
@@ -68,10 +96,8 @@ class Batch:
     ) -> None:
         self.rows, self._source = rows, source
         self.row_numbers = Tensor((rows, 1), "int32", "feed")
-        self._own, self._place = (
-            plan.own_rows(self.row_numbers),
-            plan.share.place if plan.share else slice(None),
-        )
+        self._own = plan.own_rows(self.row_numbers)
+        self._place = plan.share.place if plan.share else slice(None)
         self._fed: dict[Tensor, Field] = {}
         self._values = {name: self._read(field) for name, field in source.fields.items()}
         numbers: Array = self._values["numbers"]
@@ -90,14 +116,15 @@ class Batch:
         counts = None if labels is None else np.bincount(labels[labels >= 0], minlength=classes)
         return Truth(self.row_numbers, self._values.get("labels"), self._values.get("targets"), counts, top_k)
 
-    def feeds(self, row_numbers: NDArray[np.int32]) -> dict[Tensor, NDArray[Any]]:
+    def feeds(self, row_numbers: NDArray[np.int32]) -> dict[Tensor, NDArray[Any] | Picked]:
         """For as many steps as it takes to use these rows."""
-        own = row_numbers.reshape(-1, self.rows)[:, self._place].ravel()
-        fed = {tensor: field.values[own] for tensor, field in self._fed.items()}
+        own = row_numbers.reshape(-1, self.rows)[:, self._place]
+        fed = {tensor: Picked(field.values, own) for tensor, field in self._fed.items()}
         return {self.row_numbers: row_numbers, **fed}
 
     def block_steps(self, program: Program) -> int:
-        fed_bytes = 4 * sum(tensor.size for tensor in (self.row_numbers, *self._fed))
+        slow = (tensor for tensor, field in self._fed.items() if not isinstance(field.values, np.ndarray))
+        fed_bytes = 4 * sum(tensor.size for tensor in (self.row_numbers, *slow))
         return max(1, min(int(BLOCK_SECONDS / program.step_seconds), BLOCK_BYTES // fed_bytes))
 
     def _read(self, field: Field) -> Tensor | View:

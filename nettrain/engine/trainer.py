@@ -44,7 +44,8 @@ class Trainer:
         self, engine: Engine, examples: Examples, recipe: Recipe, ranks: Ranks | None = None
     ) -> None:
         self.engine, self.examples, self.recipe, self.ranks = engine, examples, recipe, ranks
-        self.source = shared_source(engine.backend, examples, engine.backend.precision)
+        reserved = training_bytes(engine.network, recipe)
+        self.source = shared_source(engine.backend, examples, engine.backend.precision, reserved)
         self.diverged = Tensor((1,), "int32", "state")
         self.moments = {
             parameter: {name: Tensor(parameter.shape, life="state") for name in recipe.optimizer.moments()}

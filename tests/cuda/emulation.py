@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import types
 from collections import defaultdict
 from pathlib import Path
 
@@ -48,12 +49,24 @@ class EmulatedGpu:
     name = "emulated GPU"
     working = staticmethod(contextlib.nullcontext)
     zeros = Memory
+    capability = (8, 0)
+
+    def wait(self):
+        pass
 
     def free_memory(self):
         return 1 << 32
 
     def upload(self, address, array):
         ctypes.memmove(address, array.ctypes.data, array.nbytes)
+
+    def conveyor(self, address, size):
+        @contextlib.contextmanager
+        def loading(size):
+            yield (buffer := np.full(size, 0xFF, np.uint8))
+            self.upload(address, buffer)
+
+        return types.SimpleNamespace(loading=loading)
 
     def download(self, address, array):
         ctypes.memmove(array.ctypes.data, address, array.nbytes)
@@ -92,6 +105,9 @@ class EmulatedGpu:
 class EmulatedCublas:
     def __init__(self, epilogues):
         self.tuning, self.epilogues = Tuning(), epilogues
+
+    def sibling(self, gpu):
+        return EmulatedCublas(self.epilogues)
 
     def supports(self, product):
         return self.epilogues

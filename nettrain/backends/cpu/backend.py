@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Feeds, Speed, feeds_of
+from nettrain.backends.base import Feeds, Picked, Speed, feeds_of
 from nettrain.backends.cpu.calls import Calls, Matrix
 from nettrain.backends.cpu.memory import memory_limit
 from nettrain.backends.cpu.operations import lower
-from nettrain.plan import Plan, Precision, Tensor, tensors_of
+from nettrain.plan import DType, Plan, Precision, Tensor, tensors_of
 from nettrain.plan.operations import Reshape
 
 SPEED = Speed(multiplications=3e10, numbers=1e9, operations=1e5)
@@ -23,7 +23,10 @@ class CpuProgram:
     step_seconds: float
 
     def run(self, steps: int, feeds: Feeds) -> None:
-        given = [(array, feeds[tensor].reshape(steps, *array.shape)) for tensor, array in self.feeds.items()]
+        given = [
+            (array, feed if isinstance(feed := feeds[tensor], Picked) else feed.reshape(steps, *array.shape))
+            for tensor, array in self.feeds.items()
+        ]
         with np.errstate(
             all="ignore"
         ):  # A branch that is not taken may overflow; divergence has its own check.
@@ -57,6 +60,9 @@ class CpuBackend:
 
     def can_hold(self, size: int) -> bool:
         return True  # Data is read where it lies.
+
+    def for_feeding(self, values: NDArray[Any], dtype: DType) -> NDArray[Any]:
+        return values
 
     def write(self, tensor: Tensor, values: NDArray[Any]) -> None:
         matrix = values.reshape(tensor.rows, tensor.columns)

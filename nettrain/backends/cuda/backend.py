@@ -14,7 +14,7 @@ from nettrain.backends.cuda.lowering import lower
 from nettrain.backends.cuda.program import GraphProgram
 from nettrain.backends.cuda.source import source_of
 from nettrain.backends.cuda.tasks import Exchange, Kernel, Product, Task
-from nettrain.plan import Plan, Precision, Tensor
+from nettrain.plan import DType, Plan, Precision, Tensor
 
 if TYPE_CHECKING:
     from nettrain.backends.cuda.cublas import Cublas
@@ -51,8 +51,12 @@ class CudaBackend:
     def can_hold(self, size: int) -> bool:
         return size < self.free_memory() // 2
 
+    def for_feeding(self, values: NDArray[Any], dtype: DType) -> NDArray[Any]:
+        return np.ascontiguousarray(values, numpy_type(Tensor((), dtype)))
+
     def write(self, tensor: Tensor, values: NDArray[Any]) -> None:
-        matrix, dtype = values.reshape(tensor.rows, tensor.columns), numpy_type(tensor)
+        shape, dtype = (tensor.rows, tensor.columns), numpy_type(tensor)
+        matrix = values if values.shape == shape else values.reshape(shape)  # Stored rows can only be sliced.
         row_bytes, padding = pitch(tensor) * dtype.itemsize, pitch(tensor) - tensor.columns
         rows = max(PIECE_BYTES // max(row_bytes, 1), 1)
         with self.gpu.working():

@@ -9,6 +9,7 @@ import numpy as np
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
+from nettrain.backends.cuda.conveyor import Conveyor
 from nettrain.backends.cuda.tasks import THREADS
 from nettrain.errors import RunError
 from nettrain.plan.operations import AllReduce
@@ -70,6 +71,9 @@ class Gpu:
         runtime.memcpyAsync(
             address, array.ctypes.data, array.nbytes, runtime.memcpyHostToDevice, self.stream.ptr
         )
+
+    def conveyor(self, address: int, size: int) -> Conveyor:
+        return Conveyor(self.stream, address, size)
 
     def download(self, address: int, array: NDArray[Any]) -> None:
         runtime.memcpyAsync(

@@ -16,15 +16,13 @@ TYPES = {"bf16": "NCCL_BFLOAT16", "float32": "NCCL_FLOAT32"}
 
 
 def _nccl() -> Any:
-    try:
-        from cupy.cuda import nccl
+    from cupy.cuda import nccl
 
-        nccl.get_version()
-    except (ImportError, AttributeError) as error:
+    if not nccl.available:
         package = f"nvidia-nccl-cu{cupy.cuda.runtime.runtimeGetVersion() // 1000}"
         raise RunError(
-            f"training on several GPUs needs NCCL ({error}). Run pip install {package}."
-        ) from error
+            f"training on several GPUs needs NCCL, which does not load. Run pip install {package}."
+        )
     return nccl
 
 

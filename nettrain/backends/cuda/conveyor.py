@@ -1,0 +1,36 @@
+"""Carries load after load from the host to one place on the card, while the card works on the last."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import cycle
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+from numpy.typing import NDArray
+
+
+class Conveyor:
+    """Three loads are under way at once. The host fills a pinned buffer, a stream of its own copies another
+    to a waiting place on the card, and the graph reads a third at the address that it was recorded with."""
+
+    def __init__(self, stream: Any, destination: int, size: int) -> None:
+        self._stream, self._destination = stream, destination
+        self._copying, self._waiting = cupy.cuda.Stream(non_blocking=True), cupy.cuda.alloc(size)
+        pinned = (np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size) for _ in range(2))
+        self._buffers = cycle([(buffer, cupy.cuda.Event(disable_timing=True)) for buffer in pinned])
+        # The pool may have handed out memory that work already queued is still using.
+        self._vacated = stream.record(cupy.cuda.Event(disable_timing=True))
+
+    @contextmanager
+    def loading(self, size: int) -> Iterator[NDArray[np.uint8]]:
+        """Lends a buffer to fill. Work that is queued afterwards finds its bytes at the destination."""
+        (buffer, arrived), waiting = next(self._buffers), self._waiting.ptr
+        arrived.synchronize()  # Its last load may not have left yet.
+        yield buffer[:size]
+        self._copying.wait_event(self._vacated)
+        runtime.memcpyAsync(waiting, buffer.ctypes.data, size, runtime.memcpyHostToDevice, self._copying.ptr)
+        self._stream.wait_event(self._copying.record(arrived))
+        runtime.memcpyAsync(self._destination, waiting, size, runtime.memcpyDeviceToDevice, self._stream.ptr)
+        self._stream.record(self._vacated)

@@ -1,0 +1,72 @@
+"""Run on several ranks: trains cases there and on rank 0 alone, and prints how far the results differ.
+
+comparing.py cpu|cuda|emulated PRECISION CASE...
+"""
+
+import json
+import sys
+from dataclasses import replace
+
+import numpy as np
+
+from nettrain.backends import open_backend
+from nettrain.backends.cuda.layout import byte_count, numpy_type
+from nettrain.engine import Engine, Trainer, parallel
+from nettrain.engine.checking import random_weights
+from nettrain.layers.augment import Augment
+from tests.cases import CASES
+from tests.cuda import emulation
+
+# Three ranks get uneven shares, and a last batch of two rows leaves one of them with none.
+SHARED = {name: replace(case, rows=2 * case.batch_size + 2) for name, case in CASES.items()} | {
+    "one row left": replace(CASES["batch norm"], rows=31, batch_size=15),
+    "one index left": replace(CASES["index learner"], rows=31, batch_size=15),
+    "augmented": replace(CASES["conv"], recipe={"augment": Augment(1.5, 10, 0.1, 0.2, flip=True)}),
+}
+
+
+def emulated_all_reduce(gpu, operation, addresses):
+    dtype = numpy_type(operation.source)
+    shape = (byte_count(operation.source) // dtype.itemsize,)
+
+    def launch(addresses):
+        source, out = (emulation.array_at(address, shape, dtype) for address in addresses)
+        operation.ranks.sum(source.astype(np.float32), total := np.empty(shape, np.float32))
+        out[...] = total
+
+    return launch
+
+
+def outcome(case, start, backend):
+    engine = Engine(case.network(), backend)
+    engine.load(random_weights(engine.network, seed=0))
+    trainer, scores = start(engine, case.examples(), case.full_recipe()), []
+    for epoch in range(2):
+        trainer.run(epoch, 0, [case.rate] * trainer.steps_per_epoch)
+        assert trainer.finite()
+        state, score = trainer.state(), trainer.finish_epoch()
+        scores += [score.nll, *score.mistakes.values()] if score.mistakes else [score.rmse, score.mae]
+    return state | {f"score {place}": np.array(score) for place, score in enumerate(scores)}
+
+
+def main(device, precision, *names):
+    opener = open_backend
+    if device == "emulated":
+        emulation.EmulatedGpu.all_reduce = emulated_all_reduce
+        opener = parallel.open_backend = lambda *_: emulation.emulated_backend(precision)
+    parallel.join_ranks("compare")
+    errors = {}
+    for name in names:
+        alone = outcome(SHARED[name], Trainer, opener(device, precision))
+        shared = outcome(SHARED[name], parallel.start_trainer, opener(device, precision))
+        assert alone.keys() == shared.keys()
+        for key, right in alone.items():
+            # Some gradients are zero but for rounding, such as that of a shift before a batch norm.
+            errors[f"{name}: {key}"] = float(
+                np.linalg.norm(shared[key] - right) / (np.linalg.norm(right) + 1e-3)
+            )
+    print(json.dumps(errors))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

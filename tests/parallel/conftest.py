@@ -1,0 +1,3 @@
+from tests.commands.conftest import project
+
+__all__ = ["project"]

@@ -1,0 +1,28 @@
+"""`faulty.py RANK FAULT ARGUMENT...` is nettrain, with a fault in one rank's sixth block."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from nettrain.cli import main
+from nettrain.errors import RunError
+from nettrain.ranks import world
+from tests.commands.stopping import during_block
+
+
+def fault(rank, kind):
+    Path(f"pid-{world().rank}").write_text(str(os.getpid()))
+    world().meet()
+    if world().rank != rank:
+        return
+    if kind == "error":
+        raise RunError("the GPU failed.")
+    if kind == "bug":
+        raise ZeroDivisionError
+    signal.raise_signal(signal.Signals[kind])
+
+
+if __name__ == "__main__":
+    with during_block(6, lambda: fault(int(sys.argv[1]), sys.argv[2])):
+        main(sys.argv[3:])
