@@ -12,8 +12,8 @@ from nettrain.storage.exports import manifest_path, read_raw, read_safetensors
 from nettrain.storage.model import Model, network_of
 from nettrain.storage.raw import read_bare
 from nettrain.storage.run_folder import RUNS, RunFolder, runs_newest_first
-from nettrain.storage.tensor_file import holds
 from nettrain.storage.sweep_folder import SweepFolder
+from nettrain.storage.tensor_file import holds
 from nettrain.tasks.matching import check_same_layers, check_same_members
 from nettrain.tasks.prepare import goal_of
 
