@@ -57,7 +57,7 @@ class Trainer:
         self.block_steps = self.steps[0].batch.block_steps(self.steps[0].program)
         self.step_seconds = self.steps[0].program.step_seconds
         key = random.key_of(recipe.seed, SHUFFLE) if recipe.shuffle else None
-        self._order = Shuffles(key, len(examples)).order
+        self._order = functools.lru_cache(maxsize=2)(Shuffles(key, len(examples)).order)
 
     def run(self, epoch: int, first_step: int, rates: Sequence[float] | NDArray[np.float64]) -> None:
         """A step for each learning rate. Epochs, and the steps within one, count from 0."""
@@ -69,8 +69,7 @@ class Trainer:
             self.steps[0].run(done, rows[: full * size], rates[:full])
         if full < len(rates):
             self.steps[-1].run(done + full, rows[full * size :], rates[full:])
-        if first_step + len(rates) == self.steps_per_epoch:
-            self._order(epoch + 1)  # Shuffles while a GPU is still busy with this block.
+        self._order(epoch + 1)  # Shuffles while a GPU is still busy with this block.
 
     def finite(self) -> bool:
         """Whether every loss and weight has been, in all the steps so far."""

@@ -16,12 +16,13 @@
 using std::max;
 using std::min;
 
-static struct { unsigned x; } threadIdx, blockIdx;
+static struct { unsigned x; } threadIdx, blockIdx, gridDim;
 
 namespace emulation {
 constexpr int STACK_BYTES = 1 << 17;
 enum State { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
-struct Thread { ucontext_t context; State state; float offered; };
+struct Thread { ucontext_t context; State state; const void* offered; };
+alignas(16) static char shared_bytes[256 << 10];
 static std::vector<Thread> threads;
 static ucontext_t scheduler;
 static std::function<void()> body;
@@ -57,27 +58,82 @@ static void run_block(int count) {
 }
 
 template <class... T, size_t... I> void call(void (*kernel)(T...), void** pointers, std::index_sequence<I...>) {
-    kernel(static_cast<T>(pointers[I])...);
+    kernel((T)pointers[I]...);
 }
 
-template <class... T> void launch(void (*kernel)(T...), int blocks, int count, void** pointers) {
+template <class... T> void launch(void (*kernel)(T...), int blocks, int count, int shared, void** pointers) {
     body = [=] { call(kernel, pointers, std::index_sequence_for<T...>()); };
-    for (int block = blocks - 1; block >= 0; block--) blockIdx.x = block, run_block(count);
+    gridDim.x = blocks;
+    for (int block = blocks - 1; block >= 0; block--) {
+        memset(shared_bytes, 0xff, shared + 1024);  // NaN, for a read of what nothing wrote
+        blockIdx.x = block, run_block(count);
+        if (std::count(shared_bytes + shared, shared_bytes + shared + 1024, char(0xff)) != 1024) abort();
+    }
+}
+
+// Runs `use` while `offer(lane)` gives what each lane of the warp has offered.
+template <class T, class Use> void across_warp(const T& own, Use use) {
+    threads[threadIdx.x].offered = &own;
+    wait(AT_WARP_BARRIER);
+    use([](int lane) -> const T& { return *static_cast<const T*>(threads[threadIdx.x / 32 * 32 + lane].offered); });
+    wait(AT_WARP_BARRIER);
 }
 }  // namespace emulation
+
+#define EXPORT(kernel) \
+    extern "C" void launch_##kernel(int b, int t, int s, void** p) { emulation::launch(kernel, b, t, s, p); }
 
 static void __syncthreads() { emulation::wait(emulation::AT_BLOCK_BARRIER); }
 static void __threadfence() {}
 
 static float __shfl_xor_sync(unsigned, float value, int gap) {
-    emulation::threads[threadIdx.x].offered = value;
-    emulation::wait(emulation::AT_WARP_BARRIER);
-    value = emulation::threads[threadIdx.x ^ gap].offered;
-    emulation::wait(emulation::AT_WARP_BARRIER);
-    return value;
+    float other;
+    emulation::across_warp(value, [&](auto offer) { other = offer(threadIdx.x % 32 ^ gap); });
+    return other;
 }
 
+static void atomicAdd(double* total, double more) { *total += more; }
 static unsigned atomicInc(unsigned* count, unsigned last) { return std::exchange(*count, *count >= last ? 0 : *count + 1); }
 template <class T> T __ldcg(const T* from) { return *from; }
 static float __uint_as_float(unsigned bits) { float x; memcpy(&x, &bits, 4); return x; }
 static unsigned __float_as_uint(float x) { unsigned bits; memcpy(&bits, &x, 4); return bits; }
+
+// What kernels/hardware.cuh has on a card.
+static void await_earlier_kernels() {}
+static char* shared_memory() { return emulation::shared_bytes; }
+static void cluster_barrier() { __syncthreads(); }
+static void grid_barrier(unsigned*) { __syncthreads(); }
+static unsigned to_tf32(float x) { return __float_as_uint(x) + 0x1000 & ~0x1fffu; }
+
+// A copy lands as late as it may.
+struct Copy { void* to; const void* from; bool zeros; };
+static std::vector<Copy> copies[1024];
+static void start_copy(void* to, const void* from, bool zeros) { copies[threadIdx.x].push_back({to, from, zeros}); }
+static void finish_copies() {
+    for (Copy copy : std::exchange(copies[threadIdx.x], {}))
+        copy.zeros ? memset(copy.to, 0, 16) : memcpy(copy.to, copy.from, 16);
+}
+
+template <bool TRANSPOSED> void load_blocks(unsigned (&r)[4], const void* row) {
+    const int group = threadIdx.x % 32 / 4, pair = threadIdx.x % 4 * 2;
+    emulation::across_warp(static_cast<const unsigned short*>(row), [&](auto offer) {
+        for (int block = 0; block < 4; block++) {
+            auto at = [&](int k) { return TRANSPOSED ? offer(8 * block + k)[group] : offer(8 * block + group)[k]; };
+            r[block] = at(pair) | unsigned(at(pair + 1)) << 16;
+        }
+    });
+}
+
+template <class T> void multiply_add(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+    struct Operands { unsigned a[4], b[2]; };
+    const int group = threadIdx.x % 32 / 4, pair = threadIdx.x % 4 * 2;
+    emulation::across_warp(Operands{{a[0], a[1], a[2], a[3]}, {b0, b1}}, [&](auto offer) {
+        for (int at = 0; at < 4; at++)
+            for (int k = 0; k < 8; k++) {
+                const unsigned x = offer(4 * group + k % 4).a[at / 2 + k / 4 * 2];
+                const unsigned y = offer(4 * (pair + at % 2) + k % 4).b[k / 4];
+                const auto f = __uint_as_float;
+                sums[at] += sizeof(T) == 2 ? f(x << 16) * f(y << 16) + f(x & ~0xffffu) * f(y & ~0xffffu) : f(x) * f(y);
+            }
+    });
+}

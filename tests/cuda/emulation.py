@@ -19,16 +19,17 @@ import pytest
 
 from nettrain.backends.cuda.backend import CudaBackend
 from nettrain.backends.cuda.layout import numpy_type
-from nettrain.backends.cuda.tasks import THREADS
+from nettrain.backends.cuda.tasks import THREADS, Card
 from nettrain.backends.cuda.tuning import Tuning
 
 HEADER = Path(__file__).with_suffix(".h")
+HOPPER, AMPERE = Card((9, 0), 132, 227 << 10), Card((8, 6), 28, 99 << 10)
 
 
-def emulated_backend(precision="float32", epilogues=True):
+def emulated_backend(precision="float32", epilogues=True, card=HOPPER):
     if not shutil.which("g++"):
         pytest.skip("needs g++")
-    return CudaBackend(EmulatedGpu(), EmulatedCublas(epilogues), precision)
+    return CudaBackend(EmulatedGpu(card), EmulatedCublas(epilogues), precision)
 
 
 class Memory:
@@ -54,6 +55,9 @@ class EmulatedGpu:
     def wait(self):
         pass
 
+    def __init__(self, card=HOPPER):
+        self.card = card
+
     def free_memory(self):
         return 1 << 32
 
@@ -71,18 +75,19 @@ class EmulatedGpu:
     def download(self, address, array):
         ctypes.memmove(array.ctypes.data, address, array.nbytes)
 
-    def compile(self, source):
+    def compile(self, source, exact):
         for name in re.findall(r"__global__ .*?(kernel\d+)\(", source):
-            source += f'\nextern "C" void launch_{name}(int b, int t, void** p) {{ emulation::launch({name}, b, t, p); }}'
+            source += f"\nEXPORT({name})"
         with tempfile.TemporaryDirectory() as folder:
             options = ["-std=c++17", "-w", "-shared", "-fPIC", "-fno-gnu-unique", "-include", HEADER]
             command = ["g++", *options, "-o", f"{folder}/kernels.so", "-xc++", "-"]
             subprocess.run(command, input=source.encode(), check=True)
             library = ctypes.CDLL(f"{folder}/kernels.so")
 
-        def launch_of(name, blocks):
-            launch = library[f"launch_{name}"]
-            return lambda addresses: launch(blocks, THREADS, (ctypes.c_void_p * len(addresses))(*addresses))
+        def launch_of(name, blocks, shared_bytes, persistent=""):
+            # Blocks run one after another, so one alone must do all of a persistent kernel's work.
+            launch, shape = library[f"launch_{name}"], (1 if persistent else blocks, THREADS, shared_bytes)
+            return lambda addresses: launch(*shape, (ctypes.c_void_p * len(addresses))(*addresses))
 
         return launch_of
 
@@ -127,8 +132,6 @@ class EmulatedCublas:
             out = operand(addresses[0], (rows, depth), matmul.transpose_a) @ b
             if matmul.bias:
                 out += operand(addresses[3], (columns,), False)
-            if product.b_sums:
-                array_at(addresses[3], (columns,), dtype)[...] = b.sum(axis=0)
             array_at(addresses[2], (rows, columns), dtype)[...] = np.maximum(out, 0) if product.relu else out
 
         return launch

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from nettrain.backends.base import Program, Speed, feeds_of
 from nettrain.backends.cuda import usable_precision
 from nettrain.backends.cuda.layout import Homes, byte_count, numpy_type, pitch
-from nettrain.backends.cuda.lowering import lower
+from nettrain.backends.cuda.lowering import steps_of, tasks_of
+from nettrain.backends.cuda.persistent import PersistentProgram, persistent_phases
 from nettrain.backends.cuda.program import GraphProgram
-from nettrain.backends.cuda.source import source_of
+from nettrain.backends.cuda.source import Source
 from nettrain.backends.cuda.tasks import Exchange, Kernel, Product, Task
 from nettrain.plan import DType, Plan, Precision, Tensor
 
@@ -79,15 +80,21 @@ class CudaBackend:
         for tensor, values in plan.constants.items():
             self.write(tensor, values)
         with self.gpu.working():
-            tasks = lower(operations, homes, plan.precision, self.cublas.supports)
+            card, exact = self.gpu.card, plan.precision == "float32"
+            steps = steps_of(operations, homes, plan.precision, card, self.cublas.supports)
+            phases = persistent_phases(steps, homes, card)
+            tasks = phases or tasks_of(steps, homes, card.multiprocessors)
             owners = dict.fromkeys(homes[tensor] for task in tasks for tensor in task.tensors)
             memory = {tensor: self._memory(tensor) for tensor in owners if tensor.life != "feed"}
-            source, names = source_of([task for task in tasks if isinstance(task, Kernel)])
-            kernel = self.gpu.compile(source)
+            if phases:
+                return PersistentProgram(self.gpu, phases, homes, memory, feeds_of(operations), SPEED.seconds(operations))
+            source = Source()
+            names = {task: source.add_kernel(task) for task in tasks if isinstance(task, Kernel)}
+            kernel = self.gpu.compile(source.text, exact)
 
             def launch_of(task: Task) -> Launch:
                 if isinstance(task, Kernel):
-                    return kernel(names[task], task.blocks)
+                    return kernel(names[task], task.blocks, task.shared_bytes)
                 if isinstance(task, Exchange):
                     return self.gpu.all_reduce(task.operation, [memory[homes[t]].ptr for t in task.tensors])
                 assert isinstance(task, Product)

@@ -55,9 +55,7 @@ class _Problem:
 
     def __init__(self, cublas: Cublas, product: Product) -> None:
         self.cublas, matmul, (rows, columns, depth) = cublas, product.matmul, product.sizes
-        epilogue = (
-            "BGRADA" if product.b_sums else "_".join(["RELU"] * product.relu + ["BIAS"] * bool(matmul.bias))
-        )
+        epilogue = "_".join(["RELU"] * product.relu + ["BIAS"] * bool(matmul.bias))
         transposes = int(matmul.transpose_a), int(matmul.transpose_b)
         self.key = f"{rows}x{columns}x{depth} {product.precision} transposes={transposes} epilogue={epilogue}"
 
@@ -66,7 +64,7 @@ class _Problem:
         self._set("TRANSA", transposes[1])
         self._set("TRANSB", transposes[0])
         self._set("EPILOGUE", lt.Epilogue[epilogue or "DEFAULT"])
-        if product.vector:
+        if matmul.bias:
             self._set(
                 "BIAS_POINTER", 256
             )  # Proposals depend on its alignment. Each launch sets the real one.

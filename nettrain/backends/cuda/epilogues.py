@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from nettrain.backends.cuda.tasks import Product
+from nettrain.backends.cuda.own_products import is_own
+from nettrain.backends.cuda.tasks import Card, Product
 from nettrain.plan import Array, Precision, Tensor
 from nettrain.plan.operations import Assign, ColumnSum, MatMul, Operation
 
 
 def with_products(
-    operations: list[Operation], precision: Precision, supported: Callable[[Product], bool]
+    operations: list[Operation], precision: Precision, card: Card, supported: Callable[[Product], bool]
 ) -> list[Operation | Product]:
     """Each MatMul becomes a Product, and the operations that it absorbs are left out."""
     readers: dict[Tensor, list[Operation]] = defaultdict(list)
@@ -29,8 +30,10 @@ def with_products(
             work.append(operation)
             continue
         product = Product(operation, operation.written.tensor, precision)
+        product = replace(product, own=is_own(operation, readers[product.out], precision, card))
         for other, fused in _fusions(product, readers):
-            if other not in passed and other.written.tensor.dtype == product.out.dtype and supported(fused):
+            possible = other not in passed and other.written.tensor.dtype == product.out.dtype
+            if possible and (product.own or supported(fused)):
                 passed.add(other)
                 product = fused
                 break
@@ -40,7 +43,7 @@ def with_products(
 
 def _fusions(product: Product, readers: dict[Tensor, list[Operation]]) -> list[tuple[Operation, Product]]:
     matmul = product.matmul
-    if matmul.transpose_a:
+    if matmul.transpose_a and product.own:  # cuBLASLt can do this too, but only with its slower kernels.
         sums = (op for op in readers[matmul.b] if isinstance(op, ColumnSum) and op.value is matmul.b)
         return [(op, replace(product, b_sums=op.written.tensor)) for op in sums]
     out: Array = product.out

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from nettrain.backends.cuda.gpu import Gpu
 
 LOAD_BYTES = 16 << 20  # The card idles while a block's first load is gathered, and between any two graphs.
+DIRECT_BYTES = 1 << 30
 PIECE_BYTES = 1 << 20
 THREADS = min(os.cpu_count() or 1, 8)  # One alone cannot gather rows as fast as a card uses them.
 
@@ -44,7 +45,7 @@ class FeedBuffer:
 
     def send(self, feeds: Feeds, first: int, steps: int) -> None:
         """Queues the values of some steps behind the work that is still reading the last ones."""
-        if any(isinstance(feed, Picked) for feed in feeds.values()):
+        if steps * self.stride > DIRECT_BYTES or any(isinstance(feed, Picked) for feed in feeds.values()):
             with self._conveyor.loading(steps * self.stride) as pinned:
                 self._fill(pinned.reshape(steps, self.stride), feeds, first)
         else:

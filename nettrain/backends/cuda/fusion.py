@@ -1,16 +1,19 @@
 """Gathers elementwise operations and reductions into groups that one pass over memory can do."""
 
 from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 from nettrain.backends.cuda.layout import Homes
+from nettrain.backends.cuda.ordering import Access
 from nettrain.backends.cuda.tasks import Task
 from nettrain.plan import Expr, Tensor, View
-from nettrain.plan.operations import Assign, ColumnSum, RowReduce, Watch
+from nettrain.plan.operations import Assign, ColumnSum, Operation, RowReduce, Watch
 
 Fusable = Assign | RowReduce | ColumnSum | Watch
 
 MOST_OPERATIONS = 32
+CACHED_NUMBERS = 1 << 23  # Reading so many again costs less than making other work wait for their sum.
 MOST_COLUMN_SUMS = 4  # Each takes shared memory.
 
 
@@ -23,6 +26,11 @@ class Reshaped(Expr):
     @property
     def operands(self) -> tuple[Expr, ...]:
         return (self.source,)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Multiplied(Expr):
+    """The result of a matrix product, in the code that the product's own kernel ends with."""
 
 
 def extent(operation: Fusable) -> tuple[int, int]:
@@ -41,6 +49,10 @@ class Group:
     homes: Homes
     operations: list[Fusable] = field(default_factory=list)
 
+    @property
+    def parts(self) -> list[Fusable]:
+        return self.operations
+
     def count(self, kind: type[Fusable]) -> int:
         return sum(isinstance(operation, kind) for operation in self.operations)
 
@@ -57,6 +69,9 @@ class Group:
             self.count(RowReduce) or self.count(ColumnSum) == MOST_COLUMN_SUMS
         ):
             return False
+        first_sum = isinstance(new, ColumnSum) and not self.count(ColumnSum)
+        if first_sum and isinstance(new.value, Tensor) and new.value.size < CACHED_NUMBERS:
+            return False
         if isinstance(new, RowReduce) and self.count(ColumnSum):
             return False
         return len(self.operations) < MOST_OPERATIONS and all(
@@ -64,16 +79,16 @@ class Group:
         )
 
     def _may_follow(self, old: Fusable, new: Fusable) -> bool:
-        if not isinstance(old, Watch):
-            if not all(self._passes_on(old, view) for view in new.reads if self._overlap(old.written, view)):
-                return False
+        read = (view for view in new.reads if self._overlap(old.written, view))
+        if not all(self._passes_on(old, view) for view in read):
+            return False
         touched = (view for view in (*old.reads, old.written) if self._overlap(view, new.written))
         return isinstance(new, Watch) or all(self._same_thread(view, new.written) for view in touched)
 
     def _passes_on(self, writer: Fusable, read: View) -> bool:
         if isinstance(writer, ColumnSum):  # Complete only when the whole kernel is.
             return False
-        known_to_row = read.tensor is writer.out and read.tensor.life == "temporary" and read.columns == 1
+        known_to_row = read.tensor is writer.out and read.tensor.life == "temporary" and read.tensor.columns == 1
         return (known_to_row and read.picks is None) or self._same_thread(writer.written, read)
 
     def _same_thread(self, a: View, b: View) -> bool:
@@ -86,23 +101,26 @@ class Group:
         return self.homes[a.tensor] is self.homes[b.tensor]
 
 
-def accesses(item: Fusable | Task, homes: Homes) -> tuple[set[Tensor], set[Tensor]]:
-    """The memory that it reads, and the memory that it writes where order matters."""
-    if isinstance(item, Task):
-        reads, writes = item.reads, item.writes
-    else:
-        reads = {view.tensor for view in item.reads}
-        writes = set() if isinstance(item, Watch) else {item.written.tensor}
-    return {homes[tensor] for tensor in reads}, {homes[tensor] for tensor in writes}
+def access_of(parts: Iterable[Operation | Task], homes: Homes) -> Access:
+    reads: set[Tensor] = set()
+    writes: set[Tensor] = set()
+    for part in parts:
+        if isinstance(part, Task):
+            reads |= part.reads
+            writes |= part.writes
+        else:
+            reads.update(view.tensor for view in part.reads)
+            writes.update([] if isinstance(part, Watch) else [part.written.tensor])
+    return Access({homes[tensor] for tensor in reads}, {homes[tensor] for tensor in writes})
 
 
 def fuse(work: list[Fusable | Task], homes: Homes) -> list[Group | Task]:
     """Moves each operation up into the earliest group that shares memory with it and can take it."""
     steps: list[Group | Task] = []
-    last_write: dict[Tensor, int] = defaultdict(int)
-    users: dict[Tensor, set[int]] = defaultdict(set)
+    last_write: dict[Hashable, int] = defaultdict(int)
+    users: dict[Hashable, set[int]] = defaultdict(set)
     for item in work:
-        reads, writes = accesses(item, homes)
+        reads, writes = access_of([item], homes)
         place = len(steps)
         if isinstance(item, Task):
             steps.append(item)

@@ -1,16 +1,18 @@
 """The card, through CuPy: memory, kernels and graphs. All work is queued on one stream."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
 import cupy
 import numpy as np
+from cuda.bindings import driver
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
 from nettrain.backends.cuda.conveyor import Conveyor
-from nettrain.backends.cuda.tasks import THREADS
+from nettrain.backends.cuda.tasks import THREADS, Card
 from nettrain.errors import RunError
 from nettrain.plan.operations import AllReduce
 
@@ -18,6 +20,8 @@ Launch = Callable[[Sequence[int]], None]  # Queues one task on the current strea
 Node = tuple[Launch, Sequence[int], list[int]]  # and the earlier nodes that it waits for
 
 NVRTC_OPTIONS = ("--std=c++17",)
+QUICKER_OPTIONS = ("--prec-div=false", "--prec-sqrt=false")
+EARLY = 1
 
 
 class Memory(Protocol):
@@ -46,6 +50,7 @@ class Gpu:
         card = runtime.getDeviceProperties(runtime.getDevice())
         self.name: str = card["name"].decode()
         self.capability: tuple[int, int] = card["major"], card["minor"]
+        self.card = Card(self.capability, card["multiProcessorCount"], card["sharedMemPerBlockOptin"])
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self._branches: list[Any] = []
 
@@ -81,13 +86,31 @@ class Gpu:
         )
         self.stream.synchronize()
 
-    def compile(self, source: str) -> Callable[[str, int], Launch]:
-        """Gives the launch of a kernel by its name and its number of blocks."""
-        module = cupy.RawModule(code=source, options=NVRTC_OPTIONS)
+    def compile(self, source: str, exact: bool) -> Callable[..., Launch]:
+        """Gives the launch of a kernel by its name and its shape. Without `exact`, quotients and square
+        roots may be off in their last two bits, which bf16 and tf32 round away in any case."""
+        module = cupy.RawModule(code=source, options=NVRTC_OPTIONS + (() if exact else QUICKER_OPTIONS))
 
-        def launch_of(name: str, blocks: int) -> Launch:
+        def launch_of(name: str, blocks: int, shared_bytes: int, persistent: str = "") -> Launch:
             kernel = module.get_function(name)
-            return lambda addresses: kernel((blocks,), (THREADS,), tuple(map(np.uint64, addresses)))
+            kernel.max_dynamic_shared_size_bytes = max(shared_bytes, kernel.max_dynamic_shared_size_bytes)
+            config = driver.CUlaunchConfig()
+            config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
+            config.blockDimX, config.blockDimY, config.blockDimZ = THREADS, 1, 1
+            config.sharedMemBytes = shared_bytes
+            attribute, kinds = driver.CUlaunchAttribute(), driver.CUlaunchAttributeID
+            if persistent == "cluster":
+                attribute.id, size = kinds.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, attribute.value.clusterDim
+                size.x, size.y, size.z = blocks, 1, 1
+                big = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+                driver.cuFuncSetAttribute(kernel.kernel.ptr, big, 1)
+            elif persistent:
+                attribute.id, attribute.value.cooperative = kinds.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1
+            else:  # See await_earlier_kernels.
+                attribute.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+                attribute.value.programmaticStreamSerializationAllowed = EARLY
+            config.attrs, config.numAttrs = [attribute], int(self.card.has_clusters)
+            return functools.partial(_launch, kernel, config)
 
         return launch_of
 
@@ -147,3 +170,12 @@ class Gpu:
             marks.append(self.stream.record())
         self.stream.synchronize()
         return float(min(map(cupy.cuda.get_elapsed_time, marks, marks[1:]))) / 1e3 / repeats
+
+
+def _launch(kernel: Any, config: Any, addresses: Sequence[int]) -> None:
+    values = np.array(addresses, np.uint64)
+    places = values.ctypes.data + 8 * np.arange(len(values), dtype=np.uint64)
+    config.hStream = driver.CUstream(cupy.cuda.get_current_stream().ptr)
+    (status,) = driver.cuLaunchKernelEx(config, kernel.kernel.ptr, places.ctypes.data, 0)
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise cupy.cuda.driver.CUDADriverError(int(status))

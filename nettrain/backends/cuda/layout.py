@@ -46,3 +46,8 @@ class Homes:
 
     def __getitem__(self, tensor: Tensor) -> Tensor:
         return self._shared.get(tensor, tensor)
+
+
+def shared_pitch(columns: int) -> int:
+    """Of a matrix in a block's shared memory, as Shared in fragments.cuh has it."""
+    return round_up(columns, 16) + 8

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nettrain.backends.base import Feeds
 from nettrain.backends.cuda.feeding import FeedBuffer
-from nettrain.backends.cuda.layout import Homes
-from nettrain.backends.cuda.lowering import dependencies
+from nettrain.backends.cuda.fusion import access_of
+from nettrain.backends.cuda.layout import Homes, byte_count
+from nettrain.backends.cuda.ordering import Access, dependencies
 from nettrain.backends.cuda.tasks import Exchange, Task
 from nettrain.plan import Tensor
 
@@ -37,6 +38,10 @@ class GraphProgram:
         if ranks := next((task.operation.ranks for task in self.launches if isinstance(task, Exchange)), None):
             self._buffer.steps = min(ranks.exchange(self._buffer.steps))
         self._graphs: dict[int, Callable[[], None]] = {}  # by their number of steps
+        # Odd steps gather their batch into a second place, so they need not wait until the first is free.
+        gathers = (task for task in self.launches if all(t.life in ("data", "feed") for t in task.reads))
+        gathered = (self.homes[tensor] for task in gathers for tensor in task.writes if tensor.life == "temporary")
+        self._spare = {tensor: self.gpu.zeros(byte_count(tensor)) for tensor in gathered if self._buffer.steps > 1}
 
     def run(self, steps: int, feeds: Feeds) -> None:
         with self.gpu.working():
@@ -50,7 +55,7 @@ class GraphProgram:
     def _record(self, steps: int) -> Callable[[], None]:
         """Steps overlap too: the next batch is gathered while the last weights are still being updated."""
         queue = [(task, step) for step in range(steps) for task in self.launches]
-        waits = dependencies([task for task, _ in queue], self.homes)
+        waits = dependencies(self._access(task, step) for task, step in queue)
         return self.gpu.record(
             [
                 (self.launches[task], [self._address(tensor, step) for tensor in task.tensors], earlier)
@@ -58,9 +63,13 @@ class GraphProgram:
             ]
         )
 
+    def _access(self, task: Task, step: int) -> Access:
+        return Access(*({self._memory(home, step) for home in homes} for homes in access_of([task], self.homes)))
+
+    def _memory(self, home: Any, step: int) -> Any:
+        return (step % 2 and self._spare.get(home)) or self.memory.get(home, home)
+
     def _address(self, tensor: Tensor, step: int) -> int:
-        return (
-            self._buffer.address(tensor, step)
-            if tensor.life == "feed"
-            else self.memory[self.homes[tensor]].ptr
-        )
+        if tensor.life == "feed":
+            return self._buffer.address(tensor, step)
+        return int(self._memory(self.homes[tensor], step).ptr)

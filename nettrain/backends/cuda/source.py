@@ -1,46 +1,72 @@
-"""All the kernels of a plan as one CUDA source file."""
+"""Routines as a CUDA source file: a kernel for each task, or one kernel that loops over whole steps."""
 
-from nettrain.backends.cuda.printer import STORED_AS
+from collections.abc import Callable, Iterable
+
+from nettrain.backends.cuda.printer import STORED_AS, indented
 from nettrain.backends.cuda.tasks import THREADS, Kernel, Routine, source_file
+from nettrain.plan import Tensor
+
+HEADERS = ("numbers.cuh", "hardware.cuh", "reductions.cuh")
 
 
-def source_of(kernels: list[Kernel]) -> tuple[str, dict[Kernel, str]]:
-    """The text, and each kernel's name in it. Layers that are alike share their code."""
-    routines: dict[str, str] = {}
-    entries: dict[str, str] = {}
-    names = {}
-    for kernel in kernels:
-        called = [routines.setdefault(_routine(each), f"routine{len(routines)}") for each in kernel.routines]
-        names[kernel] = entries.setdefault(_entry(kernel, called), f"kernel{len(entries)}")
-    needed = (header for kernel in kernels for routine in kernel.routines for header in routine.headers)
-    parts = [f"constexpr int THREADS = {THREADS};"]
-    parts += map(source_file, dict.fromkeys(["numbers.cuh", "reductions.cuh", *needed]))
-    parts += [f"INLINE void {name}{text}" for text, name in routines.items()]
-    parts += [
-        f'extern "C" __global__ void __launch_bounds__(THREADS) {name}{text}'
-        for text, name in entries.items()
-    ]
-    return "\n\n".join(parts), names
+class Source:
+    """Layers that are alike share their code."""
+
+    def __init__(self) -> None:
+        self._headers = dict.fromkeys(HEADERS)
+        self._routines: dict[str, str] = {}
+        self._entries: dict[str, str] = {}
+
+    @property
+    def text(self) -> str:
+        parts = [f"constexpr int THREADS = {THREADS};", *map(source_file, self._headers)]
+        parts += [f"INLINE void {name}{text}" for text, name in self._routines.items()]
+        parts += [text.replace("NAME", name, 1) for text, name in self._entries.items()]
+        return "\n\n".join(parts)
+
+    def add_kernel(self, kernel: Kernel) -> str:
+        """Gives its name. It takes the addresses of the kernel's tensors."""
+        names = iter(f"p{at}" for at in range(len(kernel.tensors)))
+        body = ["await_earlier_kernels();", "const int block = blockIdx.x;", *self._calls(kernel, lambda _: next(names))]
+        return self._entry(2, _parameters(kernel.tensors, "p", ""), body)
+
+    def add_loop(self, phases: list[Kernel], tensors: list[Tensor], feed_stride: int, barrier: str) -> str:
+        """Gives its name. It takes the tensors' addresses, a feed's in the first step, and the number of steps."""
+        names = {tensor: f"p{at}" for at, tensor in enumerate(tensors)}
+        step = []
+        for phase in phases:
+            step += [
+                "#pragma unroll 1",
+                f"for (int block = blockIdx.x; block < {phase.blocks}; block += gridDim.x) {{",
+                "    if (block != blockIdx.x) __syncthreads();  // Shared memory may still be in use.",
+                *indented(self._calls(phase, names.__getitem__)),
+                "}",
+                barrier,
+            ]
+        step += [f"{names[t]} += {feed_stride} / sizeof(*{names[t]});" for t in tensors if t.life == "feed"]
+        body = ["#pragma unroll 1", "for (int step = 0; step < steps; step++) {", *indented(step), "}"]
+        return self._entry(1, [*_parameters(tensors, "p", ""), "unsigned* arrivals", "long long steps"], body)
+
+    def _calls(self, kernel: Kernel, argument: Callable[[Tensor], str]) -> list[str]:
+        lines, first = list[str](), 0
+        for routine in kernel.routines:
+            arguments = ", ".join([f"block - {first}", *map(argument, routine.tensors)])
+            first += routine.blocks
+            lines.append(f"{'else ' * bool(lines)}if (block < {first}) {self._routine(routine)}({arguments});")
+        return lines
+
+    def _routine(self, routine: Routine) -> str:
+        self._headers.update(dict.fromkeys(routine.headers))
+        pointers = zip(routine.tensors, _parameters(routine.tensors, "t", "__restrict__ "), strict=True)
+        parameters = [text if tensor in routine.written else f"const {text}" for tensor, text in pointers]
+        text = f"({', '.join(['int block', *parameters])}) {{\n{routine.body}\n}}"
+        return self._routines.setdefault(text, f"routine{len(self._routines)}")
+
+    def _entry(self, resident_blocks: int, parameters: list[str], body: list[str]) -> str:
+        start = f'extern "C" __global__ void __launch_bounds__(THREADS, {resident_blocks}) NAME'
+        text = "\n".join([f"{start}({', '.join(parameters)}) {{", *indented(body), "}"])
+        return self._entries.setdefault(text, f"kernel{len(self._entries)}")
 
 
-def _parameters(routine: Routine, prefix: str) -> list[str]:
-    return [
-        f"{'' if tensor in routine.written else 'const '}{STORED_AS[tensor.dtype]}* {'' if prefix else '__restrict__ '}{prefix}t{at}"
-        for at, tensor in enumerate(routine.tensors)
-    ]
-
-
-def _routine(routine: Routine) -> str:
-    return f"({', '.join(['int block', *_parameters(routine, '')])}) {{\n{routine.body}\n}}"
-
-
-def _entry(kernel: Kernel, called: list[str]) -> str:
-    parameters, branches, first = [], [], 0
-    for number, (routine, name) in enumerate(zip(kernel.routines, called, strict=True)):
-        parameters += _parameters(routine, f"r{number}")
-        arguments = ", ".join(f"r{number}t{at}" for at in range(len(routine.tensors)))
-        branches.append(
-            f"if (blockIdx.x < {first + routine.blocks}) {name}(blockIdx.x - {first}, {arguments});"
-        )
-        first += routine.blocks
-    return f"({', '.join(parameters)}) {{\n    " + "\n    else ".join(branches) + "\n}"
+def _parameters(tensors: Iterable[Tensor], prefix: str, qualifier: str) -> list[str]:
+    return [f"{STORED_AS[tensor.dtype]}* {qualifier}{prefix}{at}" for at, tensor in enumerate(tensors)]

@@ -1,13 +1,15 @@
 """The statements of a group: what one thread loads, computes and stores for its few columns of one row."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
 
-from nettrain.backends.cuda.fusion import Fusable, Reshaped
-from nettrain.backends.cuda.layout import pitch
+from nettrain.backends.cuda.fusion import Fusable, Multiplied, Reshaped
+from nettrain.backends.cuda.layout import pitch, shared_pitch
 from nettrain.backends.cuda.printer import COMPUTED_AS, Printer, Value, indented
+from nettrain.backends.cuda.tasks import Routine
 from nettrain.plan import ColumnNumber, Expr, Noise, Tensor, View
-from nettrain.plan.expressions import as_view
+from nettrain.plan.expressions import Call, as_view
 from nettrain.plan.operations import Assign, ColumnSum, RowReduce, Watch
 
 Place = tuple[Tensor, int, Expr | None]
@@ -18,32 +20,60 @@ def place_of(view: View) -> Place:
 
 
 @dataclass
-class RowCode:
-    """The scope of one row, with the variable `row`. It holds the values that are the same in all columns."""
+class Frame:
+    """What the parts of one routine have in common: names, and where each tensor lies."""
 
-    columns: int
-    vector: int  # how many columns a thread takes at a time
-    kept: set[Tensor]  # the tensors that must reach memory
+    stored: Callable[[Tensor], bool]  # whether what is assigned to it must reach global memory
+    shared: dict[Tensor, str] = field(default_factory=dict)  # its rows from `first_row` on, in shared memory
+    stand_ins: dict[Place, Tensor] = field(default_factory=dict)  # shared copies of picked rows
     names: "count[int]" = field(default_factory=count)
-    tensors: dict[Tensor, str] = field(default_factory=dict)
+    pointers: dict[Tensor, str] = field(default_factory=dict)
     written: set[Tensor] = field(default_factory=set)
-    known: dict[Place, Value] = field(default_factory=dict)
+    flags: set[Tensor] = field(default_factory=set)
 
-    def __post_init__(self) -> None:
-        self.scope = Printer(self.names)
+    def name(self, prefix: str) -> str:
+        return f"{prefix}{next(self.names)}"
 
     def pointer(self, tensor: Tensor, writing: bool = False) -> str:
         if writing:
             self.written.add(tensor)
-        return self.tensors.setdefault(tensor, f"t{len(self.tensors)}")
+        return self.pointers.setdefault(tensor, f"t{len(self.pointers)}")
 
-    def address(self, view: View, writing: bool = False) -> str:
-        """Of the view's first column in this row."""
-        parts = [self.pointer(view.tensor, writing)]
-        if view.picks is not None or view.rows > 1:
-            row = "row" if view.picks is None else self.scope.value(view.picks, self.leaf)
-            parts.append(f"{row} * {pitch(view.tensor)}LL")  # A table may pass 2³¹ numbers.
-        return " + ".join([*parts, str(view.start)] if view.start else parts)
+    def raise_flag(self, operation: Watch) -> str:
+        self.flags.add(operation.written.tensor)
+        return f"*{self.pointer(operation.written.tensor, writing=True)} = 1;"
+
+    def routine(self, lines: list[str], blocks: int, headers: tuple[str, ...] = (), shared_bytes: int = 0) -> Routine:
+        body, written = "\n".join(indented(lines)), frozenset(self.written)
+        return Routine(body, blocks, tuple(self.pointers), written, frozenset(self.flags), headers, shared_bytes)
+
+
+@dataclass(frozen=True)
+class Address:
+    text: str
+    pitch: int
+    start: int
+
+
+class RowCode:
+    """The scope of one row, with the variable `row`. It holds the values that are the same in all columns."""
+
+    def __init__(self, frame: Frame, columns: int, vector: int) -> None:
+        self.frame, self.columns = frame, columns
+        self.vector = vector  # how many columns a thread takes at a time
+        self.scope = Printer(frame.names)
+        self.known: dict[Place, Value] = {}
+
+    def source(self, view: View) -> Address:
+        """Where to read the view's first column in this row."""
+        if stand_in := self.frame.stand_ins.get(place_of(view)):
+            view = as_view(stand_in)
+        return self._in_shared(view) if view.tensor in self.frame.shared else self._in_global(view, False)
+
+    def targets(self, view: View) -> list[Address]:
+        """Where to write it. Nowhere, if it is used up in registers."""
+        in_shared = [self._in_shared(view)] if view.tensor in self.frame.shared else []
+        return in_shared + ([self._in_global(view, True)] if self.frame.stored(view.tensor) else [])
 
     def leaf(self, node: Expr) -> Value:
         if isinstance(node, ColumnNumber):
@@ -53,7 +83,7 @@ class RowCode:
         assert isinstance(node, Tensor | View)
         view = as_view(node)
         return self.known.get(place_of(view)) or self.scope.define(
-            f"widen(*({self.address(view)}))", COMPUTED_AS[view.tensor.dtype]
+            f"widen(*({self.source(view).text}))", COMPUTED_AS[view.tensor.dtype]
         )
 
     def noise(self, node: Noise, column: str) -> str:
@@ -64,93 +94,127 @@ class RowCode:
 
     def once(self, operation: Fusable) -> None:
         """An operation on one number a row, among wider ones."""
-        value = self.scope.value(operation.value, self.leaf)
         if isinstance(operation, Watch):
-            self.scope.lines.append(
-                f"if (lane == 0 && !is_finite({value})) *{self.address(operation.written, True)} = 1;"
-            )
+            finite = f"is_finite({self.scope.value(operation.value, self.leaf)})"
+            self.scope.lines.append(f"if (lane == 0 && !{finite}) {self.frame.raise_flag(operation)}")
+        elif more := _tallied(operation):
+            address, value = self.targets(operation.written)[0], self.scope.value(more, self.leaf)
+            self.scope.lines.append(f"if (lane == 0) atomicAdd({address.text}, double({value}));")
         else:
-            self.remember(operation.written, value)
+            self.remember(operation.written, self.scope.value(operation.value, self.leaf))
 
     def remember(self, view: View, value: Value) -> None:
         self.known[place_of(view)] = value
-        if view.tensor in self.kept:
-            address = self.address(view, writing=True)
-            self.scope.lines.append(f"if (lane == 0) narrow(*({address}), {value});")
+        self.scope.lines += [f"if (lane == 0) narrow(*({at.text}), {value});" for at in self.targets(view)]
+
+    def _in_shared(self, view: View) -> Address:
+        row = "(row - first_row)" if view.rows > 1 else None
+        return _address(f"{self.frame.shared[view.tensor]}.numbers", row, shared_pitch(view.tensor.columns), view)
+
+    def _in_global(self, view: View, writing: bool) -> Address:
+        row = "row" if view.picks is None else self.scope.value(view.picks, self.leaf)
+        if view.tensor.rows * pitch(view.tensor) >= 1 << 31:
+            row = f"(long long){row}"
+        by_row = row if view.picks is not None or view.rows > 1 else None
+        return _address(self.frame.pointer(view.tensor, writing), by_row, pitch(view.tensor), view)
+
+
+def _tallied(operation: Fusable) -> Expr | None:
+    """What it adds to a running score. An atomic addition does not stall as a load would, and since
+    just one thread adds to each number, the order is still fixed."""
+    match operation:
+        case Assign(out, Call(_, "add", (total, more))) if total is out and as_view(out).tensor.dtype == "float64":
+            return more
+    return None
+
+
+def _address(pointer: str, row: str | None, row_pitch: int, view: View) -> Address:
+    parts = [pointer, row and f"{row} * {row_pitch}", view.start and str(view.start)]
+    return Address(" + ".join(part for part in parts if part), row_pitch, view.start)
 
 
 class VectorCode:
     """One pass over a thread's columns, from `column` on: all loads, then the arithmetic, then all stores."""
 
-    def __init__(self, row: RowCode) -> None:
-        self.row, self.scope = row, Printer(row.names)
-        self.loads: list[str] = []
-        self.stores: list[str] = []
-        self.known: dict[Place, Value] = {}
-        self.ragged = row.columns % row.vector != 0
+    def __init__(self, row: RowCode, operations: list[Fusable], totals: dict[Fusable, str]) -> None:
+        """`totals` has the variable that each reduction adds to."""
+        self.row, self._scope = row, Printer(row.frame.names)
+        self._ragged = row.columns % row.vector != 0
+        count = f"min({row.columns} - column, {row.vector})" if self._ragged else row.vector
+        self.loads = [f"const int count = {count};"]
+        self._outputs: list[str] = []
+        self._stores: list[str] = []
+        self._known: dict[Place, Value] = {}
+        for operation in operations:
+            self._add(operation, totals)
 
-    def add(self, operation: Fusable, total: str) -> None:
-        """`total` is the variable that a reduction adds to."""
-        value, inside = self.scope.value(operation.value, self._leaf), "if (k < count) " * self.ragged
+    @property
+    def rest(self) -> list[str]:
+        """All that follows the loads."""
+        loop = [f"for (int k = 0; k < {self.row.vector}; k++) {{", *indented(self._scope.lines), "}"]
+        return [*self._outputs, "#pragma unroll", *loop, *self._stores]
+
+    def stores(self, view: View, array: str) -> list[str]:
+        # A whole vector may spill over into the padding, but not into another part of the tensor.
+        spills = self._ragged and view.start + view.columns < view.tensor.columns
+        return [
+            f"store_{'vector' if self._aligned(at) and not spills else 'each'}({at.text} + column, {array}, count);"
+            for at in self.row.targets(view)
+        ]
+
+    def _add(self, operation: Fusable, totals: dict[Fusable, str]) -> None:
+        more, inside = _tallied(operation), "if (k < count) " * self._ragged
+        value = self._scope.value(more or operation.value, self._leaf)
         match operation:
+            case Assign() if more:
+                address = self.row.targets(operation.written)[0]
+                self._scope.lines.append(f"{inside}atomicAdd({address.text} + column + k, double({value}));")
             case Assign():
                 self._assign(operation.written, value)
             case RowReduce(how="max"):
-                self.scope.lines.append(f"{inside}{total} = maximum({total}, {value});")
+                self._scope.lines.append(f"{inside}{totals[operation]} = maximum({totals[operation]}, {value});")
             case RowReduce() | ColumnSum():
-                self.scope.lines.append(f"{inside}{total} += {value};")
+                self._scope.lines.append(f"{inside}{totals[operation]} += {value};")
             case Watch():
-                self.loads.append(f"bool {total} = true;")
-                self.scope.lines.append(f"{inside}{total} &= is_finite({value});")
-                self.stores.append(f"if (!{total}) *{self.row.pointer(operation.written.tensor, True)} = 1;")
-
-    def lines(self) -> list[str]:
-        vector = self.row.vector
-        how_many = f"min({self.row.columns} - column, {vector})" if self.ragged else vector
-        loop = ["#pragma unroll", f"for (int k = 0; k < {vector}; k++) {{", *indented(self.scope.lines), "}"]
-        return [f"const int count = {how_many};", *self.loads, *loop, *self.stores]
-
-    def store(self, view: View, array: str) -> str:
-        # A whole vector may spill over into the padding, but not into another part of the tensor.
-        spills = self.ragged and view.start + view.columns < view.tensor.columns
-        function = "store_vector" if self._aligned(view) and not spills else "store_each"
-        return f"{function}({self.row.address(view, writing=True)} + column, {array}, count);"
+                finite = self.row.frame.name("finite")
+                self._outputs.append(f"bool {finite} = true;")
+                self._scope.lines.append(f"{inside}{finite} &= is_finite({value});")
+                self._stores.append(f"if (!{finite}) {self.row.frame.raise_flag(operation)}")
 
     def _assign(self, view: View, value: Value) -> None:
-        self.known[place_of(view)] = value
-        if view.tensor in self.row.kept:
-            array = self._array(view.tensor)
-            self.scope.lines.append(f"{array}[k] = {value};")
-            self.stores.append(self.store(view, array))
+        self._known[place_of(view)] = value
+        array = self.row.frame.name("a")
+        if stores := self.stores(view, array):
+            self._outputs.append(self._declaration(array, view))
+            self._scope.lines.append(f"{array}[k] = {value};")
+            self._stores += stores
 
     def _leaf(self, node: Expr) -> Value:
         match node:
+            case Multiplied():
+                return Value("product[k]")
             case ColumnNumber() if node.columns > 1:
                 return Value("(column + k)", "int")
             case Noise() if node.columns > 1:
-                return self.scope.define(self.row.noise(node, "column + k"))
+                return self._scope.define(self.row.noise(node, "column + k"))
             case Reshaped(source=source):
-                position = f"row * {node.columns}LL + column + k"
-                element = (
-                    f"element<{source.columns}, {pitch(source)}>({self.row.pointer(source)}, {position})"
-                )
-                return self.scope.define(f"k < count ? {element} : 0")
+                place = f"{self.row.frame.pointer(source)}, row * {node.columns}LL + column + k"
+                return self._scope.define(f"k < count ? element<{source.columns}, {pitch(source)}>({place}) : 0")
             case Tensor() | View() if node.columns == self.row.columns:
                 return self._load(as_view(node))
         return self.row.leaf(node)
 
     def _load(self, view: View) -> Value:
         place = place_of(view)
-        if place not in self.known and place not in self.row.known:
-            array, function = self._array(view.tensor), "load_vector" if self._aligned(view) else "load_each"
-            self.loads.append(f"{function}({array}, {self.row.address(view)} + column, count);")
-            self.known[place] = Value(f"{array}[k]", COMPUTED_AS[view.tensor.dtype])
-        return self.known.get(place) or self.row.known[place]
+        if place not in self._known and place not in self.row.known:
+            array, address = self.row.frame.name("a"), self.row.source(view)
+            function = "load_vector" if self._aligned(address) else "load_each"
+            self.loads += [self._declaration(array, view), f"{function}({array}, {address.text} + column, count);"]
+            self._known[place] = Value(f"{array}[k]", COMPUTED_AS[view.tensor.dtype])
+        return self._known.get(place) or self.row.known[place]
 
-    def _array(self, tensor: Tensor) -> str:
-        name = f"a{next(self.row.names)}"
-        self.loads.append(f"{COMPUTED_AS[tensor.dtype]} {name}[{self.row.vector}];")
-        return name
+    def _declaration(self, array: str, view: View) -> str:
+        return f"{COMPUTED_AS[view.tensor.dtype]} {array}[{self.row.vector}];"
 
-    def _aligned(self, view: View) -> bool:
-        return view.start % self.row.vector == pitch(view.tensor) % self.row.vector == 0
+    def _aligned(self, address: Address) -> bool:
+        return address.start % self.row.vector == address.pitch % self.row.vector == 0

@@ -19,6 +19,24 @@ def source_file(name: str) -> str:
 
 
 @dataclass(frozen=True)
+class Card:
+    """What the generated code must suit."""
+
+    capability: tuple[int, int]
+    multiprocessors: int
+    shared_bytes: int  # the most that a block can have
+
+    @property
+    def has_tensor_cores(self) -> bool:
+        """For bf16 and tf32."""
+        return self.capability >= (8, 0)
+
+    @property
+    def has_clusters(self) -> bool:
+        return self.capability >= (9, 0)
+
+
+@dataclass(frozen=True)
 class Routine:
     """Device code for `blocks` blocks. The body sees `block`, and its tensors as t0, t1, …"""
 
@@ -28,6 +46,7 @@ class Routine:
     written: frozenset[Tensor]
     unordered: frozenset[Tensor] = frozenset()  # written, but in any order with the same result
     headers: tuple[str, ...] = ()  # files in kernels/ that the body needs
+    shared_bytes: int = 0  # of shared_memory()
 
 
 class Task:
@@ -44,6 +63,10 @@ class Task:
     @property
     def reads(self) -> set[Tensor]:
         return set(self.tensors) - self.writes
+
+    @property
+    def parts(self) -> Sequence["Task"]:
+        return [self]
 
 
 @dataclass(eq=False)
@@ -63,6 +86,10 @@ class Kernel(Task):
     @property
     def blocks(self) -> int:
         return sum(routine.blocks for routine in self.routines)
+
+    @property
+    def shared_bytes(self) -> int:
+        return max(routine.shared_bytes for routine in self.routines)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +111,12 @@ class Exchange(Task):
 
 @dataclass(frozen=True, eq=False)
 class Product(Task):
-    """A matrix product for cuBLASLt, with what its epilogue does."""
+    """A matrix product, with what cuBLASLt's epilogue can do."""
 
     matmul: MatMul
     out: Tensor
     precision: Precision
+    own: bool = False  # It is to become a kernel of ours instead.
     relu: bool = False
     b_sums: Tensor | None = None  # receives the sums of b's columns: a bias's gradient
 

@@ -1,0 +1,84 @@
+// Matrices in shared memory, and the pieces of them that the tensor cores take.
+
+constexpr int WARPS = THREADS / 32;
+
+INLINE constexpr int round_up(int count, int multiple) { return (count + multiple - 1) / multiple * multiple; }
+
+// The threads that share a row of so many pieces: a power of two, and at most a warp.
+INLINE constexpr int lanes_for(int pieces) { return pieces > 16 ? 32 : pieces > 1 ? 2 * lanes_for((pieces + 1) / 2) : 1; }
+
+// How far along the summed axis one multiply_add goes.
+template <class T> constexpr int STRIDE = 32 / sizeof(T);
+
+// 16 rows of a, or 16 columns of b, over one STRIDE of the depth.
+struct Fragment { unsigned at[4]; };
+
+template <class T, int ROWS, int COLUMNS> struct Shared {
+    // The extra 8 put neighbouring rows into different banks. shared_pitch in layout.py is the same.
+    static constexpr int WIDTH = round_up(COLUMNS, 16), PITCH = WIDTH + 8, BYTES = ROWS * PITCH * sizeof(T);
+    T* numbers;
+
+    // Starts to copy a part of a matrix in global memory. What lies past that matrix's edges is zero.
+    template <int ALL_ROWS, int ALL_COLUMNS> INLINE void fetch(const T* matrix, int top, int left) const {
+        // A thread keeps to its columns, so that all its addresses are one address plus a constant.
+        constexpr int N = 16 / sizeof(T), LANES = lanes_for(WIDTH / N), FROM_PITCH = round_up(ALL_COLUMNS, 8);
+        const int row = threadIdx.x / LANES, column = threadIdx.x % LANES * N;
+        const T* from = matrix + (top + row) * (long long)FROM_PITCH + left + column;
+#pragma unroll
+        for (int across = 0; across < WIDTH; across += LANES * N)
+#pragma unroll
+            for (int down = 0; down < ROWS; down += THREADS / LANES) {
+                const bool wanted = (WIDTH % (LANES * N) == 0 || column + across < WIDTH)
+                                 && (ROWS % (THREADS / LANES) == 0 || row + down < ROWS);
+                const bool outside = top + row + down >= ALL_ROWS || left + column + across >= FROM_PITCH;
+                T* to = numbers + (row + down) * PITCH + column + across;
+                if (wanted) start_copy(to, from + down * (long long)FROM_PITCH + across, outside);
+            }
+    }
+
+    // A product runs over the columns up to WIDTH, and whatever lay there before may be NaN.
+    INLINE void clear_padding() const {
+        const int row = threadIdx.x / 16, column = COLUMNS + threadIdx.x % 16;
+        if (row < ROWS && column < WIDTH) numbers[row * PITCH + column] = T{};
+    }
+
+    // DEPTH_IN_ROWS says which of the two axes is the one that is summed over.
+    template <bool DEPTH_IN_ROWS> INLINE Fragment fragment(int outer, int depth) const {
+        const int lane = threadIdx.x % 32;
+        Fragment fragment;
+        if constexpr (sizeof(T) == 2) {
+            const int row = DEPTH_IN_ROWS ? depth + lane / 16 * 8 + lane % 8 : outer + lane % 16;
+            const int column = DEPTH_IN_ROWS ? outer + lane / 8 % 2 * 8 : depth + lane / 16 * 8;
+            load_blocks<DEPTH_IN_ROWS>(fragment.at, numbers + row * PITCH + column);
+        } else {
+#pragma unroll
+            for (int part = 0; part < 4; part++) {
+                const int along = outer + lane / 4 + part % 2 * 8, deep = depth + lane % 4 + part / 2 * 4;
+                fragment.at[part] = to_tf32(numbers[DEPTH_IN_ROWS ? deep * PITCH + along : along * PITCH + deep]);
+            }
+        }
+        return fragment;
+    }
+};
+
+// A warp's 16 × 16 sums. Lane l has two neighbouring columns of rows l / 4 and l / 4 + 8, in each half.
+struct Square {
+    float halves[2][4] = {};
+
+    template <class T> INLINE void add_product(const Fragment& a, const Fragment& b) {
+        multiply_add<T>(halves[0], a.at, b.at[0], b.at[2]);
+        multiply_add<T>(halves[1], a.at, b.at[1], b.at[3]);
+    }
+
+    // Hands `use` this lane's pairs in the first ROWS rows, each with its row and column.
+    template <int ROWS, class Use> INLINE void each_pair(Use use) const {
+        const int lane = threadIdx.x % 32;
+#pragma unroll
+        for (int lower = 0; lower < ROWS / 8; lower++)
+#pragma unroll
+            for (int half = 0; half < 2; half++) {
+                const float pair[2] = {halves[half][2 * lower], halves[half][2 * lower + 1]};
+                use(lane / 4 + 8 * lower, 8 * half + lane % 4 * 2, pair);
+            }
+    }
+};

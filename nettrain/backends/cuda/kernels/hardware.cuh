@@ -1,0 +1,78 @@
+// The single instructions that CUDA C++ has no words for. tests/cuda/emulation.h has their stand-ins.
+#ifdef __CUDA_ARCH__
+
+// A kernel may be started before those it depends on have finished, which hides its launch. It must call
+// this before it touches memory.
+INLINE void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#ifndef LATE
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+#endif
+}
+
+INLINE char* shared_memory() {
+    extern __shared__ __align__(16) char bytes[];
+    return bytes;
+}
+
+#if __CUDA_ARCH__ >= 800
+INLINE unsigned shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+
+// Starts to copy 16 bytes into shared memory, or to write zeros there, in which case `from` is not read.
+INLINE void start_copy(void* to, const void* from, bool zeros) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                 :: "r"(shared_address(to)), "l"(from), "r"(zeros ? 0 : 16) : "memory");
+}
+
+INLINE void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// Four 8 × 8 blocks of 16-bit numbers. Lane l points at row l % 8 of block l / 8.
+template <bool TRANSPOSED> INLINE void load_blocks(unsigned (&r)[4], const void* row) {
+    if (TRANSPOSED)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(shared_address(row)) : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(shared_address(row)) : "memory");
+}
+
+INLINE unsigned to_tf32(float x) {
+    unsigned bits;
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+    return bits;
+}
+
+// A 16 × 8 block of sums += a b, on the tensor cores. The depth is 16 in bf16, and 8 in tf32.
+template <class T> INLINE void multiply_add(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+#define OPERANDS "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+    : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+    : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1)
+    if (sizeof(T) == 2) asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 " OPERANDS);
+    else asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 " OPERANDS);
+#undef OPERANDS
+}
+#endif
+
+#if __CUDA_ARCH__ >= 900
+// Waits for every block of the cluster, and makes what they wrote to memory visible.
+INLINE void cluster_barrier() {
+    asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+#endif
+
+// The same for a whole grid whose blocks are all resident. The top bit of the count flips once a round.
+INLINE void grid_barrier(unsigned* count) {
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        const unsigned share = blockIdx.x == 0 ? 0x80000000u - (gridDim.x - 1) : 1;
+        unsigned before, now;
+        asm volatile("atom.add.release.gpu.u32 %0, [%1], %2;" : "=r"(before) : "l"(count), "r"(share) : "memory");
+        do asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(now) : "l"(count) : "memory");
+        while (!((before ^ now) & 0x80000000u));
+    }
+    __syncthreads();
+}
+
+#endif

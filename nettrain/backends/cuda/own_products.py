@@ -1,0 +1,97 @@
+"""The matrix products that we make ourselves, since what follows them can then be done on the way.
+
+They are the small ones, where a launch costs more than the arithmetic, and weight gradients over a small
+batch, where the optimiser's bytes do. All others are cuBLASLt's.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nettrain.backends.cuda.fusion import Group, Multiplied, access_of
+from nettrain.backends.cuda.layout import Homes, numpy_type, round_up, shared_pitch
+from nettrain.backends.cuda.ordering import conflicts
+from nettrain.backends.cuda.tasks import Card, Product, Task
+from nettrain.plan import Array, Precision, Tensor
+from nettrain.plan.operations import Assign, ColumnSum, MatMul, Operation, RowReduce
+
+SMALL_PRODUCT = 1 << 25  # multiplications
+DEEPEST_SMALL_PRODUCT = 1024
+DEEPEST_UPDATE = 256
+MOST_REREAD_BYTES = 12 << 20  # when every few rows read the whole of b
+MOST_WHOLE_BYTES = 150 << 10
+SPARE_SHARED_BYTES = 24 << 10  # for the rows, beside b
+
+
+@dataclass(frozen=True, eq=False)
+class OwnProduct:
+    """In the groups, `Multiplied` stands for the product, or for the sums of b's columns."""
+
+    matmul: MatMul
+    epilogue: Group
+    sums: Group | None
+
+    @property
+    def groups(self) -> list[Group]:
+        return [self.epilogue, *filter(None, [self.sums])]
+
+    @property
+    def parts(self) -> list[Operation]:
+        return [self.matmul, *(operation for group in self.groups for operation in group.operations)]
+
+
+def whole_bytes(b: Tensor) -> int:
+    """Of the matrix in shared memory."""
+    return round_up(b.rows, 16) * shared_pitch(b.columns) * numpy_type(b).itemsize
+
+
+def goes_by_rows(matmul: MatMul, card: Card) -> bool:
+    """Whether a block can take a few rows of the batch through all of b."""
+    size, rows = whole_bytes(matmul.b), 16 * (shared_pitch(matmul.a.columns) + shared_pitch(matmul.out.columns))
+    fits = size <= MOST_WHOLE_BYTES and size + 4 * rows <= card.shared_bytes - SPARE_SHARED_BYTES
+    return not matmul.transpose_a and fits and size * matmul.a.rows // 16 <= MOST_REREAD_BYTES
+
+
+def is_own(matmul: MatMul, readers: list[Operation], precision: Precision, card: Card) -> bool:
+    """`readers` are the operations that read its result."""
+    if precision == "float32" or not card.has_tensor_cores:
+        return False
+    small = matmul.multiplications <= SMALL_PRODUCT and matmul.depth <= DEEPEST_SMALL_PRODUCT
+    updates = all(isinstance(reader, Assign) and reader.written.tensor.life == "state" for reader in readers)
+    return small or goes_by_rows(matmul, card) or (matmul.transpose_a and updates and matmul.depth <= DEEPEST_UPDATE)
+
+
+def with_epilogues(steps: list[Group | Task], homes: Homes) -> list[Group | OwnProduct | Task]:
+    """Each of our own products takes over the groups that read it and wait for nothing later."""
+    result: dict[int, Group | OwnProduct | Task] = {}
+    waits = conflicts(access_of(step.parts, homes) for step in steps)
+    for place, (step, earlier) in enumerate(zip(steps, waits, strict=True)):
+        last = result.get(max(earlier, default=-1))
+        if isinstance(step, Product) and step.own:
+            result[place] = _bare(step, homes)
+        elif not (isinstance(step, Group) and isinstance(last, OwnProduct) and _absorb(last, step)):
+            result[place] = step
+    return list(result.values())
+
+
+def _bare(product: Product, homes: Homes) -> OwnProduct:
+    def group(out: Tensor, value: Array) -> Group:
+        return Group(out.rows, out.columns, homes, [Assign(out, value)])
+
+    matmul, sums = product.matmul, product.b_sums
+    value: Array = Multiplied(product.out.shape)
+    value = value if matmul.bias is None else value + matmul.bias
+    epilogue = group(product.out, np.maximum(value, 0) if product.relu else value)
+    return OwnProduct(matmul, epilogue, sums and group(sums, Multiplied(sums.shape)))
+
+
+def _absorb(product: OwnProduct, group: Group) -> bool:
+    operands = {group.homes[product.matmul.a], group.homes[product.matmul.b]}
+    access = access_of(group.parts, group.homes)
+    if group.count(RowReduce) or group.count(ColumnSum) or not operands.isdisjoint(access.writes):
+        return False
+    read = [own for own in product.groups if access_of(own.parts, own.homes).conflicts_with(access)]
+    if len(read) != 1 or not all(map(read[0].accepts, group.operations)):
+        return False
+    read[0].operations += group.operations
+    return True

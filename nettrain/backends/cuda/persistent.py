@@ -1,0 +1,71 @@
+"""A small network's steps in one kernel that stays on one cluster of multiprocessors.
+
+Its tasks become phases with a barrier between them, which costs less than a launch. The rest of the card
+stays free for other trainings.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nettrain.backends.base import Feeds
+from nettrain.backends.cuda.chains import Chain
+from nettrain.backends.cuda.feeding import FeedBuffer
+from nettrain.backends.cuda.layout import Homes
+from nettrain.backends.cuda.lowering import MOST_POINTERS, Step, tasks_of
+from nettrain.backends.cuda.source import Source
+from nettrain.backends.cuda.tasks import Card, Kernel, Task
+from nettrain.plan import Tensor
+
+if TYPE_CHECKING:
+    from nettrain.backends.cuda.gpu import Gpu, Memory
+
+CLUSTER = 8  # blocks; the most that every card with clusters allows
+KIND = "cluster"
+MOST_ROUNDS = 6  # of all the cluster's blocks in one step; past that, the whole card does better
+MOST_STEPS = 4096  # in a launch
+
+
+def persistent_phases(steps: list[Step], homes: Homes, card: Card) -> list[Kernel]:
+    """None at all where a graph would be the better way, or the only one."""
+    if not card.has_clusters or not any(isinstance(step, Chain) for step in steps):
+        return []
+    tasks = tasks_of(steps, homes, CLUSTER)
+    phases = [task for task in tasks if isinstance(task, Kernel)]
+    rounds = sum(-(-phase.blocks // CLUSTER) for phase in phases)
+    suits = len(phases) == len(tasks) and rounds <= MOST_ROUNDS and len(_tensors(tasks)) <= MOST_POINTERS
+    return phases if suits else []
+
+
+def _tensors(tasks: list[Task] | list[Kernel]) -> list[Tensor]:
+    return list(dict.fromkeys(tensor for task in tasks for tensor in task.tensors))
+
+
+@dataclass
+class PersistentProgram:
+    gpu: Gpu
+    phases: list[Kernel]
+    homes: Homes
+    memory: dict[Tensor, Memory]
+    feeds: list[Tensor]
+    step_seconds: float
+
+    def __post_init__(self) -> None:
+        self._buffer, self._tensors = FeedBuffer(self.gpu, self.feeds, MOST_STEPS), _tensors(self.phases)
+        source, shared_bytes = Source(), max(phase.shared_bytes for phase in self.phases)
+        barrier = "cluster_barrier();" if KIND == "cluster" else "grid_barrier(arrivals);"
+        name = source.add_loop(self.phases, self._tensors, self._buffer.stride, barrier)
+        blocks = CLUSTER if KIND == "cluster" else min(CLUSTER, max(phase.blocks for phase in self.phases))
+        self._arrivals = self.gpu.zeros(4)
+        self._launch = self.gpu.compile(source.text, exact=False)(name, blocks, shared_bytes, persistent=KIND)
+
+    def run(self, steps: int, feeds: Feeds) -> None:
+        with self.gpu.working():
+            for first in range(0, steps, self._buffer.steps):
+                count = min(self._buffer.steps, steps - first)
+                self._buffer.send(feeds, first, count)
+                self._launch([*map(self._address, self._tensors), self._arrivals.ptr, count])
+
+    def _address(self, tensor: Tensor) -> int:
+        return self._buffer.address(tensor, 0) if tensor.life == "feed" else self.memory[self.homes[tensor]].ptr

@@ -1,0 +1,58 @@
+"""One of our own products as device code, a tile of the result to a block."""
+
+import math
+from collections.abc import Callable
+
+from nettrain.backends.cuda.layout import numpy_type, round_up, shared_pitch
+from nettrain.backends.cuda.own_products import OwnProduct
+from nettrain.backends.cuda.printer import STORED_AS, indented
+from nettrain.backends.cuda.routines import epilogue_lines
+from nettrain.backends.cuda.statements import Frame
+from nettrain.backends.cuda.tasks import THREADS, Routine
+from nettrain.plan import Tensor
+from nettrain.plan.operations import MatMul
+
+TILES = ((32, 32), (32, 64), (64, 64), (32, 128))
+MOST_OPERAND_BYTES = 96 << 10  # Two blocks then share a multiprocessor, and one computes while the other loads.
+MOST_TURNS = 4
+
+
+def tile_routine(product: OwnProduct, needed: Callable[[Tensor], bool], most_blocks: float) -> Routine:
+    """With the smallest tiles of which there are at most `most_blocks`, or else with the fewest."""
+    matmul, frame = product.matmul, Frame(stored=needed)
+    rows, columns = matmul.out.rows, matmul.out.columns
+    tiles = [(min(height, _side(rows)), min(width, _side(columns))) for height, width in TILES]
+    counts = {tile: math.ceil(rows / tile[0]) * math.ceil(columns / tile[1]) for tile in tiles}
+    fewest = min(tiles[:3], key=counts.__getitem__)
+    height, width = next((tile for tile in tiles if counts[tile] <= most_blocks), fewest)
+    chunk = _chunk(matmul, height, width)
+    splits = 2 if matmul.depth <= 256 else THREADS // 32 // (height // 32 * width // 32)
+    operands, results = _operand_bytes(matmul, height, width, chunk), splits * (height + 1) * shared_pitch(width) * 4
+    turns = max(1, min(MOST_TURNS, int(counts[height, width] / most_blocks / 1.9))) if chunk >= matmul.depth and most_blocks > 32 else 1
+    settings = [STORED_AS[matmul.a.dtype], rows, columns, matmul.depth, matmul.transpose_a, matmul.transpose_b]
+    settings += [height, width, chunk, splits, turns, product.sums is not None]
+    sums = epilogue_lines(product.sums, frame, 4) if product.sums else ["nullptr"]
+    lines = [
+        f"TileProduct<{', '.join(map(str, settings)).lower()}>::run(block, {frame.pointer(matmul.a)}, {frame.pointer(matmul.b)},",
+        *indented([*epilogue_lines(product.epilogue, frame, 4), ",", *sums]),
+        ");",
+    ]
+    blocks = math.ceil(rows / height / turns) * math.ceil(columns / width)
+    shared_bytes = operands + results if turns > 1 else max(operands, results)
+    return frame.routine(lines, blocks, ("fragments.cuh", "tile_product.cuh"), shared_bytes)
+
+
+def _side(length: int) -> int:
+    return max(32, 1 << (length - 1).bit_length())
+
+
+def _chunk(matmul: MatMul, height: int, width: int) -> int:
+    """The depth in as few equal parts as fit."""
+    chunks = (round_up(math.ceil(matmul.depth / parts), 16) for parts in range(1, matmul.depth + 1))
+    return next(chunk for chunk in chunks if _operand_bytes(matmul, height, width, chunk) <= MOST_OPERAND_BYTES)
+
+
+def _operand_bytes(matmul: MatMul, height: int, width: int, chunk: int) -> int:
+    a = chunk * shared_pitch(height) if matmul.transpose_a else height * shared_pitch(chunk)
+    b = width * shared_pitch(chunk) if matmul.transpose_b else chunk * shared_pitch(width)
+    return (a + b) * numpy_type(matmul.a).itemsize
