@@ -63,7 +63,7 @@ class SweepDisplay:
         from tqdm import tqdm
 
         layout = "{percentage:3.0f}%|{bar}| [{elapsed}<{remaining}]"
-        self._bar = tqdm(total=members, bar_format=layout, leave=False, disable=None, delay=1)
+        self._bar: Any = tqdm(total=members, bar_format=layout, leave=False, disable=None, delay=1)
         self._done: WeakKeyDictionary[Progress, float] = WeakKeyDictionary()
 
     def __call__(self, progress: "Progress") -> None:

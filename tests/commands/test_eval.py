@@ -74,7 +74,8 @@ def test_every_form_of_a_model_gives_one_score(device):
     nettrain("export", "model.bin", "-o", "model.safetensors")
     shutil.copy("model.bin", "bare.bin")
     with_config = [["net.yaml", "--weights", name] for name in ("model.bin", "bare.bin", "model.safetensors")]
-    for model in [[], ["net.yaml"], ["runs/net-1"], ["model.bin"], ["model.safetensors"], *with_config]:
+    alone = ["net.yaml", "runs/net-1", "runs/net-1/checkpoint.safetensors", "model.bin", "model.safetensors"]
+    for model in [[], *([name] for name in alone), *with_config]:
         assert score(*model, "--device", device) == expected
     assert score()["nll"] == pytest.approx(expected["nll"], rel=1e-4)
 
@@ -179,6 +180,8 @@ def test_an_index_learner_without_labels_is_scored_on_its_training_rows_or_on_gi
     given = ("b.npy", "--labels", "b-labels.npy", "--neighbors", "a.npy", "--neighbor-labels", "a-labels.npy")
     assert score("run", *given)["neighbor_mistakes"] == neighbor_mistakes("b.npy", "a.npy")
     assert "--neighbors" in refusal("eval", "run", *given[:3])
+    train(*INDEX_LEARNER, "data={train: a.npy, test: {inputs: b.npy, labels: b-labels.npy}}", out="tested")
+    assert score("tested", *given[3:]) == score("tested", *given)
     arrays("a", 150, 1)
     assert "other rows" in refusal("eval", "run")
 

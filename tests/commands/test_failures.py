@@ -13,6 +13,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
+from nettrain.examples import Examples
 from nettrain.storage.checkpoint import read_checkpoint
 from nettrain.tasks.signals import Stopped, catching_signals
 from tests.commands.running import (
@@ -71,6 +72,13 @@ def test_a_second_process_is_refused_and_ctrl_c_ends_the_first():
     assert score("run/weights.bin")["rows"] == 61
 
 
+def test_a_run_is_saved_though_the_reader_of_its_progress_has_left():
+    broken = patch("nettrain.cli._progress.epoch_line", side_effect=BrokenPipeError)
+    with broken as printing:
+        interrupt(4)
+    assert printing.called and len(metrics()) == 1 and Path("run/weights.bin").exists()
+
+
 def test_only_a_later_ctrl_c_cuts_the_saving_short(monkeypatch):
     now = 0
     monkeypatch.setattr("time.monotonic", lambda: now)
@@ -85,7 +93,7 @@ def test_only_a_later_ctrl_c_cuts_the_saving_short(monkeypatch):
 
 
 def test_a_signal_while_the_data_is_read_ends_the_command_at_once():
-    with patch("nettrain.data.load", lambda *_: signal.raise_signal(signal.SIGUSR1)):
+    with patch.object(Examples, "__len__", lambda _: signal.raise_signal(signal.SIGUSR1)):
         result = nettrain("train", "net.yaml", "--out", "run", status=143)
     assert "--resume" not in result.stderr and not Path("run").exists()
 

@@ -104,6 +104,11 @@ def test_a_finished_run_stays_as_it_is_and_says_so():
     assert contents() | {"config.yaml": None} == before | {"config.yaml": None}
 
 
+def test_a_run_cut_short_inside_an_epoch_reports_the_weights_it_has():
+    interrupt(6, "train.keep=last")
+    assert train("train.keep=last", "train.epochs=1", "--resume")["valid"] == score("run", "valid.csv")
+
+
 def test_raising_epochs_continues_a_finished_run():
     train("train.schedule=constant", "train.epochs=6", out="unbroken")
     train("train.schedule=constant")

@@ -68,9 +68,10 @@ def test_a_terminal_gets_a_progress_bar():
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
     command = [sys.executable, "-m", "nettrain", "train", "net.yaml", "--device", "cpu"]
-    subprocess.run(command, stderr=theirs, stdout=subprocess.DEVNULL, check=True)
+    status = subprocess.run(command, stderr=theirs, stdout=subprocess.DEVNULL).returncode
     shown = os.read(ours, 1 << 16).decode()
     os.close(ours), os.close(theirs)
+    assert status == 0, shown
     assert "%|" in shown and "epoch 4/4" in shown
 
 
