@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from nettrain.plan import Array, Expr, Tensor, View
 from nettrain.plan.expressions import PREDICATES, Call, Constant, walk
+from nettrain.plan.images import Convolve, Pool, Window
 from nettrain.plan.operations import Assign, MatMul, Operation, Reshape, RowReduce
 from nettrain.storage.onnx.graph import Graph
 
@@ -106,6 +107,28 @@ class Printer:
         return self.graph.add(
             "Gemm", *inputs, transA=int(operation.transpose_a), transB=int(operation.transpose_b)
         )
+
+    @result.register
+    def _(self, operation: Convolve) -> str:
+        weight = self.graph.add("Transpose", self.number(operation.weight), perm=[3, 2, 0, 1])
+        return self._slide("Conv", operation.window, operation.x, weight)
+
+    @result.register
+    def _(self, operation: Pool) -> str:
+        operator = {"max": "MaxPool", "mean": "AveragePool"}[operation.how]
+        return self._slide(operator, operation.window, operation.x)
+
+    def _slide(self, operator: str, window: Window, image: Tensor, *weights: str) -> str:
+        """ONNX has the channels first. Runtimes cancel the transposes between one layer and the next."""
+        result = self.graph.add(
+            operator,
+            self.graph.add("Transpose", self.number(image), perm=[0, 3, 1, 2]),
+            *weights,
+            kernel_shape=window.size,
+            strides=[window.stride] * 2,
+            pads=[*window.before, *window.after],
+        )
+        return self.graph.add("Transpose", result, perm=[0, 2, 3, 1])
 
     def number(self, value: Expr) -> str:
         name = self._name(value)
