@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <utility>
@@ -16,72 +17,80 @@
 using std::max;
 using std::min;
 
-static struct { unsigned x; } threadIdx, blockIdx, gridDim;
+static struct { unsigned x; } threadIdx, blockIdx;
 
 namespace emulation {
-constexpr int STACK_BYTES = 1 << 17;
-enum State { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
+constexpr int BLOCK = 256, CLUSTER = 8, STACK_BYTES = 1 << 17, GUARD_BYTES = 1024;
+enum State { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, AT_CLUSTER_BARRIER, DONE };
 struct Thread { ucontext_t context; State state; const void* offered; };
-alignas(16) static char shared_bytes[256 << 10];
-static std::vector<Thread> threads;
+struct Block { Thread threads[BLOCK]; alignas(16) char shared[256 << 10], stacks[BLOCK][STACK_BYTES]; };
+static Block *blocks = static_cast<Block*>(malloc(CLUSTER * sizeof(Block))), *running;
 static ucontext_t scheduler;
 static std::function<void()> body;
 
 static void wait(State state) {
-    threads[threadIdx.x].state = state;
-    swapcontext(&threads[threadIdx.x].context, &scheduler);
+    running->threads[threadIdx.x].state = state;
+    swapcontext(&running->threads[threadIdx.x].context, &scheduler);
 }
 
-static bool release(State state, int first, int count) {
+static bool release(State state, int first = 0, int count = BLOCK) {
     bool any = false;
     for (int t = first; t < first + count; t++)
-        if (threads[t].state == state) threads[t].state = READY, any = true;
+        if (running->threads[t].state == state) running->threads[t].state = READY, any = true;
     return any;
 }
 
-// Each warp runs as far as it can before the next starts, so a missing barrier gives a wrong answer.
-static void run_block(int count) {
-    static char* stacks = new char[1024 * STACK_BYTES];
-    threads.resize(count);
-    for (int t = 0; t < count; t++) {
-        getcontext(&threads[t].context);
-        threads[t].context.uc_stack = {stacks + t * STACK_BYTES, 0, STACK_BYTES};
-        threads[t].state = READY;
-        makecontext(&threads[t].context, [] { body(), wait(DONE); }, 0);
+static void prepare(Block& block, int shared_bytes) {
+    memset(block.shared, 0xff, shared_bytes + GUARD_BYTES);  // NaN, for a read of what nothing wrote
+    for (int t = 0; t < BLOCK; t++) {
+        Thread& thread = block.threads[t];
+        getcontext(&thread.context);
+        thread.context.uc_stack = {block.stacks[t], 0, STACK_BYTES};
+        thread.state = READY;
+        makecontext(&thread.context, [] { body(), wait(DONE); }, 0);
     }
+}
+
+// Up to the next cluster barrier, if there is one. Each warp runs as far as it can before the next starts,
+// and each block too, so that a missing barrier gives a wrong answer.
+static bool advance(Block& block, int number, int shared_bytes) {
+    running = &block, blockIdx.x = number;
     do {
-        for (int warp = count - 32; warp >= 0; warp -= 32) do {
+        for (int warp = BLOCK - 32; warp >= 0; warp -= 32) do {
             for (int t = warp; t < warp + 32; t++)
-                if (threads[t].state == READY) threadIdx.x = t, swapcontext(&scheduler, &threads[t].context);
+                if (block.threads[t].state == READY) threadIdx.x = t, swapcontext(&scheduler, &block.threads[t].context);
         } while (release(AT_WARP_BARRIER, warp, 32));
-    } while (release(AT_BLOCK_BARRIER, 0, count));
+    } while (release(AT_BLOCK_BARRIER));
+    const char* guard = block.shared + shared_bytes;
+    if (std::count(guard, guard + GUARD_BYTES, char(0xff)) != GUARD_BYTES) abort();
+    return release(AT_CLUSTER_BARRIER);
 }
 
 template <class... T, size_t... I> void call(void (*kernel)(T...), void** pointers, std::index_sequence<I...>) {
     kernel((T)pointers[I]...);
 }
 
-template <class... T> void launch(void (*kernel)(T...), int blocks, int count, int shared, void** pointers) {
+template <class... T> void launch(void (*kernel)(T...), int count, int shared_bytes, bool cluster, void** pointers) {
     body = [=] { call(kernel, pointers, std::index_sequence_for<T...>()); };
-    gridDim.x = blocks;
-    for (int block = blocks - 1; block >= 0; block--) {
-        memset(shared_bytes, 0xff, shared + 1024);  // NaN, for a read of what nothing wrote
-        blockIdx.x = block, run_block(count);
-        if (std::count(shared_bytes + shared, shared_bytes + shared + 1024, char(0xff)) != 1024) abort();
+    const int together = cluster ? count : 1;
+    for (int first = count - together; first >= 0; first -= together) {
+        for (int at = 0; at < together; at++) prepare(blocks[at], shared_bytes);
+        for (bool more = true; std::exchange(more, false);)
+            for (int at = together - 1; at >= 0; at--) more |= advance(blocks[at], first + at, shared_bytes);
     }
 }
 
 // Runs `use` while `offer(lane)` gives what each lane of the warp has offered.
 template <class T, class Use> void across_warp(const T& own, Use use) {
-    threads[threadIdx.x].offered = &own;
+    running->threads[threadIdx.x].offered = &own;
     wait(AT_WARP_BARRIER);
-    use([](int lane) -> const T& { return *static_cast<const T*>(threads[threadIdx.x / 32 * 32 + lane].offered); });
+    use([](int lane) -> const T& { return *static_cast<const T*>(running->threads[threadIdx.x / 32 * 32 + lane].offered); });
     wait(AT_WARP_BARRIER);
 }
 }  // namespace emulation
 
 #define EXPORT(kernel) \
-    extern "C" void launch_##kernel(int b, int t, int s, void** p) { emulation::launch(kernel, b, t, s, p); }
+    extern "C" void launch_##kernel(int n, int s, int c, void** p) { emulation::launch(kernel, n, s, c, p); }
 
 static void __syncthreads() { emulation::wait(emulation::AT_BLOCK_BARRIER); }
 static void __threadfence() {}
@@ -100,14 +109,13 @@ static unsigned __float_as_uint(float x) { unsigned bits; memcpy(&bits, &x, 4); 
 
 // What kernels/hardware.cuh has on a card.
 static void await_earlier_kernels() {}
-static char* shared_memory() { return emulation::shared_bytes; }
-static void cluster_barrier() { __syncthreads(); }
-static void grid_barrier(unsigned*) { __syncthreads(); }
+static char* shared_memory() { return emulation::running->shared; }
+static void cluster_barrier() { emulation::wait(emulation::AT_CLUSTER_BARRIER); }
 static unsigned to_tf32(float x) { return __float_as_uint(x) + 0x1000 & ~0x1fffu; }
 
 // A copy lands as late as it may.
 struct Copy { void* to; const void* from; bool zeros; };
-static std::vector<Copy> copies[1024];
+static std::vector<Copy> copies[emulation::BLOCK];
 static void start_copy(void* to, const void* from, bool zeros) { copies[threadIdx.x].push_back({to, from, zeros}); }
 static void finish_copies() {
     for (Copy copy : std::exchange(copies[threadIdx.x], {}))

@@ -19,7 +19,7 @@ import pytest
 
 from nettrain.backends.cuda.backend import CudaBackend
 from nettrain.backends.cuda.layout import numpy_type
-from nettrain.backends.cuda.tasks import THREADS, Card
+from nettrain.backends.cuda.tasks import Card
 from nettrain.backends.cuda.tuning import Tuning
 
 HEADER = Path(__file__).with_suffix(".h")
@@ -72,8 +72,11 @@ class EmulatedGpu:
 
         return types.SimpleNamespace(loading=loading)
 
-    def download(self, address, array):
-        ctypes.memmove(array.ctypes.data, address, array.nbytes)
+    def download(self, places):
+        return [array_at(address, (size,), np.dtype(np.uint8)).copy() for address, size in places]
+
+    def clear(self, address, size):
+        ctypes.memset(address, 0, size)
 
     def compile(self, source, exact):
         for name in re.findall(r"__global__ .*?(kernel\d+)\(", source):
@@ -84,9 +87,8 @@ class EmulatedGpu:
             subprocess.run(command, input=source.encode(), check=True)
             library = ctypes.CDLL(f"{folder}/kernels.so")
 
-        def launch_of(name, blocks, shared_bytes, persistent=""):
-            # Blocks run one after another, so one alone must do all of a persistent kernel's work.
-            launch, shape = library[f"launch_{name}"], (1 if persistent else blocks, THREADS, shared_bytes)
+        def launch_of(name, blocks, shared_bytes, as_cluster=False):
+            launch, shape = library[f"launch_{name}"], (blocks, shared_bytes, int(as_cluster))
             return lambda addresses: launch(*shape, (ctypes.c_void_p * len(addresses))(*addresses))
 
         return launch_of

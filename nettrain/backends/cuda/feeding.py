@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Feeds, Picked
+from nettrain.backends.base import Feeds, Picked, Shuffled
+from nettrain.backends.cuda.dealing import Dealer
 from nettrain.backends.cuda.layout import byte_count, numpy_type, round_up
 from nettrain.plan import Tensor
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from nettrain.backends.cuda.gpu import Gpu
 
 LOAD_BYTES = 16 << 20  # The card idles while a block's first load is gathered, and between any two graphs.
-DIRECT_BYTES = 1 << 30
+DIRECT_BYTES = 64 << 10  # A larger copy from ordinary memory makes the host wait for the card.
 PIECE_BYTES = 1 << 20
 THREADS = min(os.cpu_count() or 1, 8)  # One alone cannot gather rows as fast as a card uses them.
 
@@ -39,12 +40,21 @@ class FeedBuffer:
         self.steps = max(1, min(most_steps, LOAD_BYTES // max(self.stride, 1)))
         self.memory = gpu.zeros(self.steps * self.stride)
         self._records = np.zeros((self.steps, self.stride), np.uint8)
+        self._dealer: Dealer | None = None
+        self._sent: tuple[Feeds | None, int, int] = None, 0, 0
 
     def address(self, tensor: Tensor, step: int) -> int:
         return self.memory.ptr + step * self.stride + self.offsets[tensor]
 
     def send(self, feeds: Feeds, first: int, steps: int) -> None:
         """Queues the values of some steps behind the work that is still reading the last ones."""
+        if feeds is self._sent[0] and (first, steps) == self._sent[1:]:
+            return
+        self._sent = feeds, first, steps
+        for tensor, feed in feeds.items():
+            if isinstance(feed, Shuffled):
+                self._dealer = self._dealer or Dealer(self, tensor, len(feed.permutation))
+                return self._dealer.send(feeds, first, steps)
         if steps * self.stride > DIRECT_BYTES or any(isinstance(feed, Picked) for feed in feeds.values()):
             with self._conveyor.loading(steps * self.stride) as pinned:
                 self._fill(pinned.reshape(steps, self.stride), feeds, first)
@@ -56,7 +66,7 @@ class FeedBuffer:
     def _conveyor(self) -> Conveyor:
         return self.gpu.conveyor(self.memory.ptr, self._records.nbytes)
 
-    def _fill(self, records: NDArray[np.uint8], feeds: Feeds, first: int) -> None:
+    def _fill(self, records: NDArray[np.uint8], feeds: Mapping[Tensor, Any], first: int) -> None:
         steps, pieces = slice(first, first + len(records)), list[Piece]()
         for tensor, offset in self.offsets.items():
             out, feed = (

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any, Protocol
 
 import cupy
@@ -19,9 +20,9 @@ from nettrain.plan.operations import AllReduce
 Launch = Callable[[Sequence[int]], None]  # Queues one task on the current stream, given its addresses.
 Node = tuple[Launch, Sequence[int], list[int]]  # and the earlier nodes that it waits for
 
+STAGING_BYTES = 1 << 20
 NVRTC_OPTIONS = ("--std=c++17",)
 QUICKER_OPTIONS = ("--prec-div=false", "--prec-sqrt=false")
-EARLY = 1
 
 
 class Memory(Protocol):
@@ -68,8 +69,11 @@ class Gpu:
 
     def zeros(self, size: int) -> Memory:
         memory: Memory = cupy.cuda.alloc(max(size, 1))
-        runtime.memsetAsync(memory.ptr, 0, size, self.stream.ptr)
+        self.clear(memory.ptr, size)
         return memory
+
+    def clear(self, address: int, size: int) -> None:
+        runtime.memsetAsync(address, 0, size, self.stream.ptr)
 
     def upload(self, address: int, array: NDArray[Any]) -> None:
         """The array may be reused at once: the driver copies ordinary memory before it returns."""
@@ -80,18 +84,33 @@ class Gpu:
     def conveyor(self, address: int, size: int) -> Conveyor:
         return Conveyor(self.stream, address, size)
 
-    def download(self, address: int, array: NDArray[Any]) -> None:
-        runtime.memcpyAsync(
-            array.ctypes.data, address, array.nbytes, runtime.memcpyDeviceToHost, self.stream.ptr
-        )
-        self.stream.synchronize()
+    def download(self, places: Sequence[tuple[int, int]]) -> Iterator[NDArray[np.uint8]]:
+        """The bytes at each address and size. Small ones come through pinned memory, with one wait for all."""
+        *starts, total = accumulate((size for _, size in places), initial=0)
+        if total <= STAGING_BYTES:
+            pinned, staged = self._staging
+            for start, (address, size) in zip(starts, places, strict=True):
+                runtime.memcpyAsync(pinned + start, address, size, runtime.memcpyDeviceToHost, self.stream.ptr)
+            self.wait()
+            yield from [staged[at : at + size].copy() for at, (_, size) in zip(starts, places, strict=True)]
+            return
+        for address, size in places:
+            array = np.empty(size, np.uint8)
+            runtime.memcpyAsync(array.ctypes.data, address, size, runtime.memcpyDeviceToHost, self.stream.ptr)
+            self.wait()
+            yield array
+
+    @functools.cached_property
+    def _staging(self) -> tuple[int, NDArray[np.uint8]]:
+        pinned = cupy.cuda.alloc_pinned_memory(STAGING_BYTES)
+        return pinned.ptr, np.frombuffer(pinned, np.uint8, STAGING_BYTES)
 
     def compile(self, source: str, exact: bool) -> Callable[..., Launch]:
         """Gives the launch of a kernel by its name and its shape. Without `exact`, quotients and square
         roots may be off in their last two bits, which bf16 and tf32 round away in any case."""
         module = cupy.RawModule(code=source, options=NVRTC_OPTIONS + (() if exact else QUICKER_OPTIONS))
 
-        def launch_of(name: str, blocks: int, shared_bytes: int, persistent: str = "") -> Launch:
+        def launch_of(name: str, blocks: int, shared_bytes: int, as_cluster: bool = False) -> Launch:
             kernel = module.get_function(name)
             kernel.max_dynamic_shared_size_bytes = max(shared_bytes, kernel.max_dynamic_shared_size_bytes)
             config = driver.CUlaunchConfig()
@@ -99,16 +118,12 @@ class Gpu:
             config.blockDimX, config.blockDimY, config.blockDimZ = THREADS, 1, 1
             config.sharedMemBytes = shared_bytes
             attribute, kinds = driver.CUlaunchAttribute(), driver.CUlaunchAttributeID
-            if persistent == "cluster":
+            if as_cluster:
                 attribute.id, size = kinds.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, attribute.value.clusterDim
                 size.x, size.y, size.z = blocks, 1, 1
-                big = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
-                driver.cuFuncSetAttribute(kernel.kernel.ptr, big, 1)
-            elif persistent:
-                attribute.id, attribute.value.cooperative = kinds.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1
             else:  # See await_earlier_kernels.
                 attribute.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-                attribute.value.programmaticStreamSerializationAllowed = EARLY
+                attribute.value.programmaticStreamSerializationAllowed = 1
             config.attrs, config.numAttrs = [attribute], int(self.card.has_clusters)
             return functools.partial(_launch, kernel, config)
 

@@ -18,7 +18,7 @@ from nettrain.backends.cuda.tiles import tile_routine
 from nettrain.plan import Precision, Tensor
 from nettrain.plan.operations import AllReduce, Assign, Operation, Reshape, ScatterAdd
 
-FEW_BLOCKS = 16
+FEW_BLOCKS, BUSY_SHARED_BYTES = 16, 28 << 20
 MOST_POINTERS = 256  # A kernel's arguments may take 4 KB.
 
 
@@ -39,7 +39,7 @@ def steps_of(
     return with_chains(with_epilogues(fuse(work, homes), homes), homes, card)
 
 
-def tasks_of(steps: list[Step], homes: Homes, blocks: int) -> list[Task]:
+def tasks_of(steps: list[Step], homes: Homes, blocks: int, persistent: bool = False) -> list[Task]:
     """`blocks` is how many can run at once."""
     users = Counter(home for step in steps for home in access_of(step.parts, homes).touched)
     tiled = sum(step.matmul.out.size for step in steps if isinstance(step, OwnProduct))
@@ -47,9 +47,15 @@ def tasks_of(steps: list[Step], homes: Homes, blocks: int) -> list[Task]:
     def needed(tensor: Tensor) -> bool:
         return tensor.life != "temporary" or users[homes[tensor]] > 1
 
+    # The optimiser's moments, and a weight that the products read only through its rounded copy.
+    state = (home for home, count in users.items() if isinstance(home, Tensor) and count == 1)
+    private = {tensor for tensor in state if (tensor.life, tensor.dtype) == ("state", "float32")}
+
     def task(step: Step) -> Task:
+        if isinstance(step, OwnProduct) and persistent:  # The tiles of all products must share the blocks.
+            return Kernel([tile_routine(step, needed, blocks * step.matmul.out.size / tiled, private)])
         if isinstance(step, OwnProduct):
-            return Kernel([tile_routine(step, needed, blocks if blocks > 32 else blocks * step.matmul.out.size / tiled)])
+            return Kernel([tile_routine(step, needed, 2 * blocks)])
         if isinstance(step, Chain):
             return Kernel([chain_routine(step, needed, blocks)])
         return Kernel([group_routine(step, needed)]) if isinstance(step, Group) else step
@@ -92,5 +98,6 @@ def _side_by_side(tasks: list[Task], homes: Homes) -> list[Task]:
 
 def _go_together(first: Kernel, second: Kernel) -> bool:
     """Whatever waits for one of them must then wait for both, so neither may hold the other up for long."""
-    brief = first.blocks + second.blocks <= BUSY_BLOCKS or second.blocks <= FEW_BLOCKS
+    blocks, shared_bytes = first.blocks + second.blocks, max(first.shared_bytes, second.shared_bytes)
+    brief = (blocks <= BUSY_BLOCKS and blocks * shared_bytes <= BUSY_SHARED_BYTES) or second.blocks <= FEW_BLOCKS
     return brief and len(first.tensors) + len(second.tensors) <= MOST_POINTERS

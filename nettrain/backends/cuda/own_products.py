@@ -16,7 +16,7 @@ from nettrain.plan import Array, Precision, Tensor
 from nettrain.plan.operations import Assign, ColumnSum, MatMul, Operation, RowReduce
 
 SMALL_PRODUCT = 1 << 25  # multiplications
-DEEPEST_SMALL_PRODUCT = 1024
+DEEPEST_SMALL_PRODUCT = 512
 DEEPEST_UPDATE = 256
 MOST_REREAD_BYTES = 12 << 20  # when every few rows read the whole of b
 MOST_WHOLE_BYTES = 150 << 10

@@ -10,20 +10,19 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nettrain.backends.base import Feeds
-from nettrain.backends.cuda.chains import Chain
+from nettrain.backends.cuda.chains import STATIC_SHARED_BYTES, Chain
 from nettrain.backends.cuda.feeding import FeedBuffer
 from nettrain.backends.cuda.layout import Homes
 from nettrain.backends.cuda.lowering import MOST_POINTERS, Step, tasks_of
 from nettrain.backends.cuda.source import Source
-from nettrain.backends.cuda.tasks import Card, Kernel, Task
+from nettrain.backends.cuda.tasks import Card, Kernel
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
     from nettrain.backends.cuda.gpu import Gpu, Memory
 
 CLUSTER = 8  # blocks; the most that every card with clusters allows
-KIND = "cluster"
-MOST_ROUNDS = 6  # of all the cluster's blocks in one step; past that, the whole card does better
+MOST_PHASES = 4
 MOST_STEPS = 4096  # in a launch
 
 
@@ -31,14 +30,18 @@ def persistent_phases(steps: list[Step], homes: Homes, card: Card) -> list[Kerne
     """None at all where a graph would be the better way, or the only one."""
     if not card.has_clusters or not any(isinstance(step, Chain) for step in steps):
         return []
-    tasks = tasks_of(steps, homes, CLUSTER)
-    phases = [task for task in tasks if isinstance(task, Kernel)]
-    rounds = sum(-(-phase.blocks // CLUSTER) for phase in phases)
-    suits = len(phases) == len(tasks) and rounds <= MOST_ROUNDS and len(_tensors(tasks)) <= MOST_POINTERS
-    return phases if suits else []
+    tasks = tasks_of(steps, homes, CLUSTER, persistent=True)
+    phases = [task for task in tasks if isinstance(task, Kernel) and task.blocks <= CLUSTER]
+    if len(phases) < len(tasks) or len(phases) > MOST_PHASES or len(_tensors(phases)) > MOST_POINTERS:
+        return []
+    return phases if _shared_bytes(phases) <= card.shared_bytes - STATIC_SHARED_BYTES else []
 
 
-def _tensors(tasks: list[Task] | list[Kernel]) -> list[Tensor]:
+def _shared_bytes(phases: list[Kernel]) -> int:
+    return max(phase.shared_bytes for phase in phases) + sum(phase.resident_bytes for phase in phases)
+
+
+def _tensors(tasks: list[Kernel]) -> list[Tensor]:
     return list(dict.fromkeys(tensor for task in tasks for tensor in task.tensors))
 
 
@@ -50,22 +53,21 @@ class PersistentProgram:
     memory: dict[Tensor, Memory]
     feeds: list[Tensor]
     step_seconds: float
+    path = "persistent"
 
     def __post_init__(self) -> None:
         self._buffer, self._tensors = FeedBuffer(self.gpu, self.feeds, MOST_STEPS), _tensors(self.phases)
-        source, shared_bytes = Source(), max(phase.shared_bytes for phase in self.phases)
-        barrier = "cluster_barrier();" if KIND == "cluster" else "grid_barrier(arrivals);"
-        name = source.add_loop(self.phases, self._tensors, self._buffer.stride, barrier)
-        blocks = CLUSTER if KIND == "cluster" else min(CLUSTER, max(phase.blocks for phase in self.phases))
-        self._arrivals = self.gpu.zeros(4)
-        self._launch = self.gpu.compile(source.text, exact=False)(name, blocks, shared_bytes, persistent=KIND)
+        source = Source()
+        name = source.add_loop(self.phases, self._tensors, self._buffer.stride)
+        launch_of = self.gpu.compile(source.text, exact=False)
+        self._launch = launch_of(name, CLUSTER, _shared_bytes(self.phases), as_cluster=True)
 
     def run(self, steps: int, feeds: Feeds) -> None:
         with self.gpu.working():
             for first in range(0, steps, self._buffer.steps):
                 count = min(self._buffer.steps, steps - first)
                 self._buffer.send(feeds, first, count)
-                self._launch([*map(self._address, self._tensors), self._arrivals.ptr, count])
+                self._launch([*map(self._address, self._tensors), count])
 
     def _address(self, tensor: Tensor) -> int:
         return self._buffer.address(tensor, 0) if tensor.life == "feed" else self.memory[self.homes[tensor]].ptr

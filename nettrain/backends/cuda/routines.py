@@ -10,7 +10,6 @@ from nettrain.backends.cuda.tasks import THREADS, Routine
 from nettrain.plan import Tensor
 from nettrain.plan.operations import Assign, ColumnSum, RowReduce
 
-ROW_BLOCKS = 512
 BUSY_BLOCKS = 512  # About what fills a large card. A constant, since it decides the order of sums.
 
 
@@ -111,8 +110,8 @@ def _flat(group: Group, code: RowCode) -> tuple[list[str], int]:
 
 
 def _along_rows(group: Group, code: RowCode) -> tuple[list[str], int]:
-    lanes = min(_power_of_two(math.ceil(group.columns / code.vector)), THREADS)
-    while lanes > 32 and group.rows * lanes > ROW_BLOCKS * THREADS:
+    lanes = min(power_of_two(math.ceil(group.columns / code.vector)), THREADS)
+    while lanes > 32 and group.rows * lanes > BUSY_BLOCKS // 2 * THREADS:
         lanes //= 2
     return row_lines(group, code, lanes, f"block * {THREADS // lanes}"), math.ceil(group.rows * lanes / THREADS)
 
@@ -120,7 +119,7 @@ def _along_rows(group: Group, code: RowCode) -> tuple[list[str], int]:
 def _down_columns(group: Group, code: RowCode) -> tuple[list[str], int]:
     """Blocks tile the columns and split the rows. The last block of a tile to finish adds up the splits."""
     vector, vectors = code.vector, math.ceil(group.columns / code.vector)
-    lanes = min(_power_of_two(vectors), 8)
+    lanes = min(power_of_two(vectors), 8)
     tiles, depth = math.ceil(vectors / lanes), THREADS // lanes
     splits = max(1, min(BUSY_BLOCKS // tiles, group.rows // (4 * depth)))
     sums = [operation for operation in group.operations if isinstance(operation, ColumnSum)]
@@ -142,5 +141,5 @@ def _down_columns(group: Group, code: RowCode) -> tuple[list[str], int]:
     ], tiles * splits
 
 
-def _power_of_two(at_least: int) -> int:
+def power_of_two(at_least: int) -> int:
     return 1 << (at_least - 1).bit_length()

@@ -6,6 +6,7 @@ from nettrain.backends.cuda.printer import STORED_AS, indented
 from nettrain.backends.cuda.tasks import THREADS, Kernel, Routine, source_file
 from nettrain.plan import Tensor
 
+RESIDENT = 2
 HEADERS = ("numbers.cuh", "hardware.cuh", "reductions.cuh")
 
 
@@ -28,29 +29,27 @@ class Source:
         """Gives its name. It takes the addresses of the kernel's tensors."""
         names = iter(f"p{at}" for at in range(len(kernel.tensors)))
         body = ["await_earlier_kernels();", "const int block = blockIdx.x;", *self._calls(kernel, lambda _: next(names))]
-        return self._entry(2, _parameters(kernel.tensors, "p", ""), body)
+        return self._entry(RESIDENT, _parameters(kernel.tensors, "p", ""), body)
 
-    def add_loop(self, phases: list[Kernel], tensors: list[Tensor], feed_stride: int, barrier: str) -> str:
+    def add_loop(self, phases: list[Kernel], tensors: list[Tensor], feed_stride: int) -> str:
         """Gives its name. It takes the tensors' addresses, a feed's in the first step, and the number of steps."""
         names = {tensor: f"p{at}" for at, tensor in enumerate(tensors)}
-        step = []
+        step = ["const bool first = step == 0, last = step == steps - 1;", "float* resident;"]
+        offset = max(phase.shared_bytes for phase in phases)
         for phase in phases:
-            step += [
-                "#pragma unroll 1",
-                f"for (int block = blockIdx.x; block < {phase.blocks}; block += gridDim.x) {{",
-                "    if (block != blockIdx.x) __syncthreads();  // Shared memory may still be in use.",
-                *indented(self._calls(phase, names.__getitem__)),
-                "}",
-                barrier,
-            ]
+            step.append(f"resident = reinterpret_cast<float*>(shared_memory() + {offset});")
+            step += [*self._calls(phase, names.__getitem__), "cluster_barrier();"]
+            offset += phase.resident_bytes
         step += [f"{names[t]} += {feed_stride} / sizeof(*{names[t]});" for t in tensors if t.life == "feed"]
-        body = ["#pragma unroll 1", "for (int step = 0; step < steps; step++) {", *indented(step), "}"]
-        return self._entry(1, [*_parameters(tensors, "p", ""), "unsigned* arrivals", "long long steps"], body)
+        loop = ["#pragma unroll 1", "for (int step = 0; step < steps; step++) {", *indented(step), "}"]
+        parameters = [*_parameters(tensors, "p", ""), "long long steps"]
+        return self._entry(1, parameters, ["const int block = blockIdx.x;", *loop])
 
     def _calls(self, kernel: Kernel, argument: Callable[[Tensor], str]) -> list[str]:
         lines, first = list[str](), 0
         for routine in kernel.routines:
             arguments = ", ".join([f"block - {first}", *map(argument, routine.tensors)])
+            arguments += ", first, last, resident" * bool(routine.resident_bytes)
             first += routine.blocks
             lines.append(f"{'else ' * bool(lines)}if (block < {first}) {self._routine(routine)}({arguments});")
         return lines
@@ -59,6 +58,7 @@ class Source:
         self._headers.update(dict.fromkeys(routine.headers))
         pointers = zip(routine.tensors, _parameters(routine.tensors, "t", "__restrict__ "), strict=True)
         parameters = [text if tensor in routine.written else f"const {text}" for tensor, text in pointers]
+        parameters += ["bool first", "bool last", "float* resident"] * bool(routine.resident_bytes)
         text = f"({', '.join(['int block', *parameters])}) {{\n{routine.body}\n}}"
         return self._routines.setdefault(text, f"routine{len(self._routines)}")
 

@@ -1,7 +1,7 @@
 """The statements of a group: what one thread loads, computes and stores for its few columns of one row."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from nettrain.backends.cuda.fusion import Fusable, Multiplied, Reshaped
@@ -26,6 +26,7 @@ class Frame:
     stored: Callable[[Tensor], bool]  # whether what is assigned to it must reach global memory
     shared: dict[Tensor, str] = field(default_factory=dict)  # its rows from `first_row` on, in shared memory
     stand_ins: dict[Place, Tensor] = field(default_factory=dict)  # shared copies of picked rows
+    resident: dict[Tensor, str] = field(default_factory=dict)  # its row, between a first and a last step
     names: "count[int]" = field(default_factory=count)
     pointers: dict[Tensor, str] = field(default_factory=dict)
     written: set[Tensor] = field(default_factory=set)
@@ -116,7 +117,10 @@ class RowCode:
         if view.tensor.rows * pitch(view.tensor) >= 1 << 31:
             row = f"(long long){row}"
         by_row = row if view.picks is not None or view.rows > 1 else None
-        return _address(self.frame.pointer(view.tensor, writing), by_row, pitch(view.tensor), view)
+        address = _address(self.frame.pointer(view.tensor, writing), by_row, pitch(view.tensor), view)
+        if resident := self.frame.resident.get(view.tensor):
+            return replace(address, text=f"({'last' if writing else 'first'} ? {address.text} : {resident})")
+        return address
 
 
 def _tallied(operation: Fusable) -> Expr | None:

@@ -47,6 +47,7 @@ class Routine:
     unordered: frozenset[Tensor] = frozenset()  # written, but in any order with the same result
     headers: tuple[str, ...] = ()  # files in kernels/ that the body needs
     shared_bytes: int = 0  # of shared_memory()
+    resident_bytes: int = 0  # of shared memory that lasts from step to step, in a persistent kernel
 
 
 class Task:
@@ -90,6 +91,10 @@ class Kernel(Task):
     @property
     def shared_bytes(self) -> int:
         return max(routine.shared_bytes for routine in self.routines)
+
+    @property
+    def resident_bytes(self) -> int:
+        return max(routine.resident_bytes for routine in self.routines)
 
 
 @dataclass(frozen=True, eq=False)

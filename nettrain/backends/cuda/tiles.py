@@ -1,7 +1,8 @@
 """One of our own products as device code, a tile of the result to a block."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from dataclasses import replace
 
 from nettrain.backends.cuda.layout import numpy_type, round_up, shared_pitch
 from nettrain.backends.cuda.own_products import OwnProduct
@@ -12,34 +13,42 @@ from nettrain.backends.cuda.tasks import THREADS, Routine
 from nettrain.plan import Tensor
 from nettrain.plan.operations import MatMul
 
-TILES = ((32, 32), (32, 64), (64, 64), (32, 128))
+TILES = ((32, 32), (32, 64), (64, 64))
 MOST_OPERAND_BYTES = 96 << 10  # Two blocks then share a multiprocessor, and one computes while the other loads.
-MOST_TURNS = 4
 
 
-def tile_routine(product: OwnProduct, needed: Callable[[Tensor], bool], most_blocks: float) -> Routine:
-    """With the smallest tiles of which there are at most `most_blocks`, or else with the fewest."""
+def tile_routine(
+    product: OwnProduct, needed: Callable[[Tensor], bool], most_blocks: float, private: Container[Tensor] = ()
+) -> Routine:
+    """With the smallest tiles of which there are at most `most_blocks`, or else with the largest.
+
+    `private` tensors stay in the block's shared memory from one step of a persistent kernel to the next.
+    """
     matmul, frame = product.matmul, Frame(stored=needed)
     rows, columns = matmul.out.rows, matmul.out.columns
     tiles = [(min(height, _side(rows)), min(width, _side(columns))) for height, width in TILES]
     counts = {tile: math.ceil(rows / tile[0]) * math.ceil(columns / tile[1]) for tile in tiles}
-    fewest = min(tiles[:3], key=counts.__getitem__)
-    height, width = next((tile for tile in tiles if counts[tile] <= most_blocks), fewest)
+    height, width = next((tile for tile in tiles if counts[tile] <= most_blocks), tiles[-1])
     chunk = _chunk(matmul, height, width)
     splits = 2 if matmul.depth <= 256 else THREADS // 32 // (height // 32 * width // 32)
-    operands, results = _operand_bytes(matmul, height, width, chunk), splits * (height + 1) * shared_pitch(width) * 4
-    turns = max(1, min(MOST_TURNS, int(counts[height, width] / most_blocks / 1.9))) if chunk >= matmul.depth and most_blocks > 32 else 1
+
+    resident = 0
+    for group in product.groups:
+        for tensor in (part.out for part in group.parts if isinstance(part.out, Tensor) and part.out in private):
+            frame.resident[tensor] = f"resident + {resident} + row % {height} * {width} - column / {width} * {width}"
+            resident += min(height, tensor.rows) * width
+
     settings = [STORED_AS[matmul.a.dtype], rows, columns, matmul.depth, matmul.transpose_a, matmul.transpose_b]
-    settings += [height, width, chunk, splits, turns, product.sums is not None]
+    settings += [height, width, chunk, splits, product.sums is not None]
+    operands = f"{frame.pointer(matmul.a)}, {frame.pointer(matmul.b)}"
+    *epilogue, brace = epilogue_lines(product.epilogue, frame, 4)
     sums = epilogue_lines(product.sums, frame, 4) if product.sums else ["nullptr"]
-    lines = [
-        f"TileProduct<{', '.join(map(str, settings)).lower()}>::run(block, {frame.pointer(matmul.a)}, {frame.pointer(matmul.b)},",
-        *indented([*epilogue_lines(product.epilogue, frame, 4), ",", *sums]),
-        ");",
-    ]
-    blocks = math.ceil(rows / height / turns) * math.ceil(columns / width)
-    shared_bytes = operands + results if turns > 1 else max(operands, results)
-    return frame.routine(lines, blocks, ("fragments.cuh", "tile_product.cuh"), shared_bytes)
+    start = f"TileProduct<{', '.join(map(str, settings)).lower()}>::run(block, {operands},"
+    lines = [start, *indented([*epilogue, f"{brace},", *sums]), ");"]
+    results_bytes = splits * (height + 1) * shared_pitch(width) * 4
+    shared_bytes = max(_operand_bytes(matmul, height, width, chunk), results_bytes)
+    routine = frame.routine(lines, counts[height, width], ("fragments.cuh", "tile_product.cuh"), shared_bytes)
+    return replace(routine, resident_bytes=4 * resident)
 
 
 def _side(length: int) -> int:

@@ -19,17 +19,19 @@ template <class T, int ROWS, int COLUMNS> struct Shared {
     T* numbers;
 
     // Starts to copy a part of a matrix in global memory. What lies past that matrix's edges is zero.
-    template <int ALL_ROWS, int ALL_COLUMNS> INLINE void fetch(const T* matrix, int top, int left) const {
+    // The work is shared among the block's last TEAM threads.
+    template <int ALL_ROWS, int ALL_COLUMNS, int TEAM = THREADS>
+    INLINE void fetch(const T* matrix, int top, int left) const {
         // A thread keeps to its columns, so that all its addresses are one address plus a constant.
         constexpr int N = 16 / sizeof(T), LANES = lanes_for(WIDTH / N), FROM_PITCH = round_up(ALL_COLUMNS, 8);
-        const int row = threadIdx.x / LANES, column = threadIdx.x % LANES * N;
+        const int row = threadIdx.x % TEAM / LANES, column = threadIdx.x % LANES * N;
         const T* from = matrix + (top + row) * (long long)FROM_PITCH + left + column;
 #pragma unroll
         for (int across = 0; across < WIDTH; across += LANES * N)
 #pragma unroll
-            for (int down = 0; down < ROWS; down += THREADS / LANES) {
+            for (int down = 0; down < ROWS; down += TEAM / LANES) {
                 const bool wanted = (WIDTH % (LANES * N) == 0 || column + across < WIDTH)
-                                 && (ROWS % (THREADS / LANES) == 0 || row + down < ROWS);
+                                 && (ROWS % (TEAM / LANES) == 0 || row + down < ROWS);
                 const bool outside = top + row + down >= ALL_ROWS || left + column + across >= FROM_PITCH;
                 T* to = numbers + (row + down) * PITCH + column + across;
                 if (wanted) start_copy(to, from + down * (long long)FROM_PITCH + across, outside);

@@ -6,9 +6,7 @@
 INLINE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
-#ifndef LATE
     asm volatile("griddepcontrol.launch_dependents;");
-#endif
 #endif
 }
 
@@ -61,18 +59,5 @@ INLINE void cluster_barrier() {
     asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
 }
 #endif
-
-// The same for a whole grid whose blocks are all resident. The top bit of the count flips once a round.
-INLINE void grid_barrier(unsigned* count) {
-    __syncthreads();
-    if (threadIdx.x == 0) {
-        const unsigned share = blockIdx.x == 0 ? 0x80000000u - (gridDim.x - 1) : 1;
-        unsigned before, now;
-        asm volatile("atom.add.release.gpu.u32 %0, [%1], %2;" : "=r"(before) : "l"(count), "r"(share) : "memory");
-        do asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(now) : "l"(count) : "memory");
-        while (!((before ^ now) & 0x80000000u));
-    }
-    __syncthreads();
-}
 
 #endif

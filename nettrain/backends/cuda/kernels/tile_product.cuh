@@ -12,10 +12,9 @@ template <int N, int... I, class Make> INLINE auto several(Make make) {
 }
 
 // The product is M × N over a depth of K, which is taken CHUNK at a time. A warp takes 32 × 32 results, and
-// SPLITS warps share their depth. A block takes TURNS tiles down a column; more than one needs a CHUNK of
-// all the depth, since b is then fetched only once. With SUMS, the top tiles also add up b's columns.
+// SPLITS warps share their depth. With SUMS, the top tiles also add up b's columns.
 template <class T, int M, int N, int K, bool TRANSPOSE_A, bool TRANSPOSE_B, int HEIGHT, int WIDTH, int CHUNK,
-          int SPLITS, int TURNS, bool SUMS>
+          int SPLITS, bool SUMS>
 struct TileProduct {
     static constexpr int ACROSS = WIDTH / 32, DOWN = HEIGHT / 32, VECTORS = HEIGHT * WIDTH / 4 / THREADS;
     using A = Shared<T, TRANSPOSE_A ? CHUNK : HEIGHT, TRANSPOSE_A ? HEIGHT : CHUNK>;
@@ -28,21 +27,24 @@ struct TileProduct {
     template <class Epilogue, class SumsEpilogue>
     INLINE static void run(int block, const T* a, const T* b, Epilogue epilogue, SumsEpilogue sums_epilogue) {
         constexpr int TILES_ACROSS = (N + WIDTH - 1) / WIDTH;
-        TileProduct tile{a, b, block / TILES_ACROSS * HEIGHT * TURNS, block % TILES_ACROSS * WIDTH};
-        tile.fetch_a(tile.top, 0);
-        tile.fetch_b(0);
-#pragma unroll 1
-        for (int turn = 1; turn <= TURNS && tile.top < M; turn++, tile.top += HEIGHT) {
-            const auto started = several<VECTORS>([&](int at) { return epilogue(tile.inner_row(at), tile.inner_column()); });
-            tile.multiply(turn < TURNS);
-#pragma unroll
-            for (int at = 0; at < VECTORS; at++)
-                if (M % HEIGHT == 0 || tile.top + row_of(at) < M) tile.hand_over(started.at[at], row_of(at));
-            if constexpr (SUMS)
-                if (tile.top == 0 && threadIdx.x >= THREADS - WIDTH / 4)
-                    tile.hand_over(sums_epilogue(0, tile.inner_column()), HEIGHT);
+        const TileProduct tile{a, b, block / TILES_ACROSS * HEIGHT, block % TILES_ACROSS * WIDTH};
+        tile.fetch(0);
+        const int column = tile.inner_column();
+        const auto started = several<VECTORS>([&](int at) { return epilogue(tile.inner_row(at), column); });
+        tile.multiply();
+        if constexpr (SUMS) {
+            const auto finish_sums = sums_epilogue(0, column);
+            tile.finish(started);
+            if (tile.top == 0 && threadIdx.x >= THREADS - WIDTH / 4) tile.hand_over(finish_sums, HEIGHT);
+        } else {
+            tile.finish(started);
         }
-        finish_copies();  // One may have been started for a tile past the last row.
+    }
+
+    template <class Started> INLINE void finish(const Started& started) const {
+#pragma unroll
+        for (int at = 0; at < VECTORS; at++)
+            if (M % HEIGHT == 0 || top + row_of(at) < M) hand_over(started.at[at], row_of(at));
     }
 
     INLINE static int row_of(int vector) { return vector * (THREADS / (WIDTH / 4)) + threadIdx.x / (WIDTH / 4); }
@@ -67,22 +69,17 @@ struct TileProduct {
     INLINE static A shared_a() { return {reinterpret_cast<T*>(shared_memory())}; }
     INLINE static B shared_b() { return {reinterpret_cast<T*>(shared_memory() + A::BYTES)}; }
 
-    // Where no further tile needs the operands, the results take their place.
-    INLINE static float* results(int split) {
-        return reinterpret_cast<float*>(shared_memory() + (TURNS > 1) * (A::BYTES + B::BYTES) + split * Results::BYTES);
-    }
+    // They take the operands' place.
+    INLINE static float* results(int split) { return reinterpret_cast<float*>(shared_memory() + split * Results::BYTES); }
 
-    INLINE void fetch_a(int from_row, int depth) const {
-        if (TRANSPOSE_A) shared_a().template fetch<K, M>(a, depth, from_row);
-        else shared_a().template fetch<M, K>(a, from_row, depth);
-    }
-
-    INLINE void fetch_b(int depth) const {
+    INLINE void fetch(int depth) const {
+        if (TRANSPOSE_A) shared_a().template fetch<K, M>(a, depth, top);
+        else shared_a().template fetch<M, K>(a, top, depth);
         if (TRANSPOSE_B) shared_b().template fetch<N, K>(b, left, depth);
         else shared_b().template fetch<K, N>(b, depth, left);
     }
 
-    INLINE void multiply(bool more_turns) const {
+    INLINE void multiply() const {
         const int warp = threadIdx.x / 32, split = warp / (ACROSS * DOWN);
         const int warp_top = warp / ACROSS % DOWN * 32, warp_left = warp % ACROSS * 32;
         const bool working = split < SPLITS, summing = SUMS && top + warp_top == 0;
@@ -110,9 +107,8 @@ struct TileProduct {
                 }
             }
             __syncthreads();  // What comes next will overwrite what a slower warp still reads.
-            if (next < K) fetch_a(top, next), fetch_b(next);
+            if (next < K) fetch(next);
         }
-        if (TURNS > 1 && more_turns) fetch_a(top + HEIGHT, 0);
         if (working) {
             float* corner = results(split) + warp_left;
 #pragma unroll
