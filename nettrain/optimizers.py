@@ -86,8 +86,8 @@ class AdamW(Optimizer):
 
     def scalars(self, steps: NDArray[np.int64], rates: Floats) -> list[Floats]:
         # Both corrections for the moments' zero start are folded into the step size and epsilon.
-        root = np.sqrt(1 - self.betas[1] ** steps)
-        return [rates, rates * root / (1 - self.betas[0] ** steps), self.epsilon * root]
+        root = np.sqrt(_warmed(self.betas[1], steps))
+        return [rates, rates * root / _warmed(self.betas[0], steps), self.epsilon * root]
 
     def update(
         self,
@@ -107,6 +107,11 @@ class AdamW(Optimizer):
 
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {optimizer.kind: optimizer for optimizer in (SGD, AdamW)}
+
+
+def _warmed(beta: float, steps: NDArray[np.int64]) -> Floats:
+    """1 − beta ** steps. It is soon exactly 1, and powers that underflow are slow."""
+    return np.ones(len(steps)) if beta ** int(steps[0]) < 1e-17 else 1 - beta**steps
 
 
 def _without_subnormals(moment: Array) -> Array:

@@ -1,6 +1,6 @@
 """What the engine asks of a back end."""
 
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -22,11 +22,32 @@ class Picked:
         return self.values[self.rows[step]]
 
 
-Feeds = Mapping[Tensor, NDArray[Any] | Picked]  # Each has one value of its tensor for every step.
+@dataclass(frozen=True)
+class Shuffled:
+    """Row numbers for a GPU to look up: `permutation[permutation[places] - turn]`, or at turn 0 just
+    `permutation[places]`. The plan's other feeds must be scalars."""
+
+    permutation: NDArray[np.int32]
+    turn: int
+    places: range
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, part: slice) -> "Shuffled":
+        return Shuffled(self.permutation, self.turn, self.places[part])
+
+
+# Each has one value of its tensor for every step. None may change later: a back end need not send them twice.
+Feeds = Mapping[Tensor, NDArray[Any] | Picked | Shuffled]
 
 
 class Program(Protocol):
     """A compiled plan."""
+
+    @property
+    def path(self) -> str:
+        """How it runs, as `nettrain bench` names it."""
 
     @property
     def step_seconds(self) -> float:
@@ -60,6 +81,9 @@ class Backend(Protocol):
 
     def read(self, tensor: Tensor) -> NDArray[Any]:
         """A copy of its own, in the tensor's shape."""
+
+    def read_all(self, tensors: Sequence[Tensor], clear: bool = False) -> list[NDArray[Any]]:
+        """Quicker than one by one, for small tensors. `clear` sets them to zero afterwards."""
 
     def compile(self, plan: Plan, tune: bool = False) -> Program:
         """`tune` pays for a plan that runs many times. The plan's `data` must have been written."""

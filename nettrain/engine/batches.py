@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.backends import Backend, Program
-from nettrain.backends.base import Picked
+from nettrain.backends.base import Feeds, Picked, Shuffled
 from nettrain.errors import ConfigError
 from nettrain.examples import Examples, Residency, SparseRows
 from nettrain.layers.heads.base import Truth
@@ -116,8 +116,10 @@ class Batch:
         counts = None if labels is None else np.bincount(labels[labels >= 0], minlength=classes)
         return Truth(self.row_numbers, self._values.get("labels"), self._values.get("targets"), counts, top_k)
 
-    def feeds(self, row_numbers: NDArray[np.int32]) -> dict[Tensor, NDArray[Any] | Picked]:
-        """For as many steps as it takes to use these rows."""
+    def feeds(self, row_numbers: NDArray[np.int32] | Shuffled) -> Feeds:
+        """For as many steps as it takes to use these rows. They may be `Shuffled` if the source is all held."""
+        if isinstance(row_numbers, Shuffled):
+            return {self.row_numbers: row_numbers}
         own = row_numbers.reshape(-1, self.rows)[:, self._place]
         fed = {tensor: Picked(field.values, own) for tensor, field in self._fed.items()}
         return {self.row_numbers: row_numbers, **fed}

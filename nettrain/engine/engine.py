@@ -27,4 +27,5 @@ class Engine:
                 self.backend.write(tensor, values)
 
     def weights(self) -> Arrays:
-        return {parameter.name: self.backend.read(parameter.tensor) for parameter in self.network.parameters}
+        tensors = {parameter.name: parameter.tensor for parameter in self.network.parameters}
+        return dict(zip(tensors, self.backend.read_all(list(tensors.values())), strict=True))

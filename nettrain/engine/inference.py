@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nettrain.backends.base import Feeds, Program
 from nettrain.engine.batches import Batch, batch_sizes, shared_source
 from nettrain.engine.engine import Engine
 from nettrain.engine.scores import Score, Tally, area_under_curve, take_score
@@ -42,7 +43,9 @@ class Scorer:
         self._labelled = len(examples) if labels is None else int((labels >= 0).sum())
         binary = labels is not None and len(network.signature.classes) == 2
         self._margins = Tensor((len(examples), 1), life="state") if binary else None
-        self._steps = []
+        self._tallies: list[Tally] = []
+        self._blocks: list[tuple[Program, int, Feeds]] = []
+        waiting = np.arange(len(examples), dtype=np.int32)
         for rows in batch_sizes(len(examples), batch_size or _rows_at_once(engine)):
             plan = Plan()
             batch = Batch(source, plan, rows)
@@ -53,7 +56,11 @@ class Scorer:
                 logits = plan.compute(verdict.outputs)
                 plan.assign(self._margins.pick(batch.row_numbers), logits.part(1, 2) - logits.part(0, 1))
             sums = {name: plan.column_sum(value, "float64") for name, value in verdict.measures.items()}
-            self._steps.append((batch, Tally(plan, sums, rows=1), engine.backend.compile(plan)))
+            self._tallies.append(Tally(plan, sums, rows=1))
+            program = engine.backend.compile(plan)
+            while steps := min(len(waiting) // rows, batch.block_steps(program)):
+                self._blocks.append((program, steps, batch.feeds(waiting[: steps * rows])))
+                waiting = waiting[steps * rows :]
 
     def score(self) -> Score:
         self.start()
@@ -61,15 +68,12 @@ class Scorer:
 
     def start(self) -> None:
         """May return before a GPU is done."""
-        waiting = np.arange(len(self.examples), dtype=np.int32)
-        for batch, _, program in self._steps:
-            while steps := min(len(waiting) // batch.rows, batch.block_steps(program)):
-                program.run(steps, batch.feeds(waiting[: steps * batch.rows]))
-                waiting = waiting[steps * batch.rows :]
+        for program, steps, feeds in self._blocks:
+            program.run(steps, feeds)
 
     def finish(self) -> Score:
         backend = self.engine.backend
-        score = take_score(backend, (tally for _, tally, _ in self._steps), self.examples, self._labelled)
+        score = take_score(backend, self._tallies, self.examples, self._labelled)
         if not math.isfinite(score.nll or score.rmse or 0):
             raise DivergedError(OVERFLOW)
         if self._margins is None or self.examples.labels is None:

@@ -1,7 +1,6 @@
 """Scores: summed on the back end, step by step, and read when they are wanted."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
@@ -42,19 +41,11 @@ class Tally:
             sums = own.part(*self.columns[name])
             plan.assign(sums, sums + measure)
 
-    def take(self, backend: Backend) -> dict[str, NDArray[np.float64]]:
-        """The sums so far. They start again from zero."""
-        sums = backend.read(self.tensor).sum(axis=0)
-        backend.write(self.tensor, np.zeros(self.tensor.shape))
-        return {name: sums[start:stop] for name, (start, stop) in self.columns.items()}
 
-
-def take_score(backend: Backend, tallies: Iterable[Tally], examples: Examples, labelled: int) -> Score:
-    """`labelled` is the number of rows that added to the NLL."""
-    sums: dict[str, Any] = defaultdict(float)
-    for tally in tallies:
-        for name, values in tally.take(backend).items():
-            sums[name] += values
+def take_score(backend: Backend, tallies: Sequence[Tally], examples: Examples, labelled: int) -> Score:
+    """The sums start again from zero. `labelled` is the number of rows that added to the NLL."""
+    totals = np.concatenate(backend.read_all([tally.tensor for tally in tallies], clear=True)).sum(axis=0)
+    sums = {name: totals[start:stop] for name, (start, stop) in tallies[0].columns.items()}
     rows = len(examples)
     if "nll" in sums:
         counts = {int(name.split()[1]): round(count[0]) for name, count in sums.items() if name != "nll"}

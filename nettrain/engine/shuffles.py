@@ -1,8 +1,11 @@
 """The order of the rows in each epoch: a pure function of the seed and the epoch."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
+from nettrain.backends.base import Shuffled
 from nettrain.plan import random
 
 EPOCHS_A_DRAW = 64
@@ -16,18 +19,22 @@ class Shuffles:
     """
 
     def __init__(self, key: random.Words | None, rows: int) -> None:
-        self._key, self._rows = key, rows
-        self._epoch = self._draw = -1
-        self._order = self._drawn = np.arange(rows, dtype=np.int32)
+        self._rows = rows
+        self._drawn = functools.lru_cache(maxsize=2)(functools.partial(_draw, key, rows))
+        self._shuffles = key is not None
 
     def order(self, epoch: int) -> NDArray[np.int32]:
         """Without a key, that of the file."""
-        if self._key is None or epoch == self._epoch:
-            return self._order
-        draw, turn = divmod(epoch, EPOCHS_A_DRAW)
-        if draw != self._draw:
-            self._draw, self._drawn = draw, random.permutation(random.derive(self._key, draw), self._rows)
-            self._places = self._drawn.astype(np.intp)  # Or `take` would convert them every time.
-        self._epoch = epoch
-        self._order = np.roll(self._drawn, turn).take(self._places) if turn else self._drawn
-        return self._order
+        later = self.order_for_gpu(epoch)
+        drawn = later.permutation
+        return np.roll(drawn, later.turn)[drawn] if later.turn else drawn
+
+    def order_for_gpu(self, epoch: int) -> Shuffled:
+        draw, turn = divmod(epoch * self._shuffles, EPOCHS_A_DRAW)
+        return Shuffled(self._drawn(draw), turn % self._rows, range(self._rows))
+
+
+def _draw(key: random.Words | None, rows: int, draw: int) -> NDArray[np.int32]:
+    if key is None:
+        return np.arange(rows, dtype=np.int32)
+    return random.permutation(random.derive(key, draw), rows)

@@ -2,13 +2,14 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nettrain.backends.base import Shuffled, feeds_of
 from nettrain.engine.batches import Batch, batch_sizes, shared_source
 from nettrain.engine.engine import Arrays, Engine
 from nettrain.engine.scores import Score, Tally, take_score
@@ -23,6 +24,7 @@ from nettrain.plan.share import Share
 from nettrain.ranks import Ranks
 
 SHUFFLE, NOISE = 1, 2  # Each use of the seed has a key of its own.
+ROWS_DEALT_ON_GPU = range(2048, 1 << 22)  # Fewer cost the host little, and more the card much memory.
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,11 @@ class Trainer:
         self.block_steps = self.steps[0].batch.block_steps(self.steps[0].program)
         self.step_seconds = self.steps[0].program.step_seconds
         key = random.key_of(recipe.seed, SHUFFLE) if recipe.shuffle else None
-        self._order = functools.lru_cache(maxsize=2)(Shuffles(key, len(examples)).order)
+        shuffles, held = Shuffles(key, len(examples)), all(f.held for f in self.source.fields.values())
+        on_gpu = engine.backend.name != "cpu" and held and len(examples) in ROWS_DEALT_ON_GPU
+        order: Callable[[int], Any] = shuffles.order_for_gpu if on_gpu else shuffles.order
+        self._order = functools.lru_cache(maxsize=2)(order)
+        self._noise_seed = random.key_of(recipe.seed, NOISE)
 
     def run(self, epoch: int, first_step: int, rates: Sequence[float] | NDArray[np.float64]) -> None:
         """A step for each learning rate. Epochs, and the steps within one, count from 0."""
@@ -65,10 +71,13 @@ class Trainer:
         assert first_step + len(rates) <= self.steps_per_epoch, "a block cannot run past the end of its epoch"
         rows = self._order(epoch)[first_step * size : (first_step + len(rates)) * size]
         done, full = epoch * self.steps_per_epoch + first_step, len(rows) // size
+        numbers = np.arange(done + 1, done + 1 + len(rates))
+        keys = random.derive(self._noise_seed, numbers) if self.steps[0].draws_noise else numbers
+        values = [keys, *self.recipe.optimizer.scalars(numbers, rates)]
         if full:
-            self.steps[0].run(done, rows[: full * size], rates[:full])
+            self.steps[0].run(rows[: full * size], [each[:full] for each in values])
         if full < len(rates):
-            self.steps[-1].run(done + full, rows[full * size :], rates[full:])
+            self.steps[-1].run(rows[full * size :], [each[full:] for each in values])
         self._order(epoch + 1)  # Shuffles while a GPU is still busy with this block.
 
     def finite(self) -> bool:
@@ -77,7 +86,7 @@ class Trainer:
 
     def finish_epoch(self) -> Score:
         """The score of the epoch's batches, each before its update."""
-        tallies = (step.tally for step in self.steps)
+        tallies = [step.tally for step in self.steps]
         return take_score(self.engine.backend, tallies, self.examples, len(self.examples))
 
     def state(self) -> Arrays:
@@ -106,7 +115,6 @@ class Step:
         network, backend, self.recipe = trainer.engine.network, trainer.engine.backend, trainer.recipe
         plan = Plan(backend.precision, Share(trainer.ranks, rows) if trainer.ranks else None)
         self.noise_key, augment = Tensor((1,), "uint32", "feed"), self.recipe.augment
-        self._noise_seed = random.key_of(self.recipe.seed, NOISE)
         change = augment and functools.partial(augment.apply, plan, network.input_shape, self.noise_key)
         self.batch = Batch(trainer.source, plan, rows, change)
         self.scalars = [
@@ -120,13 +128,12 @@ class Step:
         for changed in _changes(plan, network):
             plan.append(Watch(trainer.diverged, changed))
         self.program = backend.compile(plan, tune=rows == min(self.recipe.batch_size, len(trainer.examples)))
+        self.draws_noise = self.noise_key in feeds_of(plan.operations())
 
-    def run(self, done: int, rows: NDArray[np.int32], rates: NDArray[np.float64]) -> None:
-        numbers = done + 1 + np.arange(len(rates))
-        feeds = self.batch.feeds(rows)
-        feeds[self.noise_key] = random.derive(self._noise_seed, numbers.astype(np.uint32))
-        feeds.update(zip(self.scalars, self.recipe.optimizer.scalars(numbers, rates), strict=True))
-        self.program.run(len(rates), feeds)
+    def run(self, rows: NDArray[np.int32] | Shuffled, values: list[NDArray[Any]]) -> None:
+        """`values` are the steps' noise keys, and then each of the optimiser's scalars."""
+        scalars = dict(zip((self.noise_key, *self.scalars), values, strict=True))
+        self.program.run(len(values[0]), {**self.batch.feeds(rows), **scalars})
 
     def _update(
         self, plan: Plan, gradients: dict[Parameter, Array], moments: dict[Parameter, dict[str, Tensor]]

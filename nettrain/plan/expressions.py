@@ -7,6 +7,7 @@ An operand broadcasts by having one row, one column or both.
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
@@ -40,15 +41,15 @@ class Expr:
 
     shape: Shape
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return math.prod(self.shape[:-1])
 
-    @property
+    @cached_property
     def columns(self) -> int:
         return self.shape[-1] if self.shape else 1
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 

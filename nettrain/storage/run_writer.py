@@ -32,7 +32,7 @@ class RunWriter:
         with writing(self.folder.metrics):
             self._metrics = FileIO(self.folder.metrics, "a")
 
-    def log(self, line: str) -> None:
+    def log(self, line: str, epoch: Json) -> None:
         """Appends to metrics.jsonl without waiting for the disk, since the checkpoint has the lines too."""
         if self._metrics is None:
             return
@@ -44,7 +44,7 @@ class RunWriter:
             except OSError:
                 self._metrics.truncate(self.folder.metrics.stat().st_size - written)  # No half line.
                 raise
-        self._log_event(json.loads(line))
+        self._log_event(epoch)
 
     def save(self, checkpoint: Checkpoint) -> None:
         write_checkpoint(self.folder.checkpoint, checkpoint)

@@ -85,7 +85,7 @@ class Training:
                 scores["valid"] = self.validate()
             except RunError as error:
                 raise self._failure("failed", f"on data.valid, {error}", type(error)) from error
-        self.writer.log(self.progress.finish_epoch(scores))
+        self.writer.log(*self.progress.finish_epoch(scores))
         if self.progress.kept is self.progress.last:
             self.best = self.engine.weights()
 

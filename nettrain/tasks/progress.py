@@ -68,12 +68,12 @@ class Progress:
         self.position.step += len(rates)
         self.position.seconds += seconds
 
-    def finish_epoch(self, scores: dict[str, Json]) -> str:
-        """Returns the epoch's line of metrics.jsonl."""
+    def finish_epoch(self, scores: dict[str, Json]) -> tuple[str, Json]:
+        """Returns the epoch's line of metrics.jsonl, and what it says."""
         position, self.position = self.position, Position(extended_at=self.position.extended_at)
         timing = {"learning_rate": position.learning_rate, "seconds": round(position.seconds, 6)}
-        self._add({"epoch": self.epoch + 1, **timing, **scores})
-        return self._lines[-1]
+        self._add(epoch := {"epoch": self.epoch + 1, **timing, **scores})
+        return self._lines[-1], epoch
 
     def finished(self) -> bool:
         return self.epoch >= self.epochs or self.early_stop() is not None

@@ -1,8 +1,15 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
+from nettrain.backends import open_backend
+from nettrain.backends.cuda.dealing import Dealer
+from nettrain.engine import trainer as training
 from nettrain.engine.shuffles import EPOCHS_A_DRAW, Shuffles
 from nettrain.plan import random
+from tests.cases import Case
+from tests.cuda.emulation import emulated_backend
 
 KEY, EPOCHS = random.key_of(0, 1), range(2 * EPOCHS_A_DRAW + 2)
 
@@ -22,3 +29,22 @@ def test_rows_meet_in_a_batch_as_often_as_chance_has_it():
     meetings = (batches[:, :, None] == batches[:, None, :]).sum(axis=0)[np.triu_indices(rows, 1)]
     chance = (batch - 1) / (rows - 1)
     assert meetings.var() == pytest.approx(EPOCHS_A_DRAW * chance * (1 - chance), rel=0.1)
+
+
+@pytest.mark.parametrize("card", ["emulated", pytest.param("real", marks=pytest.mark.gpu)])
+def test_rows_dealt_on_the_card_train_the_same_bits(card):
+    def state_after_training():
+        backend = emulated_backend() if card == "emulated" else open_backend("cuda", "bf16")
+        trainer = Case("dropout: 0.2, softmax", rows=67).trainer(backend)
+        for epoch in (0, 1, 50, EPOCHS_A_DRAW + 3):
+            trainer.run(epoch, 0, [0.1])
+            trainer.run(epoch, 1, [0.2, 0.3, 0.4, 0.5])
+        return trainer.state()
+
+    expected = state_after_training()
+    with (
+        patch.object(training, "ROWS_DEALT_ON_GPU", [67]),
+        patch.object(Dealer, "send", autospec=True, side_effect=Dealer.send) as send,
+    ):
+        np.testing.assert_equal(state_after_training(), expected)
+    assert send.call_count == 12

@@ -1,4 +1,4 @@
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Feeds, Picked, Speed, feeds_of
+from nettrain.backends.base import Picked, Speed, feeds_of
 from nettrain.backends.cpu.calls import Calls, Matrix
 from nettrain.backends.cpu.memory import memory_limit
 from nettrain.backends.cpu.operations import lower
@@ -21,8 +21,9 @@ class CpuProgram:
     calls: Calls
     feeds: dict[Tensor, Matrix]
     step_seconds: float
+    path = "numpy"
 
-    def run(self, steps: int, feeds: Feeds) -> None:
+    def run(self, steps: int, feeds: Mapping[Tensor, Any]) -> None:
         given = [
             (array, feed if isinstance(feed := feeds[tensor], Picked) else feed.reshape(steps, *array.shape))
             for tensor, array in self.feeds.items()
@@ -73,6 +74,12 @@ class CpuBackend:
 
     def read(self, tensor: Tensor) -> NDArray[Any]:
         return self._array(tensor).reshape(tensor.shape).copy()
+
+    def read_all(self, tensors: Sequence[Tensor], clear: bool = False) -> list[NDArray[Any]]:
+        values = list(map(self.read, tensors))
+        for tensor in tensors if clear else ():
+            self._array(tensor).fill(0)
+        return values
 
     def compile(self, plan: Plan, tune: bool = False) -> CpuProgram:
         operations = plan.operations()

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import MutableMapping
+from collections.abc import MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -68,11 +68,15 @@ class CudaBackend:
                 self.gpu.upload(self._memory(tensor).ptr + first * row_bytes, piece)
 
     def read(self, tensor: Tensor) -> NDArray[Any]:
-        padded = np.empty((tensor.rows, pitch(tensor)), numpy_type(tensor))
+        return self.read_all([tensor])[0]
+
+    def read_all(self, tensors: Sequence[Tensor], clear: bool = False) -> list[NDArray[Any]]:
         with self.gpu.working():
-            self.gpu.download(self._memory(tensor).ptr, padded)
-        dtype = np.float32 if tensor.dtype == "bf16" else padded.dtype
-        return np.ascontiguousarray(padded[:, : tensor.columns], dtype).reshape(tensor.shape)
+            places = [(self._memory(t).ptr, t.rows * pitch(t) * numpy_type(t).itemsize) for t in tensors]
+            values = list(map(_unpadded, tensors, self.gpu.download(places)))
+            for address, size in places if clear else ():
+                self.gpu.clear(address, size)
+        return values
 
     def compile(self, plan: Plan, tune: bool = False) -> Program:
         operations = plan.operations()
@@ -113,3 +117,9 @@ class CudaBackend:
         if tensor not in self.lasting:
             self.lasting[tensor] = self.gpu.zeros(byte_count(tensor))
         return self.lasting[tensor]
+
+
+def _unpadded(tensor: Tensor, content: NDArray[np.uint8]) -> NDArray[Any]:
+    padded = content.view(numpy_type(tensor)).reshape(tensor.rows, pitch(tensor))
+    dtype = np.float32 if tensor.dtype == "bf16" else None
+    return np.ascontiguousarray(padded[:, : tensor.columns], dtype).reshape(tensor.shape)

@@ -4,15 +4,16 @@ Rows and columns are padded with zeros to multiples of 8, which tensor cores and
 Nothing writes anything else into the padding, so a matrix product may run over it.
 """
 
-from typing import Any
+from typing import Any, get_args
 
 import ml_dtypes
 import numpy as np
 
-from nettrain.plan import Tensor
+from nettrain.plan import DType, Tensor
 from nettrain.plan.operations import Operation, Reshape
 
 ALIGNMENT = 8
+NUMPY_TYPES = {name: np.dtype(ml_dtypes.bfloat16 if name == "bf16" else name) for name in get_args(DType)}
 
 
 def round_up(count: int, multiple: int = ALIGNMENT) -> int:
@@ -25,7 +26,7 @@ def pitch(tensor: Tensor) -> int:
 
 
 def numpy_type(tensor: Tensor) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if tensor.dtype == "bf16" else tensor.dtype)
+    return NUMPY_TYPES[tensor.dtype]
 
 
 def byte_count(tensor: Tensor) -> int:
