@@ -30,6 +30,7 @@ class GraphProgram:
     memory: dict[Tensor, Memory]
     feeds: list[Tensor]
     step_seconds: float
+    path = "graph"
 
     def __post_init__(self) -> None:
         most_steps = min(math.ceil(GRAPH_SECONDS / self.step_seconds), GRAPH_NODES // len(self.launches))

@@ -1,0 +1,37 @@
+"""Timing a config's training step."""
+
+from collections.abc import Iterable
+
+from nettrain.backends import Device, open_backend
+from nettrain.config import ConfigSource, load_config
+from nettrain.engine import Engine, Trainer
+from nettrain.engine.timing import step_seconds, stretch_of
+from nettrain.notes import note
+from nettrain.ranks import require_alone
+from nettrain.storage.formats import Json
+from nettrain.tasks.job import new_job
+from nettrain.tasks.prepare import check_fits, recipe_of
+
+
+def bench(source: ConfigSource, overrides: Iterable[str] = (), device: Device = "auto") -> Json:
+    """Returns what `bench --json` prints."""
+    require_alone("nettrain bench")
+    config = load_config(source, overrides)
+    backend, recipe = open_backend(device, config.precision), recipe_of(config)
+    job = new_job(config)
+    network = job.blueprint.network
+    if len(network.members) > 1:
+        note(f"Timing one of the ensemble's {len(network.members)} members.")
+    engine = Engine(network.members[0], backend)
+    check_fits(engine.network, recipe, backend)
+    engine.load(network.initial_weights(recipe.seed) | job.given_weights)
+    trainer = Trainer(engine, job.dataset.train.examples, recipe)
+    stretch = stretch_of(trainer, config.train.learning_rate, at_least=trainer.block_steps)
+    return {
+        "device": backend.name,
+        "precision": backend.precision,
+        "path": trainer.steps[0].program.path,
+        "batch_size": trainer.steps[0].batch.rows,
+        "steps_per_epoch": trainer.steps_per_epoch,
+        "step_seconds": step_seconds(stretch),
+    }
