@@ -1,6 +1,5 @@
 """A workload in nettrain, through the Trainer that `nettrain train` runs, shuffling and scores included."""
 
-import cupy
 import numpy as np
 import yaml
 
@@ -29,16 +28,18 @@ def entries_of(w):
 
 
 def examples_of(w):
+    import cupy
+
     numbers = cupy.random.default_rng(0).standard_normal((w.rows, w.inputs), np.float32).get()
     cupy.get_default_memory_pool().free_all_blocks()
     labels = None if w.index else np.random.default_rng(0).integers(w.classes, size=w.rows, dtype=np.int32)
     return Examples(numbers, labels=labels)
 
 
-def trainer_of(w, examples):
+def trainer_of(w, examples, device="cuda"):
     classes = () if w.index else tuple(map(str, range(w.classes)))
     signature = Signature((28, 28, 1) if w.channels else (w.inputs,), classes=classes, rows=w.rows)
-    engine = Engine(Network(entries_of(w), signature), open_backend("cuda", "bf16"))
+    engine = Engine(Network(entries_of(w), signature), open_backend(device, "bf16"))
     engine.load(engine.network.initial_weights(seed=0))
     return Trainer(engine, examples, Recipe(batch_size=w.batch, weight_decay=WEIGHT_DECAY))
 

@@ -17,7 +17,7 @@ class Residual(nn.Sequential):
         return x + super().forward(x)
 
 
-def network_of(w):
+def network_of(w, device="cuda"):
     layers = []
     for inputs, outputs in zip((1, *w.channels), w.channels, strict=False):
         layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
@@ -27,7 +27,7 @@ def network_of(w):
         layers += [nn.Linear(*shape), ACTIVATIONS[w.activation]()]
     layers += [Residual(w.hidden[-1]) for _ in range(w.blocks)]
     layers += [nn.Linear(*shape) for shape in w.dense_shapes[len(w.hidden) :]]
-    return nn.Sequential(*layers).to("cuda", memory_format=torch.channels_last)
+    return nn.Sequential(*layers).to(device, memory_format=torch.channels_last)
 
 
 def prepare(w, mode):
