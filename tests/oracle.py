@@ -30,12 +30,27 @@ def dense(x, weights):
     return x.flatten(1) @ weights["weight"] + weights.get("bias", 0)
 
 
+def conv(layer, x, weights):
+    if layer.padding == "same":
+        outputs = {side: -(-side // layer.stride) for side in x.shape[2:]}
+        extra = [max((outputs[side] - 1) * layer.stride + layer.kernel - side, 0) for side in x.shape[:1:-1]]
+        x = functional.pad(x, [part for zeros in extra for part in (zeros // 2, zeros - zeros // 2)])
+    return functional.conv2d(x, weights["weight"].permute(3, 2, 0, 1), weights.get("bias"), layer.stride)
+
+
 def apply(entry, weights, inputs, draw):
     """`draw(shape)` gives this layer's uniform numbers for this step."""
     layer, x = entry.layer, inputs[0]
     match layer.kind:
         case "dense":
             return dense(x, weights)
+        case "conv":
+            return conv(layer, x.movedim(-1, 1), weights).movedim(1, -1)
+        case "max_pool" | "avg_pool":
+            pool = getattr(functional, f"{layer.kind}2d")
+            return pool(x.movedim(-1, 1), layer.size, layer.stride).movedim(1, -1)
+        case "global_pool":
+            return x.mean((1, 2))
         case "glu":
             return functional.glu(x, layer.axis + (layer.axis >= 0))
         case "leaky_relu":

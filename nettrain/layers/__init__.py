@@ -3,6 +3,7 @@
 from nettrain.layers.activations import Expression, LeakyReLU, PReLU
 from nettrain.layers.base import LAYERS, Layer
 from nettrain.layers.concat import Concat
+from nettrain.layers.conv import Conv
 from nettrain.layers.dense import Dense
 from nettrain.layers.dropout import Dropout
 from nettrain.layers.glu import GLU
@@ -11,20 +12,25 @@ from nettrain.layers.heads.index_learner import IndexLearner
 from nettrain.layers.heads.mse import MeanSquaredError
 from nettrain.layers.heads.softmax import Softmax
 from nettrain.layers.norms import BatchNorm, LayerNorm
+from nettrain.layers.pooling import AveragePool, GlobalPool, MaxPool
 
 __all__ = [
     "GLU",
     "LAYERS",
+    "AveragePool",
     "BatchNorm",
     "Concat",
+    "Conv",
     "Dense",
     "Dropout",
     "Expression",
+    "GlobalPool",
     "Head",
     "IndexLearner",
     "Layer",
     "LayerNorm",
     "LeakyReLU",
+    "MaxPool",
     "MeanSquaredError",
     "PReLU",
     "Softmax",

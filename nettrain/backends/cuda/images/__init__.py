@@ -1,0 +1,20 @@
+"""The operations on images as hand-written kernels, matrix products and calls of cuDNN."""
+
+from nettrain.backends.cuda.images.convolutions import CudnnCall, with_convolutions
+from nettrain.backends.cuda.images.pools import with_pools
+from nettrain.backends.cuda.images.ready import Ready, by_kernel
+from nettrain.plan import Precision
+from nettrain.plan.images import Warp
+from nettrain.plan.operations import Operation
+
+__all__ = ["CudnnCall", "Ready", "with_images"]
+
+
+def with_images(operations: list[Operation], precision: Precision) -> list[Operation]:
+    """Leaves none of plan/images.py's operations."""
+    operations = with_convolutions(with_pools(operations), precision)
+    return [_warp(operation) if isinstance(operation, Warp) else operation for operation in operations]
+
+
+def _warp(warp: Warp) -> Ready:
+    return by_kernel("warp.cuh", "warp", [warp.out.rows, *warp.shape], warp.out, warp.images, warp.maps)

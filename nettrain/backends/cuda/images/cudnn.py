@@ -1,0 +1,145 @@
+"""Convolutions through cuDNN's graph API. Only a plan that needs it imports this module."""
+
+import sys
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import cupy
+from cuda.pathfinder import load_nvidia_dynamic_lib
+
+from nettrain.backends.cuda.driver import install_advice
+from nettrain.backends.cuda.gpu import Gpu, Launch
+from nettrain.backends.cuda.images.convolutions import CudnnCall
+from nettrain.backends.cuda.layout import pitch
+from nettrain.backends.cuda.tuning import Tuning
+from nettrain.errors import RunError
+from nettrain.plan import Tensor
+from nettrain.plan.images import Convolve, InputGradient
+
+CANDIDATES = 8
+LARGEST_WORKSPACE = 256 << 20
+# Plans that change from run to run, or round more than the precision says.
+BARRED = ("NONDETERMINISTIC", "DOWN_CONVERT_INPUTS", "REDUCED_PRECISION_REDUCTION", "FFT", "WINOGRAD")
+
+
+def _library() -> Any:
+    # The front end would spend seconds on importing PyTorch, wherever that is installed.
+    hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
+    try:
+        import cudnn
+
+        cudnn.backend_version()
+        load_nvidia_dynamic_lib("cudart")  # The front end looks for it by name alone.
+    except (ImportError, OSError, RuntimeError) as error:
+        raise RunError(
+            f"conv needs cuDNN on the GPU, and it does not load ({error}). To get the packages "
+            f"nvidia-cudnn-frontend and nvidia-cudnn, {install_advice()}. Or pass --device cpu."
+        ) from error
+    finally:
+        if hidden:
+            del sys.modules["torch"]
+    return cudnn
+
+
+class Cudnn:
+    def __init__(self, gpu: Gpu, tuning: Tuning) -> None:
+        self.gpu, self.tuning, self.library = gpu, tuning, _library()
+        self.handle = self.library.create_handle()
+        weakref.finalize(self, self.library.destroy_handle, self.handle).atexit = False
+        self._setup = f"{gpu.name} with cuDNN {self.library.backend_version()}"
+        self._problems: dict[str, _Problem] = {}
+
+    def launch_of(self, call: CudnnCall, addresses: Sequence[int], tune: bool) -> Launch:
+        key = _key(call)
+        try:
+            if key not in self._problems:
+                self._problems[key] = _Problem(self, call)
+            problem = self._problems[key]
+
+            def fastest() -> int:
+                plans = islice(problem.plans(), CANDIDATES)
+                return min(plans, key=lambda plan: self.gpu.seconds(problem.launch(plan), addresses))
+
+            first = next(problem.plans())
+            return problem.launch(self.tuning.choose("cudnn", self._setup, key, fastest) if tune else first)
+        except (StopIteration, RuntimeError, self.library.cudnnGraphNotSupportedError) as error:
+            raise RunError(
+                f"cuDNN has no repeatable way to compute this on the {self.gpu.name}: {key}. {error}\n"
+                "Try another train.batch_size or train.precision, or pass --device cpu."
+            ) from error
+
+
+def _key(call: CudnnCall) -> str:
+    (x, weight, _), window = call.tensors, call.convolution.window
+    sizes = f"{_sizes(x)} by {_sizes(weight)} stride={window.stride} padding={window.before}"
+    return f"{type(call.convolution).__name__} {sizes} {call.precision}"
+
+
+def _sizes(tensor: Tensor) -> list[int]:
+    """cuDNN lists the channels second, wherever they lie in memory."""
+    count, height, width, _ = tensor.shape
+    return [count, pitch(tensor), height, width]
+
+
+def _strides(tensor: Tensor) -> list[int]:
+    _, channels, height, width = _sizes(tensor)
+    return [height * width * channels, 1, width * channels, channels]
+
+
+class _Problem:
+    """One convolution as a graph, with the plans that the library proposes for it, best first."""
+
+    def __init__(self, cudnn: Cudnn, call: CudnnCall) -> None:
+        self.cudnn, library, types = cudnn, cudnn.library, cudnn.library.data_type
+        self.graph = library.pygraph(
+            io_data_type=types.BFLOAT16 if call.precision == "bf16" else types.FLOAT,
+            intermediate_data_type=types.FLOAT,
+            compute_data_type=types.FLOAT,
+            handle=cudnn.handle,
+        )
+        self.sides = self._describe(call)
+        self.graph.validate()
+        self.graph.build_operation_graph()
+        self.graph.create_execution_plans([library.heur_mode.A, library.heur_mode.FALLBACK])
+        # Tensor cores would take float32 for tf32.
+        barred = (*BARRED, "TENSOR_CORE") if call.precision == "float32" else BARRED
+        self.graph.deselect_numeric_notes([getattr(library.numerical_note, name) for name in barred])
+        self.graph.deselect_workspace_greater_than(LARGEST_WORKSPACE)
+
+    def plans(self) -> Iterator[int]:
+        for plan in range(self.graph.get_execution_plan_count()):
+            with suppress(self.cudnn.library.cudnnGraphNotSupportedError):
+                self.graph.build_plan_at_index(plan)
+                yield plan
+
+    def launch(self, plan: int) -> Launch:
+        self.graph.build_plan_at_index(plan)
+        # Its own, since convolutions may run at the same time.
+        workspace = self.cudnn.gpu.zeros(self.graph.get_workspace_size_plan_at_index(plan))
+
+        def launch(addresses: Sequence[int]) -> None:
+            handle, pointers = self.cudnn.handle, dict(zip(self.sides, addresses, strict=True))
+            self.cudnn.library.set_stream(handle, cupy.cuda.get_current_stream().ptr)
+            self.graph.execute_plan_at_index(pointers, workspace.ptr, plan, handle)
+
+        return launch
+
+    def _describe(self, call: CudnnCall) -> list[Any]:
+        """The graph's tensors, in the order of the call's."""
+        graph, convolution, window = self.graph, call.convolution, call.convolution.window
+        x, weight, y = (
+            None if side is convolution.out else graph.tensor(_sizes(side), _strides(side))
+            for side in call.tensors
+        )
+        options = {"padding": list(window.before), "stride": [window.stride] * 2, "dilation": [1, 1]}
+        if isinstance(convolution, Convolve):
+            out = y = graph.conv_fprop(x, weight, **options)
+        elif isinstance(convolution, InputGradient):
+            out = x = graph.conv_dgrad(y, weight, **options)
+        else:
+            out = weight = graph.conv_wgrad(x, y, **options)
+        out.set_output(True).set_dim(_sizes(convolution.out)).set_stride(_strides(convolution.out))
+        return [x, weight, y]

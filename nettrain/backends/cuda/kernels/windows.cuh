@@ -1,0 +1,40 @@
+// How a window moves over a batch of images. Pixels and the window's places are numbered through the batch,
+// and its own pixels, the taps, row by row.
+template <int BATCH, int HEIGHT, int WIDTH, int CHANNELS_, int ROWS, int COLUMNS, int STRIDE, int TOP, int LEFT,
+          int DOWN, int ACROSS>
+struct Windows {
+    static constexpr int PIXELS = BATCH * HEIGHT * WIDTH, PLACES = BATCH * DOWN * ACROSS, TAPS = ROWS * COLUMNS;
+    static constexpr int CHANNELS = CHANNELS_;
+    static constexpr long long PITCH = (CHANNELS + 7) / 8 * 8;
+
+    // The pixel under a tap, or -1 outside the image.
+    INLINE static int pixel(unsigned place, unsigned tap) {
+        const unsigned row = place / ACROSS % DOWN * STRIDE + tap / COLUMNS - TOP;
+        const unsigned column = place % ACROSS * STRIDE + tap % COLUMNS - LEFT;
+        return row < HEIGHT && column < WIDTH ? (place / (DOWN * ACROSS) * HEIGHT + row) * WIDTH + column : -1;
+    }
+
+    // Calls visit(place, tap) wherever a tap lies on this pixel. Gradients are gathered so, since scattering
+    // them would take atomic additions, whose order changes from run to run.
+    template <class Visit> INLINE static void covering(unsigned pixel, Visit visit) {
+        const int row = pixel / WIDTH % HEIGHT + TOP, column = pixel % WIDTH + LEFT;
+        const int first = pixel / (HEIGHT * WIDTH) * DOWN;
+        for (int r = row % STRIDE, i = row / STRIDE; r < ROWS && i >= 0; r += STRIDE, i--)
+            for (int c = column % STRIDE, j = column / STRIDE; c < COLUMNS && j >= 0; c += STRIDE, j--)
+                if (i < DOWN && j < ACROSS) visit((first + i) * ACROSS + j, r * COLUMNS + c);
+    }
+};
+
+// The eight columns of one row of a matrix that a thread writes. The first `count` lie inside the matrix.
+template <int ROWS, int COLUMNS> struct Eight {
+    static constexpr int VECTORS = (COLUMNS + 7) / 8;
+    long long offset;
+    int row, column, count;
+    bool exists;
+
+    INLINE Eight(int block) {
+        const unsigned long long index = (unsigned long long)block * THREADS + threadIdx.x;
+        offset = index * 8, row = index / VECTORS, column = index % VECTORS * 8;
+        count = min(COLUMNS - column, 8), exists = index / VECTORS < ROWS;
+    }
+};

@@ -1,0 +1,70 @@
+"""Layers that shrink an image, channel by channel."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from nettrain.layers.base import Backward, Context, Layer, ShapeError, Size, register
+from nettrain.layers.conv import require_image
+from nettrain.plan import Plan, Shape, Tensor
+from nettrain.plan.images import Pool, PoolGradient, Window
+
+
+def _pool(plan: Plan, x: Tensor, window: Window, how: Literal["max", "mean"]) -> tuple[Tensor, Backward]:
+    pool = Pool(plan.temporary((x.shape[0], *window.places(x.shape[1:]), x.columns)), window, how, x)
+    return plan.append(pool), lambda dy: [plan.append(PoolGradient(plan.temporary(x.shape), pool, dy))]
+
+
+@dataclass(frozen=True)
+class Pooling(Layer):
+    """Takes squares of `size` pixels a side, `stride` apart. Leftover rows and columns are dropped."""
+
+    how: ClassVar[Literal["max", "mean"]]
+
+    size: Size
+    stride: Size | None = None  # the size
+
+    def window(self, image: Shape) -> Window:
+        return Window((self.size, self.size), min(self.stride or self.size, max(image[:2])))
+
+    def output_shape(self, *inputs: Shape) -> Shape:
+        require_image(image := inputs[0])
+        if self.size > min(image[:2]):
+            raise ShapeError(
+                f"an image of at least {self.size} × {self.size} pixels",
+                "Give it a smaller size or leave it out. global_pool takes an image of any size.",
+            )
+        return (*self.window(image).places(image), image[2])
+
+    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+        return _pool(context.plan, inputs[0], self.window(inputs[0].shape[1:]), self.how)
+
+
+@register("max_pool", main="size")
+@dataclass(frozen=True)
+class MaxPool(Pooling):
+    """The largest number of each square. NaN stays NaN, and of equal numbers the first gets the gradient."""
+
+    how = "max"
+
+
+@register("avg_pool", main="size")
+@dataclass(frozen=True)
+class AveragePool(Pooling):
+    """The mean of each square."""
+
+    how = "mean"
+
+
+@register("global_pool")
+@dataclass(frozen=True)
+class GlobalPool(Layer):
+    """The mean of each channel over the whole image: (height, width, channels) becomes (channels,)."""
+
+    def output_shape(self, *inputs: Shape) -> Shape:
+        require_image(inputs[0])
+        return inputs[0][-1:]
+
+    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+        plan, (batch, height, width, channels) = context.plan, inputs[0].shape
+        y, backward = _pool(plan, inputs[0], Window((height, width), max(height, width)), "mean")
+        return plan.reshape(y, (batch, channels)), lambda dy: backward(plan.reshape(dy, y.shape))
