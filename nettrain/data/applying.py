@@ -15,12 +15,13 @@ from nettrain.data.features import Tally
 from nettrain.data.gathering import gather_for, pick
 from nettrain.data.labels import Labels, labelled, read_labels
 from nettrain.data.matching import some_of
-from nettrain.data.readers import Data, no_rows, open_reader, whole_rows
+from nettrain.data.readers import Data, no_rows, open_reader
+from nettrain.data.residency import Holder
 from nettrain.data.roles import Roles, date_formats, matching_roles
 from nettrain.data.rows import Indices, Reader, Request
 from nettrain.data.settings import Source
 from nettrain.errors import DataError
-from nettrain.examples import Examples
+from nettrain.examples import Examples, Residency
 from nettrain.notes import note, warn
 
 # required: rows without a label are left out.  where given: the same, unless no row has one.
@@ -38,8 +39,9 @@ def read(data: Data, encoding: Encoding, labels: LabelUse = "required") -> Examp
     return read_split(data, encoding, labels).examples
 
 
-def read_split(data: Data, encoding: Encoding, use: LabelUse) -> Split:
+def read_split(data: Data, encoding: Encoding, use: LabelUse, residency: Residency | None = None) -> Split:
     reader, roles = _open(data, encoding)
+    holder = Holder(_as_source(data), reader, residency)
     picks, tally = pick(reader, roles, encoding.features), Tally()
     # An index learner that trained without labels has no classes to match any to.
     classless = use != "required" and encoding.goal == "optional" and not encoding.classes
@@ -47,7 +49,7 @@ def read_split(data: Data, encoding: Encoding, use: LabelUse) -> Split:
     if use == "required" and not positions:
         raise _no_labels(reader, encoding)
     text = picks.text | set(positions if encoding.goal != "numbers" or encoding.label_map else ())
-    sheet = Sheet(reader, whole_rows(reader, {*picks.columns, *positions}, text))
+    sheet = Sheet(reader, holder.rows({*picks.columns, *positions}, text))
     labels = (
         read_labels(sheet, positions, encoding.goal, encoding.label_map, encoding.classes)
         if positions
@@ -58,7 +60,7 @@ def read_split(data: Data, encoding: Encoding, use: LabelUse) -> Split:
     rows = (
         np.arange(sheet.rows.count) if labels is None or use == "optional" else labelled_rows(reader, labels)
     )
-    examples = encoding.features.encode(gather_for(sheet, picks, encoding.features, tally), rows, tally)
+    examples = holder.encode(encoding, gather_for(sheet, picks, encoding.features, tally), rows, tally)
     tally.report(reader.name)
     if labels is not None:
         examples = encoding.target.attach(examples, labels, rows, reader.name)
@@ -86,9 +88,12 @@ def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
     tally.report(reader.name)
 
 
+def _as_source(data: Data) -> Data:
+    return Source(Path(data)) if isinstance(data, str | os.PathLike) else data
+
+
 def _open(data: Data, encoding: Encoding) -> tuple[Reader, Roles]:
-    if isinstance(data, str | os.PathLike):
-        data = Source(Path(data))
+    data = _as_source(data)
     features, schema = encoding.features, encoding.schema
     reading = replace(encoding.reading, **data.overrides()) if isinstance(data, Source) else encoding.reading
     request = Request(

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, partial
+from typing import Literal, TypeVar, cast
 
 import numpy as np
 
+from nettrain.data.cache import spill
 from nettrain.data.dates import DateStyle, format_of, likeliest_styles
 from nettrain.data.numbers import has_unit, looks_numeric, parse_number
-from nettrain.data.rows import Array, Matrix, Reader, Rows, SparseColumn, Words, composed
+from nettrain.data.rows import Array, Column, Matrix, Reader, Rows, SparseColumn, Words, composed, row_blocks
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
 from nettrain.notes import note, warn
 
 Kind = Literal["empty", "number", "category"] | DateStyle
+Made = TypeVar("Made", bound=Column)
 
 TYPED_SHARE = 0.9  # A column is numbers, or dates, if this share of its cells are.
 _LARGEST = float(np.finfo(np.float32).max)
@@ -142,9 +144,21 @@ class Sheet:
         if isinstance(matrix, SparseRows):
             values = self._unmarked(matrix.values).astype(np.float32, copy=False)
             return SparseRows(matrix.starts, matrix.indices, values, matrix.width)
-        width = matrix.shape[1]
-        self._refuse_infinite(matrix, lambda at: f"{self.row_place(at // width)}: column {at % width + 1}")
+        blocks = list(row_blocks(*matrix.shape))
+        for block in blocks:
+            self._refuse_infinite(matrix[block], partial(self._matrix_cell, block.start, matrix.shape[1]))
+        if isinstance(matrix, np.memmap) and self._missing_numbers:
+            return spill(self._unmarked(matrix[block]) for block in blocks)
         return self._unmarked(matrix)
+
+    def kept(self, at: int, made: Made) -> Made:
+        """What is made from a column that lies on disk is put there too."""
+        raw = self.rows.columns[at]
+        if made is raw or not isinstance(raw.codes if isinstance(raw, Words) else raw, np.memmap):
+            return made
+        if isinstance(made, Words):
+            return cast(Made, Words(made.values, spill([made.codes])))
+        return cast(Made, spill([cast(Array, made)]))
 
     def is_missing_number(self, value: str) -> bool:
         """Among numbers `nan` and `NULL` can mean nothing else, whereas `Na` may be a category."""
@@ -204,6 +218,9 @@ class Sheet:
 
     def row_place(self, row: int) -> str:
         return self.reader.locate(self.rows.first + int(row))
+
+    def _matrix_cell(self, first_row: int, width: int, at: int) -> str:
+        return f"{self.row_place(first_row + at // width)}: column {at % width + 1}"
 
     def _cell(self, at: int, row: int) -> str:
         return f"{self.row_place(row)}: column {self.reader.title(at)!r}"

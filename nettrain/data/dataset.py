@@ -12,6 +12,7 @@ import numpy as np
 from nettrain.data.encoding import Encoding
 from nettrain.data.features import Category
 from nettrain.data.matching import some_of
+from nettrain.data.rows import row_blocks
 from nettrain.examples import Examples, SparseRows
 
 
@@ -48,7 +49,8 @@ class Split:
         for array in (*arrays, examples.codes, examples.labels, examples.targets):
             digest.update(repr(None if array is None else array.shape).encode())
             if array is not None:
-                digest.update(np.ascontiguousarray(array).reshape(-1).data)
+                for block in row_blocks(array.shape[0], math.prod(array.shape[1:])):
+                    digest.update(np.ascontiguousarray(array[block]).reshape(-1).data)
         return digest.hexdigest()
 
 

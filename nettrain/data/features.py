@@ -16,7 +16,7 @@ import numpy as np
 from nettrain.data.dates import DateStyle
 from nettrain.data.matching import UNKNOWN, Vocabulary, some_of
 from nettrain.data.rows import Array, Indices, Words
-from nettrain.data.scaling import Numbers, Scaler, bands, has_gaps, sparse_subset
+from nettrain.data.scaling import Numbers, Scaler, each_band, has_gaps, sparse_subset
 from nettrain.examples import Embedding, Examples, Scaling, SparseRows
 from nettrain.notes import note
 
@@ -172,18 +172,21 @@ class Features:
     def _encode_numbers(self, numbers: Numbers, rows: Indices, out: Array, tally: Tally) -> None:
         flagged = np.array(self.flagged, np.intp)
         largest = np.finfo(np.float32).max
-        for span, band in bands(numbers, rows):
+
+        def encode(span: slice, band: Array) -> int:
             for at, phase in enumerate(self.phases, self.number_count + len(flagged)):
                 if span.start <= phase.number < span.stop:
                     out[:, at] = phase.of(band[phase.number - span.start])
             if (holes := np.isnan(band)).any():
-                tally.missing_cells += int(holes.sum())
                 inside = np.flatnonzero((span.start <= flagged) & (flagged < span.stop))
                 out[:, self.number_count + inside] = holes[flagged[inside] - span.start].T
                 np.copyto(band, self.scaler.fill[span, None], where=holes)
             band -= self.scaler.center[span, None]
             band *= self.scaler.factor[span, None]
             out[:, span] = band.clip(-largest, largest, out=band).astype(np.float32).T
+            return int(np.count_nonzero(holes))
+
+        tally.missing_cells += sum(each_band(numbers, rows, encode, order="K"))
 
     def inputs(self) -> Iterator[dict[str, Any]]:
         """Each input of the network in order, with its column and the arithmetic that makes it."""

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nettrain.data.cache import spill
 from nettrain.data.columns import Sheet
 from nettrain.data.dates import DateStyle
 from nettrain.data.features import Features, Tally, Values
 from nettrain.data.matching import some_of
 from nettrain.data.roles import Names, Roles
-from nettrain.data.rows import Array, Reader, SparseColumn
+from nettrain.data.rows import Array, Reader, SparseColumn, row_blocks
 from nettrain.data.scaling import Numbers
 from nettrain.errors import DataError, suggestion
 from nettrain.examples import SparseRows
@@ -88,14 +89,15 @@ def gather_for(sheet: Sheet, picks: Picks, features: Features, tally: Tally) -> 
 
 def gather(sheet: Sheet, picks: Picks, width: int, first_index: int, tally: Tally) -> Values:
     """`width` and `first_index` are the training data's, by which a LIBSVM file is read."""
-    categories = [sheet.categories(at) for at in picks.categories]
+    categories = [sheet.kept(at, sheet.categories(at)) for at in picks.categories]
     if picks.numbers is None:
         matrix = sheet.matrix()
         return Values(
             _rebased(matrix, width, first_index, tally) if isinstance(matrix, SparseRows) else matrix, []
         )
     columns = [
-        sheet.days(at, picks.dates[at]) if at in picks.dates else sheet.numbers(at) for at in picks.numbers
+        sheet.kept(at, sheet.days(at, picks.dates[at]) if at in picks.dates else sheet.numbers(at))
+        for at in picks.numbers
     ]
     return Values(_joined(columns), categories)
 
@@ -125,10 +127,12 @@ def as_bytes(values: Values) -> Values:
     columns = values.numbers
     if not isinstance(columns, list):
         return values
-    matrix = np.empty((len(columns), len(columns[0])), np.uint8)
-    for row, column in zip(matrix, columns, strict=True):
-        with np.errstate(invalid="ignore"):
-            row[:] = column
-        if (row != column).any():
+    with np.errstate(invalid="ignore"):
+        if any((column.astype(np.uint8) != column).any() for column in columns):
             return values
-    return Values(np.ascontiguousarray(matrix.T), values.categories)
+    pieces = (
+        np.stack([column[block].astype(np.uint8) for column in columns], axis=1)
+        for block in row_blocks(len(columns[0]), len(columns), at_least=4096)
+    )
+    on_disk = isinstance(columns[0], np.memmap)
+    return Values(spill(pieces) if on_disk else np.concatenate(list(pieces)), values.categories)

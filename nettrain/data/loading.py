@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nettrain.data.applying import labelled_rows, read_split
+from nettrain.data.applying import LabelUse, labelled_rows, read_split
 from nettrain.data.columns import Sheet
 from nettrain.data.dataset import Dataset, Split
 from nettrain.data.encoding import Encoding
@@ -21,7 +21,8 @@ from nettrain.data.labels import (
     labelled,
     read_labels,
 )
-from nettrain.data.readers import open_reader, whole_rows
+from nettrain.data.readers import open_reader
+from nettrain.data.residency import Holder
 from nettrain.data.roles import Roles, Schema, training_roles
 from nettrain.data.rows import Array, Indices, Reader, Request, Words
 from nettrain.data.settings import DataSettings, Reading, Source, SplitName
@@ -64,7 +65,7 @@ def load(
     del file, values
     for name in ("valid", "test"):
         if isinstance(source := getattr(settings, name), Source):
-            splits[name] = _held_out_file(source, encoding)
+            splits[name] = _held_out_file(source, encoding, settings)
     return Dataset(encoding, **splits)
 
 
@@ -74,14 +75,15 @@ def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> S
     if source is None:
         raise DataError(f"There is no {name} data. Set `data.{name}`, or give a file.")
     if name != "train" and isinstance(source, Source):
-        return _held_out_file(source, encoding)
+        return _held_out_file(source, encoding, settings)
     file = TrainingFile.open(settings, encoding.goal, encoding.features)
     assert file.picks
     return file.split(name, encoding, gather_for(file.sheet, file.picks, encoding.features, Tally()))
 
 
-def _held_out_file(source: Source, encoding: Encoding) -> Split:
-    return read_split(source, encoding, "where given" if encoding.goal == "optional" else "required")
+def _held_out_file(source: Source, encoding: Encoding, settings: DataSettings) -> Split:
+    use: LabelUse = "where given" if encoding.goal == "optional" else "required"
+    return read_split(source, encoding, use, settings.residency)
 
 
 def _kept(target: Target, settings: DataSettings) -> Target:
@@ -95,6 +97,7 @@ def _kept(target: Target, settings: DataSettings) -> Target:
 
 @dataclass(frozen=True)
 class TrainingFile:
+    holder: Holder
     sheet: Sheet
     roles: Roles
     picks: Picks | None  # where features were given
@@ -112,19 +115,20 @@ class TrainingFile:
         text |= set(roles.labels if goal != "numbers" or settings.label_map else ())
         inputs = picks.columns if picks else {at for _, at in roles.inputs}
         group = set() if roles.group is None else {roles.group}
-        sheet = Sheet(reader, whole_rows(reader, {*inputs, *roles.labels, *group}, text | group))
+        holder = Holder(settings.train, reader, settings.residency)
+        sheet = Sheet(reader, holder.rows({*inputs, *roles.labels, *group}, text | group))
         known = fixed_classes(settings) or ()
         labels = (
             read_labels(sheet, roles.labels, goal, settings.label_map or {}, known) if roles.labels else None
         )
         if goal == "optional" and labels is not None and not labelled(labels).any():
             labels = None
-        return cls(sheet, roles, picks, labels, _split_rows(sheet, roles, labels, goal, settings))
+        return cls(holder, sheet, roles, picks, labels, _split_rows(sheet, roles, labels, goal, settings))
 
     def split(self, name: SplitName, encoding: Encoding, values: Values) -> Split:
         place = self.sheet.reader.name + (f" ({name} rows)" if name != "train" else "")
         rows, tally = self.rows[name], Tally()
-        examples = encoding.features.encode(values, rows, tally)
+        examples = self.holder.encode(encoding, values, rows, tally)
         tally.report(place)
         if self.labels is not None:
             examples = encoding.target.attach(examples, self.labels, rows, place)

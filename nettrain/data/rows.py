@@ -16,6 +16,7 @@ Array = NDArray[Any]
 Indices = NDArray[np.intp]
 
 CHUNK_CELLS = 1 << 20
+CELL_BYTES = 16  # of memory while a table is loaded: as it was read, as it is encoded, and on the way
 MISSING = ("NA", "N/A", "NaN", "null", "?")
 
 
@@ -111,6 +112,10 @@ class Reader(ABC):
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
         """The `wanted` columns, in one piece if `whole`. Those in `text` must keep their spelling."""
 
+    def load_bytes(self) -> int:
+        """About how much memory it takes to load all rows at once. 0 for rows that always stay in memory."""
+        return 0
+
     def locate(self, row: int) -> str:
         """The place of a row (from 0), for a message."""
         return f"{self.name}, row {row + 1}"
@@ -122,6 +127,11 @@ class Reader(ABC):
 def chunk_rows(width: int) -> int:
     """How many rows of this width make a chunk."""
     return min(max(CHUNK_CELLS // max(width, 1), 1), 1 << 16)
+
+
+def row_blocks(count: int, width: int, at_least: int = 1) -> Iterator[slice]:
+    size = max(chunk_rows(width), at_least)
+    return (slice(start, start + size) for start in range(0, count, size))
 
 
 def fold(name: str) -> str:

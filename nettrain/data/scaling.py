@@ -1,18 +1,23 @@
 """The statistics that bring numbers to a common scale, taken from the training rows alone."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Literal, TypeVar
 
 import numpy as np
 
-from nettrain.data.rows import Array, Indices, Matrix
+from nettrain.data.rows import Array, Indices, Matrix, row_blocks
 from nettrain.data.settings import Scale
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
 
 Numbers = Matrix | list[Array]  # a matrix, or its columns
+Result = TypeVar("Result")
 
 _BAND_CELLS = 1 << 19
+_THREADS = 6
 _SMALLEST_SPREAD = 1e-30  # The reciprocal of less would not stay finite in float32.
 
 
@@ -33,38 +38,50 @@ def width_of(numbers: Numbers) -> int:
     return len(numbers) if isinstance(numbers, list) else int(numbers.shape[1])
 
 
-def bands(numbers: Numbers, rows: Indices) -> Iterator[tuple[slice, Array]]:
-    """A few columns at a time, as a fresh float64 array of columns × rows, so that memory stays small.
+def each_band(
+    numbers: Numbers, rows: Indices, work: Callable[[slice, Array], Result], order: Literal["C", "K"] = "C"
+) -> list[Result]:
+    """Calls `work` on a few columns at a time, each a fresh float64 array of columns × rows.
 
-    `rows` must be in ascending order.
+    Memory stays small, and the bands share the cores. `rows` must be in ascending order. Order "K" leaves a
+    matrix's numbers lying as they do, which is faster, but would change how a sum is rounded.
     """
     if isinstance(numbers, SparseRows):
         numbers, rows = numbers[rows], np.arange(len(rows))
-    width, step = width_of(numbers), max(_BAND_CELLS // max(len(rows), 1), 8)
-    taken = slice(len(rows)) if len(rows) and rows[-1] == len(rows) - 1 else rows
-    for start in range(0, width, step):
+    width, step = width_of(numbers), max(_BAND_CELLS // max(len(rows), 1), 16)
+    taken = slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] == len(rows) - 1 else rows
+
+    def run(start: int) -> Result:
         span = slice(start, min(start + step, width))
         if isinstance(numbers, list):
-            yield span, np.stack([column[taken] for column in numbers[span]], dtype=np.float64)
-        else:
-            yield span, np.array(numbers[taken, span].T, np.float64, order="C")
+            return work(span, np.stack([column[taken] for column in numbers[span]], dtype=np.float64))
+        return work(span, np.array(numbers[taken, span].T, np.float64, order=order))
+
+    if width <= step:
+        return [run(0)] if width else []
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as threads:
+        return list(threads.map(run, range(0, width, step)))
+
+
+def each_tile(numbers: Numbers, rows: Indices, work: Callable[[slice, Array], Result]) -> list[Result]:
+    """The same for some of the rows after others, so that a matrix on disk is read once, not once a band."""
+    blocks = row_blocks(len(rows), width_of(numbers), at_least=8192)
+    return [result for block in blocks for result in each_band(numbers, rows[block], work)]
 
 
 def holds_bytes(numbers: Numbers, rows: Indices) -> bool:
     """Whether these look like pixels of 0 to 255, rather than of 0 to 1 or measurements."""
     if isinstance(numbers, np.ndarray) and numbers.dtype == np.uint8:
         return bool(numbers.max(axis=1)[rows].max() > 1)
-    highest = 0.0
-    for _, band in bands(numbers, rows):
-        if (band < 0).any() or (band > 255).any():
-            return False
-        highest = max(highest, np.fmax.reduce(band, None))
-    return highest > 1
+    ends = np.array(
+        each_tile(numbers, rows, lambda _, band: (np.fmin.reduce(band, None), np.fmax.reduce(band, None)))
+    )
+    return bool(np.fmin.reduce(ends, None) >= 0 and 1 < np.fmax.reduce(ends, None) <= 255)
 
 
 def has_gaps(matrix: Matrix) -> bool:
     values = matrix.values if isinstance(matrix, SparseRows) else matrix
-    return values.dtype.kind == "f" and bool(np.isnan(values).any())
+    return values.dtype.kind == "f" and bool(np.isnan(values.max(initial=0)))
 
 
 def fit_scaler(numbers: Numbers, rows: Indices, scale: Scale, channels: int | None) -> tuple[Scaler, Array]:
@@ -72,6 +89,12 @@ def fit_scaler(numbers: Numbers, rows: Indices, scale: Scale, channels: int | No
     width = width_of(numbers)
     mean, deviation, median, spread = np.zeros((4, width))
     gaps = np.zeros(width, bool)
+
+    def find_quartiles(span: slice, band: Array) -> None:
+        band[np.isnan(band).all(axis=1)] = 0
+        low, median[span], high = np.nanquantile(band, [0.25, 0.5, 0.75], axis=1)
+        spread[span] = high - low
+
     if isinstance(numbers, SparseRows) and not has_gaps(numbers):
         if scale == "robust":
             raise DataError(
@@ -79,21 +102,33 @@ def fit_scaler(numbers: Numbers, rows: Indices, scale: Scale, channels: int | No
             )
         mean, deviation = _sparse_moments(numbers, rows)
     elif scale != "unit" or isinstance(numbers, list) or has_gaps(numbers):
-        for span, band in bands(numbers, rows):
-            holes = np.isnan(band)
-            gaps[span] = holes.any(axis=1)
-            band[holes.all(axis=1)] = 0
-            if scale == "robust":
-                low, median[span], high = np.nanquantile(band, [0.25, 0.5, 0.75], axis=1)
-                spread[span] = high - low
-            mean[span], deviation[span] = _moments(band, holes)
+        mean, deviation, gaps = _dense_moments(numbers, rows)
     if scale in ("none", "unit"):
         return Scaler(np.zeros(width), np.full(width, 1 / 255 if scale == "unit" else 1.0), mean), gaps
     if scale == "robust":
+        each_band(numbers, rows, find_quartiles)
         center, spread = median, np.where(spread > 0, spread, deviation)
     else:
         center, spread = _pooled(mean, deviation, channels) if channels else (mean, deviation)
     return Scaler(center, np.divide(1, spread, np.zeros(width), where=spread > _SMALLEST_SPREAD), mean), gaps
+
+
+def _dense_moments(numbers: Numbers, rows: Indices) -> tuple[Array, Array, Array]:
+    """Each column's mean and deviation, merged tile by tile, and whether it has missing cells."""
+    counts, mean, variance = np.zeros((3, width_of(numbers)))
+
+    def merge(span: slice, band: Array) -> None:
+        holes = np.isnan(band)
+        seen = band.shape[1] - (holes.sum(axis=1) if holes.any() else np.zeros(len(band)))
+        band[seen == 0] = 0
+        own_mean, own_deviation = _moments(band, holes)
+        counts[span] += seen
+        share, step = seen / np.maximum(counts[span], 1), own_mean - mean[span]
+        variance[span] += share * (own_deviation**2 - variance[span] + (1 - share) * step**2)
+        mean[span] += share * step
+
+    each_tile(numbers, rows, merge)
+    return mean, np.sqrt(variance), counts < len(rows)
 
 
 def _moments(band: Array, holes: Array) -> tuple[Array, Array]:

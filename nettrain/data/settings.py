@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from annotated_types import Ge, Gt, Le, Lt
 
+from nettrain.examples import Residency
 from nettrain.layers.augment import Augment
 
 Format = Literal["csv", "parquet", "npy", "idx", "libsvm", "arff", "images"]
@@ -100,6 +101,7 @@ class DataSettings(Reading):
     categorical: tuple[ColumnKey, ...] = _key("Columns read as categories though they look numeric", ())
     scale: Scale | None = _key("How numbers are scaled; the default suits the format")
     shape: tuple[Size, Size, Size] | None = _key("Read each row as an image: height, width, channels")
+    residency: Residency | None = _key("Where the rows are held; by default, the fastest place that fits")
     augment: Augment | None = _key("Random changes to the training images, made anew in every step")
 
     def __post_init__(self) -> None:

@@ -10,7 +10,8 @@ from nettrain.data.fitting import column_kind
 from nettrain.data.labels import Goal, Labels, class_codes, is_one_hot, labelled, read_labels
 from nettrain.data.loading import no_label, training_request
 from nettrain.data.numbers import parse_number
-from nettrain.data.readers import open_reader, whole_rows
+from nettrain.data.readers import open_reader
+from nettrain.data.residency import Holder
 from nettrain.data.roles import training_roles
 from nettrain.data.rows import Array, SparseColumn, Words
 from nettrain.data.settings import ColumnKey, DataSettings
@@ -39,7 +40,9 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
     inputs = [at for _, at in roles.inputs]
     sheet = Sheet(
         reader,
-        whole_rows(reader, {*inputs, *roles.labels}, {*roles.labels, *roles.categorical, *roles.dates}),
+        Holder(settings.train, reader, settings.residency).rows(
+            {*inputs, *roles.labels}, {*roles.labels, *roles.categorical, *roles.dates}
+        ),
     )
     label_map = settings.label_map or {}
     goal, reason = (goal, "you asked for it") if goal else _choose_goal(sheet, roles.labels, settings)

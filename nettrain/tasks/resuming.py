@@ -19,6 +19,7 @@ MAY_CHANGE = (
     "train.checkpoint_every",
     "train.precision",
     "data.test",
+    "data.residency",
 )
 KNOWN_BY_CONTENT = ("data.train", "data.valid", "train.init")
 START_AFRESH = "Undo the change, or start a new run: train.init can take this one's weights."

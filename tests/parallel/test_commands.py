@@ -151,3 +151,11 @@ def test_one_process_pays_nothing(project, monkeypatch):
     monkeypatch.setattr(backend, "compile", lambda plan, tune=False: plans.append(plan) or compile(plan))
     CASES["batch norm"].trainer(backend)
     assert plans and not any(isinstance(op, AllReduce) for plan in plans for op in plan.operations())
+
+
+def test_ranks_share_the_rows_on_disk(project, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(project / "cache"))
+    _, errors = on_ranks(2, "-m", "nettrain", *ON_CPU, "data.residency=disk", "--out", "disk")
+    train(*SETTINGS)
+    assert errors.count("train.csv to ") == 1
+    assert_same_run("disk", "run")

@@ -12,6 +12,7 @@ import numpy as np
 from nettrain.data.readers.arrays import IDX_MAGIC, NPY_MAGIC, ArrayReader, open_array
 from nettrain.data.readers.files import ENCODING_ADVICE, FORMATS, open_bytes, read_lines
 from nettrain.data.readers.libsvm import LibsvmReader, looks_like_libsvm
+from nettrain.data.readers.shards import ShardReader, is_pattern
 from nettrain.data.rows import Reader, Request, Rows
 from nettrain.data.settings import Format, Reading, Source
 from nettrain.errors import DataError
@@ -32,7 +33,9 @@ _CNTK_LINE = re.compile(r"(\d+\s+)?\|[A-Za-z]\w* +[-+.\d]")
 def open_reader(data: Data, request: Request) -> Reader:
     """Readers that need pyarrow or Pillow are imported only once they are chosen."""
     if isinstance(data, Source):
-        return _open_source(data, request)
+        return (
+            ShardReader(data, request, _open_source) if is_pattern(data.path) else _open_source(data, request)
+        )
     if isinstance(data, np.ndarray | tuple):
         inputs, labels = data if isinstance(data, tuple) else (data, None)
         return ArrayReader(open_array(inputs), None if labels is None else open_array(labels), request)

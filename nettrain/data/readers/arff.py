@@ -12,7 +12,7 @@ import numpy as np
 from nettrain.data.numbers import is_plain_number
 from nettrain.data.readers.arrow import to_rows
 from nettrain.data.readers.files import read_lines
-from nettrain.data.readers.text import text_tables
+from nettrain.data.readers.text import joined, text_tables
 from nettrain.data.rows import Column, Reader, Request, Rows, SparseColumn, Words
 from nettrain.errors import DataError
 
@@ -117,7 +117,8 @@ class ArffReader(Reader):
                 first += chunk.count
             return
         dense = ([row.get(at, default) for at, default in enumerate(self.defaults)] for row in rows)
-        for table in text_tables(dense, len(self.names), whole):
+        tables = text_tables(dense, len(self.names))
+        for table in joined(tables) if whole else tables:
             yield to_rows(self, {at: table.column(at) for at in wanted}, text, len(table), first)
             first += len(table)
 

@@ -1,11 +1,13 @@
 """NPY and IDX files, and NumPy arrays in memory: inputs in one array, labels in another."""
 
+import copy
 import math
 import re
 import struct
 import tokenize
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -30,6 +32,7 @@ class StoredArray:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     pieces: Callable[[int], Iterator[Array]]  # so many rows at a time
+    mapped: Callable[[], Array] | None = None  # where the file holds its rows one after another, as they are
 
     @property
     def width(self) -> int:
@@ -81,7 +84,9 @@ def _open_file(path: Path) -> StoredArray:
             if file.read(1):  # which also makes gzip check its checksum
                 raise DataError(f"{fault} the file holds more. Save one array to a file.")
 
-    return StoredArray(str(path), shape, dtype, pieces)
+    plain = promised == held and not by_column and not is_gzipped(path)
+    mapped = partial(np.memmap, path, dtype, "r", offset, shape) if plain else None
+    return StoredArray(str(path), shape, dtype, pieces, mapped)
 
 
 def _read_up_to(file: BinaryIO, size: int) -> bytearray:
@@ -133,6 +138,21 @@ class ArrayReader(Reader):
             self.labels = tuple(range(len(self.names), len(self.names) + labels.width))
             numbered = tuple(f"label_{number + 1}" for number in range(labels.width))
             self.names += ("label",) if labels.width == 1 else numbered
+
+    def load_bytes(self) -> int:
+        dtype = self.inputs.dtype  # Bytes stay bytes. All else is also held as float32, and perhaps rounded.
+        return math.prod(self.inputs.shape) * (
+            dtype.itemsize + (1 if self.shape and dtype == np.uint8 else 6)
+        )
+
+    def in_place(self, wanted: Collection[int]) -> Rows | None:
+        """All the rows, with their matrix mapped from its file, if that is possible."""
+        if self.shape is None or self.inputs.mapped is None:
+            return None
+        reader = copy.copy(self)
+        reader.inputs = _in_memory(self.name, self.inputs.mapped())
+        (rows,) = reader.chunks(wanted, (), whole=True)
+        return rows
 
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
         size = self.inputs.shape[0] if whole else chunk_rows(self.inputs.width)

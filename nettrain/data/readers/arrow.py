@@ -10,17 +10,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nettrain.data.readers.files import is_gzipped, open_bytes
-from nettrain.data.rows import Column, Reader, Request, Rows, Words, chunk_rows
+from nettrain.data.rows import CELL_BYTES, Column, Reader, Request, Rows, Words, chunk_rows
 from nettrain.errors import DataError
 
+_MANY_ROWS = 10_000
 
-def to_rows(reader: Reader, columns: dict[int, Any], text: Collection[int], count: int, first: int) -> Rows:
-    """Empties `columns` as it goes, so that a large table is never held twice."""
+
+def to_rows(
+    reader: Reader,
+    columns: dict[int, Any],
+    text: Collection[int],
+    count: int,
+    first: int,
+    compact: bool = False,
+) -> Rows:
+    """Empties `columns` as it goes, so that a large table is never held twice.
+
+    Numbers are floats, so that a column has one type in every chunk, unless they may stay `compact`.
+    """
     raw = {}
     while columns:
+        if count > _MANY_ROWS and len(columns) % 64 == 0:
+            pa.default_memory_pool().release_unused()  # What other threads allocated is not otherwise reused.
         at, column = columns.popitem()
         try:
-            raw[at] = _to_column(reader, column, at in text or at in reader.nominal)
+            raw[at] = _to_column(reader, column, at in text or at in reader.nominal, compact)
         except pa.ArrowException:
             raise DataError(
                 f"{reader.name}: column {reader.title(at)!r} holds {column.type}, which is neither numbers, "
@@ -29,10 +43,12 @@ def to_rows(reader: Reader, columns: dict[int, Any], text: Collection[int], coun
     return Rows(count, raw, first=first)
 
 
-def _to_column(reader: Reader, column: Any, keep_text: bool) -> Column:
+def _to_column(reader: Reader, column: Any, keep_text: bool, compact: bool) -> Column:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     kind = column.type
+    if compact and pa.types.is_integer(kind) and not keep_text:
+        return np.asarray(column)  # as floats, if any is missing
     if pa.types.is_duration(kind):
         column = pc.divide(column.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
     elif not keep_text and (pa.types.is_decimal(kind) or pa.types.is_integer(kind)):
@@ -93,8 +109,11 @@ class ParquetReader(_SchemaReader):
     def __init__(self, path: Path, request: Request) -> None:
         self.path = path
         with self._open() as file:
-            self.schema = file.schema_arrow
+            self.schema, self._count = file.schema_arrow, int(file.metadata.num_rows)
             super().__init__(path, self.schema, request)
+
+    def load_bytes(self) -> int:
+        return self._count * len(self.names) * CELL_BYTES
 
     @contextmanager
     def _open(self) -> Iterator[Any]:

@@ -33,6 +33,9 @@ class ImageReader(Reader):
         if self.shape[2] not in _MODES:
             raise DataError(f"{path}: images have 1 to 4 channels, not {self.shape[2]}. Change `data.shape`.")
 
+    def load_bytes(self) -> int:
+        return 2 * len(self.files) * self.shape[0] * self.shape[1] * self.shape[2]
+
     def locate(self, row: int) -> str:
         return str(self.folder / self.files[row])
 

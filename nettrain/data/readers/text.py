@@ -5,7 +5,8 @@ can pass over blank rows and say on which line a fault lies.
 """
 
 import codecs
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,32 +17,35 @@ import pyarrow.csv
 
 from nettrain.data.numbers import is_plain_number
 from nettrain.data.readers.arrow import to_rows
-from nettrain.data.readers.files import is_gzipped, read_lines
+from nettrain.data.readers.files import is_gzipped, open_bytes, read_lines
 from nettrain.data.readers.layout import settle_layout
 from nettrain.data.readers.records import QuoteError, Record, split_records
-from nettrain.data.rows import Reader, Request, Rows, chunk_rows
+from nettrain.data.rows import CELL_BYTES, Reader, Request, Rows, chunk_rows
 from nettrain.data.settings import WHITESPACE
 from nettrain.errors import DataError
 from nettrain.notes import note
+
+_BLOCK_ROWS = 1500
+_GZIP_RATIO = 5  # a guess: the file does not tell its own size past 4 GB
+_SMALL_INTEGER = re.compile("-?[0-9]{1,6}")
 
 
 class _Irregular(Exception):
     """pyarrow gave a result, but splitting line by line might give another."""
 
 
-def text_tables(rows: Iterable[list[str]], width: int, whole: bool) -> Iterator[Any]:
+def text_tables(rows: Iterable[list[str]], width: int) -> Iterator[Any]:
     """Arrow tables of strings from rows of cells."""
     rows, names = iter(rows), [str(at) for at in range(width)]
+    while batch := list(islice(rows, chunk_rows(4 * width))):
+        yield pa.table([pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)], names)
 
-    def pieces() -> Iterator[Any]:
-        while batch := list(islice(rows, chunk_rows(4 * width))):
-            yield pa.table([pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)], names)
 
-    if not whole:
-        yield from pieces()
-    elif tables := list(pieces()):
-        tables[:] = [pa.concat_tables(tables)]
-        yield tables.pop()
+def joined(tables: Iterator[Any]) -> Iterator[Any]:
+    """One table, if there are any, to which no reference is kept here."""
+    if parts := list(tables):
+        parts[:] = [pa.concat_tables(parts)]
+        yield parts.pop()
 
 
 class TextReader(Reader):
@@ -59,6 +63,11 @@ class TextReader(Reader):
                 break
             self.padding += 1
 
+    def load_bytes(self) -> int:
+        lengths = [len(cell) + 1 for record in self.layout.sample[:100] for cell in record.cells]
+        size = self.path.stat().st_size * (_GZIP_RATIO if is_gzipped(self.path) else 1)
+        return size + CELL_BYTES * size * len(lengths) // sum(lengths)
+
     def locate(self, row: int) -> str:
         filled = (record for record in self._records() if record.filled)
         return f"{self.path}:{next(islice(filled, row, None)).line}"
@@ -68,57 +77,60 @@ class TextReader(Reader):
         for attempt in self._attempts(text, whole):
             seen = 0
             try:
-                for table in attempt:
+                for table in joined(attempt) if whole else attempt:
                     seen += len(table)
                     if seen > done:  # An attempt starts at the top, and passes what an earlier one gave.
                         count = seen - done
-                        columns = {at: table.column(at).slice(len(table) - count) for at in wanted}
+                        table = table.slice(len(table) - count) if count < len(table) else table
+                        columns = {at: table.column(at) for at in wanted}
                         del table
-                        rows = to_rows(self, columns, text, count, done)
+                        rows = to_rows(self, columns, text, count, done, compact=whole)
                         done = seen
                         yield rows
                 return
-            except (pa.ArrowException, OSError, UnicodeError, _Irregular):
+            except (pa.ArrowInvalid, UnicodeError, _Irregular):
                 continue
         raise DataError(f"{self.path} holds text that cannot be read. Check `data.encoding`.")
 
     def _attempts(self, text: Collection[int], whole: bool) -> Iterator[Iterator[Any]]:
+        """From the fastest, which trusts the sample most, to the one that trusts nothing."""
         in_utf8 = codecs.lookup(self.reading.encoding or "utf-8").name.startswith("utf-8")
         if self.separator != WHITESPACE and in_utf8:
-            missing = {"", *self.missing}
-            plain = {
-                cell
-                for cell in set().union(*self.sample_columns)
-                if cell in missing or is_plain_number(cell, self.decimal)
-            }
-            numeric = {
-                at for at, cells in enumerate(self.sample_columns) if at not in text and cells <= plain
-            }
-            yield self._parsed_by_arrow(numeric, whole)
-            yield self._parsed_by_arrow(set(), whole)
-        yield text_tables(self._checked_rows(), len(self.names), whole)
+            numeric = self._columns_of(lambda cell: is_plain_number(cell, self.decimal)) - set(text)
+            floats = dict.fromkeys(numeric, pa.float64())
+            if whole_numbers := numeric & self._columns_of(_SMALL_INTEGER.fullmatch):
+                yield self._parsed_by_arrow(floats | dict.fromkeys(whole_numbers, pa.int32()), whole)
+            yield self._parsed_by_arrow(floats, whole)
+            yield self._parsed_by_arrow({}, whole)
+        yield text_tables(self._checked_rows(), len(self.names))
 
-    def _parsed_by_arrow(self, numeric: set[int], whole: bool) -> Iterator[Any]:
-        types = {str(at): pa.float64() if at in numeric else pa.string() for at in range(len(self.names))}
-        options = (
-            pyarrow.csv.ReadOptions(
-                column_names=list(types),
-                skip_rows=self.first_line - 1,
-                block_size=1 << (22 if whole else 20),
-            ),
-            pyarrow.csv.ParseOptions(delimiter=self.separator),
-            pyarrow.csv.ConvertOptions(
-                column_types=types,
-                null_values=[space + cell for cell in ("", *self.missing) for space in ("", " ")],
-                decimal_point=self.decimal or ".",
-            ),
+    def _columns_of(self, suits: Callable[[str], object]) -> set[int]:
+        """The columns in which every cell of the sample suits, or is missing."""
+        missing = {"", *self.missing}
+        return {at for at, cells in enumerate(self.sample_columns) if all(map(suits, cells - missing))}
+
+    def _parsed_by_arrow(self, typed: dict[int, Any], whole: bool) -> Iterator[Any]:
+        """A slab of lines at a time: given a whole file, pyarrow holds several times its size."""
+        types = {str(at): typed.get(at, pa.string()) for at in range(len(self.names))}
+        # Each column of each block has a fixed cost, so a block holds many rows however long they are.
+        row_bytes = sum(len(cell) + 1 for cell in self.layout.sample[0].cells)
+        block = min(max(_BLOCK_ROWS * row_bytes, 1 << 20), 1 << 23)
+        reading = pyarrow.csv.ReadOptions(
+            column_names=list(types), skip_rows=self.first_line - 1, block_size=block
         )
-        with pa.input_stream(self.path, compression="gzip" if is_gzipped(self.path) else None) as file:
-            if whole:
-                yield _regular(pyarrow.csv.read_csv(file, *options))
-            else:
-                for batch in pyarrow.csv.open_csv(file, *options):
-                    yield _regular(pa.table(batch))
+        parsing = pyarrow.csv.ParseOptions(delimiter=self.separator)
+        converting = pyarrow.csv.ConvertOptions(
+            column_types=types,
+            null_values=[space + cell for cell in ("", *self.missing) for space in ("", " ")],
+            decimal_point=self.decimal or ".",
+        )
+        size = block * (min(2 * pa.cpu_count(), 16) if whole else 1)
+        with open_bytes(self.path) as file:
+            while slab := file.read(size) + file.readline():
+                yield _regular(
+                    pyarrow.csv.read_csv(pa.BufferReader(slab), reading, parsing, converting), self.names
+                )
+                reading.skip_rows = 0
 
     def _records(self) -> Iterator[Record]:
         lines = islice(read_lines(self.path, self.reading.encoding), self.first_line - 1, None)
@@ -135,6 +147,11 @@ class TextReader(Reader):
         for record in self._records():
             if not record.filled:
                 blank += len(record.cells) > 1
+            elif tuple(record.cells) == self.names and len(self.names) > 1:
+                raise DataError(
+                    f"{self.path}:{record.line}: the header is repeated here, as where files were "
+                    "joined. Remove the line."
+                )
             elif len(record.cells) == len(self.names):
                 yield record.cells
             else:
@@ -153,16 +170,25 @@ class TextReader(Reader):
         )
 
 
-def _regular(table: Any) -> Any:
-    """Doubts a line break in a cell, a quote after a space, and a row that may be blank."""
+def _regular(table: Any, names: tuple[str, ...]) -> Any:
+    """Doubts a line break in a cell, a quote after a space, and a row that may be blank or the header."""
     columns = table.columns
     texts = [column for column in columns if pa.types.is_string(column.type)]
     if any(pc.any(pc.match_substring_regex(column, r'[\r\n]|^ +"')).as_py() for column in texts):
         raise _Irregular
-    blank = pa.scalar(True)
-    for column in columns:
+    if _has_row(columns, ("",) * len(names)) or (len(texts) == len(names) and _has_row(columns, names)):
+        raise _Irregular
+    return table
+
+
+def _has_row(columns: list[Any], cells: tuple[str, ...]) -> bool:
+    """In a column of numbers, any missing cell counts as a match."""
+    found = pa.scalar(True)
+    for column, cell in zip(columns, cells, strict=True):
         is_text = pa.types.is_string(column.type)
-        blank = pc.and_(blank, pc.equal(pc.utf8_trim_whitespace(column), "") if is_text else column.is_null())
-        if not pc.any(blank).as_py():
-            return table
-    raise _Irregular
+        found = pc.and_(
+            found, pc.equal(pc.utf8_trim_whitespace(column), cell) if is_text else column.is_null()
+        )
+        if not pc.any(found).as_py():
+            return False
+    return True

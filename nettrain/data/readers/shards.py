@@ -1,0 +1,119 @@
+"""The files that a pattern such as `part-*.parquet` matches, read as one in the order of their names."""
+
+import glob
+import io
+from collections.abc import Callable, Collection, Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nettrain.data.joining import join
+from nettrain.data.matching import some_of
+from nettrain.data.rows import Column, Reader, Request, Rows, fold
+from nettrain.data.settings import Source
+from nettrain.errors import DataError
+
+SHARED = ("names", "named", "padding", "nominal", "numeric", "separator", "decimal", "shape", "labels", "ids")
+
+
+def is_pattern(path: Path) -> bool:
+    return any(mark in str(path) for mark in "*?[") and not path.exists()
+
+
+def matches(path: Path) -> list[Path]:
+    if not is_pattern(path):
+        return [path]
+    # The folders that exist are taken as they are spelt, brackets and all.
+    root = next(parent for parent in path.parents if parent.exists())
+    if found := glob.glob(str(path.relative_to(root)), root_dir=root):
+        return [root / name for name in sorted(found)]
+    raise DataError(f"{path}: no file has this name or matches this pattern. Check the path.")
+
+
+class ShardReader(Reader):
+    """Opens one shard at a time, since there may be thousands."""
+
+    def __init__(
+        self, source: Source, request: Request, open_one: Callable[[Source, Request], Reader]
+    ) -> None:
+        super().__init__(source.path, request)
+        inputs = matches(source.path)
+        labels = matches(source.labels) if source.labels else [None] * len(inputs)
+        if len(labels) != len(inputs):
+            raise DataError(
+                f"{source.path} matches {len(inputs):,} file(s), but {source.labels} matches "
+                f"{len(labels):,}. Give a file of labels for each file of inputs."
+            )
+        self._shards = [Source(file=path, labels=own) for path, own in zip(inputs, labels, strict=True)]
+        self._open: Callable[[Source], Reader] = lambda shard: open_one(shard, request)
+        self._first = self._open(self._shards[0])
+        for name in SHARED:
+            setattr(self, name, getattr(self._first, name))
+
+    def load_bytes(self) -> int:
+        sizes = [shard.path.stat().st_size for shard in self._shards]
+        largest = self._open(self._shards[sizes.index(max(sizes))])
+        return largest.load_bytes() * sum(sizes) // max(sizes)
+
+    def locate(self, row: int) -> str:
+        for reader in map(self._open, self._shards):
+            first = range(min(len(reader.names), 1))
+            if row < (count := sum(rows.count for rows in reader.chunks(first, first, whole=False))):
+                break
+            row -= count
+        return reader.locate(row)
+
+    def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
+        if whole:
+            yield self._in_one_piece(wanted, text)
+            return
+        done = 0
+        for reader in map(self._open, self._shards):
+            places = self._places_in(reader)
+            own_text = {places[at] for at in wanted if at in text or at in self.nominal}
+            for rows in reader.chunks({places[at] for at in wanted}, own_text, whole=False):
+                columns = {at: _widened(rows.columns[places[at]]) for at in wanted}
+                yield replace(rows, columns=columns, first=done)
+                done += rows.count
+
+    def _in_one_piece(self, wanted: Collection[int], text: Collection[int]) -> Rows:
+        buffers: dict[int, io.BytesIO] = {}
+
+        def open_pile(at: int) -> Any:
+            buffers[at] = io.BytesIO()
+            return nullcontext(buffers[at])
+
+        joined = join(self, wanted, text, open_pile)
+        return joined.rows(
+            lambda at, dtype, shape: np.frombuffer(buffers[at].getbuffer(), dtype).reshape(shape)
+        )
+
+    def _places_in(self, shard: Reader) -> list[int]:
+        """Where it has each of the first shard's columns."""
+        ours, theirs = ([fold(name) for name in reader.names] for reader in (self, shard))
+        if (sorted(ours), self.shape) != (sorted(theirs), shard.shape):
+            odd = f" ({some_of(sorted(set(ours) ^ set(theirs)))})" * (set(ours) != set(theirs))
+            raise DataError(
+                f"{shard.name} has other columns than {self._first.name}{odd}. Give every file the same "
+                "columns and header, or make the pattern match fewer files."
+            )
+        if shard.decimal not in (None, self.decimal or "."):
+            raise DataError(
+                f"{shard.name} has {shard.decimal!r} as its decimal mark, which {self._first.name} does not "
+                "show. Set `data.decimal` if all the files have it, or else save them alike."
+            )
+        # Sorting is stable, so columns without a name keep their order.
+        pairs = zip(
+            *(sorted(range(len(names)), key=names.__getitem__) for names in (ours, theirs)), strict=True
+        )
+        return [place for _, place in sorted(pairs)]
+
+
+def _widened(column: Column) -> Column:
+    """One shard may have stored in 32 bits what another has in 64."""
+    if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+        return column.astype(np.float64, copy=False)
+    return column
