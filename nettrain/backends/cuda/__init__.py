@@ -17,9 +17,8 @@ def open_gpu(precision: Precision, card: int = 0) -> Backend:
         from nettrain.backends.cuda.gpu import Gpu, reported
         from nettrain.backends.cuda.tuning import Tuning
     except ImportError as error:
-        raise RunError(
-            f"the GPU's libraries do not load ({error}). To mend them, {install_advice()}. Or pass --device cpu."
-        ) from error
+        advice = f"To mend them, {install_advice()}. Or pass --device cpu."
+        raise RunError(f"the GPU's libraries do not load ({error}). {advice}") from error
     with reported():
         gpu = Gpu(card)
         cublas = Cublas(gpu, Tuning())

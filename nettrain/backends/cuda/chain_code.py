@@ -4,51 +4,72 @@ import math
 from collections.abc import Callable
 
 from nettrain.backends.cuda.chains import Chain, Link, group_of
-from nettrain.backends.cuda.fusion import Group, access_of
+from nettrain.backends.cuda.fusion import Group
 from nettrain.backends.cuda.layout import numpy_type, shared_pitch
 from nettrain.backends.cuda.own_products import OwnProduct
 from nettrain.backends.cuda.printer import STORED_AS, indented
 from nettrain.backends.cuda.routines import epilogue_lines, flat_lines, power_of_two, row_lines, widest_vector
 from nettrain.backends.cuda.statements import Frame, RowCode, place_of
 from nettrain.backends.cuda.tasks import THREADS, Routine
-from nettrain.plan import Tensor
+from nettrain.plan import Tensor, View
 from nettrain.plan.operations import Assign, RowReduce
 
 
 def chain_routine(chain: Chain, needed: Callable[[Tensor], bool], most_blocks: int) -> Routine:
     block_rows = 8 if chain.rows <= 8 * most_blocks else 16
-    frame, homes = Frame(stored=needed), group_of(chain.links[0]).homes
-    copies = {view: Tensor(view.shape, "int32" if view.tensor.dtype == "int32" else "float32") for view in chain.late_picks()}
+    frame, first = Frame(stored=needed), chain.links[0]
+    copies = {view: _copy_of(view) for view in chain.late_inputs()}
     shared = dict.fromkeys(copies.values(), block_rows) | chain.shared(block_rows)
-    lines, offset = [f"const int first_row = block * {block_rows};"], 0
-    fetches = []
-    written = {part.written.tensor for part in chain.parts} | {*copies.values()}
-    for tensor, rows in shared.items():
-        name, kind = frame.shared.setdefault(tensor, frame.name("s")), STORED_AS[tensor.dtype]
-        lines.append(f"const Shared<{kind}, {rows}, {tensor.columns}> {name}{{({kind}*)(shared_memory() + {offset})}};")
-        offset += rows * shared_pitch(tensor.columns) * numpy_type(tensor).itemsize
-        if tensor not in written:
-            top = "0" if rows == 1 or any(tensor is product.matmul.b for product in chain.products) else "first_row"
-            fetches.append((name, f"{tensor.rows}, {tensor.columns}", f"{frame.pointer(tensor)}, {top}, 0"))
-        elif any(tensor is product.matmul.a for product in chain.products):
-            lines.append(f"{name}.clear_padding();")
+    written = {*copies.values(), *(part.written.tensor for part in chain.parts)}
+    fetched = [tensor for tensor in shared if tensor not in written]
 
-    # Gathering the data's rows is one wait after another, so half of the threads see to it meanwhile.
-    first = chain.links[0]
-    from_data = written.issuperset(access_of(first.parts, homes).reads & shared.keys())
+    declarations, shared_bytes = _declarations(shared, frame)
+    lines = [f"const int first_row = block * {block_rows};", *declarations]
+    multiplied = dict.fromkeys(product.matmul.a for product in chain.products)
+    lines += [f"{frame.shared[tensor]}.clear_padding();" for tensor in multiplied if tensor in written]
+
+    # Gathering the data's rows is one wait after another, so half of the threads see to it while the
+    # others start the copies.
+    from_data = not any(view.tensor in fetched for part in first.parts for view in part.reads)
     early = [first] if from_data and isinstance(first, Group) and not first.count(RowReduce) else []
-    gathers = [Group(view.rows, view.columns, homes, [Assign(copy, view)]) for view, copy in copies.items()]
-    team = THREADS // 2 if early or gathers else THREADS
-    lines += [f"if (threadIdx.x >= {THREADS - team}) {{", *(f"    {s}.fetch<{size}, {team}>({at});" for s, size, at in fetches)]
+    homes = group_of(first).homes
+    gathers = early + [
+        Group(view.rows, view.columns, homes, [Assign(to, view)]) for view, to in copies.items()
+    ]
+    team = THREADS // 2 if gathers else THREADS
+    lines.append(f"if (threadIdx.x >= {THREADS - team}) {{")
+    lines += indented([_fetch(chain, tensor, frame, team) for tensor in fetched])
     lines.append("} else {")
-    for turn, group in enumerate([*early, *gathers]):  # Each starts in another warp.
+    for turn, group in enumerate(gathers):  # Each starts in another warp.
         lines += indented(_flat_loop(group, frame, block_rows, f"(threadIdx.x + {32 * turn}) % {team}", team))
-    lines.append("}")
+    lines += ["}", "finish_copies();"]
+
     frame.stand_ins = {place_of(view): copy for view, copy in copies.items()}
-    lines.append("finish_copies();")
     for link in chain.links[len(early) :]:
         lines += ["__syncthreads();", *_link_lines(link, frame, block_rows)]
-    return frame.routine(lines, math.ceil(chain.rows / block_rows), ("fragments.cuh", "row_product.cuh"), offset)
+    headers = ("fragments.cuh", "row_product.cuh")
+    return frame.routine(lines, math.ceil(chain.rows / block_rows), headers, shared_bytes)
+
+
+def _copy_of(view: View) -> Tensor:
+    return Tensor(view.shape, "int32" if view.tensor.dtype == "int32" else "float32")
+
+
+def _declarations(shared: dict[Tensor, int], frame: Frame) -> tuple[list[str], int]:
+    """Lays the tensors out one after another, and gives the bytes they take."""
+    lines, offset = [], 0
+    for tensor, rows in shared.items():
+        name, kind = frame.shared.setdefault(tensor, frame.name("s")), STORED_AS[tensor.dtype]
+        start = f"reinterpret_cast<{kind}*>(shared_memory() + {offset})"
+        lines.append(f"const Shared<{kind}, {rows}, {tensor.columns}> {name}{{{start}}};")
+        offset += rows * shared_pitch(tensor.columns) * numpy_type(tensor).itemsize
+    return lines, offset
+
+
+def _fetch(chain: Chain, tensor: Tensor, frame: Frame, team: int) -> str:
+    whole = tensor.rows == 1 or any(tensor is product.matmul.b for product in chain.products)
+    arguments = f"{frame.pointer(tensor)}, {'0' if whole else 'first_row'}, 0"
+    return f"{frame.shared[tensor]}.fetch<{tensor.rows}, {tensor.columns}, {team}>({arguments});"
 
 
 def _link_lines(link: Link, frame: Frame, block_rows: int) -> list[str]:

@@ -25,6 +25,10 @@ def group_of(link: Link) -> Group:
     return link if isinstance(link, Group) else link.epilogue
 
 
+def _reads(link: Link) -> list[View]:
+    return [view for part in link.parts for view in part.reads]
+
+
 @dataclass(frozen=True, eq=False)
 class Chain:
     links: list[Link] = field(default_factory=list)
@@ -44,30 +48,38 @@ class Chain:
     def shared(self, block_rows: int) -> dict[Tensor, int]:
         """The tensors that lie in shared memory, each with its number of rows there.
 
-        They are what is passed from link to link, and what comes from outside: all that is fetched at the
-        start, so that no link waits for global memory.
+        They are what is passed from link to link, and what comes from outside: all of that is fetched at
+        the start, so that no link waits for global memory.
         """
-        shared: dict[Tensor, int] = {}
+        used: list[Tensor] = []
         for link in self.links:
-            own = {part.written.tensor for part in group_of(link).parts}
-            views = (view for part in link.parts for view in part.reads if view.picks is None)
-            read = [view.tensor for view in views if view.tensor not in own and view.tensor.life in ("temporary", "state")]
-            for tensor in [*read, *(tensor for tensor in reloaded(group_of(link)) if tensor.life == "temporary")]:
-                shared[tensor] = 1 if tensor.rows == 1 < self.rows else block_rows
+            group = group_of(link)
+            in_registers = {part.written.tensor for part in group.parts} - reloaded(group)
+            used += (
+                view.tensor for view in _reads(link) if view.picks is None and view.tensor not in in_registers
+            )
         whole = {product.matmul.b: round_up(product.matmul.b.rows, 16) for product in self.products}
+        by_row = (tensor for tensor in used if tensor.life in ("temporary", "state") and tensor not in whole)
         # The whole matrices come last: a product of 8 rows reads on into the 8 that would follow.
-        return {tensor: rows for tensor, rows in shared.items() if tensor not in whole} | whole
+        return {tensor: 1 if tensor.rows == 1 < self.rows else block_rows for tensor in by_row} | whole
 
-    def late_picks(self) -> list[View]:
-        """Rows of the data, such as labels, that are needed only after the first link."""
-        views = (view for link in self.links[1:] for part in link.parts for view in part.reads)
-        picked = (view for view in views if isinstance(view.picks, Tensor) and view.picks.life == "feed")
-        return list({(view.tensor, view.start): view for view in picked if view.tensor.life == "data"}.values())
+    def late_inputs(self) -> list[View]:
+        """Rows of the data, such as labels, that are needed after the first link. Held or fed makes no
+        difference here, since it must make none to the weights."""
+        views = [view for link in self.links[1:] for view in _reads(link)]
+        picks = {view.picks for view in views}
+
+        def is_input(view: View) -> bool:
+            if view.tensor.life == "feed":
+                return len(view.shape) > 1 and view.picks is None and view.tensor not in picks
+            return view.tensor.life == "data" and isinstance(view.picks, Tensor) and view.picks.life == "feed"
+
+        return list({(view.tensor, view.start): view for view in views if is_input(view)}.values())
 
     def shared_bytes(self, block_rows: int) -> int:
         shared = self.shared(block_rows).items()
         tensors = sum(rows * shared_pitch(t.columns) * numpy_type(t).itemsize for t, rows in shared)
-        return tensors + sum(block_rows * shared_pitch(view.columns) * 4 for view in self.late_picks())
+        return tensors + sum(block_rows * shared_pitch(view.columns) * 4 for view in self.late_inputs())
 
 
 def with_chains(
@@ -114,16 +126,26 @@ def _extends(chain: Chain, link: Link, card: Card) -> bool:
 
 
 def _is_sound(chain: Chain, card: Card) -> bool:
-    """It fits, and whatever a block reads beyond its own rows is left alone by the chain."""
+    return (
+        _keeps_to_rows(chain)
+        and _fills_all(chain)
+        and chain.shared_bytes(16) <= card.shared_bytes - STATIC_SHARED_BYTES
+    )
+
+
+def _keeps_to_rows(chain: Chain) -> bool:
+    """What a block reads beyond its own rows is not also written, or read row by row."""
     whole = {product.matmul.b for product in chain.products}
-    picked = {view.tensor for part in chain.parts for view in part.reads if view.picks is not None}
-    by_row = {product.matmul.a for product in chain.products}
-    by_row |= {view.tensor for link in chain.links for part in group_of(link).parts for view in part.reads if view.picks is None}
-    written = {part.written.tensor for part in chain.parts}
-    apart = whole.isdisjoint(by_row | written | picked) and picked.isdisjoint(by_row | written)
-    # Of a tensor that is filled part by part, a block would lack the parts that were filled elsewhere.
+    views = [view for link in chain.links for view in _reads(group_of(link))]
+    picked = {view.tensor for view in views if view.picks is not None}
+    by_row = {view.tensor for view in views if view.picks is None}
+    by_row |= {product.matmul.a for product in chain.products} | {part.written.tensor for part in chain.parts}
+    return by_row.isdisjoint(whole | picked) and whole.isdisjoint(picked)
+
+
+def _fills_all(chain: Chain) -> bool:
+    """Of a tensor that is filled part by part, a block would lack any parts that were filled elsewhere."""
     filled = Counter[Tensor]()
     for view in (part.written for link in chain.links for part in group_of(link).parts):
         filled[view.tensor] += view.columns
-    complete = all(filled[tensor] in (0, tensor.columns) for tensor in chain.shared(16))
-    return apart and complete and chain.shared_bytes(16) <= card.shared_bytes - STATIC_SHARED_BYTES
+    return all(filled[tensor] in (0, tensor.columns) for tensor in chain.shared(16))

@@ -88,7 +88,9 @@ class Group:
     def _passes_on(self, writer: Fusable, read: View) -> bool:
         if isinstance(writer, ColumnSum):  # Complete only when the whole kernel is.
             return False
-        known_to_row = read.tensor is writer.out and read.tensor.life == "temporary" and read.tensor.columns == 1
+        known_to_row = (
+            read.tensor is writer.out and read.tensor.life == "temporary" and read.tensor.columns == 1
+        )
         return (known_to_row and read.picks is None) or self._same_thread(writer.written, read)
 
     def _same_thread(self, a: View, b: View) -> bool:

@@ -148,7 +148,7 @@ class Gpu:
     def _queue(self, nodes: Sequence[Node]) -> None:
         # A capture takes its edges from streams and events. A node joins a stream only behind one of its
         # ancestors, so that the stream's order adds no edge of its own.
-        start, done = self._mark(self.stream), []
+        start, done = self._mark(self.stream), list[Any]()
         tails: list[int] = []  # each stream's last node
         ancestors: list[int] = []  # as sets of bits
         for place, (launch, addresses, waits) in enumerate(nodes):

@@ -47,7 +47,10 @@ def whole_bytes(b: Tensor) -> int:
 
 def goes_by_rows(matmul: MatMul, card: Card) -> bool:
     """Whether a block can take a few rows of the batch through all of b."""
-    size, rows = whole_bytes(matmul.b), 16 * (shared_pitch(matmul.a.columns) + shared_pitch(matmul.out.columns))
+    size, rows = (
+        whole_bytes(matmul.b),
+        16 * (shared_pitch(matmul.a.columns) + shared_pitch(matmul.out.columns)),
+    )
     fits = size <= MOST_WHOLE_BYTES and size + 4 * rows <= card.shared_bytes - SPARE_SHARED_BYTES
     return not matmul.transpose_a and fits and size * matmul.a.rows // 16 <= MOST_REREAD_BYTES
 
@@ -58,7 +61,11 @@ def is_own(matmul: MatMul, readers: list[Operation], precision: Precision, card:
         return False
     small = matmul.multiplications <= SMALL_PRODUCT and matmul.depth <= DEEPEST_SMALL_PRODUCT
     updates = all(isinstance(reader, Assign) and reader.written.tensor.life == "state" for reader in readers)
-    return small or goes_by_rows(matmul, card) or (matmul.transpose_a and updates and matmul.depth <= DEEPEST_UPDATE)
+    return (
+        small
+        or goes_by_rows(matmul, card)
+        or (matmul.transpose_a and updates and matmul.depth <= DEEPEST_UPDATE)
+    )
 
 
 def with_epilogues(steps: list[Group | Task], homes: Homes) -> list[Group | OwnProduct | Task]:
@@ -82,7 +89,7 @@ def _bare(product: Product, homes: Homes) -> OwnProduct:
     value: Array = Multiplied(product.out.shape)
     value = value if matmul.bias is None else value + matmul.bias
     epilogue = group(product.out, np.maximum(value, 0) if product.relu else value)
-    return OwnProduct(matmul, epilogue, sums and group(sums, Multiplied(sums.shape)))
+    return OwnProduct(matmul, epilogue, group(sums, Multiplied(sums.shape)) if sums else None)
 
 
 def _absorb(product: OwnProduct, group: Group) -> bool:

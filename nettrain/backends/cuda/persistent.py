@@ -70,4 +70,6 @@ class PersistentProgram:
                 self._launch([*map(self._address, self._tensors), count])
 
     def _address(self, tensor: Tensor) -> int:
-        return self._buffer.address(tensor, 0) if tensor.life == "feed" else self.memory[self.homes[tensor]].ptr
+        return (
+            self._buffer.address(tensor, 0) if tensor.life == "feed" else self.memory[self.homes[tensor]].ptr
+        )

@@ -113,7 +113,9 @@ def _along_rows(group: Group, code: RowCode) -> tuple[list[str], int]:
     lanes = min(power_of_two(math.ceil(group.columns / code.vector)), THREADS)
     while lanes > 32 and group.rows * lanes > BUSY_BLOCKS // 2 * THREADS:
         lanes //= 2
-    return row_lines(group, code, lanes, f"block * {THREADS // lanes}"), math.ceil(group.rows * lanes / THREADS)
+    return row_lines(group, code, lanes, f"block * {THREADS // lanes}"), math.ceil(
+        group.rows * lanes / THREADS
+    )
 
 
 def _down_columns(group: Group, code: RowCode) -> tuple[list[str], int]:

@@ -6,7 +6,6 @@ from nettrain.backends.cuda.printer import STORED_AS, indented
 from nettrain.backends.cuda.tasks import THREADS, Kernel, Routine, source_file
 from nettrain.plan import Tensor
 
-RESIDENT = 2
 HEADERS = ("numbers.cuh", "hardware.cuh", "reductions.cuh")
 
 
@@ -28,11 +27,15 @@ class Source:
     def add_kernel(self, kernel: Kernel) -> str:
         """Gives its name. It takes the addresses of the kernel's tensors."""
         names = iter(f"p{at}" for at in range(len(kernel.tensors)))
-        body = ["await_earlier_kernels();", "const int block = blockIdx.x;", *self._calls(kernel, lambda _: next(names))]
-        return self._entry(RESIDENT, _parameters(kernel.tensors, "p", ""), body)
+        body = [
+            "await_earlier_kernels();",
+            "const int block = blockIdx.x;",
+            *self._calls(kernel, lambda _: next(names)),
+        ]
+        return self._entry(2, _parameters(kernel.tensors, "p", ""), body)
 
     def add_loop(self, phases: list[Kernel], tensors: list[Tensor], feed_stride: int) -> str:
-        """Gives its name. It takes the tensors' addresses, a feed's in the first step, and the number of steps."""
+        """Gives its name. It takes the addresses in the first step, and the number of steps."""
         names = {tensor: f"p{at}" for at, tensor in enumerate(tensors)}
         step = ["const bool first = step == 0, last = step == steps - 1;", "float* resident;"]
         offset = max(phase.shared_bytes for phase in phases)
@@ -51,7 +54,9 @@ class Source:
             arguments = ", ".join([f"block - {first}", *map(argument, routine.tensors)])
             arguments += ", first, last, resident" * bool(routine.resident_bytes)
             first += routine.blocks
-            lines.append(f"{'else ' * bool(lines)}if (block < {first}) {self._routine(routine)}({arguments});")
+            lines.append(
+                f"{'else ' * bool(lines)}if (block < {first}) {self._routine(routine)}({arguments});"
+            )
         return lines
 
     def _routine(self, routine: Routine) -> str:

@@ -44,9 +44,13 @@ class Frame:
         self.flags.add(operation.written.tensor)
         return f"*{self.pointer(operation.written.tensor, writing=True)} = 1;"
 
-    def routine(self, lines: list[str], blocks: int, headers: tuple[str, ...] = (), shared_bytes: int = 0) -> Routine:
+    def routine(
+        self, lines: list[str], blocks: int, headers: tuple[str, ...] = (), shared_bytes: int = 0
+    ) -> Routine:
         body, written = "\n".join(indented(lines)), frozenset(self.written)
-        return Routine(body, blocks, tuple(self.pointers), written, frozenset(self.flags), headers, shared_bytes)
+        return Routine(
+            body, blocks, tuple(self.pointers), written, frozenset(self.flags), headers, shared_bytes
+        )
 
 
 @dataclass(frozen=True)
@@ -110,10 +114,12 @@ class RowCode:
 
     def _in_shared(self, view: View) -> Address:
         row = "(row - first_row)" if view.rows > 1 else None
-        return _address(f"{self.frame.shared[view.tensor]}.numbers", row, shared_pitch(view.tensor.columns), view)
+        return _address(
+            f"{self.frame.shared[view.tensor]}.numbers", row, shared_pitch(view.tensor.columns), view
+        )
 
     def _in_global(self, view: View, writing: bool) -> Address:
-        row = "row" if view.picks is None else self.scope.value(view.picks, self.leaf)
+        row = "row" if view.picks is None else self.scope.value(view.picks, self.leaf).text
         if view.tensor.rows * pitch(view.tensor) >= 1 << 31:
             row = f"(long long){row}"
         by_row = row if view.picks is not None or view.rows > 1 else None
@@ -127,7 +133,9 @@ def _tallied(operation: Fusable) -> Expr | None:
     """What it adds to a running score. An atomic addition does not stall as a load would, and since
     just one thread adds to each number, the order is still fixed."""
     match operation:
-        case Assign(out, Call(_, "add", (total, more))) if total is out and as_view(out).tensor.dtype == "float64":
+        case Assign(out, Call(_, "add", (total, more))) if (
+            total is out and as_view(out).tensor.dtype == "float64"
+        ):
             return more
     return None
 
@@ -161,10 +169,9 @@ class VectorCode:
     def stores(self, view: View, array: str) -> list[str]:
         # A whole vector may spill over into the padding, but not into another part of the tensor.
         spills = self._ragged and view.start + view.columns < view.tensor.columns
-        return [
-            f"store_{'vector' if self._aligned(at) and not spills else 'each'}({at.text} + column, {array}, count);"
-            for at in self.row.targets(view)
-        ]
+        targets = self.row.targets(view)
+        ways = ("store_vector" if self._aligned(at) and not spills else "store_each" for at in targets)
+        return [f"{way}({at.text} + column, {array}, count);" for way, at in zip(ways, targets, strict=True)]
 
     def _add(self, operation: Fusable, totals: dict[Fusable, str]) -> None:
         more, inside = _tallied(operation), "if (k < count) " * self._ragged
@@ -176,7 +183,9 @@ class VectorCode:
             case Assign():
                 self._assign(operation.written, value)
             case RowReduce(how="max"):
-                self._scope.lines.append(f"{inside}{totals[operation]} = maximum({totals[operation]}, {value});")
+                self._scope.lines.append(
+                    f"{inside}{totals[operation]} = maximum({totals[operation]}, {value});"
+                )
             case RowReduce() | ColumnSum():
                 self._scope.lines.append(f"{inside}{totals[operation]} += {value};")
             case Watch():
@@ -203,7 +212,9 @@ class VectorCode:
                 return self._scope.define(self.row.noise(node, "column + k"))
             case Reshaped(source=source):
                 place = f"{self.row.frame.pointer(source)}, row * {node.columns}LL + column + k"
-                return self._scope.define(f"k < count ? element<{source.columns}, {pitch(source)}>({place}) : 0")
+                return self._scope.define(
+                    f"k < count ? element<{source.columns}, {pitch(source)}>({place}) : 0"
+                )
             case Tensor() | View() if node.columns == self.row.columns:
                 return self._load(as_view(node))
         return self.row.leaf(node)
@@ -213,7 +224,10 @@ class VectorCode:
         if place not in self._known and place not in self.row.known:
             array, address = self.row.frame.name("a"), self.row.source(view)
             function = "load_vector" if self._aligned(address) else "load_each"
-            self.loads += [self._declaration(array, view), f"{function}({array}, {address.text} + column, count);"]
+            self.loads += [
+                self._declaration(array, view),
+                f"{function}({array}, {address.text} + column, count);",
+            ]
             self._known[place] = Value(f"{array}[k]", COMPUTED_AS[view.tensor.dtype])
         return self._known.get(place) or self.row.known[place]
 

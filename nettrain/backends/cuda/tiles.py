@@ -13,8 +13,11 @@ from nettrain.backends.cuda.tasks import THREADS, Routine
 from nettrain.plan import Tensor
 from nettrain.plan.operations import MatMul
 
-TILES = ((32, 32), (32, 64), (64, 64))
-MOST_OPERAND_BYTES = 96 << 10  # Two blocks then share a multiprocessor, and one computes while the other loads.
+TILES = ((32, 32), (32, 64), (64, 64))  # height and width
+SHALLOW = 256  # Up to this depth, adding up the results of more than two warps costs more than it saves.
+MOST_OPERAND_BYTES = (
+    96 << 10
+)  # Two blocks then share a multiprocessor, and one computes while the other loads.
 
 
 def tile_routine(
@@ -30,15 +33,26 @@ def tile_routine(
     counts = {tile: math.ceil(rows / tile[0]) * math.ceil(columns / tile[1]) for tile in tiles}
     height, width = next((tile for tile in tiles if counts[tile] <= most_blocks), tiles[-1])
     chunk = _chunk(matmul, height, width)
-    splits = 2 if matmul.depth <= 256 else THREADS // 32 // (height // 32 * width // 32)
+    splits = 2 if matmul.depth <= SHALLOW else THREADS // 32 // (height // 32 * width // 32)
 
     resident = 0
     for group in product.groups:
-        for tensor in (part.out for part in group.parts if isinstance(part.out, Tensor) and part.out in private):
-            frame.resident[tensor] = f"resident + {resident} + row % {height} * {width} - column / {width} * {width}"
+        for tensor in (
+            part.out for part in group.parts if isinstance(part.out, Tensor) and part.out in private
+        ):
+            frame.resident[tensor] = (
+                f"resident + {resident} + row % {height} * {width} - column / {width} * {width}"
+            )
             resident += min(height, tensor.rows) * width
 
-    settings = [STORED_AS[matmul.a.dtype], rows, columns, matmul.depth, matmul.transpose_a, matmul.transpose_b]
+    settings = [
+        STORED_AS[matmul.a.dtype],
+        rows,
+        columns,
+        matmul.depth,
+        matmul.transpose_a,
+        matmul.transpose_b,
+    ]
     settings += [height, width, chunk, splits, product.sums is not None]
     operands = f"{frame.pointer(matmul.a)}, {frame.pointer(matmul.b)}"
     *epilogue, brace = epilogue_lines(product.epilogue, frame, 4)
@@ -58,7 +72,9 @@ def _side(length: int) -> int:
 def _chunk(matmul: MatMul, height: int, width: int) -> int:
     """The depth in as few equal parts as fit."""
     chunks = (round_up(math.ceil(matmul.depth / parts), 16) for parts in range(1, matmul.depth + 1))
-    return next(chunk for chunk in chunks if _operand_bytes(matmul, height, width, chunk) <= MOST_OPERAND_BYTES)
+    return next(
+        chunk for chunk in chunks if _operand_bytes(matmul, height, width, chunk) <= MOST_OPERAND_BYTES
+    )
 
 
 def _operand_bytes(matmul: MatMul, height: int, width: int, chunk: int) -> int:

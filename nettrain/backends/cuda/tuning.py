@@ -1,4 +1,4 @@
-"""Choices made by timing. They change the rounding, so once made they are kept: on disk, and in checkpoints."""
+"""Choices made by timing. They change the rounding, so they are kept: on disk, and in checkpoints."""
 
 import hashlib
 import os
@@ -20,9 +20,8 @@ class Tuning:
     def choose(self, library: str, setup: str, problem: str, measure: Callable[[], int]) -> int:
         stored = self.choices.get(library)
         if stored and stored["setup"] != setup:
-            note(
-                f"This run was tuned for {stored['setup']}, and is tuned again for {setup}. Last digits may differ."
-            )
+            old = stored["setup"]
+            note(f"This run was tuned for {old}, and is tuned again for {setup}. Last digits may differ.")
         if not stored or stored["setup"] != setup:
             stored = self.choices[library] = {"setup": setup, "choices": {}}
         if problem not in stored["choices"]:

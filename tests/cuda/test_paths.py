@@ -1,0 +1,84 @@
+"""Which way a step runs on the GPU, and that each way trains as the CPU does."""
+
+import numpy as np
+import pytest
+
+from nettrain.engine.checking import check_backend, failures
+from nettrain.optimizers import SGD, AdamW
+from tests.cases import Case, backend_for
+from tests.cuda.emulation import AMPERE, EmulatedGpu, emulated_backend
+
+
+def letters(entries, classes=26, batch_size=128, optimizer=None):
+    recipe = {"optimizer": optimizer or AdamW()}
+    return Case(entries, (16,), classes, 3, 2 * batch_size + 5, batch_size, rate=0.003, recipe=recipe)
+
+
+PATHS = {
+    "tiny": (letters("dense: 128, relu, dense: 128, relu, softmax"), "persistent"),
+    "odd": (letters("dense: 100, gelu, dense: 100, silu, softmax", 3, 64, SGD(0.9, True)), "persistent"),
+    "gated": (letters("dense: 128, glu, dropout: 0.2, dense: 66, glu, softmax", 40), "persistent"),
+    "regression": (letters("dense: 96, tanh, expr: x * sigmoid(x), dense: 33, elu, mse"), "persistent"),
+    "many rows": (letters("dense: 200, relu, dense: 200, relu, softmax", 40, 250), "graph"),
+    "tiles": (letters("dense: 520, tanh, dense: 300, tanh, softmax"), "graph"),
+    "cuBLASLt": (letters("dense: 1500, tanh, dense: 1001, relu, softmax", 1000, 300), "graph"),
+}
+
+
+@pytest.fixture
+def uncompiled(monkeypatch):
+    monkeypatch.setattr(EmulatedGpu, "compile", lambda *_, **__: lambda *_, **__: None)
+
+
+def path_of(case, backend):
+    return case.trainer(backend).steps[0].program.path
+
+
+@pytest.mark.parametrize("name", PATHS)
+def test_a_network_that_fits_a_cluster_stays_in_one_kernel(name, uncompiled):
+    case, path = PATHS[name]
+    assert path_of(case, emulated_backend("bf16")) == path
+
+
+def test_float32_and_cards_without_clusters_take_the_graph(uncompiled):
+    case, _ = PATHS["tiny"]
+    assert path_of(case, emulated_backend("float32")) == "graph"
+    assert path_of(case, emulated_backend("bf16", card=AMPERE)) == "graph"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["bf16", "tf32"])
+@pytest.mark.parametrize("name", PATHS)
+def test_each_path_matches_the_cpu(name, precision):
+    case, backend = PATHS[name][0], backend_for("cuda", precision)
+    assert not failures(
+        check_backend(case.network(), case.examples(), case.full_recipe(), backend, case.rate)
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", PATHS)
+def test_the_length_of_a_block_changes_no_bit(name):
+    """A persistent kernel keeps moments on the chip within a block, and a graph overlaps its steps."""
+    case, states = PATHS[name][0], []
+    for length in (1, 3):
+        trainer = case.trainer(backend_for("cuda", "bf16"))
+        for epoch in range(10):
+            for first in range(0, 3, length):
+                trainer.run(epoch, first, [case.rate] * length)
+        states.append(trainer.state())
+    for name, values in states[0].items():
+        np.testing.assert_array_equal(values, states[1][name], err_msg=name)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", PATHS)
+def test_nan_in_a_first_weight_reaches_the_loss(name):
+    """No maximum on the way, in cuBLASLt's relu or ours, may turn it into a number."""
+    trainer = PATHS[name][0].trainer(backend_for("cuda", "bf16"))
+    weights = trainer.engine.weights()
+    weights["0.weight"][3, 5] = np.nan
+    trainer.engine.load(weights)
+    trainer.run(0, 0, [0.0])
+    score = trainer.finish_epoch()
+    assert not trainer.finite() and np.isnan(score.rmse if score.nll is None else score.nll)
