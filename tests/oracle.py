@@ -35,7 +35,8 @@ def conv(layer, x, weights):
         outputs = {side: -(-side // layer.stride) for side in x.shape[2:]}
         extra = [max((outputs[side] - 1) * layer.stride + layer.kernel - side, 0) for side in x.shape[:1:-1]]
         x = functional.pad(x, [part for zeros in extra for part in (zeros // 2, zeros - zeros // 2)])
-    return functional.conv2d(x, weights["weight"].permute(3, 2, 0, 1), weights.get("bias"), layer.stride)
+    filters = weights["weight"].permute(3, 2, 0, 1).clone(memory_format=torch.contiguous_format)
+    return functional.conv2d(x.contiguous(), filters, weights.get("bias"), layer.stride)
 
 
 def apply(entry, weights, inputs, draw):

@@ -73,6 +73,10 @@ class Layer:
         """In the order of the raw file."""
         return {}
 
+    def scratch(self, *inputs: Shape) -> int:
+        """How many numbers it keeps for one example besides its output, where they are many."""
+        return 0
+
     def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
         raise NotImplementedError
 

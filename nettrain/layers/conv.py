@@ -1,9 +1,10 @@
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 from nettrain.layers.base import Backward, Context, Layer, ShapeError, Size, Weight, register
 from nettrain.plan import Shape, Tensor
-from nettrain.plan.images import Convolve, InputGradient, WeightGradient, Window
+from nettrain.plan.images import Convolve, InputGradient, WeightGradient, Window, by_patches
 
 
 def require_image(shape: Shape) -> None:
@@ -51,6 +52,11 @@ class Conv(Layer):
         shape = (self.kernel, self.kernel, inputs[0][-1], self.filters)
         filters = Weight(shape, "glorot", decays=True, multiplied=True)
         return {"weight": filters} | ({"bias": Weight((self.filters,))} if self.bias else {})
+
+    def scratch(self, *inputs: Shape) -> int:
+        window, channels = self.window(inputs[0]), inputs[0][-1]
+        patch = window.area * channels if by_patches(window, channels) else 0
+        return math.prod(window.places(inputs[0])) * (patch + self.filters * self.bias)
 
     def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
         plan, weight, (x,) = context.plan, context.weights["weight"], inputs

@@ -97,8 +97,9 @@ class Network:
 
     @property
     def numbers_per_row(self) -> int:
-        """In the input and every layer's output, for one example."""
-        return math.prod(self.input_shape) + sum(math.prod(node.shape) for node in self.nodes)
+        """In the input and every layer's output and scratch, for one example."""
+        scratch = sum(node.entry.layer.scratch(*map(self.shape_of, node.inputs)) for node in self.nodes)
+        return math.prod(self.input_shape) + sum(math.prod(node.shape) for node in self.nodes) + scratch
 
     def shape_of(self, path: str) -> Shape:
         return self.input_shape if path == INPUT else self._nodes[path].shape

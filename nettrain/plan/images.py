@@ -31,6 +31,14 @@ class Window:
         return down, across
 
 
+def by_patches(window: Window, channels: int) -> bool:
+    """Whether a GPU writes out the numbers under every place of the window, for a matrix product.
+
+    To cuDNN, one or three channels would be mostly padding, and few of its kernels take uneven borders.
+    """
+    return channels < 8 or window.before != window.after
+
+
 @dataclass(frozen=True, eq=False)
 class Convolution(Operation):
     """From two of a convolution's three tensors, the third or its gradient."""

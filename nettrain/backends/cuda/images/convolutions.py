@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from nettrain.backends.cuda.images.ready import Ready, by_kernel, windows_of
-from nettrain.backends.cuda.layout import ALIGNMENT, pitch
+from nettrain.backends.cuda.layout import pitch
 from nettrain.backends.cuda.tasks import Task
 from nettrain.plan import Precision, Tensor
-from nettrain.plan.images import Convolution, Convolve, InputGradient, WeightGradient, Window
+from nettrain.plan.images import Convolution, Convolve, InputGradient, WeightGradient, Window, by_patches
 from nettrain.plan.operations import MatMul, Operation
 
 Made = dict[tuple[Tensor, Window], Tensor]  # patches and reordered weights, which the backward pass uses too
@@ -35,19 +35,14 @@ def with_convolutions(operations: list[Operation], precision: Precision) -> list
     for operation in operations:
         if not isinstance(operation, Convolution):
             result.append(operation)
-        elif suits_cudnn(operation):
-            result += _by_cudnn(operation, made, precision)
+        elif by_patches(operation.window, operation.sides[0].columns):
+            result += _as_product(operation, made)
         else:
-            result += _by_patches(operation, made)
+            result += _by_cudnn(operation, made, precision)
     return result
 
 
-def suits_cudnn(convolution: Convolution) -> bool:
-    """One or three channels would be mostly padding, and few of its kernels take uneven borders."""
-    return convolution.sides[0].columns >= ALIGNMENT and convolution.window.before == convolution.window.after
-
-
-def _by_patches(operation: Convolution, made: Made) -> Iterator[Operation]:
+def _as_product(operation: Convolution, made: Made) -> Iterator[Operation]:
     (x, weight, y), window = operation.sides, operation.window
     patches, windows = Tensor((y.rows, weight.rows), x.dtype), windows_of(x, window)
     if isinstance(operation, InputGradient):

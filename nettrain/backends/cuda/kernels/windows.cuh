@@ -11,7 +11,7 @@ struct Windows {
     INLINE static int pixel(unsigned place, unsigned tap) {
         const unsigned row = place / ACROSS % DOWN * STRIDE + tap / COLUMNS - TOP;
         const unsigned column = place % ACROSS * STRIDE + tap % COLUMNS - LEFT;
-        return row < HEIGHT && column < WIDTH ? (place / (DOWN * ACROSS) * HEIGHT + row) * WIDTH + column : -1;
+        return row < HEIGHT && column < WIDTH ? int((place / (DOWN * ACROSS) * HEIGHT + row) * WIDTH + column) : -1;
     }
 
     // Calls visit(place, tap) wherever a tap lies on this pixel. Gradients are gathered so, since scattering
