@@ -109,6 +109,7 @@ static unsigned __float_as_uint(float x) { unsigned bits; memcpy(&bits, &x, 4); 
 
 // What kernels/hardware.cuh has on a card.
 static void await_earlier_kernels() {}
+static void expect_changes(void*) {}
 static char* shared_memory() { return emulation::running->shared; }
 static void cluster_barrier() { emulation::wait(emulation::AT_CLUSTER_BARRIER); }
 static unsigned to_tf32(float x) { return __float_as_uint(x) + 0x1000 & ~0x1fffu; }

@@ -1,12 +1,19 @@
 """Which way a step runs on the GPU, and that each way trains as the CPU does."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+from nettrain.backends.cuda import persistent
 from nettrain.engine.checking import check_backend, failures
 from nettrain.optimizers import SGD, AdamW
+from nettrain.tasks.bench import bench
+from nettrain.tasks.train import train
 from tests.cases import Case, backend_for
 from tests.cuda.emulation import AMPERE, EmulatedGpu, emulated_backend
+
+LETTER = Path(__file__).parents[2] / "configs" / "letter.yaml"
 
 
 def letters(entries, classes=26, batch_size=128, optimizer=None):
@@ -82,3 +89,20 @@ def test_nan_in_a_first_weight_reaches_the_loss(name):
     trainer.run(0, 0, [0.0])
     score = trainer.finish_epoch()
     assert not trainer.finite() and np.isnan(score.rmse if score.nll is None else score.nll)
+
+
+@pytest.mark.gpu
+def test_the_persistent_kernel_learns_letters_as_well_as_the_graph(monkeypatch, tmp_path):
+    def mistakes(path):
+        settings = ["network.0.dense=128", "network.2.dense=128", "train.epochs=20"]
+        assert bench(LETTER, settings, "cuda")["path"] == path
+        runs = (train(LETTER, [*settings, f"train.seed={seed}"], device="cuda") for seed in range(5))
+        return [run["test"]["mistakes"]["1"] for run in runs]
+
+    monkeypatch.chdir(tmp_path)
+    in_one_kernel = mistakes("persistent")
+    monkeypatch.setattr(persistent, "MOST_PHASES", 0)
+    in_a_graph = mistakes("graph")
+    print(f"test mistakes over five seeds: persistent {in_one_kernel}, graph {in_a_graph}")
+    assert abs(np.mean(in_one_kernel) - np.mean(in_a_graph)) <= np.ptp(in_a_graph)
+    assert max(in_one_kernel) < 200  # of 4,000

@@ -10,7 +10,6 @@ from nettrain.backends.cuda.fusion import Group, Reshaped, access_of
 from nettrain.backends.cuda.layout import Homes, numpy_type, round_up, shared_pitch
 from nettrain.backends.cuda.ordering import Access, joint
 from nettrain.backends.cuda.own_products import OwnProduct, goes_by_rows
-from nettrain.backends.cuda.routines import reloaded
 from nettrain.backends.cuda.tasks import Card, Task
 from nettrain.plan import Tensor, View
 from nettrain.plan.operations import ColumnSum, Operation, Watch
@@ -54,7 +53,7 @@ class Chain:
         used: list[Tensor] = []
         for link in self.links:
             group = group_of(link)
-            in_registers = {part.written.tensor for part in group.parts} - reloaded(group)
+            in_registers = {part.written.tensor for part in group.parts} - group.reloaded()
             used += (
                 view.tensor for view in _reads(link) if view.picks is None and view.tensor not in in_registers
             )

@@ -29,8 +29,7 @@ def with_products(
         if not isinstance(operation, MatMul):
             work.append(operation)
             continue
-        product = Product(operation, operation.written.tensor, precision)
-        product = replace(product, own=is_own(operation, readers[product.out], precision, card))
+        product = Product(operation, operation.written.tensor, precision, is_own(operation, precision, card))
         for other, fused in _fusions(product, readers):
             possible = other not in passed and other.written.tensor.dtype == product.out.dtype
             if possible and (product.own or supported(fused)):

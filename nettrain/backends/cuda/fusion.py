@@ -56,6 +56,29 @@ class Group:
     def count(self, kind: type[Fusable]) -> int:
         return sum(isinstance(operation, kind) for operation in self.operations)
 
+    def stages(self) -> list[list[Fusable]]:
+        """A new one starts where a row's total is needed. An operation on one number a row has its own."""
+        stages: list[list[Fusable]] = []
+        for operation in self.operations:
+            last = stages[-1] if stages else []
+            unfinished = {op.written.tensor for op in last if isinstance(op, RowReduce)}
+            waits = any(view.tensor in unfinished for view in operation.reads)
+            if last and not waits and extent(last[0])[1] == extent(operation)[1] == self.columns:
+                last.append(operation)
+            else:
+                stages.append([operation])
+        return stages
+
+    def reloaded(self) -> set[Tensor]:
+        """What one stage assigns and a later one reads. Only a row's single numbers stay in registers."""
+        found: set[Tensor] = set()
+        read_later: set[Tensor] = set()
+        for stage in reversed(self.stages()):
+            wide = (op for op in stage if isinstance(op, Assign) and op.out.columns == self.columns)
+            found |= read_later & {operation.written.tensor for operation in wide}
+            read_later |= {view.tensor for operation in stage for view in operation.reads}
+        return found
+
     def accepts(self, new: Fusable) -> bool:
         rows, columns = extent(new)
         once_a_row = columns == 1 and isinstance(new, Assign | Watch) and self.count(RowReduce)

@@ -1,7 +1,6 @@
 """The matrix products that we make ourselves, since what follows them can then be done on the way.
 
-They are the small ones, where a launch costs more than the arithmetic, and weight gradients over a small
-batch, where the optimiser's bytes do. All others are cuBLASLt's.
+They are the small ones, where a launch costs more than the arithmetic. All others are cuBLASLt's.
 """
 
 from dataclasses import dataclass
@@ -16,8 +15,8 @@ from nettrain.plan import Array, Precision, Tensor
 from nettrain.plan.operations import Assign, ColumnSum, MatMul, Operation, RowReduce
 
 SMALL_PRODUCT = 1 << 25  # multiplications
+SMALL_GRADIENT = 1 << 27  # A weight's gradient saves more: its bias's sums, and the optimiser's launch.
 DEEPEST_SMALL_PRODUCT = 512
-DEEPEST_UPDATE = 256
 MOST_REREAD_BYTES = 12 << 20  # when every few rows read the whole of b
 MOST_WHOLE_BYTES = 150 << 10
 SPARE_SHARED_BYTES = 24 << 10  # for the rows, beside b
@@ -55,17 +54,11 @@ def goes_by_rows(matmul: MatMul, card: Card) -> bool:
     return not matmul.transpose_a and fits and size * matmul.a.rows // 16 <= MOST_REREAD_BYTES
 
 
-def is_own(matmul: MatMul, readers: list[Operation], precision: Precision, card: Card) -> bool:
-    """`readers` are the operations that read its result."""
+def is_own(matmul: MatMul, precision: Precision, card: Card) -> bool:
     if precision == "float32" or not card.has_tensor_cores:
         return False
-    small = matmul.multiplications <= SMALL_PRODUCT and matmul.depth <= DEEPEST_SMALL_PRODUCT
-    updates = all(isinstance(reader, Assign) and reader.written.tensor.life == "state" for reader in readers)
-    return (
-        small
-        or goes_by_rows(matmul, card)
-        or (matmul.transpose_a and updates and matmul.depth <= DEEPEST_UPDATE)
-    )
+    small = matmul.multiplications <= (SMALL_GRADIENT if matmul.transpose_a else SMALL_PRODUCT)
+    return (small and matmul.depth <= DEEPEST_SMALL_PRODUCT) or goes_by_rows(matmul, card)
 
 
 def with_epilogues(steps: list[Group | Task], homes: Homes) -> list[Group | OwnProduct | Task]:

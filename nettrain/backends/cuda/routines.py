@@ -15,7 +15,7 @@ BUSY_BLOCKS = 512  # About what fills a large card. A constant, since it decides
 
 def group_routine(group: Group, needed: Callable[[Tensor], bool]) -> Routine:
     """`needed` says whether anything outside the group uses a tensor."""
-    again = reloaded(group)
+    again = group.reloaded()
     frame = Frame(stored=lambda tensor: tensor in again or needed(tensor))
     code = RowCode(frame, group.columns, widest_vector(group, group.rows * group.columns >= 1 << 19))
     write = _along_rows if group.count(RowReduce) else _down_columns if group.count(ColumnSum) else _flat
@@ -27,31 +27,6 @@ def widest_vector(group: Group, plenty: bool) -> int:
     outputs = [op.written for op in group.operations if isinstance(op, Assign) and op.out.columns > 1]
     halves = all(view.tensor.dtype == "bf16" for view in outputs)
     return 1 if group.columns == 1 else 8 if halves and plenty else 4
-
-
-def reloaded(group: Group) -> set[Tensor]:
-    """What one stage assigns and a later one reads. Only a row's single numbers stay in registers so long."""
-    found: set[Tensor] = set()
-    read_later: set[Tensor] = set()
-    for stage in reversed(_stages(group)):
-        wide = (op for op in stage if isinstance(op, Assign) and op.out.columns == group.columns)
-        found |= read_later & {operation.written.tensor for operation in wide}
-        read_later |= {view.tensor for operation in stage for view in operation.reads}
-    return found
-
-
-def _stages(group: Group) -> list[list[Fusable]]:
-    """A new stage starts where a row's reduction is needed. An operation on one number a row has its own."""
-    stages: list[list[Fusable]] = []
-    for operation in group.operations:
-        last = stages[-1] if stages else []
-        unfinished = {op.written.tensor for op in last if isinstance(op, RowReduce)}
-        waits = any(view.tensor in unfinished for view in operation.reads)
-        if last and not waits and extent(last[0])[1] == extent(operation)[1] == group.columns:
-            last.append(operation)
-        else:
-            stages.append([operation])
-    return stages
 
 
 def flat_lines(group: Group, code: RowCode, first_row: str = "0") -> list[str]:
@@ -70,7 +45,7 @@ def row_lines(group: Group, code: RowCode, lanes: int, first_row: str) -> list[s
         # Threads past the last row must take part in the pooling, so they get a lane with no work.
         f"const int lane = own_row < {group.rows} ? threadIdx.x % {lanes} : {group.columns};",
     ]
-    for stage in _stages(group):
+    for stage in group.stages():
         if extent(stage[0])[1] < group.columns:
             code.once(stage[0])
             continue

@@ -29,6 +29,11 @@ class Source:
         names = iter(f"p{at}" for at in range(len(kernel.tensors)))
         body = [
             "await_earlier_kernels();",
+            *(
+                f"expect_changes(p{at});"
+                for at, t in enumerate(kernel.tensors)
+                if t.life not in ("data", "feed")
+            ),
             "const int block = blockIdx.x;",
             *self._calls(kernel, lambda _: next(names)),
         ]

@@ -10,6 +10,13 @@ INLINE void await_earlier_kernels() {
 #endif
 }
 
+// Hides from the compiler where a pointer came from. It would otherwise take memory that this kernel only
+// reads for constant, and could read it before the kernel that writes it has finished.
+template <class T> INLINE void expect_changes(T*& pointer) {
+    asm volatile("" : "+l"(pointer));
+    __builtin_assume(__isGlobal(pointer));
+}
+
 INLINE char* shared_memory() {
     extern __shared__ __align__(16) char bytes[];
     return bytes;
