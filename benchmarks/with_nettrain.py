@@ -36,10 +36,14 @@ def examples_of(w):
     return Examples(numbers, labels=labels)
 
 
-def trainer_of(w, examples, device="cuda"):
+def network_of(w):
     classes = () if w.index else tuple(map(str, range(w.classes)))
     signature = Signature((28, 28, 1) if w.channels else (w.inputs,), classes=classes, rows=w.rows)
-    engine = Engine(Network(entries_of(w), signature), open_backend(device, "bf16"))
+    return Network(entries_of(w), signature)
+
+
+def trainer_of(w, examples, device="cuda"):
+    engine = Engine(network_of(w), open_backend(device, "bf16"))
     engine.load(engine.network.initial_weights(seed=0))
     return Trainer(engine, examples, Recipe(batch_size=w.batch, weight_decay=WEIGHT_DECAY))
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nettrain.backends import Device
+from nettrain.engine.parallel import join_ranks
 from nettrain.errors import InputError
 from nettrain.storage import model as stored
 from nettrain.storage.run_folder import RUNS
@@ -80,6 +81,7 @@ def train(
     check_device(device)
     folder = None if out is None else Path(out)
     if isinstance(config, Mapping):
+        join_ranks(repr((config.get("network"), config.get("train"), overrides, out)))  # Only one may save.
         config = with_data_saved(config, (folder or RUNS) / "data")
     result = train_run(config, overrides, out=folder, resume=resume, overwrite=overwrite, device=device)
     run = Path(result["run"])

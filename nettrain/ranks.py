@@ -102,6 +102,12 @@ def connect() -> Ranks:
     return ranks
 
 
+def one_thread_a_rank() -> None:
+    """Must come before NumPy is imported. Ranks that each take every core slow one another tenfold."""
+    if launched() > 1 and "OMP_NUM_THREADS" not in os.environ:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def require_alone(what: str) -> None:
     if (count := launched()) > 1:
         raise InputError(f"{what} runs in one process, but {count} ranks were started. Start just one.")

@@ -14,6 +14,7 @@ from nettrain.cli._options import (
 )
 from nettrain.cli._progress import Display, exit_stopped
 from nettrain.cli._scores import score_line
+from nettrain.ranks import one_thread_a_rank
 
 if TYPE_CHECKING:
     from nettrain.backends import Device
@@ -43,6 +44,7 @@ def command(
     KEY=VALUE overrides a key of the config, such as train.epochs=5 or network.0.dense=512.
     Ctrl-C saves the run and prints the command that resumes it.
     """
+    one_thread_a_rank()
     from nettrain.tasks.signals import Stopped
     from nettrain.tasks.train import train
 

@@ -108,13 +108,8 @@ class Leader(Trainer):
             super().restore(state)
 
     def _collect_totals(self, clear: bool) -> None:
-        """Each rank has summed the scores at its own places in the batch."""
         with _together(self.ranks, "send_totals", clear):
-            for step in self.steps:
-                totals = self.engine.backend.read(step.tally.tensor)
-                for rank, theirs in enumerate(self.ranks.exchange(totals)):
-                    place = rows_of(rank, self.ranks.count, len(totals))
-                    totals[place] = theirs[place]
+            for step, totals in zip(self.steps, _all_totals(self, self.ranks), strict=True):
                 self.engine.backend.write(step.tally.tensor, totals)
 
 
@@ -145,10 +140,16 @@ class Follower:
         self._trainer.restore(state)
 
     def send_totals(self, clear: bool) -> None:
-        for step in self._trainer.steps:
-            self._ranks.exchange(self._trainer.engine.backend.read(step.tally.tensor))
+        _all_totals(self._trainer, self._ranks)
         if clear:
             self._trainer.finish_epoch()
+
+
+def _all_totals(trainer: Trainer, ranks: Ranks) -> list[NDArray[Any]]:
+    """Each rank has summed the scores at its own places in the batch."""
+    tallies = (trainer.engine.backend.read(step.tally.tensor) for step in trainer.steps)
+    own = (tally[rows_of(ranks.rank, ranks.count, len(tally))] for tally in tallies)
+    return [np.concatenate(ranks.exchange(part)) for part in own]
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from nettrain.optimizers import AdamW, Optimizer, clip_factor
 from nettrain.plan import Array, Expr, Plan, Tensor, random
 from nettrain.plan.operations import Watch
 from nettrain.plan.share import Share
-from nettrain.ranks import Ranks
+from nettrain.ranks import Ranks, world
 
 SHUFFLE, NOISE = 1, 2  # Each use of the seed has a key of its own.
 ROWS_DEALT_ON_GPU = range(2048, 1 << 22)  # Fewer cost the host little, and more the card much memory.
@@ -164,4 +164,5 @@ def training_bytes(network: Network, recipe: Recipe) -> int:
     )
     rows = min(recipe.batch_size, network.signature.rows or recipe.batch_size)
     scores = rows if network.head.outputs(network.signature) is None else 0
-    return 4 * (weights + 2 * rows * (network.numbers_per_row + scores))
+    own_rows = math.ceil(rows / ranks.count) if (ranks := world()) else rows
+    return 4 * (weights + 2 * own_rows * (network.numbers_per_row + scores))

@@ -130,6 +130,7 @@ def test_several_ranks_without_mpi4py_are_an_error(project, monkeypatch, variabl
         importlib.util, "find_spec", lambda name, *rest: None if name == "mpi4py" else find(name, *rest)
     )
     monkeypatch.setenv(variable, "4")
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # The command would set it for the tests that follow.
     assert "4 ranks needs the mpi4py package" in refusal("train", "net.yaml")
     assert not Path("runs").exists()
 
@@ -138,6 +139,19 @@ def test_ranks_that_mpi_does_not_join_are_an_error(project):
     code = "import os, nettrain.cli as c; os.environ.update(PMI_SIZE='1'); import mpi4py.MPI;"
     code += "os.environ['OMPI_COMM_WORLD_SIZE'] = '4'; c.main(['train', 'net.yaml'])"
     assert "4 ranks were started, but MPI joins only 1" in on_ranks(1, "-c", code, status=2)[1]
+
+
+def test_ranks_take_one_thread_each_before_numpy_loads(project):
+    code = """if True:
+        import os, sys, nettrain.cli
+        for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+            os.environ.pop(name, None)
+        def spy(event, details):
+            if event == "import" and details[0] == "numpy":
+                os.write(1, os.environ.get("OPENBLAS_NUM_THREADS", "all").encode())
+        sys.addaudithook(spy)
+        nettrain.cli.main(["train", "absent.yaml"])"""
+    assert on_ranks(2, "-c", code, status=2)[0] == "11"
 
 
 def test_one_process_pays_nothing(project, monkeypatch):
