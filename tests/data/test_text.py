@@ -79,6 +79,8 @@ def test_mixed_decimal_marks_are_refused(file):
         ("x,z,y\n1,2,\n3,4,?\n", "no row has a label"),
         ("x,x,y\n1,2,a\n3,4,b\n", "columns 1 and 2 are both called 'x'"),
         ("x,y,y\n1,a,a\n3,b,b\n", "columns 2 and 3 are both called 'y'"),
+        ("x,y\nu,a\nx,y\nv,b\n", "csv:3: the header is repeated"),
+        ("x,y\n1,a\nx,y\n2,b\n", "csv:3: the header is repeated"),
         ("y\na\nb\n", "no column to learn from"),
         ("x,z,yy\n1,2,a\n3,4,b\n", "no column 'y'.*Did you mean 'yy'"),
         ("1,2,a\n3,4,b\n", "No header was found, so give a position from 1 to 3"),
@@ -118,7 +120,7 @@ def test_a_cut_off_gzip_is_refused(file, lost):
 
 
 @pytest.mark.parametrize(
-    "oddity", [",,\n", "  \n", '{row},0.5,"a\nb"\n', "{row},n/a,a\n", '{row}, "0.5",a\n']
+    "oddity", [",,\n", "{row}.0,0.5,a\n", "  \n", '{row},0.5,"a\nb"\n', "{row},n/a,a\n", '{row}, "0.5",a\n']
 )
 def test_an_oddity_deep_in_a_file_loses_and_repeats_no_row(file, oddity):
     lines = long_table(100_000)
@@ -150,6 +152,9 @@ def test_a_stray_word_is_placed_by_line_past_titles_blanks_and_broken_cells(file
         ("1,5 2,5 a\n3,5 4,5 b\n", [[1.5, 2.5], [3.5, 4.5]]),
         ("Room 1\t2\ta\nRoom 2\t4\tb\n", [[2, 1, 0], [4, 0, 1]]),
         ("1\t\ta\n3\t4\tb\n", [[1, 4, 1], [3, 4, 0]]),
+        (",,a\n3,4,b\n", [[3, 4, 1, 1], [3, 4, 0, 0]]),
+        ("400,410,420,y\n" + "1,2,3,a\n4,5,6,b\n" * 2, [[1, 2, 3], [4, 5, 6]] * 2),
+        ("1,2,3,a\n4,5,6,b\n", [[1, 2, 3], [4, 5, 6]]),
         ("?,2,a\n3,4,b\n", [[3, 2, 1], [3, 4, 0]]),
         ("u,v,a\nu,w,b\n", [[1, 1, 0], [1, 0, 1]]),
         ("p,q,y\nu,v,a\nu,w,b\n", [[1, 1, 0], [1, 0, 1]]),
