@@ -103,6 +103,8 @@ def _meanings(encoding: Encoding) -> dict[str, str]:
     features = encoding.features
     meanings = dict.fromkeys(features.names or (), _number(encoding))
     meanings |= dict.fromkeys(features.dates, "date or time")
+    for ramps in features.ramps if features.names else ():
+        meanings[features.number_columns[ramps.number]] += ", also in bins"
     for at in features.flagged if features.names else ():
         meanings[features.number_columns[at]] += ", with missing cells"
     meanings |= {category.column: _category(category) for category in features.categories}

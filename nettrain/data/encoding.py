@@ -9,6 +9,7 @@ import numpy as np
 from nettrain.data.dates import DateStyle
 from nettrain.data.features import Category, Features, Phase
 from nettrain.data.labels import Goal, Target
+from nettrain.data.ramps import Ramps
 from nettrain.data.roles import Schema
 from nettrain.data.rows import Array
 from nettrain.data.scaling import Scaler
@@ -86,6 +87,7 @@ class Encoding:
                 "flagged": features.flagged,
                 "dates": {name: asdict(style) for name, style in features.dates.items()},
                 "phases": [asdict(phase) for phase in features.phases],
+                **({"ramps": [vars(each) for each in features.ramps]} if features.ramps else {}),
                 "categories": [
                     {
                         "column": each.column,
@@ -156,6 +158,7 @@ def _features(
         scaler=Scaler(*(np.full(count, values, np.float64) for values in (center, factor, fill))),
         dates={name: DateStyle(**style) for name, style in dates.items()},
         phases=tuple(Phase(**phase) for phase in phases),
+        ramps=tuple(Ramps(**each) for each in rest.pop("ramps", ())),
         categories=tuple(Category(**category) for category in categories),
         **rest,
     )
@@ -163,8 +166,10 @@ def _features(
 
 def _check(encoding: Encoding) -> None:
     features, target = encoding.features, encoding.target
-    count = features.number_count
+    count, ramps = features.number_count, features.ramps
+    placed: list[Phase | Ramps] = [*features.phases, *ramps]
     numbers = [*vars(features.scaler).values(), target.center, target.scale]
+    numbers += [each.edges + each.centers for each in ramps]
     texts = [
         features.columns or (),
         target.classes,
@@ -177,9 +182,12 @@ def _check(encoding: Encoding) -> None:
         "a name that is not text": all(isinstance(text, str) for group in texts for text in group),
         "too few or too many column names": features.names is None or len(features.names) == count,
         "too few or too many target scales": len(target.names) == len(target.center) == len(target.scale),
+        "a bin with no width": all(
+            len(each.edges) == len(each.centers) + 1 and (np.diff(each.edges) > 0).all() for each in ramps
+        ),
         "an image of another size": features.image is None or math.prod(features.image) == count,
         "a column that does not exist": set(features.dates) <= set(features.names or ())
-        and all(0 <= at < count for at in (*features.flagged, *(phase.number for phase in features.phases))),
+        and all(0 <= at < count for at in (*features.flagged, *(each.number for each in placed))),
     }
     if faults := [fault for fault, passed in checks.items() if not passed]:
         raise ValueError(faults[0])

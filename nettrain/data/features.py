@@ -1,7 +1,7 @@
 """The input half of the record: what each column becomes. The one place where inputs are encoded.
 
-A row of inputs is the scaled numbers, their missing-cell indicators, the dates' phases, the one-hot
-categories, and last the embeddings.
+A row of inputs is the scaled numbers, their missing-cell indicators, the dates' phases, the ramps,
+the one-hot categories, and last the embeddings.
 """
 
 import math
@@ -9,12 +9,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
 
 from nettrain.data.dates import DateStyle
 from nettrain.data.matching import UNKNOWN, Vocabulary, some_of
+from nettrain.data.ramps import Ramps
 from nettrain.data.rows import Array, Indices, Words
 from nettrain.data.scaling import Numbers, Scaler, each_band, has_gaps, sparse_subset
 from nettrain.examples import Embedding, Examples, Scaling, SparseRows
@@ -105,6 +107,7 @@ class Features:
     dates: dict[str, DateStyle] = field(default_factory=dict)
     phases: tuple[Phase, ...] = ()
     categories: tuple[Category, ...] = ()
+    ramps: tuple[Ramps, ...] = ()
 
     @property
     def number_count(self) -> int:
@@ -126,7 +129,13 @@ class Features:
     @property
     def shape(self) -> tuple[int, ...]:
         one_hot = sum(category.one_hot_width for category in self.categories)
-        return self.image or (self.number_count + len(self.flagged) + len(self.phases) + one_hot,)
+        return self.image or (self._ramp_starts[-1] + one_hot,)
+
+    @cached_property
+    def _ramp_starts(self) -> list[int]:
+        """Where each column's ramps lie among the inputs, and last where the categories do."""
+        first = self.number_count + len(self.flagged) + len(self.phases)
+        return list(accumulate((len(each.centers) for each in self.ramps), initial=first))
 
     @property
     def embeddings(self) -> tuple[Embedding, ...]:
@@ -139,7 +148,7 @@ class Features:
             return compact
         out = np.zeros((len(rows), math.prod(self.shape)), np.float32)
         self._encode_numbers(values.numbers, rows, out, tally)
-        start, codes = self.number_count + len(self.flagged) + len(self.phases), []
+        start, codes = self._ramp_starts[-1], []
         for category, words in zip(self.categories, values.categories, strict=True):
             indices = category.indices(words, rows, tally)
             if category.embedding:
@@ -177,6 +186,9 @@ class Features:
             for at, phase in enumerate(self.phases, self.number_count + len(flagged)):
                 if span.start <= phase.number < span.stop:
                     out[:, at] = phase.of(band[phase.number - span.start])
+            for ramps, (start, stop) in zip(self.ramps, pairwise(self._ramp_starts), strict=True):
+                if span.start <= ramps.number < span.stop:
+                    out[:, start:stop] = ramps.of(band[ramps.number - span.start])
             if (holes := np.isnan(band)).any():
                 inside = np.flatnonzero((span.start <= flagged) & (flagged < span.stop))
                 out[:, self.number_count + inside] = holes[flagged[inside] - span.start].T
@@ -200,6 +212,8 @@ class Features:
             yield {"column": names[at], "op": "missing"}
         for phase in self.phases:
             yield {"column": names[phase.number], "op": phase.op, "period": phase.period, "fill": phase.fill}
+        for ramps in self.ramps:
+            yield from ramps.inputs(names[ramps.number])
         for each in (category for category in self.categories if not category.embedding):
             yield from ({"column": each.column, "op": "equals", "value": value} for value in each.values)
             if each.flagged:

@@ -10,6 +10,7 @@ from nettrain.data.dates import DAY, WEEK, YEAR, DateStyle
 from nettrain.data.features import Category, Features, Phase, Tally, Values
 from nettrain.data.gathering import Picks, as_bytes, gather
 from nettrain.data.matching import in_order, some_of, warn_of_case_twins
+from nettrain.data.ramps import Ramps, fit_ramps
 from nettrain.data.roles import Names, Roles
 from nettrain.data.rows import Array, Indices, Reader, Words
 from nettrain.data.scaling import Numbers, fit_scaler, holds_bytes, width_of
@@ -44,6 +45,7 @@ def fit_features(
         flagged=() if image else tuple(np.flatnonzero(gaps).tolist()),
         dates={reader.title(at): style for at, style in picks.dates.items()},
         phases=_phases(picks, values.numbers, rows),
+        ramps=_ramps(reader, values.numbers, rows, settings.bins, image),
         categories=tuple(
             _category(reader, at, words, rows)
             for at, words in zip(picks.categories, values.categories, strict=True)
@@ -122,6 +124,15 @@ def _phases(picks: Picks, numbers: Numbers, rows: Indices) -> tuple[Phase, ...]:
                 waves = Phase(number, "sin", period), Phase(number, "cos", period)
                 phases += [replace(wave, fill=float(wave.of(days).mean())) for wave in waves]
     return tuple(phases)
+
+
+def _ramps(
+    reader: Reader, numbers: Numbers, rows: Indices, bins: int | None, image: tuple[int, ...] | None
+) -> tuple[Ramps, ...]:
+    if bins and (image or isinstance(numbers, SparseRows)):
+        kind = "images" if image else "sparse rows"
+        raise DataError(f"{reader.name} holds {kind}, and `data.bins` is for tables. Remove it.")
+    return fit_ramps(numbers, rows, bins) if bins else ()
 
 
 def _periods(days: Array) -> tuple[float, ...]:

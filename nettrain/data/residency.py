@@ -53,8 +53,8 @@ class Holder:
 
     def encode(self, encoding: Encoding, values: Values, rows: Indices, tally: Tally) -> Examples:
         features, numbers = encoding.features, values.numbers
-        # Categories can make a table many times larger than it was read.
-        widens = not isinstance(numbers, SparseRows) and bool(features.categories)
+        # Categories and bins can make a table many times larger than it was read.
+        widens = not isinstance(numbers, SparseRows) and bool(features.categories or features.ramps)
         if not self._goes_to_disk(4 * len(rows) * math.prod(features.shape) * widens):
             examples = features.encode(values, rows, tally)
         elif isinstance(numbers, np.memmap) and numbers.filename:

@@ -100,6 +100,7 @@ class DataSettings(Reading):
     ignore: tuple[ColumnKey, ...] = _key("Columns left out", ())
     categorical: tuple[ColumnKey, ...] = _key("Columns read as categories though they look numeric", ())
     scale: Scale | None = _key("How numbers are scaled; the default suits the format")
+    bins: Annotated[int, Ge(2), Le(1024)] | None = _key("Also encode each number by this many ramps")
     shape: tuple[Size, Size, Size] | None = _key("Read each row as an image: height, width, channels")
     residency: Residency | None = _key("Where the rows are held; by default, the fastest place that fits")
     augment: Augment | None = _key("Random changes to the training images, made anew in every step")

@@ -117,7 +117,7 @@ class Batch:
         return Truth(self.row_numbers, self._values.get("labels"), self._values.get("targets"), counts, top_k)
 
     def feeds(self, row_numbers: NDArray[np.int32] | Shuffled) -> Feeds:
-        """For as many steps as it takes to use these rows. They may be `Shuffled` if the source is all held."""
+        """For as many steps as it takes to use these rows. `Shuffled` ones need a source that is held."""
         if isinstance(row_numbers, Shuffled):
             return {self.row_numbers: row_numbers}
         own = row_numbers.reshape(-1, self.rows)[:, self._place]

@@ -1,19 +1,19 @@
 """`nettrain init`: a first config for a data file."""
 
-import logging
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from nettrain.backends import why_no_gpu
 from nettrain.config import load_config
 from nettrain.data import Goal, load
 from nettrain.data.settings import ColumnKey, DataSettings
 from nettrain.data.survey import Survey, survey
-from nettrain.errors import InputError
-from nettrain.notes import logger, note, warn
+from nettrain.errors import InputError, RunError
+from nettrain.notes import each_note_once, note, warn
 from nettrain.storage.atomic import write_text
+from nettrain.tasks.init_recipe import choose
 from nettrain.tasks.init_text import config_text
 
 GOALS: dict[str, Goal] = {"softmax": "classes", "mse": "numbers", "index_learner": "optional"}
@@ -34,16 +34,23 @@ def init(
     )
     _refuse_existing(output)
     settings = _settings(data, label, labels, overrides)
-    with _each_note_once():
+    with each_note_once():  # The file is read twice: to choose the settings, and to try them.
         found = survey(settings, GOALS[head] if head else None)
         settings = _completed(settings, found)
         dataset = load(settings, found.goal)
     head = next(name for name, goal in GOALS.items() if goal == found.goal)
     _explain(head, found)
-    text = config_text(settings, dataset.encoding.signature, head, found.reason, output.parent)
+    text = config_text(choose(settings, dataset, head, _has_gpu()), head, found.reason, output.parent)
     _refuse_existing(output)
     write_text(output, text)
     return output
+
+
+def _has_gpu() -> bool:
+    try:
+        return why_no_gpu() is None
+    except RunError:
+        return False  # A driver that fails is for `train` to report.
 
 
 def _refuse_existing(output: Path) -> None:
@@ -64,7 +71,7 @@ def _settings(
 
 
 def _completed(settings: DataSettings, found: Survey) -> DataSettings:
-    fraction = 0.2 if found.labelled_rows < 5000 else 0.1
+    fraction = 0.2 if found.labelled_rows < 500 else 0.1
     return replace(
         settings,
         valid=settings.valid or (fraction if found.labelled_rows else None),
@@ -87,20 +94,3 @@ def _explain(head: str, found: Survey) -> None:
             f"Column {key!r} alone gives the label away. If it will not be known when you predict, "
             "put it under `data.ignore`."
         )
-
-
-@contextmanager
-def _each_note_once() -> Iterator[None]:
-    """The file is read twice: to choose the settings, and to try them."""
-    said: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        new = record.getMessage() not in said
-        said.add(record.getMessage())
-        return new
-
-    logger.addFilter(is_new)
-    try:
-        yield
-    finally:
-        logger.removeFilter(is_new)

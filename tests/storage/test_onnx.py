@@ -157,10 +157,10 @@ def messy():
     return table
 
 
-def on_table(table, folder, network, label="kind"):
+def on_table(table, folder, network, label="kind", **keys):
     table.to_csv(folder / "t.csv", index=False)
     return Exported(
-        load_config({"data": {"train": folder / "t.csv", "label": label}, "network": network}), folder
+        load_config({"data": {"train": folder / "t.csv", "label": label, **keys}, "network": network}), folder
     )
 
 
@@ -179,6 +179,14 @@ def test_missing_values_dates_and_categories(messy, tmp_path):
     exported.assert_matches(rows)
     exported.assert_matches(rows[5:6])
     assert exported.run(rows[:0]).shape == (0, 3)
+
+
+def test_bins(messy, tmp_path):
+    exported = on_table(messy, tmp_path, [{"dense": 9}, "tanh", "softmax"], bins=6)
+    assert [each["op"] for each in exported.model._model.encoding.inputs()].count("ramp") == 18
+    rows = messy[:50].copy()
+    rows.loc[:2, "age"] = [-10, 500, np.nan]
+    exported.assert_matches(rows)
 
 
 @pytest.mark.parametrize("column", ["colour", "town"])

@@ -1,4 +1,4 @@
-"""Deals shuffled row numbers on the card. The host would take longer over them than a small network's steps."""
+"""Deals shuffled row numbers on the card. On the host that takes a tenth of a small network's epoch."""
 
 from __future__ import annotations
 

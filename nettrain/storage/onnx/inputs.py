@@ -50,6 +50,8 @@ class InputPrinter:
         missing = graph.add("IsNaN", x)
         if op == "missing":
             return graph.cast(missing, np.float32)
+        if op == "ramp":
+            return graph.add("Where", missing, graph.constant(0), self._ramps(x, inputs))
         fill = gathered(inputs, "fill")
         if op == "scale":
             center, factor = gathered(inputs, "center"), gathered(inputs, "factor")
@@ -63,6 +65,14 @@ class InputPrinter:
             angle = graph.add("Mul", phase, graph.constant(2 * math.pi / period))
             value = graph.add({"sin": "Sin", "cos": "Cos"}[op], angle)
         return graph.add("Where", missing, graph.constant(fill), value)
+
+    def _ramps(self, x: str, inputs: list[Json]) -> str:
+        graph, low = self.graph, gathered(inputs, "low")
+        widths = np.maximum(gathered(inputs, "high") - low, np.finfo(np.float32).tiny)
+        across = graph.add("Div", graph.add("Sub", x, graph.constant(low)), graph.constant(widths))
+        rises = graph.add("Clip", across, graph.constant(0), graph.constant(1))
+        centered = graph.add("Sub", rises, graph.constant(gathered(inputs, "center")))
+        return graph.add("Mul", centered, graph.constant(gathered(inputs, "factor")))
 
     def _from_categories(self, op: str, inputs: list[Json]) -> str:
         wanted = [

@@ -1,0 +1,108 @@
+"""The network and the settings that `nettrain init` chooses. One recipe serves all tables.
+
+It goes by their size, by their kinds of column, and by whether there is a GPU. `benchmarks/tables.py` tries it.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+from nettrain.data import Dataset
+from nettrain.data.settings import DataSettings
+from nettrain.examples import Signature
+
+SMALL_ROWS, LARGE_ROWS = 5000, 100_000
+MOST_BINS, MOST_RAMPS, MOST_RAMP_CELLS = 32, 2048, 1 << 28
+
+
+@dataclass(frozen=True)
+class Choice:
+    data: DataSettings
+    layers: list[str]  # lines of YAML, up to the head
+    training: list[str]
+
+
+def choose(settings: DataSettings, dataset: Dataset, head: str, has_gpu: bool) -> Choice:
+    signature = dataset.encoding.signature
+    features = ["# The features that `nettrain embed` gives.", "- dense: 128"] * (head == "index_learner")
+    if len(signature.shape) == 3:
+        layers, training = _convolutions(signature.shape), _image_training(signature.rows)
+    else:
+        settings = settings if features else _with_encoding(settings, dataset)
+        layers, training = _dense_layers(signature, has_gpu), _table_training(signature.rows, has_gpu)
+        training += [] if features else _ensemble(signature, has_gpu)
+    return Choice(settings, layers + features, training)
+
+
+def _with_encoding(settings: DataSettings, dataset: Dataset) -> DataSettings:
+    """Bins, as far as the table's width and length can afford them."""
+    columns, rows = dataset.encoding.features.number_count, dataset.train.rows
+    if not columns or dataset.encoding.features.names is None:  # Bytes and sparse rows must stay compact.
+        return settings
+    bins = min(MOST_BINS, min(MOST_RAMPS, MOST_RAMP_CELLS // rows) // columns)
+    if bins < 4:
+        return settings
+    return replace(settings, scale=settings.scale or "robust", bins=settings.bins or bins)
+
+
+def _dense_layers(signature: Signature, has_gpu: bool) -> list[str]:
+    rows = signature.rows
+    return [
+        "# Softly clips outliers, so that no one value can swamp the rest.",
+        "- expr: x / sqrt(1 + sqr(x / 3))",
+        "# Wider or more rounds fit more; dropout guards against learning rows by heart.",
+        "- repeat:",
+        "    times: 3",
+        "    layers:",
+        f"      - dense: {128 if rows < SMALL_ROWS else 512 if rows >= LARGE_ROWS and has_gpu else 256}",
+        f"      - {'relu' if rows < SMALL_ROWS else 'silu'}",
+        "      - dropout: 0.1",
+    ]
+
+
+def _table_training(rows: int, has_gpu: bool) -> list[str]:
+    batch_size = min(max(2 ** round(math.log2(rows) / 2 + 1), 16), 1024)
+    steps_per_epoch = math.ceil(rows / batch_size)
+    steps = 2000 if rows < SMALL_ROWS else 6000 if rows < LARGE_ROWS or not has_gpu else 30_000
+    epochs = min(max(steps // steps_per_epoch, 5), 150)
+    # Decay acts at every step, so with many steps to an epoch it would forget rows before they come again.
+    decay = min(0.2, round(20 / steps_per_epoch, 3))
+    return _adamw(epochs, batch_size, 0.003 if rows < SMALL_ROWS else 0.01, decay)
+
+
+def _ensemble(signature: Signature, has_gpu: bool) -> list[str]:
+    is_small = signature.rows < SMALL_ROWS
+    members = (8 if signature.rows < LARGE_ROWS else 4) if has_gpu else (4 if is_small else 1)
+    if members == 1 or signature.shape[0] > MOST_RAMPS:
+        return []
+    return [
+        f"# Members whose outputs are averaged{', trained side by side' * has_gpu}.",
+        f"ensemble: {members}",
+    ]
+
+
+def _convolutions(shape: tuple[int, ...]) -> list[str]:
+    lines = ["# Each round halves the height and width, and doubles the filters."]
+    side, filters = min(shape[:2]), 32
+    while True:
+        lines += [f"- conv: {{filters: {filters}, bias: false}}", "- batch_norm", "- relu"]
+        lines += ["- max_pool: 2"] * (side > 1)
+        side, filters = side // 2, min(2 * filters, 256)
+        if side <= 4:
+            return [*lines, "- dense: 128", "- relu", "- dropout: 0.2"]
+
+
+def _image_training(rows: int) -> list[str]:
+    batch_size = min(max(2 ** round(math.log2(rows) / 2), 16), 1024)
+    return _adamw(min(max(2500 // math.ceil(rows / batch_size), 10), 200), batch_size, 0.003, 0.05)
+
+
+def _adamw(epochs: int, batch_size: int, rate: float, decay: float) -> list[str]:
+    return [
+        "# AdamW, with a learning rate that falls along a cosine.",
+        *(
+            f"epochs: {epochs}",
+            f"batch_size: {batch_size}",
+            f"learning_rate: {rate}",
+            f"weight_decay: {decay}",
+        ),
+    ]
