@@ -20,7 +20,9 @@ def summary(config):
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             return f"{config.stem:20} left out: {done.stderr.partition('Error: ')[2].splitlines()[:1]}"
-        seconds = sum(json.loads(line)["seconds"] for line in Path(run, "metrics.jsonl").open())
+        seconds = sum(
+            json.loads(line)["seconds"] for line in Path(run, "metrics.jsonl").read_text().splitlines()
+        )
     result = json.loads(done.stdout)
     score = result.get("test") or result["valid"]
     if "rmse" in score:
