@@ -46,7 +46,9 @@ def accuracies(seed, folder):
         score = evaluate(open_model(run, None), layer="features", neighbors_from=count)
         yield 100 - 100 * score["neighbor_mistakes"] / score["rows"]
     for start in ([f"train.init={{from: '{run}', layers: {KEPT_LAYERS}}}"], []):
-        model = nettrain.train(supervised_config(folder), seeded, *start, out=folder / "tuned", overwrite=True)
+        model = nettrain.train(
+            supervised_config(folder), seeded, *start, out=folder / "tuned", overwrite=True
+        )
         score = model.evaluate()
         yield 100 - 100 * score["mistakes"]["1"] / score["rows"]
 

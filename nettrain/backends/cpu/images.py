@@ -1,4 +1,4 @@
-"""The operations on images, in NumPy. A convolution is a product with the patches of a few images at a time."""
+"""The operations on images, in NumPy. A convolution multiplies the patches of a few images at a time."""
 
 from collections.abc import Iterator
 

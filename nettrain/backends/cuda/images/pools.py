@@ -78,7 +78,7 @@ def _max_pool(pool: Pool, uses: _Uses) -> Rewrites:
     if gradient and choices and reach.dx:
         rewrites[gradient] = [_kernel("max_pool_gradient", pool, reach.dx, gradient.dy, choices)]
         # Each number of dy goes to one place, so a bias's gradient can be summed before they are spread out.
-        passed: Array = np.where(pool.out > 0, gradient.dy, 0) if reach.relu else gradient.dy
+        passed = _through_relu(pool.out, gradient.dy) if reach.relu else gradient.dy
         for total in uses.readers[reach.dx]:
             if isinstance(total, ColumnSum) and total.value is reach.dx:
                 rewrites[total] = [replace(total, value=passed)]
@@ -86,14 +86,14 @@ def _max_pool(pool: Pool, uses: _Uses) -> Rewrites:
 
 
 def _past_relu(reach: _Reach, uses: _Uses) -> _Reach:
-    y: Array = reach.x
+    y = reach.x
     x, _ = uses.call_behind(y, "maximum") or (None, None)
-    if x is None or not _assigns(uses.writers[y], np.maximum(x, 0)):
+    if x is None or not _assigns(uses.writers[y], _relu(x)):
         return reach
     backward = uses.readers[reach.dx] if reach.dx else set()
     if uses.readers[y] != {*reach.absorbed, *backward} or len(backward) > 1:
         return reach
-    if not all(_assigns(operation, np.where(y > 0, reach.dx or 0, 0)) for operation in backward):
+    if not all(_assigns(operation, _through_relu(y, reach.dx)) for operation in backward):
         return reach
     dx = next((operation.written.tensor for operation in backward), None)
     return _Reach(x, dx, (*reach.absorbed, uses.writers[y], *backward), relu=True)
@@ -105,6 +105,14 @@ def _past_bias(reach: _Reach, uses: _Uses) -> _Reach:
             if uses.readers[reach.x] <= set(reach.absorbed):
                 return replace(reach, x=x, bias=bias, absorbed=(*reach.absorbed, uses.writers[reach.x]))
     return reach
+
+
+def _relu(x: Array) -> Array:
+    return np.maximum(x, 0)
+
+
+def _through_relu(y: Array, dy: Array) -> Array:
+    return np.where(y > 0, dy, 0)
 
 
 def _assigns(operation: Operation, value: Array) -> bool:

@@ -1,0 +1,60 @@
+"""What the CUDA back end does with images that needs no card to check."""
+
+import sys
+
+import pytest
+
+from nettrain.backends.cuda.images import with_images
+from nettrain.engine.checking import check_backend, failures
+from nettrain.errors import RunError
+from nettrain.network import Inputs, Pass
+from nettrain.plan import Plan, Tensor
+from nettrain.plan.operations import Assign
+from tests.cases import Case
+from tests.cuda.emulation import emulated_backend
+
+SHAPE = (7, 6, 3)
+
+
+def test_a_bias_and_relu_wait_until_after_a_max_pool():
+    plan, network = Plan(), Case("conv: 5, relu, max_pool: 2, softmax", shape=SHAPE).network()
+    features = Pass(network, plan, Inputs(Tensor((4, 7 * 6 * 3), life="feed"))).features
+    plan.assign(Tensor(features.shape, life="state"), features)
+
+    def passes(operations):
+        return sum(isinstance(each, Assign) and each.out.shape == (4, 7, 6, 5) for each in operations)
+
+    assert (passes(plan.operations()), passes(with_images(plan.operations(), "float32"))) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        # Another entry needs the relu's output, the convolution's, or the gradient of either.
+        "conv: 5, {relu: {}, name: h}, max_pool: 2, {global_pool: {}, name: a},"
+        " {global_pool: {}, from: h, name: b}, concat: [a, b]",
+        "{conv: 5, name: h}, relu, max_pool: {size: 3, stride: 1}, {global_pool: {}, name: a},"
+        " {max_pool: 2, from: h}, {global_pool: {}, name: b}, concat: [a, b]",
+        # Formulas that look like a bias or a relu, but pass gradients on in their own way.
+        "conv: 5, expr: 'max(x, 0)', max_pool: 2, expr: {formula: x + a, params: {a: 0}}, max_pool: 2",
+        "{conv: 5, frozen: true}, relu, max_pool: 2, conv: 3, max_pool: 2",
+    ],
+)
+def test_pooling_first_changes_no_result(entries):
+    case = Case(f"{entries}, softmax", shape=SHAPE, rows=8, batch_size=4)
+    findings = check_backend(
+        case.network(), case.examples(), case.full_recipe(), emulated_backend(), case.rate
+    )
+    assert not failures(findings)
+
+
+def test_without_cudnn_the_error_says_what_to_install(monkeypatch):
+    pytest.importorskip("cupy")
+    from nettrain.backends.cuda.images import cudnn
+
+    monkeypatch.setitem(sys.modules, "cudnn", None)
+    monkeypatch.setattr(cudnn, "install_advice", lambda: "run pip install")
+    torch = sys.modules.get("torch", "absent")
+    with pytest.raises(RunError, match=r"conv needs cuDNN.*nvidia-cudnn-frontend.*run pip install"):
+        cudnn.Cudnn(None, None)
+    assert sys.modules.get("torch", "absent") is torch
