@@ -27,6 +27,7 @@ def recipe_of(config: Config) -> Recipe:
         weight_decay=train.weight_decay,
         clip_norm=train.clip_norm,
         top_k=train.top_k,
+        augment=config.data.augment,
     )
 
 

@@ -18,9 +18,10 @@ import numpy as np
 import pytest
 
 from nettrain.backends.cuda.backend import CudaBackend
-from nettrain.backends.cuda.layout import numpy_type
+from nettrain.backends.cuda.layout import numpy_type, pitch
 from nettrain.backends.cuda.tasks import Card
 from nettrain.backends.cuda.tuning import Tuning
+from nettrain.plan.images import Convolve, InputGradient
 
 HEADER = Path(__file__).with_suffix(".h")
 HOPPER, AMPERE = Card((9, 0), 132, 227 << 10), Card((8, 6), 28, 99 << 10)
@@ -29,7 +30,9 @@ HOPPER, AMPERE = Card((9, 0), 132, 227 << 10), Card((8, 6), 28, 99 << 10)
 def emulated_backend(precision="float32", epilogues=True, card=HOPPER):
     if not shutil.which("g++"):
         pytest.skip("needs g++")
-    return CudaBackend(EmulatedGpu(card), EmulatedCublas(epilogues), precision)
+    backend = CudaBackend(EmulatedGpu(card), EmulatedCublas(epilogues), precision)
+    backend.cudnn = EmulatedCudnn()
+    return backend
 
 
 class Memory:
@@ -135,5 +138,33 @@ class EmulatedCublas:
             if matmul.bias:
                 out += operand(addresses[3], (columns,), False)
             array_at(addresses[2], (rows, columns), dtype)[...] = np.maximum(out, 0) if product.relu else out
+
+        return launch
+
+
+class EmulatedCudnn:
+    def launch_of(self, call, addresses, tune):
+        window, kind = call.convolution.window, type(call.convolution)
+        (top, left), step = window.before, window.stride
+        assert window.after == window.before
+
+        def launch(addresses):
+            sides = [
+                array_at(address, (*tensor.shape[:-1], pitch(tensor)), numpy_type(tensor))
+                for address, tensor in zip(addresses, call.tensors, strict=True)
+            ]
+            x, weight, y = (side.astype(np.float32) for side in sides)
+            x = np.pad(x, [(0, 0), (top, top), (left, left), (0, 0)])
+            place = {Convolve: 2, InputGradient: 0}.get(kind, 1)
+            (x, weight, y)[place].fill(0)
+            for r, s in np.ndindex(window.size):
+                tap = x[:, r::step, s::step][:, : y.shape[1], : y.shape[2]]
+                if kind is Convolve:
+                    y += tap @ weight[:, r, s].T
+                elif kind is InputGradient:
+                    tap += y @ weight[:, r, s]
+                else:
+                    weight[:, r, s] = np.einsum("nijk,nijc->kc", y, tap)
+            sides[place][...] = (x[:, top : x.shape[1] - top, left : x.shape[2] - left], weight, y)[place]
 
         return launch

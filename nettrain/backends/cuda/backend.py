@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import MutableMapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from nettrain.backends.base import Program, Speed, feeds_of
 from nettrain.backends.cuda import usable_precision
+from nettrain.backends.cuda.images import CudnnCall
 from nettrain.backends.cuda.layout import Homes, byte_count, numpy_type, pitch
 from nettrain.backends.cuda.lowering import steps_of, tasks_of
 from nettrain.backends.cuda.persistent import PersistentProgram, persistent_phases
@@ -20,6 +22,7 @@ from nettrain.plan import DType, Plan, Precision, Tensor
 if TYPE_CHECKING:
     from nettrain.backends.cuda.cublas import Cublas
     from nettrain.backends.cuda.gpu import Gpu, Launch, Memory
+    from nettrain.backends.cuda.images.cudnn import Cudnn
 
 SPEED = Speed(multiplications=2e14, numbers=2e12, operations=3e6)
 PIECE_BYTES = 64 << 20  # Large arrays are converted piece by piece, so that the host needs no second copy.
@@ -32,6 +35,13 @@ class CudaBackend:
         self.gpu, self.cublas, self.precision = gpu, cublas, precision
         self.tuning = cublas.tuning.choices
         self.lasting: MutableMapping[Tensor, Memory] = WeakKeyDictionary()
+
+    @cached_property
+    def cudnn(self) -> Cudnn:
+        """Loaded by the first plan that needs it."""
+        from nettrain.backends.cuda.images.cudnn import Cudnn
+
+        return Cudnn(self.gpu, self.cublas.tuning)
 
     def sibling(self, precision: Precision) -> CudaBackend:
         with self.gpu.working():
@@ -101,6 +111,8 @@ class CudaBackend:
                     return kernel(names[task], task.blocks, task.shared_bytes)
                 if isinstance(task, Exchange):
                     return self.gpu.all_reduce(task.operation, [memory[homes[t]].ptr for t in task.tensors])
+                if isinstance(task, CudnnCall):
+                    return self.cudnn.launch_of(task, [memory[homes[t]].ptr for t in task.tensors], tune)
                 assert isinstance(task, Product)
                 return self.cublas.launch_of(
                     task, [memory[homes[tensor]].ptr for tensor in task.tensors], tune

@@ -9,6 +9,7 @@ from nettrain.backends.cuda.chain_code import chain_routine
 from nettrain.backends.cuda.chains import Chain, with_chains
 from nettrain.backends.cuda.epilogues import with_products
 from nettrain.backends.cuda.fusion import Fusable, Group, Reshaped, access_of, fuse
+from nettrain.backends.cuda.images import Ready, with_images
 from nettrain.backends.cuda.layout import Homes, pitch
 from nettrain.backends.cuda.ordering import conflicts
 from nettrain.backends.cuda.own_products import OwnProduct, with_epilogues
@@ -30,7 +31,7 @@ def steps_of(
 ) -> list[Step]:
     """The plan, fused as far as it goes."""
     work: list[Fusable | Task] = []
-    for item in with_products(operations, precision, card, supported):
+    for item in with_products(with_images(operations, precision), precision, card, supported):
         if isinstance(item, Reshape):
             if homes[item.written.tensor] is item.out:
                 work.append(Assign(item.out, Reshaped(item.out.shape, item.source)))
@@ -80,6 +81,7 @@ def _scatter_add(operation: ScatterAdd) -> Task:
 
 
 task_of.register(AllReduce, Exchange)
+task_of.register(Ready, lambda operation: operation.task)
 
 
 def _side_by_side(tasks: list[Task], homes: Homes) -> list[Task]:
