@@ -80,10 +80,10 @@ class Plan:
             return value
         return self.assign(out, value)
 
-    def row_sum(self, value: Expr) -> Tensor:
+    def row_sum(self, value: Array) -> Array:
         return self.append(RowReduce(self.temporary((*value.shape[:-1], 1), "float32"), value, "sum"))
 
-    def row_max(self, value: Expr) -> Tensor:
+    def row_max(self, value: Array) -> Array:
         return self.append(RowReduce(self.temporary((*value.shape[:-1], 1), "float32"), value, "max"))
 
     def column_sum(self, value: Expr, dtype: DType = "float32") -> Tensor:

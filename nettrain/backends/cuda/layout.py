@@ -13,7 +13,9 @@ from nettrain.plan import DType, Tensor
 from nettrain.plan.operations import Operation, Reshape
 
 ALIGNMENT = 8
-NUMPY_TYPES = {name: np.dtype(ml_dtypes.bfloat16 if name == "bf16" else name) for name in get_args(DType)}
+NUMPY_TYPES: dict[DType, np.dtype[Any]] = {
+    name: np.dtype(ml_dtypes.bfloat16 if name == "bf16" else name) for name in get_args(DType)
+}
 
 
 def round_up(count: int, multiple: int = ALIGNMENT) -> int:

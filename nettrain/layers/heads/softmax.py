@@ -24,12 +24,12 @@ class CrossEntropy:
 
 def cross_entropy(plan: Plan, logits: Array, labels: Array, top_k: tuple[int, ...]) -> CrossEntropy:
     """Softmax, NLL and top-k mistakes. A negative label is a mistake, and adds nothing to the NLL."""
-    column = ColumnNumber((logits.columns,))
+    column: Array = ColumnNumber((logits.columns,))
     hit = np.equal(column, labels)
     top, own = plan.row_max(logits), plan.row_sum(np.where(hit, logits, 0))
     total = plan.row_sum(np.exp(logits - top))
     ahead = plan.row_sum((logits > own) | (np.equal(logits, own) & (column < labels)))
-    measures = {"nll": np.where(labels < 0, 0, top - own + np.log(total))}
+    measures: dict[str, Array] = {"nll": np.where(labels < 0, 0, top - own + np.log(total))}
     measures |= {f"mistakes {k}": (ahead >= k) | (labels < 0) for k in top_k}
     return CrossEntropy(np.exp(logits - top) * (1 / total), logits - top - np.log(total), hit, measures)
 
