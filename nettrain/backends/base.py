@@ -1,6 +1,6 @@
 """What the engine asks of a back end."""
 
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -17,9 +17,15 @@ class Picked:
 
     values: Any  # whatever gives rows when it is indexed with their numbers
     rows: NDArray[np.int32]  # steps × batch
+    next_rows: Callable[[], NDArray[np.int32]] | None = None  # a guess at those of the program's next run
 
     def __getitem__(self, step: int) -> Any:
         return self.values[self.rows[step]]
+
+    def part(self, first: int, steps: int) -> "Picked":
+        """At most so many steps. Just past the last come those that are guessed."""
+        rows = self.next_rows() if first == len(self.rows) and self.next_rows else self.rows[first:]
+        return Picked(self.values, rows[:steps])
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ BLOCK_SECONDS = 0.05  # Signals and divergence are noticed between blocks.
 BLOCK_BYTES = 64 << 20  # of rows that are slow to come by: sparse, or on disk
 
 Rows = NDArray[Any] | SparseRows | StoredRows
+Guess = Callable[[], NDArray[np.int32]]  # at the rows of the batches that come next
 
 
 @dataclass(frozen=True)
@@ -116,13 +117,16 @@ class Batch:
         counts = None if labels is None else np.bincount(labels[labels >= 0], minlength=classes)
         return Truth(self.row_numbers, self._values.get("labels"), self._values.get("targets"), counts, top_k)
 
-    def feeds(self, row_numbers: NDArray[np.int32] | Shuffled) -> Feeds:
+    def feeds(self, row_numbers: NDArray[np.int32] | Shuffled, next_rows: Guess | None = None) -> Feeds:
         """For as many steps as it takes to use these rows. `Shuffled` ones need a source that is held."""
         if isinstance(row_numbers, Shuffled):
             return {self.row_numbers: row_numbers}
-        own = row_numbers.reshape(-1, self.rows)[:, self._place]
-        fed = {tensor: Picked(field.values, own) for tensor, field in self._fed.items()}
+        own, guess = self._own_part(row_numbers), (lambda: self._own_part(next_rows())) if next_rows else None
+        fed = {tensor: Picked(field.values, own, guess) for tensor, field in self._fed.items()}
         return {self.row_numbers: row_numbers, **fed}
+
+    def _own_part(self, row_numbers: NDArray[np.int32]) -> NDArray[np.int32]:
+        return row_numbers.reshape(-1, self.rows)[:, self._place]
 
     def block_steps(self, program: Program) -> int:
         slow = (tensor for tensor, field in self._fed.items() if not isinstance(field.values, np.ndarray))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.backends.base import Shuffled, feeds_of
-from nettrain.engine.batches import Batch, batch_sizes, shared_source
+from nettrain.engine.batches import Batch, Guess, batch_sizes, shared_source
 from nettrain.engine.engine import Arrays, Engine
 from nettrain.engine.scores import Score, Tally, take_score
 from nettrain.engine.shuffles import Shuffles
@@ -75,10 +75,17 @@ class Trainer:
         keys = random.derive(self._noise_seed, numbers) if self.steps[0].draws_noise else numbers
         values = [keys, *self.recipe.optimizer.scalars(numbers, rates)]
         if full:
-            self.steps[0].run(rows[: full * size], [each[:full] for each in values])
+            next_rows = functools.partial(self._full_batches_from, epoch, first_step + full)
+            self.steps[0].run(rows[: full * size], [each[:full] for each in values], next_rows)
         if full < len(rates):
             self.steps[-1].run(rows[full * size :], [each[full:] for each in values])
         self._order(epoch + 1)  # Shuffles while a GPU is still busy with this block.
+
+    def _full_batches_from(self, epoch: int, step: int) -> Any:
+        """Their rows, to the end of the epoch. If it has none left, the next one's."""
+        size = self.recipe.batch_size
+        start, end = step * size, len(self.examples) // size * size
+        return self._order(epoch)[start:end] if start < end else self._order(epoch + 1)[:end]
 
     def finite(self) -> bool:
         """Whether every loss and weight has been, in all the steps so far."""
@@ -115,7 +122,9 @@ class Step:
         network, backend, self.recipe = trainer.engine.network, trainer.engine.backend, trainer.recipe
         plan = Plan(backend.precision, Share(trainer.ranks, rows) if trainer.ranks else None)
         self.noise_key, augment = Tensor((1,), "uint32", "feed"), self.recipe.augment
-        change = augment and functools.partial(augment.apply, plan, network.input_shape, self.noise_key)
+        change = (
+            functools.partial(augment.apply, plan, network.input_shape, self.noise_key) if augment else None
+        )
         self.batch = Batch(trainer.source, plan, rows, change)
         self.scalars = [
             Tensor((1,), life="feed") for _ in self.recipe.optimizer.scalars(np.ones(1, int), np.ones(1))
@@ -130,10 +139,12 @@ class Step:
         self.program = backend.compile(plan, tune=rows == min(self.recipe.batch_size, len(trainer.examples)))
         self.draws_noise = self.noise_key in feeds_of(plan.operations())
 
-    def run(self, rows: NDArray[np.int32] | Shuffled, values: list[NDArray[Any]]) -> None:
+    def run(
+        self, rows: NDArray[np.int32] | Shuffled, values: list[NDArray[Any]], next_rows: Guess | None = None
+    ) -> None:
         """`values` are the steps' noise keys, and then each of the optimiser's scalars."""
         scalars = dict(zip((self.noise_key, *self.scalars), values, strict=True))
-        self.program.run(len(values[0]), {**self.batch.feeds(rows), **scalars})
+        self.program.run(len(values[0]), {**self.batch.feeds(rows, next_rows), **scalars})
 
     def _update(
         self, plan: Plan, gradients: dict[Parameter, Array], moments: dict[Parameter, dict[str, Tensor]]

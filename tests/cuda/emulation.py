@@ -68,12 +68,13 @@ class EmulatedGpu:
         ctypes.memmove(address, array.ctypes.data, array.nbytes)
 
     def conveyor(self, address, size):
-        @contextlib.contextmanager
-        def loading(size):
-            yield (buffer := np.full(size, 0xFF, np.uint8))
-            self.upload(address, buffer)
+        buffer = np.full(size, 0xFF, np.uint8)
 
-        return types.SimpleNamespace(loading=loading)
+        def deliver(size):
+            self.upload(address, buffer[:size])
+            buffer[:] = 0xFF
+
+        return types.SimpleNamespace(buffer=lambda: buffer, deliver=deliver)
 
     def download(self, places):
         return [array_at(address, (size,), np.dtype(np.uint8)).copy() for address, size in places]

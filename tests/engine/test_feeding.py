@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nettrain.backends import open_backend
-from nettrain.backends.cuda import feeding
+from nettrain.backends.cuda import feeding, gathering
 from nettrain.engine import Engine, Scorer, Trainer
 from nettrain.engine.checking import random_weights
 from nettrain.errors import ConfigError
@@ -55,7 +55,7 @@ def assert_alike(case, new_backend, folder, residencies=("host", "disk")):
 def small_loads(monkeypatch):
     """Several loads a block, and several pieces a batch, as with large rows."""
     monkeypatch.setattr(feeding, "LOAD_BYTES", 1500)
-    monkeypatch.setattr(feeding, "PIECE_BYTES", 50)
+    monkeypatch.setattr(gathering, "PIECE_BYTES", 50)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -69,6 +69,40 @@ def test_fed_rows_are_rounded_like_held_ones(name, residency, tmp_path, small_lo
     assert_alike(case, lambda: emulated_backend("bf16"), tmp_path, [residency])
 
 
+def test_rows_are_gathered_ahead_and_a_wrong_guess_does_no_harm(monkeypatch, small_loads):
+    case, guesses, starts_with = replace(CASES["head alone"], rows=203), [], gathering.Gathering.starts_with
+    monkeypatch.setattr(
+        gathering.Gathering, "starts_with", lambda *both: guesses.append(starts_with(*both)) or guesses[-1]
+    )
+
+    def weights_after(blocks, backend):
+        engine = Engine(case.network(), backend)
+        engine.load(random_weights(engine.network, seed=0))
+        trainer = Trainer(engine, replace(case.examples(), residency="host"), case.full_recipe())
+        for epoch, first, steps in blocks:
+            trainer.run(epoch, first, [case.rate] * steps)
+        return engine.weights()["0.weight"]
+
+    blocks = [(0, 0, 5), (0, 5, 7), (1, 0, 1), (5, 2, 1)]  # An epoch has twelve full batches.
+    found = weights_after(blocks, emulated_backend())
+    assert found == pytest.approx(weights_after(blocks, open_backend("cpu", "float32")), abs=1e-5)
+    assert len(guesses) > 3 and all(guesses[:-1]) and not guesses[-1]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("entries", "width", "batch_size"),
+    [
+        ("dense: 128, relu, dense: 128, relu, softmax", 16, 128),
+        ("dense: 512, relu, dropout: 0.1, dense: 256, relu, softmax", 784, 128),
+        ("dense: 1024, relu, dense: 256, index_learner", 784, 1024),
+    ],
+)
+def test_fed_rows_take_the_same_fast_paths_as_held_ones(entries, width, batch_size, tmp_path):
+    case = Case(entries, (width,), classes=26, rows=4096, batch_size=batch_size, rate=1e-3)
+    assert_alike(case, lambda: open_backend("cuda", "bf16"), tmp_path)
+
+
 @pytest.mark.gpu
 def test_no_load_is_overwritten_while_a_slow_step_needs_it(tmp_path, monkeypatch):
     monkeypatch.setattr(feeding, "LOAD_BYTES", 1 << 18)
@@ -78,9 +112,9 @@ def test_no_load_is_overwritten_while_a_slow_step_needs_it(tmp_path, monkeypatch
 
 @pytest.mark.parametrize("piece_bytes", [1, 30, 64, 200, 10_000])
 def test_pieces_cover_a_load_once(piece_bytes, monkeypatch):
-    monkeypatch.setattr(feeding, "PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr(gathering, "PIECE_BYTES", piece_bytes)
     out = np.zeros((5, 7, 2), np.float32)
-    for _, rows, place in feeding._pieces(None, np.arange(35).reshape(5, 7), out):
+    for _, rows, place in gathering._pieces(None, np.arange(35).reshape(5, 7), out):
         place += 1 + rows[..., None]
     assert (out[..., 0].ravel() == 1 + np.arange(35)).all()
 

@@ -14,13 +14,14 @@ from nettrain.backends.cuda.layout import byte_count, numpy_type
 from nettrain.engine import Engine, Trainer, parallel
 from nettrain.engine.checking import random_weights
 from nettrain.layers.augment import Augment
-from tests.cases import CASES
+from tests.cases import CASES, Case
 from tests.cuda import emulation
 
 # Three ranks get uneven shares, and a last batch of two rows leaves one of them with none.
 SHARED = {name: replace(case, rows=2 * case.batch_size + 2) for name, case in CASES.items()} | {
     "one row left": replace(CASES["batch norm"], rows=31, batch_size=15),
     "one index left": replace(CASES["index learner"], rows=31, batch_size=15),
+    "many rows": Case("dense: 128, tanh, dense: 128, tanh, softmax", (16,), 26, rows=2100, batch_size=256),
     "augmented": replace(CASES["conv"], recipe={"augment": Augment(1.5, 10, 0.1, 0.2, flip=True)}),
 }
 

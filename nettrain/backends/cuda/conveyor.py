@@ -1,8 +1,5 @@
 """Carries load after load from the host to one place on the card, while the card works on the last."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import cycle
 from typing import Any
 
 import cupy
@@ -19,16 +16,20 @@ class Conveyor:
         self._stream, self._destination = stream, destination
         self._copying, self._waiting = cupy.cuda.Stream(non_blocking=True), cupy.cuda.alloc(size)
         pinned = (np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size) for _ in range(2))
-        self._buffers = cycle([(buffer, cupy.cuda.Event(disable_timing=True)) for buffer in pinned])
+        self._buffers = [(buffer, cupy.cuda.Event(disable_timing=True)) for buffer in pinned]
         # The pool may have handed out memory that work already queued is still using.
         self._vacated = stream.record(cupy.cuda.Event(disable_timing=True))
 
-    @contextmanager
-    def loading(self, size: int) -> Iterator[NDArray[np.uint8]]:
-        """Lends a buffer to fill. Work that is queued afterwards finds its bytes at the destination."""
-        (buffer, arrived), waiting = next(self._buffers), self._waiting.ptr
+    def buffer(self) -> NDArray[np.uint8]:
+        """The one to fill for the next delivery."""
+        buffer, arrived = self._buffers[0]
         arrived.synchronize()  # Its last load may not have left yet.
-        yield buffer[:size]
+        return buffer
+
+    def deliver(self, size: int) -> None:
+        """Work that is queued afterwards finds so many of the buffer's bytes at the destination."""
+        (buffer, arrived), waiting = self._buffers[0], self._waiting.ptr
+        self._buffers.reverse()
         self._copying.wait_event(self._vacated)
         runtime.memcpyAsync(waiting, buffer.ctypes.data, size, runtime.memcpyHostToDevice, self._copying.ptr)
         self._stream.wait_event(self._copying.record(arrived))

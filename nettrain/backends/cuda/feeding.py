@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +12,7 @@ from numpy.typing import NDArray
 
 from nettrain.backends.base import Feeds, Picked, Shuffled
 from nettrain.backends.cuda.dealing import Dealer
+from nettrain.backends.cuda.gathering import Gathering
 from nettrain.backends.cuda.layout import byte_count, numpy_type, round_up
 from nettrain.plan import Tensor
 
@@ -21,12 +20,10 @@ if TYPE_CHECKING:
     from nettrain.backends.cuda.conveyor import Conveyor
     from nettrain.backends.cuda.gpu import Gpu
 
-LOAD_BYTES = 16 << 20  # The card idles while a block's first load is gathered, and between any two graphs.
+LOAD_BYTES = (
+    32 << 20
+)  # Each load costs the host some time, but the card waits for the copy of a block's first.
 DIRECT_BYTES = 64 << 10  # A larger copy from ordinary memory makes the host wait for the card.
-PIECE_BYTES = 1 << 20
-THREADS = min(os.cpu_count() or 1, 8)  # One alone cannot gather rows as fast as a card uses them.
-
-Piece = tuple[Any, NDArray[np.int32], NDArray[Any]]  # an array, some of its row numbers, and where they go
 
 
 class FeedBuffer:
@@ -41,6 +38,7 @@ class FeedBuffer:
         self.memory = gpu.zeros(self.steps * self.stride)
         self._records = np.zeros((self.steps, self.stride), np.uint8)
         self._dealer: Dealer | None = None
+        self._ahead: Gathering | None = None
         self._sent: tuple[Feeds | None, int, int] = None, 0, 0
 
     def address(self, tensor: Tensor, step: int) -> int:
@@ -55,53 +53,40 @@ class FeedBuffer:
             if isinstance(feed, Shuffled):
                 self._dealer = self._dealer or Dealer(self, tensor, len(feed.permutation))
                 return self._dealer.send(feeds, first, steps)
-        if steps * self.stride > DIRECT_BYTES or any(isinstance(feed, Picked) for feed in feeds.values()):
-            with self._conveyor.loading(steps * self.stride) as pinned:
-                self._fill(pinned.reshape(steps, self.stride), feeds, first)
-        else:
-            self._fill(self._records[:steps], feeds, first)
+        picked = {tensor: feed for tensor in self.offsets if isinstance(feed := feeds[tensor], Picked)}
+        if not picked and steps * self.stride <= DIRECT_BYTES:
+            self._fill(self._places(self._records), feeds, first, steps)
             self.gpu.upload(self.memory.ptr, self._records[:steps])
+            return
+        places = self._places(self._conveyor.buffer())
+        self._fill(places, feeds, first, steps)
+        self._gather({tensor: feed.part(first, steps) for tensor, feed in picked.items()}, places)
+        self._conveyor.deliver(steps * self.stride)
+        if picked:
+            # Without this the card would idle at the start of every block, until its first rows were ready.
+            coming = {tensor: feed.part(first + steps, self.steps) for tensor, feed in picked.items()}
+            self._ahead = Gathering(coming, self._places(self._conveyor.buffer()))
 
     @functools.cached_property
     def _conveyor(self) -> Conveyor:
         return self.gpu.conveyor(self.memory.ptr, self._records.nbytes)
 
-    def _fill(self, records: NDArray[np.uint8], feeds: Mapping[Tensor, Any], first: int) -> None:
-        steps, pieces = slice(first, first + len(records)), list[Piece]()
-        for tensor, offset in self.offsets.items():
-            out, feed = (
-                records[:, offset : offset + byte_count(tensor)].view(numpy_type(tensor)),
-                feeds[tensor],
-            )
-            if isinstance(feed, Picked):
-                pieces += _pieces(feed.values, feed.rows[steps], out.reshape(len(out), *tensor.shape))
-            else:
-                out[...] = feed.reshape(-1, tensor.size)[steps]
-        if len(pieces) > 1:
-            list(_pool().map(_gather, (pieces[start::THREADS] for start in range(min(THREADS, len(pieces))))))
-        else:
-            _gather(pieces)
+    def _places(self, buffer: NDArray[np.uint8]) -> dict[Tensor, NDArray[Any]]:
+        """For each tensor, steps × numbers."""
+        records = buffer.reshape(self._records.shape)
+        return {
+            tensor: records[:, offset : offset + byte_count(tensor)].view(numpy_type(tensor))
+            for tensor, offset in self.offsets.items()
+        }
 
+    def _fill(self, places: Mapping[Tensor, NDArray[Any]], feeds: Feeds, first: int, steps: int) -> None:
+        for tensor, place in places.items():
+            if isinstance(feed := feeds[tensor], np.ndarray):
+                place[:steps] = feed.reshape(-1, tensor.size)[first : first + steps]
 
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(THREADS)
-
-
-def _pieces(values: Any, rows: NDArray[np.int32], out: NDArray[Any]) -> Iterator[Piece]:
-    """Of about PIECE_BYTES each: several small batches, or a part of a large one."""
-    (steps, batch), count = rows.shape, max(PIECE_BYTES // max(out[0, 0].nbytes, 1), 1)
-    together, part = max(count // batch, 1), -(-batch // max(batch // count, 1))
-    for step in range(0, steps, together):
-        for start in range(0, batch, part):
-            place = slice(step, step + together), slice(start, start + part)
-            yield values, rows[place], out[place]
-
-
-def _gather(pieces: list[Piece]) -> None:
-    for values, rows, out in pieces:
-        if isinstance(values, np.ndarray) and values.dtype == out.dtype and values.size:
-            # As bytes, since NumPy would keep Python's lock for bf16. Mode "raise" would copy twice.
-            values.view(np.uint8).take(rows, axis=0, out=out.view(np.uint8), mode="clip")
-        else:
-            out[...] = values[rows.ravel()].reshape(out.shape)
+    def _gather(self, picked: Mapping[Tensor, Picked], places: Mapping[Tensor, NDArray[Any]]) -> None:
+        ahead, self._ahead = self._ahead, None
+        if ahead:
+            ahead.finish()  # Even a wrong guess must be done with the buffer.
+        if not (ahead and ahead.starts_with(picked)):
+            Gathering(picked, places).finish()
