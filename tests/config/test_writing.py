@@ -54,7 +54,7 @@ def test_every_spelling_round_trips(read):
 @settings(max_examples=60)
 @given(text=AWKWARD, rate=st.floats(0, 1e30))
 def test_any_text_and_number_round_trips(text, rate):
-    data = {"train": "rows.csv", "label": text, "classes": [text], "label_map": {text: text}}
+    data = {"train": "rows.csv", "label": text, "missing": [text], "label_map": {text: text}}
     config = load_config({"data": data, "network": ["softmax"], "train": {"learning_rate": rate}})
     assert (config.data.label, config.data.label_map, config.train.learning_rate) == (
         text,
