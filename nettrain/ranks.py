@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ T = TypeVar("T")
 # Slurm's comes last, since mpiexec may use srun to start one helper on each machine.
 COUNT_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 LONGEST_NAP = 0.02
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)  # that stop a run, whichever rank gets one
 
 
 class Ranks:

@@ -25,9 +25,7 @@ from nettrain.network import Entry, Network
 from nettrain.notes import logger, note
 from nettrain.plan import Precision
 from nettrain.plan.share import rows_of
-from nettrain.ranks import Ranks, connect, launched, world
-
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+from nettrain.ranks import SIGNALS, Ranks, connect, launched, world
 
 
 def join_ranks(command: str) -> None:
