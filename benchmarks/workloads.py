@@ -39,6 +39,8 @@ class Workload:
 
 WORKLOADS = {
     "tiny": Workload(16, (128, 128), "relu", 26, 128, 512),
+    "tiny-100": Workload(16, (100, 100), "relu", 3, 64, 512),
+    "tiny-200": Workload(16, (200, 200), "relu", 40, 250, 256),
     "small": Workload(784, (512, 256), "relu", 10, 128, 512),
     "glu": Workload(784, (1024,) * 3, "glu", 10, 1024, 128),
     "speech": Workload(440, (2048,) * 6, "sigmoid", 9000, 256, 128),
