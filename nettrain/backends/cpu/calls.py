@@ -19,13 +19,22 @@ from nettrain.plan.expressions import (
     Noise,
     Tensor,
     View,
+    as_expr,
     as_view,
     walk,
 )
 
 Matrix = NDArray[Any]
 
-CHUNK = 1 << 15  # numbers: an expression's few scratch arrays then stay in the cache
+CHUNK = 1 << 16  # numbers: an expression's few scratch arrays then stay in the cache
+CACHE_LINE = 64
+
+
+def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Matrix:
+    """Starts on a cache line, so that no vector load straddles two. NumPy's own need not."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory.data, offset=-memory.ctypes.data % CACHE_LINE)
 
 
 def chunks(value: Expr) -> Iterator[slice]:
@@ -48,7 +57,7 @@ class Calls:
     def scratch(self, shape: tuple[int, ...], dtype: DTypeLike) -> Matrix:
         """Lent until `reclaim`."""
         spare = self._spare[shape, np.dtype(dtype)]
-        self._lent.append(spare.pop() if spare else np.zeros(shape, dtype))
+        self._lent.append(spare.pop() if spare else zeros(shape, dtype))
         return self._lent[-1]
 
     def reclaim(self, only: Matrix | None = None) -> None:
@@ -57,20 +66,29 @@ class Calls:
                 self._spare[array.shape, array.dtype].append(array)
         self._lent = [array for array in self._lent if only is not None and array is not only]
 
-    def evaluate(self, root: Expr, rows: slice, into: Matrix | None = None) -> Matrix:
-        """Queues the calls for some rows of an expression. Gives the array that will hold them."""
+    def evaluate(
+        self, root: Expr, rows: slice, into: Matrix | None = None, spent: Expr | None = None
+    ) -> Matrix:
+        """Queues the calls for some rows of an expression. Gives the array that will hold them.
+
+        A result overwrites an operand that nothing else will read, which is much kinder to the cache.
+        `spent` is a tensor that may be overwritten too.
+        """
         nodes = list(walk([root]))
         readers = Counter(operand for node in nodes for operand in node.operands)
         results: dict[Expr, Matrix] = {}
         for node in nodes:
             operands = [results[operand] for operand in node.operands]
+            readers.subtract(node.operands)
+            finished = [operand for operand in dict.fromkeys(node.operands) if not readers[operand]]
             if isinstance(node, Call):
-                results[node] = self._call(node.primitive, operands, into if node is root else None)
+                places = [into] if node is root and into is not None else []
+                places += [results[each] for each in finished if isinstance(each, Call) or each is spent]
+                results[node] = self._call(node, operands, places)
             else:
                 results[node] = self._leaf(node, operands, rows if node.rows > 1 else slice(0, 1))
-            readers.subtract(node.operands)
-            for operand in set(node.operands):
-                if not readers[operand]:
+            for operand in finished:
+                if results[operand] is not results[node]:
                     self.reclaim(results[operand])
         if into is not None and results[root] is not into:
             self.add(np.copyto, into, results[root], casting="unsafe")
@@ -97,13 +115,16 @@ class Calls:
         self.add(whole.take, operands[0].reshape(-1), axis=0, out=picked, mode="clip")  # "raise" would buffer
         return picked[:, columns]
 
-    def _call(self, primitive: str, operands: list[Matrix], into: Matrix | None) -> Matrix:
-        shape = np.broadcast_shapes(*(operand.shape for operand in operands))
+    def _call(self, call: Call, operands: list[Matrix], places: list[Matrix]) -> Matrix:
+        """The result goes to the first of the places that suits it, or else to new scratch."""
+        primitive, shape = call.primitive, np.broadcast_shapes(*(operand.shape for operand in operands))
         floats = (operand.dtype for operand in operands if operand.dtype.kind == "f")
         dtype = np.dtype(bool) if primitive in PREDICATES else np.result_type(self.real, *floats)
-        fits = into is not None and (into.shape, into.dtype) == (shape, dtype)
-        out = into if into is not None and fits else self.scratch(shape, dtype)
-        if primitive == "where":
+        suitable = [place for place in places if (place.shape, place.dtype) == (shape, dtype)]
+        out = suitable[0] if suitable else self.scratch(shape, dtype)
+        if primitive == "where" and call.operands[2] is as_expr(0):
+            self.add(np.multiply, _bits(self._cast(operands[1], dtype)), operands[0], out=_bits(out))
+        elif primitive == "where":
             self._where(operands[0], self._cast(operands[1], dtype), self._cast(operands[2], dtype), out)
         elif primitive == "erf":
             self.add(_erf, self._cast(operands[0], dtype), out)
@@ -121,12 +142,16 @@ class Calls:
 
     def _where(self, condition: Matrix, a: Matrix, b: Matrix, out: Matrix) -> None:
         """b + (a − b) × condition on the bits as integers: exact, and with no branch to mispredict."""
-        a, b, out = (array.view(f"i{array.itemsize}") for array in (a, b, out))
+        a, b, out = map(_bits, (a, b, out))
         step = self.scratch(out.shape, out.dtype)
         self.add(np.subtract, a, b, out=step)
         self.add(np.multiply, step, condition, out=step)
         self.add(np.add, b, step, out=out)
         self.reclaim(step)
+
+
+def _bits(array: Matrix) -> Matrix:
+    return array.view(f"i{array.itemsize}")
 
 
 def _draw(key: Matrix, stream: int, positions: Matrix, out: Matrix) -> None:

@@ -1,12 +1,13 @@
 """Each operation of the plan, in NumPy."""
 
+import math
 from collections.abc import Iterator
 from functools import singledispatch
 
 import numpy as np
 
 from nettrain.backends.cpu.calls import Calls, Matrix, chunks
-from nettrain.plan import Expr
+from nettrain.plan import Expr, Tensor
 from nettrain.plan.operations import (
     AllReduce,
     Assign,
@@ -30,9 +31,12 @@ def lower(operation: Operation, calls: Calls) -> None:
 def _assign(operation: Assign, calls: Calls) -> None:
     view = operation.written
     target = calls.arrays[view.tensor][:, view.start : view.start + view.columns]
+    # An update may work in its own tensor, unless it also reads that through a view.
+    once = sum(read.tensor is view.tensor for read in operation.reads) == 1
+    spent = operation.out if once and isinstance(operation.out, Tensor) else None
     for rows in chunks(view):
         if view.picks is None:
-            calls.evaluate(operation.value, rows, into=target[rows])
+            calls.evaluate(operation.value, rows, target[rows], spent)
         else:
             picks = calls.evaluate(view.picks, rows).reshape(-1)
             calls.add(target.__setitem__, picks, calls.evaluate(operation.value, rows))
@@ -69,7 +73,8 @@ def _watch(operation: Watch, calls: Calls) -> None:
     flag = calls.arrays[operation.written.tensor]
 
     def watch(piece: Matrix) -> None:
-        if not np.isfinite(piece).all():
+        # The sum of squares is the quicker test, but it can overflow where no single number has.
+        if not math.isfinite(np.vdot(piece, piece)) and not np.isfinite(piece).all():
             flag[...] = 1
 
     for _, piece in _pieces(operation.value, calls):
