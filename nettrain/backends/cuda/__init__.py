@@ -1,13 +1,22 @@
 """The CUDA back end: a plan is fused into tasks (lowering), printed as kernels (source) and replayed as
 graphs (program). Only the modules that talk to the card import CuPy, so all else runs without one."""
 
+from contextlib import suppress
+
 from nettrain.backends.base import Backend
-from nettrain.backends.cuda.driver import install_advice
+from nettrain.backends.cuda.driver import install_advice, starting
 from nettrain.errors import RunError
 from nettrain.notes import note
 from nettrain.plan import Precision
 
 AMPERE = (8, 0)
+
+
+def preload(card: int) -> None:
+    """Only saves time: imports the libraries while the card starts. Without a driver it does nothing."""
+    with suppress(OSError, ImportError), starting(card):
+        from nettrain.backends.cuda.backend import CudaBackend  # noqa: F401
+        from nettrain.backends.cuda.cublas import Cublas  # noqa: F401
 
 
 def open_gpu(precision: Precision, card: int = 0) -> Backend:

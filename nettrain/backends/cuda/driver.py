@@ -3,6 +3,9 @@
 import ctypes
 import os
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from nettrain.errors import RunError
 
@@ -31,6 +34,27 @@ def gpu_count() -> int:
             "See what nvidia-smi says, or pass --device cpu."
         )
     return count.value
+
+
+@contextmanager
+def starting(card: int) -> Iterator[None]:
+    """Starts the driver and the card's context while the block runs. Both are slow, but need no Python.
+
+    Any fault is left for the next call of the driver to report.
+    """
+    driver, count, device, context = _driver(), ctypes.c_int(0), ctypes.c_int(0), ctypes.c_void_p()
+
+    def start() -> None:
+        if not driver.cuInit(0) and not driver.cuDeviceGetCount(ctypes.byref(count)) and count.value:
+            driver.cuDeviceGet(ctypes.byref(device), card % count.value)
+            driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
+
+    thread = threading.Thread(target=start)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
 
 
 def install_advice() -> str:

@@ -56,7 +56,8 @@ class GraphProgram:
     def _record(self, steps: int) -> Callable[[], None]:
         """Steps overlap too: the next batch is gathered while the last weights are still being updated."""
         queue = [(task, step) for step in range(steps) for task in self.launches]
-        waits = dependencies(self._access(task, step) for task, step in queue)
+        accesses = {(task, odd): self._access(task, odd) for task in self.launches for odd in (0, 1)}
+        waits = dependencies(accesses[task, step % 2] for task, step in queue)
         return self.gpu.record(
             [
                 (self.launches[task], [self._address(tensor, step) for tensor in task.tensors], earlier)
