@@ -1,6 +1,6 @@
 """What the engine asks of a back end."""
 
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -63,7 +63,12 @@ class Program(Protocol):
         """May return before the steps are done. Reads and writes wait for them."""
 
 
-class Backend(Protocol):
+class Reader(Protocol):
+    def read_all(self, tensors: Sequence[Tensor], clear: bool = False) -> list[NDArray[Any]]:
+        """Quicker than one by one, for small tensors. `clear` sets them to zero, unless a snapshot has."""
+
+
+class Backend(Reader, Protocol):
     name: str
     precision: Precision  # of training
     tuning: dict[str, Any]  # Timed choices that change the rounding. Hand them back to repeat a run exactly.
@@ -88,11 +93,14 @@ class Backend(Protocol):
     def read(self, tensor: Tensor) -> NDArray[Any]:
         """A copy of its own, in the tensor's shape."""
 
-    def read_all(self, tensors: Sequence[Tensor], clear: bool = False) -> list[NDArray[Any]]:
-        """Quicker than one by one, for small tensors. `clear` sets them to zero afterwards."""
+    def snapshots(self, tensors: Sequence[Tensor], cleared: Collection[Tensor]) -> Callable[[], Reader]:
+        """Each call queues a copy of the tensors, and then clears some. The last two copies can be read."""
 
     def compile(self, plan: Plan, tune: bool = False) -> Program:
         """`tune` pays for a plan that runs many times. The plan's `data` must have been written."""
+
+    def finish_compiling(self) -> None:
+        """Plans may compile side by side in the background. A program's first run would wait for its own."""
 
 
 @dataclass(frozen=True)

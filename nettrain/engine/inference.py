@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Feeds, Program
+from nettrain.backends.base import Feeds, Program, Reader
 from nettrain.engine.batches import Batch, batch_sizes, shared_source
 from nettrain.engine.engine import Engine
 from nettrain.engine.scores import Score, Tally, area_under_curve, take_score
@@ -42,8 +42,8 @@ class Scorer:
         labels = examples.labels if isinstance(network.head, Softmax) else None
         self._labelled = len(examples) if labels is None else int((labels >= 0).sum())
         binary = labels is not None and len(network.signature.classes) == 2
-        self._margins = Tensor((len(examples), 1), life="state") if binary else None
-        self._tallies: list[Tally] = []
+        self.margins = Tensor((len(examples), 1), life="state") if binary else None
+        self.tallies: list[Tally] = []
         self._blocks: list[tuple[Program, int, Feeds]] = []
         waiting = np.arange(len(examples), dtype=np.int32)
         for rows in batch_sizes(len(examples), batch_size or _rows_at_once(engine)):
@@ -52,11 +52,11 @@ class Scorer:
             verdict = inference_pass(network, plan, batch.inputs).judge(
                 batch.truth(top_k, len(network.signature.classes))
             )
-            if self._margins is not None:
+            if self.margins is not None:
                 logits = plan.compute(verdict.outputs)
-                plan.assign(self._margins.pick(batch.row_numbers), logits.part(1, 2) - logits.part(0, 1))
+                plan.assign(self.margins.pick(batch.row_numbers), logits.part(1, 2) - logits.part(0, 1))
             sums = {name: plan.column_sum(value, "float64") for name, value in verdict.measures.items()}
-            self._tallies.append(Tally(plan, sums, rows=1))
+            self.tallies.append(Tally(plan, sums, rows=1))
             program = engine.backend.compile(plan)
             while steps := min(len(waiting) // rows, batch.block_steps(program)):
                 self._blocks.append((program, steps, batch.feeds(waiting[: steps * rows])))
@@ -64,21 +64,21 @@ class Scorer:
 
     def score(self) -> Score:
         self.start()
-        return self.finish()
+        return self.finish(self.engine.backend)
 
     def start(self) -> None:
         """May return before a GPU is done."""
         for program, steps, feeds in self._blocks:
             program.run(steps, feeds)
 
-    def finish(self) -> Score:
-        backend = self.engine.backend
-        score = take_score(backend, self._tallies, self.examples, self._labelled)
+    def finish(self, reader: Reader) -> Score:
+        score = take_score(reader, self.tallies, self.examples, self._labelled)
         if not math.isfinite(score.nll or score.rmse or 0):
             raise DivergedError(OVERFLOW)
-        if self._margins is None or self.examples.labels is None:
+        if self.margins is None or self.examples.labels is None:
             return score
-        return replace(score, auc=area_under_curve(backend.read(self._margins)[:, 0], self.examples.labels))
+        (margins,) = reader.read_all([self.margins])
+        return replace(score, auc=area_under_curve(margins[:, 0], self.examples.labels))
 
 
 class Predictor:

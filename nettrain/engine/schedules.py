@@ -30,6 +30,7 @@ class Timeline:
 class Schedule:
     kind: ClassVar[str]
     main: ClassVar[str | None] = None
+    goes_by_scores: ClassVar[bool] = False
 
     def factors(
         self, steps: NDArray[np.int64], timeline: Timeline, accuracies: Sequence[float]
@@ -89,6 +90,7 @@ class Newbob(Schedule):
     """
 
     kind = "newbob"
+    goes_by_scores = True
 
     def decay(self, steps: NDArray[np.int64], timeline: Timeline, accuracies: Sequence[float]) -> float:
         return 0.6 ** self.cuts(timeline, accuracies)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from nettrain.config import Config
 from nettrain.engine import Engine, EnsembleTrainer, Trainer
+from nettrain.engine.epoch_ends import EpochEnd, EpochEnds
 from nettrain.errors import DivergedError, RunError
 from nettrain.storage.checkpoint import Checkpoint
 from nettrain.storage.formats import Json, Weights
@@ -32,6 +33,15 @@ class CheckpointClock:
         return (at_epoch_end and self._every == 0) or time.monotonic() >= self._due
 
 
+@dataclass(frozen=True)
+class Block:
+    """Steps that have been queued."""
+
+    rates: NDArray[np.float64]
+    started: float
+    end: EpochEnd | None
+
+
 @dataclass
 class Training:
     blueprint: Blueprint
@@ -41,7 +51,8 @@ class Training:
     progress: Progress
     writer: RunWriter
     best: Weights | None = field(default=None, repr=False)  # of the epoch that `progress` keeps
-    queue_validation: Callable[[], None] | None = None  # behind an epoch's last steps, to save a wait
+    epoch_ends: EpochEnds | None = None  # where a block is a whole epoch, and too short to wait between
+    _last_finished: float = 0.0
 
     def run(self, signals: Signals, watch: Callable[[Progress], None]) -> Generator[None, None, Model]:
         """Trains until the run is finished or a signal comes, saves it, and returns the kept model.
@@ -49,13 +60,19 @@ class Training:
         It yields whenever a GPU has a block to work on, so that other runs can have a turn.
         """
         progress, clock = self.progress, CheckpointClock(self.blueprint.config.train.checkpoint_every)
+        ahead = None
         while True:
-            started, rates = time.perf_counter(), self._start_block()
+            block, ahead = ahead or self._start_block(progress.epoch, progress.position.step), None
+            must_save = signals.received or clock.is_due(at_epoch_end=True)
+            if self.epoch_ends and progress.next_epoch_is_settled() and not must_save:
+                ahead = self._start_block(progress.epoch + 1, 0)
             yield
-            self._finish_block(rates, started)
+            self._finish_block(block)
             if epoch_ends := progress.steps_left_in_epoch == 0:
-                self._finish_epoch()
+                self._finish_epoch(block.end)
             watch(progress)
+            if ahead:
+                continue  # The trainer is past this point, so it cannot be saved.
             if progress.finished() or signals.received:
                 yield  # Saving is slow, and would count as training time for others that end with this one.
                 return self._save()
@@ -64,30 +81,28 @@ class Training:
                 self._save()
                 clock.restart(time.monotonic() - started)
 
-    def _start_block(self) -> NDArray[np.float64]:
-        progress = self.progress
-        rates = progress.next_rates(self.trainer.block_steps)
-        self.trainer.run(progress.epoch, progress.position.step, rates)
-        if self.queue_validation and len(rates) == progress.steps_left_in_epoch:
-            self.queue_validation()
-        return rates
+    def _start_block(self, epoch: int, step: int) -> Block:
+        started, rates = time.perf_counter(), self.progress.rates(epoch, step, self.trainer.block_steps)
+        self.trainer.run(epoch, step, rates)
+        return Block(rates, started, self.epoch_ends.queue() if self.epoch_ends else None)
 
-    def _finish_block(self, rates: NDArray[np.float64], started: float) -> None:
-        if not self.trainer.finite():
+    def _finish_block(self, block: Block) -> None:
+        if not (block.end or self.trainer).finite():
             cause = likely_cause(self.blueprint.config)
             raise self._failure("diverged", f"the loss or a weight is no longer finite.\n{cause}")
-        self.progress.finish_steps(rates, time.perf_counter() - started)
+        started, self._last_finished = max(block.started, self._last_finished), time.perf_counter()
+        self.progress.finish_steps(block.rates, self._last_finished - started)
 
-    def _finish_epoch(self) -> None:
-        scores = {"train": self.trainer.finish_epoch().to_json()}
+    def _finish_epoch(self, end: EpochEnd | None) -> None:
+        scores = {"train": (end or self.trainer).finish_epoch().to_json()}
         if self.validate:
             try:
-                scores["valid"] = self.validate()
+                scores["valid"] = end.validation().to_json() if end else self.validate()
             except RunError as error:
                 raise self._failure("failed", f"on data.valid, {error}", type(error)) from error
         self.writer.log(*self.progress.finish_epoch(scores))
         if self.progress.kept is self.progress.last:
-            self.best = self.engine.weights()
+            self.best = (end or self.engine).weights()
 
     def _save(self) -> Model:
         state, backend, progress = self.trainer.state(), self.engine.backend, self.progress
@@ -100,6 +115,8 @@ class Training:
         return model
 
     def _failure(self, verb: str, cause: str, kind: type[RunError] = DivergedError) -> RunError:
+        if self.epoch_ends:
+            self.engine.backend.wait()  # An epoch that was queued ahead must not outlive its memory.
         folder = self.writer.folder
         intact = f"\nThe last checkpoint in {folder.path} is intact." if folder.checkpoint.exists() else ""
         return kind(f"Training {verb} in epoch {self.progress.epoch + 1}: {cause}{intact}")

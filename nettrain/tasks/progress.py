@@ -55,10 +55,10 @@ class Progress:
     def metrics(self) -> str:
         return "".join(self._lines)
 
-    def next_rates(self, at_most: int) -> NDArray[np.float64]:
-        """The learning rates of the next steps, up to the end of the epoch."""
-        first = self.epoch * self._timeline.steps_per_epoch + self.position.step
-        steps = np.arange(first, first + min(at_most, self.steps_left_in_epoch))
+    def rates(self, epoch: int, step: int, at_most: int) -> NDArray[np.float64]:
+        """The learning rates from that step on, up to the end of its epoch."""
+        first = epoch * self._timeline.steps_per_epoch + step
+        steps = np.arange(first, first + min(at_most, self._timeline.steps_per_epoch - step))
         factors = self._settings.schedule.factors(steps, self._timeline, self._accuracies)
         return self._settings.learning_rate * factors
 
@@ -77,6 +77,12 @@ class Progress:
 
     def finished(self) -> bool:
         return self.epoch >= self.epochs or self.early_stop() is not None
+
+    def next_epoch_is_settled(self) -> bool:
+        """Whether another follows the one under way, at the same rates, whatever this one scores."""
+        since = max(self._best["epoch"] if self._best else 0, self.position.extended_at)
+        last = min(self.epochs, since + (self._settings.patience or self.epochs))
+        return self.epoch + 1 < last and not self._settings.schedule.goes_by_scores
 
     def early_stop(self) -> str | None:
         """Why the run should end here rather than after its last epoch, if it should."""

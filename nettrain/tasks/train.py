@@ -9,13 +9,15 @@ from pathlib import Path
 from nettrain import data
 from nettrain.backends import Backend, Device, allow_many_queues, open_backend
 from nettrain.config import Config, ConfigSource, config_to_yaml, load_config
-from nettrain.engine import Engine, EnsembleTrainer, Scorer
+from nettrain.engine import Engine, EnsembleTrainer, Scorer, Trainer
+from nettrain.engine.epoch_ends import EpochEnds
 from nettrain.engine.parallel import join_ranks, start_trainer
 from nettrain.errors import InputError
 from nettrain.examples import Examples
 from nettrain.notes import note
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
+from nettrain.storage.raw import byte_count
 from nettrain.storage.run_folder import Origin, RunFolder, claim
 from nettrain.storage.run_writer import RunWriter
 from nettrain.storage.tensorboard import event_log
@@ -27,6 +29,8 @@ from nettrain.tasks.prepare import check_fits, recipe_of
 from nettrain.tasks.progress import Progress
 from nettrain.tasks.scoring import neighbor_scorer, scorer
 from nettrain.tasks.signals import Signals, Stopped, catching_signals
+
+MOST_SNAPSHOT_BYTES = 4 << 20  # of weights, which then cross to the host after every epoch
 
 
 def train(
@@ -125,20 +129,24 @@ def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
         previous.state.clear()  # It is several times the size of the weights.
         best = previous.model.weights if job.progress.kept else None
     training = Training(job.blueprint, engine, trainer, None, job.progress, writer, best)
-    if valid := job.scored_splits().get("valid"):
-        add_validation(training, job, valid.examples)
+    config, valid, built = job.blueprint.config, job.scored_splits().get("valid"), None
+    if valid and config.head == "index_learner":
+        training.validate = held_out_scorer(job, engine, valid.examples)
+    elif valid:
+        built = Scorer(engine, valid.examples, config.train.top_k)
+        training.validate = lambda: built.score().to_json()
+    if type(trainer) is Trainer and has_quick_epochs(trainer) and (built or not valid):
+        training.epoch_ends = EpochEnds(trainer, built, with_weights=config.keep == "best")
+    backend.finish_compiling()  # Or it would count as the first epoch's time.
     return training
 
 
-def add_validation(training: Training, job: Job, examples: Examples) -> None:
-    config, engine, trainer = job.blueprint.config, training.engine, training.trainer
-    is_quick = engine.backend.name != "cpu" and trainer.block_steps >= trainer.steps_per_epoch
-    # An ensemble's validation reads the weights of other streams, so it must wait for them.
-    if is_quick and config.head != "index_learner" and config.train.ensemble == 1:
-        built = Scorer(engine, examples, config.train.top_k)
-        training.queue_validation, training.validate = built.start, lambda: built.finish().to_json()
-    else:
-        training.validate = held_out_scorer(job, engine, examples)
+def has_quick_epochs(trainer: Trainer) -> bool:
+    """Whether a GPU would idle for much of the time, if it had to wait for the host between epochs."""
+    is_small = byte_count(trainer.engine.network.parameters) <= MOST_SNAPSHOT_BYTES
+    return (
+        trainer.engine.backend.name != "cpu" and is_small and trainer.block_steps >= trainer.steps_per_epoch
+    )
 
 
 def restate(job: Job, writer: RunWriter) -> Model:

@@ -79,6 +79,15 @@ class EmulatedGpu:
     def download(self, places):
         return [array_at(address, (size,), np.dtype(np.uint8)).copy() for address, size in places]
 
+    def pinned(self, size):
+        return np.full(size, 0xFF, np.uint8)
+
+    def marker(self):
+        return self.wait
+
+    def finish_compiling(self):
+        pass
+
     def clear(self, address, size):
         ctypes.memset(address, 0, size)
 

@@ -1,4 +1,4 @@
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Picked, Speed, feeds_of
-from nettrain.backends.cpu.calls import Calls, Matrix
+from nettrain.backends.base import Picked, Reader, Speed, feeds_of
+from nettrain.backends.cpu.calls import Calls, Matrix, zeros
 from nettrain.backends.cpu.memory import memory_limit
 from nettrain.backends.cpu.operations import lower
 from nettrain.plan import DType, Plan, Precision, Tensor, tensors_of
@@ -28,9 +28,8 @@ class CpuProgram:
             (array, feed if isinstance(feed := feeds[tensor], Picked) else feed.reshape(steps, *array.shape))
             for tensor, array in self.feeds.items()
         ]
-        with np.errstate(
-            all="ignore"
-        ):  # A branch that is not taken may overflow; divergence has its own check.
+        # A branch that is not taken may overflow; divergence has its own check.
+        with np.errstate(all="ignore"):
             for step in range(steps):
                 for array, values in given:
                     array[...] = values[step]
@@ -81,6 +80,18 @@ class CpuBackend:
             self._array(tensor).fill(0)
         return values
 
+    def snapshots(self, tensors: Sequence[Tensor], cleared: Collection[Tensor]) -> Callable[[], Reader]:
+        def take() -> Reader:
+            copy = CpuBackend(self.real)
+            copy.lasting = {tensor: self._array(tensor).copy() for tensor in tensors}
+            self.read_all(list(cleared), clear=True)
+            return copy
+
+        return take
+
+    def finish_compiling(self) -> None:
+        pass
+
     def compile(self, plan: Plan, tune: bool = False) -> CpuProgram:
         operations = plan.operations()
         for tensor, values in plan.constants.items():
@@ -106,7 +117,7 @@ class CpuBackend:
         return self.lasting[tensor]
 
     def _zeros(self, tensor: Tensor) -> Matrix:
-        return np.zeros((tensor.rows, tensor.columns), self._dtype(tensor))
+        return zeros((tensor.rows, tensor.columns), self._dtype(tensor))
 
     def _dtype(self, tensor: Tensor) -> np.dtype[Any]:
         return np.dtype(self.real if tensor.dtype in ("bf16", "float32") else tensor.dtype)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Callable, Collection, MutableMapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -8,13 +8,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Program, Speed, feeds_of
+from nettrain.backends.base import Program, Reader, Speed, feeds_of
 from nettrain.backends.cuda import usable_precision
 from nettrain.backends.cuda.images import CudnnCall
 from nettrain.backends.cuda.layout import Homes, byte_count, numpy_type, pitch
 from nettrain.backends.cuda.lowering import steps_of, tasks_of
 from nettrain.backends.cuda.persistent import PersistentProgram, persistent_phases
 from nettrain.backends.cuda.program import GraphProgram
+from nettrain.backends.cuda.snapshots import Snapshots
 from nettrain.backends.cuda.source import Source
 from nettrain.backends.cuda.tasks import Exchange, Kernel, Product, Task
 from nettrain.plan import DType, Plan, Precision, Tensor
@@ -88,6 +89,13 @@ class CudaBackend:
                 self.gpu.clear(address, size)
         return values
 
+    def snapshots(self, tensors: Sequence[Tensor], cleared: Collection[Tensor]) -> Callable[[], Reader]:
+        with self.gpu.working():
+            return Snapshots(self.gpu, {tensor: self._memory(tensor) for tensor in tensors}, cleared)
+
+    def finish_compiling(self) -> None:
+        self.gpu.finish_compiling()
+
     def compile(self, plan: Plan, tune: bool = False) -> Program:
         operations = plan.operations()
         homes = Homes(operations)
@@ -101,7 +109,9 @@ class CudaBackend:
             owners = dict.fromkeys(homes[tensor] for task in tasks for tensor in task.tensors)
             memory = {tensor: self._memory(tensor) for tensor in owners if tensor.life != "feed"}
             if phases:
-                return PersistentProgram(self.gpu, phases, homes, memory, feeds_of(operations), SPEED.seconds(operations))
+                return PersistentProgram(
+                    self.gpu, phases, homes, memory, feeds_of(operations), SPEED.seconds(operations)
+                )
             source = Source()
             names = {task: source.add_kernel(task) for task in tasks if isinstance(task, Kernel)}
             kernel = self.gpu.compile(source.text, exact)

@@ -15,7 +15,8 @@ from nettrain.plan import Tensor
 if TYPE_CHECKING:
     from nettrain.backends.cuda.feeding import FeedBuffer
 
-MOST_BLOCKS = 64
+BLOCKS = 32
+SOURCE = f"constexpr int THREADS = {THREADS}, BLOCKS = {BLOCKS};\n{source_file('deal.cuh')}"
 WORD = 4  # bytes, of a row number and of a scalar
 
 
@@ -33,9 +34,7 @@ class Dealer:
         self._scalars = {each: values[:, at].view(numpy_type(each)) for at, each in enumerate(scalars)}
         self._order_there, self._permutation_there = gpu.zeros(self._order.nbytes), gpu.zeros(rows * WORD)
         self._permutation: Any = None
-        source = f"constexpr int THREADS = {THREADS};\n{source_file('deal.cuh')}"
-        blocks = min(-(-buffer.steps * row_numbers.size // THREADS), MOST_BLOCKS)
-        self._launch = gpu.compile(source, exact=True)("kernel0", blocks, 0)
+        self._launch = gpu.compile(SOURCE, exact=True)("kernel0", BLOCKS, 0)
         addresses = [self._order_there.ptr, self._permutation_there.ptr, buffer.memory.ptr]
         self._replay = gpu.record([(self._launch, addresses, [])])  # It costs the host less than a launch.
 

@@ -1,7 +1,9 @@
 """The card, through CuPy: memory, kernels and graphs. All work is queued on one stream."""
 
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any, Protocol
@@ -85,12 +87,14 @@ class Gpu:
         return Conveyor(self.stream, address, size)
 
     def download(self, places: Sequence[tuple[int, int]]) -> Iterator[NDArray[np.uint8]]:
-        """The bytes at each address and size. Small ones come through pinned memory, with one wait for all."""
+        """The bytes at each address and size. Small ones share pinned memory, and one wait."""
         *starts, total = accumulate((size for _, size in places), initial=0)
         if total <= STAGING_BYTES:
             pinned, staged = self._staging
             for start, (address, size) in zip(starts, places, strict=True):
-                runtime.memcpyAsync(pinned + start, address, size, runtime.memcpyDeviceToHost, self.stream.ptr)
+                runtime.memcpyAsync(
+                    pinned + start, address, size, runtime.memcpyDeviceToHost, self.stream.ptr
+                )
             self.wait()
             yield from [staged[at : at + size].copy() for at, (_, size) in zip(starts, places, strict=True)]
             return
@@ -102,16 +106,29 @@ class Gpu:
 
     @functools.cached_property
     def _staging(self) -> tuple[int, NDArray[np.uint8]]:
-        pinned = cupy.cuda.alloc_pinned_memory(STAGING_BYTES)
-        return pinned.ptr, np.frombuffer(pinned, np.uint8, STAGING_BYTES)
+        pinned = self.pinned(STAGING_BYTES)
+        return pinned.ctypes.data, pinned
+
+    def pinned(self, size: int) -> NDArray[np.uint8]:
+        """The host's memory, which kernels can reach at the same address."""
+        return np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
+
+    def marker(self) -> Callable[[], None]:
+        """Gives a function that waits for all that has been queued so far."""
+        return functools.partial(_await, self._mark(self.stream))
 
     def compile(self, source: str, exact: bool) -> Callable[..., Launch]:
         """Gives the launch of a kernel by its name and its shape. Without `exact`, quotients and square
         roots may be off in their last two bits, which bf16 and tf32 round away in any case."""
-        module = cupy.RawModule(code=source, options=NVRTC_OPTIONS + (() if exact else QUICKER_OPTIONS))
+        job = source, NVRTC_OPTIONS + (() if exact else QUICKER_OPTIONS), runtime.getDevice()
+        module = _modules[job] = _modules.get(job) or _compilers().submit(_compiled, *job)
 
         def launch_of(name: str, blocks: int, shared_bytes: int, as_cluster: bool = False) -> Launch:
-            kernel = module.get_function(name)
+            return lambda addresses: prepared(name, blocks, shared_bytes, as_cluster)(addresses)
+
+        @functools.cache
+        def prepared(name: str, blocks: int, shared_bytes: int, as_cluster: bool) -> Launch:
+            kernel = module.result()[name]
             kernel.max_dynamic_shared_size_bytes = max(shared_bytes, kernel.max_dynamic_shared_size_bytes)
             config = driver.CUlaunchConfig()
             config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
@@ -129,6 +146,9 @@ class Gpu:
 
         return launch_of
 
+    def finish_compiling(self) -> None:
+        futures.wait(_modules.values())
+
     def all_reduce(self, operation: AllReduce, addresses: Sequence[int]) -> Launch:
         from nettrain.backends.cuda import nccl
 
@@ -138,6 +158,7 @@ class Gpu:
 
     def record(self, nodes: Sequence[Node]) -> Callable[[], None]:
         """A graph with just these dependencies. Gives the function that replays it."""
+        self.finish_compiling()  # No code may be loaded within a capture.
         self.stream.begin_capture()
         try:
             self._queue(nodes)
@@ -185,6 +206,26 @@ class Gpu:
             marks.append(self.stream.record())
         self.stream.synchronize()
         return float(min(map(cupy.cuda.get_elapsed_time, marks, marks[1:]))) / 1e3 / repeats
+
+
+def _await(event: Any) -> None:
+    with reported():
+        event.synchronize()
+
+
+_modules: dict[tuple[str, tuple[str, ...], int], futures.Future[Any]] = {}
+
+
+@functools.cache
+def _compilers() -> futures.ThreadPoolExecutor:
+    """A run has several plans, and NVRTC takes a second or two over each."""
+    return futures.ThreadPoolExecutor(4)
+
+
+def _compiled(source: str, options: tuple[str, ...], device: int) -> dict[str, Any]:
+    runtime.setDevice(device)
+    module = cupy.RawModule(code=source, options=options)
+    return {name: module.get_function(name) for name in re.findall(r"\b(kernel\d+)\(", source)}
 
 
 def _launch(kernel: Any, config: Any, addresses: Sequence[int]) -> None:

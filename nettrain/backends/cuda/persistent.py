@@ -6,6 +6,7 @@ stays free for other trainings.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -61,13 +62,17 @@ class PersistentProgram:
         name = source.add_loop(self.phases, self._tensors, self._buffer.stride)
         launch_of = self.gpu.compile(source.text, exact=False)
         self._launch = launch_of(name, CLUSTER, _shared_bytes(self.phases), as_cluster=True)
+        self._graphs: dict[int, Callable[[], None]] = {}  # by their number of steps
 
     def run(self, steps: int, feeds: Feeds) -> None:
         with self.gpu.working():
             for first in range(0, steps, self._buffer.steps):
                 count = min(self._buffer.steps, steps - first)
                 self._buffer.send(feeds, first, count)
-                self._launch([*map(self._address, self._tensors), count])
+                if count not in self._graphs:  # Replaying one costs the host much less than a launch.
+                    arguments = [*map(self._address, self._tensors), count]
+                    self._graphs[count] = self.gpu.record([(self._launch, arguments, [])])
+                self._graphs[count]()
 
     def _address(self, tensor: Tensor) -> int:
         return (

@@ -8,7 +8,7 @@ struct Order {
 extern "C" __global__ void kernel0(const Order* order, const int* permutation, int* records) {
     const int batch = order->batch, width = batch + order->scalars;
     const int *offsets = order->rest, *scalars = offsets + 1 + order->scalars;
-    for (int at = blockIdx.x * THREADS + threadIdx.x; at < order->steps * width; at += gridDim.x * THREADS) {
+    for (int at = blockIdx.x * THREADS + threadIdx.x; at < order->steps * width; at += BLOCKS * THREADS) {
         const int step = at / width, column = at % width;
         int* record = records + step * order->stride;
         if (column < batch) {

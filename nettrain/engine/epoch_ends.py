@@ -1,0 +1,48 @@
+"""What the host wants after an epoch, queued behind its steps, so that the next epoch can be queued too."""
+
+from dataclasses import dataclass
+
+from nettrain.backends.base import Reader
+from nettrain.engine.engine import Arrays
+from nettrain.engine.inference import Scorer
+from nettrain.engine.scores import Score, take_score
+from nettrain.engine.trainer import Trainer
+
+
+class EpochEnds:
+    """At most two may be queued and not yet read."""
+
+    def __init__(self, trainer: Trainer, scorer: Scorer | None, with_weights: bool) -> None:
+        self.trainer, self.scorer = trainer, scorer
+        self.tallies = [step.tally for step in trainer.steps]
+        totals = [tally.tensor for tally in self.tallies + (scorer.tallies if scorer else [])]
+        others = [trainer.diverged, *([scorer.margins] if scorer and scorer.margins else [])]
+        others += [parameter.tensor for parameter in trainer.engine.network.parameters if with_weights]
+        self._snapshot = trainer.engine.backend.snapshots(totals + others, cleared=totals)
+
+    def queue(self) -> "EpochEnd":
+        if self.scorer:
+            self.scorer.start()
+        return EpochEnd(self, self._snapshot())
+
+
+@dataclass(frozen=True)
+class EpochEnd:
+    """Answers as the trainer, the scorer and the engine would have at that moment."""
+
+    _of: EpochEnds
+    _snapshot: Reader
+
+    def finite(self) -> bool:
+        return not self._snapshot.read_all([self._of.trainer.diverged])[0][0]
+
+    def finish_epoch(self) -> Score:
+        examples = self._of.trainer.examples
+        return take_score(self._snapshot, self._of.tallies, examples, len(examples))
+
+    def validation(self) -> Score:
+        assert self._of.scorer
+        return self._of.scorer.finish(self._snapshot)
+
+    def weights(self) -> Arrays:
+        return self._of.trainer.engine.weights(self._snapshot)
