@@ -40,7 +40,7 @@ def init(
         dataset = load(settings, found.goal)
     head = next(name for name, goal in GOALS.items() if goal == found.goal)
     _explain(head, found)
-    text = config_text(choose(settings, dataset, head, _has_gpu()), head, found.reason, output.parent)
+    text = config_text(choose(settings, dataset, head, _has_gpu()), found.reason, output.parent)
     _refuse_existing(output)
     write_text(output, text)
     return output

@@ -1,6 +1,6 @@
-"""The network and the settings that `nettrain init` chooses. One recipe serves all tables.
+"""The network and the settings that `nettrain init` chooses.
 
-It goes by their size, by their kinds of column, and by whether there is a GPU. `benchmarks/tables.py` tries it.
+One recipe serves all tables. It goes by their size, their kinds of column, and whether there is a GPU.
 """
 
 import math
@@ -12,33 +12,40 @@ from nettrain.examples import Signature
 
 SMALL_ROWS, LARGE_ROWS = 5000, 100_000
 MOST_BINS, MOST_RAMPS, MOST_RAMP_CELLS = 32, 2048, 1 << 28
+MANY_CLASSES = 5
 
 
 @dataclass(frozen=True)
 class Choice:
     data: DataSettings
     layers: list[str]  # lines of YAML, up to the head
+    head: str
     training: list[str]
 
 
 def choose(settings: DataSettings, dataset: Dataset, head: str, has_gpu: bool) -> Choice:
     signature = dataset.encoding.signature
-    features = ["# The features that `nettrain embed` gives.", "- dense: 128"] * (head == "index_learner")
-    if len(signature.shape) == 3:
+    if is_image := len(signature.shape) == 3:
         layers, training = _convolutions(signature.shape), _image_training(signature.rows)
     else:
-        settings = settings if features else _with_encoding(settings, dataset)
         layers, training = _dense_layers(signature, has_gpu), _table_training(signature.rows, has_gpu)
-        training += [] if features else _ensemble(signature, has_gpu)
-    return Choice(settings, layers + features, training)
+    if head == "index_learner":
+        layers += ["# The features that `nettrain embed` gives.", "- dense: 128"]
+    elif not is_image:
+        settings, training = _with_bins(settings, dataset), training + _ensemble(signature, has_gpu)
+        if len(signature.classes) >= MANY_CLASSES:
+            head = "softmax: {label_smoothing: 0.03}"
+        if len(signature.classes) == 2 and settings.valid:
+            training += ["# Unlike AUC, this also minds whether the probabilities are right.", "metric: nll"]
+    return Choice(settings, layers, head, training)
 
 
-def _with_encoding(settings: DataSettings, dataset: Dataset) -> DataSettings:
-    """Bins, as far as the table's width and length can afford them."""
-    columns, rows = dataset.encoding.features.number_count, dataset.train.rows
-    if not columns or dataset.encoding.features.names is None:  # Bytes and sparse rows must stay compact.
+def _with_bins(settings: DataSettings, dataset: Dataset) -> DataSettings:
+    """As many as the table's width and length can afford."""
+    columns = dataset.encoding.features.names  # None for bytes or sparse rows, which must stay compact
+    if not columns:
         return settings
-    bins = min(MOST_BINS, min(MOST_RAMPS, MOST_RAMP_CELLS // rows) // columns)
+    bins = min(MOST_BINS, min(MOST_RAMPS, MOST_RAMP_CELLS // dataset.train.rows) // len(columns))
     if bins < 4:
         return settings
     return replace(settings, scale=settings.scale or "robust", bins=settings.bins or bins)
@@ -47,37 +54,34 @@ def _with_encoding(settings: DataSettings, dataset: Dataset) -> DataSettings:
 def _dense_layers(signature: Signature, has_gpu: bool) -> list[str]:
     rows = signature.rows
     return [
-        "# Softly clips outliers, so that no one value can swamp the rest.",
-        "- expr: x / sqrt(1 + sqr(x / 3))",
+        "# Softly clips outliers, and learns a scale for each input, so that useless ones can fade.",
+        "- expr: {formula: scale * x / sqrt(1 + sqr(x / 3)), params: {scale: 1}}",
         "# Wider or more rounds fit more; dropout guards against learning rows by heart.",
         "- repeat:",
         "    times: 3",
         "    layers:",
         f"      - dense: {128 if rows < SMALL_ROWS else 512 if rows >= LARGE_ROWS and has_gpu else 256}",
         f"      - {'relu' if rows < SMALL_ROWS else 'silu'}",
-        "      - dropout: 0.1",
+        f"      - dropout: {0.2 if rows < SMALL_ROWS else 0.15}",
     ]
 
 
 def _table_training(rows: int, has_gpu: bool) -> list[str]:
     batch_size = min(max(2 ** round(math.log2(rows) / 2 + 1), 16), 1024)
     steps_per_epoch = math.ceil(rows / batch_size)
-    steps = 2000 if rows < SMALL_ROWS else 6000 if rows < LARGE_ROWS or not has_gpu else 30_000
-    epochs = min(max(steps // steps_per_epoch, 5), 150)
+    if rows < SMALL_ROWS:
+        return _adamw(min(1500 // steps_per_epoch, 150), batch_size, 0.003, 0.5)
+    steps = 30_000 if rows >= LARGE_ROWS and has_gpu else 4000
     # Decay acts at every step, so with many steps to an epoch it would forget rows before they come again.
-    decay = min(0.2, round(20 / steps_per_epoch, 3))
-    return _adamw(epochs, batch_size, 0.003 if rows < SMALL_ROWS else 0.01, decay)
+    decay = min(0.2, float(f"{25 / steps_per_epoch:.1g}"))
+    return _adamw(max(steps // steps_per_epoch, 5), batch_size, 0.01, decay)
 
 
 def _ensemble(signature: Signature, has_gpu: bool) -> list[str]:
-    is_small = signature.rows < SMALL_ROWS
-    members = (8 if signature.rows < LARGE_ROWS else 4) if has_gpu else (4 if is_small else 1)
+    members = (8 if has_gpu else 4) if signature.rows < SMALL_ROWS else (4 if has_gpu else 1)
     if members == 1 or signature.shape[0] > MOST_RAMPS:
         return []
-    return [
-        f"# Members whose outputs are averaged{', trained side by side' * has_gpu}.",
-        f"ensemble: {members}",
-    ]
+    return ["# Members whose outputs are averaged. A GPU trains them side by side.", f"ensemble: {members}"]
 
 
 def _convolutions(shape: tuple[int, ...]) -> list[str]:

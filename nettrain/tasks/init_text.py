@@ -16,14 +16,14 @@ _COMMENTS = {
     "label": "What to predict.",
     "id": "Copied to predictions, and not learnt from.",
     "ignore": "Left out.",
-    "bins": "Each number also gets this many inputs for parts of its range, so that sharp steps can be learnt.",
+    "bins": "Each number also gets an input for each of so many ranges, to learn sharp steps from.",
 }
 
 
-def config_text(choice: Choice, head: str, reason: str, folder: Path) -> str:
+def config_text(choice: Choice, reason: str, folder: Path) -> str:
     sections = {
         "data": _data(choice.data, folder),
-        "network": [*choice.layers, f"# The head: {reason}.", f"- {head}"],
+        "network": [*choice.layers, f"# The head: {reason}.", f"- {choice.head}"],
         "train": choice.training,
     }
     body = (f"{name}:\n" + textwrap.indent("\n".join(lines), "  ") for name, lines in sections.items())
