@@ -3,7 +3,8 @@
     python -m benchmarks.cpu [--threads N] [--rounds N] [--cpu-time] [WORKLOAD ...]
 
 All train in float32 with Adam on the same rows, shuffled, in batches of the same size. They take turns,
-an epoch each, so that a busy moment falls on all alike.
+an epoch each, so that a busy moment falls on all alike. torch-fused is eager too, with the fused optimiser
+in place of the default one. The ratio is the fastest peer's time over ours.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,14 +42,13 @@ def scikit_learn_epoch(w, x, y):
     return lambda: model.partial_fit(x, y, classes=np.arange(w.classes))
 
 
-def torch_epoch(w, x, y):
-    """With the fused optimiser, which is not the default but is the fastest."""
+def torch_epoch(w, x, y, fused=None):
     import torch
 
     from benchmarks.with_torch import network_of
 
     network, x, y = network_of(w, "cpu"), torch.from_numpy(x), torch.from_numpy(y).long()
-    optimizer = torch.optim.AdamW(network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    optimizer = torch.optim.AdamW(network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=fused)
 
     def epoch():
         for rows in torch.randperm(len(x)).split(w.batch):
@@ -58,7 +59,12 @@ def torch_epoch(w, x, y):
     return epoch
 
 
-TRAINERS = {"nettrain": nettrain_epoch, "scikit-learn": scikit_learn_epoch, "torch-eager": torch_epoch}
+TRAINERS = {
+    "nettrain": nettrain_epoch,
+    "scikit-learn": scikit_learn_epoch,
+    "torch-eager": torch_epoch,
+    "torch-fused": partial(torch_epoch, fused=True),
+}
 
 
 def epoch_seconds(w, threads, rounds, clock):
