@@ -131,7 +131,10 @@ class _Prediction:
 
     def run(self, examples: Examples, picked: NDArray[Any]) -> NDArray[np.float32]:
         numbers, scaling = examples.numbers[picked], examples.scaling
-        feeds = {self.numbers: numbers if scaling is None else (numbers - scaling.center) * scaling.factor}
+        if scaling is not None:
+            numbers = numbers - scaling.center
+            numbers *= scaling.factor
+        feeds = {self.numbers: numbers}
         if examples.codes is not None:
             feeds[self.codes] = examples.codes[picked]
         self.program.run(1, feeds)

@@ -41,7 +41,8 @@ def has_labels(examples: Examples) -> bool:
 
 def in_chunks(examples: Examples, network: Network) -> Iterator[Examples]:
     """Few enough rows at a time that any layer's outputs are of modest size."""
-    size = max(1, CHUNK_NUMBERS // network.numbers_per_row)
+    fitting = max(1, CHUNK_NUMBERS // network.numbers_per_row)
+    size = 1 << (fitting.bit_length() - 1)  # A predictor would fill any other size up to a power of two.
     for first in range(0, len(examples), size):
         yield take(examples, first, first + size)
 
