@@ -72,7 +72,7 @@ def main():
     print(f"nettrain, 1 member     {one * 1e6:6.1f} µs a step")
     print(f"nettrain, {members:2} members   {many * 1e6:6.1f} µs a step of all, {many / one:.2f} times one's")
     if not arguments.no_jax:
-        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as process:
+        with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as process:
             peer = process.submit(jax_step_seconds, members).result()
         print(f"JAX vmap, {members:2} members   {peer * 1e6:6.1f} µs, {peer / many:.2f} times nettrain's")
 

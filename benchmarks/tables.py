@@ -5,6 +5,7 @@
 Each figure is the test error's mean ± half its range over the seeds: percent wrong, or RMSE. Penguins and
 concrete have no test file, so every fourth row is held out. Adult's folder holds UCI's adult.data.gz and
 adult.test.gz. The seconds are the longest `init` plus `train`, and mean something only with one job.
+It needs pandas and scikit-learn.
 """
 
 import argparse

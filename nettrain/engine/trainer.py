@@ -54,7 +54,9 @@ class Trainer:
             for parameter in engine.network.parameters
             if parameter.optimized
         }
-        self.steps = [Step(self, rows) for rows in batch_sizes(len(examples), recipe.batch_size)]
+        # The full batch's plan comes last, since tuning it waits for whatever is still compiling.
+        sizes = batch_sizes(len(examples), recipe.batch_size)
+        self.steps = [Step(self, rows) for rows in reversed(sizes)][::-1]
         self.steps_per_epoch = math.ceil(len(examples) / recipe.batch_size)
         self.block_steps = self.steps[0].batch.block_steps(self.steps[0].program)
         self.step_seconds = self.steps[0].program.step_seconds

@@ -157,3 +157,28 @@ def test_adult_as_published(shared_data):
 def test_the_shipped_tables_train():
     assert train(ROOT / "configs/penguins.yaml")["test"]["mistakes"]["1"] <= 3
     assert train(ROOT / "configs/concrete.yaml", "train.epochs=40", out="other")["test"]["rmse"] < 6
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "has_gpu", "bins", "members"),
+    [
+        (60, 2, False, 32, 4),
+        (60, 2, True, 32, 8),
+        (6000, 2, False, 32, 1),
+        (60, 256, True, 8, 8),
+        (60, 600, True, None, 8),
+    ],
+)
+def test_the_recipe_goes_by_size_and_device(rows, columns, has_gpu, bins, members, monkeypatch):
+    monkeypatch.setattr("nettrain.tasks.init.why_no_gpu", lambda: None if has_gpu else "there is none")
+    numbers = np.random.default_rng(0).normal(size=(columns, rows)).round(2)
+    config, _ = init(
+        {f"x{at}": values for at, values in enumerate(numbers)} | {"y": ["a", "b"] * (rows // 2)}
+    )
+    assert (config.data.bins, config.train.ensemble) == (bins, members)
+
+
+def test_the_recipe_learns_a_spike_in_a_long_tail():
+    amounts = np.random.default_rng(0).choice(np.geomspace(1, 1e6, 30).round(1), 600)
+    init({"amount": amounts, "y": np.where(np.isin(amounts, np.unique(amounts)[[3, 4, 20, 25]]), "a", "b")})
+    assert train("rows.yaml", "train.epochs=10", "train.ensemble=1")["valid"]["mistakes"]["1"] == 0
