@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from nettrain.cli._models import layer_option, weights_option
+from nettrain.cli._models import is_override, layer_option, suggesting_overrides, weights_option
 from nettrain.cli._options import PATH, device_option, json_option, print_json
 from nettrain.cli._scores import confusion_tables, score_line
 from nettrain.errors import InputError
@@ -21,6 +21,15 @@ def parse_top_k(context: click.Context, option: click.Parameter, text: str | Non
     )
 
 
+def sort_arguments(arguments: tuple[str, ...]) -> tuple[Path | None, Path | None, list[str]]:
+    """MODEL, DATA and the overrides, any of which may be left out."""
+    paths = [Path(text) for text in arguments if not is_override(text)]
+    if len(paths) > 2:
+        raise click.UsageError(f"Got unexpected extra argument ({paths[2]})")
+    model, data, *_ = *paths, None, None
+    return model, data, list(filter(is_override, arguments))
+
+
 def with_labels(inputs: Path | None, labels: Path | None, needs: str) -> "Source | None":
     from nettrain.data.settings import Source
 
@@ -32,8 +41,9 @@ def with_labels(inputs: Path | None, labels: Path | None, needs: str) -> "Source
 
 
 @click.command("eval")
-@click.argument("model", type=PATH, required=False)
-@click.argument("data", type=PATH, required=False)
+@click.argument(
+    "arguments", nargs=-1, type=click.Path(readable=False), metavar="[MODEL] [DATA] [KEY=VALUE]..."
+)
 @click.option(
     "--top-k", metavar="K,K…", callback=parse_top_k, help="Such as 1,5. Default: the model's train.top_k."
 )
@@ -52,9 +62,9 @@ def with_labels(inputs: Path | None, labels: Path | None, needs: str) -> "Source
 )
 @device_option
 @json_option
+@suggesting_overrides()
 def command(
-    model: Path | None,
-    data: Path | None,
+    arguments: tuple[str, ...],
     top_k: tuple[int, ...] | None,
     confusion: bool,
     labels: Path | None,
@@ -70,15 +80,16 @@ def command(
 
     MODEL is a run folder, an exported .bin or .safetensors file, or a config, which stands for its newest
     run unless --weights is given. Without MODEL, the newest run is scored. DATA defaults to the model's
-    test data, else its validation data.
+    test data, else its validation data. KEY=VALUE says how to read the data, such as data.skip=1.
     """
     from nettrain.tasks.evaluate import evaluate
     from nettrain.tasks.models import open_model
     from nettrain.tasks.prepare import inference_backend
 
+    model, data, overrides = sort_arguments(arguments)
     backend = inference_backend(device)
     score = evaluate(
-        open_model(model, weights),
+        open_model(model, weights, overrides),
         with_labels(data, labels, "--labels needs DATA"),
         top_k=top_k,
         confusion=confusion,

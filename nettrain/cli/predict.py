@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from nettrain.cli._models import open_for_output, weights_option
-from nettrain.cli._options import PATH, device_option
+from nettrain.cli._models import open_for_output, suggesting_overrides, weights_option
+from nettrain.cli._options import PATH, device_option, overrides_argument
 from nettrain.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def parse_columns(context: click.Context, option: click.Parameter, text: str | N
 @click.command("predict")
 @click.argument("model", type=PATH)
 @click.argument("data", type=PATH)
+@overrides_argument
 @click.option(
     "-o",
     "--output",
@@ -45,9 +46,11 @@ def parse_columns(context: click.Context, option: click.Parameter, text: str | N
 )
 @weights_option
 @device_option
+@suggesting_overrides()
 def command(
     model: Path,
     data: Path,
+    overrides: tuple[str, ...],
     output: Path | None,
     probabilities: bool,
     columns: dict[str, str] | None,
@@ -56,14 +59,14 @@ def command(
 ) -> None:
     """Predict each row of DATA, in order; it needs no labels.
 
-    Without -o, writes CSV to standard output.
+    Without -o, writes CSV to standard output. KEY=VALUE says how to read DATA, such as data.skip=1.
     """
     from nettrain.storage.predictions import TABLE_WRITERS, save_npy, save_tables, write_csv
     from nettrain.tasks.predict import predict, predict_array
     from nettrain.tasks.prepare import inference_backend
 
     backend = inference_backend(device)
-    opened = open_for_output(model, weights, data, output, [*TABLE_WRITERS, ".npy"])
+    opened = open_for_output(model, weights, overrides, data, output, [*TABLE_WRITERS, ".npy"])
     if output and output.suffix.lower() == ".npy":
         if columns:
             raise InputError(

@@ -127,4 +127,5 @@ def _no_labels(reader: Reader, encoding: Encoding) -> DataError:
         fault = "has no labels. Give them with `--labels FILE` (in a config: `{inputs: FILE, labels: FILE}`)"
     else:
         fault = f"lacks the label column {some_of(encoding.schema.labels)}, which scoring needs. Add it"
-    return DataError(f"{reader.name} {fault}, or use `nettrain predict`, which needs none.")
+    command = "embed" if encoding.goal == "optional" else "predict"
+    return DataError(f"{reader.name} {fault}, or use `nettrain {command}`, which needs none.")

@@ -20,7 +20,7 @@ from nettrain.data.ramps import Ramps
 from nettrain.data.rows import Array, Indices, Words
 from nettrain.data.scaling import Numbers, Scaler, each_band, has_gaps, sparse_subset
 from nettrain.examples import Embedding, Examples, Scaling, SparseRows
-from nettrain.notes import note
+from nettrain.notes import note, warn
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Tally:
 
     missing_cells: int = 0
     unknown_indices: int = 0
+    dim_pixels: bool = False
     unknown_categories: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[str]] = field(default_factory=dict)
 
@@ -52,6 +53,8 @@ class Tally:
                 f"{place}: {self.unknown_indices:,} value(s) at indices that the training data "
                 "lacks are ignored."
             )
+        if self.dim_pixels:
+            warn(f"{place}: no pixel is above 1, but the model takes 0 to 255. Multiply them by 255.")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from nettrain.data.dates import DateStyle
 from nettrain.data.features import Features, Tally, Values
 from nettrain.data.matching import some_of
 from nettrain.data.roles import Names, Roles
-from nettrain.data.rows import Array, Reader, SparseColumn, row_blocks
+from nettrain.data.rows import Array, Reader, SparseColumn, fold, row_blocks
 from nettrain.data.scaling import Numbers
 from nettrain.errors import DataError, suggestion
 from nettrain.examples import SparseRows
@@ -48,6 +48,12 @@ def pick(reader: Reader, roles: Roles, features: Features) -> Picks:
     spelt = {at for name, at in found.items() if name in names.exact}
     found = {name: at for name, at in found.items() if name in names.exact or at not in spelt}
     if absent := [name for name in features.columns if name not in found]:
+        held = {fold(reader.title(at)) for at in range(len(reader.names))}
+        if taken := [name for name in absent if fold(name) in held and not names.every(name)]:
+            raise DataError(
+                f"{reader.name}: the model learnt from {some_of(taken)}, which cannot now be the label, "
+                "an id or ignored. Leave it as an input, or train without `train.init`."
+            )
         spare = [name for name, at in roles.inputs if at not in found.values()]
         raise DataError(
             f"{reader.name} lacks {len(absent):,} column(s) that the model learnt from: {some_of(absent)}. "
@@ -84,7 +90,19 @@ def _misfit(reader: Reader, found: str, features: Features) -> DataError:
 
 def gather_for(sheet: Sheet, picks: Picks, features: Features, tally: Tally) -> Values:
     values = gather(sheet, picks, features.number_count, features.first_index, tally)
-    return as_bytes(values) if features.image else values
+    if not features.image:
+        return values
+    values = as_bytes(values)
+    tally.dim_pixels |= features.scaler.factor[0] == 1 / 255 and _are_fractions(values.numbers)
+    return values
+
+
+def _are_fractions(pixels: Numbers) -> bool:
+    """Whether images seem to run from 0 to 1, by their first rows."""
+    if isinstance(pixels, SparseRows):
+        return False
+    first = np.stack([column[:100] for column in pixels]) if isinstance(pixels, list) else pixels[:100]
+    return first.dtype.kind == "f" and bool((first % 1 > 0).any() and not (first > 1).any())
 
 
 def gather(sheet: Sheet, picks: Picks, width: int, first_index: int, tally: Tally) -> Values:

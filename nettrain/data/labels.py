@@ -169,7 +169,9 @@ def fit_target(
     if labels is None:
         return Target(goal)
     if isinstance(labels, Words):
-        classes = fixed_classes(settings) or _classes(place, labels, rows, goal)
+        present = labels.present(rows)  # A count means 0 to N-1, which words cannot be.
+        counted = settings.classes == len(present) and not any(map(is_plain_number, present))
+        classes = (not counted and fixed_classes(settings)) or _classes(place, labels, rows, goal)
         if goal == "classes" and len(classes) < 2:
             raise DataError(
                 f"{place}: every training row has the label {some_of(classes)}, so there is "

@@ -21,13 +21,15 @@ from nettrain.data.labels import (
     labelled,
     read_labels,
 )
+from nettrain.data.matching import some_of
 from nettrain.data.readers import open_reader
 from nettrain.data.residency import Holder
 from nettrain.data.roles import Roles, Schema, training_roles
-from nettrain.data.rows import Array, Indices, Reader, Request, Words
+from nettrain.data.rows import Array, Indices, Reader, Request, Words, fold
 from nettrain.data.settings import DataSettings, Reading, Source, SplitName
 from nettrain.data.splits import hold_out
 from nettrain.errors import DataError, suggestion
+from nettrain.notes import note
 
 
 def load(
@@ -38,6 +40,7 @@ def load(
     reader, rows, tally = file.sheet.reader, file.rows["train"], Tally()
     if encoding and file.picks:
         features, values = encoding.features, gather_for(file.sheet, file.picks, encoding.features, tally)
+        _note_unused(file, encoding.schema)
     else:
         features, values = fit_features(file.sheet, file.roles, settings, rows)
     if settings.augment and not features.image:
@@ -47,7 +50,7 @@ def load(
         )
     schema = Schema.of(reader, file.roles)
     if encoding and not new_labels and encoding.goal == goal != "optional":
-        target = _kept(encoding.target, settings)
+        target = _kept(encoding.target, schema.labels, settings)
     else:
         target = fit_target(file.sheet, file.labels, schema.labels, goal, settings, rows)
     target.check_training_labels(file.sheet, file.labels, rows)
@@ -86,13 +89,32 @@ def _held_out_file(source: Source, encoding: Encoding, settings: DataSettings) -
     return read_split(source, encoding, use, settings.residency)
 
 
-def _kept(target: Target, settings: DataSettings) -> Target:
-    if fixed_classes(settings) not in (None, target.classes):
+def _note_unused(file: "TrainingFile", old: Schema) -> None:
+    assert file.picks
+    known = set(map(fold, old.columns))
+    if new := [
+        name for name, at in file.roles.inputs if at not in file.picks.columns and fold(name) not in known
+    ]:
+        note(f"{file.sheet.reader.name}: the model has no inputs for {some_of(new)}, which are left out.")
+
+
+def _kept(target: Target, labels: tuple[str, ...], settings: DataSettings) -> Target:
+    """The outputs of a head that was trained before, for the `labels` of this file."""
+    new_head = "or start a new head with `train.init: {from: MODEL, layers: N}`."
+    if settings.classes != len(target.classes) and fixed_classes(settings) not in (None, target.classes):
         raise DataError(
-            "`data.classes` differs from the classes of the model that this run starts from. "
-            "Remove it, or start a new head with `train.init: {from: MODEL, layers: N}`."
+            f"`data.classes` differs from the classes of the model that this run starts from. "
+            f"Remove it, {new_head}"
         )
-    return target
+    ours, theirs = list(map(fold, labels)), list(map(fold, target.names))
+    if target.goal != "numbers" or ours == theirs:
+        return target
+    if len(ours) != len(theirs) or any(a != b and a in theirs for a, b in zip(ours, theirs, strict=True)):
+        raise DataError(
+            f"`data.label` gives {some_of(labels)}, but the model that this run starts from predicts "
+            f"{some_of(target.names)}. Give those in that order, {new_head}"
+        )
+    return replace(target, names=labels)
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ class DataSettings(Reading):
     group: ColumnKey | None = _key("Rows that share this column stay in one split")
     label: ColumnKey | tuple[ColumnKey, ...] | None = _key("The column to predict; under mse, may be a list")
     classes: Annotated[int, Ge(2), Le(MAX_CLASSES)] | tuple[str, ...] | None = _key(
-        "The classes in order, or a count N for 0 to N-1"
+        "The classes in order, or a count N: for 0 to N-1, or of the labels if they are words"
     )
     label_map: dict[str, str] | None = _key("Labels to rename as they are read")
     id: tuple[ColumnKey, ...] = _key("Columns copied to predictions and not learnt from", ())

@@ -19,7 +19,8 @@ from nettrain.tasks.scoring import has_labels, neighbor_scorer, scorer, take
 HELD_OUT: tuple[SplitName, ...] = ("test", "valid")
 NO_NEIGHBORS = (
     "The neighbour score needs neighbours with labels, and these have none.\n"
-    "Give labelled rows with --neighbors FILE, or leave DATA out to score the training rows."
+    "Give labelled rows with --neighbors FILE (and data.label=COLUMN, if the model had no label), "
+    "or leave DATA out to score the training rows."
 )
 
 
@@ -112,8 +113,11 @@ def read_neighbors(model: Model, source: Source, own_classes: bool) -> tuple[Enc
 
 def held_out(model: Model, encoding: Encoding | None = None) -> Examples | None:
     for name in HELD_OUT:
-        if getattr(model.config.data, name) is not None:
-            note(f"Scoring data.{name}.")
+        if (source := getattr(model.config.data, name)) is not None:
+            rows = (
+                source.path if isinstance(source, Source) else f"{source:g} of {model.config.data.train.path}"
+            )
+            note(f"Scoring data.{name} ({rows}).")
             split = own_split(model, name, encoding)
             if split.examples.labels is not None or split.examples.targets is not None:
                 return split.examples
@@ -125,8 +129,10 @@ def own_split(model: Model, name: SplitName, encoding: Encoding | None = None) -
         split = load_split(model.config.data, encoding or model.encoding, name)
     except DataError as error:
         instead = "--neighbors FILE" if name == "train" else "a file to score as DATA"
+        key = "train" if name in model.config.data.fractions else name
         raise DataError(
-            f"{error}\nThis is the model's data.{name}. You can give {instead} instead."
+            f"{error}\nThis is the model's data.{name}. You can give {instead} instead, "
+            f"or data.{key}=PATH if the file has moved."
         ) from None
     if name in model.config.data.fractions and has_changed(model, name, split):
         warn(

@@ -16,7 +16,7 @@ from nettrain.tasks import resuming
 from nettrain.tasks.prepare import goal_of
 from nettrain.tasks.progress import Progress
 from nettrain.tasks.scoring import has_labels
-from nettrain.tasks.starting import Start
+from nettrain.tasks.starting import Start, load_data
 
 Load = Callable[..., data.Dataset]  # `data.load`, or one that lets several runs share its results
 
@@ -40,12 +40,7 @@ class Job:
 
 def new_job(config: Config, load: Load = data.load) -> Job:
     start = Start.of(config)
-    if start and start.model:
-        dataset = load(
-            config.data, goal_of(config), start.model.encoding, new_labels=start.entries is not None
-        )
-    else:
-        dataset = load(config.data, goal_of(config))
+    dataset = load_data(config, start, load)
     blueprint = blueprint_of(config, dataset)
     blueprint.network.warn_of_habits()
     weights = start.weights(blueprint.network, dataset.train.fingerprint) if start else {}

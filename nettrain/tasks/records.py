@@ -12,7 +12,7 @@ from nettrain.storage.formats import Json, damaged, parse_record, reading
 from nettrain.storage.model import Model
 from nettrain.storage.run_folder import RunFolder
 from nettrain.tasks.confusion import Confusion
-from nettrain.tasks.models import read_run
+from nettrain.tasks.saved import read_run
 
 
 @dataclass(frozen=True)

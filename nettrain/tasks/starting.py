@@ -1,20 +1,24 @@
 """`train.init`: starting a run from weights that were trained before."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 
+from nettrain import data
 from nettrain.config import Config
 from nettrain.errors import ModelError
 from nettrain.network import Network, Parameter
-from nettrain.notes import note
+from nettrain.notes import note, warn
 from nettrain.storage.formats import Weights
 from nettrain.storage.model import Model
 from nettrain.storage.raw import read_bare
 from nettrain.tasks.matching import check_same_layers, check_same_members
-from nettrain.tasks.models import CONFIG_SUFFIXES, newest_run, read_saved
+from nettrain.tasks.prepare import goal_of
+from nettrain.tasks.saved import CONFIG_SUFFIXES, newest_run, read_saved
 
 ADVICE = "To take only the first N entries, and so swap the head, write init: {from: PATH, layers: N}."
+ENCODING_KEYS = ("scale", "bins", "shape", "categorical")  # of `data`: a model's own encoding overrules them
 
 
 @dataclass(frozen=True)
@@ -62,3 +66,18 @@ class Start:
 
     def _taken(self, network: Network) -> list[Parameter]:
         return [p for p in network.parameters if self.entries is None or p.position < self.entries]
+
+
+def load_data(
+    config: Config, start: Start | None, load: Callable[..., data.Dataset] = data.load
+) -> data.Dataset:
+    """The config's data, encoded as the model that it starts from expects, if there is one."""
+    if start is None or start.model is None:
+        return load(config.data, goal_of(config))
+    for key in ENCODING_KEYS:
+        if (value := getattr(config.data, key)) and value != getattr(start.model.config.data, key):
+            warn(
+                f"{config.place(f'data.{key}')}: data.{key} has no effect on the inputs, "
+                f"since {start.path} brings its own encoding of them."
+            )
+    return load(config.data, goal_of(config), start.model.encoding, new_labels=start.entries is not None)

@@ -14,6 +14,7 @@ from tests.commands.running import (
     nettrain,
     outcome,
     refusal,
+    score,
     table_rows,
     tensors,
     train,
@@ -116,3 +117,48 @@ def test_resuming_needs_the_starting_weights_no_longer_but_refuses_other_ones():
     assert "other weights" in refusal("train", "net.yaml", "train.init=unbroken", "--out", "run", "--resume")
     train("train.init=moved", "--resume")
     assert outcome() == outcome("unbroken")
+
+
+def test_a_kept_head_refuses_its_targets_in_another_order():
+    several = "data.ignore=kind", "network.4=mse"
+    train(*several, "data.label=[size, y]", out="old")
+    message = refusal("train", "net.yaml", *several, "data.label=[y, size]", "train.init=old")
+    assert "predicts 'size', 'y'. Give those in that order" in message
+
+
+def test_a_kept_head_takes_the_name_of_its_new_target():
+    train(*REGRESSION, out="old")
+    write_table("new.csv", [row | {"mass": row["size"] + 1} for row in table_rows(40, 9)])
+    keys = (
+        "data.train=new.csv",
+        "data.label=mass",
+        "data.ignore=[kind, size]",
+        "data.valid=null",
+        "data.test=null",
+    )
+    train(*REGRESSION, *keys, "train.init=old")
+    assert manifest("run")["targets"] == [manifest("old")["targets"][0] | {"column": "mass"}]
+
+
+def test_what_a_models_encoding_overrules_is_said():
+    train(out="old")
+    write_table("wide.csv", [row | {"extra": at} for at, row in enumerate(table_rows(40, 9))])
+    told = nettrain("train", "net.yaml", "train.init=old", "data.train=wide.csv", "data.scale=robust").stderr
+    assert "data.scale has no effect" in told and "no inputs for 'extra'" in told
+    told = nettrain("train", "net.yaml", "train.init=old").stderr
+    assert "no effect" not in told and "no inputs" not in told
+
+
+def test_a_models_input_cannot_be_ignored():
+    train(out="old")
+    assert "learnt from 'x', which cannot" in refusal(
+        "train", "net.yaml", "train.init=old", "data.ignore=[size, x]"
+    )
+
+
+def test_bare_weights_of_a_run_that_started_from_a_model_are_scored_with_its_encoding():
+    train(out="old")
+    write_table("far.csv", [row | {"x": row["x"] + 5} for row in table_rows(40, 9)])
+    expected = train("train.init=old", "data.train=far.csv")["test"]
+    shutil.copy("run/weights.bin", "bare.bin")
+    assert score("run/config.yaml", "--weights", "bare.bin") == expected
