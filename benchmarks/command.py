@@ -82,7 +82,7 @@ def main():
     arguments = parser.parse_args()
     arguments.data = Path(arguments.data)
     modules = "nettrain.cli.train, nettrain.tasks.train, nettrain.backends.cuda.backend"
-    modules += ", nettrain.backends.cuda.cublas" * (arguments.device == "cuda")
+    modules += ", nettrain.backends.cuda.runtime.cublas" * (arguments.device == "cuda")
     print(f"{'seconds':10}{'cold':>8}{'warm':>8}{'test accuracy':>15}")
     with tempfile.TemporaryDirectory() as scratch:
         ours = measure("nettrain", nettrain_line, modules, arguments, Path(scratch))

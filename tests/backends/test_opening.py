@@ -34,8 +34,8 @@ def machine(monkeypatch, caplog):
         monkeypatch.setattr(backends, "find_spec", lambda name: mock.Mock() if cupy else None)
         card = SimpleNamespace(name="Card 1", capability=capability)
         gpu = SimpleNamespace(Gpu=lambda number: card, reported=contextlib.nullcontext)
-        monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.gpu", gpu)
-        monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.cublas", mock.Mock())
+        monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.runtime.gpu", gpu)
+        monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.runtime.cublas", mock.Mock())
         return calls
 
     return set_up
@@ -89,7 +89,7 @@ def test_a_driver_that_fails_is_an_error_and_no_fallback(machine, caplog, device
 
 def test_libraries_that_do_not_load_are_an_error_that_says_what_to_install(machine, monkeypatch):
     machine()
-    monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.cublas", None)
+    monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.runtime.cublas", None)
     with pytest.raises(RunError, match=r"libraries do not load.*\[cuda13\].*--device cpu"):
         open_backend("auto", "bf16")
 

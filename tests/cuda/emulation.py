@@ -19,8 +19,8 @@ import pytest
 
 from nettrain.backends.cuda.backend import CudaBackend
 from nettrain.backends.cuda.layout import numpy_type, pitch
+from nettrain.backends.cuda.runtime.tuning import Tuning
 from nettrain.backends.cuda.tasks import Card
-from nettrain.backends.cuda.tuning import Tuning
 from nettrain.plan.images import Convolve, InputGradient
 
 HEADER = Path(__file__).with_suffix(".h")

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 from nettrain import data
-from nettrain.backends.cuda import dealing, snapshots, usable_precision
+from nettrain.backends.cuda import usable_precision
+from nettrain.backends.cuda.runtime import dealing, snapshots
 from nettrain.backends.cuda.tasks import Card
 from nettrain.config import load_config
 from nettrain.data.settings import Source
@@ -37,9 +38,9 @@ CARDS = {
 
 @functools.cache
 def options(exact):
-    """Those of gpu.py, which CuPy need not be installed to read, and the one that CuPy adds."""
+    """Those of modules.py, which CuPy need not be installed to read, and the one that CuPy adds."""
     with mock.patch.dict(sys.modules, dict.fromkeys(["cupy", "cupy.cuda"], mock.Mock())):
-        gpu = runpy.run_path(find_spec("nettrain.backends.cuda.gpu").origin)
+        gpu = runpy.run_path(find_spec("nettrain.backends.cuda.runtime.modules").origin)
     return (*gpu["NVRTC_OPTIONS"], *(() if exact else gpu["QUICKER_OPTIONS"]), "-ftz=true")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nettrain.backends.cuda import persistent
+from nettrain.backends.cuda.runtime import persistent
 from nettrain.engine.checking import check_backend, failures
 from nettrain.optimizers import SGD, AdamW
 from nettrain.tasks.bench import bench

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nettrain.backends import open_backend
-from nettrain.backends.cuda import feeding, gathering
+from nettrain.backends.cuda.runtime import feeding, gathering
 from nettrain.engine import Engine, Scorer, Trainer
 from nettrain.engine.checking import random_weights
 from nettrain.errors import ConfigError

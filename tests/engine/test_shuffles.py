@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nettrain.backends import open_backend
-from nettrain.backends.cuda.dealing import Dealer
+from nettrain.backends.cuda.runtime.dealing import Dealer
 from nettrain.engine import trainer as training
 from nettrain.engine.shuffles import EPOCHS_A_DRAW, Shuffles
 from nettrain.plan import random

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from nettrain.backends.cuda.fusion import access_of
+from nettrain.backends.cuda.fusion.groups import access_of
 from nettrain.backends.cuda.ordering import dependencies
 from nettrain.backends.cuda.tasks import Exchange
 from nettrain.engine import Engine, Trainer

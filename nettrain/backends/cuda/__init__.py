@@ -1,5 +1,5 @@
-"""The CUDA back end: a plan is fused into tasks (lowering), printed as kernels (source) and replayed as
-graphs (program). Only the modules that talk to the card import CuPy, so all else runs without one."""
+"""The CUDA back end: a plan is fused (fusion), printed as kernels (codegen) and replayed on the card
+(runtime). Only the modules that talk to the card import CuPy, so all else runs without one."""
 
 from contextlib import suppress
 
@@ -16,15 +16,15 @@ def preload(card: int) -> None:
     """Only saves time: imports the libraries while the card starts. Without a driver it does nothing."""
     with suppress(OSError, ImportError), starting(card):
         from nettrain.backends.cuda.backend import CudaBackend  # noqa: F401
-        from nettrain.backends.cuda.cublas import Cublas  # noqa: F401
+        from nettrain.backends.cuda.runtime.cublas import Cublas  # noqa: F401
 
 
 def open_gpu(precision: Precision, card: int = 0) -> Backend:
     try:
         from nettrain.backends.cuda.backend import CudaBackend
-        from nettrain.backends.cuda.cublas import Cublas
-        from nettrain.backends.cuda.gpu import Gpu, reported
-        from nettrain.backends.cuda.tuning import Tuning
+        from nettrain.backends.cuda.runtime.cublas import Cublas
+        from nettrain.backends.cuda.runtime.gpu import Gpu, reported
+        from nettrain.backends.cuda.runtime.tuning import Tuning
     except ImportError as error:
         advice = f"To mend them, {install_advice()}. Or pass --device cpu."
         raise RunError(f"the GPU's libraries do not load ({error}). {advice}") from error

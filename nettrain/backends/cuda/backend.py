@@ -10,20 +10,20 @@ from numpy.typing import NDArray
 
 from nettrain.backends.base import Program, Reader, Speed, feeds_of
 from nettrain.backends.cuda import usable_precision
+from nettrain.backends.cuda.codegen.source import Source
 from nettrain.backends.cuda.images import CudnnCall
 from nettrain.backends.cuda.layout import Homes, byte_count, numpy_type, pitch
 from nettrain.backends.cuda.lowering import steps_of, tasks_of
-from nettrain.backends.cuda.persistent import PersistentProgram, persistent_phases
-from nettrain.backends.cuda.program import GraphProgram
-from nettrain.backends.cuda.snapshots import Snapshots
-from nettrain.backends.cuda.source import Source
-from nettrain.backends.cuda.tasks import Exchange, Kernel, Product, Task
+from nettrain.backends.cuda.runtime.graph import GraphProgram
+from nettrain.backends.cuda.runtime.persistent import PersistentProgram, persistent_phases
+from nettrain.backends.cuda.runtime.snapshots import Snapshots
+from nettrain.backends.cuda.tasks import Exchange, Kernel, Launch, Product, Task
 from nettrain.plan import DType, Plan, Precision, Tensor
 
 if TYPE_CHECKING:
-    from nettrain.backends.cuda.cublas import Cublas
-    from nettrain.backends.cuda.gpu import Gpu, Launch, Memory
     from nettrain.backends.cuda.images.cudnn import Cudnn
+    from nettrain.backends.cuda.runtime.cublas import Cublas
+    from nettrain.backends.cuda.runtime.gpu import Gpu, Memory
 
 SPEED = Speed(multiplications=2e14, numbers=2e12, operations=3e6)
 PIECE_BYTES = 64 << 20  # Large arrays are converted piece by piece, so that the host needs no second copy.
@@ -102,36 +102,34 @@ class CudaBackend:
         for tensor, values in plan.constants.items():
             self.write(tensor, values)
         with self.gpu.working():
-            card, exact = self.gpu.card, plan.precision == "float32"
-            steps = steps_of(operations, homes, plan.precision, card, self.cublas.supports)
-            phases = persistent_phases(steps, homes, card)
-            tasks = phases or tasks_of(steps, homes, card.multiprocessors)
+            steps = steps_of(operations, homes, plan.precision, self.gpu.card, self.cublas.supports)
+            phases = persistent_phases(steps, homes, self.gpu.card)
+            tasks = phases or tasks_of(steps, homes, self.gpu.card.multiprocessors)
             owners = dict.fromkeys(homes[tensor] for task in tasks for tensor in task.tensors)
             memory = {tensor: self._memory(tensor) for tensor in owners if tensor.life != "feed"}
+            rest = homes, memory, feeds_of(operations), SPEED.seconds(operations)
             if phases:
-                return PersistentProgram(
-                    self.gpu, phases, homes, memory, feeds_of(operations), SPEED.seconds(operations)
-                )
-            source = Source()
-            names = {task: source.add_kernel(task) for task in tasks if isinstance(task, Kernel)}
-            kernel = self.gpu.compile(source.text, exact)
+                return PersistentProgram(self.gpu, phases, *rest)
+            launches = self._kernel_launches(tasks, exact=plan.precision == "float32")
+            for task in tasks:
+                if task not in launches:
+                    addresses = [memory[homes[tensor]].ptr for tensor in task.tensors]
+                    launches[task] = self._library_launch(task, addresses, tune)
+            return GraphProgram(self.gpu, {task: launches[task] for task in tasks}, *rest)
 
-            def launch_of(task: Task) -> Launch:
-                if isinstance(task, Kernel):
-                    return kernel(names[task], task.blocks, task.shared_bytes)
-                if isinstance(task, Exchange):
-                    return self.gpu.all_reduce(task.operation, [memory[homes[t]].ptr for t in task.tensors])
-                if isinstance(task, CudnnCall):
-                    return self.cudnn.launch_of(task, [memory[homes[t]].ptr for t in task.tensors], tune)
-                assert isinstance(task, Product)
-                return self.cublas.launch_of(
-                    task, [memory[homes[tensor]].ptr for tensor in task.tensors], tune
-                )
+    def _kernel_launches(self, tasks: Sequence[Task], exact: bool) -> dict[Task, Launch]:
+        source = Source()
+        names = {task: source.add_kernel(task) for task in tasks if isinstance(task, Kernel)}
+        launch_of = self.gpu.compile(source.text, exact)
+        return {kernel: launch_of(name, kernel.blocks, kernel.shared_bytes) for kernel, name in names.items()}
 
-            launches = {task: launch_of(task) for task in tasks}
-            return GraphProgram(
-                self.gpu, launches, homes, memory, feeds_of(operations), SPEED.seconds(operations)
-            )
+    def _library_launch(self, task: Task, addresses: list[int], tune: bool) -> Launch:
+        if isinstance(task, Exchange):
+            return self.gpu.all_reduce(task.operation, addresses)
+        if isinstance(task, CudnnCall):
+            return self.cudnn.launch_of(task, addresses, tune)
+        assert isinstance(task, Product)
+        return self.cublas.launch_of(task, addresses, tune)
 
     def _memory(self, tensor: Tensor) -> Memory:
         if tensor.life == "temporary":

@@ -5,21 +5,22 @@ from collections import Counter
 from collections.abc import Callable
 from functools import singledispatch
 
-from nettrain.backends.cuda.chain_code import chain_routine
-from nettrain.backends.cuda.chains import Chain, with_chains
-from nettrain.backends.cuda.epilogues import with_products
-from nettrain.backends.cuda.fusion import Fusable, Group, Reshaped, access_of, fuse
+from nettrain.backends.cuda.codegen.chains import chain_routine
+from nettrain.backends.cuda.codegen.groups import BUSY_BLOCKS, group_routine
+from nettrain.backends.cuda.codegen.tiles import tile_routine
+from nettrain.backends.cuda.fusion.chains import Chain, with_chains
+from nettrain.backends.cuda.fusion.epilogues import with_products
+from nettrain.backends.cuda.fusion.groups import Fusable, Group, Reshaped, access_of, fuse
+from nettrain.backends.cuda.fusion.own_products import OwnProduct, with_epilogues
 from nettrain.backends.cuda.images import Ready, with_images
 from nettrain.backends.cuda.layout import Homes, pitch
 from nettrain.backends.cuda.ordering import conflicts
-from nettrain.backends.cuda.own_products import OwnProduct, with_epilogues
-from nettrain.backends.cuda.routines import BUSY_BLOCKS, group_routine
 from nettrain.backends.cuda.tasks import THREADS, Card, Exchange, Kernel, Product, Routine, Task
-from nettrain.backends.cuda.tiles import tile_routine
 from nettrain.plan import Precision, Tensor
 from nettrain.plan.operations import AllReduce, Assign, Operation, Reshape, ScatterAdd
 
-FEW_BLOCKS, BUSY_SHARED_BYTES = 16, 28 << 20
+FEW_BLOCKS = 16
+BUSY_SHARED_BYTES = 28 << 20  # about all that a large card has
 MOST_POINTERS = 256  # A kernel's arguments may take 4 KB.
 
 
@@ -27,7 +28,11 @@ Step = Group | OwnProduct | Chain | Task
 
 
 def steps_of(
-    operations: list[Operation], homes: Homes, precision: Precision, card: Card, supported: Callable[[Product], bool]
+    operations: list[Operation],
+    homes: Homes,
+    precision: Precision,
+    card: Card,
+    supported: Callable[[Product], bool],
 ) -> list[Step]:
     """The plan, fused as far as it goes."""
     work: list[Fusable | Task] = []
@@ -73,7 +78,8 @@ def task_of(operation: Operation) -> Task:
 @task_of.register
 def _scatter_add(operation: ScatterAdd) -> Task:
     out, values, picks = operation.written.tensor, operation.values, operation.picks
-    body = f"    scatter_add<{values.rows}, {values.columns}, {pitch(values)}, {pitch(picks)}>(block, t0, t1, t2);"
+    shape = f"{values.rows}, {values.columns}, {pitch(values)}, {pitch(picks)}"
+    body = f"    scatter_add<{shape}>(block, t0, t1, t2);"
     blocks = math.ceil(values.size / THREADS)
     return Kernel(
         [Routine(body, blocks, (out, values, picks), frozenset({out}), headers=("scatter_add.cuh",))]
@@ -85,12 +91,17 @@ task_of.register(Ready, lambda operation: operation.task)
 
 
 def _side_by_side(tasks: list[Task], homes: Homes) -> list[Task]:
-    """Joins a kernel to the one before it where it is ready no later, as a bias's update is to its weight's."""
+    """Joins a kernel to the one before it where it is ready no later, as with several weights' updates."""
     joined: list[Task] = []
     ready = -1  # the last task that the latest kernel waits for
     for task, waits in zip(tasks, conflicts(access_of([task], homes) for task in tasks), strict=True):
         last, latest = joined[-1] if joined else None, max(waits, default=-1)
-        if isinstance(task, Kernel) and isinstance(last, Kernel) and latest <= ready and _go_together(last, task):
+        if (
+            isinstance(task, Kernel)
+            and isinstance(last, Kernel)
+            and latest <= ready
+            and _go_together(last, task)
+        ):
             joined[-1] = Kernel([*last.routines, *task.routines])
         else:
             joined.append(task)
@@ -101,5 +112,7 @@ def _side_by_side(tasks: list[Task], homes: Homes) -> list[Task]:
 def _go_together(first: Kernel, second: Kernel) -> bool:
     """Whatever waits for one of them must then wait for both, so neither may hold the other up for long."""
     blocks, shared_bytes = first.blocks + second.blocks, max(first.shared_bytes, second.shared_bytes)
-    brief = (blocks <= BUSY_BLOCKS and blocks * shared_bytes <= BUSY_SHARED_BYTES) or second.blocks <= FEW_BLOCKS
+    brief = (
+        blocks <= BUSY_BLOCKS and blocks * shared_bytes <= BUSY_SHARED_BYTES
+    ) or second.blocks <= FEW_BLOCKS
     return brief and len(first.tensors) + len(second.tensors) <= MOST_POINTERS

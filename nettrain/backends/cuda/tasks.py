@@ -1,6 +1,6 @@
 """The units of work that a plan becomes on the GPU. Each is one node of the graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
@@ -10,6 +10,8 @@ from nettrain.plan import Precision, Tensor
 from nettrain.plan.operations import AllReduce, MatMul
 
 THREADS = 256  # in a block of any Routine
+
+Launch = Callable[[Sequence[int]], None]  # Queues one task on the current stream, given its addresses.
 
 
 @cache

@@ -11,10 +11,11 @@ import cupy
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from nettrain.backends.cuda.driver import install_advice
-from nettrain.backends.cuda.gpu import Gpu, Launch
 from nettrain.backends.cuda.images.convolutions import CudnnCall
 from nettrain.backends.cuda.layout import pitch
-from nettrain.backends.cuda.tuning import Tuning
+from nettrain.backends.cuda.runtime.gpu import Gpu
+from nettrain.backends.cuda.runtime.tuning import Tuning
+from nettrain.backends.cuda.tasks import Launch
 from nettrain.errors import RunError
 from nettrain.plan import Tensor
 from nettrain.plan.images import Convolve, InputGradient

@@ -11,9 +11,9 @@ import cupy
 import numpy as np
 from nvmath.bindings import cublasLt as lt
 
-from nettrain.backends.cuda.gpu import Gpu, Launch, Memory
-from nettrain.backends.cuda.tasks import Product
-from nettrain.backends.cuda.tuning import Tuning
+from nettrain.backends.cuda.runtime.gpu import Gpu, Memory
+from nettrain.backends.cuda.runtime.tuning import Tuning
+from nettrain.backends.cuda.tasks import Launch, Product
 from nettrain.errors import RunError
 
 CANDIDATES = 8

@@ -3,13 +3,19 @@
 import math
 from collections.abc import Callable
 
-from nettrain.backends.cuda.chains import Chain, Link, group_of
-from nettrain.backends.cuda.fusion import Group
+from nettrain.backends.cuda.codegen.groups import (
+    epilogue_lines,
+    flat_lines,
+    power_of_two,
+    row_lines,
+    widest_vector,
+)
+from nettrain.backends.cuda.codegen.printer import STORED_AS, indented
+from nettrain.backends.cuda.codegen.statements import Frame, RowCode, place_of
+from nettrain.backends.cuda.fusion.chains import Chain, Link, group_of
+from nettrain.backends.cuda.fusion.groups import Group
+from nettrain.backends.cuda.fusion.own_products import OwnProduct
 from nettrain.backends.cuda.layout import numpy_type, shared_pitch
-from nettrain.backends.cuda.own_products import OwnProduct
-from nettrain.backends.cuda.printer import STORED_AS, indented
-from nettrain.backends.cuda.routines import epilogue_lines, flat_lines, power_of_two, row_lines, widest_vector
-from nettrain.backends.cuda.statements import Frame, RowCode, place_of
 from nettrain.backends.cuda.tasks import THREADS, Routine
 from nettrain.plan import Tensor, View
 from nettrain.plan.operations import Assign, RowReduce

@@ -11,18 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.backends.base import Feeds, Picked, Shuffled
-from nettrain.backends.cuda.dealing import Dealer
-from nettrain.backends.cuda.gathering import Gathering
 from nettrain.backends.cuda.layout import byte_count, numpy_type, round_up
+from nettrain.backends.cuda.runtime.dealing import Dealer
+from nettrain.backends.cuda.runtime.gathering import Gathering
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
-    from nettrain.backends.cuda.conveyor import Conveyor
-    from nettrain.backends.cuda.gpu import Gpu
+    from nettrain.backends.cuda.runtime.conveyor import Conveyor
+    from nettrain.backends.cuda.runtime.gpu import Gpu
 
-LOAD_BYTES = (
-    32 << 20
-)  # Each load costs the host some time, but the card waits for the copy of a block's first.
+# Each load costs the host some time, but the card waits for the copy of a block's first.
+LOAD_BYTES = 32 << 20
 DIRECT_BYTES = 64 << 10  # A larger copy from ordinary memory makes the host wait for the card.
 
 

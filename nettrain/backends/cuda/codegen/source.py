@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from nettrain.backends.cuda.printer import STORED_AS, indented
+from nettrain.backends.cuda.codegen.printer import STORED_AS, indented
 from nettrain.backends.cuda.tasks import THREADS, Kernel, Routine, source_file
 from nettrain.plan import Tensor
 

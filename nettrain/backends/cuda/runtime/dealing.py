@@ -13,7 +13,7 @@ from nettrain.backends.cuda.tasks import THREADS, source_file
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
-    from nettrain.backends.cuda.feeding import FeedBuffer
+    from nettrain.backends.cuda.runtime.feeding import FeedBuffer
 
 BLOCKS = 32
 SOURCE = f"constexpr int THREADS = {THREADS}, BLOCKS = {BLOCKS};\n{source_file('deal.cuh')}"

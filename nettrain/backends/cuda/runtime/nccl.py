@@ -6,8 +6,8 @@ from typing import Any
 
 import cupy
 
-from nettrain.backends.cuda.gpu import Launch
 from nettrain.backends.cuda.layout import byte_count, numpy_type
+from nettrain.backends.cuda.tasks import Launch
 from nettrain.errors import RunError
 from nettrain.plan.operations import AllReduce
 from nettrain.ranks import Ranks

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from nettrain.backends.base import Feeds
-from nettrain.backends.cuda.feeding import FeedBuffer
-from nettrain.backends.cuda.fusion import access_of
+from nettrain.backends.cuda.fusion.groups import access_of
 from nettrain.backends.cuda.layout import Homes, byte_count
 from nettrain.backends.cuda.ordering import Access, dependencies
-from nettrain.backends.cuda.tasks import Exchange, Task
+from nettrain.backends.cuda.runtime.feeding import FeedBuffer
+from nettrain.backends.cuda.tasks import Exchange, Launch, Task
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
-    from nettrain.backends.cuda.gpu import Gpu, Launch, Memory
+    from nettrain.backends.cuda.runtime.gpu import Gpu, Memory
 
 # A longer graph hides the launch better, and takes longer to record.
 GRAPH_SECONDS, GRAPH_NODES = 5e-3, 1024
@@ -36,13 +36,12 @@ class GraphProgram:
         most_steps = min(math.ceil(GRAPH_SECONDS / self.step_seconds), GRAPH_NODES // len(self.launches))
         self._buffer = FeedBuffer(self.gpu, self.feeds, most_steps)
         # NCCL needs every rank to replay a graph of the same sums.
-        if ranks := next((task.operation.ranks for task in self.launches if isinstance(task, Exchange)), None):
-            self._buffer.steps = min(ranks.exchange(self._buffer.steps))
+        if exchanges := [task for task in self.launches if isinstance(task, Exchange)]:
+            self._buffer.steps = min(exchanges[0].operation.ranks.exchange(self._buffer.steps))
         self._graphs: dict[int, Callable[[], None]] = {}  # by their number of steps
         # Odd steps gather their batch into a second place, so they need not wait until the first is free.
-        gathers = (task for task in self.launches if all(t.life in ("data", "feed") for t in task.reads))
-        gathered = (self.homes[tensor] for task in gathers for tensor in task.writes if tensor.life == "temporary")
-        self._spare = {tensor: self.gpu.zeros(byte_count(tensor)) for tensor in gathered if self._buffer.steps > 1}
+        gathered = self._gathered() if self._buffer.steps > 1 else []
+        self._spare = {tensor: self.gpu.zeros(byte_count(tensor)) for tensor in gathered}
 
     def run(self, steps: int, feeds: Feeds) -> None:
         with self.gpu.working():
@@ -65,10 +64,19 @@ class GraphProgram:
             ]
         )
 
+    def _gathered(self) -> list[Tensor]:
+        """The temporaries that are made from the data alone."""
+        gathers = (task for task in self.launches if all(t.life in ("data", "feed") for t in task.reads))
+        return [
+            self.homes[tensor] for task in gathers for tensor in task.writes if tensor.life == "temporary"
+        ]
+
     def _access(self, task: Task, step: int) -> Access:
-        return Access(*({self._memory(home, step) for home in homes} for homes in access_of([task], self.homes)))
+        reads, writes = access_of([task], self.homes)
+        return Access(*({self._memory(home, step) for home in homes} for homes in (reads, writes)))
 
     def _memory(self, home: Any, step: int) -> Any:
+        """What has none, such as a feed, stands for itself."""
         return (step % 2 and self._spare.get(home)) or self.memory.get(home, home)
 
     def _address(self, tensor: Tensor, step: int) -> int:

@@ -15,7 +15,7 @@ from nettrain.backends.cuda.tasks import THREADS, source_file
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
-    from nettrain.backends.cuda.gpu import Gpu, Memory
+    from nettrain.backends.cuda.runtime.gpu import Gpu, Memory
 
 BLOCKS = 32
 SOURCE = f"constexpr int THREADS = {THREADS}, BLOCKS = {BLOCKS};\n{source_file('snapshot.cuh')}"

@@ -1,7 +1,7 @@
 """A small network's steps in one kernel that stays on one cluster of multiprocessors.
 
-Its tasks become phases with a barrier between them, which costs less than a launch. The rest of the card
-stays free for other trainings.
+Its tasks become phases with a barrier between them. That is nearly as quick as a graph, and it leaves
+the rest of the card, and its queue of launches, free for other trainings.
 """
 
 from __future__ import annotations
@@ -11,16 +11,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nettrain.backends.base import Feeds
-from nettrain.backends.cuda.chains import STATIC_SHARED_BYTES, Chain
-from nettrain.backends.cuda.feeding import FeedBuffer
+from nettrain.backends.cuda.codegen.source import Source
+from nettrain.backends.cuda.fusion.chains import STATIC_SHARED_BYTES, Chain
 from nettrain.backends.cuda.layout import Homes
 from nettrain.backends.cuda.lowering import MOST_POINTERS, Step, tasks_of
-from nettrain.backends.cuda.source import Source
+from nettrain.backends.cuda.runtime.feeding import FeedBuffer
 from nettrain.backends.cuda.tasks import Card, Kernel
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
-    from nettrain.backends.cuda.gpu import Gpu, Memory
+    from nettrain.backends.cuda.runtime.gpu import Gpu, Memory
 
 CLUSTER = 8  # blocks; the most that every card with clusters allows
 MOST_PHASES = 4

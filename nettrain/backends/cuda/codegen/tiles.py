@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Container
 from dataclasses import replace
 
+from nettrain.backends.cuda.codegen.groups import epilogue_lines
+from nettrain.backends.cuda.codegen.printer import STORED_AS, indented
+from nettrain.backends.cuda.codegen.statements import Frame
+from nettrain.backends.cuda.fusion.own_products import OwnProduct
 from nettrain.backends.cuda.layout import numpy_type, round_up, shared_pitch
-from nettrain.backends.cuda.own_products import OwnProduct
-from nettrain.backends.cuda.printer import STORED_AS, indented
-from nettrain.backends.cuda.routines import epilogue_lines
-from nettrain.backends.cuda.statements import Frame
 from nettrain.backends.cuda.tasks import THREADS, Routine
 from nettrain.plan import Tensor
 from nettrain.plan.operations import MatMul

@@ -1,30 +1,25 @@
 """The card, through CuPy: memory, kernels and graphs. All work is queued on one stream."""
 
 import functools
-import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent import futures
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any, Protocol
 
 import cupy
 import numpy as np
-from cuda.bindings import driver
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
-from nettrain.backends.cuda.conveyor import Conveyor
-from nettrain.backends.cuda.tasks import THREADS, Card
+from nettrain.backends.cuda.runtime import modules
+from nettrain.backends.cuda.runtime.conveyor import Conveyor
+from nettrain.backends.cuda.tasks import Card, Launch
 from nettrain.errors import RunError
 from nettrain.plan.operations import AllReduce
 
-Launch = Callable[[Sequence[int]], None]  # Queues one task on the current stream, given its addresses.
 Node = tuple[Launch, Sequence[int], list[int]]  # and the earlier nodes that it waits for
 
 STAGING_BYTES = 1 << 20
-NVRTC_OPTIONS = ("--std=c++17",)
-QUICKER_OPTIONS = ("--prec-div=false", "--prec-sqrt=false")
 
 
 class Memory(Protocol):
@@ -118,39 +113,14 @@ class Gpu:
         return functools.partial(_await, self._mark(self.stream))
 
     def compile(self, source: str, exact: bool) -> Callable[..., Launch]:
-        """Gives the launch of a kernel by its name and its shape. Without `exact`, quotients and square
-        roots may be off in their last two bits, which bf16 and tf32 round away in any case."""
-        job = source, NVRTC_OPTIONS + (() if exact else QUICKER_OPTIONS), runtime.getDevice()
-        module = _modules[job] = _modules.get(job) or _compilers().submit(_compiled, *job)
-
-        def launch_of(name: str, blocks: int, shared_bytes: int, as_cluster: bool = False) -> Launch:
-            return lambda addresses: prepared(name, blocks, shared_bytes, as_cluster)(addresses)
-
-        @functools.cache
-        def prepared(name: str, blocks: int, shared_bytes: int, as_cluster: bool) -> Launch:
-            kernel = module.result()[name]
-            kernel.max_dynamic_shared_size_bytes = max(shared_bytes, kernel.max_dynamic_shared_size_bytes)
-            config = driver.CUlaunchConfig()
-            config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
-            config.blockDimX, config.blockDimY, config.blockDimZ = THREADS, 1, 1
-            config.sharedMemBytes = shared_bytes
-            attribute, kinds = driver.CUlaunchAttribute(), driver.CUlaunchAttributeID
-            if as_cluster:
-                attribute.id, size = kinds.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, attribute.value.clusterDim
-                size.x, size.y, size.z = blocks, 1, 1
-            else:  # See await_earlier_kernels.
-                attribute.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-                attribute.value.programmaticStreamSerializationAllowed = 1
-            config.attrs, config.numAttrs = [attribute], int(self.card.has_clusters)
-            return functools.partial(_launch, kernel, config)
-
-        return launch_of
+        """Gives the launch of a kernel by its name and its shape."""
+        return modules.Module(source, exact, self.card).launch_of
 
     def finish_compiling(self) -> None:
-        futures.wait(_modules.values())
+        modules.finish_compiling()
 
     def all_reduce(self, operation: AllReduce, addresses: Sequence[int]) -> Launch:
-        from nettrain.backends.cuda import nccl
+        from nettrain.backends.cuda.runtime import nccl
 
         launch = nccl.launch_of(operation)
         launch(addresses)  # NCCL connects the ranks at first use, which must not be within a capture.
@@ -183,9 +153,8 @@ class Gpu:
             if lane == len(self._branches):
                 self._branches.append(cupy.cuda.Stream(non_blocking=True))
             with self._branches[lane] as stream:
-                for event in (
-                    [done[earlier] for earlier in waits if earlier != tails[lane]] if waits else [start]
-                ):
+                events = [done[earlier] for earlier in waits if earlier != tails[lane]]
+                for event in events if waits else [start]:
                     stream.wait_event(event)
                 launch(addresses)
                 done.append(self._mark(stream))
@@ -211,27 +180,3 @@ class Gpu:
 def _await(event: Any) -> None:
     with reported():
         event.synchronize()
-
-
-_modules: dict[tuple[str, tuple[str, ...], int], futures.Future[Any]] = {}
-
-
-@functools.cache
-def _compilers() -> futures.ThreadPoolExecutor:
-    """A run has several plans, and NVRTC takes a second or two over each."""
-    return futures.ThreadPoolExecutor(4)
-
-
-def _compiled(source: str, options: tuple[str, ...], device: int) -> dict[str, Any]:
-    runtime.setDevice(device)
-    module = cupy.RawModule(code=source, options=options)
-    return {name: module.get_function(name) for name in re.findall(r"\b(kernel\d+)\(", source)}
-
-
-def _launch(kernel: Any, config: Any, addresses: Sequence[int]) -> None:
-    values = np.array(addresses, np.uint64)
-    places = values.ctypes.data + 8 * np.arange(len(values), dtype=np.uint64)
-    config.hStream = driver.CUstream(cupy.cuda.get_current_stream().ptr)
-    (status,) = driver.cuLaunchKernelEx(config, kernel.kernel.ptr, places.ctypes.data, 0)
-    if status != driver.CUresult.CUDA_SUCCESS:
-        raise cupy.cuda.driver.CUDADriverError(int(status))

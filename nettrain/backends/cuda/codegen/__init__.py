@@ -1,0 +1,1 @@
+"""Prints fused work as CUDA source."""

@@ -1,0 +1,1 @@
+"""Runs tasks on the card: its libraries, feeding, graphs and the persistent kernel."""
