@@ -2,12 +2,14 @@
 
     python -m benchmarks.steps [--trainers nettrain,jax,torch-graph] [WORKLOAD ...]
 
-Each trainer has a process of its own. They set up one after another, since each tunes itself by timing.
+Each trainer has a process of its own, and the card to itself. The ratio is the fastest peer's time over ours.
 """
 
 import argparse
+import gc
 import multiprocessing
-import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks.workloads import COMPARED, WORKLOADS
 from nettrain.engine.timing import step_seconds
@@ -29,14 +31,9 @@ def prepare(trainer, workload):
     return with_torch.prepare(workload, trainer.removeprefix("torch-"))
 
 
-def serve(trainer, names, pipe):
-    stretches = {}
-    for name in names:
-        stretches[name] = prepare(trainer, WORKLOADS[name])
-        stretches[name]()
-    pipe.send("ready")
-    while name := pipe.recv():
-        pipe.send(step_seconds(stretches[name]) * 1e6)
+def microseconds(trainer, name):
+    gc.collect()  # Frees the previous workload.
+    return step_seconds(prepare(trainer, WORKLOADS[name])) * 1e6
 
 
 def main():
@@ -44,27 +41,19 @@ def main():
     parser.add_argument("--trainers", default=",".join(TRAINERS[:4]))
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     arguments = parser.parse_args()
-    trainers = arguments.trainers.split(",")
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    context, pipes, names = multiprocessing.get_context("spawn"), {}, {}
+    trainers, times = arguments.trainers.split(","), {name: {} for name in arguments.workloads}
     for trainer in trainers:
-        pipes[trainer], theirs = context.Pipe()
-        names[trainer] = [name for name in arguments.workloads if name in COMPARED or trainer == "nettrain"]
-        context.Process(target=serve, args=(trainer, names[trainer], theirs), daemon=True).start()
-        theirs.close()
-        pipes[trainer].recv()
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            for name in (name for name in times if name in COMPARED or trainer == "nettrain"):
+                times[name][trainer] = process.submit(microseconds, trainer, name).result()
+                print(f"{trainer} on {name}: {times[name][trainer]:.1f} µs", file=sys.stderr)
 
     print(f"{'µs a step':14}", *(f"{trainer:>14}" for trainer in trainers), f"{'ratio':>7}")
-    for name in arguments.workloads:
-        times = {}
-        for trainer in trainers:
-            if name in names[trainer]:
-                pipes[trainer].send(name)
-                times[trainer] = pipes[trainer].recv()
-        cells = (f"{times[trainer]:14.1f}" if trainer in times else " " * 14 for trainer in trainers)
-        peers = [time for trainer, time in times.items() if trainer != "nettrain"]
-        ratio = f"{min(peers) / times['nettrain']:7.2f}" if peers and "nettrain" in times else ""
-        print(f"{name:14}", *cells, ratio, flush=True)
+    for name, row in times.items():
+        cells = (f"{row[trainer]:14.1f}" if trainer in row else " " * 14 for trainer in trainers)
+        peers = [time for trainer, time in row.items() if trainer != "nettrain"]
+        ratio = f"{min(peers) / row['nettrain']:7.2f}" if peers and "nettrain" in row else ""
+        print(f"{name:14}", *cells, ratio)
 
 
 if __name__ == "__main__":
