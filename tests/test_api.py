@@ -122,3 +122,7 @@ def test_faults_are_typed(model, call, error):
 def test_the_public_names_exist():
     assert all(callable(getattr(nettrain, name)) for name in nettrain.__all__)
     assert not hasattr(nettrain, "trian")
+
+
+def test_an_index_named_after_a_column_is_that_column(model):
+    assert model.predict(frame("test").set_index(["id", "x"])).equals(model.predict("test.csv"))

@@ -49,16 +49,12 @@ def open_for_output(
     suffixes: list[str],
 ) -> "Model":
     """Opens the model, and makes sure that `output` will not replace any of the data."""
-    from nettrain.data.settings import Source
     from nettrain.storage.outputs import check_output, check_suffix
     from nettrain.tasks.models import open_model
 
     opened = open_model(model, weights, overrides)
     if output:
-        settings = opened.config.data
-        sources = [
-            each for each in (settings.train, settings.valid, settings.test) if isinstance(each, Source)
-        ]
+        sources = opened.config.data.sources
         check_suffix(output, suffixes)
         check_output(output, data, *(path for each in sources for path in (each.path, each.labels) if path))
     return opened

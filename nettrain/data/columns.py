@@ -71,8 +71,14 @@ class Sheet:
         if 2 * sum(style.days(value) is not None for value in sample) < len(sample):
             return None
         style, *rivals = likeliest_styles(list(cells))
-        dated = sum(count for value, count in cells.items() if style.days(value) is not None)
-        if dated < TYPED_SHARE * sum(cells.values()):
+        strays = [value for value in cells if style.days(value) is None]
+        total = sum(cells.values())
+        if (dated := total - sum(cells[value] for value in strays)) < TYPED_SHARE * total:
+            note(
+                f"{self.reader.name}: column {self.reader.title(at)!r} is read as categories, though "
+                f"{dated:,} of its {total:,} cells are dates. Spell cells such as {strays[0][:40]!r} "
+                "like the others, or list them under `data.missing` if they stand for no value."
+            )
             return None
         if rivals:
             raise self._ambiguous_dates(at, list(cells), style, rivals[0])

@@ -121,6 +121,10 @@ class DataSettings(Reading):
         return {name: value for name, value in held_out.items() if isinstance(value, float)}
 
     @property
+    def sources(self) -> list[Source]:
+        return [split for split in (self.train, self.valid, self.test) if isinstance(split, Source)]
+
+    @property
     def label_keys(self) -> tuple[ColumnKey, ...]:
         if self.label is None:
             return ()

@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from nettrain.backends.cpu.memory import memory_limit
 from nettrain.config import Config, to_json
 from nettrain.config.yaml_text import one_line
 from nettrain.data import Dataset
 from nettrain.engine import training_bytes
 from nettrain.network import Entry, Network, Parameter
+from nettrain.notes import warn
 from nettrain.storage import raw
 from nettrain.storage.formats import Json
 from nettrain.tasks.job import new_job
@@ -34,7 +36,12 @@ def describe(config: Config) -> Description:
     """Makes every check that training makes before its first step, but for that of free memory."""
     job = new_job(config)
     network = job.blueprint.network
-    return Description(job.dataset, network, training_bytes(network, recipe_of(config)))
+    needed, limit = training_bytes(network, recipe_of(config)), memory_limit()
+    if needed > limit:  # No error: it may be meant for another machine.
+        warn(
+            f"Training needs about {needed / 1e9:,.2f} GB, and this machine's CPU has {limit / 1e9:,.2f} GB."
+        )
+    return Description(job.dataset, network, needed)
 
 
 def layers_of(network: Network) -> list[Json]:

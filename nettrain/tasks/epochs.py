@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.config import Config
+from nettrain.config import Config, to_json
 from nettrain.engine import Engine, EnsembleTrainer, Trainer
 from nettrain.engine.epoch_ends import EpochEnd, EpochEnds
 from nettrain.errors import DivergedError, RunError
@@ -129,6 +129,8 @@ def likely_cause(config: Config) -> str:
     )
     if config.data.scale == "none":
         cause += "\nLarge inputs can do the same, and data.scale is none: try standard."
+    if "**" in str(to_json(config)["network"]):
+        cause += "\nIn a formula, ** is not finite for a root of a negative number or a negative power of 0."
     if not getattr(config.network[-1].layer, "normalize", True):
         cause += "\nWithout normalize, the index learner also needs its own rate to be small."
     return cause

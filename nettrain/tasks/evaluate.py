@@ -13,7 +13,7 @@ from nettrain.notes import note, warn
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.tasks.confusion import Confusion
-from nettrain.tasks.prepare import inference_engine
+from nettrain.tasks.prepare import as_configured, inference_engine
 from nettrain.tasks.scoring import has_labels, neighbor_scorer, scorer, take
 
 HELD_OUT: tuple[SplitName, ...] = ("test", "valid")
@@ -41,6 +41,7 @@ def evaluate(
     if ks is not None and (not ks or ks[0] < 1):
         raise InputError("top_k takes one or more numbers from 1.")
     engine = inference_engine(model, device)
+    data = None if data is None else as_configured(model, data)
     neighborly = {"layer": layer, "neighbors": neighbors, "neighbors_from": neighbors_from}
     if head != "softmax":
         refuse(f"needs classes to predict, and this model's head is {head}", confusion=confusion or None)

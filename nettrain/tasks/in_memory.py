@@ -25,7 +25,7 @@ def as_data(data: Any, labels: Any, encoding: Encoding) -> Data:
             raise DataError("The data is a file, but its labels are in memory. Give both in the same way.")
         return Source(file=Path(data), labels=None if labels is None else Path(labels))
     if is_table(data):
-        table = as_table(data)
+        table = as_table(data, encoding.schema.columns)
         return table if labels is None else with_labels(table, as_array(labels), encoding.schema.labels)
     return as_array(data) if labels is None else (as_array(data), as_array(labels))
 
@@ -38,10 +38,13 @@ def is_table(data: Any) -> bool:
     return isinstance(data, Mapping | pa.Table | pa.RecordBatch) or hasattr(data, "columns")
 
 
-def as_table(data: Any) -> pa.Table:
+def as_table(data: Any, wanted: tuple[str, ...] = ()) -> pa.Table:
+    """A pandas index would pass for one more input, so it is kept only under a name that is `wanted`."""
     pandas = sys.modules.get("pandas")
     try:
-        if pandas and isinstance(data, pandas.DataFrame):  # Its index would pass for one more input.
+        if pandas and isinstance(data, pandas.DataFrame):
+            if levels := [name for name in data.index.names if name in wanted and name not in data.columns]:
+                data = data.reset_index(levels)
             return pa.Table.from_pandas(data.rename(columns=str), preserve_index=False)
         return pa.table(data)
     except (TypeError, ValueError, pa.ArrowException) as error:

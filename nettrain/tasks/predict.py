@@ -13,7 +13,7 @@ from nettrain.engine import Predictor
 from nettrain.errors import InputError, suggestion
 from nettrain.notes import note
 from nettrain.storage.model import Model
-from nettrain.tasks.prepare import inference_engine
+from nettrain.tasks.prepare import as_configured, inference_engine
 from nettrain.tasks.scoring import in_chunks
 
 Ids = dict[str, list[str]]
@@ -67,7 +67,7 @@ def outputs_of(
     model: Model, data: Data, layer: str | None, device: Device | Backend
 ) -> Iterator[tuple[Ids, NDArray[Any]]]:
     predictor = Predictor(inference_engine(model, device), layer)
-    for chunk in stream(data, model.encoding):
+    for chunk in stream(as_configured(model, data), model.encoding):
         first = 0
         for examples in in_chunks(chunk.examples, model.network):
             rows = slice(first, first := first + len(examples))

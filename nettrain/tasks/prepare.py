@@ -1,8 +1,12 @@
 """From a config to what the engine takes."""
 
+from dataclasses import replace
+from pathlib import Path
+
 from nettrain.backends import Backend, Device, open_backend
 from nettrain.config import Config
-from nettrain.data import Goal
+from nettrain.data import Data, Goal
+from nettrain.data.settings import Source
 from nettrain.engine import Engine, Recipe, training_bytes
 from nettrain.errors import ConfigError
 from nettrain.network import Network
@@ -42,6 +46,15 @@ def check_fits(network: Network, recipe: Recipe, backend: Backend) -> None:
             f"needs about {needed / 1e9:,.2f} GB of memory, but {free / 1e9:,.2f} GB is free on the "
             f"{'CPU' if backend.name == 'cpu' else 'GPU'}.\nMake its layers or train.batch_size smaller."
         )
+
+
+def as_configured(model: Model, data: Data) -> Data:
+    """A file that the model's config names keeps the keys that were set for it alone."""
+    source = Source(data) if isinstance(data, Path) else data
+    for own in model.config.data.sources:
+        if isinstance(source, Source) and source.path.resolve() == own.path.resolve():
+            return replace(source, **own.overrides())
+    return data
 
 
 def inference_backend(device: Device | Backend) -> Backend:

@@ -52,6 +52,8 @@ def test_names_cannot_steer_the_terminal():
 def test_a_network_too_large_to_train_is_described_without_being_made():
     found = describe("network.0.dense=1e12")
     assert found["training_bytes"] > 4 * found["parameters"] > 10**13
+    assert "Warning: Training needs about" in nettrain("describe", "net.yaml", "network.0.dense=1e12").stderr
+    assert "Warning" not in nettrain("describe", "net.yaml").stderr
 
 
 def test_it_refuses_and_warns_as_training_does():

@@ -169,3 +169,7 @@ def test_weights_that_overflow_on_the_validation_rows_are_not_saved():
     settings = ("network=[dense: 12, softmax]", "train.init=large.bin", "train.checkpoint_every=0")
     assert "epoch 1: on data.valid" in refusal("train", "net.yaml", *settings, "--out", "run", status=1)
     assert not Path("run/checkpoint.safetensors").exists()
+
+
+def test_a_power_in_a_formula_is_named_as_a_cause_of_divergence():
+    assert "root of a negative number" in refusal("train", "net.yaml", "network.2={expr: x**0.5}", status=1)

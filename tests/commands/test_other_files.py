@@ -109,3 +109,12 @@ def test_a_count_of_classes_suits_labels_that_are_words():
     train("data.classes=3", "train.epochs=5", "--resume")
     assert score("run", "--confusion")["confusion"]["classes"] == ["ant", "bee", "cat"]
     assert "not among the classes" in refusal("train", "net.yaml", "data.classes=2")
+
+
+def test_a_file_keeps_the_keys_that_the_config_set_for_it_alone():
+    rows = table_rows(61, 2)
+    write_table("test.csv", [rows[0] | {"x": ""}, *rows[1:]])
+    write_table("marked.csv", [rows[0] | {"x": -999}, *rows[1:]])
+    train("data.test={file: marked.csv, missing: [-999]}")
+    assert score("run", "marked.csv") == score("run", "test.csv")
+    assert nettrain("predict", "run", "marked.csv").stdout == nettrain("predict", "run", "test.csv").stdout

@@ -265,3 +265,10 @@ def test_describe_tells_how_each_column_was_understood(file):
         "user": "80 categories ('u0', 'u1', 'u10', …), an embedding of 8",
         "y": "label, 4 classes",
     }
+
+
+@pytest.mark.parametrize("stray", ["01/14/2020", "0000-00-00", "soon"])
+def test_dates_that_become_categories_get_a_note(file, said, stray):
+    dataset = load(file(column(["13/01/2020", "15/01/2020", stray])), label="y")
+    assert dataset.encoding.category_columns == ("x",)
+    assert f"2 of its 3 cells are dates. Spell cells such as {stray!r}" in said()

@@ -194,3 +194,9 @@ def test_a_row_of_totals_gets_a_warning(file, said):
     assert "totals" not in said()
     load(file("x,z,y\n" + rows + "45,285,9\n"), "numbers", label="y")
     assert "csv:12: this row holds the totals" in said()
+
+
+@pytest.mark.parametrize(("cell", "warned"), [('"u,1,a\nv,2,b\nw"', True), ('"High St, 4\nLeeds"', False)])
+def test_stray_quotes_that_swallow_rows_get_a_warning(file, said, cell, warned):
+    assert load(file(f"t,x,y\nz,0,b\n{cell},3,a\n"), label="y").train.rows == 2
+    assert ("csv:3: a quoted cell takes in lines that look like rows" in said()) == warned

@@ -23,7 +23,7 @@ from nettrain.data.readers.records import QuoteError, Record, split_records
 from nettrain.data.rows import CELL_BYTES, Reader, Request, Rows, chunk_rows
 from nettrain.data.settings import WHITESPACE
 from nettrain.errors import DataError
-from nettrain.notes import note
+from nettrain.notes import note, warn
 
 _BLOCK_ROWS = 1500
 _GZIP_RATIO = 5  # a guess: the file does not tell its own size past 4 GB
@@ -143,7 +143,7 @@ class TextReader(Reader):
             ) from None
 
     def _checked_rows(self) -> Iterator[list[str]]:
-        blank = 0
+        blank, merged = 0, []
         for record in self._records():
             if not record.filled:
                 blank += len(record.cells) > 1
@@ -153,11 +153,25 @@ class TextReader(Reader):
                     "joined. Remove the line."
                 )
             elif len(record.cells) == len(self.names):
+                if self._spans_rows(record):
+                    merged.append(record.line)
                 yield record.cells
             else:
                 raise self._ragged(record)
         if blank:
             note(f"{self.path}: {blank:,} row(s) with nothing but separators are skipped.")
+        if merged:
+            warn(
+                f"{self.path}:{merged[0]}: a quoted cell takes in lines that look like rows "
+                f"({len(merged):,} such cell(s)). If they are rows, remove the stray quotes."
+            )
+
+    def _spans_rows(self, record: Record) -> bool:
+        """Two stray quotes in one column make one well-formed cell of all that lies between them."""
+        gaps, separator = len(self.names) - 1, self.layout.separator
+        if gaps < 2 or "\n" not in "".join(record.cells):
+            return False
+        return any(0 < cell.count(separator) == gaps * cell.count("\n") for cell in record.cells)
 
     def _ragged(self, record: Record) -> DataError:
         start = ", ".join(map(repr, record.cells[:3]))[:60]
