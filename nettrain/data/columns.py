@@ -9,7 +9,7 @@ import numpy as np
 
 from nettrain.data.cache import spill
 from nettrain.data.dates import DateStyle, format_of, likeliest_styles
-from nettrain.data.numbers import has_unit, looks_numeric, parse_number
+from nettrain.data.numbers import has_unit, is_plain_number, looks_numeric, parse_number
 from nettrain.data.rows import Array, Column, Matrix, Reader, Rows, SparseColumn, Words, composed, row_blocks
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
@@ -108,7 +108,16 @@ class Sheet:
 
     def categories(self, at: int) -> Words:
         """The cells as text, with "" for a missing one."""
-        return self.words(at).renamed(lambda value: "" if value in self.reader.missing else composed(value))
+        missing = self.reader.missing
+        return self.words(at).renamed(
+            lambda value: "" if value in missing else self.with_point(composed(value))
+        )
+
+    def with_point(self, value: str) -> str:
+        """A number that names a class or a category is the same whichever decimal mark its file uses."""
+        return (
+            value.replace(",", ".") if "," in value and is_plain_number(value, self.reader.decimal) else value
+        )
 
     def numbers(self, at: int) -> Array | SparseColumn:
         column = self.rows.columns[at]

@@ -42,7 +42,7 @@ def read_labels(
 def _number_label(sheet: Sheet, value: str) -> str:
     if sheet.is_missing_number(value) or by_value(value) in map(by_value, sheet.reader.missing):
         return ""
-    return value.replace(",", ".") if is_plain_number(value, sheet.reader.decimal) else value
+    return sheet.with_point(value)
 
 
 def _mapped(words: Words, label_map: dict[str, str]) -> Words:

@@ -272,3 +272,10 @@ def test_dates_that_become_categories_get_a_note(file, said, stray):
     dataset = load(file(column(["13/01/2020", "15/01/2020", stray])), label="y")
     assert dataset.encoding.category_columns == ("x",)
     assert f"2 of its 3 cells are dates. Spell cells such as {stray!r}" in said()
+
+
+def test_numbers_as_categories_do_not_depend_on_the_decimal_mark(file):
+    points, commas = file(column([10.5, 2.5, 7])), file("x;y\n10,5;a\n2,5;b\n7,0;a\n")
+    expected = [[0, 0, 1], [1, 0, 0], [0, 1, 0]]
+    assert raw(commas, label="y", categorical=("x",)) == expected
+    assert streamed(commas, load(points, label="y", categorical=("x",)).encoding).tolist() == expected
