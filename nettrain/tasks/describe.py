@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from nettrain.backends.cpu import CpuBackend
 from nettrain.backends.cpu.memory import memory_limit
 from nettrain.config import Config, to_json
 from nettrain.config.yaml_text import one_line
@@ -14,7 +15,9 @@ from nettrain.notes import warn
 from nettrain.storage import raw
 from nettrain.storage.formats import Json
 from nettrain.tasks.job import new_job
-from nettrain.tasks.prepare import recipe_of
+from nettrain.tasks.prepare import check_fits, recipe_of
+
+BEYOND_ANY_GPU = 1 << 40  # bytes
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,9 @@ def describe(config: Config) -> Description:
     job = new_job(config)
     network = job.blueprint.network
     needed, limit = training_bytes(network, recipe_of(config)), memory_limit()
-    if needed > limit:  # No error: it may be meant for another machine.
+    if needed > max(limit, BEYOND_ANY_GPU):
+        check_fits(network, recipe_of(config), CpuBackend())
+    elif needed > limit:  # No error: it may be meant for another machine.
         warn(
             f"Training needs about {needed / 1e9:,.2f} GB, and this machine's CPU has {limit / 1e9:,.2f} GB."
         )

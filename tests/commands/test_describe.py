@@ -49,10 +49,12 @@ def test_names_cannot_steer_the_terminal():
     assert "\x1b" not in nettrain("describe", "net.yaml", 'data.label_map={ant: "\\e]0;title\\a"}').stdout
 
 
-def test_a_network_too_large_to_train_is_described_without_being_made():
-    found = describe("network.0.dense=1e12")
-    assert found["training_bytes"] > 4 * found["parameters"] > 10**13
-    assert "Warning: Training needs about" in nettrain("describe", "net.yaml", "network.0.dense=1e12").stderr
+def test_a_network_too_large_for_this_machine_is_described_and_one_too_large_for_any_is_refused(monkeypatch):
+    assert "GB of memory" in refusal("describe", "net.yaml", "network.0.dense=1e12")
+    monkeypatch.setattr("nettrain.tasks.describe.memory_limit", lambda: 10**9)
+    found = describe("network.0.dense=1e8")
+    assert found["training_bytes"] > 4 * found["parameters"] > 10**9
+    assert "Warning: Training needs about" in nettrain("describe", "net.yaml", "network.0.dense=1e8").stderr
     assert "Warning" not in nettrain("describe", "net.yaml").stderr
 
 
