@@ -58,8 +58,12 @@ def main():
     rows = []
     for seed in sys.argv[1:] or "012":
         with tempfile.TemporaryDirectory() as folder:
-            rows.append(list(accuracies(int(seed), Path(folder))))
-        print(f"{seed:>4}", *(f"{value:17.2f}" for value in rows[-1]), flush=True)
+            print(f"{seed:>4}", end="")
+            rows.append([])
+            for value in accuracies(int(seed), Path(folder)):  # Each takes a while.
+                print(f"{value:18.2f}", end="", flush=True)
+                rows[-1].append(value)
+        print()
     print("mean", *(f"{value:17.2f}" for value in np.mean(rows, axis=0)))
 
 

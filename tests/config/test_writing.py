@@ -2,7 +2,6 @@ import json
 import re
 from pathlib import Path
 
-import jsonschema
 import pytest
 import yaml
 from hypothesis import given, settings
@@ -80,6 +79,7 @@ def test_a_stored_config_with_a_later_key_is_refused(read):
 
 @pytest.fixture(scope="module")
 def validator():
+    jsonschema = pytest.importorskip("jsonschema")
     jsonschema.Draft7Validator.check_schema(schema := json_schema())
     return jsonschema.Draft7Validator(schema)
 
