@@ -5,6 +5,7 @@ import pytest
 from nettrain.engine.checking import check_backend, failures
 from tests.cases import CASES, Case
 from tests.cuda.emulation import AMPERE, emulated_backend
+from tests.network.test_random_networks import random_network
 
 # Emulated tensor cores are slow, so these stand for the rest. A real card runs them all.
 FUSED = ["relu", "width one", "formulas", "dropout", "residual", "embeddings", "bytes", "index learner"]
@@ -27,6 +28,11 @@ def test_our_own_products_match_the_cpu(name):
 @pytest.mark.parametrize("name", ["aligned", "batch norm"])
 def test_our_own_products_match_the_cpu_in_bf16(name):
     assert not disagreements(CASES[name], emulated_backend("bf16"))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_chains_of_a_random_network_match_the_cpu(seed):
+    assert not disagreements(random_network(seed), emulated_backend("tf32"))
 
 
 def test_a_card_with_no_clusters_and_little_shared_memory_matches_the_cpu():
