@@ -34,7 +34,8 @@ def command(config: Path, overrides: tuple[str, ...], as_json: bool) -> None:
 
 
 def paragraphs(description: "Description") -> Iterator[str]:
-    from nettrain.tasks.describe import count, layer_table
+    from nettrain.storage.raw import number_count
+    from nettrain.tasks.describe import layer_table
 
     dataset, encoding = description.dataset, description.dataset.encoding
     sizes = [
@@ -50,7 +51,7 @@ def paragraphs(description: "Description") -> Iterator[str]:
     yield table(layer_table(description.network), text_columns=3)
     if (members := len(description.network.members)) > 1:
         yield f"These are the layers of the first of {members} members. The others follow it in the raw file."
-    parameters = count(description.network.parameters)
+    parameters = number_count(description.network.parameters)
     yield (
         f"Parameters: {parameters:,} ({4 * parameters:,} bytes as raw weights)\n"
         f"Memory to train: about {math.ceil(description.training_bytes / 1e6):,} MB, besides the data"

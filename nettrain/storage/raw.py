@@ -20,8 +20,12 @@ def stored_shape(parameter: Parameter) -> tuple[int, ...]:
     return parameter.shape[::-1] if parameter.transposed else parameter.shape
 
 
+def number_count(parameters: Sequence[Parameter]) -> int:
+    return sum(math.prod(parameter.shape) for parameter in parameters)
+
+
 def byte_count(parameters: Sequence[Parameter]) -> int:
-    return FLOAT.itemsize * sum(math.prod(parameter.shape) for parameter in parameters)
+    return FLOAT.itemsize * number_count(parameters)
 
 
 def layout(parameters: Sequence[Parameter]) -> list[Json]:

@@ -1,6 +1,5 @@
 """What a config amounts to, without training: the data as understood, the layers and the memory."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -29,19 +28,19 @@ class Description:
     def to_json(self) -> Json:
         return {
             "data": self.dataset.to_json(),
-            "parameters": count(self.network.parameters),
+            "parameters": raw.number_count(self.network.parameters),
             "layers": layers_of(self.network),
             "training_bytes": self.training_bytes,
         }
 
 
 def describe(config: Config) -> Description:
-    """Makes every check that training makes before its first step, but for that of free memory."""
+    """Makes the checks that training makes before its first step, but is more lenient about memory."""
     job = new_job(config)
-    network = job.blueprint.network
-    needed, limit = training_bytes(network, recipe_of(config)), memory_limit()
+    network, recipe = job.blueprint.network, recipe_of(config)
+    needed, limit = training_bytes(network, recipe), memory_limit()
     if needed > max(limit, BEYOND_ANY_GPU):
-        check_fits(network, recipe_of(config), CpuBackend())
+        check_fits(network, recipe, CpuBackend())
     elif needed > limit:  # No error: it may be meant for another machine.
         warn(
             f"Training needs about {needed / 1e9:,.2f} GB, and this machine's CPU has {limit / 1e9:,.2f} GB."
@@ -59,7 +58,7 @@ def layers_of(network: Network) -> list[Json]:
             "kind": kind,
             "options": options,
             "shape": list(network.shape_of(path)),
-            "parameters": count(parameters),
+            "parameters": raw.number_count(parameters),
             "tensors": [tensors[parameter.name] for parameter in parameters],
         }
 
@@ -68,10 +67,6 @@ def layers_of(network: Network) -> list[Json]:
     return layers + [
         layer(n.path, n.entry.layer.kind, options_of(n.entry), n.parameters) for n in network.nodes
     ]
-
-
-def count(parameters: Sequence[Parameter]) -> int:
-    return sum(math.prod(parameter.shape) for parameter in parameters)
 
 
 def options_of(entry: Entry) -> Json:

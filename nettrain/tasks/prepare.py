@@ -11,7 +11,7 @@ from nettrain.engine import Engine, Recipe, training_bytes
 from nettrain.errors import ConfigError
 from nettrain.network import Network
 from nettrain.storage.model import Model
-from nettrain.storage.raw import byte_count
+from nettrain.storage.raw import number_count
 
 GOALS: dict[str, Goal] = {"softmax": "classes", "mse": "numbers", "index_learner": "optional"}
 
@@ -39,8 +39,8 @@ def check_fits(network: Network, recipe: Recipe, backend: Backend) -> None:
     """Refuses a network that cannot fit, before any of it is allocated."""
     needed, free = training_bytes(network, recipe), backend.free_memory()
     if needed > free:
-        parameters = byte_count(network.parameters) // 4
-        largest = max(network.nodes, key=lambda node: byte_count(node.parameters))
+        parameters = number_count(network.parameters)
+        largest = max(network.nodes, key=lambda node: number_count(node.parameters))
         raise ConfigError(
             f"{largest.entry.place}: training this network of {parameters:,} parameters "
             f"needs about {needed / 1e9:,.2f} GB of memory, but {free / 1e9:,.2f} GB is free on the "

@@ -134,7 +134,7 @@ class SharedData:
 
     def __init__(self) -> None:
         self._in_use: WeakValueDictionary[str, data.Dataset] = WeakValueDictionary()
-        self._latest: data.Dataset | None = None
+        self._latest: data.Dataset | None = None  # Keeps it alive from one member to the next.
 
     def load(
         self,
