@@ -1,6 +1,6 @@
 """Data as the network takes it: the one meeting point of the file readers and the engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -55,6 +55,12 @@ class SparseRows:
         dense[np.repeat(np.arange(len(rows)), counts), self.indices[stored]] = self.values[stored]
         return dense
 
+    def part(self, rows: slice) -> "SparseRows":
+        first, end, _ = rows.indices(self.shape[0])
+        starts = self.starts[first : end + 1]
+        stored = slice(starts[0], starts[-1])
+        return SparseRows(starts - starts[0], self.indices[stored], self.values[stored], self.width)
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -79,3 +85,16 @@ class Examples:
 
     def __len__(self) -> int:
         return int(self.numbers.shape[0])
+
+    def take(self, rows: slice | NDArray[np.integer[Any]]) -> "Examples":
+        """A slice of sparse rows stays sparse."""
+
+        def taken(values: Any) -> Any:
+            return (
+                values.part(rows)
+                if isinstance(values, SparseRows) and isinstance(rows, slice)
+                else values[rows]
+            )
+
+        by_row = {name: getattr(self, name) for name in ("numbers", "codes", "labels", "targets")}
+        return replace(self, **{name: taken(values) for name, values in by_row.items() if values is not None})

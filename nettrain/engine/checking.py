@@ -123,9 +123,7 @@ def _sample(network: Network, examples: Examples, rows: int, seed: int) -> tuple
     if len(examples) <= rows:
         return network, examples
     picked = np.sort(np.random.default_rng(seed).choice(len(examples), rows, replace=False))
-    arrays = {name: getattr(examples, name) for name in ("numbers", "codes", "labels", "targets")}
-    taken = {name: values[picked] for name, values in arrays.items() if values is not None}
-    return Network(network.entries, replace(network.signature, rows=rows)), replace(examples, **taken)
+    return Network(network.entries, replace(network.signature, rows=rows)), examples.take(picked)
 
 
 def _objective_and_gradients(

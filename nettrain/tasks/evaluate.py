@@ -14,7 +14,7 @@ from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.tasks.confusion import Confusion
 from nettrain.tasks.prepare import as_configured, inference_engine
-from nettrain.tasks.scoring import has_labels, neighbor_scorer, scorer, take
+from nettrain.tasks.scoring import has_labels, neighbor_scorer, scorer
 
 HELD_OUT: tuple[SplitName, ...] = ("test", "valid")
 NO_NEIGHBORS = (
@@ -85,7 +85,7 @@ def neighbor_score(
     if examples is None:
         return None
     candidates = own_split(model, "train").examples if candidates is None else candidates
-    candidates = take(candidates, 0, first or len(candidates))
+    candidates = candidates.take(slice(first or None))
     if not has_labels(candidates):
         raise DataError(NO_NEIGHBORS)
     return neighbor_scorer(engine, examples, candidates, layer)()

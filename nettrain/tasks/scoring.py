@@ -1,11 +1,11 @@
 """Scores of held-out rows, for any head."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from functools import cache, partial
 
 from nettrain.engine import Engine, Predictor, Scorer
-from nettrain.engine.neighbors import nearest
-from nettrain.examples import UNKNOWN_LABEL, Examples, SparseRows
+from nettrain.engine.neighbors import NeighborSearch
+from nettrain.examples import UNKNOWN_LABEL, Examples
 from nettrain.network import Network
 from nettrain.storage.formats import Json
 
@@ -26,10 +26,12 @@ def neighbor_scorer(
     labels, labelled = examples.labels, neighbors.labels != UNKNOWN_LABEL
     neighbor_labels = neighbors.labels[labelled]
     predictor = Predictor(engine, layer or Predictor.HEAD_INPUT)
+    search = cache(partial(NeighborSearch, engine.backend, len(examples)))
 
     def score() -> Json:
         candidates = predictor.outputs(neighbors)
-        found = nearest(predictor.outputs(examples), candidates if labelled.all() else candidates[labelled])
+        candidates = candidates if labelled.all() else candidates[labelled]
+        found = search(*candidates.shape).nearest(predictor.outputs(examples), candidates)
         return {"rows": len(labels), "neighbor_mistakes": int((neighbor_labels[found] != labels).sum())}
 
     return score
@@ -44,18 +46,4 @@ def in_chunks(examples: Examples, network: Network) -> Iterator[Examples]:
     fitting = max(1, CHUNK_NUMBERS // network.numbers_per_row)
     size = 1 << (fitting.bit_length() - 1)  # A predictor would fill any other size up to a power of two.
     for first in range(0, len(examples), size):
-        yield take(examples, first, first + size)
-
-
-def take(examples: Examples, first: int, end: int) -> Examples:
-    numbers = examples.numbers
-    if isinstance(numbers, SparseRows):
-        starts = numbers.starts[first : end + 1]
-        stored = slice(starts[0], starts[-1])
-        numbers = SparseRows(
-            starts - starts[0], numbers.indices[stored], numbers.values[stored], numbers.width
-        )
-    else:
-        numbers = numbers[first:end]
-    by_row = {name: getattr(examples, name) for name in ("codes", "labels", "targets")}
-    return replace(examples, numbers=numbers, **{k: v[first:end] for k, v in by_row.items() if v is not None})
+        yield examples.take(slice(first, first + size))

@@ -11,6 +11,7 @@ import pytest
 from nettrain import backends
 from nettrain.backends import open_backend
 from nettrain.backends.cuda import driver
+from nettrain.backends.cuda.tasks import Card
 from nettrain.errors import InputError, RunError
 from nettrain.notes import logger
 
@@ -32,7 +33,7 @@ def machine(monkeypatch, caplog):
             driver, "_driver", mock.Mock(side_effect=None if library else OSError, return_value=calls)
         )
         monkeypatch.setattr(backends, "find_spec", lambda name: mock.Mock() if cupy else None)
-        card = SimpleNamespace(name="Card 1", capability=capability)
+        card = SimpleNamespace(name="Card 1", card=Card(capability, 1, 1))
         gpu = SimpleNamespace(Gpu=lambda number: card, reported=contextlib.nullcontext)
         monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.runtime.gpu", gpu)
         monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.runtime.cublas", mock.Mock())

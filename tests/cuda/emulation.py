@@ -53,7 +53,6 @@ class EmulatedGpu:
     name = "emulated GPU"
     working = staticmethod(contextlib.nullcontext)
     zeros = Memory
-    capability = (8, 0)
 
     def wait(self):
         pass

@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 from nettrain import data
-from nettrain.backends.cuda import usable_precision
 from nettrain.backends.cuda.runtime import dealing, snapshots
 from nettrain.backends.cuda.tasks import Card
 from nettrain.config import load_config
@@ -21,7 +20,6 @@ from nettrain.data.settings import Source
 from nettrain.engine import Engine, Predictor, Scorer, Trainer
 from nettrain.storage.model import network_of
 from nettrain.tasks.prepare import goal_of, recipe_of
-from nettrain.tasks.scoring import take
 from tests.cuda.emulation import EmulatedGpu, emulated_backend
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
@@ -111,7 +109,7 @@ def example(request, stand_ins):
 @pytest.mark.parametrize("architecture", CARDS)
 def test_an_example_compiles_and_fits_in_shared_memory(example, architecture):
     (config, dataset), card = example, CARDS[architecture]
-    backend = emulated_backend(usable_precision(config.precision, card.capability), card=card)
+    backend = emulated_backend(card.usable(config.precision), card=card)
     gpu = backend.gpu = CompilingGpu(architecture)
     network = network_of(config, dataset.encoding.signature)
     engine, held_out = Engine(network, backend), (dataset.test or dataset.valid).examples
@@ -122,7 +120,7 @@ def test_an_example_compiles_and_fits_in_shared_memory(example, architecture):
     if config.head != "index_learner":
         Scorer(engine, held_out, config.train.top_k)
     layer = Predictor.HEAD_INPUT if config.head == "index_learner" else None
-    Predictor(engine, layer).outputs(take(held_out, 0, 1000))
+    Predictor(engine, layer).outputs(held_out.take(slice(1000)))
     assert 0 < max(gpu.shared_bytes) <= card.shared_bytes
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nettrain.backends.cuda import recycling
 from nettrain.engine.checking import check_backend, failures
 from tests.cases import CASES, Case
 from tests.cuda.emulation import AMPERE, emulated_backend
@@ -16,7 +17,8 @@ def disagreements(case, backend):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_generated_kernels_match_the_cpu(name):
+def test_generated_kernels_match_the_cpu(name, monkeypatch):
+    monkeypatch.setattr(recycling, "LEAST_BYTES", 0)  # As if all were large, which is the harder case.
     assert not disagreements(CASES[name], emulated_backend("float32"))
 
 

@@ -43,7 +43,7 @@ def test_rows_dealt_on_the_card_train_the_same_bits(card):
 
     expected = state_after_training()
     with (
-        patch.object(training, "ROWS_DEALT_ON_GPU", [67]),
+        patch.object(training, "LEAST_ROWS_DEALT", 67),
         patch.object(Dealer, "send", autospec=True, side_effect=Dealer.send) as send,
     ):
         np.testing.assert_equal(state_after_training(), expected)

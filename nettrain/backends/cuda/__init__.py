@@ -9,8 +9,6 @@ from nettrain.errors import RunError
 from nettrain.notes import note
 from nettrain.plan import Precision
 
-AMPERE = (8, 0)
-
 
 def preload(card: int) -> None:
     """Only saves time: imports the libraries while the card starts. Without a driver it does nothing."""
@@ -31,11 +29,7 @@ def open_gpu(precision: Precision, card: int = 0) -> Backend:
     with reported():
         gpu = Gpu(card)
         cublas = Cublas(gpu, Tuning())
-    usable = usable_precision(precision, gpu.capability)
+    usable = gpu.card.usable(precision)
     reason = "" if usable == precision else f", since cards older than Ampere have no {precision}"
     note(f"Running on the {gpu.name} in {usable}{reason}.")
     return CudaBackend(gpu, cublas, usable)
-
-
-def usable_precision(wanted: Precision, capability: tuple[int, int]) -> Precision:
-    return wanted if capability >= AMPERE else "float32"

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.backends.base import Program, Reader, Speed, feeds_of
-from nettrain.backends.cuda import usable_precision
 from nettrain.backends.cuda.codegen.source import Source
 from nettrain.backends.cuda.images import CudnnCall
 from nettrain.backends.cuda.layout import Homes, byte_count, numpy_type, pitch
 from nettrain.backends.cuda.lowering import steps_of, tasks_of
+from nettrain.backends.cuda.recycling import owners_of
 from nettrain.backends.cuda.runtime.graph import GraphProgram
 from nettrain.backends.cuda.runtime.persistent import PersistentProgram, persistent_phases
 from nettrain.backends.cuda.runtime.snapshots import Snapshots
@@ -47,7 +47,7 @@ class CudaBackend:
     def sibling(self, precision: Precision) -> CudaBackend:
         with self.gpu.working():
             gpu = type(self.gpu)()
-            sibling = CudaBackend(gpu, self.cublas.sibling(gpu), usable_precision(precision, gpu.capability))
+            sibling = CudaBackend(gpu, self.cublas.sibling(gpu), gpu.card.usable(precision))
         sibling.lasting = self.lasting
         sibling.tuning.update(self.tuning)
         return sibling
@@ -105,17 +105,18 @@ class CudaBackend:
             steps = steps_of(operations, homes, plan.precision, self.gpu.card, self.cublas.supports)
             phases = persistent_phases(steps, homes, self.gpu.card)
             tasks = phases or tasks_of(steps, homes, self.gpu.card.multiprocessors)
-            owners = dict.fromkeys(homes[tensor] for task in tasks for tensor in task.tensors)
-            memory = {tensor: self._memory(tensor) for tensor in owners if tensor.life != "feed"}
-            rest = homes, memory, feeds_of(operations), SPEED.seconds(operations)
+            owners = owners_of(tasks, homes)
+            allocated = {owner: self._memory(owner) for owner in dict.fromkeys(owners.values())}
+            memory = {home: allocated[owner] for home, owner in owners.items()}
+            common = self.gpu, homes, memory, feeds_of(operations), SPEED.seconds(operations)
             if phases:
-                return PersistentProgram(self.gpu, phases, *rest)
+                return PersistentProgram(*common, phases)
             launches = self._kernel_launches(tasks, exact=plan.precision == "float32")
             for task in tasks:
                 if task not in launches:
                     addresses = [memory[homes[tensor]].ptr for tensor in task.tensors]
                     launches[task] = self._library_launch(task, addresses, tune)
-            return GraphProgram(self.gpu, {task: launches[task] for task in tasks}, *rest)
+            return GraphProgram(*common, {task: launches[task] for task in tasks})
 
     def _kernel_launches(self, tasks: Sequence[Task], exact: bool) -> dict[Task, Launch]:
         source = Source()

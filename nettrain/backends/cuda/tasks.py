@@ -37,6 +37,9 @@ class Card:
     def has_clusters(self) -> bool:
         return self.capability >= (9, 0)
 
+    def usable(self, wanted: Precision) -> Precision:
+        return wanted if self.has_tensor_cores else "float32"
+
 
 @dataclass(frozen=True)
 class Routine:

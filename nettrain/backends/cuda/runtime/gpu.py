@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import cupy
 import numpy as np
+from cuda.bindings import driver
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
@@ -20,6 +21,7 @@ from nettrain.plan.operations import AllReduce
 Node = tuple[Launch, Sequence[int], list[int]]  # and the earlier nodes that it waits for
 
 STAGING_BYTES = 1 << 20
+TRIES = 5
 
 
 class Memory(Protocol):
@@ -47,8 +49,8 @@ class Gpu:
         runtime.setDevice(number % runtime.getDeviceCount())  # A scheduler may show each rank just its own.
         card = runtime.getDeviceProperties(runtime.getDevice())
         self.name: str = card["name"].decode()
-        self.capability: tuple[int, int] = card["major"], card["minor"]
-        self.card = Card(self.capability, card["multiProcessorCount"], card["sharedMemPerBlockOptin"])
+        capability = card["major"], card["minor"]
+        self.card = Card(capability, card["multiProcessorCount"], card["sharedMemPerBlockOptin"])
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self._branches: list[Any] = []
 
@@ -165,16 +167,30 @@ class Gpu:
     def _mark(self, stream: Any) -> Any:
         return stream.record(cupy.cuda.Event(disable_timing=True))
 
-    def seconds(self, launch: Launch, addresses: Sequence[int], repeats: int = 6) -> float:
-        """The time of one launch within a graph."""
+    def seconds(self, launch: Launch, addresses: Sequence[int], repeats: int = 4) -> float:
+        """The time of one launch. It is kept for good, so it must not depend on the host's pace: the clock
+        is read within a graph. And the quickest of several tries is one that other work did not cut into."""
         launch(addresses)  # The first loads its code.
-        replay = self.record([(launch, addresses, [place - 1] if place else []) for place in range(repeats)])
-        marks = []
-        for _ in range(4):
+        start, end = cupy.cuda.Event(), cupy.cuda.Event()
+        launches = [launch, _clocking(start), *[launch] * repeats, _clocking(end)]
+        replay = self.record([(each, addresses, [at - 1] * (at > 0)) for at, each in enumerate(launches)])
+        times = []
+        for _ in range(TRIES):
             replay()
-            marks.append(self.stream.record())
-        self.stream.synchronize()
-        return float(min(map(cupy.cuda.get_elapsed_time, marks, marks[1:]))) / 1e3 / repeats
+            self.wait()
+            times.append(cupy.cuda.get_elapsed_time(start, end))
+        return float(min(times)) / 1e3 / repeats
+
+
+def _clocking(event: Any) -> Launch:
+    def launch(addresses: Sequence[int]) -> None:
+        stream, as_node = (
+            cupy.cuda.get_current_stream().ptr,
+            driver.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL,
+        )
+        modules.check(*driver.cuEventRecordWithFlags(event.ptr, stream, as_node))
+
+    return launch
 
 
 def _await(event: Any) -> None:

@@ -37,6 +37,12 @@ class Module:
         return _Launch(self, name, blocks, shared_bytes, as_cluster)
 
 
+def check(status: Any) -> None:
+    """Of a call that went to the driver itself."""
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise cupy.cuda.driver.CUDADriverError(int(status))
+
+
 def finish_compiling() -> None:
     futures.wait(_started.values())
 
@@ -66,9 +72,7 @@ class _Launch:
         values = np.array(addresses, np.uint64)
         places = values.ctypes.data + 8 * np.arange(len(values), dtype=np.uint64)
         self._config.hStream = driver.CUstream(cupy.cuda.get_current_stream().ptr)
-        (status,) = driver.cuLaunchKernelEx(self._config, self._function, places.ctypes.data, 0)
-        if status != driver.CUresult.CUDA_SUCCESS:
-            raise cupy.cuda.driver.CUDADriverError(int(status))
+        check(*driver.cuLaunchKernelEx(self._config, self._function, places.ctypes.data, 0))
 
     @functools.cached_property
     def _function(self) -> Any:

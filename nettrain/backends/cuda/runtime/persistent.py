@@ -6,21 +6,20 @@ the rest of the card, and its queue of launches, free for other trainings.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from nettrain.backends.base import Feeds
 from nettrain.backends.cuda.codegen.source import Source
 from nettrain.backends.cuda.fusion.chains import STATIC_SHARED_BYTES, Chain
 from nettrain.backends.cuda.layout import Homes
 from nettrain.backends.cuda.lowering import MOST_POINTERS, Step, tasks_of
 from nettrain.backends.cuda.runtime.feeding import FeedBuffer
+from nettrain.backends.cuda.runtime.replaying import ReplayedProgram
 from nettrain.backends.cuda.tasks import Card, Kernel
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
-    from nettrain.backends.cuda.runtime.gpu import Gpu, Memory
+    from nettrain.backends.cuda.runtime.gpu import Node
 
 CLUSTER = 8  # blocks; the most that every card with clusters allows
 MOST_PHASES = 4
@@ -47,13 +46,8 @@ def _tensors(tasks: list[Kernel]) -> list[Tensor]:
 
 
 @dataclass
-class PersistentProgram:
-    gpu: Gpu
+class PersistentProgram(ReplayedProgram):
     phases: list[Kernel]
-    homes: Homes
-    memory: dict[Tensor, Memory]
-    feeds: list[Tensor]
-    step_seconds: float
     path = "persistent"
 
     def __post_init__(self) -> None:
@@ -62,19 +56,7 @@ class PersistentProgram:
         name = source.add_loop(self.phases, self._tensors, self._buffer.stride)
         launch_of = self.gpu.compile(source.text, exact=False)
         self._launch = launch_of(name, CLUSTER, _shared_bytes(self.phases), as_cluster=True)
-        self._graphs: dict[int, Callable[[], None]] = {}  # by their number of steps
 
-    def run(self, steps: int, feeds: Feeds) -> None:
-        with self.gpu.working():
-            for first in range(0, steps, self._buffer.steps):
-                count = min(self._buffer.steps, steps - first)
-                self._buffer.send(feeds, first, count)
-                if count not in self._graphs:  # Replaying one costs the host much less than a launch.
-                    arguments = [*map(self._address, self._tensors), count]
-                    self._graphs[count] = self.gpu.record([(self._launch, arguments, [])])
-                self._graphs[count]()
-
-    def _address(self, tensor: Tensor) -> int:
-        return (
-            self._buffer.address(tensor, 0) if tensor.life == "feed" else self.memory[self.homes[tensor]].ptr
-        )
+    def _nodes(self, steps: int) -> list[Node]:
+        """Replaying even a single node costs the host much less than launching it."""
+        return [(self._launch, [*(self._address(tensor, 0) for tensor in self._tensors), steps], [])]
