@@ -13,6 +13,8 @@ from nettrain.plan import Array, Expr, Plan, Tensor
 
 Floats = NDArray[np.float64]
 
+LEAST_SQUARE = 1e-36  # Does in one pass what _without_subnormals does in two, for what is never negative.
+
 
 @dataclass(frozen=True)
 class Optimizer:
@@ -101,7 +103,7 @@ class AdamW(Optimizer):
         (rate, step_size, epsilon), (first, second) = scalars, self.betas
         mean, square = moments["mean"], moments["square"]
         plan.assign(mean, _without_subnormals(first * mean + (1 - first) * gradient))
-        plan.assign(square, _without_subnormals(second * square + (1 - second) * gradient * gradient))
+        plan.assign(square, second * square + (1 - second) * gradient * gradient + LEAST_SQUARE)
         decayed = weight * (1 - rate * decay) if decay else weight
         plan.assign(weight, decayed - step_size * mean / (np.sqrt(square) + epsilon))
 

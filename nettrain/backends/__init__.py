@@ -5,7 +5,7 @@ from typing import Literal
 
 from nettrain.backends.base import Backend, Program
 from nettrain.backends.cpu import CpuBackend
-from nettrain.backends.cuda import open_gpu, preload
+from nettrain.backends.cuda import open_gpu
 from nettrain.backends.cuda.driver import allow_many_queues, gpu_count, install_advice
 from nettrain.errors import InputError
 from nettrain.notes import note
@@ -26,8 +26,6 @@ def why_no_gpu() -> str | None:
 
 
 def open_backend(device: Device, precision: Precision, card: int = 0) -> Backend:
-    if device != "cpu" and find_spec("cupy"):
-        preload(card)
     reason = None if device == "cpu" else why_no_gpu()
     if device == "cuda" and reason:
         raise InputError(f"--device cuda was asked for, but {reason}.")

@@ -1,6 +1,6 @@
 """What the engine asks of a back end."""
 
-from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -22,10 +22,12 @@ class Picked:
     def __getitem__(self, step: int) -> Any:
         return self.values[self.rows[step]]
 
-    def part(self, first: int, steps: int) -> "Picked":
-        """At most so many steps. Just past the last come those that are guessed."""
-        rows = self.next_rows() if first == len(self.rows) and self.next_rows else self.rows[first:]
-        return Picked(self.values, rows[:steps])
+    def parts(self, first: int, steps: int) -> Iterator["Picked"]:
+        """From that step on, at most so many at a time. After the last come those that are guessed."""
+        for start in range(first, len(self.rows), steps):
+            yield Picked(self.values, self.rows[start : start + steps])
+        if self.next_rows:
+            yield from Picked(self.values, self.next_rows()).parts(0, steps)
 
 
 @dataclass(frozen=True)

@@ -32,10 +32,18 @@ def _rows_at_once(engine: Engine) -> int:
 
 
 class Scorer:
-    """Scores the same examples as often as asked. `batch_size` matters only to the index learner."""
+    """Scores the same examples as often as asked. `batch_size` matters only to the index learner.
+
+    With `classifying`, it also keeps the class that it finds likeliest for each row.
+    """
 
     def __init__(
-        self, engine: Engine, examples: Examples, top_k: tuple[int, ...], batch_size: int | None = None
+        self,
+        engine: Engine,
+        examples: Examples,
+        top_k: tuple[int, ...],
+        batch_size: int | None = None,
+        classifying: bool = False,
     ) -> None:
         self.engine, self.examples = engine, examples
         network, source = engine.network, shared_source(engine.backend, examples, "float32")
@@ -43,6 +51,7 @@ class Scorer:
         self._labelled = len(examples) if labels is None else int((labels >= 0).sum())
         binary = labels is not None and len(network.signature.classes) == 2
         self.margins = Tensor((len(examples), 1), life="state") if binary else None
+        self._classes = Tensor((len(examples), 1), life="state")
         self.tallies: list[Tally] = []
         self._blocks: list[tuple[Program, int, Feeds]] = []
         waiting = np.arange(len(examples), dtype=np.int32)
@@ -52,8 +61,12 @@ class Scorer:
             verdict = inference_pass(network, plan, batch.inputs).judge(
                 batch.truth(top_k, len(network.signature.classes))
             )
+            logits = plan.compute(verdict.outputs)
+            if classifying:
+                plan.assign(
+                    self._classes.pick(batch.row_numbers), plan.row_argmax(logits, plan.row_max(logits))
+                )
             if self.margins is not None:
-                logits = plan.compute(verdict.outputs)
                 plan.assign(self.margins.pick(batch.row_numbers), logits.part(1, 2) - logits.part(0, 1))
             sums = {name: plan.column_sum(value, "float64") for name, value in verdict.measures.items()}
             self.tallies.append(Tally(plan, sums, rows=1))
@@ -79,6 +92,10 @@ class Scorer:
             return score
         (margins,) = reader.read_all([self.margins])
         return replace(score, auc=area_under_curve(margins[:, 0], self.examples.labels))
+
+    def classes(self) -> NDArray[np.int64]:
+        """As found by the last scoring."""
+        return self.engine.backend.read(self._classes)[:, 0].astype(np.int64)
 
 
 class Predictor:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.backends import Backend
-from nettrain.plan import Array, ColumnNumber, Plan, Tensor
+from nettrain.plan import Plan, Tensor
 
 BLOCK = {"cpu": 2048, "cuda": 4096}  # rows of each side in one product, however many there are
 
@@ -17,9 +17,9 @@ class NeighborSearch:
         self._queries, self._candidates = (
             Tensor((min(rows, BLOCK[backend.name]), width), life="state") for rows in (queries, candidates)
         )
-        similarities: Array = plan.matmul(self._queries, self._candidates, transpose_b=True)
-        highest, columns = plan.row_max(similarities), ColumnNumber((self._candidates.rows,))
-        column = -plan.row_max(np.where(similarities < highest, -columns.size, -columns))
+        similarities = plan.matmul(self._queries, self._candidates, transpose_b=True)
+        highest = plan.row_max(similarities)
+        column = plan.row_argmax(similarities, highest)
         self._found = [plan.assign(Tensor(value.shape, life="state"), value) for value in (highest, column)]
         self._program = backend.compile(plan)
 

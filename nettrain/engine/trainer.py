@@ -82,17 +82,18 @@ class Trainer:
         keys = random.derive(self._noise_seed, numbers) if self.steps[0].draws_noise else numbers
         values = [keys, *self.recipe.optimizer.scalars(numbers, rates)]
         if full:
-            next_rows = functools.partial(self._full_batches_from, epoch, first_step + full)
+            next_rows = functools.partial(self._block_from, epoch, first_step + full)
             self.steps[0].run(rows[: full * size], [each[:full] for each in values], next_rows)
         if full < len(rates):
             self.steps[-1].run(rows[full * size :], [each[full:] for each in values])
         self._order(epoch + 1)  # Shuffles while a GPU is still busy with this block.
 
-    def _full_batches_from(self, epoch: int, step: int) -> Any:
-        """Their rows, to the end of the epoch. If it has none left, the next one's."""
+    def _block_from(self, epoch: int, step: int) -> Any:
+        """The rows of its full batches. If the epoch has none left, it is the next one's first block."""
         size = self.recipe.batch_size
-        start, end = step * size, len(self.examples) // size * size
-        return self._order(epoch)[start:end] if start < end else self._order(epoch + 1)[:end]
+        end = len(self.examples) // size * size
+        rows = self._order(epoch)[step * size : end] if step * size < end else self._order(epoch + 1)[:end]
+        return rows[: self.block_steps * size]
 
     def finite(self) -> bool:
         """Whether every loss and weight has been, in all the steps so far."""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.plan.expressions import Array, DType, Expr, Noise, Shape, Tensor, View, as_expr
+from nettrain.plan.expressions import Array, ColumnNumber, DType, Expr, Noise, Shape, Tensor, View, as_expr
 from nettrain.plan.operations import AllReduce, Assign, ColumnSum, MatMul, Operation, Reshape, RowReduce
 from nettrain.plan.share import Share
 
@@ -85,6 +85,11 @@ class Plan:
 
     def row_max(self, value: Array) -> Array:
         return self.append(RowReduce(self.temporary((*value.shape[:-1], 1), "float32"), value, "max"))
+
+    def row_argmax(self, value: Array, highest: Array) -> Array:
+        """The first column that holds its row's maximum."""
+        columns: Array = ColumnNumber((value.columns,))
+        return -self.row_max(np.where(value < highest, -value.columns, -columns))
 
     def column_sum(self, value: Expr, dtype: DType = "float32") -> Tensor:
         return self.append(ColumnSum(self.temporary((value.columns,), dtype), value))

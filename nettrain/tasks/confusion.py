@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.engine import Engine, Predictor
-from nettrain.examples import UNKNOWN_LABEL, Examples
+from nettrain.engine import Scorer
+from nettrain.examples import UNKNOWN_LABEL
 from nettrain.storage.formats import Json
-from nettrain.tasks.scoring import in_chunks
 
 
 @dataclass(frozen=True)
@@ -17,12 +16,12 @@ class Confusion:
     cells: NDArray[np.int64]  # a row (label, prediction, count) for each pair that occurs
 
     @classmethod
-    def measure(cls, engine: Engine, examples: Examples, classes: tuple[str, ...]) -> "Confusion":
-        assert examples.labels is not None
-        predictor, chunks = Predictor(engine), in_chunks(examples, engine.network)
-        predictions = np.concatenate([predictor.outputs(rows).argmax(axis=1) for rows in chunks])
+    def of(cls, scorer: Scorer, classes: tuple[str, ...]) -> "Confusion":
+        """The scorer must be a classifying one, and have scored."""
+        labels = scorer.examples.labels
+        assert labels is not None
         pairs, counts = np.unique(
-            examples.labels.astype(np.int64) * len(classes) + predictions, return_counts=True
+            labels.astype(np.int64) * len(classes) + scorer.classes(), return_counts=True
         )
         return cls(classes, np.column_stack([*np.divmod(pairs, len(classes)), counts]))
 

@@ -14,7 +14,7 @@ from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.tasks.confusion import Confusion
 from nettrain.tasks.prepare import as_configured, inference_engine
-from nettrain.tasks.scoring import has_labels, neighbor_scorer, scorer
+from nettrain.tasks.scoring import has_labels, neighbor_scorer
 
 HELD_OUT: tuple[SplitName, ...] = ("test", "valid")
 NO_NEIGHBORS = (
@@ -57,9 +57,10 @@ def evaluate(
     examples = held_out(model) if data is None else read(data, model.encoding, "required")
     if examples is None:
         raise InputError("The model has neither data.test nor data.valid.\nGive the file to score as DATA.")
-    score = scorer(engine, examples, ks or model.config.train.top_k)()
+    scorer = Scorer(engine, examples, ks or model.config.train.top_k, classifying=confusion)
+    score = scorer.score().to_json()
     if confusion:
-        score["confusion"] = Confusion.measure(engine, examples, model.encoding.classes).to_json()
+        score["confusion"] = Confusion.of(scorer, model.encoding.classes).to_json()
     return score
 
 

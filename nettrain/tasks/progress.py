@@ -12,6 +12,8 @@ from nettrain.engine.schedules import Timeline
 from nettrain.storage.checkpoint import Checkpoint, Position
 from nettrain.storage.formats import Json
 
+RATES_AHEAD = 8192  # steps. Working out a few hundred costs nearly as much, and a GPU is soon through those.
+
 
 class Progress:
     """Resuming replays the logged epochs, so only `position` needs a place of its own in the checkpoint."""
@@ -25,6 +27,7 @@ class Progress:
         self._accuracies: list[float] = []  # on the validation data, in percent
         self._best_rank: tuple[float, ...] | None = None
         self._best: Json | None = None
+        self._rates_ahead = 0, np.zeros(0)  # from that step on
         self.last: Json | None = None
         self.position = Position()
         if previous:
@@ -58,9 +61,15 @@ class Progress:
     def rates(self, epoch: int, step: int, at_most: int) -> NDArray[np.float64]:
         """The learning rates from that step on, up to the end of its epoch."""
         first = epoch * self._timeline.steps_per_epoch + step
-        steps = np.arange(first, first + min(at_most, self._timeline.steps_per_epoch - step))
-        factors = self._settings.schedule.factors(steps, self._timeline, self._accuracies)
-        return self._settings.learning_rate * factors
+        count, settings = min(at_most, self._timeline.steps_per_epoch - step), self._settings
+        start, rates = self._rates_ahead
+        if settings.schedule.goes_by_scores or not start <= first <= start + len(rates) - count:
+            steps = np.arange(
+                first, first + (count if settings.schedule.goes_by_scores else max(count, RATES_AHEAD))
+            )
+            factors = settings.schedule.factors(steps, self._timeline, self._accuracies)
+            start, rates = self._rates_ahead = first, settings.learning_rate * factors
+        return rates[first - start : first - start + count]
 
     def finish_steps(self, rates: NDArray[np.float64], seconds: float) -> None:
         if self.position.step == 0:

@@ -1,9 +1,9 @@
-"""Scores of held-out rows, for any head."""
+"""Scoring and predicting with the outputs of a layer."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
-from nettrain.engine import Engine, Predictor, Scorer
+from nettrain.engine import Engine, Predictor
 from nettrain.engine.neighbors import NeighborSearch
 from nettrain.examples import UNKNOWN_LABEL, Examples
 from nettrain.network import Network
@@ -12,16 +12,11 @@ from nettrain.storage.formats import Json
 CHUNK_NUMBERS = 1 << 24
 
 
-def scorer(engine: Engine, examples: Examples, top_k: tuple[int, ...]) -> Callable[[], Json]:
-    """A function that scores the engine's weights as they are when it is called."""
-    built = Scorer(engine, examples, top_k)
-    return lambda: built.score().to_json()
-
-
 def neighbor_scorer(
     engine: Engine, examples: Examples, neighbors: Examples, layer: str | None = None
 ) -> Callable[[], Json]:
-    """The same for the count of rows whose nearest labelled neighbour has another label."""
+    """A function that counts the rows whose nearest labelled neighbour has another label, by the weights as
+    they are when it is called."""
     assert examples.labels is not None and neighbors.labels is not None
     labels, labelled = examples.labels, neighbors.labels != UNKNOWN_LABEL
     neighbor_labels = neighbors.labels[labelled]

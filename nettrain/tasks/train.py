@@ -13,7 +13,6 @@ from nettrain.engine import Engine, EnsembleTrainer, Scorer, Trainer
 from nettrain.engine.epoch_ends import EpochEnds
 from nettrain.engine.parallel import join_ranks, start_trainer
 from nettrain.errors import InputError
-from nettrain.examples import Examples
 from nettrain.notes import note
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
@@ -27,7 +26,7 @@ from nettrain.tasks.epochs import Training
 from nettrain.tasks.job import Job, Load, new_job, resumed_job
 from nettrain.tasks.prepare import check_fits, recipe_of
 from nettrain.tasks.progress import Progress
-from nettrain.tasks.scoring import neighbor_scorer, scorer
+from nettrain.tasks.scoring import neighbor_scorer
 from nettrain.tasks.signals import Signals, Stopped, catching_signals
 
 MOST_SNAPSHOT_BYTES = 4 << 20  # of weights, which then cross to the host after every epoch
@@ -131,7 +130,7 @@ def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
     training = Training(job.blueprint, engine, trainer, None, job.progress, writer, best)
     config, valid, built = job.blueprint.config, job.scored_splits().get("valid"), None
     if valid and config.head == "index_learner":
-        training.validate = held_out_scorer(job, engine, valid.examples)
+        training.validate = neighbor_scorer(engine, valid.examples, job.dataset.train.examples)
     elif valid:
         built = Scorer(engine, valid.examples, config.train.top_k)
         training.validate = lambda: built.score().to_json()
@@ -158,13 +157,6 @@ def restate(job: Job, writer: RunWriter) -> Model:
     return model
 
 
-def held_out_scorer(job: Job, engine: Engine, examples: Examples) -> Callable[[], Json]:
-    config = job.blueprint.config
-    if config.head == "index_learner":
-        return neighbor_scorer(engine, examples, job.dataset.train.examples)
-    return scorer(engine, examples, config.train.top_k)
-
-
 def conclude(job: Job, engine: Engine, model: Model, writer: RunWriter) -> Json:
     """Scores the kept weights, and stores what a report needs once the data files are gone."""
     progress, splits = job.progress, job.scored_splits()
@@ -179,12 +171,18 @@ def conclude(job: Job, engine: Engine, model: Model, writer: RunWriter) -> Json:
     engine.load(model.weights)
     scores = {"epochs": progress.epoch, "train": progress.last["train"]}
     logged = progress.kept or ({} if progress.position.step else progress.last)  # for these very weights
+    head, extras = model.config.head, {}
+    confused = head == "softmax" and ("test" if "test" in splits else "valid")
     for name, split in splits.items():
-        scores[name] = logged.get(name) or held_out_scorer(job, engine, split.examples)()
-    stored = dict(scores)
-    if splits and model.config.head == "softmax":
-        name = "test" if "test" in splits else "valid"
-        confusion = Confusion.measure(engine, splits[name].examples, model.encoding.classes)
-        stored["confusion"] = {"split": name, "cells": confusion.cells.tolist()}
-    writer.save_scores(stored)
+        if name in logged and name != confused:
+            scores[name] = logged[name]
+        elif head == "index_learner":
+            scores[name] = neighbor_scorer(engine, split.examples, job.dataset.train.examples)()
+        else:
+            scorer = Scorer(engine, split.examples, model.config.train.top_k, classifying=name == confused)
+            scores[name] = scorer.score().to_json() | logged.get(name, {})
+            if name == confused:
+                cells = Confusion.of(scorer, model.encoding.classes).cells
+                extras["confusion"] = {"split": name, "cells": cells.tolist()}
+    writer.save_scores(scores | extras)
     return scores

@@ -11,7 +11,6 @@ import pytest
 from nettrain import backends
 from nettrain.backends import open_backend
 from nettrain.backends.cuda import driver
-from nettrain.backends.cuda.tasks import Card
 from nettrain.errors import InputError, RunError
 from nettrain.notes import logger
 
@@ -28,13 +27,15 @@ def machine(monkeypatch, caplog):
             return lambda pointer: setattr(pointer._obj, "value", value) or 0
 
         calls = mock.Mock(cuInit=mock.Mock(return_value=status), cuDeviceGetCount=answer(1))
-        calls.cuDriverGetVersion = answer(version)
+        calls.cuDriverGetVersion, calls.cuDeviceGet.return_value = answer(version), 0
+        calls.cuDeviceGetName = lambda name, *_: setattr(name, "value", b"Card 1") or 0
+        attributes = dict(zip((driver.MAJOR, driver.MINOR), capability, strict=True))
+        calls.cuDeviceGetAttribute = lambda pointer, which, _: answer(attributes.get(which, 1))(pointer)
         monkeypatch.setattr(
             driver, "_driver", mock.Mock(side_effect=None if library else OSError, return_value=calls)
         )
         monkeypatch.setattr(backends, "find_spec", lambda name: mock.Mock() if cupy else None)
-        card = SimpleNamespace(name="Card 1", card=Card(capability, 1, 1))
-        gpu = SimpleNamespace(Gpu=lambda number: card, reported=contextlib.nullcontext)
+        gpu = SimpleNamespace(Gpu=mock.Mock(), Working=contextlib.nullcontext)
         monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.runtime.gpu", gpu)
         monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.runtime.cublas", mock.Mock())
         return calls
@@ -92,15 +93,15 @@ def test_libraries_that_do_not_load_are_an_error_that_says_what_to_install(machi
     machine()
     monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.runtime.cublas", None)
     with pytest.raises(RunError, match=r"libraries do not load.*\[cuda13\].*--device cpu"):
-        open_backend("auto", "bf16")
+        open_backend("auto", "bf16").free_memory()
 
 
 @pytest.mark.parametrize("cupy", [True, False])
 def test_the_card_is_started_early_only_where_it_will_be_used(machine, cupy):
     calls = machine(cupy=cupy)
-    open_backend("auto", "bf16", card=3)
+    open_backend("auto", "bf16", card=3).sibling("bf16")
     assert calls.cuDevicePrimaryCtxRetain.called == cupy
-    assert [call.args[1] for call in calls.cuDeviceGet.call_args_list] == [0] * cupy  # It is the only card.
+    assert {call.args[1] for call in calls.cuDeviceGet.call_args_list} <= {0}  # It is the only card.
 
 
 def test_the_cpu_can_be_had_whatever_the_driver_does(machine, caplog):

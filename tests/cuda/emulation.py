@@ -11,16 +11,15 @@ import shutil
 import subprocess
 import tempfile
 import types
-from collections import defaultdict
+from collections import defaultdict, deque
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from nettrain.backends.cuda.backend import CudaBackend
+from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.layout import numpy_type, pitch
-from nettrain.backends.cuda.runtime.tuning import Tuning
-from nettrain.backends.cuda.tasks import Card
 from nettrain.plan.images import Convolve, InputGradient
 
 HEADER = Path(__file__).with_suffix(".h")
@@ -30,7 +29,7 @@ HOPPER, AMPERE = Card((9, 0), 132, 227 << 10), Card((8, 6), 28, 99 << 10)
 def emulated_backend(precision="float32", epilogues=True, card=HOPPER):
     if not shutil.which("g++"):
         pytest.skip("needs g++")
-    backend = CudaBackend(EmulatedGpu(card), EmulatedCublas(epilogues), precision)
+    backend = CudaBackend(lambda tuning: EmulatedCublas(EmulatedGpu(card), epilogues), precision)
     backend.cudnn = EmulatedCudnn()
     return backend
 
@@ -66,14 +65,15 @@ class EmulatedGpu:
     def upload(self, address, array):
         ctypes.memmove(address, array.ctypes.data, array.nbytes)
 
-    def conveyor(self, address, size):
-        buffer = np.full(size, 0xFF, np.uint8)
+    def conveyor(self, address, size, ahead):
+        buffers = deque(np.full(size, 0xFF, np.uint8) for _ in range(ahead + 1))
 
         def deliver(size):
-            self.upload(address, buffer[:size])
-            buffer[:] = 0xFF
+            self.upload(address, buffers[0][:size])
+            buffers[0][:] = 0xFF
+            buffers.rotate(-1)
 
-        return types.SimpleNamespace(buffer=lambda: buffer, deliver=deliver)
+        return types.SimpleNamespace(buffer=buffers.__getitem__, deliver=deliver)
 
     def download(self, places):
         return [array_at(address, (size,), np.dtype(np.uint8)).copy() for address, size in places]
@@ -122,11 +122,8 @@ class EmulatedGpu:
 
 
 class EmulatedCublas:
-    def __init__(self, epilogues):
-        self.tuning, self.epilogues = Tuning(), epilogues
-
-    def sibling(self, gpu):
-        return EmulatedCublas(self.epilogues)
+    def __init__(self, gpu, epilogues):
+        self.gpu, self.epilogues = gpu, epilogues
 
     def supports(self, product):
         return self.epilogues

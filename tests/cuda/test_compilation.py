@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from nettrain import data
+from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.runtime import dealing, snapshots
-from nettrain.backends.cuda.tasks import Card
 from nettrain.config import load_config
 from nettrain.data.settings import Source
 from nettrain.engine import Engine, Predictor, Scorer, Trainer

@@ -2,34 +2,57 @@
 (runtime). Only the modules that talk to the card import CuPy, so all else runs without one."""
 
 from contextlib import suppress
+from functools import partial
+from threading import Thread
+from typing import TYPE_CHECKING
 
 from nettrain.backends.base import Backend
-from nettrain.backends.cuda.driver import install_advice, starting
+from nettrain.backends.cuda import driver
+from nettrain.backends.cuda.runtime.tuning import Tuning
 from nettrain.errors import RunError
 from nettrain.notes import note
 from nettrain.plan import Precision
 
-
-def preload(card: int) -> None:
-    """Only saves time: imports the libraries while the card starts. Without a driver it does nothing."""
-    with suppress(OSError, ImportError), starting(card):
-        from nettrain.backends.cuda.backend import CudaBackend  # noqa: F401
-        from nettrain.backends.cuda.runtime.cublas import Cublas  # noqa: F401
+if TYPE_CHECKING:
+    from nettrain.backends.cuda.runtime.cublas import Cublas
 
 
-def open_gpu(precision: Precision, card: int = 0) -> Backend:
+def open_gpu(precision: Precision, number: int = 0) -> Backend:
+    """The card and its libraries take most of a second to start. They do so while the caller reads data."""
+    name, card = driver.describe(number)
+    usable = card.usable(precision)
+    reason = "" if usable == precision else f", since cards older than Ampere have no {precision}"
+    note(f"Running on the {name} in {usable}{reason}.")
     try:
         from nettrain.backends.cuda.backend import CudaBackend
-        from nettrain.backends.cuda.runtime.cublas import Cublas
-        from nettrain.backends.cuda.runtime.gpu import Gpu, reported
-        from nettrain.backends.cuda.runtime.tuning import Tuning
     except ImportError as error:
-        advice = f"To mend them, {install_advice()}. Or pass --device cpu."
-        raise RunError(f"the GPU's libraries do not load ({error}). {advice}") from error
-    with reported():
-        gpu = Gpu(card)
-        cublas = Cublas(gpu, Tuning())
-    usable = gpu.card.usable(precision)
-    reason = "" if usable == precision else f", since cards older than Ampere have no {precision}"
-    note(f"Running on the {gpu.name} in {usable}{reason}.")
-    return CudaBackend(gpu, cublas, usable)
+        raise _not_loading(error) from error
+    starting = [
+        Thread(target=driver.start_context, args=[number]),
+        Thread(target=_warm_up, args=[number, usable]),
+    ]
+    for thread in starting:
+        thread.start()
+    return CudaBackend(partial(_connect, number, after=starting), usable)
+
+
+def _connect(number: int, tuning: Tuning, after: list[Thread]) -> "Cublas":
+    for thread in after:
+        thread.join()
+    try:
+        from nettrain.backends.cuda.runtime.cublas import Cublas
+        from nettrain.backends.cuda.runtime.gpu import Gpu, Working
+    except ImportError as error:
+        raise _not_loading(error) from error
+    with Working():
+        return Cublas(Gpu(number), tuning)
+
+
+def _warm_up(number: int, precision: Precision) -> None:
+    with suppress(Exception):  # It only saves time. Its fault will come again where it can be reported.
+        _connect(number, Tuning(), after=[]).warm_up(precision)
+
+
+def _not_loading(error: ImportError) -> RunError:
+    advice = f"To mend them, {driver.install_advice()}. Or pass --device cpu."
+    return RunError(f"the GPU's libraries do not load ({error}). {advice}")

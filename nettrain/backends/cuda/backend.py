@@ -17,6 +17,7 @@ from nettrain.backends.cuda.recycling import owners_of
 from nettrain.backends.cuda.runtime.graph import GraphProgram
 from nettrain.backends.cuda.runtime.persistent import PersistentProgram, persistent_phases
 from nettrain.backends.cuda.runtime.snapshots import Snapshots
+from nettrain.backends.cuda.runtime.tuning import Tuning
 from nettrain.backends.cuda.tasks import Exchange, Kernel, Launch, Product, Task
 from nettrain.plan import DType, Plan, Precision, Tensor
 
@@ -32,22 +33,29 @@ PIECE_BYTES = 64 << 20  # Large arrays are converted piece by piece, so that the
 class CudaBackend:
     name = "cuda"
 
-    def __init__(self, gpu: Gpu, cublas: Cublas, precision: Precision) -> None:
-        self.gpu, self.cublas, self.precision = gpu, cublas, precision
-        self.tuning = cublas.tuning.choices
+    def __init__(self, connect: Callable[[Tuning], Cublas], precision: Precision) -> None:
+        """Each call of `connect` opens a new queue on the card. That is put off until there is work."""
+        self._connect, self._tuning, self.precision = connect, Tuning(), precision
+        self.tuning = self._tuning.choices
         self.lasting: MutableMapping[Tensor, Memory] = WeakKeyDictionary()
+
+    @cached_property
+    def cublas(self) -> Cublas:
+        return self._connect(self._tuning)
+
+    @cached_property
+    def gpu(self) -> Gpu:
+        return self.cublas.gpu
 
     @cached_property
     def cudnn(self) -> Cudnn:
         """Loaded by the first plan that needs it."""
         from nettrain.backends.cuda.images.cudnn import Cudnn
 
-        return Cudnn(self.gpu, self.cublas.tuning)
+        return Cudnn(self.gpu, self._tuning)
 
     def sibling(self, precision: Precision) -> CudaBackend:
-        with self.gpu.working():
-            gpu = type(self.gpu)()
-            sibling = CudaBackend(gpu, self.cublas.sibling(gpu), gpu.card.usable(precision))
+        sibling = CudaBackend(self._connect, self.gpu.card.usable(precision))
         sibling.lasting = self.lasting
         sibling.tuning.update(self.tuning)
         return sibling

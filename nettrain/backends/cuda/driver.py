@@ -3,13 +3,12 @@
 import ctypes
 import os
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
+from nettrain.backends.cuda.card import Card
 from nettrain.errors import RunError
 
 NO_DEVICE, STUB_LIBRARY = 100, 34  # CUresult values that mean there is no GPU, not that one has failed
+MULTIPROCESSORS, MAJOR, MINOR, SHARED_BYTES = 16, 75, 76, 97  # CUdevice_attribute values
 
 
 def _driver() -> ctypes.CDLL:
@@ -28,33 +27,43 @@ def gpu_count() -> int:
         return 0
     count = ctypes.c_int(0)
     status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
-    if status not in (0, NO_DEVICE, STUB_LIBRARY):
+    if status not in (NO_DEVICE, STUB_LIBRARY):
+        _check(status)
+    return count.value
+
+
+def describe(number: int) -> tuple[str, Card]:
+    """The card's name, and what it can do."""
+    driver, device, name = _driver(), _device(number), ctypes.create_string_buffer(256)
+    _check(driver.cuDeviceGetName(name, len(name), device))
+
+    def attribute(which: int) -> int:
+        value = ctypes.c_int(0)
+        _check(driver.cuDeviceGetAttribute(ctypes.byref(value), which, device))
+        return value.value
+
+    capability = attribute(MAJOR), attribute(MINOR)
+    return name.value.decode(), Card(capability, attribute(MULTIPROCESSORS), attribute(SHARED_BYTES))
+
+
+def start_context(number: int) -> None:
+    """It is slow, but needs no Python. Any fault is left for CuPy to report."""
+    _driver().cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), _device(number))
+
+
+def _device(number: int) -> ctypes.c_int:
+    device = ctypes.c_int(0)
+    # A scheduler may show each rank just its own.
+    _check(_driver().cuDeviceGet(ctypes.byref(device), number % gpu_count()))
+    return device
+
+
+def _check(status: int) -> None:
+    if status:
         raise RunError(
             f"the NVIDIA driver is installed but does not start (CUDA error {status}). "
             "See what nvidia-smi says, or pass --device cpu."
         )
-    return count.value
-
-
-@contextmanager
-def starting(card: int) -> Iterator[None]:
-    """Starts the driver and the card's context while the block runs. Both are slow, but need no Python.
-
-    Any fault is left for the next call of the driver to report.
-    """
-    driver, count, device, context = _driver(), ctypes.c_int(0), ctypes.c_int(0), ctypes.c_void_p()
-
-    def start() -> None:
-        if not driver.cuInit(0) and not driver.cuDeviceGetCount(ctypes.byref(count)) and count.value:
-            driver.cuDeviceGet(ctypes.byref(device), card % count.value)
-            driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
-
-    thread = threading.Thread(target=start)
-    thread.start()
-    try:
-        yield
-    finally:
-        thread.join()
 
 
 def install_advice() -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import singledispatch
 
+from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.codegen.chains import chain_routine
 from nettrain.backends.cuda.codegen.groups import BUSY_BLOCKS, group_routine
 from nettrain.backends.cuda.codegen.tiles import tile_routine
@@ -15,7 +16,7 @@ from nettrain.backends.cuda.fusion.own_products import OwnProduct, with_epilogue
 from nettrain.backends.cuda.images import Ready, with_images
 from nettrain.backends.cuda.layout import Homes, pitch
 from nettrain.backends.cuda.ordering import conflicts
-from nettrain.backends.cuda.tasks import THREADS, Card, Exchange, Kernel, Product, Routine, Task
+from nettrain.backends.cuda.tasks import THREADS, Exchange, Kernel, Product, Routine, Task
 from nettrain.plan import Precision, Tensor
 from nettrain.plan.operations import AllReduce, Assign, Operation, Reshape, ScatterAdd
 

@@ -23,7 +23,7 @@ NPY_MAGIC = re.compile(rb"\x93NUMPY")
 IDX_MAGIC = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x08]")
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _DEFLATE_RATIO = 1032  # the most that gzip can shrink anything
-_PIECE = 1 << 24
+_PIECE = 1 << 18  # Larger ones would each be unzipped into fresh memory, which is slower.
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ One block can then take a few rows through a whole run, forward and back, withou
 from collections import Counter
 from dataclasses import dataclass, field
 
+from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.fusion.groups import Group, Reshaped, access_of
 from nettrain.backends.cuda.fusion.own_products import OwnProduct, goes_by_rows
 from nettrain.backends.cuda.layout import Homes, numpy_type, round_up, shared_pitch
 from nettrain.backends.cuda.ordering import Access, joint
-from nettrain.backends.cuda.tasks import Card, Task
+from nettrain.backends.cuda.tasks import Task
 from nettrain.plan import Tensor, View
 from nettrain.plan.operations import ColumnSum, Operation, Watch
 

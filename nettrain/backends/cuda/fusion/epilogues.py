@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.fusion.own_products import is_own
-from nettrain.backends.cuda.tasks import Card, Product
+from nettrain.backends.cuda.tasks import Product
 from nettrain.plan import Array, Precision, Tensor
 from nettrain.plan.operations import Assign, ColumnSum, MatMul, Operation
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.fusion.groups import Group, Multiplied, access_of
 from nettrain.backends.cuda.layout import Homes, numpy_type, round_up, shared_pitch
 from nettrain.backends.cuda.ordering import conflicts
-from nettrain.backends.cuda.tasks import Card, Product, Task
+from nettrain.backends.cuda.tasks import Product, Task
 from nettrain.plan import Array, Precision, Tensor
 from nettrain.plan.operations import Assign, ColumnSum, MatMul, Operation, RowReduce
 

@@ -15,6 +15,8 @@ from nettrain.backends.cuda.runtime.gpu import Gpu, Memory
 from nettrain.backends.cuda.runtime.tuning import Tuning
 from nettrain.backends.cuda.tasks import Launch, Product
 from nettrain.errors import RunError
+from nettrain.plan import Plan, Precision
+from nettrain.plan.operations import MatMul
 
 CANDIDATES = 8
 LARGEST_WORKSPACE = 32 << 20
@@ -29,8 +31,12 @@ class Cublas:
         weakref.finalize(self, lt.destroy, self.handle).atexit = False
         self._setup = f"{gpu.name} with cuBLASLt {lt.get_version()}"
 
-    def sibling(self, gpu: Gpu) -> "Cublas":
-        return Cublas(gpu, Tuning())
+    def warm_up(self, precision: Precision) -> None:
+        """The first question about a precision loads its kernels. Scores are always in float32."""
+        for each in (precision, "float32"):
+            plan = Plan(each)
+            square = plan.temporary((256, 256))
+            self.supports(Product(MatMul(square, square, square), square, each))
 
     def supports(self, product: Product) -> bool:
         return _Problem(self, product).count > 0

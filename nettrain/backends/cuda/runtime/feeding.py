@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
+from collections import deque
 from collections.abc import Mapping
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # Each load costs the host some time, but the card waits for the copy of a block's first.
 LOAD_BYTES = 32 << 20
+# With just one, the threads would sleep between loads, and waking them takes as long as gathering.
+LOADS_AHEAD = 3
 DIRECT_BYTES = 64 << 10  # A larger copy from ordinary memory makes the host wait for the card.
 
 
@@ -37,7 +39,8 @@ class FeedBuffer:
         self.memory = gpu.zeros(self.steps * self.stride)
         self._records = np.zeros((self.steps, self.stride), np.uint8)
         self._dealer: Dealer | None = None
-        self._ahead: Gathering | None = None
+        self._conveyor: Conveyor | None = None
+        self._ahead: deque[Gathering] = deque()
         self._sent: tuple[Feeds | None, int, int] = None, 0, 0
 
     def address(self, tensor: Tensor, step: int) -> int:
@@ -57,18 +60,19 @@ class FeedBuffer:
             self._fill(self._places(self._records), feeds, first, steps)
             self.gpu.upload(self.memory.ptr, self._records[:steps])
             return
-        places = self._places(self._conveyor.buffer())
-        self._fill(places, feeds, first, steps)
-        self._gather({tensor: feed.part(first, steps) for tensor, feed in picked.items()}, places)
-        self._conveyor.deliver(steps * self.stride)
+        conveyor = self._conveyor = self._conveyor or self.gpu.conveyor(
+            self.memory.ptr, self._records.nbytes, LOADS_AHEAD if picked else 1
+        )
+        self._fill(self._places(conveyor.buffer(0)), feeds, first, steps)
+        loads = (
+            dict(zip(picked, parts, strict=True))
+            for parts in zip(*(feed.parts(first, self.steps) for feed in picked.values()), strict=True)
+        )
         if picked:
-            # Without this the card would idle at the start of every block, until its first rows were ready.
-            coming = {tensor: feed.part(first + steps, self.steps) for tensor, feed in picked.items()}
-            self._ahead = Gathering(coming, self._places(self._conveyor.buffer()))
-
-    @functools.cached_property
-    def _conveyor(self) -> Conveyor:
-        return self.gpu.conveyor(self.memory.ptr, self._records.nbytes)
+            self._gather(next(loads), conveyor)
+        conveyor.deliver(steps * self.stride)
+        for place, load in islice(enumerate(loads), len(self._ahead), LOADS_AHEAD):
+            self._ahead.append(Gathering(load, self._places(conveyor.buffer(place))))
 
     def _places(self, buffer: NDArray[np.uint8]) -> dict[Tensor, NDArray[Any]]:
         """For each tensor, steps × numbers."""
@@ -83,9 +87,9 @@ class FeedBuffer:
             if isinstance(feed := feeds[tensor], np.ndarray):
                 place[:steps] = feed.reshape(-1, tensor.size)[first : first + steps]
 
-    def _gather(self, picked: Mapping[Tensor, Picked], places: Mapping[Tensor, NDArray[Any]]) -> None:
-        ahead, self._ahead = self._ahead, None
-        if ahead:
-            ahead.finish()  # Even a wrong guess must be done with the buffer.
-        if not (ahead and ahead.starts_with(picked)):
-            Gathering(picked, places).finish()
+    def _gather(self, load: Mapping[Tensor, Picked], conveyor: Conveyor) -> None:
+        if not (self._ahead and self._ahead[0].starts_with(load)):
+            while self._ahead:
+                self._ahead.popleft().finish()  # Even a wrong guess must be done with its buffer.
+            self._ahead.append(Gathering(load, self._places(conveyor.buffer(0))))
+        self._ahead.popleft().finish()

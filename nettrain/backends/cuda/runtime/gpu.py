@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import nullcontext
 from itertools import accumulate
 from typing import Any, Protocol
 
@@ -12,9 +12,10 @@ from cuda.bindings import driver
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
+from nettrain.backends.cuda.driver import describe
 from nettrain.backends.cuda.runtime import modules
 from nettrain.backends.cuda.runtime.conveyor import Conveyor
-from nettrain.backends.cuda.tasks import Card, Launch
+from nettrain.backends.cuda.tasks import Launch
 from nettrain.errors import RunError
 from nettrain.plan.operations import AllReduce
 
@@ -30,35 +31,40 @@ class Memory(Protocol):
     ptr: int
 
 
-@contextmanager
-def reported() -> Iterator[None]:
+def _report(error: BaseException | None) -> None:
     """Turns the libraries' faults into ours."""
-    try:
-        yield
-    except cupy.cuda.memory.OutOfMemoryError as error:
+    if isinstance(error, cupy.cuda.memory.OutOfMemoryError):
         advice = "Lower batch_size, make the network smaller, or free the card of other work."
         raise RunError(f"the GPU ran out of memory. {error} {advice}") from error
-    except Exception as error:
-        if type(error).__module__.startswith(("cupy", "nvmath", "cuda", "cudnn")):
-            raise RunError(f"the GPU failed: {error}\nTo run without it, pass --device cpu.") from error
-        raise
+    if type(error).__module__.startswith(("cupy", "nvmath", "cuda", "cudnn")):
+        raise RunError(f"the GPU failed: {error}\nTo run without it, pass --device cpu.") from error
+
+
+class Working:
+    """Within it the stream is the current one, and faults are reported. A sweep enters it thousands of times
+    a second, which is too often for `contextmanager`."""
+
+    def __init__(self, stream: Any = None) -> None:
+        self._stream = stream or nullcontext()
+
+    def __enter__(self) -> None:
+        self._stream.__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._stream.__exit__(None, None, None)
+        if error:
+            _report(error)
 
 
 class Gpu:
     def __init__(self, number: int = 0) -> None:
-        runtime.setDevice(number % runtime.getDeviceCount())  # A scheduler may show each rank just its own.
-        card = runtime.getDeviceProperties(runtime.getDevice())
-        self.name: str = card["name"].decode()
-        capability = card["major"], card["minor"]
-        self.card = Card(capability, card["multiProcessorCount"], card["sharedMemPerBlockOptin"])
+        runtime.setDevice(number % runtime.getDeviceCount())
+        self.name, self.card = describe(number)
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self._branches: list[Any] = []
 
-    @contextmanager
-    def working(self) -> Iterator[None]:
-        """Makes our stream the current one."""
-        with reported(), self.stream:
-            yield
+    def working(self) -> Working:
+        return Working(self.stream)
 
     def wait(self) -> None:
         self.stream.synchronize()
@@ -80,8 +86,8 @@ class Gpu:
             address, array.ctypes.data, array.nbytes, runtime.memcpyHostToDevice, self.stream.ptr
         )
 
-    def conveyor(self, address: int, size: int) -> Conveyor:
-        return Conveyor(self.stream, address, size)
+    def conveyor(self, address: int, size: int, ahead: int) -> Conveyor:
+        return Conveyor(self.stream, address, size, ahead)
 
     def download(self, places: Sequence[tuple[int, int]]) -> Iterator[NDArray[np.uint8]]:
         """The bytes at each address and size. Small ones share pinned memory, and one wait."""
@@ -194,5 +200,5 @@ def _clocking(event: Any) -> Launch:
 
 
 def _await(event: Any) -> None:
-    with reported():
+    with Working():
         event.synchronize()

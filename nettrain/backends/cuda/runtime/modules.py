@@ -12,7 +12,8 @@ import numpy as np
 from cuda.bindings import driver
 from cupy.cuda import runtime
 
-from nettrain.backends.cuda.tasks import THREADS, Card, Launch
+from nettrain.backends.cuda.card import Card
+from nettrain.backends.cuda.tasks import THREADS, Launch
 
 NVRTC_OPTIONS = ("--std=c++17",)
 QUICKER_OPTIONS = ("--prec-div=false", "--prec-sqrt=false")

@@ -9,13 +9,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.codegen.source import Source
 from nettrain.backends.cuda.fusion.chains import STATIC_SHARED_BYTES, Chain
 from nettrain.backends.cuda.layout import Homes
 from nettrain.backends.cuda.lowering import MOST_POINTERS, Step, tasks_of
 from nettrain.backends.cuda.runtime.feeding import FeedBuffer
 from nettrain.backends.cuda.runtime.replaying import ReplayedProgram
-from nettrain.backends.cuda.tasks import Card, Kernel
+from nettrain.backends.cuda.tasks import Kernel
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
