@@ -1,11 +1,11 @@
 """Runs `nettrain init` and `nettrain train` on five tables, beside scikit-learn's models at their defaults.
 
-    python -m benchmarks.tables [--seeds 3] [--jobs 1] [--adult FOLDER] [TABLE ...]
+    python -m benchmarks.tables [--seeds 3] [--jobs 1] [--adult FOLDER] [TABLE | FILE:LABEL ...]
 
-Each figure is the test error's mean ± half its range over the seeds: percent wrong, or RMSE. Penguins and
-concrete have no test file, so every fourth row is held out. Adult's folder holds UCI's adult.data.gz and
-adult.test.gz. The seconds are the longest `init` plus `train`, and mean something only with one job.
-It needs pandas and scikit-learn.
+Each figure is the test error's mean ± half its range over the seeds: percent wrong, or RMSE. Penguins,
+concrete and a CSV file of your own have no test file, so every fourth row is held out. Adult's folder holds
+UCI's adult.data.gz and adult.test.gz. The seconds are the longest `init` plus `train`, and mean something
+only with one job. It needs pandas and scikit-learn.
 """
 
 import argparse
@@ -30,7 +30,7 @@ LABELS = {
     "penguins": "species",
     "concrete": "compressive_strength",
 }
-REGRESSIONS = {"concrete"}
+MOST_CLASSES = 50
 
 
 def read_adult(path, skipped):
@@ -45,11 +45,11 @@ def splits(table, adult):
         return read_adult(adult / "adult.data.gz", 0), read_adult(adult / "adult.test.gz", 1)
     if (folder / "test.csv").exists():
         return pd.read_csv(folder / "train.csv"), pd.read_csv(folder / "test.csv")
-    rows = pd.read_csv(folder / f"{table}.csv")
+    rows = pd.read_csv(folder / f"{table}.csv" if table in LABELS else table)
     return rows[rows.index % 4 != 3], rows[rows.index % 4 == 3]
 
 
-def with_nettrain(table, train, test, seed):
+def with_nettrain(label, train, test, seed):
     """The test error, and the seconds that `init` and `train` took."""
     with tempfile.TemporaryDirectory() as folder:
 
@@ -62,11 +62,11 @@ def with_nettrain(table, train, test, seed):
         train.to_csv(Path(folder, "rows.csv"), index=False)
         test.to_csv(Path(folder, "test.csv"), index=False)
         began = time.perf_counter()
-        nettrain("init", "rows.csv", "--label", LABELS[table])
+        nettrain("init", "rows.csv", "--label", label)
         nettrain("train", "rows.yaml", f"train.seed={seed}", "--out", "run")
         seconds = time.perf_counter() - began
         score = json.loads(nettrain("eval", "run", "test.csv", "--json", "--device", "cpu"))
-    return score["rmse"] if table in REGRESSIONS else 100 * score["mistakes"]["1"] / score["rows"], seconds
+    return score["rmse"] if "rmse" in score else 100 * score["mistakes"]["1"] / score["rows"], seconds
 
 
 def boosting(regresses, seed):
@@ -88,9 +88,9 @@ def mlp(regresses, seed):
     return compose.TransformedTargetRegressor(model, transformer=preprocessing.StandardScaler())
 
 
-def with_peer(peer, table, train, test, seed):
+def with_peer(peer, label, train, test, seed):
     warnings.filterwarnings("ignore", "Stochastic Optimizer")  # At its defaults it stops at 200 epochs.
-    label, regresses = LABELS[table], table in REGRESSIONS
+    regresses = train[label].dtype.kind in "if" and train[label].nunique() > MOST_CLASSES
     rows = pd.concat([train, test]).drop(columns=label)
     rows = rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category"))
     model = peer(regresses, seed).fit(rows[: len(train)], train[label])
@@ -120,7 +120,8 @@ def main():
     with ProcessPoolExecutor(arguments.jobs) as pool:
         work = {}
         for table in arguments.tables:
-            given = (table, *splits(table, arguments.adult))
+            name, _, label = table.partition(":")
+            given = (label or LABELS[name], *splits(name, arguments.adult))
             work[table] = [[pool.submit(with_nettrain, *given, seed) for seed in seeds]]
             work[table] += [[pool.submit(with_peer, peer, *given, seed) for seed in seeds] for peer in peers]
         for table, futures in work.items():

@@ -3,6 +3,8 @@
 `--help` imports them all, so a command imports the rest of nettrain inside its function.
 """
 
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -99,3 +101,4 @@ def fail(error: NettrainError) -> NoReturn:
 @click.version_option(package_name="nettrain", message="nettrain %(version)s")
 def main() -> None:
     """Train a neural network from ten lines of YAML, on a GPU or a CPU."""
+    atexit.register(gc.freeze)  # Python's last collections would take a tenth of a second, for nothing.

@@ -132,7 +132,7 @@ def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
     if valid and config.head == "index_learner":
         training.validate = neighbor_scorer(engine, valid.examples, job.dataset.train.examples)
     elif valid:
-        built = Scorer(engine, valid.examples, config.train.top_k)
+        built = scorer_of(job, engine, "valid")
         training.validate = lambda: built.score().to_json()
     if type(trainer) is Trainer and has_quick_epochs(trainer) and (built or not valid):
         training.epoch_ends = EpochEnds(trainer, built, with_weights=config.keep == "best")
@@ -171,18 +171,29 @@ def conclude(job: Job, engine: Engine, model: Model, writer: RunWriter) -> Json:
     engine.load(model.weights)
     scores = {"epochs": progress.epoch, "train": progress.last["train"]}
     logged = progress.kept or ({} if progress.position.step else progress.last)  # for these very weights
-    head, extras = model.config.head, {}
-    confused = head == "softmax" and ("test" if "test" in splits else "valid")
+    extras = {}
     for name, split in splits.items():
-        if name in logged and name != confused:
+        if name in logged and name != confused_split(job):
             scores[name] = logged[name]
-        elif head == "index_learner":
+        elif model.config.head == "index_learner":
             scores[name] = neighbor_scorer(engine, split.examples, job.dataset.train.examples)()
         else:
-            scorer = Scorer(engine, split.examples, model.config.train.top_k, classifying=name == confused)
+            scorer = scorer_of(job, engine, name)
             scores[name] = scorer.score().to_json() | logged.get(name, {})
-            if name == confused:
+            if name == confused_split(job):
                 cells = Confusion.of(scorer, model.encoding.classes).cells
                 extras["confusion"] = {"split": name, "cells": cells.tolist()}
     writer.save_scores(scores | extras)
     return scores
+
+
+def scorer_of(job: Job, engine: Engine, name: str) -> Scorer:
+    examples, top_k = job.scored_splits()[name].examples, job.blueprint.config.train.top_k
+    return Scorer(engine, examples, top_k, classifying=name == confused_split(job))
+
+
+def confused_split(job: Job) -> str | None:
+    """The one whose confusion matrix is stored."""
+    if job.blueprint.config.head != "softmax":
+        return None
+    return "test" if "test" in job.scored_splits() else "valid"

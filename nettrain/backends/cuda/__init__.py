@@ -50,7 +50,9 @@ def _connect(number: int, tuning: Tuning, after: list[Thread]) -> "Cublas":
 
 def _warm_up(number: int, precision: Precision) -> None:
     with suppress(Exception):  # It only saves time. Its fault will come again where it can be reported.
-        _connect(number, Tuning(), after=[]).warm_up(precision)
+        cublas = _connect(number, Tuning(), after=[])
+        cublas.gpu.compile('extern "C" __global__ void kernel0() {}', exact=True)  # loads NVRTC
+        cublas.warm_up(precision)
 
 
 def _not_loading(error: ImportError) -> RunError:

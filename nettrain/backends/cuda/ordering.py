@@ -1,7 +1,7 @@
 """Which pieces of work must wait for which, judged by the memory they touch."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Set
+from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 
@@ -51,3 +51,22 @@ def dependencies(accesses: Iterable[Access]) -> list[list[int]]:
         ancestors.append(covered)
         result.append(direct)
     return result
+
+
+def urgencies(waits: Sequence[Sequence[int]], levels: int) -> list[int]:
+    """The highest level for the work on the longest path, down to 0 for that which can be put off longest.
+
+    A large update then fills the gaps between small products, instead of holding them up.
+    """
+    before, after = [0] * len(waits), [0] * len(waits)  # the longest paths to and from each
+    for place, earlier in enumerate(waits):
+        before[place] = max((before[each] + 1 for each in earlier), default=0)
+    for place in reversed(range(len(waits))):
+        for each in waits[place]:
+            after[each] = max(after[each], after[place] + 1)
+    paths = [sum(both) for both in zip(before, after, strict=True)]
+    shortest, longest = min(paths), max(paths)
+    return [
+        (levels - 1) * (path - shortest) // (longest - shortest) if path < longest else levels - 1
+        for path in paths
+    ]

@@ -8,18 +8,16 @@ from typing import Any, Protocol
 
 import cupy
 import numpy as np
-from cuda.bindings import driver
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
 from nettrain.backends.cuda.driver import describe
 from nettrain.backends.cuda.runtime import modules
+from nettrain.backends.cuda.runtime.capture import Node, Recorder, clocking, mark
 from nettrain.backends.cuda.runtime.conveyor import Conveyor
 from nettrain.backends.cuda.tasks import Launch
 from nettrain.errors import RunError
 from nettrain.plan.operations import AllReduce
-
-Node = tuple[Launch, Sequence[int], list[int]]  # and the earlier nodes that it waits for
 
 STAGING_BYTES = 1 << 20
 TRIES = 5
@@ -61,7 +59,7 @@ class Gpu:
         runtime.setDevice(number % runtime.getDeviceCount())
         self.name, self.card = describe(number)
         self.stream = cupy.cuda.Stream(non_blocking=True)
-        self._branches: list[Any] = []
+        self._recorder = Recorder(self.stream)
 
     def working(self) -> Working:
         return Working(self.stream)
@@ -118,7 +116,7 @@ class Gpu:
 
     def marker(self) -> Callable[[], None]:
         """Gives a function that waits for all that has been queued so far."""
-        return functools.partial(_await, self._mark(self.stream))
+        return functools.partial(_await, mark(self.stream))
 
     def compile(self, source: str, exact: bool) -> Callable[..., Launch]:
         """Gives the launch of a kernel by its name and its shape."""
@@ -137,48 +135,14 @@ class Gpu:
     def record(self, nodes: Sequence[Node]) -> Callable[[], None]:
         """A graph with just these dependencies. Gives the function that replays it."""
         self.finish_compiling()  # No code may be loaded within a capture.
-        self.stream.begin_capture()
-        try:
-            self._queue(nodes)
-        finally:
-            graph = self.stream.end_capture()
-        return lambda: graph.launch(self.stream)
-
-    def _queue(self, nodes: Sequence[Node]) -> None:
-        # A capture takes its edges from streams and events. A node joins a stream only behind one of its
-        # ancestors, so that the stream's order adds no edge of its own.
-        start, done = self._mark(self.stream), list[Any]()
-        tails: list[int] = []  # each stream's last node
-        ancestors: list[int] = []  # as sets of bits
-        for place, (launch, addresses, waits) in enumerate(nodes):
-            ancestors.append(0)
-            for earlier in waits:
-                ancestors[place] |= ancestors[earlier] | 1 << earlier
-            usable = [tail for tail in tails if ancestors[place] >> tail & 1]
-            if not usable:
-                tails.append(-1)
-            lane = tails.index(max(usable, key=lambda tail: (tail in waits, tail), default=-1))
-            if lane == len(self._branches):
-                self._branches.append(cupy.cuda.Stream(non_blocking=True))
-            with self._branches[lane] as stream:
-                events = [done[earlier] for earlier in waits if earlier != tails[lane]]
-                for event in events if waits else [start]:
-                    stream.wait_event(event)
-                launch(addresses)
-                done.append(self._mark(stream))
-            tails[lane] = place
-        for tail in tails:
-            self.stream.wait_event(done[tail])
-
-    def _mark(self, stream: Any) -> Any:
-        return stream.record(cupy.cuda.Event(disable_timing=True))
+        return self._recorder.record(nodes)
 
     def seconds(self, launch: Launch, addresses: Sequence[int], repeats: int = 4) -> float:
         """The time of one launch. It is kept for good, so it must not depend on the host's pace: the clock
         is read within a graph. And the quickest of several tries is one that other work did not cut into."""
         launch(addresses)  # The first loads its code.
         start, end = cupy.cuda.Event(), cupy.cuda.Event()
-        launches = [launch, _clocking(start), *[launch] * repeats, _clocking(end)]
+        launches = [launch, clocking(start), *[launch] * repeats, clocking(end)]
         replay = self.record([(each, addresses, [at - 1] * (at > 0)) for at, each in enumerate(launches)])
         times = []
         for _ in range(TRIES):
@@ -186,17 +150,6 @@ class Gpu:
             self.wait()
             times.append(cupy.cuda.get_elapsed_time(start, end))
         return float(min(times)) / 1e3 / repeats
-
-
-def _clocking(event: Any) -> Launch:
-    def launch(addresses: Sequence[int]) -> None:
-        stream, as_node = (
-            cupy.cuda.get_current_stream().ptr,
-            driver.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL,
-        )
-        modules.check(*driver.cuEventRecordWithFlags(event.ptr, stream, as_node))
-
-    return launch
 
 
 def _await(event: Any) -> None:

@@ -15,7 +15,8 @@ from nettrain.backends.cuda.tasks import Exchange, Launch, Task
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
-    from nettrain.backends.cuda.runtime.gpu import Memory, Node
+    from nettrain.backends.cuda.runtime.capture import Node
+    from nettrain.backends.cuda.runtime.gpu import Memory
 
 # A longer graph hides the launch better, and takes longer to record.
 GRAPH_SECONDS, GRAPH_NODES = 5e-3, 1024

@@ -20,7 +20,7 @@ from nettrain.backends.cuda.tasks import Kernel
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
-    from nettrain.backends.cuda.runtime.gpu import Node
+    from nettrain.backends.cuda.runtime.capture import Node
 
 CLUSTER = 8  # blocks; the most that every card with clusters allows
 MOST_PHASES = 4

@@ -12,7 +12,8 @@ from nettrain.backends.cuda.runtime.feeding import FeedBuffer
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
-    from nettrain.backends.cuda.runtime.gpu import Gpu, Memory, Node
+    from nettrain.backends.cuda.runtime.capture import Node
+    from nettrain.backends.cuda.runtime.gpu import Gpu, Memory
 
 
 @dataclass

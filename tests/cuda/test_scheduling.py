@@ -1,0 +1,34 @@
+"""What may share memory, and what goes first."""
+
+from nettrain.backends.cuda import recycling
+from nettrain.backends.cuda.layout import Homes
+from nettrain.backends.cuda.ordering import urgencies
+from nettrain.backends.cuda.tasks import Kernel, Routine
+from nettrain.plan import Tensor
+
+LARGE = (4096, 4096)
+
+
+def owners(*uses):
+    """Each task writes the last of its tensors."""
+    tasks = [Kernel([Routine("", 1, tensors, frozenset(tensors[-1:]))]) for tensors in uses]
+    return recycling.owners_of(tasks, Homes([]))
+
+
+def test_a_large_temporary_takes_over_from_one_that_is_finished_with():
+    a, b, c, d = (Tensor(LARGE) for _ in range(4))
+    assert owners((a,), (a, b), (b, c), (c, d)) == {a: a, b: b, c: a, d: b}
+    assert owners((a,), (a, b), (b, c), (a, c, d)) == {a: a, b: b, c: c, d: b}
+
+
+def test_state_small_tensors_and_other_paddings_keep_their_own_memory():
+    tensors = [Tensor(LARGE, life="state"), Tensor(LARGE), Tensor(LARGE, life="state"), Tensor(LARGE, "int32")]
+    tensors += [Tensor((4096, 4095)), Tensor((4095, 4096)), Tensor((8, 8)), Tensor((8, 8))]
+    assert owners(*zip(tensors)) == {tensor: tensor for tensor in tensors}
+
+
+def test_work_is_the_less_urgent_the_longer_it_can_wait():
+    # A chain of six, then one that only the chain's first holds up, and one that its fourth does.
+    waits = [[], [0], [1], [2], [3], [4], [0], [3]]
+    assert urgencies(waits, levels=5) == [4, 4, 4, 4, 4, 4, 0, 3]
+    assert urgencies([[]], levels=5) == [4]
