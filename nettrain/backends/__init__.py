@@ -6,12 +6,12 @@ from typing import Literal
 from nettrain.backends.base import Backend, Program
 from nettrain.backends.cpu import CpuBackend
 from nettrain.backends.cuda import open_gpu
-from nettrain.backends.cuda.driver import allow_many_queues, gpu_count, install_advice
+from nettrain.backends.cuda.driver import allow_queues, gpu_count, install_advice
 from nettrain.errors import InputError
 from nettrain.notes import note
 from nettrain.plan import Precision
 
-__all__ = ["Backend", "Device", "Program", "allow_many_queues", "open_backend", "why_no_gpu"]
+__all__ = ["Backend", "Device", "Program", "allow_queues", "open_backend", "why_no_gpu"]
 
 Device = Literal["auto", "cpu", "cuda"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from nettrain import data
-from nettrain.backends import Backend, Device, allow_many_queues, open_backend
+from nettrain.backends import Backend, Device, allow_queues, open_backend
 from nettrain.config import Config, load_config, to_json
 from nettrain.config.grid import Grid
 from nettrain.data.settings import DataSettings
@@ -48,7 +48,7 @@ def sweep(
     require_alone("nettrain sweep")
     grid, origin = Grid(arguments), Origin(source.resolve(), tuple(arguments), time.time())
     configs = {overrides: validated(load_config(source, overrides)) for overrides in grid.combinations()}
-    allow_many_queues()
+    allow_queues(sum(config.train.ensemble for config in configs.values()))
     backend = open_backend(device, next(iter(configs.values())).precision)
     if resume and out is None:
         out = sweep_to_resume(origin)

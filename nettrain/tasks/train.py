@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nettrain import data
-from nettrain.backends import Backend, Device, allow_many_queues, open_backend
+from nettrain.backends import Backend, Device, allow_queues, open_backend
 from nettrain.config import Config, ConfigSource, config_to_yaml, load_config
 from nettrain.engine import Engine, EnsembleTrainer, Scorer, Trainer
 from nettrain.engine.epoch_ends import EpochEnds
@@ -52,8 +52,7 @@ def train(
     path = None if isinstance(source, Mapping) else Path(source)
     origin = Origin(path and path.resolve(), tuple(overrides), time.time())
     config = load_config(source, origin.overrides)
-    if config.train.ensemble > 1:
-        allow_many_queues()
+    allow_queues(config.train.ensemble)
     backend = open_backend(device, config.precision)
     if resume and out is None:
         out = resuming.run_to_resume(origin)

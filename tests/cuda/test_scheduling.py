@@ -22,7 +22,12 @@ def test_a_large_temporary_takes_over_from_one_that_is_finished_with():
 
 
 def test_state_small_tensors_and_other_paddings_keep_their_own_memory():
-    tensors = [Tensor(LARGE, life="state"), Tensor(LARGE), Tensor(LARGE, life="state"), Tensor(LARGE, "int32")]
+    tensors = [
+        Tensor(LARGE, life="state"),
+        Tensor(LARGE),
+        Tensor(LARGE, life="state"),
+        Tensor(LARGE, "int32"),
+    ]
     tensors += [Tensor((4096, 4095)), Tensor((4095, 4096)), Tensor((8, 8)), Tensor((8, 8))]
     assert owners(*zip(tensors)) == {tensor: tensor for tensor in tensors}
 

@@ -9,15 +9,18 @@ from nettrain.errors import RunError
 
 NO_DEVICE, STUB_LIBRARY = 100, 34  # CUresult values that mean there is no GPU, not that one has failed
 MULTIPROCESSORS, MAJOR, MINOR, SHARED_BYTES = 16, 75, 76, 97  # CUdevice_attribute values
+USUAL_QUEUES = 8
 
 
 def _driver() -> ctypes.CDLL:
     return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 
-def allow_many_queues() -> None:
-    """Streams share 8 hardware queues, and wait for each other there, unless told so before CUDA starts."""
-    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
+def allow_queues(networks: int) -> None:
+    """For so many side by side. Streams wait for each other in the hardware's queues, and more of those must
+    be asked for before CUDA starts. They add a second to its start and end."""
+    if networks > USUAL_QUEUES:
+        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
 
 
 def gpu_count() -> int:

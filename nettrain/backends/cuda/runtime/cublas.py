@@ -18,7 +18,7 @@ from nettrain.errors import RunError
 from nettrain.plan import Plan, Precision
 from nettrain.plan.operations import MatMul
 
-CANDIDATES = 8
+CANDIDATES = 16
 LARGEST_WORKSPACE = 32 << 20
 CUDA_R_32F, CUDA_R_16BF = 0, 14
 COMPUTE_32F, COMPUTE_32F_FAST_TF32 = 68, 77

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from nettrain.backends.cuda.runtime.gpu import Memory
 
 # A longer graph hides the launch better, and takes longer to record.
-GRAPH_SECONDS, GRAPH_NODES = 5e-3, 1024
+GRAPH_SECONDS, GRAPH_NODES = 0.02, 1024
 
 
 @dataclass
