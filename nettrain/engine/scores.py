@@ -35,7 +35,7 @@ class Tally:
     def __init__(self, plan: Plan, measures: Mapping[str, Expr], rows: int) -> None:
         ends = list(accumulate((measure.columns for measure in measures.values()), initial=0))
         self.columns = dict(zip(measures, pairwise(ends), strict=True))
-        self.top_k = [int(name.split()[1]) for name in measures if name.startswith("mistakes")]
+        self.mistakes = {int(name.split()[1]): name for name in measures if name.startswith("mistakes")}
         self.tensor = Tensor((rows, ends[-1]), "float64", "state")
         own = plan.own_rows(self.tensor)
         for name, measure in measures.items():
@@ -45,15 +45,12 @@ class Tally:
 
 def take_score(reader: Reader, tallies: Sequence[Tally], examples: Examples, labelled: int) -> Score:
     """The sums start again from zero. `labelled` is the number of rows that added to the NLL."""
-    first, *others = reader.read_all([tally.tensor for tally in tallies], clear=True)
-    totals, columns = np.add.reduce(np.concatenate([first, *others]) if others else first), tallies[0].columns
+    totals = np.concatenate(reader.read_all([tally.tensor for tally in tallies], clear=True)).sum(axis=0)
+    sums = {name: totals[start:stop] for name, (start, stop) in tallies[0].columns.items()}
     rows = len(examples)
-    if "nll" in columns:  # Each measure is then one column.
-        nll, *counts = totals.tolist()
-        return Score(
-            rows, nll / max(labelled, 1), dict(zip(tallies[0].top_k, map(round, counts), strict=True))
-        )
-    sums = {name: totals[start:stop] for name, (start, stop) in columns.items()}
+    if "nll" in sums:
+        counts = {k: round(sums[name].item()) for k, name in tallies[0].mistakes.items()}
+        return Score(rows, nll=sums["nll"].item() / max(labelled, 1), mistakes=counts)
     units = 1.0 if examples.target_units is None else examples.target_units
     squared, absolute = np.mean(sums["squared error"] * units**2), np.mean(sums["absolute error"] * units)
     return Score(rows, rmse=float(np.sqrt(squared / rows)), mae=float(absolute / rows))

@@ -61,15 +61,17 @@ class Progress:
     def rates(self, epoch: int, step: int, at_most: int) -> NDArray[np.float64]:
         """The learning rates from that step on, up to the end of its epoch."""
         first = epoch * self._timeline.steps_per_epoch + step
-        count, settings = min(at_most, self._timeline.steps_per_epoch - step), self._settings
+        count = min(at_most, self._timeline.steps_per_epoch - step)
+        if self._settings.schedule.goes_by_scores:
+            return self._rates_from(first, count)
         start, rates = self._rates_ahead
-        if settings.schedule.goes_by_scores or not start <= first <= start + len(rates) - count:
-            steps = np.arange(
-                first, first + (count if settings.schedule.goes_by_scores else max(count, RATES_AHEAD))
-            )
-            factors = settings.schedule.factors(steps, self._timeline, self._accuracies)
-            start, rates = self._rates_ahead = first, settings.learning_rate * factors
+        if not start <= first <= start + len(rates) - count:
+            start, rates = self._rates_ahead = first, self._rates_from(first, max(count, RATES_AHEAD))
         return rates[first - start : first - start + count]
+
+    def _rates_from(self, first: int, count: int) -> NDArray[np.float64]:
+        steps, settings = np.arange(first, first + count), self._settings
+        return settings.learning_rate * settings.schedule.factors(steps, self._timeline, self._accuracies)
 
     def finish_steps(self, rates: NDArray[np.float64], seconds: float) -> None:
         if self.position.step == 0:

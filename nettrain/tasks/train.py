@@ -170,16 +170,16 @@ def conclude(job: Job, engine: Engine, model: Model, writer: RunWriter) -> Json:
     engine.load(model.weights)
     scores = {"epochs": progress.epoch, "train": progress.last["train"]}
     logged = progress.kept or ({} if progress.position.step else progress.last)  # for these very weights
-    extras = {}
+    confused, extras = confused_split(job), {}
     for name, split in splits.items():
-        if name in logged and name != confused_split(job):
+        if name in logged and name != confused:
             scores[name] = logged[name]
         elif model.config.head == "index_learner":
             scores[name] = neighbor_scorer(engine, split.examples, job.dataset.train.examples)()
         else:
             scorer = scorer_of(job, engine, name)
             scores[name] = scorer.score().to_json() | logged.get(name, {})
-            if name == confused_split(job):
+            if name == confused:
                 cells = Confusion.of(scorer, model.encoding.classes).cells
                 extras["confusion"] = {"split": name, "cells": cells.tolist()}
     writer.save_scores(scores | extras)
@@ -187,6 +187,7 @@ def conclude(job: Job, engine: Engine, model: Model, writer: RunWriter) -> Json:
 
 
 def scorer_of(job: Job, engine: Engine, name: str) -> Scorer:
+    """The same during training as after it, so that its kernels are compiled only once."""
     examples, top_k = job.scored_splits()[name].examples, job.blueprint.config.train.top_k
     return Scorer(engine, examples, top_k, classifying=name == confused_split(job))
 

@@ -29,9 +29,21 @@ HOPPER, AMPERE = Card((9, 0), 132, 227 << 10), Card((8, 6), 28, 99 << 10)
 def emulated_backend(precision="float32", epilogues=True, card=HOPPER):
     if not shutil.which("g++"):
         pytest.skip("needs g++")
-    backend = CudaBackend(lambda tuning: EmulatedCublas(EmulatedGpu(card), epilogues), precision)
+    backend = PoisonedBackend(lambda tuning: EmulatedCublas(EmulatedGpu(card), epilogues), precision)
     backend.cudnn = EmulatedCudnn()
     return backend
+
+
+class PoisonedBackend(CudaBackend):
+    """A temporary may take over another's memory, so only its padding can be trusted to start as zeros."""
+
+    def _memory(self, tensor):
+        memory = super()._memory(tensor)
+        if tensor.life == "temporary" and len(tensor.shape) > 1 and tensor.dtype in ("float32", "bf16"):
+            array_at(memory.ptr, (tensor.rows, pitch(tensor)), numpy_type(tensor))[:, : tensor.columns] = (
+                np.nan
+            )
+        return memory
 
 
 class Memory:

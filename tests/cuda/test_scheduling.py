@@ -1,10 +1,14 @@
 """What may share memory, and what goes first."""
 
+import numpy as np
+import pytest
+
 from nettrain.backends.cuda import recycling
 from nettrain.backends.cuda.layout import Homes
 from nettrain.backends.cuda.ordering import urgencies
 from nettrain.backends.cuda.tasks import Kernel, Routine
 from nettrain.plan import Tensor
+from tests.cases import Case, backend_for
 
 LARGE = (4096, 4096)
 
@@ -30,6 +34,26 @@ def test_state_small_tensors_and_other_paddings_keep_their_own_memory():
     ]
     tensors += [Tensor((4096, 4095)), Tensor((4095, 4096)), Tensor((8, 8)), Tensor((8, 8))]
     assert owners(*zip(tensors)) == {tensor: tensor for tensor in tensors}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "entries",
+    [
+        "repeat: {times: 3, layers: [conv: 16, tanh, conv: 11, batch_norm, relu]}, max_pool: 2, softmax",
+        "repeat: {times: 4, layers: [dense: 1002, glu, dropout: 0.1]}, softmax",
+    ],
+)
+def test_shared_memory_changes_no_bit(entries, monkeypatch):
+    def state_after_training():
+        trainer = Case(entries, (4, 4, 16), rows=900, batch_size=299).trainer(backend_for("cuda", "bf16"))
+        trainer.run(0, 0, [0.01] * 4)
+        return trainer.state()
+
+    expected = state_after_training()
+    monkeypatch.setattr(recycling, "LEAST_BYTES", 0)
+    np.testing.assert_equal(state_after_training(), expected)
+    assert all(np.isfinite(values).all() for values in expected.values())
 
 
 def test_work_is_the_less_urgent_the_longer_it_can_wait():

@@ -3,7 +3,7 @@
 
 from contextlib import suppress
 from functools import partial
-from threading import Thread
+from threading import Thread, main_thread
 from typing import TYPE_CHECKING
 
 from nettrain.backends.base import Backend
@@ -51,6 +51,8 @@ def _connect(number: int, tuning: Tuning, after: list[Thread]) -> "Cublas":
 def _warm_up(number: int, precision: Precision) -> None:
     with suppress(Exception):  # It only saves time. Its fault will come again where it can be reported.
         cublas = _connect(number, Tuning(), after=[])
+        if not main_thread().is_alive():
+            return  # The command has failed already, and is waiting to exit.
         cublas.gpu.compile('extern "C" __global__ void kernel0() {}', exact=True)  # loads NVRTC
         cublas.warm_up(precision)
 

@@ -1,4 +1,7 @@
-"""Lets large temporaries share memory, where one is finished with before the other is begun."""
+"""Lets large temporaries share memory, where one is finished with before the other is begun.
+
+So a step must write every number of a temporary before it reads it. Only the padding stays zero by itself.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence

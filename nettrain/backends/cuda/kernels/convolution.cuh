@@ -29,7 +29,7 @@ template <class W, class T> INLINE void fold(int block, T* dx, const T* dpatches
 // Our weight is (taps, channels, filters), and cuDNN's fast kernels want (filters, taps, channels).
 template <class W, int FILTERS, class T> INLINE void filters_first(int block, T* theirs, const T* ours) {
     constexpr long long PITCH = (FILTERS + 7) / 8 * 8;
-    const Eight<FILTERS * W::TAPS, W::CHANNELS> mine(block);
+    const Eight<PITCH * W::TAPS, W::CHANNELS> mine(block);  // The padding counts as filters of zeros there.
     if (!mine.exists) return;
     const T* from = ours + (mine.row % W::TAPS * W::CHANNELS + mine.column) * PITCH + mine.row / W::TAPS;
     float values[8];

@@ -40,6 +40,7 @@ class FeedBuffer:
         self._records = np.zeros((self.steps, self.stride), np.uint8)
         self._dealer: Dealer | None = None
         self._conveyor: Conveyor | None = None
+        self._loads_ahead = 1
         self._ahead: deque[Gathering] = deque()
         self._sent: tuple[Feeds | None, int, int] = None, 0, 0
 
@@ -60,19 +61,31 @@ class FeedBuffer:
             self._fill(self._places(self._records), feeds, first, steps)
             self.gpu.upload(self.memory.ptr, self._records[:steps])
             return
-        conveyor = self._conveyor = self._conveyor or self.gpu.conveyor(
-            self.memory.ptr, self._records.nbytes, LOADS_AHEAD if picked else 1
-        )
-        self._fill(self._places(conveyor.buffer(0)), feeds, first, steps)
-        loads = (
-            dict(zip(picked, parts, strict=True))
-            for parts in zip(*(feed.parts(first, self.steps) for feed in picked.values()), strict=True)
-        )
+        if not self._conveyor:  # Pinned memory is dear, so a program that runs once takes little.
+            goes_on = any(feed.next_rows or len(feed.rows) > steps for feed in picked.values())
+            self._loads_ahead = LOADS_AHEAD if goes_on else 1
+            self._conveyor = self.gpu.conveyor(self.memory.ptr, self._records.nbytes, self._loads_ahead)
+        self._fill(self._places(self._conveyor.buffer(0)), feeds, first, steps)
         if picked:
-            self._gather(next(loads), conveyor)
+            self._deliver_picked(self._conveyor, picked, first, steps)
+        else:
+            self._conveyor.deliver(steps * self.stride)
+
+    def _deliver_picked(
+        self, conveyor: Conveyor, picked: Mapping[Tensor, Picked], first: int, steps: int
+    ) -> None:
+        parts = zip(*(feed.parts(first, self.steps) for feed in picked.values()), strict=True)
+        load, *coming = (
+            dict(zip(picked, each, strict=True)) for each in islice(parts, 1 + self._loads_ahead)
+        )
+        if not (self._ahead and self._ahead[0].starts_with(load)):
+            while self._ahead:
+                self._ahead.popleft().finish()  # Even a wrong guess must be done with its buffer.
+            self._ahead.append(Gathering(load, self._places(conveyor.buffer(0))))
+        self._ahead.popleft().finish()
         conveyor.deliver(steps * self.stride)
-        for place, load in islice(enumerate(loads), len(self._ahead), LOADS_AHEAD):
-            self._ahead.append(Gathering(load, self._places(conveyor.buffer(place))))
+        for place in range(len(self._ahead), len(coming)):
+            self._ahead.append(Gathering(coming[place], self._places(conveyor.buffer(place))))
 
     def _places(self, buffer: NDArray[np.uint8]) -> dict[Tensor, NDArray[Any]]:
         """For each tensor, steps × numbers."""
@@ -86,10 +99,3 @@ class FeedBuffer:
         for tensor, place in places.items():
             if isinstance(feed := feeds[tensor], np.ndarray):
                 place[:steps] = feed.reshape(-1, tensor.size)[first : first + steps]
-
-    def _gather(self, load: Mapping[Tensor, Picked], conveyor: Conveyor) -> None:
-        if not (self._ahead and self._ahead[0].starts_with(load)):
-            while self._ahead:
-                self._ahead.popleft().finish()  # Even a wrong guess must be done with its buffer.
-            self._ahead.append(Gathering(load, self._places(conveyor.buffer(0))))
-        self._ahead.popleft().finish()
