@@ -25,7 +25,8 @@ class Graph:
         status, self._executable = driver.cuGraphInstantiate(recorded, flags)
         driver.cuGraphDestroy(recorded)
         check(status)
-        weakref.finalize(self, driver.cuGraphExecDestroy, self._executable).atexit = False
+        # At exit too: NCCL would wait for ever to close, while a graph still holds one of its sums.
+        weakref.finalize(self, driver.cuGraphExecDestroy, self._executable)
         self._stream, self._handle = stream, driver.CUstream(stream.ptr)
 
     def __call__(self) -> None:
