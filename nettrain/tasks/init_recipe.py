@@ -62,7 +62,7 @@ def _dense_layers(signature: Signature, has_gpu: bool) -> list[str]:
         "    layers:",
         f"      - dense: {128 if rows < SMALL_ROWS else 512 if rows >= LARGE_ROWS and has_gpu else 256}",
         f"      - {'relu' if rows < SMALL_ROWS else 'silu'}",
-        f"      - dropout: {0.2 if rows < SMALL_ROWS else 0.15}",
+        f"      - dropout: {0.2 if rows < SMALL_ROWS else 0.15 if rows < LARGE_ROWS else 0.05}",
     ]
 
 
