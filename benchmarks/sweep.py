@@ -59,6 +59,12 @@ def jax_step_seconds(members):
     return step_seconds(with_jax.prepare(TINY, members))
 
 
+def in_new_process(function, *arguments):
+    """As a command would run: CUDA's number of queues is settled when it starts."""
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--members", type=int, default=12)
@@ -68,12 +74,11 @@ def main():
     members, epochs = arguments.members, arguments.epochs
     with tempfile.TemporaryDirectory() as folder:
         config = write_project(Path(folder), epochs)
-        one, many = (nettrain_step_seconds(config, count, epochs) for count in (1, members))
+        one, many = (in_new_process(nettrain_step_seconds, config, count, epochs) for count in (1, members))
     print(f"nettrain, 1 member     {one * 1e6:6.1f} µs a step")
     print(f"nettrain, {members:2} members   {many * 1e6:6.1f} µs a step of all, {many / one:.2f} times one's")
     if not arguments.no_jax:
-        with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as process:
-            peer = process.submit(jax_step_seconds, members).result()
+        peer = in_new_process(jax_step_seconds, members)
         print(f"JAX vmap, {members:2} members   {peer * 1e6:6.1f} µs, {peer / many:.2f} times nettrain's")
 
 
