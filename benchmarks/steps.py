@@ -1,6 +1,6 @@
 """Times a training step in nettrain and its peers, on one GPU in one run.
 
-    python -m benchmarks.steps [--trainers nettrain,jax,torch-graph] [WORKLOAD ...]
+    python -m benchmarks.steps [--trainers nettrain,jax,torch-compile] [WORKLOAD ...]
 
 Each trainer has a process of its own, and the card to itself. The ratio is the fastest peer's time over ours.
 """

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import sys
 from types import SimpleNamespace
 from unittest import mock
@@ -108,3 +109,11 @@ def test_the_cpu_can_be_had_whatever_the_driver_does(machine, caplog):
     calls = machine(status=999)
     assert open_backend("cpu", "bf16").name == "cpu" and not calls.cuInit.called
     assert caplog.messages == ["Running on the CPU in float32."]
+
+
+@pytest.mark.parametrize(("networks", "own", "expected"), [(8, None, None), (9, None, "32"), (9, "4", "4")])
+def test_more_queues_are_asked_for_only_where_they_are_needed(networks, own, expected):
+    name = "CUDA_DEVICE_MAX_CONNECTIONS"
+    with mock.patch.dict(os.environ, {name: own} if own else {}, clear=True):
+        driver.allow_queues(networks)
+        assert os.environ.get(name) == expected

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from nettrain.config import load_config
 from nettrain.engine.schedules import Constant, Cosine, Exponential, Newbob, Timeline
+from nettrain.tasks import progress
 
 STEPS, EPOCHS = 7, 6
 
@@ -68,3 +70,14 @@ def test_newbob_tries_a_lower_rate_before_it_stops():
 
 def test_newbob_does_not_judge_the_warmup():
     assert newbob([10, 10, 50, 60], warmup=2) == ([0.5, 1, 1, 1], False)
+
+
+def test_rates_that_are_worked_out_ahead_are_those_of_their_own_steps(monkeypatch):
+    monkeypatch.setattr(progress, "RATES_AHEAD", 7)
+    train = {"epochs": 4, "batch_size": 1, "learning_rate": 1}
+    run = progress.Progress(
+        load_config({"data": {"train": "a.csv"}, "network": ["softmax"], "train": train}), 10
+    )
+    for epoch, step, count in [(0, 0, 3), (0, 3, 4), (0, 7, 3), (1, 0, 10), (3, 8, 2), (0, 1, 1)]:
+        steps = 10 * epoch + step + np.arange(count)
+        assert run.rates(epoch, step, count) == pytest.approx(0.5 + 0.5 * np.cos(np.pi * steps / 40))
