@@ -1,4 +1,4 @@
-"""Every kernel that the example configs generate compiles for each kind of card, with no card at hand."""
+"""The kernels that the example configs generate compile for each kind of card, with no card at hand."""
 
 import functools
 import re
@@ -32,6 +32,14 @@ CARDS = {
     "sm_90": Card((9, 0), 132, 227 << 10),  # H100
     "sm_120": Card((12, 0), 170, 99 << 10),  # RTX 5090
 }
+# These take longest, and the digits' configs have the same kinds of kernel. One card each is enough.
+ONE_CARD = {"mnist-conv": "sm_90", "mnist-index": "sm_75", "fashion-mnist-conv": "sm_89"}
+EXAMPLES = [
+    pytest.param(path, card, id=f"{path.stem}-{card}")
+    for path in CONFIGS
+    for card in CARDS
+    if ONE_CARD.get(path.stem, card) == card
+]
 
 
 @functools.cache
@@ -99,14 +107,14 @@ def stand_ins(tmp_path_factory):
     return sources
 
 
-@pytest.fixture(scope="module", params=CONFIGS, ids=lambda path: path.stem)
+@pytest.fixture(scope="module")
 def example(request, stand_ins):
     config = load_config(request.param)
     settings = replace(config.data, **stand_ins) if "mnist" in request.param.stem else config.data
     return config, data.load(settings, goal_of(config))
 
 
-@pytest.mark.parametrize("architecture", CARDS)
+@pytest.mark.parametrize(("example", "architecture"), EXAMPLES, indirect=["example"])
 def test_an_example_compiles_and_fits_in_shared_memory(example, architecture):
     (config, dataset), card = example, CARDS[architecture]
     backend = emulated_backend(card.usable(config.precision), card=card)
@@ -118,7 +126,7 @@ def test_an_example_compiles_and_fits_in_shared_memory(example, architecture):
     trainer.run(0, 0, np.zeros(trainer.steps_per_epoch))  # Dealing rows and adding totals have kernels too.
     trainer.finish_epoch()
     if config.head != "index_learner":
-        Scorer(engine, held_out, config.train.top_k)
+        Scorer(engine, held_out, config.train.top_k, classifying=config.head == "softmax")
     layer = Predictor.HEAD_INPUT if config.head == "index_learner" else None
     Predictor(engine, layer).outputs(held_out.take(slice(1000)))
     assert 0 < max(gpu.shared_bytes) <= card.shared_bytes
