@@ -15,10 +15,10 @@ from nettrain.data.features import Tally
 from nettrain.data.gathering import gather_for, pick
 from nettrain.data.labels import Labels, labelled, read_labels
 from nettrain.data.matching import some_of
-from nettrain.data.readers import Data, no_rows, open_reader
+from nettrain.data.readers import Data, open_reader
 from nettrain.data.residency import Holder
 from nettrain.data.roles import Roles, date_formats, matching_roles
-from nettrain.data.rows import Indices, Reader, Request
+from nettrain.data.rows import Indices, Reader, Request, no_rows
 from nettrain.data.settings import Source
 from nettrain.errors import DataError
 from nettrain.examples import Examples, Residency

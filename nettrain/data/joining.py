@@ -7,7 +7,7 @@ from typing import IO
 
 import numpy as np
 
-from nettrain.data.rows import Array, Column, Matrix, Reader, Rows, Words
+from nettrain.data.rows import Array, Column, Matrix, Reader, Rows, Words, no_rows
 from nettrain.errors import DataError
 
 MATRIX = -1  # stands among the columns' positions for the rows' matrix
@@ -53,7 +53,7 @@ def join(
             f"{reader.name}: {what} one type in some files and another in others. Save them alike."
         )
     if not joined.count:
-        raise DataError(f"{reader.name} has no rows. Give at least one.")
+        raise no_rows(reader)
     return joined
 
 

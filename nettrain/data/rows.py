@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.data.settings import Reading
+from nettrain.errors import DataError
 from nettrain.examples import SparseRows
 
 Array = NDArray[Any]
@@ -122,6 +123,10 @@ class Reader(ABC):
 
     def title(self, position: int) -> str:
         return self.names[position] or f"column_{position + 1}"
+
+
+def no_rows(reader: Reader) -> DataError:
+    return DataError(f"{reader.name} has no rows. Give at least one.")
 
 
 def chunk_rows(width: int) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nettrain.backends import why_no_gpu
 from nettrain.config import load_config
-from nettrain.data import Goal, load
+from nettrain.data import load
 from nettrain.data.settings import ColumnKey, DataSettings
 from nettrain.data.survey import Survey, survey
 from nettrain.errors import InputError, RunError
@@ -15,8 +15,7 @@ from nettrain.notes import each_note_once, note, warn
 from nettrain.storage.atomic import write_text
 from nettrain.tasks.init_recipe import choose
 from nettrain.tasks.init_text import config_text
-
-GOALS: dict[str, Goal] = {"softmax": "classes", "mse": "numbers", "index_learner": "optional"}
+from nettrain.tasks.prepare import GOALS
 
 
 def init(

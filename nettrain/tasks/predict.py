@@ -14,9 +14,10 @@ from nettrain.errors import InputError, suggestion
 from nettrain.notes import note
 from nettrain.storage.model import Model
 from nettrain.tasks.prepare import as_configured, inference_engine
-from nettrain.tasks.scoring import in_chunks
 
 Ids = dict[str, list[str]]
+
+CHUNK_NUMBERS = 1 << 24  # in all layers' outputs, for the rows that are predicted at once
 
 
 def predict(
@@ -67,11 +68,13 @@ def outputs_of(
     model: Model, data: Data, layer: str | None, device: Device | Backend
 ) -> Iterator[tuple[Ids, NDArray[Any]]]:
     predictor = Predictor(inference_engine(model, device), layer)
+    fitting = max(1, CHUNK_NUMBERS // model.network.numbers_per_row)
+    size = 1 << (fitting.bit_length() - 1)  # A predictor would fill any other size up to a power of two.
     for chunk in stream(as_configured(model, data), model.encoding):
-        first = 0
-        for examples in in_chunks(chunk.examples, model.network):
-            rows = slice(first, first := first + len(examples))
-            yield {name: cells[rows] for name, cells in chunk.ids.items()}, predictor.outputs(examples)
+        for first in range(0, len(chunk.examples), size):
+            rows = slice(first, first + size)
+            ids = {name: cells[rows] for name, cells in chunk.ids.items()}
+            yield ids, predictor.outputs(chunk.examples.take(rows))
 
 
 def result_columns(encoding: Encoding, outputs: NDArray[Any], per_class: bool) -> dict[str, Any]:

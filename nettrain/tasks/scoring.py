@@ -1,15 +1,12 @@
-"""Scoring and predicting with the outputs of a layer."""
+"""An index learner's score on held-out rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, partial
 
 from nettrain.engine import Engine, Predictor
 from nettrain.engine.neighbors import NeighborSearch
 from nettrain.examples import UNKNOWN_LABEL, Examples
-from nettrain.network import Network
 from nettrain.storage.formats import Json
-
-CHUNK_NUMBERS = 1 << 24
 
 
 def neighbor_scorer(
@@ -34,11 +31,3 @@ def neighbor_scorer(
 
 def has_labels(examples: Examples) -> bool:
     return examples.labels is not None and bool((examples.labels != UNKNOWN_LABEL).any())
-
-
-def in_chunks(examples: Examples, network: Network) -> Iterator[Examples]:
-    """Few enough rows at a time that any layer's outputs are of modest size."""
-    fitting = max(1, CHUNK_NUMBERS // network.numbers_per_row)
-    size = 1 << (fitting.bit_length() - 1)  # A predictor would fill any other size up to a power of two.
-    for first in range(0, len(examples), size):
-        yield examples.take(slice(first, first + size))

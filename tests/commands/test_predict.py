@@ -5,7 +5,6 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from nettrain.tasks import scoring
 from tests.commands.running import (
     INDEX_LEARNER,
     KINDS,
@@ -80,7 +79,7 @@ def test_every_format_holds_the_same_rows_however_they_are_chunked(monkeypatch):
     train()
     flags = ("--columns", "Row=row, id,Label=prediction,p=p_bee")
     whole = predict("test.csv", *flags, "--probabilities")
-    monkeypatch.setattr(scoring, "CHUNK_NUMBERS", 500)
+    monkeypatch.setattr("nettrain.tasks.predict.CHUNK_NUMBERS", 500)
     for name in ("out.csv", "out.jsonl", "out.parquet"):
         assert nettrain("predict", "run", "test.csv", *flags, "-o", name).stdout == ""
     nettrain("predict", "run", "test.csv", "-o", "out.npy")

@@ -13,7 +13,7 @@ from nettrain.data.readers.arrays import IDX_MAGIC, NPY_MAGIC, ArrayReader, open
 from nettrain.data.readers.files import ENCODING_ADVICE, FORMATS, open_bytes, read_lines
 from nettrain.data.readers.libsvm import LibsvmReader, looks_like_libsvm
 from nettrain.data.readers.shards import ShardReader, is_pattern
-from nettrain.data.rows import Reader, Request, Rows
+from nettrain.data.rows import Reader, Request, Rows, no_rows
 from nettrain.data.settings import Format, Reading, Source
 from nettrain.errors import DataError
 
@@ -49,10 +49,6 @@ def whole_rows(reader: Reader, wanted: Collection[int], text: Collection[int]) -
     if chunks := list(reader.chunks(wanted, text, whole=True)):
         return chunks[0]
     raise no_rows(reader)
-
-
-def no_rows(reader: Reader) -> DataError:
-    return DataError(f"{reader.name} has no rows. Give at least one.")
 
 
 def _open_source(source: Source, request: Request) -> Reader:
