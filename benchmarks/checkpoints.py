@@ -14,9 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
-from nettrain.tasks.epochs import Training
-from nettrain.tasks.signals import Stopped
-from nettrain.tasks.train import train
+from nettrain.tasks.training.epochs import Training
+from nettrain.tasks.training.signals import Stopped
+from nettrain.tasks.training.train import train
 
 CONFIG = Path(__file__).parents[1] / "configs" / "letter.yaml"
 

@@ -81,7 +81,7 @@ def main():
     parser.add_argument("--profile", action="store_true", help="show where a warm run of nettrain goes")
     arguments = parser.parse_args()
     arguments.data = Path(arguments.data)
-    modules = "nettrain.cli.train, nettrain.tasks.train, nettrain.backends.cuda.backend"
+    modules = "nettrain.cli.train, nettrain.tasks.training.train, nettrain.backends.cuda.backend"
     modules += ", nettrain.backends.cuda.runtime.cublas" * (arguments.device == "cuda")
     print(f"{'seconds':10}{'cold':>8}{'warm':>8}{'test accuracy':>15}")
     with tempfile.TemporaryDirectory() as scratch:

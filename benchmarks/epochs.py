@@ -15,9 +15,9 @@ import numpy as np
 from nettrain.backends import open_backend
 from nettrain.config import load_config
 from nettrain.engine import Engine, Trainer
-from nettrain.tasks.job import new_job
 from nettrain.tasks.prepare import recipe_of
-from nettrain.tasks.train import train
+from nettrain.tasks.training.job import new_job
+from nettrain.tasks.training.train import train
 
 CONFIG = Path(__file__).parents[1] / "configs" / "letter.yaml"
 OVERRIDES = ["network=[dense: 128, relu, dense: 128, relu, softmax]", "data.valid=0.1", "train.epochs=1000"]

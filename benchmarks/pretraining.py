@@ -16,7 +16,7 @@ import yaml
 
 import nettrain
 from nettrain.tasks.evaluate import evaluate
-from nettrain.tasks.models import open_model
+from nettrain.tasks.models.opening import open_model
 
 CONFIG = Path(__file__).parents[1] / "configs" / "mnist-index.yaml"
 LABELS, KEPT_LAYERS = 1000, 15

@@ -49,7 +49,7 @@ def peak_megabytes():
 def run_job(job, path):
     from nettrain.cli import main
     from nettrain.data import load
-    from nettrain.data.readers import text  # noqa: F401
+    from nettrain.data.readers.text import reader  # noqa: F401
     from nettrain.data.settings import DataSettings, Source
 
     pa.array([0])  # pyarrow imports pandas, where that is installed, on its first conversion.

@@ -19,7 +19,7 @@ import yaml
 
 from benchmarks.workloads import LEARNING_RATE, WEIGHT_DECAY, WORKLOADS
 from nettrain.engine.timing import step_seconds
-from nettrain.tasks.sweep import sweep
+from nettrain.tasks.sweep.grid import sweep
 
 TINY, VALID_ROWS = WORKLOADS["tiny"], 4096
 

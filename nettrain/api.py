@@ -17,8 +17,8 @@ from nettrain.storage import model as stored
 from nettrain.storage.run_folder import RUNS
 from nettrain.tasks import evaluate, export, predict
 from nettrain.tasks.in_memory import as_data, with_data_saved
-from nettrain.tasks.models import open_model
-from nettrain.tasks.train import train as train_run
+from nettrain.tasks.models.opening import open_model
+from nettrain.tasks.training.train import train as train_run
 
 AnyPath = str | os.PathLike[str]
 

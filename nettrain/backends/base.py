@@ -65,12 +65,12 @@ class Program(Protocol):
         """May return before the steps are done. Reads and writes wait for them."""
 
 
-class Reader(Protocol):
+class Readable(Protocol):
     def read_all(self, tensors: Sequence[Tensor], clear: bool = False) -> list[NDArray[Any]]:
         """Quicker than one by one, for small tensors. `clear` sets them to zero, unless a snapshot has."""
 
 
-class Backend(Reader, Protocol):
+class Backend(Readable, Protocol):
     name: str
     precision: Precision  # of training
     tuning: dict[str, Any]  # Timed choices that change the rounding. Hand them back to repeat a run exactly.
@@ -95,7 +95,7 @@ class Backend(Reader, Protocol):
     def read(self, tensor: Tensor) -> NDArray[Any]:
         """A copy of its own, in the tensor's shape."""
 
-    def snapshots(self, tensors: Sequence[Tensor], cleared: Collection[Tensor]) -> Callable[[], Reader]:
+    def snapshots(self, tensors: Sequence[Tensor], cleared: Collection[Tensor]) -> Callable[[], Readable]:
         """Each call queues a copy of the tensors, and then clears some. The last two copies can be read."""
 
     def compile(self, plan: Plan, tune: bool = False) -> Program:

@@ -50,7 +50,7 @@ def open_for_output(
 ) -> "Model":
     """Opens the model, and makes sure that `output` will not replace any of the data."""
     from nettrain.storage.outputs import check_output, check_suffix
-    from nettrain.tasks.models import open_model
+    from nettrain.tasks.models.opening import open_model
 
     opened = open_model(model, weights, overrides)
     if output:

@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 from nettrain.cli._scores import score_line
 
 if TYPE_CHECKING:
-    from nettrain.tasks.progress import Progress
-    from nettrain.tasks.signals import Stopped
+    from nettrain.tasks.training.progress import Progress
+    from nettrain.tasks.training.signals import Stopped
 
 MOST_QUICK_LINES = 100
 

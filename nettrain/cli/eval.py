@@ -83,7 +83,7 @@ def command(
     test data, else its validation data. KEY=VALUE says how to read the data, such as data.skip=1.
     """
     from nettrain.tasks.evaluate import evaluate
-    from nettrain.tasks.models import open_model
+    from nettrain.tasks.models.opening import open_model
     from nettrain.tasks.prepare import inference_backend
 
     model, data, overrides = sort_arguments(arguments)

@@ -18,7 +18,7 @@ def command(model: Path, output: Path, weights: Path | None) -> None:
     The suffix of FILE chooses the format. A .bin file gets a .json manifest beside it.
     """
     from nettrain.tasks.export import export
-    from nettrain.tasks.models import open_model
+    from nettrain.tasks.models.opening import open_model
 
     for path in export(open_model(model, weights), output):
         click.echo(path)

@@ -30,8 +30,8 @@ def command(
     On a GPU, small networks train side by side.
     """
     from nettrain.config.grid import Grid
-    from nettrain.tasks.signals import Stopped
-    from nettrain.tasks.sweep import sweep
+    from nettrain.tasks.sweep.grid import sweep
+    from nettrain.tasks.training.signals import Stopped
 
     grid = Grid(arguments)
     try:

@@ -45,8 +45,8 @@ def command(
     Ctrl-C saves the run and prints the command that resumes it.
     """
     one_thread_a_rank()
-    from nettrain.tasks.signals import Stopped
-    from nettrain.tasks.train import train
+    from nettrain.tasks.training.signals import Stopped
+    from nettrain.tasks.training.train import train
 
     try:
         with closing(Display()) as display:

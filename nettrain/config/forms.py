@@ -11,13 +11,13 @@ from nettrain.config.entries import Entries
 from nettrain.config.form import Bounded, Form, OneOf
 from nettrain.config.kinds import Kinds
 from nettrain.config.records import Record
-from nettrain.config.scalars import Choice, FilePath, Number, Text, Truth, WholeNumber
+from nettrain.config.scalars import Boolean, Choice, FilePath, Number, Text, WholeNumber
 from nettrain.engine.schedules import SCHEDULES, Schedule
 from nettrain.layers import LAYERS
 from nettrain.network import Entry
 from nettrain.optimizers import OPTIMIZERS, Optimizer
 
-SCALARS = {bool: Truth(), int: WholeNumber(), float: Number(), str: Text(), Path: FilePath()}
+SCALARS = {bool: Boolean(), int: WholeNumber(), float: Number(), str: Text(), Path: FilePath()}
 
 
 @cache

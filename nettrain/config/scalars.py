@@ -49,7 +49,7 @@ class ScalarForm(Form):
         return {"type": self.json_type}
 
 
-class Truth(ScalarForm):
+class Boolean(ScalarForm):
     expected = "true or false"
     python_type, json_type = bool, "boolean"
     own_spelling = re.compile("true|True|TRUE|false|False|FALSE")

@@ -1,13 +1,13 @@
 """Everything between a user's files and `Examples`.
 
-readers/ give one raw form (rows.py). roles.py says what each column is for, and columns.py what its cells
-mean. fitting.py and labels.py make the record (encoding.py) from the training rows; features.py applies it.
+readers/ give one raw form. columns/ says what each column is for and what its cells mean. encoding/ fits the
+record on the training rows and applies it to any others. disk/ holds the rows that memory cannot.
 """
 
 from nettrain.data.applying import Chunk, read, stream
 from nettrain.data.dataset import Dataset, Split
-from nettrain.data.encoding import Encoding
-from nettrain.data.labels import Goal
+from nettrain.data.encoding.labels import Goal
+from nettrain.data.encoding.record import Encoding
 from nettrain.data.loading import load, load_split
 from nettrain.data.readers import Data
 

@@ -8,17 +8,17 @@ from typing import Literal
 
 import numpy as np
 
-from nettrain.data.columns import Sheet
+from nettrain.data.columns.kinds import Sheet
+from nettrain.data.columns.matching import some_of
+from nettrain.data.columns.roles import Roles, date_formats, matching_roles
 from nettrain.data.dataset import Split
-from nettrain.data.encoding import Encoding
-from nettrain.data.features import Tally
-from nettrain.data.gathering import gather_for, pick
-from nettrain.data.labels import Labels, labelled, read_labels
-from nettrain.data.matching import some_of
+from nettrain.data.disk.residency import Holder
+from nettrain.data.encoding.features import Sightings
+from nettrain.data.encoding.gathering import gather_for, pick
+from nettrain.data.encoding.labels import Labels, labelled, read_labels
+from nettrain.data.encoding.record import Encoding
 from nettrain.data.readers import Data, open_reader
-from nettrain.data.residency import Holder
-from nettrain.data.roles import Roles, date_formats, matching_roles
-from nettrain.data.rows import Indices, Reader, Request, no_rows
+from nettrain.data.readers.rows import Indices, Reader, Request, no_rows
 from nettrain.data.settings import Source
 from nettrain.errors import DataError
 from nettrain.examples import Examples, Residency
@@ -42,7 +42,7 @@ def read(data: Data, encoding: Encoding, labels: LabelUse = "required") -> Examp
 def read_split(data: Data, encoding: Encoding, use: LabelUse, residency: Residency | None = None) -> Split:
     reader, roles = _open(data, encoding)
     holder = Holder(_as_source(data), reader, residency)
-    picks, tally = pick(reader, roles, encoding.features), Tally()
+    picks, sightings = pick(reader, roles, encoding.features), Sightings()
     # An index learner that trained without labels has no classes to match any to.
     classless = use != "required" and encoding.goal == "optional" and not encoding.classes
     positions = () if use == "ignored" or classless else roles.labels
@@ -60,17 +60,19 @@ def read_split(data: Data, encoding: Encoding, use: LabelUse, residency: Residen
     rows = (
         np.arange(sheet.rows.count) if labels is None or use == "optional" else labelled_rows(reader, labels)
     )
-    examples = holder.encode(encoding, gather_for(sheet, picks, encoding.features, tally), rows, tally)
-    tally.report(reader.name)
+    examples = holder.encode(
+        encoding, gather_for(sheet, picks, encoding.features, sightings), rows, sightings
+    )
+    sightings.report(reader.name)
     if labels is not None:
         examples = encoding.target.attach(examples, labels, rows, reader.name)
-    return Split(examples, encoding, tally.missing_cells)
+    return Split(examples, encoding, sightings.missing_cells)
 
 
 def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
     """Every row in order, in memory that does not grow with the file."""
     reader, roles = _open(data, encoding)
-    picks, tally = pick(reader, roles, encoding.features), Tally()
+    picks, sightings = pick(reader, roles, encoding.features), Sightings()
     if (
         reader.shape is None
         and reader.named
@@ -80,12 +82,12 @@ def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
     ids, rows = set(roles.ids.values()), None
     for rows in reader.chunks(picks.columns | ids, picks.text | ids, whole=False):
         sheet = Sheet(reader, rows)
-        values = gather_for(sheet, picks, encoding.features, tally)
-        examples = encoding.features.encode(values, np.arange(rows.count), tally)
+        values = gather_for(sheet, picks, encoding.features, sightings)
+        examples = encoding.features.encode(values, np.arange(rows.count), sightings)
         yield Chunk(examples, {name: sheet.words(at).cells() for name, at in roles.ids.items()})
     if rows is None:
         raise no_rows(reader)
-    tally.report(reader.name)
+    sightings.report(reader.name)
 
 
 def _as_source(data: Data) -> Data:

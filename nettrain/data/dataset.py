@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from nettrain.data.encoding import Encoding
-from nettrain.data.features import Category
-from nettrain.data.matching import some_of
-from nettrain.data.rows import row_blocks
+from nettrain.data.columns.matching import some_of
+from nettrain.data.encoding.features import Category
+from nettrain.data.encoding.record import Encoding
+from nettrain.data.readers.rows import row_blocks
 from nettrain.examples import Examples, SparseRows
 
 

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nettrain.data.applying import LabelUse, labelled_rows, read_split
-from nettrain.data.columns import Sheet
+from nettrain.data.columns.kinds import Sheet
+from nettrain.data.columns.matching import some_of
+from nettrain.data.columns.roles import Roles, Schema, training_roles
 from nettrain.data.dataset import Dataset, Split
-from nettrain.data.encoding import Encoding
-from nettrain.data.features import Features, Tally, Values
-from nettrain.data.fitting import fit_features
-from nettrain.data.gathering import Picks, gather_for, pick
-from nettrain.data.labels import (
+from nettrain.data.disk.residency import Holder
+from nettrain.data.encoding.features import Features, Sightings, Values
+from nettrain.data.encoding.fitting import fit_features
+from nettrain.data.encoding.gathering import Picks, gather_for, pick
+from nettrain.data.encoding.labels import (
     Goal,
     Labels,
     Target,
@@ -21,11 +23,9 @@ from nettrain.data.labels import (
     labelled,
     read_labels,
 )
-from nettrain.data.matching import some_of
+from nettrain.data.encoding.record import Encoding
 from nettrain.data.readers import open_reader
-from nettrain.data.residency import Holder
-from nettrain.data.roles import Roles, Schema, training_roles
-from nettrain.data.rows import Array, Indices, Reader, Request, Words, fold
+from nettrain.data.readers.rows import Array, Indices, Reader, Request, Words, fold
 from nettrain.data.settings import DataSettings, Reading, Source, SplitName
 from nettrain.data.splits import hold_out
 from nettrain.errors import DataError, suggestion
@@ -37,9 +37,9 @@ def load(
 ) -> Dataset:
     """With an `encoding`, its inputs are kept and, unless `new_labels`, its classes or target scales."""
     file = TrainingFile.open(settings, goal, encoding.features if encoding else None)
-    reader, rows, tally = file.sheet.reader, file.rows["train"], Tally()
+    reader, rows, sightings = file.sheet.reader, file.rows["train"], Sightings()
     if encoding and file.picks:
-        features, values = encoding.features, gather_for(file.sheet, file.picks, encoding.features, tally)
+        features, values = encoding.features, gather_for(file.sheet, file.picks, encoding.features, sightings)
         _note_unused(file, encoding.schema)
     else:
         features, values = fit_features(file.sheet, file.roles, settings, rows)
@@ -63,7 +63,7 @@ def load(
         dict(settings.label_map or {}),
         (reader.separator, reader.decimal) if reader.separator and reader.decimal else None,
     )
-    tally.report(reader.name)
+    sightings.report(reader.name)
     splits: dict[str, Split] = {name: file.split(name, encoding, values) for name in file.rows}
     del file, values
     for name in ("valid", "test"):
@@ -81,7 +81,7 @@ def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> S
         return _held_out_file(source, encoding, settings)
     file = TrainingFile.open(settings, encoding.goal, encoding.features)
     assert file.picks
-    return file.split(name, encoding, gather_for(file.sheet, file.picks, encoding.features, Tally()))
+    return file.split(name, encoding, gather_for(file.sheet, file.picks, encoding.features, Sightings()))
 
 
 def _held_out_file(source: Source, encoding: Encoding, settings: DataSettings) -> Split:
@@ -149,12 +149,12 @@ class TrainingFile:
 
     def split(self, name: SplitName, encoding: Encoding, values: Values) -> Split:
         place = self.sheet.reader.name + (f" ({name} rows)" if name != "train" else "")
-        rows, tally = self.rows[name], Tally()
-        examples = self.holder.encode(encoding, values, rows, tally)
-        tally.report(place)
+        rows, sightings = self.rows[name], Sightings()
+        examples = self.holder.encode(encoding, values, rows, sightings)
+        sightings.report(place)
         if self.labels is not None:
             examples = encoding.target.attach(examples, self.labels, rows, place)
-        return Split(examples, encoding, tally.missing_cells)
+        return Split(examples, encoding, sightings.missing_cells)
 
 
 def training_request(settings: DataSettings, features: Features | None = None) -> Request:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nettrain.data.rows import Array, Indices
+from nettrain.data.readers.rows import Array, Indices
 from nettrain.data.settings import DataSettings, SplitName
 from nettrain.errors import DataError
 

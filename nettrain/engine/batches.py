@@ -35,7 +35,7 @@ class Field:
     held: Tensor | None
 
 
-class Source:
+class BatchSource:
     """`reserved` is the memory that the plans will need besides the data."""
 
     def __init__(self, backend: Backend, examples: Examples, precision: Precision, reserved: int = 0) -> None:
@@ -77,14 +77,16 @@ class Source:
         return False
 
 
-_sources: WeakValueDictionary[tuple[int, int, Precision], Source] = WeakValueDictionary()
+_sources: WeakValueDictionary[tuple[int, int, Precision], BatchSource] = WeakValueDictionary()
 
 
-def shared_source(backend: Backend, examples: Examples, precision: Precision, reserved: int = 0) -> Source:
+def shared_source(
+    backend: Backend, examples: Examples, precision: Precision, reserved: int = 0
+) -> BatchSource:
     """Sibling back ends hold one copy of the same examples, for as long as any of them uses it."""
     key = id(backend.lasting), id(examples), precision  # The source keeps both alive, and so their ids.
     if (source := _sources.get(key)) is None:
-        source = _sources[key] = Source(backend, examples, precision, reserved)
+        source = _sources[key] = BatchSource(backend, examples, precision, reserved)
         backend.wait()
     return source
 
@@ -93,7 +95,7 @@ class Batch:
     """A source's rows as one plan sees them. `augment` is given the numbers in the file's own units."""
 
     def __init__(
-        self, source: Source, plan: Plan, rows: int, augment: Callable[[Array], Array] | None = None
+        self, source: BatchSource, plan: Plan, rows: int, augment: Callable[[Array], Array] | None = None
     ) -> None:
         self.rows, self._source = rows, source
         self.row_numbers = Tensor((rows, 1), "int32", "feed")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nettrain.backends import Backend
 from nettrain.backends.cpu import CpuBackend
-from nettrain.engine.batches import Batch, Source
+from nettrain.engine.batches import Batch, BatchSource
 from nettrain.engine.engine import Arrays, Engine
 from nettrain.engine.trainer import Recipe, Trainer
 from nettrain.examples import Examples
@@ -132,7 +132,7 @@ def _objective_and_gradients(
     """Of all the examples as one training batch, with the same dropout every time."""
     network, backend, rows = engine.network, engine.backend, len(examples)
     plan, key = Plan(), Tensor((1,), "uint32", "state")
-    batch = Batch(Source(backend, examples, "float32"), plan, rows)
+    batch = Batch(BatchSource(backend, examples, "float32"), plan, rows)
     forward = Pass(network, plan, batch.inputs, key)
     verdict = forward.judge(batch.truth((1,), len(network.signature.classes)))
     terms = plan.assign(Tensor(verdict.objective.shape, life="state"), verdict.objective)

@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from nettrain.backends import Backend
-from nettrain.backends.base import Reader
+from nettrain.backends.base import Readable
 from nettrain.network import Network
 
 Arrays = dict[str, NDArray[Any]]
@@ -27,6 +27,6 @@ class Engine:
             for tensor in {parameter.tensor, parameter.operand(self.backend.precision)}:
                 self.backend.write(tensor, values)
 
-    def weights(self, snapshot: Reader | None = None) -> Arrays:
+    def weights(self, snapshot: Readable | None = None) -> Arrays:
         tensors = {parameter.name: parameter.tensor for parameter in self.network.parameters}
         return dict(zip(tensors, (snapshot or self.backend).read_all(list(tensors.values())), strict=True))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nettrain.backends.base import Reader
+from nettrain.backends.base import Readable
 from nettrain.engine.engine import Arrays
 from nettrain.engine.inference import Scorer
 from nettrain.engine.scores import Score, take_score
@@ -31,7 +31,7 @@ class EpochEnd:
     """Answers as the trainer, the scorer and the engine would have at that moment."""
 
     _of: EpochEnds
-    _snapshot: Reader
+    _snapshot: Readable
 
     def finite(self) -> bool:
         return not self._snapshot.read_all([self._of.trainer.diverged])[0][0]

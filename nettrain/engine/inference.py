@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Feeds, Program, Reader
+from nettrain.backends.base import Feeds, Program, Readable
 from nettrain.engine.batches import Batch, batch_sizes, shared_source
 from nettrain.engine.engine import Engine
 from nettrain.engine.scores import Score, Tally, area_under_curve, take_score
@@ -84,7 +84,7 @@ class Scorer:
         for program, steps, feeds in self._blocks:
             program.run(steps, feeds)
 
-    def finish(self, reader: Reader) -> Score:
+    def finish(self, reader: Readable) -> Score:
         score = take_score(reader, self.tallies, self.examples, self._labelled)
         if not math.isfinite(score.nll or score.rmse or 0):
             raise DivergedError(OVERFLOW)

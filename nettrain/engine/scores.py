@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Reader
+from nettrain.backends.base import Readable
 from nettrain.examples import Examples
 from nettrain.plan import Expr, Plan, Tensor
 
@@ -43,7 +43,7 @@ class Tally:
             plan.assign(sums, sums + measure)
 
 
-def take_score(reader: Reader, tallies: Sequence[Tally], examples: Examples, labelled: int) -> Score:
+def take_score(reader: Readable, tallies: Sequence[Tally], examples: Examples, labelled: int) -> Score:
     """The sums start again from zero. `labelled` is the number of rows that added to the NLL."""
     totals = np.concatenate(reader.read_all([tally.tensor for tally in tallies], clear=True)).sum(axis=0)
     sums = {name: totals[start:stop] for name, (start, stop) in tallies[0].columns.items()}

@@ -24,8 +24,8 @@ from nettrain.plan.share import Share
 from nettrain.ranks import Ranks, world
 
 SHUFFLE, NOISE = 1, 2  # Each use of the seed has a key of its own.
-LEAST_ROWS_DEALT = 2048  # on a GPU. Fewer cost the host little.
-DEALING_BYTES = 4 * 32  # a row: its place in the shuffle, for each of the plans that may run side by side
+LEAST_ROWS_SHUFFLED = 2048  # on a GPU. Fewer cost the host little.
+SHUFFLING_BYTES = 4 * 32  # a row: its place in the shuffle, for each of the plans that may run side by side
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,14 @@ class Trainer:
         self.step_seconds = self.steps[0].program.step_seconds
         key = random.key_of(recipe.seed, SHUFFLE) if recipe.shuffle else None
         shuffles = Shuffles(key, len(examples))
-        order: Callable[[int], Any] = shuffles.order_for_gpu if self._deals_on_gpu() else shuffles.order
+        order: Callable[[int], Any] = shuffles.order_for_gpu if self._shuffles_on_gpu() else shuffles.order
         self._order = functools.lru_cache(maxsize=2)(order)
         self._noise_seed = random.key_of(recipe.seed, NOISE)
 
-    def _deals_on_gpu(self) -> bool:
+    def _shuffles_on_gpu(self) -> bool:
         backend, rows = self.engine.backend, len(self.examples)
         on_gpu = backend.name != "cpu" and all(field.held for field in self.source.fields.values())
-        return on_gpu and rows >= LEAST_ROWS_DEALT and backend.can_hold(DEALING_BYTES * rows)
+        return on_gpu and rows >= LEAST_ROWS_SHUFFLED and backend.can_hold(SHUFFLING_BYTES * rows)
 
     def run(self, epoch: int, first_step: int, rates: Sequence[float] | NDArray[np.float64]) -> None:
         """A step for each learning rate. Epochs, and the steps within one, count from 0."""

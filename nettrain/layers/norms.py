@@ -42,7 +42,7 @@ class BatchNorm(Layer):
         def backward(dy: Tensor) -> list[Array]:
             dscale = context.gradients["scale"] = plan.column_sum(dy * standard)
             dshift = context.gradients["shift"] = plan.column_sum(dy)
-            rows, dshift, dscale = plan.whole(x.rows), plan.pooled(dshift), plan.pooled(dscale)
+            rows, dshift, dscale = plan.whole(x.rows), plan.all_reduce(dshift), plan.all_reduce(dscale)
             through_statistics = dshift / rows + standard * (dscale / rows) if from_batch else 0
             return [(dy - through_statistics) * (weights["scale"] * inverse_deviation)]
 
@@ -50,9 +50,9 @@ class BatchNorm(Layer):
 
     def _measure(self, context: Context, x: Tensor) -> tuple[Array, Array]:
         plan, rows = context.plan, context.plan.whole(x.rows)
-        mean = plan.pooled(plan.column_sum(x)) * (1 / rows)
+        mean = plan.all_reduce(plan.column_sum(x)) * (1 / rows)
         centered = x - mean
-        squares = plan.pooled(plan.column_sum(centered * centered))
+        squares = plan.all_reduce(plan.column_sum(centered * centered))
         for name, seen in (("running_mean", mean), ("running_variance", squares / (rows - 1))):
             running = context.weights[name]
             plan.assign(running, running + MOMENTUM * (seen - running))

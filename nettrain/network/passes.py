@@ -73,7 +73,7 @@ class Pass:
 
     def _pool(self, context: Context) -> None:
         """Layer by layer, so that ranks add up one layer's gradients while they work out the next's."""
-        context.gradients.update({name: self.plan.pooled(own) for name, own in context.gradients.items()})
+        context.gradients.update({name: self.plan.all_reduce(own) for name, own in context.gradients.items()})
 
     def _input(self, inputs: Inputs) -> Tensor:
         if inputs.codes is None:

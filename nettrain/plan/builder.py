@@ -17,13 +17,13 @@ class Plan:
     """Collects operations in the order they take effect. Work that no lasting result needs is dropped.
 
     With a `share` it sees only some of the batch's rows. A layer that looks across rows then needs `whole`
-    and `pooled`, which otherwise change nothing.
+    and `all_reduce`, which otherwise change nothing.
     """
 
     def __init__(self, precision: Precision = "float32", share: Share | None = None) -> None:
         self.precision, self.share = precision, share
         self.first_row = share.place.start if share else 0
-        self._pooled: dict[Expr, Tensor] = {}
+        self._reduced: dict[Expr, Tensor] = {}
         self.dtype: DType = "bf16" if precision == "bf16" else "float32"  # of activations and gradients
         self.constants: dict[Tensor, NDArray[Any]] = {}
         self._operations: list[Operation] = []
@@ -52,15 +52,15 @@ class Plan:
         """A count of this plan's rows, or of the numbers in them, as it is for the whole batch."""
         return count // self.share.rows * self.share.whole if self.share else count
 
-    def pooled(self, total: Tensor) -> Tensor:
+    def all_reduce(self, total: Tensor) -> Tensor:
         """A sum over this plan's rows, as it is for the whole batch."""
         if self.share is None:
             return total
-        if total not in self._pooled:
+        if total not in self._reduced:
             own = self.compute(total * 0 if self.share.idle else total, total.dtype)
             out = self.temporary(total.shape, total.dtype)
-            self._pooled[total] = self.append(AllReduce(out, own, self.share.ranks))
-        return self._pooled[total]
+            self._reduced[total] = self.append(AllReduce(out, own, self.share.ranks))
+        return self._reduced[total]
 
     def noise(self, shape: Shape, key: Tensor, stream: int) -> Noise:
         """The first of several axes is the batch. A single axis is drawn once for all its rows."""

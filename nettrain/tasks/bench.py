@@ -9,8 +9,8 @@ from nettrain.engine.timing import step_seconds, stretch_of
 from nettrain.notes import note
 from nettrain.ranks import require_alone
 from nettrain.storage.formats import Json
-from nettrain.tasks.job import new_job
 from nettrain.tasks.prepare import check_fits, recipe_of
+from nettrain.tasks.training.job import new_job
 
 
 def bench(source: ConfigSource, overrides: Iterable[str] = (), device: Device = "auto") -> Json:

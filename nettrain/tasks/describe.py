@@ -13,8 +13,8 @@ from nettrain.network import Entry, Network, Parameter
 from nettrain.notes import warn
 from nettrain.storage import raw
 from nettrain.storage.formats import Json
-from nettrain.tasks.job import new_job
 from nettrain.tasks.prepare import check_fits, recipe_of
+from nettrain.tasks.training.job import new_job
 
 BEYOND_ANY_GPU = 1 << 40  # bytes
 

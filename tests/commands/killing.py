@@ -17,7 +17,7 @@ from nettrain.cli import main
 from tests.commands.stopping import short_blocks
 
 PRELOADED = (
-    *("nettrain.cli.train", "nettrain.tasks.train", "nettrain.data.readers.text"),
+    *("nettrain.cli.train", "nettrain.tasks.training.train", "nettrain.data.readers.text.reader"),
     *("pytest", "unittest.mock", "click.testing", "pandas"),  # pyarrow imports pandas if it is installed.
 )
 FILE_EVENTS = ("open", "os.mkdir", "os.chmod", "os.rename", "os.remove", "os.rmdir", "os.truncate")

@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 
 import nettrain as api
-from nettrain.tasks import train as training
+from nettrain.tasks.training import train as training
 from tests.commands.running import (
     INDEX_LEARNER,
     KINDS,

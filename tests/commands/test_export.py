@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from nettrain.errors import ModelError
-from nettrain.tasks.models import open_model
+from nettrain.tasks.models.opening import open_model
 from tests.commands.running import INDEX_LEARNER, contents, nettrain, refusal, score, tensors, train
 
 pytestmark = pytest.mark.usefixtures("project")

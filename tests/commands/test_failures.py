@@ -15,7 +15,7 @@ import pytest
 
 from nettrain.examples import Examples
 from nettrain.storage.checkpoint import read_checkpoint
-from nettrain.tasks.signals import Stopped, catching_signals
+from nettrain.tasks.training.signals import Stopped, catching_signals
 from tests.commands.running import (
     REGRESSION,
     contents,

@@ -8,7 +8,7 @@ import pytest
 
 from nettrain.engine import Trainer
 from nettrain.storage.checkpoint import read_checkpoint
-from nettrain.tasks import train as training
+from nettrain.tasks.training import train as training
 from tests.commands.running import INDEX_LEARNER, REGRESSION, metrics, nettrain, outcome, refusal, train
 from tests.commands.stopping import interrupt
 from tests.commands.test_resume import IMPATIENT

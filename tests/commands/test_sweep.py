@@ -9,7 +9,7 @@ import pytest
 
 from nettrain import data
 from nettrain.engine import Trainer
-from nettrain.tasks import side_by_side
+from nettrain.tasks.sweep import side_by_side
 from tests.commands.killing import Workers
 from tests.commands.running import INDEX_LEARNER, REGRESSION, nettrain, outcome, refusal, score, train
 from tests.commands.stopping import during_block
@@ -120,7 +120,7 @@ def test_members_go_side_by_side_on_a_gpu_and_in_turn_on_the_cpu(device):
 def test_members_that_do_not_fit_together_go_in_turn():
     with (
         at_once(3),
-        patch("nettrain.tasks.sweep.training_bytes", lambda *_: 10**15),
+        patch("nettrain.tasks.sweep.grid.training_bytes", lambda *_: 10**15),
         watching_blocks() as seen,
     ):
         sweep(SEEDS, "train.epochs=2")

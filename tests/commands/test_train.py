@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from nettrain.errors import ModelError
-from nettrain.tasks.epochs import CheckpointClock
 from nettrain.tasks.evaluate import evaluate
-from nettrain.tasks.models import open_model
-from nettrain.tasks.progress import rank
-from nettrain.tasks.records import read_record
+from nettrain.tasks.models.opening import open_model
+from nettrain.tasks.models.records import read_record
+from nettrain.tasks.training.epochs import CheckpointClock
+from nettrain.tasks.training.progress import rank
 from tests.commands.running import (
     INDEX_LEARNER,
     REGRESSION,

@@ -77,7 +77,7 @@ class EmulatedGpu:
     def upload(self, address, array):
         ctypes.memmove(address, array.ctypes.data, array.nbytes)
 
-    def conveyor(self, address, size, ahead):
+    def prefetcher(self, address, size, ahead):
         buffers = deque(np.full(size, 0xFF, np.uint8) for _ in range(ahead + 1))
 
         def deliver(size):

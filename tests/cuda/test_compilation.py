@@ -14,7 +14,7 @@ import pytest
 
 from nettrain import data
 from nettrain.backends.cuda.card import Card
-from nettrain.backends.cuda.runtime import dealing, snapshots
+from nettrain.backends.cuda.runtime import shuffling, snapshots
 from nettrain.config import load_config
 from nettrain.data.settings import Source
 from nettrain.engine import Engine, Predictor, Scorer, Trainer
@@ -123,7 +123,7 @@ def test_an_example_compiles_and_fits_in_shared_memory(example, architecture):
     engine, held_out = Engine(network, backend), (dataset.test or dataset.valid).examples
 
     trainer = Trainer(Engine(network.members[0], backend), dataset.train.examples, recipe_of(config))
-    trainer.run(0, 0, np.zeros(trainer.steps_per_epoch))  # Dealing rows and adding totals have kernels too.
+    trainer.run(0, 0, np.zeros(trainer.steps_per_epoch))  # Shuffling rows and adding totals have kernels too.
     trainer.finish_epoch()
     if config.head != "index_learner":
         Scorer(engine, held_out, config.train.top_k, classifying=config.head == "softmax")
@@ -133,6 +133,6 @@ def test_an_example_compiles_and_fits_in_shared_memory(example, architecture):
 
 
 @pytest.mark.parametrize("architecture", CARDS)
-@pytest.mark.parametrize("module", [dealing, snapshots])
+@pytest.mark.parametrize("module", [shuffling, snapshots])
 def test_the_kernels_that_run_between_steps_compile(module, architecture):
     assert static_shared_bytes(module.SOURCE, architecture, True) == {"kernel0": 0}

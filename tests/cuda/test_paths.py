@@ -9,7 +9,7 @@ from nettrain.backends.cuda.runtime import persistent
 from nettrain.engine.checking import check_backend, failures
 from nettrain.optimizers import SGD, AdamW
 from nettrain.tasks.bench import bench
-from nettrain.tasks.train import train
+from nettrain.tasks.training.train import train
 from tests.cases import Case, backend_for
 from tests.cuda.emulation import AMPERE, EmulatedGpu, emulated_backend
 

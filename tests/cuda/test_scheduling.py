@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nettrain.backends.cuda import recycling
-from nettrain.backends.cuda.layout import Homes
+from nettrain.backends.cuda.layout import Aliases
 from nettrain.backends.cuda.ordering import urgencies
 from nettrain.backends.cuda.tasks import Kernel, Routine
 from nettrain.plan import Tensor
@@ -16,7 +16,7 @@ LARGE = (4096, 4096)
 def owners(*uses):
     """Each task writes the last of its tensors."""
     tasks = [Kernel([Routine("", 1, tensors, frozenset(tensors[-1:]))]) for tensors in uses]
-    return recycling.owners_of(tasks, Homes([]))
+    return recycling.owners_of(tasks, Aliases([]))
 
 
 def test_a_large_temporary_takes_over_from_one_that_is_finished_with():

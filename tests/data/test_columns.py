@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nettrain import data
-from nettrain.data.dates import DateStyle
+from nettrain.data.columns.dates import DateStyle
 from nettrain.errors import DataError, ModelError
 from tests.data.helpers import dense, load, raw, settings, streamed
 

@@ -170,7 +170,9 @@ def test_the_shipped_tables_train():
     ],
 )
 def test_the_recipe_goes_by_size_and_device(rows, columns, has_gpu, bins, members, monkeypatch):
-    monkeypatch.setattr("nettrain.tasks.init.why_no_gpu", lambda: None if has_gpu else "there is none")
+    monkeypatch.setattr(
+        "nettrain.tasks.init.command.why_no_gpu", lambda: None if has_gpu else "there is none"
+    )
     numbers = np.random.default_rng(0).normal(size=(columns, rows)).round(2)
     config, _ = init(
         {f"x{at}": values for at, values in enumerate(numbers)} | {"y": ["a", "b"] * (rows // 2)}

@@ -11,9 +11,10 @@ import pytest
 from PIL import Image
 
 from nettrain import data
-from nettrain.data import cache, residency, rows
-from nettrain.data.readers.text import TextReader
-from nettrain.data.scaling import fit_scaler
+from nettrain.data.disk import cache, residency
+from nettrain.data.encoding.scaling import fit_scaler
+from nettrain.data.readers import rows
+from nettrain.data.readers.text.reader import TextReader
 from nettrain.data.settings import Source
 from nettrain.errors import DataError, RunError
 from nettrain.stored_rows import StoredRows

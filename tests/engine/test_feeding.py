@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nettrain.backends import open_backend
-from nettrain.backends.cuda.runtime import feeding, gathering
+from nettrain.backends.cuda.runtime import gathering, records
 from nettrain.engine import Engine, Scorer, Trainer
 from nettrain.engine.checking import random_weights
 from nettrain.errors import ConfigError
@@ -54,7 +54,7 @@ def assert_alike(case, new_backend, folder, residencies=("host", "disk")):
 @pytest.fixture
 def small_loads(monkeypatch):
     """Several loads a block, and several pieces a batch, as with large rows."""
-    monkeypatch.setattr(feeding, "LOAD_BYTES", 1500)
+    monkeypatch.setattr(records, "LOAD_BYTES", 1500)
     monkeypatch.setattr(gathering, "PIECE_BYTES", 50)
 
 
@@ -105,7 +105,7 @@ def test_fed_rows_take_the_same_fast_paths_as_held_ones(entries, width, batch_si
 
 @pytest.mark.gpu
 def test_no_load_is_overwritten_while_a_slow_step_needs_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(feeding, "LOAD_BYTES", 1 << 18)
+    monkeypatch.setattr(records, "LOAD_BYTES", 1 << 18)
     case = Case("dense: 4096, relu, dense: 4096, softmax", (64,), rows=50_000, batch_size=1000, rate=1e-4)
     assert_alike(case, lambda: open_backend("cuda", "bf16"), tmp_path)
 

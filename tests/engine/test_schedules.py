@@ -3,7 +3,7 @@ import pytest
 
 from nettrain.config import load_config
 from nettrain.engine.schedules import Constant, Cosine, Exponential, Newbob, Timeline
-from nettrain.tasks import progress
+from nettrain.tasks.training import progress
 
 STEPS, EPOCHS = 7, 6
 

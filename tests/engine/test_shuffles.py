@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nettrain.backends import open_backend
-from nettrain.backends.cuda.runtime.dealing import Dealer
+from nettrain.backends.cuda.runtime.shuffling import Shuffler
 from nettrain.engine import trainer as training
 from nettrain.engine.shuffles import EPOCHS_A_DRAW, Shuffles
 from nettrain.plan import random
@@ -43,8 +43,8 @@ def test_rows_dealt_on_the_card_train_the_same_bits(card):
 
     expected = state_after_training()
     with (
-        patch.object(training, "LEAST_ROWS_DEALT", 67),
-        patch.object(Dealer, "send", autospec=True, side_effect=Dealer.send) as send,
+        patch.object(training, "LEAST_ROWS_SHUFFLED", 67),
+        patch.object(Shuffler, "send", autospec=True, side_effect=Shuffler.send) as send,
     ):
         np.testing.assert_equal(state_after_training(), expected)
     assert send.call_count == 12

@@ -56,7 +56,7 @@ def test_sums_keep_their_order_and_overlap_the_backward_pass():
         Trainer(Engine(case.network(), backend), case.examples(), case.full_recipe(), ranks).steps[0].program
     )
     tasks, before = list(program.launches), []
-    for waits in dependencies(access_of([task], program.homes) for task in tasks):
+    for waits in dependencies(access_of([task], program.aliases) for task in tasks):
         before.append(set(waits).union(*(before[earlier] for earlier in waits)))
     sums = [place for place, task in enumerate(tasks) if isinstance(task, Exchange)]
     assert [tasks[place].operation.source.shape for place in sums[::2]] == [(128, 26), (128, 128), (16, 128)]

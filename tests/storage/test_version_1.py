@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from nettrain.tasks.records import read_record
+from nettrain.tasks.models.records import read_record
 from tests.commands.running import metrics, nettrain, parse_table, score, train
 
 

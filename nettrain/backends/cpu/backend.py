@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Picked, Reader, Speed, feeds_of
+from nettrain.backends.base import Picked, Readable, Speed, feeds_of
 from nettrain.backends.cpu.calls import Calls, Matrix, zeros
 from nettrain.backends.cpu.memory import memory_limit
 from nettrain.backends.cpu.operations import lower
@@ -80,8 +80,8 @@ class CpuBackend:
             self._array(tensor).fill(0)
         return values
 
-    def snapshots(self, tensors: Sequence[Tensor], cleared: Collection[Tensor]) -> Callable[[], Reader]:
-        def take() -> Reader:
+    def snapshots(self, tensors: Sequence[Tensor], cleared: Collection[Tensor]) -> Callable[[], Readable]:
+        def take() -> Readable:
             copy = CpuBackend(self.real)
             copy.lasting = {tensor: self._array(tensor).copy() for tensor in tensors}
             self.read_all(list(cleared), clear=True)

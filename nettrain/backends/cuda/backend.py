@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Program, Reader, Speed, feeds_of
-from nettrain.backends.cuda.codegen.source import Source
+from nettrain.backends.base import Program, Readable, Speed, feeds_of
+from nettrain.backends.cuda.codegen.source import CudaSource
 from nettrain.backends.cuda.images import CudnnCall
-from nettrain.backends.cuda.layout import Homes, byte_count, numpy_type, pitch
+from nettrain.backends.cuda.layout import Aliases, byte_count, numpy_type, pitch
 from nettrain.backends.cuda.lowering import steps_of, tasks_of
 from nettrain.backends.cuda.recycling import owners_of
 from nettrain.backends.cuda.runtime.graph import GraphProgram
@@ -97,7 +97,7 @@ class CudaBackend:
                 self.gpu.clear(address, size)
         return values
 
-    def snapshots(self, tensors: Sequence[Tensor], cleared: Collection[Tensor]) -> Callable[[], Reader]:
+    def snapshots(self, tensors: Sequence[Tensor], cleared: Collection[Tensor]) -> Callable[[], Readable]:
         with self.gpu.working():
             return Snapshots(self.gpu, {tensor: self._memory(tensor) for tensor in tensors}, cleared)
 
@@ -106,28 +106,28 @@ class CudaBackend:
 
     def compile(self, plan: Plan, tune: bool = False) -> Program:
         operations = plan.operations()
-        homes = Homes(operations)
+        aliases = Aliases(operations)
         for tensor, values in plan.constants.items():
             self.write(tensor, values)
         with self.gpu.working():
-            steps = steps_of(operations, homes, plan.precision, self.gpu.card, self.cublas.supports)
-            phases = persistent_phases(steps, homes, self.gpu.card)
-            tasks = phases or tasks_of(steps, homes, self.gpu.card.multiprocessors)
-            owners = owners_of(tasks, homes)
+            steps = steps_of(operations, aliases, plan.precision, self.gpu.card, self.cublas.supports)
+            phases = persistent_phases(steps, aliases, self.gpu.card)
+            tasks = phases or tasks_of(steps, aliases, self.gpu.card.multiprocessors)
+            owners = owners_of(tasks, aliases)
             allocated = {owner: self._memory(owner) for owner in dict.fromkeys(owners.values())}
-            memory = {home: allocated[owner] for home, owner in owners.items()}
-            common = self.gpu, homes, memory, feeds_of(operations), SPEED.seconds(operations)
+            memory = {base: allocated[owner] for base, owner in owners.items()}
+            common = self.gpu, aliases, memory, feeds_of(operations), SPEED.seconds(operations)
             if phases:
                 return PersistentProgram(*common, phases)
             launches = self._kernel_launches(tasks, exact=plan.precision == "float32")
             for task in tasks:
                 if task not in launches:
-                    addresses = [memory[homes[tensor]].ptr for tensor in task.tensors]
+                    addresses = [memory[aliases[tensor]].ptr for tensor in task.tensors]
                     launches[task] = self._library_launch(task, addresses, tune)
             return GraphProgram(*common, {task: launches[task] for task in tasks})
 
     def _kernel_launches(self, tasks: Sequence[Task], exact: bool) -> dict[Task, Launch]:
-        source = Source()
+        source = CudaSource()
         names = {task: source.add_kernel(task) for task in tasks if isinstance(task, Kernel)}
         launch_of = self.gpu.compile(source.text, exact)
         return {kernel: launch_of(name, kernel.blocks, kernel.shared_bytes) for kernel, name in names.items()}

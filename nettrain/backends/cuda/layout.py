@@ -36,8 +36,8 @@ def byte_count(tensor: Tensor) -> int:
     return (round_up(tensor.rows) if padded else tensor.rows) * pitch(tensor) * numpy_type(tensor).itemsize
 
 
-class Homes:
-    """The tensor that owns each one's memory: itself, unless it is a reshaping that moves no number."""
+class Aliases:
+    """Each tensor's base, which owns its memory: itself, unless it is a reshaping that moves no number."""
 
     def __init__(self, operations: list[Operation]) -> None:
         self._shared: dict[Tensor, Tensor] = {}

@@ -14,7 +14,7 @@ from nettrain.backends.cuda.fusion.epilogues import with_products
 from nettrain.backends.cuda.fusion.groups import Fusable, Group, Reshaped, access_of, fuse
 from nettrain.backends.cuda.fusion.own_products import OwnProduct, with_epilogues
 from nettrain.backends.cuda.images import Ready, with_images
-from nettrain.backends.cuda.layout import Homes, pitch
+from nettrain.backends.cuda.layout import Aliases, pitch
 from nettrain.backends.cuda.ordering import conflicts
 from nettrain.backends.cuda.tasks import THREADS, Exchange, Kernel, Product, Routine, Task
 from nettrain.plan import Precision, Tensor
@@ -30,7 +30,7 @@ Step = Group | OwnProduct | Chain | Task
 
 def steps_of(
     operations: list[Operation],
-    homes: Homes,
+    aliases: Aliases,
     precision: Precision,
     card: Card,
     supported: Callable[[Product], bool],
@@ -39,23 +39,23 @@ def steps_of(
     work: list[Fusable | Task] = []
     for item in with_products(with_images(operations, precision), precision, card, supported):
         if isinstance(item, Reshape):
-            if homes[item.written.tensor] is item.out:
+            if aliases[item.written.tensor] is item.out:
                 work.append(Assign(item.out, Reshaped(item.out.shape, item.source)))
         else:
             work.append(item if isinstance(item, Fusable | Task) else task_of(item))
-    return with_chains(with_epilogues(fuse(work, homes), homes), homes, card)
+    return with_chains(with_epilogues(fuse(work, aliases), aliases), aliases, card)
 
 
-def tasks_of(steps: list[Step], homes: Homes, blocks: int, persistent: bool = False) -> list[Task]:
+def tasks_of(steps: list[Step], aliases: Aliases, blocks: int, persistent: bool = False) -> list[Task]:
     """`blocks` is how many can run at once."""
-    users = Counter(home for step in steps for home in access_of(step.parts, homes).touched)
+    users = Counter(base for step in steps for base in access_of(step.parts, aliases).touched)
     tiled = sum(step.matmul.out.size for step in steps if isinstance(step, OwnProduct))
 
     def needed(tensor: Tensor) -> bool:
-        return tensor.life != "temporary" or users[homes[tensor]] > 1
+        return tensor.life != "temporary" or users[aliases[tensor]] > 1
 
     # The optimiser's moments, and a weight that the products read only through its rounded copy.
-    state = (home for home, count in users.items() if isinstance(home, Tensor) and count == 1)
+    state = (base for base, count in users.items() if isinstance(base, Tensor) and count == 1)
     private = {tensor for tensor in state if (tensor.life, tensor.dtype) == ("state", "float32")}
 
     def task(step: Step) -> Task:
@@ -67,7 +67,7 @@ def tasks_of(steps: list[Step], homes: Homes, blocks: int, persistent: bool = Fa
             return Kernel([chain_routine(step, needed, blocks)])
         return Kernel([group_routine(step, needed)]) if isinstance(step, Group) else step
 
-    return _side_by_side(list(map(task, steps)), homes)
+    return _side_by_side(list(map(task, steps)), aliases)
 
 
 @singledispatch
@@ -91,11 +91,11 @@ task_of.register(AllReduce, Exchange)
 task_of.register(Ready, lambda operation: operation.task)
 
 
-def _side_by_side(tasks: list[Task], homes: Homes) -> list[Task]:
+def _side_by_side(tasks: list[Task], aliases: Aliases) -> list[Task]:
     """Joins a kernel to the one before it where it is ready no later, as with several weights' updates."""
     joined: list[Task] = []
     ready = -1  # the last task that the latest kernel waits for
-    for task, waits in zip(tasks, conflicts(access_of([task], homes) for task in tasks), strict=True):
+    for task, waits in zip(tasks, conflicts(access_of([task], aliases) for task in tasks), strict=True):
         last, latest = joined[-1] if joined else None, max(waits, default=-1)
         if (
             isinstance(task, Kernel)

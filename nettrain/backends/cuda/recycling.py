@@ -6,7 +6,7 @@ So a step must write every number of a temporary before it reads it. Only the pa
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
-from nettrain.backends.cuda.layout import Homes, byte_count
+from nettrain.backends.cuda.layout import Aliases, byte_count
 from nettrain.backends.cuda.tasks import Task
 from nettrain.plan import Tensor
 
@@ -14,21 +14,21 @@ from nettrain.plan import Tensor
 LEAST_BYTES = 16 << 20
 
 
-def owners_of(tasks: Sequence[Task], homes: Homes) -> dict[Tensor, Tensor]:
-    """For each home that the tasks touch, the first one to use its memory."""
-    touched = [dict.fromkeys(homes[t] for t in task.tensors if t.life != "feed") for task in tasks]
-    last_use = {home: place for place, used in enumerate(touched) for home in used}
+def owners_of(tasks: Sequence[Task], aliases: Aliases) -> dict[Tensor, Tensor]:
+    """For each base that the tasks touch, the first one to use its memory."""
+    touched = [dict.fromkeys(aliases[t] for t in task.tensors if t.life != "feed") for task in tasks]
+    last_use = {base: place for place, used in enumerate(touched) for base in used}
     owners: dict[Tensor, Tensor] = {}
     free: dict[object, deque[Tensor]] = defaultdict(deque)
     for place, used in enumerate(touched):
-        for home in used:
-            if home not in owners:
-                owners[home] = (
-                    free[_layout(home)].popleft() if _shares(home) and free[_layout(home)] else home
+        for base in used:
+            if base not in owners:
+                owners[base] = (
+                    free[_layout(base)].popleft() if _shares(base) and free[_layout(base)] else base
                 )
-        for home in used:
-            if _shares(home) and last_use[home] == place:
-                free[_layout(home)].append(owners[home])
+        for base in used:
+            if _shares(base) and last_use[base] == place:
+                free[_layout(base)].append(owners[base])
     return owners
 
 

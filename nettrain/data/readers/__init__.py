@@ -12,8 +12,8 @@ import numpy as np
 from nettrain.data.readers.arrays import IDX_MAGIC, NPY_MAGIC, ArrayReader, open_array
 from nettrain.data.readers.files import ENCODING_ADVICE, FORMATS, open_bytes, read_lines
 from nettrain.data.readers.libsvm import LibsvmReader, looks_like_libsvm
+from nettrain.data.readers.rows import Reader, Request, Rows, no_rows
 from nettrain.data.readers.shards import ShardReader, is_pattern
-from nettrain.data.rows import Reader, Request, Rows, no_rows
 from nettrain.data.settings import Format, Reading, Source
 from nettrain.errors import DataError
 
@@ -74,7 +74,7 @@ def _open_source(source: Source, request: Request) -> Reader:
         from nettrain.data.readers.arff import ArffReader
 
         return ArffReader(path, request)
-    from nettrain.data.readers.text import TextReader
+    from nettrain.data.readers.text.reader import TextReader
 
     return TextReader(path, request)
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nettrain.data.numbers import is_plain_number
+from nettrain.data.columns.numbers import is_plain_number
 from nettrain.data.readers.arrow import to_rows
 from nettrain.data.readers.files import read_lines
-from nettrain.data.readers.text import joined, text_tables
-from nettrain.data.rows import Column, Reader, Request, Rows, SparseColumn, Words
+from nettrain.data.readers.rows import Column, Reader, Request, Rows, SparseColumn, Words
+from nettrain.data.readers.text.reader import joined, text_tables
 from nettrain.errors import DataError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from nettrain.data.readers.files import is_gzipped, open_bytes
-from nettrain.data.rows import Array, Column, Reader, Request, Rows, Words, chunk_rows
+from nettrain.data.readers.rows import Array, Column, Reader, Request, Rows, Words, chunk_rows
 from nettrain.data.settings import MAX_FEATURES
 from nettrain.errors import DataError
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nettrain.data.readers.files import is_gzipped, open_bytes
-from nettrain.data.rows import CELL_BYTES, Column, Reader, Request, Rows, Words, chunk_rows
+from nettrain.data.readers.rows import CELL_BYTES, Column, Reader, Request, Rows, Words, chunk_rows
 from nettrain.errors import DataError
 
 _MANY_ROWS = 10_000

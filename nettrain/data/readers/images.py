@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from nettrain.data.readers.files import FORMATS
-from nettrain.data.rows import Array, Column, Reader, Request, Rows, Words, chunk_rows
+from nettrain.data.readers.rows import Array, Column, Reader, Request, Rows, Words, chunk_rows
 from nettrain.data.settings import MAX_FEATURES
 from nettrain.errors import DataError
 from nettrain.notes import note

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from nettrain.data.joining import join
-from nettrain.data.matching import some_of
-from nettrain.data.rows import Column, Reader, Request, Rows, fold
+from nettrain.data.columns.matching import some_of
+from nettrain.data.readers.joining import join
+from nettrain.data.readers.rows import Column, Reader, Request, Rows, fold
 from nettrain.data.settings import Source
 from nettrain.errors import DataError
 

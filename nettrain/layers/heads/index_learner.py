@@ -58,7 +58,9 @@ class IndexLearner(Head):
                 dx = (dx - unit * (plan.row_sum(dx * unit) * (length > SHORTEST_LENGTH))) * (1 / length)
             dfeatures = plan.reshape(plan.compute(dx), features.shape)
             if not context.frozen:
-                self._move(plan, own_vectors, plan.pooled(plan.matmul(dlogits, queries, transpose_a=True)))
+                self._move(
+                    plan, own_vectors, plan.all_reduce(plan.matmul(dlogits, queries, transpose_a=True))
+                )
             return dfeatures
 
         return Verdict(logits, entropy.measures, entropy.measures["nll"] * (1 / vectors.rows), backward)

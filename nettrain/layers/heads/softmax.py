@@ -71,7 +71,7 @@ class Softmax(Head):
             own = plan.constant(weights[:, None]).pick(truth.labels)
             wanted = wanted * plan.constant(weights)
             predicted = predicted * (own * (1 - smoothing) + smoothing * weights.mean())
-            total = plan.pooled(plan.column_sum(own))
+            total = plan.all_reduce(plan.column_sum(own))
             share = np.where(total > 0, 1 / total, 0)
         return Verdict(
             logits,

@@ -8,7 +8,7 @@ from nettrain.extras import require
 from nettrain.storage.atomic import replacing, writing
 from nettrain.storage.outputs import check_output, check_suffix
 from nettrain.storage.sweep_folder import SweepFolder
-from nettrain.tasks.records import read_record
+from nettrain.tasks.models.records import read_record
 
 OPENING = (
     '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<meta name="generator" content="nettrain">\n'

@@ -8,7 +8,7 @@ from nettrain.config import config_to_yaml, differences
 from nettrain.config.yaml_text import one_line
 from nettrain.storage.tensorboard import score_curves
 from nettrain.tasks.describe import layer_table
-from nettrain.tasks.records import RunRecord
+from nettrain.tasks.models.records import RunRecord
 from nettrain.tasks.report.charts import Curve, colors, line_chart
 from nettrain.tasks.report.confusion import confusion_section
 from nettrain.tasks.report.markup import Html, joined, table, tag

@@ -38,9 +38,9 @@ def chain_routine(chain: Chain, needed: Callable[[Tensor], bool], most_blocks: i
     # others start the copies.
     from_data = not any(view.tensor in fetched for part in first.parts for view in part.reads)
     early = [first] if from_data and isinstance(first, Group) and not first.count(RowReduce) else []
-    homes = group_of(first).homes
+    aliases = group_of(first).aliases
     gathers = early + [
-        Group(view.rows, view.columns, homes, [Assign(to, view)]) for view, to in copies.items()
+        Group(view.rows, view.columns, aliases, [Assign(to, view)]) for view, to in copies.items()
     ]
     team = THREADS // 2 if gathers else THREADS
     lines.append(f"if (threadIdx.x >= {THREADS - team}) {{")

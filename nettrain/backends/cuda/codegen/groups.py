@@ -38,11 +38,11 @@ def flat_lines(group: Group, code: RowCode, first_row: str = "0") -> list[str]:
 
 
 def row_lines(group: Group, code: RowCode, lanes: int, first_row: str) -> list[str]:
-    """Some lanes for each row. They pass over it once a stage, and then pool their totals."""
+    """Some lanes for each row. They pass over it once a stage, and then reduce their totals."""
     lines = code.scope.lines
     lines += [
         f"const int own_row = {first_row} + threadIdx.x / {lanes}, row = min(own_row, {group.rows - 1});",
-        # Threads past the last row must take part in the pooling, so they get a lane with no work.
+        # Threads past the last row must take part in the reduction, so they get a lane with no work.
         f"const int lane = own_row < {group.rows} ? threadIdx.x % {lanes} : {group.columns};",
     ]
     for stage in group.stages():
@@ -63,7 +63,7 @@ def row_lines(group: Group, code: RowCode, lanes: int, first_row: str) -> list[s
         ]
         for operation in reductions:
             total = totals[operation]
-            lines.append(f"{total} = pool_lanes<{lanes}, {operation.how.title()}>({total});")
+            lines.append(f"{total} = reduce_lanes<{lanes}, {operation.how.title()}>({total});")
             code.remember(operation.written, Value(total))
     return lines
 
@@ -112,7 +112,8 @@ def _down_columns(group: Group, code: RowCode) -> tuple[list[str], int]:
         f"for (int row = split * {depth} + threadIdx.x / {lanes}; row < rows; row += {splits * depth}) {{",
         *indented([*code.scope.lines, *vector_code.loads, *vector_code.rest]),
         "}",
-        f"if (!pool_columns<{lanes}, {splits}>(sums, {subtotals}, {arrivals}, tile, split) || !rows) return;",
+        f"if (!reduce_columns<{lanes}, {splits}>(sums, {subtotals}, {arrivals}, tile, split)) return;",
+        "if (!rows) return;",
         f"const int count = min({group.columns} - column, {vector});",
         *(line for at, op in enumerate(sums) for line in vector_code.stores(op.written, f"sums[{at}]")),
     ], tiles * splits

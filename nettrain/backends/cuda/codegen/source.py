@@ -9,7 +9,7 @@ from nettrain.plan import Tensor
 HEADERS = ("numbers.cuh", "hardware.cuh", "reductions.cuh")
 
 
-class Source:
+class CudaSource:
     """Layers that are alike share their code."""
 
     def __init__(self) -> None:

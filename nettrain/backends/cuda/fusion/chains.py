@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.fusion.groups import Group, Reshaped, access_of
 from nettrain.backends.cuda.fusion.own_products import OwnProduct, goes_by_rows
-from nettrain.backends.cuda.layout import Homes, numpy_type, round_up, shared_pitch
+from nettrain.backends.cuda.layout import Aliases, numpy_type, round_up, shared_pitch
 from nettrain.backends.cuda.ordering import Access, joint
 from nettrain.backends.cuda.tasks import Task
 from nettrain.plan import Tensor, View
@@ -83,7 +83,7 @@ class Chain:
 
 
 def with_chains(
-    steps: list[Group | OwnProduct | Task], homes: Homes, card: Card
+    steps: list[Group | OwnProduct | Task], aliases: Aliases, card: Card
 ) -> list[Group | OwnProduct | Chain | Task]:
     """Other work in the midst of a chain, such as a weight's gradient, is put off until after it."""
     result: list[Group | OwnProduct | Chain | Task] = []
@@ -94,8 +94,8 @@ def with_chains(
         result.extend(put_off)
 
     for step in steps:
-        access = access_of(step.parts, homes)
-        if isinstance(step, Task) or not _is_link(step, homes, card):
+        access = access_of(step.parts, aliases)
+        if isinstance(step, Task) or not _is_link(step, aliases, card):
             put_off.append(step)
             waiting = joint([waiting, access])
         elif chain.links and not access.conflicts_with(waiting) and _extends(chain, step, card):
@@ -107,7 +107,7 @@ def with_chains(
     return result
 
 
-def _is_link(step: Link, homes: Homes, card: Card) -> bool:
+def _is_link(step: Link, aliases: Aliases, card: Card) -> bool:
     if isinstance(step, OwnProduct) and not goes_by_rows(step.matmul, card):
         return False
     for part in group_of(step).operations:
@@ -117,7 +117,7 @@ def _is_link(step: Link, homes: Homes, card: Card) -> bool:
             return False
     # Under another shape, a block's rows would not be its own.
     tensors = (view.tensor for part in step.parts for view in (*part.reads, part.written))
-    return all(homes[tensor] is tensor for tensor in tensors) and _is_sound(Chain([step]), card)
+    return all(aliases[tensor] is tensor for tensor in tensors) and _is_sound(Chain([step]), card)
 
 
 def _extends(chain: Chain, link: Link, card: Card) -> bool:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from nettrain.backends.cuda.layout import Homes
+from nettrain.backends.cuda.layout import Aliases
 from nettrain.backends.cuda.ordering import Access
 from nettrain.backends.cuda.tasks import Task
 from nettrain.plan import Expr, Tensor, View
@@ -46,7 +46,7 @@ class Group:
 
     rows: int
     columns: int
-    homes: Homes
+    aliases: Aliases
     operations: list[Fusable] = field(default_factory=list)
 
     @property
@@ -123,10 +123,10 @@ class Group:
     def _overlap(self, a: View, b: View) -> bool:
         if a.tensor is b.tensor:
             return a.start < b.start + b.columns and b.start < a.start + a.columns
-        return self.homes[a.tensor] is self.homes[b.tensor]
+        return self.aliases[a.tensor] is self.aliases[b.tensor]
 
 
-def access_of(parts: Iterable[Operation | Task], homes: Homes) -> Access:
+def access_of(parts: Iterable[Operation | Task], aliases: Aliases) -> Access:
     reads: set[Tensor] = set()
     writes: set[Tensor] = set()
     for part in parts:
@@ -136,37 +136,37 @@ def access_of(parts: Iterable[Operation | Task], homes: Homes) -> Access:
         else:
             reads.update(view.tensor for view in part.reads)
             writes.update([] if isinstance(part, Watch) else [part.written.tensor])
-    return Access({homes[tensor] for tensor in reads}, {homes[tensor] for tensor in writes})
+    return Access({aliases[tensor] for tensor in reads}, {aliases[tensor] for tensor in writes})
 
 
-def fuse(work: list[Fusable | Task], homes: Homes) -> list[Group | Task]:
+def fuse(work: list[Fusable | Task], aliases: Aliases) -> list[Group | Task]:
     """Moves each operation up into the earliest group that shares memory with it and can take it."""
     steps: list[Group | Task] = []
     last_write: dict[Hashable, int] = defaultdict(int)
     users: dict[Hashable, set[int]] = defaultdict(set)
     for item in work:
-        reads, writes = access_of([item], homes)
+        reads, writes = access_of([item], aliases)
         place = len(steps)
         if isinstance(item, Task):
             steps.append(item)
         else:
             conflicts = [
-                *(last_write[home] for home in reads),
-                *(user for home in writes for user in users[home]),
+                *(last_write[base] for base in reads),
+                *(user for base in writes for user in users[base]),
             ]
             earliest = max(conflicts, default=0)
             whole = (view for view in (*item.reads, item.written) if view.rows == extent(item)[0])
-            shared = {homes[view.tensor] for view in whole if view.tensor.life != "feed"} & (reads | writes)
-            near = sorted({user for home in shared for user in users[home] if user >= earliest})
+            shared = {aliases[view.tensor] for view in whole if view.tensor.life != "feed"} & (reads | writes)
+            near = sorted({user for base in shared for user in users[base] if user >= earliest})
             place = next(
                 (at for at in near if isinstance(group := steps[at], Group) and group.accepts(item)), place
             )
             if place == len(steps):
-                steps.append(Group(*extent(item), homes))
+                steps.append(Group(*extent(item), aliases))
             chosen = steps[place]
             assert isinstance(chosen, Group)
             chosen.operations.append(item)
         last_write.update(dict.fromkeys(writes, place))
-        for home in reads | writes:
-            users[home].add(place)
+        for base in reads | writes:
+            users[base].add(place)
     return steps

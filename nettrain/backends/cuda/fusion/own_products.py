@@ -9,7 +9,7 @@ import numpy as np
 
 from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.fusion.groups import Group, Multiplied, access_of
-from nettrain.backends.cuda.layout import Homes, numpy_type, round_up, shared_pitch
+from nettrain.backends.cuda.layout import Aliases, numpy_type, round_up, shared_pitch
 from nettrain.backends.cuda.ordering import conflicts
 from nettrain.backends.cuda.tasks import Product, Task
 from nettrain.plan import Array, Precision, Tensor
@@ -62,22 +62,22 @@ def is_own(matmul: MatMul, precision: Precision, card: Card) -> bool:
     return (small and matmul.depth <= DEEPEST_SMALL_PRODUCT) or goes_by_rows(matmul, card)
 
 
-def with_epilogues(steps: list[Group | Task], homes: Homes) -> list[Group | OwnProduct | Task]:
+def with_epilogues(steps: list[Group | Task], aliases: Aliases) -> list[Group | OwnProduct | Task]:
     """Each of our own products takes over the groups that read it and wait for nothing later."""
     result: dict[int, Group | OwnProduct | Task] = {}
-    waits = conflicts(access_of(step.parts, homes) for step in steps)
+    waits = conflicts(access_of(step.parts, aliases) for step in steps)
     for place, (step, earlier) in enumerate(zip(steps, waits, strict=True)):
         last = result.get(max(earlier, default=-1))
         if isinstance(step, Product) and step.own:
-            result[place] = _bare(step, homes)
+            result[place] = _bare(step, aliases)
         elif not (isinstance(step, Group) and isinstance(last, OwnProduct) and _absorb(last, step)):
             result[place] = step
     return list(result.values())
 
 
-def _bare(product: Product, homes: Homes) -> OwnProduct:
+def _bare(product: Product, aliases: Aliases) -> OwnProduct:
     def group(out: Tensor, value: Array) -> Group:
-        return Group(out.rows, out.columns, homes, [Assign(out, value)])
+        return Group(out.rows, out.columns, aliases, [Assign(out, value)])
 
     matmul, sums = product.matmul, product.b_sums
     value: Array = Multiplied(product.out.shape)
@@ -87,11 +87,11 @@ def _bare(product: Product, homes: Homes) -> OwnProduct:
 
 
 def _absorb(product: OwnProduct, group: Group) -> bool:
-    operands = {group.homes[product.matmul.a], group.homes[product.matmul.b]}
-    access = access_of(group.parts, group.homes)
+    operands = {group.aliases[product.matmul.a], group.aliases[product.matmul.b]}
+    access = access_of(group.parts, group.aliases)
     if group.count(RowReduce) or group.count(ColumnSum) or not operands.isdisjoint(access.writes):
         return False
-    read = [own for own in product.groups if access_of(own.parts, own.homes).conflicts_with(access)]
+    read = [own for own in product.groups if access_of(own.parts, own.aliases).conflicts_with(access)]
     if len(read) != 1 or not all(map(read[0].accepts, group.operations)):
         return False
     read[0].operations += group.operations

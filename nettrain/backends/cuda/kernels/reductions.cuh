@@ -4,7 +4,7 @@ struct Sum { INLINE static float of(float a, float b) { return a + b; } };
 struct Max { INLINE static float of(float a, float b) { return maximum(a, b); } };
 
 // Gives each of LANES neighbouring threads their joint total.
-template <int LANES, class Combine> INLINE float pool_lanes(float total) {
+template <int LANES, class Combine> INLINE float reduce_lanes(float total) {
 #pragma unroll
     for (int gap = (LANES < 32 ? LANES : 32) / 2; gap > 0; gap /= 2)
         total = Combine::of(total, __shfl_xor_sync(~0u, total, gap));
@@ -41,7 +41,7 @@ template <int LANES, int N> INLINE void pool_block(float* sums) {
 
 // Adds up column sums over the SPLITS blocks that share a tile. True in the threads that end with the totals.
 template <int LANES, int SPLITS, int SUMS, int V>
-INLINE bool pool_columns(float (&by_sum)[SUMS][V], float* subtotals, unsigned* arrivals, int tile, int split) {
+INLINE bool reduce_columns(float (&by_sum)[SUMS][V], float* subtotals, unsigned* arrivals, int tile, int split) {
     constexpr int N = SUMS * V;
     float* sums = by_sum[0];
     pool_block<LANES, N>(sums);

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from nettrain.backends.cuda.driver import describe
 from nettrain.backends.cuda.runtime import modules
 from nettrain.backends.cuda.runtime.capture import Node, Recorder, clocking, mark
-from nettrain.backends.cuda.runtime.conveyor import Conveyor
+from nettrain.backends.cuda.runtime.prefetch import Prefetcher
 from nettrain.backends.cuda.tasks import Launch
 from nettrain.errors import RunError
 from nettrain.plan.operations import AllReduce
@@ -84,8 +84,8 @@ class Gpu:
             address, array.ctypes.data, array.nbytes, runtime.memcpyHostToDevice, self.stream.ptr
         )
 
-    def conveyor(self, address: int, size: int, ahead: int) -> Conveyor:
-        return Conveyor(self.stream, address, size, ahead)
+    def prefetcher(self, address: int, size: int, ahead: int) -> Prefetcher:
+        return Prefetcher(self.stream, address, size, ahead)
 
     def download(self, places: Sequence[tuple[int, int]]) -> Iterator[NDArray[np.uint8]]:
         """The bytes at each address and size. Small ones share pinned memory, and one wait."""

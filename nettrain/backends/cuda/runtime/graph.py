@@ -51,15 +51,15 @@ class GraphProgram(ReplayedProgram):
         """The temporaries that are made from the data alone."""
         gathers = (task for task in self.launches if all(t.life in ("data", "feed") for t in task.reads))
         return [
-            self.homes[tensor] for task in gathers for tensor in task.writes if tensor.life == "temporary"
+            self.aliases[tensor] for task in gathers for tensor in task.writes if tensor.life == "temporary"
         ]
 
     def _access(self, task: Task, step: int) -> Access:
-        def place(home: object) -> object:
+        def place(base: object) -> object:
             """What has no memory, such as a feed, stands for itself."""
-            return self._memory(home, step) if isinstance(home, Tensor) and home in self.memory else home
+            return self._memory(base, step) if isinstance(base, Tensor) and base in self.memory else base
 
-        return Access(*(set(map(place, homes)) for homes in access_of([task], self.homes)))
+        return Access(*(set(map(place, aliases)) for aliases in access_of([task], self.aliases)))
 
-    def _memory(self, home: Tensor, step: int) -> Memory:
-        return self._spare[home] if step % 2 and home in self._spare else self.memory[home]
+    def _memory(self, base: Tensor, step: int) -> Memory:
+        return self._spare[base] if step % 2 and base in self._spare else self.memory[base]

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nettrain.backends.cuda.card import Card
-from nettrain.backends.cuda.codegen.source import Source
+from nettrain.backends.cuda.codegen.source import CudaSource
 from nettrain.backends.cuda.fusion.chains import STATIC_SHARED_BYTES, Chain
-from nettrain.backends.cuda.layout import Homes
+from nettrain.backends.cuda.layout import Aliases
 from nettrain.backends.cuda.lowering import MOST_POINTERS, Step, tasks_of
 from nettrain.backends.cuda.runtime.feeding import FeedBuffer
 from nettrain.backends.cuda.runtime.replaying import ReplayedProgram
@@ -27,11 +27,11 @@ MOST_PHASES = 4
 MOST_STEPS = 4096  # in a launch
 
 
-def persistent_phases(steps: list[Step], homes: Homes, card: Card) -> list[Kernel]:
+def persistent_phases(steps: list[Step], aliases: Aliases, card: Card) -> list[Kernel]:
     """None at all where a graph would be the better way, or the only one."""
     if not card.has_clusters or not any(isinstance(step, Chain) for step in steps):
         return []
-    tasks = tasks_of(steps, homes, CLUSTER, persistent=True)
+    tasks = tasks_of(steps, aliases, CLUSTER, persistent=True)
     phases = [task for task in tasks if isinstance(task, Kernel) and task.blocks <= CLUSTER]
     if len(phases) < len(tasks) or len(phases) > MOST_PHASES or len(_tensors(phases)) > MOST_POINTERS:
         return []
@@ -53,7 +53,7 @@ class PersistentProgram(ReplayedProgram):
 
     def __post_init__(self) -> None:
         self._buffer, self._tensors = FeedBuffer(self.gpu, self.feeds, MOST_STEPS), _tensors(self.phases)
-        source = Source()
+        source = CudaSource()
         name = source.add_loop(self.phases, self._tensors, self._buffer.stride)
         launch_of = self.gpu.compile(source.text, exact=False)
         self._launch = launch_of(name, CLUSTER, _shared_bytes(self.phases), as_cluster=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from nettrain.backends.base import Feeds
-from nettrain.backends.cuda.layout import Homes
+from nettrain.backends.cuda.layout import Aliases
 from nettrain.backends.cuda.runtime.feeding import FeedBuffer
 from nettrain.plan import Tensor
 
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 @dataclass
 class ReplayedProgram:
     gpu: Gpu
-    homes: Homes
-    memory: dict[Tensor, Memory]  # by home
+    aliases: Aliases
+    memory: dict[Tensor, Memory]  # by base
     feeds: list[Tensor]
     step_seconds: float
     _buffer: FeedBuffer = field(init=False)
@@ -38,10 +38,10 @@ class ReplayedProgram:
     def _nodes(self, steps: int) -> list[Node]:
         raise NotImplementedError
 
-    def _memory(self, home: Tensor, step: int) -> Memory:
-        return self.memory[home]
+    def _memory(self, base: Tensor, step: int) -> Memory:
+        return self.memory[base]
 
     def _address(self, tensor: Tensor, step: int) -> int:
         if tensor.life == "feed":
             return self._buffer.address(tensor, step)
-        return self._memory(self.homes[tensor], step).ptr
+        return self._memory(self.aliases[tensor], step).ptr

@@ -1,0 +1,1 @@
+"""What a table's columns are for, and what their cells mean."""

@@ -1,0 +1,189 @@
+"""What each column is for: by the settings in the training file, and by likeness to it in others."""
+
+import re
+from dataclasses import dataclass, field
+
+from nettrain.data.columns.matching import some_of
+from nettrain.data.readers.rows import Reader, fold
+from nettrain.data.settings import ColumnKey, DataSettings
+from nettrain.errors import DataError, suggestion
+from nettrain.notes import note
+
+_INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")  # what pandas calls a saved index
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Positions from 0."""
+
+    inputs: list[tuple[str, int]]  # each column that may be learnt from, with the name that it goes by
+    labels: tuple[int, ...] = ()
+    ids: dict[str, int] = field(default_factory=dict)
+    group: int | None = None
+    categorical: frozenset[int] = frozenset()
+    dates: dict[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of the training file."""
+
+    columns: tuple[str, ...]
+    named: bool
+    labels: tuple[str, ...]
+    ids: tuple[str, ...]
+
+    @classmethod
+    def of(cls, reader: Reader, roles: Roles) -> "Schema":
+        columns = tuple(reader.title(at) for at in range(_width(reader)) if at not in reader.labels)
+        return cls(columns, reader.named, tuple(map(reader.title, roles.labels)), tuple(roles.ids))
+
+
+def _width(reader: Reader) -> int:
+    return len(reader.names) - reader.padding
+
+
+def _titled(reader: Reader) -> list[tuple[str, int]]:
+    return [(reader.title(at), at) for at in range(len(reader.names))]
+
+
+class Names:
+    """Looks columns up by name: as it is spelt, or else in another letter case."""
+
+    def __init__(self, columns: list[tuple[str, int]], file: str) -> None:
+        self.file = file
+        self.exact: dict[str, list[int]] = {}
+        self.folded: dict[str, list[int]] = {}
+        for name, at in columns:
+            self.exact.setdefault(name, []).append(at)
+            self.folded.setdefault(fold(name), []).append(at)
+
+    def every(self, name: str) -> list[int]:
+        return self.exact.get(name) or self.folded.get(fold(name), [])
+
+    def one(self, name: str) -> int | None:
+        found = self.every(name)
+        if len(found) > 1:
+            raise DataError(
+                f"{self.file}: columns {found[0] + 1} and {found[1] + 1} are both called {name!r}. "
+                "Rename one, or leave both out with `data.ignore`."
+            )
+        return found[0] if found else None
+
+
+def resolve(reader: Reader, setting: str, key: ColumnKey) -> list[int]:
+    """The columns that a name or position in the settings means."""
+    names, width = Names(_titled(reader), reader.name), _width(reader)
+    if isinstance(key, str):
+        if found := names.every(key):
+            return found
+        if reader.shape is not None:
+            advice = "Its inputs are not columns with names; remove the key."
+        elif reader.named:
+            advice = suggestion(key, map(reader.title, range(width)))
+        else:
+            advice = f"No header was found, so give a position from 1 to {width}, or set `data.header`."
+        raise DataError(f"{reader.name} has no column {key!r}, which `data.{setting}` names. {advice}")
+    if reader.shape is not None and (setting, key) != ("label", 1):
+        raise DataError(
+            f"{reader.name}: its inputs are not columns, so `data.{setting}: {key}` cannot apply. "
+            "Remove the key."
+        )
+    width -= len(reader.labels) if reader.shape is None else 0
+    at = key - 1 if key > 0 else width + key
+    namesakes = [other for other in names.every(str(key)) if other != at]
+    if namesakes:
+        raise DataError(
+            f"{reader.name}: `data.{setting}: {key}` is a position, but column {namesakes[0] + 1} "
+            f"is called {key}. "
+            f"Give the name of the column you mean in quotes, as in \"data.{setting}='{key}'\"."
+        )
+    if not 0 <= at < width:
+        advice = f"Give a position from 1 to {width}." if reader.shape is None else "Remove the key."
+        raise DataError(f"{reader.name} has no column {key}, which `data.{setting}` names. {advice}")
+    return [at]
+
+
+def date_formats(reader: Reader, dates: dict[ColumnKey, str] | None) -> dict[int, str]:
+    return {at: format for key, format in (dates or {}).items() for at in resolve(reader, "dates", key)}
+
+
+def training_roles(reader: Reader, settings: DataSettings) -> Roles:
+    def columns(setting: str, keys: tuple[ColumnKey, ...]) -> list[int]:
+        return list(dict.fromkeys(at for key in keys for at in resolve(reader, setting, key)))
+
+    labels = columns("label", settings.label_keys) or list(reader.labels)
+    ids = columns("id", settings.id) or list(reader.ids)
+    ignored = columns("ignore", settings.ignore)
+    group = columns("group", () if settings.group is None else (settings.group,))
+    if both := [at for at in labels if at in ids or at in ignored]:
+        raise DataError(
+            f"{reader.name}: column {reader.title(both[0])!r} is the label, and also under `data.id` or "
+            "`data.ignore`. Take it out of that list."
+        )
+    if len(labels) > len(settings.label_keys) > 0:
+        Names(_titled(reader), reader.name).one(reader.title(labels[0]))
+    taken = {*labels, *ids, *ignored, *reader.labels}
+    inputs = (
+        [] if reader.shape is not None else [column for column in _titled(reader) if column[1] not in taken]
+    )
+    categorical = frozenset(columns("categorical", settings.categorical))
+    dates = date_formats(reader, reader.reading.dates)
+    for name, at in list(inputs):
+        if _is_index(reader, at) and at not in categorical and at not in dates:
+            note(f"{reader.name}: column {at + 1} is an unnamed index, and is not learnt from.")
+            inputs.remove((name, at))
+    named_ids = {reader.title(at): at for at in ids}
+    return Roles(inputs, tuple(labels), named_ids, next(iter(group), None), categorical, dates)
+
+
+def _is_index(reader: Reader, at: int) -> bool:
+    return reader.named and (
+        (at == 0 and not reader.names[0]) or bool(_INDEX_NAME.fullmatch(reader.names[at]))
+    )
+
+
+def matching_roles(reader: Reader, schema: Schema, needed: tuple[str, ...] | None) -> Roles:
+    """`needed` names the model's input columns, or is None if it learnt from a matrix."""
+    if reader.shape is not None:
+        own = Names(_titled(reader), reader.name)
+        ids = {reader.title(at): at for at in reader.ids}
+        ids |= {name: at for name in schema.ids if (at := own.one(name)) is not None}
+        return Roles([], reader.labels, ids)
+    columns = [column for column in _titled(reader) if column[1] not in reader.labels]
+    if needed is None:
+        columns = [(name, at) for name, at in columns if at < _width(reader) and not _is_index(reader, at)]
+    elif not (reader.named and schema.named):
+        columns = _by_position(reader, schema, needed)
+    names = Names(columns, reader.name)
+    found = [at for name in schema.labels if (at := names.one(name)) is not None]
+    labels = reader.labels or (tuple(found) if len(found) == len(schema.labels) else ())
+    ids = {name: at for name in schema.ids if (at := names.one(name)) is not None}
+    taken = {*found, *ids.values()}
+    return Roles([column for column in columns if column[1] not in taken], labels, ids)
+
+
+def _by_position(reader: Reader, schema: Schema, needed: tuple[str, ...]) -> list[tuple[str, int]]:
+    """The training file's columns in its order: all of them, all but the labels, or the inputs alone."""
+    inputs = set(needed)
+    unlabelled = [name for name in schema.columns if name not in schema.labels]
+    orders = [list(schema.columns), unlabelled, [name for name in schema.columns if name in inputs]]
+    most = len(reader.names) - len(reader.labels)
+    fitting = [order for order in orders if most - reader.padding <= len(order) <= most]
+    if not fitting:
+        raise DataError(
+            f"{reader.name} has {most - reader.padding:,} columns and is matched by position, but "
+            "the training "
+            f"file has {len(schema.columns):,}, or {len(unlabelled):,} without labels: "
+            f"{some_of(schema.columns)}. "
+            "Give the same columns in the same order."
+        )
+    if any(order != fitting[0][: len(order)] for order in fitting):
+        raise DataError(
+            f"{reader.name} has no header and its last column is empty, so it is unclear whether "
+            "it has labels. "
+            "Remove the separator at the end of each line, or fill in a cell of that column."
+        )
+    if schema.named and reader.separator:
+        note(f"{reader.name} has no header, so its columns are taken to be {some_of(fitting[0])}.")
+    return [(name, at) for at, name in enumerate(fitting[0])]

@@ -1,0 +1,187 @@
+"""Holds a file's rows in memory or, where they would not fit, on disk. The numbers are the same either way.
+
+On disk, the raw columns are mapped files that the rest of data/ treats as any arrays. Only a few numbers
+for each row, such as its label and its split, stay in memory.
+"""
+
+import hashlib
+import math
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nettrain.backends.cpu.memory import memory_limit
+from nettrain.data.disk.cache import Cache, allow_many_files, digest
+from nettrain.data.encoding.features import Features, Sightings, Values
+from nettrain.data.encoding.record import Encoding
+from nettrain.data.readers import Data, whole_rows
+from nettrain.data.readers.arrays import ArrayReader
+from nettrain.data.readers.joining import MATRIX, Joined, Pile, join
+from nettrain.data.readers.rows import Array, Indices, Reader, Rows, Words, row_blocks
+from nettrain.data.readers.shards import matches
+from nettrain.data.settings import Source
+from nettrain.errors import DataError
+from nettrain.examples import Examples, Residency, SparseRows
+from nettrain.notes import note
+from nettrain.ranks import world
+from nettrain.stored_rows import StoredRows
+
+
+def memory_for_rows() -> int:
+    """Half of it, since the network needs some too. Each rank on a machine gets a copy of its own."""
+    ranks = world()
+    return memory_limit() // (2 * (ranks.local_count if ranks else 1))
+
+
+class Holder:
+    def __init__(self, data: Data, reader: Reader, residency: Residency | None) -> None:
+        self._data, self._reader, self._residency = data, reader, residency
+        self._on_disk = residency == "disk" and isinstance(data, Source)
+
+    def rows(self, wanted: Collection[int], text: Collection[int]) -> Rows:
+        reader = self._reader
+        if not self._goes_to_disk(reader.load_bytes()):
+            return whole_rows(reader, wanted, text)
+        return (isinstance(reader, ArrayReader) and reader.in_place(wanted)) or self._cached_rows(
+            wanted, text
+        )
+
+    def encode(self, encoding: Encoding, values: Values, rows: Indices, sightings: Sightings) -> Examples:
+        features, numbers = encoding.features, values.numbers
+        # Categories and bins can make a table many times larger than it was read.
+        widens = not isinstance(numbers, SparseRows) and bool(features.categories or features.ramps)
+        if not self._goes_to_disk(4 * len(rows) * math.prod(features.shape) * widens):
+            examples = features.encode(values, rows, sightings)
+        elif isinstance(numbers, np.memmap) and numbers.filename:
+            examples = _in_place(features, numbers, rows, sightings)
+        else:
+            examples = self._cached_examples(encoding, values, rows, sightings)
+        if self._residency == "device" and isinstance(examples.numbers, SparseRows):
+            raise DataError(
+                f"{self._reader.name} has sparse rows, which are held in the host's memory and filled out "
+                "batch by batch. Leave `data.residency` out."
+            )
+        return replace(examples, residency=self._residency)
+
+    def _goes_to_disk(self, size: int) -> bool:
+        may = self._residency != "host" and isinstance(self._data, Source) and not self._on_disk
+        if may and size and size > (room := memory_for_rows()):
+            note(
+                f"{self._reader.name} would take about {size / 1e9:,.2f} GB of memory, and "
+                f"{room / 1e9:,.2f} GB can be spared, so its rows are read from disk."
+            )
+            self._on_disk = True
+        return self._on_disk
+
+    @cached_property
+    def _cache(self) -> Cache:
+        allow_many_files()
+        return Cache(str(self._data.path), partial(_files_of, self._data))
+
+    @cached_property
+    def _layout(self) -> str:
+        """All that decides how the file's bytes become cells."""
+        reader = self._reader
+        return digest(
+            reader.reading, reader.names, reader.named, reader.shape, reader.separator, reader.decimal
+        )
+
+    def _cached_rows(self, wanted: Collection[int], text: Collection[int]) -> Rows:
+        def convert(folder: Path) -> Any:
+            note(f"Converting {self._reader.name} to {self._cache.folder}, once.")
+            joined = join(self._reader, wanted, text, lambda at: (folder / str(at)).open("wb"))
+            piles = {str(at): vars(pile) for at, pile in joined.piles.items()}
+            return {"count": joined.count, "piles": piles, "text": sorted(text)}
+
+        kind = f"cells-{self._layout}"
+        usable = (found for found in self._cache.entries(kind) if _serves(found[1], wanted, text))
+        key = f"{kind}-{digest(sorted(wanted), sorted(text))}"
+        folder, record = next(usable, None) or self._cache.entry(key, convert)
+        piles = {
+            int(at): Pile(**pile) for at, pile in record["piles"].items() if int(at) in {*wanted, MATRIX}
+        }
+        joined = Joined(record["count"], piles)
+        return joined.rows(lambda at, dtype, shape: np.memmap(folder / str(at), dtype, "r", shape=shape))
+
+    def _cached_examples(
+        self, encoding: Encoding, values: Values, rows: Indices, sightings: Sightings
+    ) -> Examples:
+        features = encoding.features
+        first = features.encode(values, rows[:1], Sightings())
+        # An array with no columns has nothing to store.
+        arrays = {name: array for name in ("numbers", "codes") if (array := getattr(first, name)) is not None}
+        stored = [name for name, array in arrays.items() if array.size]
+
+        def convert(folder: Path) -> Any:
+            found = Sightings()
+            with ExitStack() as stack:
+                files = {name: stack.enter_context((folder / name).open("wb")) for name in stored}
+                for block in row_blocks(len(rows), math.prod(features.shape)):
+                    examples = features.encode(_part(values, rows[block]), np.arange(len(rows[block])), found)
+                    for name, file in files.items():
+                        file.write(getattr(examples, name).data)
+            return vars(found)
+
+        key = digest(self._layout, encoding.to_json(), hashlib.sha256(rows.data).hexdigest())
+        folder, found = self._cache.entry(f"examples-{key}", convert)
+        sightings.missing_cells += found["missing_cells"]
+        sightings.unknown_categories.update(found["unknown_categories"])
+        sightings.examples.update(found["examples"])
+        whole: dict[str, Any] = {"numbers": np.zeros((len(rows), 0), np.float32)}
+        whole |= {name: StoredRows(folder / name, 0, _record(arrays[name])) for name in stored}
+        return replace(first, **whole)
+
+
+def _files_of(source: Source) -> list[Path]:
+    paths = [path for named in filter(None, [source.path, source.labels]) for path in matches(named)]
+    return [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
+
+
+def _serves(record: Any, wanted: Collection[int], text: Collection[int]) -> bool:
+    """A model asks for its categories as text, where the first reading found them to be so by itself."""
+    piles, was_text = record["piles"], set(record["text"])
+    return all(
+        str(at) in piles
+        and (at not in was_text if at not in text else at in was_text or piles[str(at)]["words"])
+        for at in wanted
+    )
+
+
+def _record(matrix: Array) -> np.dtype[Any]:
+    return np.dtype((matrix.dtype, matrix.shape[1:]))
+
+
+def _part(values: Values, rows: Indices) -> Values:
+    """Some rows, with only their own words: looking all of them up for every block would be slow."""
+    categories = []
+    for words in values.categories:
+        used, codes = np.unique(words.codes[rows], return_inverse=True)
+        categories.append(Words([words.values[code] for code in used], codes))
+    numbers = values.numbers
+    return Values(
+        [column[rows] for column in numbers] if isinstance(numbers, list) else numbers[rows], categories
+    )
+
+
+def _in_place(
+    features: Features, matrix: np.memmap[Any, Any], rows: Indices, sightings: Sightings
+) -> Examples:
+    """A matrix is in the order of its rows already, so it is encoded batch by batch and never copied."""
+    if matrix.dtype.kind == "f":
+        sightings.missing_cells += sum(
+            int(np.isnan(matrix[rows[block]]).sum()) for block in row_blocks(len(rows), matrix.shape[1])
+        )
+    kept = None if len(rows) == len(matrix) else rows
+    stored = StoredRows(
+        Path(str(matrix.filename)), matrix.offset, _record(matrix), kept, partial(_encoded, features)
+    )
+    return replace(features.encode(Values(matrix[:1], []), np.arange(1), Sightings()), numbers=stored)
+
+
+def _encoded(features: Features, matrix: Array) -> Any:
+    return features.encode(Values(matrix, []), np.arange(len(matrix)), Sightings()).numbers

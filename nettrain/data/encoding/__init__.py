@@ -1,0 +1,1 @@
+"""The preprocessing record: how it is fitted on the training rows, and applied to any others."""

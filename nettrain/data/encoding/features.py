@@ -1,0 +1,230 @@
+"""The input half of the record: what each column becomes. The one place where inputs are encoded.
+
+A row of inputs is the scaled numbers, their missing-cell indicators, the dates' phases, the ramps,
+the one-hot categories, and last the embeddings.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from nettrain.data.columns.dates import DateStyle
+from nettrain.data.columns.matching import UNKNOWN, Vocabulary, some_of
+from nettrain.data.encoding.piecewise import Ramps
+from nettrain.data.encoding.scaling import Numbers, Scaler, each_band, has_gaps, sparse_subset
+from nettrain.data.readers.rows import Array, Indices, Words
+from nettrain.examples import Embedding, Examples, Scaling, SparseRows
+from nettrain.notes import note, warn
+
+
+@dataclass(frozen=True)
+class Values:
+    """A file's input columns, typed but not yet encoded, in the order of the record."""
+
+    numbers: Numbers  # dates among them, as days since 1970
+    categories: list[Words]
+
+
+@dataclass
+class Sightings:
+    """What encoding came across, gathered over all the chunks of a file and reported once."""
+
+    missing_cells: int = 0
+    unknown_indices: int = 0
+    dim_pixels: bool = False
+    unknown_categories: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, list[str]] = field(default_factory=dict)
+
+    def report(self, place: str) -> None:
+        for column, count in self.unknown_categories.items():
+            note(
+                f"{place}: {count:,} cell(s) of column {column!r} hold a category that the "
+                "training rows lack "
+                f"({some_of(self.examples[column], 3)}), and count as missing."
+            )
+        if self.unknown_indices:
+            note(
+                f"{place}: {self.unknown_indices:,} value(s) at indices that the training data "
+                "lacks are ignored."
+            )
+        if self.dim_pixels:
+            warn(f"{place}: no pixel is above 1, but the model takes 0 to 255. Multiply them by 255.")
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Where a date lies in a cycle of `period` days."""
+
+    number: int  # which of the number columns
+    op: Literal["sin", "cos"]
+    period: float
+    fill: float = 0.0
+
+    def of(self, days: Array) -> Array:
+        wave = np.sin if self.op == "sin" else np.cos
+        return np.where(np.isnan(days), self.fill, wave(2 * np.pi * (days % self.period) / self.period))
+
+
+@dataclass(frozen=True)
+class Category:
+    column: str
+    values: tuple[str, ...]
+    flagged: bool  # training rows had missing cells, so a one-hot column has an indicator
+    embedding: int  # the width of its learnt vectors, or 0 for one-hot
+
+    @property
+    def one_hot_width(self) -> int:
+        return 0 if self.embedding else len(self.values) + self.flagged
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.values)
+
+    def indices(self, words: Words, rows: Indices, sightings: Sightings) -> Array:
+        found = self._vocabulary.find(words.values)
+        counts = words.counts(rows)
+        for at in np.flatnonzero((found == UNKNOWN) & (counts > 0)):
+            if not words.values[at]:
+                sightings.missing_cells += int(counts[at])
+                continue
+            sightings.unknown_categories[self.column] += int(counts[at])
+            examples = sightings.examples.setdefault(self.column, [])
+            if len(examples) < 4 and words.values[at] not in examples:
+                examples.append(words.values[at])
+        return np.asarray(found[words.codes[rows]])
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    names: tuple[str, ...] | None  # of the number columns; None if the inputs were one matrix
+    scaler: Scaler
+    image: tuple[int, ...] | None = None
+    first_index: int = 1  # what LIBSVM calls the first column
+    flagged: tuple[int, ...] = ()  # number columns that have an indicator
+    dates: dict[str, DateStyle] = field(default_factory=dict)
+    phases: tuple[Phase, ...] = ()
+    categories: tuple[Category, ...] = ()
+    ramps: tuple[Ramps, ...] = ()
+
+    @property
+    def number_count(self) -> int:
+        return len(self.scaler.center)
+
+    @property
+    def number_columns(self) -> tuple[str, ...]:
+        if self.names is not None:
+            return self.names
+        return tuple(f"column_{at + self.first_index}" for at in range(self.number_count))
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """All the columns that another file must have."""
+        return (
+            None if self.names is None else (*self.names, *(category.column for category in self.categories))
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        one_hot = sum(category.one_hot_width for category in self.categories)
+        return self.image or (self._ramp_starts[-1] + one_hot,)
+
+    @cached_property
+    def _ramp_starts(self) -> list[int]:
+        """Where each column's ramps lie among the inputs, and last where the categories do."""
+        first = self.number_count + len(self.flagged) + len(self.phases)
+        return list(accumulate((len(each.centers) for each in self.ramps), initial=first))
+
+    @property
+    def embeddings(self) -> tuple[Embedding, ...]:
+        embedded = (category for category in self.categories if category.embedding)
+        return tuple(Embedding(each.column, len(each.values) + 1, each.embedding) for each in embedded)
+
+    def encode(self, values: Values, rows: Indices, sightings: Sightings) -> Examples:
+        """`rows` must be in ascending order."""
+        if compact := self._compact(values.numbers, rows):
+            return compact
+        out = np.zeros((len(rows), math.prod(self.shape)), np.float32)
+        self._encode_numbers(values.numbers, rows, out, sightings)
+        start, codes = self._ramp_starts[-1], []
+        for category, words in zip(self.categories, values.categories, strict=True):
+            indices = category.indices(words, rows, sightings)
+            if category.embedding:
+                codes.append(indices + 1)
+                continue
+            hot = np.where(indices == UNKNOWN, len(category.values), indices)
+            shown = np.flatnonzero(hot < category.one_hot_width)
+            out[shown, start + hot[shown]] = 1
+            start += category.one_hot_width
+        scaled_by = self._scaling() if self.image else None
+        return Examples(out, codes=np.stack(codes, axis=1) if codes else None, scaled_by=scaled_by)
+
+    def _scaling(self) -> Scaling:
+        return Scaling(self.scaler.center.astype(np.float32), self.scaler.factor.astype(np.float32))
+
+    def _compact(self, numbers: Numbers, rows: Indices) -> Examples | None:
+        """Bytes and sparse rows stay as they are where scaling is all that they need."""
+        if isinstance(numbers, list) or math.prod(self.shape) != self.number_count or self.categories:
+            return None
+        scaling = self._scaling()
+        if isinstance(numbers, SparseRows):
+            sparse = Examples(sparse_subset(numbers, rows), None if self.scaler.is_identity else scaling)
+            return None if has_gaps(numbers) else sparse
+        if numbers.dtype != np.uint8:
+            return None
+        return Examples(
+            np.ascontiguousarray(numbers if len(rows) == len(numbers) else numbers[rows]), scaling
+        )
+
+    def _encode_numbers(self, numbers: Numbers, rows: Indices, out: Array, sightings: Sightings) -> None:
+        flagged = np.array(self.flagged, np.intp)
+        largest = np.finfo(np.float32).max
+
+        def encode(span: slice, band: Array) -> int:
+            for at, phase in enumerate(self.phases, self.number_count + len(flagged)):
+                if span.start <= phase.number < span.stop:
+                    out[:, at] = phase.of(band[phase.number - span.start])
+            for ramps, (start, stop) in zip(self.ramps, pairwise(self._ramp_starts), strict=True):
+                if span.start <= ramps.number < span.stop:
+                    out[:, start:stop] = ramps.of(band[ramps.number - span.start])
+            if (holes := np.isnan(band)).any():
+                inside = np.flatnonzero((span.start <= flagged) & (flagged < span.stop))
+                out[:, self.number_count + inside] = holes[flagged[inside] - span.start].T
+                np.copyto(band, self.scaler.fill[span, None], where=holes)
+            band -= self.scaler.center[span, None]
+            band *= self.scaler.factor[span, None]
+            out[:, span] = band.clip(-largest, largest, out=band).astype(np.float32).T
+            return int(np.count_nonzero(holes))
+
+        sightings.missing_cells += sum(each_band(numbers, rows, encode, order="K"))
+
+    def inputs(self) -> Iterator[dict[str, Any]]:
+        """Each input of the network in order, with its column and the arithmetic that makes it."""
+        names, scaler = self.number_columns, self.scaler
+        arithmetic = zip(
+            names, scaler.fill.tolist(), scaler.center.tolist(), scaler.factor.tolist(), strict=True
+        )
+        for name, fill, center, factor in arithmetic:
+            yield {"column": name, "op": "scale", "fill": fill, "center": center, "factor": factor}
+        for at in self.flagged:
+            yield {"column": names[at], "op": "missing"}
+        for phase in self.phases:
+            yield {"column": names[phase.number], "op": phase.op, "period": phase.period, "fill": phase.fill}
+        for ramps in self.ramps:
+            yield from ramps.inputs(names[ramps.number])
+        for each in (category for category in self.categories if not category.embedding):
+            yield from ({"column": each.column, "op": "equals", "value": value} for value in each.values)
+            if each.flagged:
+                yield {"column": each.column, "op": "missing"}
+        for each in (category for category in self.categories if category.embedding):
+            yield {
+                "column": each.column,
+                "op": "embedding",
+                "values": list(each.values),
+                "width": each.embedding,
+            }

@@ -1,0 +1,178 @@
+"""Works out the features from the training file."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from nettrain.data.columns.dates import DAY, WEEK, YEAR, DateStyle
+from nettrain.data.columns.kinds import Kind, Sheet
+from nettrain.data.columns.matching import in_order, some_of, warn_of_case_twins
+from nettrain.data.columns.roles import Names, Roles
+from nettrain.data.encoding.features import Category, Features, Phase, Sightings, Values
+from nettrain.data.encoding.gathering import Picks, as_bytes, gather
+from nettrain.data.encoding.piecewise import Ramps, fit_ramps
+from nettrain.data.encoding.scaling import Numbers, fit_scaler, holds_bytes, width_of
+from nettrain.data.readers.rows import Array, Indices, Reader, Words
+from nettrain.data.settings import MAX_FEATURES, DataSettings, Scale
+from nettrain.errors import DataError
+from nettrain.examples import SparseRows
+from nettrain.notes import note, warn
+
+ONE_HOT_LIMIT = 64  # A column with more categories gets an embedding.
+
+
+def fit_features(
+    sheet: Sheet, roles: Roles, settings: DataSettings, rows: Indices
+) -> tuple[Features, Values]:
+    """Kinds are judged from the whole file; statistics and categories come from the training `rows`."""
+    reader = sheet.reader
+    picks = Picks(None, {}, []) if reader.shape is not None else _pick_by_kind(sheet, roles)
+    first_index, width = _sparse_extent(sheet)
+    values = gather(sheet, picks, width, first_index, Sightings())
+    image = _image_shape(reader, picks, width_of(values.numbers), settings.shape)
+    if image and isinstance(values.numbers, SparseRows):
+        width = math.prod(image)
+        values = gather(sheet, picks, width, first_index, Sightings())
+    values = as_bytes(values) if image else values
+    scale = settings.scale or _default_scale(values.numbers, rows, image)
+    scaler, gaps = fit_scaler(values.numbers, rows, scale, image[2] if image else None)
+    features = Features(
+        names=None if picks.numbers is None else tuple(map(reader.title, picks.numbers)),
+        scaler=scaler,
+        image=image,
+        first_index=first_index,
+        flagged=() if image else tuple(np.flatnonzero(gaps).tolist()),
+        dates={reader.title(at): style for at, style in picks.dates.items()},
+        phases=_phases(picks, values.numbers, rows),
+        ramps=_ramps(reader, values.numbers, rows, settings.bins, image),
+        categories=tuple(
+            _category(reader, at, words, rows)
+            for at, words in zip(picks.categories, values.categories, strict=True)
+        ),
+    )
+    _check_size(reader, features)
+    if rows[-1] == sheet.rows.count - 1 or settings.fractions:
+        _warn_of_totals(sheet, values.numbers)
+    return features, values
+
+
+def column_kind(sheet: Sheet, roles: Roles, at: int) -> Kind:
+    if at in roles.dates:
+        return DateStyle(roles.dates[at])
+    return "category" if at in roles.categorical or at in sheet.reader.nominal else sheet.kind(at)
+
+
+def _pick_by_kind(sheet: Sheet, roles: Roles) -> Picks:
+    reader = sheet.reader
+    kinds = {at: column_kind(sheet, roles, at) for _, at in roles.inputs}
+    names = Names([(name, at) for name, at in roles.inputs if kinds[at] != "empty"], reader.name)
+    for name in names.exact:
+        names.one(name)
+    last = len(reader.names) - reader.padding
+    if empty := [reader.title(at) for at, kind in kinds.items() if kind == "empty" and at < last]:
+        note(f"{reader.name}: {len(empty):,} column(s) have no values, and are left out: {some_of(empty)}.")
+    dates = {at: kind for at, kind in kinds.items() if isinstance(kind, DateStyle)}
+    numbers = [at for at, kind in kinds.items() if kind == "number" or at in dates]
+    return Picks(numbers, dates, [at for at, kind in kinds.items() if kind == "category"])
+
+
+def _sparse_extent(sheet: Sheet) -> tuple[int, int]:
+    """LIBSVM counts from 1 unless an index is 0."""
+    matrix = sheet.rows.matrix
+    if not isinstance(matrix, SparseRows):
+        return 1, 0
+    first_index = int(matrix.indices.min(initial=1))
+    return first_index, matrix.width - first_index
+
+
+def _image_shape(
+    reader: Reader, picks: Picks, width: int, shape: tuple[int, ...] | None
+) -> tuple[int, ...] | None:
+    if shape is None:
+        return reader.shape if reader.shape and len(reader.shape) == 3 else None
+    if picks.text:
+        raise DataError(
+            f"{reader.name}: `data.shape` makes each row an image, but "
+            f"{some_of(map(reader.title, sorted(picks.text)))} "
+            "hold categories or dates. Put them under `data.id` or `data.ignore`."
+        )
+    # The last pixels of sparse images may be 0 throughout, and so never be listed.
+    if width != math.prod(shape) and not (reader.shape == () and width < math.prod(shape)):
+        raise DataError(
+            f"{reader.name} has {width:,} values a row, but `data.shape: {list(shape)}` needs "
+            f"{math.prod(shape):,}. "
+            "Change the shape, or leave other columns out with `data.ignore`."
+        )
+    return shape
+
+
+def _default_scale(numbers: Numbers, rows: Indices, image: tuple[int, ...] | None) -> Scale:
+    if isinstance(numbers, SparseRows):
+        return "none"
+    return "unit" if image and holds_bytes(numbers, rows) else "standard"
+
+
+def _phases(picks: Picks, numbers: Numbers, rows: Indices) -> tuple[Phase, ...]:
+    phases = []
+    for number, at in enumerate(picks.numbers or ()):
+        if at in picks.dates:
+            assert isinstance(numbers, list)
+            days = numbers[number][rows]
+            days = days[~np.isnan(days)]
+            for period in _periods(days):
+                waves = Phase(number, "sin", period), Phase(number, "cos", period)
+                phases += [replace(wave, fill=float(wave.of(days).mean())) for wave in waves]
+    return tuple(phases)
+
+
+def _ramps(
+    reader: Reader, numbers: Numbers, rows: Indices, bins: int | None, image: tuple[int, ...] | None
+) -> tuple[Ramps, ...]:
+    if bins and (image or isinstance(numbers, SparseRows)):
+        kind = "images" if image else "sparse rows"
+        raise DataError(f"{reader.name} holds {kind}, and `data.bins` is for tables. Remove it.")
+    return fit_ramps(numbers, rows, bins) if bins else ()
+
+
+def _periods(days: Array) -> tuple[float, ...]:
+    """A time has no year or week, and a date no time of day."""
+    return (YEAR, WEEK) * (len(np.unique(days // 1)) > 1) + (DAY,) * bool((days % 1).any())
+
+
+def _category(reader: Reader, at: int, words: Words, rows: Indices) -> Category:
+    values = in_order(words.present(rows))
+    warn_of_case_twins(
+        f"{reader.name}: some values of column {reader.title(at)!r}",
+        values,
+        "If they are one, spell them alike.",
+    )
+    flagged = "" in words.values and bool(words.counts(rows)[words.values.index("")])
+    # The width grows slowly with the count: 8 for 65 categories, and at most 32.
+    embedding = 0 if len(values) <= ONE_HOT_LIMIT else min(8 * round(len(values) ** 0.25 / 3), 32)
+    return Category(reader.title(at), values, flagged, embedding)
+
+
+def _warn_of_totals(sheet: Sheet, numbers: Numbers) -> None:
+    """A spreadsheet's last row may be the sums of those above, which would be a wild outlier."""
+    columns = numbers[:20] if isinstance(numbers, list) and sheet.rows.count > 5 else []
+    sums = sum(
+        bool(
+            np.isclose(column[-1], np.nansum(column[:-1]), 1e-3, 0)
+            and abs(column[-1]) > np.nanmax(abs(column[:-1]), initial=0) > 0
+        )
+        for column in columns
+    )
+    if 2 * sums >= len(columns) > 0:
+        warn(f"{sheet.row_place(sheet.rows.count - 1)}: this row holds the totals of those above. Remove it.")
+
+
+def _check_size(reader: Reader, features: Features) -> None:
+    size = math.prod(features.shape)
+    if not size and not features.embeddings:
+        hint = f" It was split at {reader.separator!r}; if that is wrong, set `data.separator`." * bool(
+            reader.separator
+        )
+        raise DataError(f"{reader.name} has no column to learn from, besides labels and ids.{hint}")
+    if size > MAX_FEATURES:
+        raise DataError(f"{reader.name} makes {size:,} input features; the limit is {MAX_FEATURES:,}.")

@@ -1,0 +1,156 @@
+"""Takes from a file the values that a record's features are made of."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nettrain.data.columns.dates import DateStyle
+from nettrain.data.columns.kinds import Sheet
+from nettrain.data.columns.matching import some_of
+from nettrain.data.columns.roles import Names, Roles
+from nettrain.data.disk.cache import spill
+from nettrain.data.encoding.features import Features, Sightings, Values
+from nettrain.data.encoding.scaling import Numbers
+from nettrain.data.readers.rows import Array, Reader, SparseColumn, fold, row_blocks
+from nettrain.errors import DataError, suggestion
+from nettrain.examples import SparseRows
+
+
+@dataclass(frozen=True)
+class Picks:
+    """Where in one file the columns of the features are."""
+
+    numbers: list[int] | None  # None for the file's matrix
+    dates: dict[int, DateStyle]
+    categories: list[int]
+
+    @property
+    def text(self) -> set[int]:
+        return {*self.dates, *self.categories}
+
+    @property
+    def columns(self) -> set[int]:
+        return {*(self.numbers or ()), *self.categories}
+
+
+def pick(reader: Reader, roles: Roles, features: Features) -> Picks:
+    if reader.shape is not None:
+        _check_matrix(reader, features)
+        return Picks(None, {}, [])
+    if features.columns is None:
+        if len(roles.inputs) != features.number_count:
+            raise _misfit(reader, f"{len(roles.inputs):,} input columns", features)
+        return Picks([at for _, at in roles.inputs], {}, [])
+    names = Names(roles.inputs, reader.name)
+    found = {name: at for name in features.columns if (at := names.one(name)) is not None}
+    # Of the model's `x` and `X`, a file's one `x` is only the first.
+    spelt = {at for name, at in found.items() if name in names.exact}
+    found = {name: at for name, at in found.items() if name in names.exact or at not in spelt}
+    if absent := [name for name in features.columns if name not in found]:
+        held = {fold(reader.title(at)) for at in range(len(reader.names))}
+        if taken := [name for name in absent if fold(name) in held and not names.every(name)]:
+            raise DataError(
+                f"{reader.name}: the model learnt from {some_of(taken)}, which cannot now be the label, "
+                "an id or ignored. Leave it as an input, or train without `train.init`."
+            )
+        spare = [name for name, at in roles.inputs if at not in found.values()]
+        raise DataError(
+            f"{reader.name} lacks {len(absent):,} column(s) that the model learnt from: {some_of(absent)}. "
+            "Add them; their cells may be empty."
+            + (f" Or rename one of the others. {suggestion(absent[0], spare)}" if spare else "")
+        )
+    dates = {found[name]: style for name, style in features.dates.items()}
+    dates |= {at: DateStyle(format) for at, format in roles.dates.items() if at in dates}
+    return Picks(
+        [found[name] for name in features.number_columns],
+        dates,
+        [found[each.column] for each in features.categories],
+    )
+
+
+def _check_matrix(reader: Reader, features: Features) -> None:
+    shape = reader.shape or ()
+    if features.categories or features.dates:
+        raise DataError(
+            f"{reader.name} holds only numbers, but the model learnt from a table with categories or dates. "
+            f"Give a table with the columns {some_of(features.columns or ())}."
+        )
+    other_image = len(shape) == 3 and features.image and shape != features.image
+    if shape and (other_image or math.prod(shape) != features.number_count):
+        raise _misfit(reader, f"rows of {' × '.join(map(str, shape))} values", features)
+
+
+def _misfit(reader: Reader, found: str, features: Features) -> DataError:
+    wanted = " × ".join(map(str, features.image or (features.number_count,)))
+    return DataError(
+        f"{reader.name} has {found}, but the model takes {wanted}. Give data like its training data."
+    )
+
+
+def gather_for(sheet: Sheet, picks: Picks, features: Features, sightings: Sightings) -> Values:
+    values = gather(sheet, picks, features.number_count, features.first_index, sightings)
+    if not features.image:
+        return values
+    values = as_bytes(values)
+    sightings.dim_pixels |= features.scaler.factor[0] == 1 / 255 and _are_fractions(values.numbers)
+    return values
+
+
+def _are_fractions(pixels: Numbers) -> bool:
+    """Whether images seem to run from 0 to 1, by their first rows."""
+    if isinstance(pixels, SparseRows):
+        return False
+    first = np.stack([column[:100] for column in pixels]) if isinstance(pixels, list) else pixels[:100]
+    return first.dtype.kind == "f" and bool((first % 1 > 0).any() and not (first > 1).any())
+
+
+def gather(sheet: Sheet, picks: Picks, width: int, first_index: int, sightings: Sightings) -> Values:
+    """`width` and `first_index` are the training data's, by which a LIBSVM file is read."""
+    categories = [sheet.kept(at, sheet.categories(at)) for at in picks.categories]
+    if picks.numbers is None:
+        matrix = sheet.matrix()
+        return Values(
+            _rebased(matrix, width, first_index, sightings) if isinstance(matrix, SparseRows) else matrix, []
+        )
+    columns = [
+        sheet.kept(at, sheet.days(at, picks.dates[at]) if at in picks.dates else sheet.numbers(at))
+        for at in picks.numbers
+    ]
+    return Values(_joined(columns), categories)
+
+
+def _rebased(matrix: SparseRows, width: int, first_index: int, sightings: Sightings) -> SparseRows:
+    indices = matrix.indices - first_index
+    known = (indices >= 0) & (indices < width)
+    sightings.unknown_indices += int((~known).sum())
+    starts = np.concatenate([[0], np.cumsum(known)])[matrix.starts]
+    return SparseRows(starts, indices[known], matrix.values[known], width)
+
+
+def _joined(columns: list[Array | SparseColumn]) -> Numbers:
+    sparse = [column for column in columns if isinstance(column, SparseColumn)]
+    if not sparse or len(sparse) < len(columns):
+        return [column.dense() if isinstance(column, SparseColumn) else column for column in columns]
+    rows = np.concatenate([column.rows for column in sparse])
+    order = np.argsort(rows, kind="stable")
+    indices = np.repeat(np.arange(len(sparse), dtype=np.int32), [len(column.rows) for column in sparse])
+    values = np.concatenate([column.values for column in sparse], dtype=np.float32)
+    starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=sparse[0].length))])
+    return SparseRows(starts, indices[order], values[order], len(sparse))
+
+
+def as_bytes(values: Values) -> Values:
+    """Pixels that came as a table's columns, as a compact matrix if they are all bytes."""
+    columns = values.numbers
+    if not isinstance(columns, list):
+        return values
+    with np.errstate(invalid="ignore"):
+        if any((column.astype(np.uint8) != column).any() for column in columns):
+            return values
+    pieces = (
+        np.stack([column[block].astype(np.uint8) for column in columns], axis=1)
+        for block in row_blocks(len(columns[0]), len(columns), at_least=4096)
+    )
+    on_disk = isinstance(columns[0], np.memmap)
+    return Values(spill(pieces) if on_disk else np.concatenate(list(pieces)), values.categories)

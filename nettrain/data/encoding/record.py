@@ -1,0 +1,193 @@
+"""The preprocessing record: fitted on the training rows, stored with the model, applied by every command."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, get_args
+
+import numpy as np
+
+from nettrain.data.columns.dates import DateStyle
+from nettrain.data.columns.roles import Schema
+from nettrain.data.encoding.features import Category, Features, Phase
+from nettrain.data.encoding.labels import Goal, Target
+from nettrain.data.encoding.piecewise import Ramps
+from nettrain.data.encoding.scaling import Scaler
+from nettrain.data.readers.rows import Array
+from nettrain.data.settings import MAX_FEATURES, Reading
+from nettrain.errors import ModelError
+from nettrain.examples import Signature
+
+VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    features: Features
+    target: Target
+    rows: int  # of the training split
+    # The rest is for reading other files as the training file was read.
+    schema: Schema
+    reading: Reading
+    label_map: dict[str, str]
+    decimals: tuple[str, str] | None  # its separator and decimal mark
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Encoding) and self.to_json() == other.to_json()
+
+    @property
+    def signature(self) -> Signature:
+        features, target = self.features, self.target
+        return Signature(features.shape, features.embeddings, target.classes, len(target.names), self.rows)
+
+    @property
+    def goal(self) -> Goal:
+        return self.target.goal
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.target.classes
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return self.target.names
+
+    @property
+    def target_center(self) -> tuple[float, ...]:
+        return self.target.center
+
+    @property
+    def target_scale(self) -> tuple[float, ...]:
+        return self.target.scale
+
+    @property
+    def number_columns(self) -> tuple[str, ...]:
+        return self.features.number_columns
+
+    @property
+    def category_columns(self) -> tuple[str, ...]:
+        return tuple(category.column for category in self.features.categories)
+
+    def unscale_targets(self, outputs: Array) -> Array:
+        """The network's outputs in the user's units."""
+        return np.asarray(outputs.astype(np.float64) * self.target.scale + self.target.center)
+
+    def inputs(self) -> list[dict[str, Any]]:
+        return list(self.features.inputs())
+
+    def to_json(self) -> dict[str, Any]:
+        features = self.features
+        record = {
+            "version": VERSION,
+            "features": {
+                "names": features.names,
+                "count": features.number_count,
+                **{name: _packed(values) for name, values in vars(features.scaler).items()},
+                "image": features.image,
+                "first_index": features.first_index,
+                "flagged": features.flagged,
+                "dates": {name: asdict(style) for name, style in features.dates.items()},
+                "phases": [asdict(phase) for phase in features.phases],
+                **({"ramps": [vars(each) for each in features.ramps]} if features.ramps else {}),
+                "categories": [
+                    {
+                        "column": each.column,
+                        "values": each.values,
+                        "flagged": each.flagged,
+                        "embedding": each.embedding,
+                    }
+                    for each in features.categories
+                ],
+            },
+            "target": vars(self.target),
+            "rows": self.rows,
+            "schema": vars(self.schema),
+            "reading": self.reading.overrides(),
+            "label_map": self.label_map,
+            "decimals": self.decimals,
+        }
+        return dict(_as(list, record))
+
+    @classmethod
+    def from_json(cls, record: Any) -> "Encoding":
+        try:
+            if record["version"] > VERSION:
+                raise ModelError(
+                    f"The model's input encoding has version {record['version']}, but this "
+                    "nettrain reads up to "
+                    f"version {VERSION}. Upgrade nettrain."
+                )
+            record = _as(tuple, record)
+            encoding = cls(
+                _features(**record["features"]),
+                Target(**record["target"]),
+                int(record["rows"]),
+                Schema(**record["schema"]),
+                Reading(**record["reading"]),
+                dict(record["label_map"]),
+                record["decimals"],
+            )
+            _check(encoding)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise ModelError(
+                f"The model's input encoding is damaged ({type(error).__name__}: {error}). Export "
+                "the model again."
+            ) from None
+        return encoding
+
+
+def _as(sequence: type[list[Any]] | type[tuple[Any, ...]], value: Any) -> Any:
+    """JSON has lists where the record has tuples."""
+    if isinstance(value, dict):
+        return {key: _as(sequence, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return sequence(_as(sequence, item) if isinstance(item, dict) else item for item in value)
+    return value
+
+
+def _packed(values: Array) -> Any:
+    """One number stands for a million equal ones."""
+    return values[0].item() if len(values) and (values == values[0]).all() else values.tolist()
+
+
+def _features(
+    count: int, center: Any, factor: Any, fill: Any, dates: Any, phases: Any, categories: Any, **rest: Any
+) -> Features:
+    if count > MAX_FEATURES:
+        raise ValueError(f"{count:,} input features; the limit is {MAX_FEATURES:,}")
+    return Features(
+        scaler=Scaler(*(np.full(count, values, np.float64) for values in (center, factor, fill))),
+        dates={name: DateStyle(**style) for name, style in dates.items()},
+        phases=tuple(Phase(**phase) for phase in phases),
+        ramps=tuple(Ramps(**each) for each in rest.pop("ramps", ())),
+        categories=tuple(Category(**category) for category in categories),
+        **rest,
+    )
+
+
+def _check(encoding: Encoding) -> None:
+    features, target = encoding.features, encoding.target
+    count, ramps = features.number_count, features.ramps
+    placed: list[Phase | Ramps] = [*features.phases, *ramps]
+    numbers = [*vars(features.scaler).values(), target.center, target.scale]
+    numbers += [each.edges + each.centers for each in ramps]
+    texts = [
+        features.columns or (),
+        target.classes,
+        target.names,
+        *(each.values for each in features.categories),
+    ]
+    checks = {
+        "an unknown kind of label": target.goal in get_args(Goal),
+        "a number that is not finite": all(np.isfinite(values).all() for values in numbers),
+        "a name that is not text": all(isinstance(text, str) for group in texts for text in group),
+        "too few or too many column names": features.names is None or len(features.names) == count,
+        "too few or too many target scales": len(target.names) == len(target.center) == len(target.scale),
+        "a bin with no width": all(
+            len(each.edges) == len(each.centers) + 1 and (np.diff(each.edges) > 0).all() for each in ramps
+        ),
+        "an image of another size": features.image is None or math.prod(features.image) == count,
+        "a column that does not exist": set(features.dates) <= set(features.names or ())
+        and all(0 <= at < count for at in (*features.flagged, *(each.number for each in placed))),
+    }
+    if faults := [fault for fault, passed in checks.items() if not passed]:
+        raise ValueError(faults[0])

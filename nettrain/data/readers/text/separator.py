@@ -1,0 +1,64 @@
+"""Chooses the separator that explains a text table's first lines best."""
+
+import re
+
+from nettrain.data.columns.numbers import looks_numeric
+from nettrain.data.readers.rows import fold
+from nettrain.data.readers.text.header import JUDGED_CELLS, JUDGED_ROWS, TITLE_LINES, count_names, usual_width
+from nettrain.data.readers.text.records import Record
+from nettrain.data.settings import WHITESPACE
+
+SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)  # Where two suit a file equally, the earlier wins.
+
+
+def best_separator(splits: dict[str, list[Record]], names: tuple[str, ...]) -> str:
+    def regularity(separator: str) -> float:
+        widths = [len(record.cells) for record in splits[separator]]
+        return widths.count(usual_width(splits[separator])) / max(len(widths), 1)
+
+    def merit(separator: str) -> tuple[float, ...]:
+        records = splits[separator]
+        width = usual_width(records)
+        body = [record for record in records[-JUDGED_ROWS:] if len(record.cells) == width]
+        cells = [cell for record in body for cell in record.cells[:JUDGED_CELLS] if cell]
+        numeric = sum(map(looks_numeric, cells)) / max(len(cells), 1)
+        found = max(
+            (count_names(record, names) for record in records[:TITLE_LINES] if record.filled > 1), default=0
+        )
+        # Spaces also lie inside cells, so they must explain the file much better than a separator does.
+        handicap = 0.4 * (separator == WHITESPACE)
+        return (
+            found,
+            width > 1 and regularity(separator) > 0.5,
+            width > 1,
+            regularity(separator) + numeric - handicap,
+        )
+
+    best = max(splits, key=merit)
+    if best == "\t" and WHITESPACE in splits and _doubled_for_alignment(splits["\t"]):
+        return WHITESPACE
+    if best == "," and WHITESPACE in splits and _commas_are_decimal(splits[WHITESPACE]):
+        return WHITESPACE
+    if len(splits) > 1 and _is_one_column(splits["\t"], names):
+        return "\t"
+    return best
+
+
+def _doubled_for_alignment(records: list[Record]) -> bool:
+    """Rows of different lengths that agree once their empty cells are dropped."""
+    widths = {len(record.cells) for record in records}
+    words = {sum(len(cell.split()) for cell in record.cells) for record in records}
+    return len(widths) > 1 and len(words) == 1 and len({record.filled for record in records}) == 1
+
+
+def _commas_are_decimal(aligned: list[Record]) -> bool:
+    cells = (cell for record in aligned for cell in record.cells if "," in cell)
+    regular = len({len(record.cells) for record in aligned}) == 1 and len(aligned[0].cells) > 1
+    return regular and all(re.fullmatch(r"[+-]?\d+,\d+", cell) for cell in cells)
+
+
+def _is_one_column(records: list[Record], names: tuple[str, ...]) -> bool:
+    """The one name wanted is the whole first line, and no row below shows a separator between two names."""
+    if len(names) != 1 or not records or [fold(cell) for cell in records[0].cells] != [fold(names[0])]:
+        return False
+    return all(fold(names[0]) not in fold(" ".join(record.cells)) for record in records[1:TITLE_LINES])

@@ -1,0 +1,1 @@
+"""`nettrain init`: a first config for a data file."""

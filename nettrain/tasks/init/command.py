@@ -1,0 +1,95 @@
+"""`nettrain init`: a first config for a data file."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from nettrain.backends import why_no_gpu
+from nettrain.config import load_config
+from nettrain.data import load
+from nettrain.data.settings import ColumnKey, DataSettings
+from nettrain.errors import InputError, RunError
+from nettrain.notes import each_note_once, note, warn
+from nettrain.storage.atomic import write_text
+from nettrain.tasks.init.recipe import choose
+from nettrain.tasks.init.survey import Survey, survey
+from nettrain.tasks.init.text import config_text
+from nettrain.tasks.prepare import GOALS
+
+
+def init(
+    data: Path,
+    label: Sequence[ColumnKey] = (),
+    overrides: Sequence[str] = (),
+    *,
+    output: Path | None = None,
+    head: str | None = None,
+    labels: Path | None = None,
+) -> Path:
+    """Writes the config only once its data has loaded, and returns its path."""
+    output = output or Path(
+        f"{Path(os.path.abspath(data)).name.lstrip('.').partition('.')[0] or 'config'}.yaml"
+    )
+    _refuse_existing(output)
+    settings = _settings(data, label, labels, overrides)
+    with each_note_once():  # The file is read twice: to choose the settings, and to try them.
+        found = survey(settings, GOALS[head] if head else None)
+        settings = _completed(settings, found)
+        dataset = load(settings, found.goal)
+    head = next(name for name, goal in GOALS.items() if goal == found.goal)
+    _explain(head, found)
+    text = config_text(choose(settings, dataset, head, _has_gpu()), found.reason, output.parent)
+    _refuse_existing(output)
+    write_text(output, text)
+    return output
+
+
+def _has_gpu() -> bool:
+    try:
+        return why_no_gpu() is None
+    except RunError:
+        return False  # A driver that fails is for `train` to report.
+
+
+def _refuse_existing(output: Path) -> None:
+    if os.path.lexists(output):
+        raise InputError(f"{output} exists, and init never replaces a file. Give another name with -o.")
+
+
+def _settings(
+    data: Path, label: Sequence[ColumnKey], labels: Path | None, overrides: Sequence[str]
+) -> DataSettings:
+    if others := [override for override in overrides if not override.startswith("data.")]:
+        raise InputError(
+            f"init takes only `data` keys, not {others[0]!r}. Edit the rest in the config that it writes."
+        )
+    files = {"inputs": str(data), "labels": str(labels)} if labels else {"file": str(data)}
+    settings = load_config({"data": {"train": files}, "network": ["softmax"]}, overrides).data
+    return replace(settings, label=label[0] if len(label) == 1 else tuple(label)) if label else settings
+
+
+def _completed(settings: DataSettings, found: Survey) -> DataSettings:
+    fraction = 0.2 if found.labelled_rows < 500 else 0.1
+    return replace(
+        settings,
+        valid=settings.valid or (fraction if found.labelled_rows else None),
+        id=(*settings.id, *found.ids),
+        ignore=(*settings.ignore, *found.rare),
+    )
+
+
+def _explain(head: str, found: Survey) -> None:
+    note(f"The head is {head}, because {found.reason}. --head chooses another.")
+    for key in found.ids:
+        note(
+            f"Column {key!r} differs on every row, so it is under `id`: copied to predictions, "
+            "not learnt from."
+        )
+    for key in found.rare:
+        note(f"Most values of column {key!r} occur only once, so it is under `ignore`.")
+    for key in found.giveaways:
+        warn(
+            f"Column {key!r} alone gives the label away. If it will not be known when you predict, "
+            "put it under `data.ignore`."
+        )

@@ -1,0 +1,145 @@
+"""A first look at a file, for `nettrain init`: what the label is, and which columns not to learn from."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from nettrain.data.columns.kinds import TYPED_SHARE, Sheet
+from nettrain.data.columns.numbers import parse_number
+from nettrain.data.columns.roles import training_roles
+from nettrain.data.disk.residency import Holder
+from nettrain.data.encoding.fitting import column_kind
+from nettrain.data.encoding.labels import Goal, Labels, class_codes, is_one_hot, labelled, read_labels
+from nettrain.data.loading import no_label, training_request
+from nettrain.data.readers import open_reader
+from nettrain.data.readers.rows import Array, SparseColumn, Words
+from nettrain.data.settings import ColumnKey, DataSettings
+
+_FEW_CLASSES = 20
+_ENOUGH_ROWS = 10  # In fewer, any column may be unique, or match the label, by chance.
+_ID_NAME = re.compile(r"(?i:(^|[\W_])id$)|[a-z](Id|ID)$")
+
+
+@dataclass(frozen=True)
+class Survey:
+    goal: Goal
+    reason: str  # why the label suggests this goal
+    labelled_rows: int
+    ids: list[ColumnKey]  # unique to each row
+    rare: list[ColumnKey]  # text whose values mostly occur once
+    giveaways: list[ColumnKey]  # each alone tells the label
+
+
+def survey(settings: DataSettings, goal: Goal | None) -> Survey:
+    """Chooses the goal from the labels, unless it is given."""
+    reader = open_reader(settings.train, training_request(settings))
+    roles = training_roles(reader, settings)
+    if not roles.labels and goal != "optional":
+        raise no_label(reader)
+    inputs = [at for _, at in roles.inputs]
+    sheet = Sheet(
+        reader,
+        Holder(settings.train, reader, settings.residency).rows(
+            {*inputs, *roles.labels}, {*roles.labels, *roles.categorical, *roles.dates}
+        ),
+    )
+    label_map = settings.label_map or {}
+    goal, reason = (goal, "you asked for it") if goal else _choose_goal(sheet, roles.labels, settings)
+    labels = read_labels(sheet, roles.labels, goal, label_map) if roles.labels else None
+    found = Survey(goal, reason, 0 if labels is None else int(labelled(labels).sum()), [], [], [])
+    for at in inputs if sheet.rows.count >= _ENOUGH_ROWS else ():
+        kind, key = column_kind(sheet, roles, at), reader.names[at] or at + 1
+        if kind not in ("number", "category"):
+            continue
+        values = _category_codes(sheet, at) if kind == "category" else sheet.numbers(at)
+        if isinstance(values, SparseColumn):
+            continue
+        present = values[~np.isnan(values)]
+        counts = np.unique(present, return_counts=True)[1]
+        if len(counts) == len(values) and (kind == "category" or _is_counting(reader.title(at), values)):
+            found.ids.append(key)
+        elif kind == "category" and 2 * (counts == 1).sum() > len(present) > 0:
+            found.rare.append(key)
+        elif labels is not None and len(counts) > 1 and _gives_away(values, kind == "number", labels):
+            found.giveaways.append(key)
+    return found
+
+
+def _choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSettings) -> tuple[Goal, str]:
+    if settings.classes is not None:
+        return "classes", "`data.classes` is set"
+    if len(positions) > 1:
+        if is_one_hot(sheet, positions):
+            return "classes", "the labels are one-hot"
+        return "numbers", "there are several labels a row"
+    labels = read_labels(sheet, positions, "classes", settings.label_map or {})
+    assert isinstance(labels, Words)
+    if sheet.reader.ids or positions[0] in sheet.reader.nominal:
+        return "classes", "the data lists its classes"
+    numbers = np.array(
+        [
+            parse_number(value, sheet.reader.decimal or ".") or parse_number(value, ".")
+            for value in labels.values
+        ],
+        float,
+    )
+    numbers = numbers[labels.codes][labelled(labels)]
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    if not len(values) or counts.sum() < TYPED_SHARE * len(numbers):
+        return "classes", "the label is text"
+    if len(values) <= 2:
+        return "classes", "the label takes no more than two values"
+    if (values % 1).any():
+        return "numbers", "the label is a number with fractions"
+    numbered = (
+        values[0] in (0, 1) and values[-1] - values[0] + 1 == len(values) and counts.min() >= _ENOUGH_ROWS
+    )
+    if numbered or len(values) <= min(_FEW_CLASSES, len(numbers) / 2):
+        return "classes", f"the label takes just {len(values):,} whole numbers"
+    return "numbers", f"the label is a number with {len(values):,} different values"
+
+
+def _category_codes(sheet: Sheet, at: int) -> Array:
+    words = sheet.categories(at)
+    return np.where(labelled(words), words.codes, np.nan)
+
+
+def _is_counting(name: str, values: Array) -> bool:
+    """Prices may differ on every row too, but they neither fill their range nor are called an id."""
+    dense = float(values.max()) - float(values.min()) < 1.5 * len(values)
+    return not (values % 1).any() and (dense or bool(_ID_NAME.search(name)))
+
+
+def _gives_away(values: Array, ordered: bool, labels: Labels) -> bool:
+    rows = labelled(labels) & ~np.isnan(values)
+    if 2 * rows.sum() < max(len(values), 2 * _ENOUGH_ROWS):
+        return False
+    values = values[rows]
+    if isinstance(labels, Words):
+        return _tells_class(values, ordered, class_codes(labels)[rows])
+    return ordered and any(_tracks(values, target) for target in labels[rows].T)
+
+
+def _tells_class(values: Array, ordered: bool, classes: Array) -> bool:
+    """Whether the column makes under 1% of the mistakes that guessing the commonest class makes."""
+    order = np.lexsort((classes, values))
+    new_value, new_class = np.diff(values[order].astype(float)) != 0, np.diff(classes[order]) != 0
+    sizes = np.bincount(classes)
+    if 4 * (new_value.sum() + 1) <= len(values):  # Few values: look each one up.
+        starts = np.flatnonzero(np.r_[True, new_value | new_class])
+        lengths = np.diff(np.r_[starts, len(values)])
+        mistakes = (
+            len(values) - np.maximum.reduceat(lengths, np.flatnonzero(np.r_[True, new_value][starts])).sum()
+        )
+    elif ordered:  # Many values: thresholds must part the classes.
+        mistakes = new_class.sum() - (np.count_nonzero(sizes) - 1) + (new_class & ~new_value).sum()
+    else:
+        return False
+    return bool(mistakes < 0.01 * (len(values) - sizes.max()))
+
+
+def _tracks(values: Array, target: Array) -> bool:
+    """Whether one rises or falls with the other, whatever the curve."""
+    ranks = [np.searchsorted(np.sort(each), each) for each in (values, target)]
+    return all(map(np.any, ranks)) and bool(abs(np.corrcoef(ranks).flat[1]) > 0.999)

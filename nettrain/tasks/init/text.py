@@ -1,0 +1,58 @@
+"""The config that `nettrain init` writes. Users' text enters it only through the YAML writer."""
+
+import os
+import textwrap
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from nettrain.config.yaml_text import dump
+from nettrain.data.settings import DataSettings, Source
+from nettrain.tasks.init.recipe import Choice
+
+_COMMENTS = {
+    "train": "Paths are relative to this file.",
+    "valid": "Rows held out to choose the best epoch. Add `test` for a score that chooses nothing.",
+    "label": "What to predict.",
+    "id": "Copied to predictions, and not learnt from.",
+    "ignore": "Left out.",
+    "bins": "Each number also gets an input for each of so many ranges, to learn sharp steps from.",
+}
+
+
+def config_text(choice: Choice, reason: str, folder: Path) -> str:
+    sections = {
+        "data": _data(choice.data, folder),
+        "network": [*choice.layers, f"# The head: {reason}.", f"- {choice.head}"],
+        "train": choice.training,
+    }
+    body = (f"{name}:\n" + textwrap.indent("\n".join(lines), "  ") for name, lines in sections.items())
+    return (
+        "# Written by `nettrain init`. `nettrain describe` shows how the data is read.\n"
+        + "\n\n".join(body)
+        + "\n"
+    )
+
+
+def _data(settings: DataSettings, folder: Path) -> list[str]:
+    lines = []
+    for key, value in sorted(_given(settings, folder).items(), key=lambda item: item[0] not in _COMMENTS):
+        lines += [f"# {_COMMENTS[key]}"] if key in _COMMENTS else []
+        lines.append(dump({key: value}).rstrip("\n"))
+    return lines
+
+
+def _given(settings: DataSettings | Source, folder: Path) -> dict[str, Any]:
+    """The keys that differ from their defaults, as plain values."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Source):
+            keys = _given(value, folder)
+            return keys["file"] if list(keys) == ["file"] else keys
+        if isinstance(value, Path):
+            relative = os.path.relpath(value.parent.resolve() / value.name, folder.resolve())
+            return relative if not relative.startswith("~") else f"./{relative}"
+        return list(value) if isinstance(value, tuple) else value
+
+    values = ((key, getattr(settings, key.name)) for key in fields(settings))
+    return {key.name: plain(value) for key, value in values if value != key.default}

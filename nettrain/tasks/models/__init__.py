@@ -1,0 +1,1 @@
+"""Finding and reading saved models, and matching their weights to a network."""

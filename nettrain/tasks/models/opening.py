@@ -1,0 +1,81 @@
+"""What a MODEL argument means: a run folder, an export, or a config."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+
+from nettrain.config import Config, differences, load_config, to_json
+from nettrain.data.settings import Reading
+from nettrain.errors import ConfigError, InputError, ModelError
+from nettrain.notes import note
+from nettrain.storage.exports import manifest_path
+from nettrain.storage.model import Model, network_of
+from nettrain.storage.raw import read_bare
+from nettrain.tasks.models.matching import check_same_layers, check_same_members
+from nettrain.tasks.models.saved import CONFIG_SUFFIXES, MODEL_FORMS, newest_run, read_saved
+from nettrain.tasks.models.starting import Start, load_data
+
+READING_KEYS = tuple(key.name for key in fields(Reading))
+
+
+def open_model(path: Path | None = None, weights: Path | None = None, overrides: Sequence[str] = ()) -> Model:
+    """A config stands for its newest run, unless `weights` are given for it; None for the newest of all."""
+    if weights is not None:
+        if path is None or path.is_dir() or path.suffix.lower() in (".bin", ".safetensors"):
+            raise InputError(
+                "--weights goes with a config, which says what network the file holds: CONFIG --weights FILE."
+            )
+        return with_weights(load_config(path, overrides), weights)
+    if path is None or path.suffix.lower() in CONFIG_SUFFIXES:
+        path = newest_run(path)
+    if model := read_saved(path):
+        return with_overrides(model, overrides) if overrides else model
+    if path.suffix.lower() == ".bin":
+        raise ModelError(
+            f"{path} has no manifest {manifest_path(path).name} beside it to say what network it holds.\n"
+            f"Put the manifest back, or name the config: CONFIG --weights {path}."
+        )
+    raise ModelError(f"{path} is not a model.\nGive {MODEL_FORMS} first, and any data after it.")
+
+
+def with_weights(config: Config, weights: Path) -> Model:
+    if saved := read_saved(weights):
+        network = network_of(config, saved.encoding.signature)
+        check_same_members(network, saved.network, weights, config.place("train.ensemble"))
+        check_same_layers(
+            network, saved.network, weights, None, f"Give {weights} as the model, with no config."
+        )
+        return replace(reading_as(config, saved), network=network)
+    dataset = load_data(config, Start.of(config))
+    network = network_of(config, dataset.encoding.signature)
+    tensors = read_bare(weights, network.parameters)
+    note(f"{weights} has no manifest, so only its length was checked against the network.")
+    return Model(config, dataset.encoding, network, {}, tensors)
+
+
+def with_overrides(model: Model, overrides: Sequence[str]) -> Model:
+    """Overrides may say where files are and how to read them, but cannot change what was learnt."""
+    old = model.config
+    new = load_config(to_json(old), overrides)
+    free = [*READING_KEYS, "label_map"]
+    if not model.encoding.schema.labels:  # An index learner's neighbours have labels, though it had none.
+        free.append("label")
+    if new.data.fractions == old.data.fractions:  # Other fractions would score rows that were trained on.
+        free += ["train", "valid", "test"]
+    for key in differences(old, new):
+        if key not in (f"data.{name}" for name in free):
+            raise ConfigError(
+                f"{key} was fixed when the model was trained, so it cannot be overridden here.\n"
+                f"These data keys can: {', '.join(free)}."
+            )
+    return reading_as(new, model)
+
+
+def reading_as(config: Config, model: Model) -> Model:
+    """The model with its inputs as they were trained, but reading files as `config` says."""
+    changed = differences(model.config, config)
+    keys = {name: getattr(config.data, name) for name in READING_KEYS if f"data.{name}" in changed}
+    reading, label_map = replace(model.encoding.reading, **keys), dict(config.data.label_map or {})
+    return replace(
+        model, config=config, encoding=replace(model.encoding, reading=reading, label_map=label_map)
+    )

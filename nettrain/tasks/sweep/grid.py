@@ -1,0 +1,153 @@
+"""Training every combination of some values, and ranking the runs."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from nettrain import data
+from nettrain.backends import Backend, Device, allow_queues, open_backend
+from nettrain.config import Config, load_config, to_json
+from nettrain.config.grid import Grid
+from nettrain.data.settings import DataSettings
+from nettrain.engine import training_bytes
+from nettrain.errors import ConfigError, InputError
+from nettrain.notes import each_note_once, note, warn
+from nettrain.ranks import require_alone
+from nettrain.storage.atomic import writing
+from nettrain.storage.formats import Json
+from nettrain.storage.lock import locked
+from nettrain.storage.run_folder import Origin, claim, make_numbered_folder
+from nettrain.storage.sweep_folder import SweepFolder, sweep_to_resume
+from nettrain.tasks.prepare import check_fits, recipe_of
+from nettrain.tasks.sweep.side_by_side import Member, train_side_by_side
+from nettrain.tasks.training.job import Load, new_job
+from nettrain.tasks.training.progress import Progress, rank
+from nettrain.tasks.training.signals import Stopped, catching_signals
+from nettrain.tasks.training.train import Order
+
+
+@dataclass(frozen=True)
+class Ranking:
+    folder: Path
+    members: list[Json]  # what `sweep --json` prints
+
+
+def sweep(
+    source: Path,
+    arguments: Sequence[str],
+    *,
+    out: Path | None = None,
+    resume: bool = False,
+    device: Device = "auto",
+    watch: Callable[[Progress], None] = lambda progress: None,
+) -> Ranking:
+    """`watch` is called after every block of steps of every member."""
+    require_alone("nettrain sweep")
+    grid, origin = Grid(arguments), Origin(source.resolve(), tuple(arguments), time.time())
+    configs = {overrides: validated(load_config(source, overrides)) for overrides in grid.combinations()}
+    allow_queues(sum(config.train.ensemble for config in configs.values()))
+    backend = open_backend(device, next(iter(configs.values())).precision)
+    if resume and out is None:
+        out = sweep_to_resume(origin)
+    if out:
+        SweepFolder(out).check_usable(resume)
+    with catching_signals() as signals, each_note_once():
+        shared = SharedData()
+        metric, sizes = survey(configs, backend, shared.load)
+        folder = SweepFolder(out or make_numbered_folder(f"{source.stem}-sweep"))
+        with writing(folder.path):
+            folder.path.mkdir(parents=True, exist_ok=True)
+        with locked(folder.path), signals.deferring():
+            runs = folder.enrol(origin, list(map(grid.varied, configs)))
+            note(f"Sweeping {len(runs):,} member{'s' * (len(runs) > 1)} into {folder.path}.")
+            members = []
+            for (overrides, config), run, size in zip(configs.items(), runs, sizes, strict=True):
+                own = Origin(origin.config, overrides, origin.time)
+                members.append(
+                    Member(run, size, Order(config, own, claim(run, ""), resume, load=shared.load))
+                )
+            train_side_by_side(members, backend, signals, watch)
+        if signals.received:
+            raise Stopped(signals.received, folder.path)
+    return Ranking(folder.path, ranked(members, metric))
+
+
+def validated(config: Config) -> Config:
+    if config.data.valid is None:
+        raise ConfigError(
+            f"{config.place('data.valid')}: a sweep ranks its members by validation score, never by test, "
+            "but there is no data.valid.\nSet it to a file, or to a fraction: data.valid=0.1."
+        )
+    return config
+
+
+def survey(configs: dict[tuple[str, ...], Config], backend: Backend, load: Load) -> tuple[str, list[int]]:
+    """Finds any member's fault before one trains. Gives the metric to rank by, and each one's memory."""
+    heads, metrics, rows, sizes = set(), set(), set(), []
+    for overrides, config in configs.items():
+        try:
+            job = new_job(config, load)
+            check_fits(job.blueprint.network, recipe_of(config), backend)
+            sizes.append(training_bytes(job.blueprint.network, recipe_of(config)))
+            if "valid" not in job.scored_splits():
+                raise ConfigError(f"{config.place('data.valid')}: data.valid has no score to rank by.")
+        except InputError as error:
+            raise type(error)(f"{error}\nThis is in the member with {' '.join(overrides)}.") from None
+        train = job.blueprint.config.train
+        heads.add(config.head)
+        metrics.add((str(train.metric), train.top_k[0] if train.metric == "mistakes" else 0))
+        rows.add(
+            (repr(config.data.valid), config.data.split, config.data.split_seed, repr(config.data.label))
+        )
+    if len(heads) > 1:
+        raise ConfigError(f"Scores under {' and '.join(sorted(heads))} cannot be ranked. Sweep each apart.")
+    if len(rows) > 1:
+        warn("The members are not all validated on the same rows and labels, so their ranks mean less.")
+    if len(metrics) == 1 or heads == {"index_learner"}:
+        return metrics.pop()[0], sizes
+    common = "rmse" if heads == {"mse"} else "nll"
+    note(f"The members go by different validation scores, so all are ranked by {common}.")
+    return common, sizes
+
+
+def ranked(members: list[Member], metric: str) -> list[Json]:
+    """Best first, and those that diverged last. Ties keep their order."""
+
+    def key(member: Member) -> tuple[float, ...]:
+        if member.valid is None:
+            return (1,)
+        first, *rest = rank(member.valid, metric)
+        return 0, first / member.valid["rows"] if metric == "mistakes" else first, *rest
+
+    return [
+        {"run": str(member.run), "overrides": list(member.order.origin.overrides), "valid": member.valid}
+        | ({} if member.valid else {"diverged": True})
+        for member in sorted(members, key=key)
+    ]
+
+
+class SharedData:
+    """Loads data once for all the members that use it at the same time, or one after another."""
+
+    def __init__(self) -> None:
+        self._in_use: WeakValueDictionary[str, data.Dataset] = WeakValueDictionary()
+        self._latest: data.Dataset | None = None  # Keeps it alive from one member to the next.
+
+    def load(
+        self,
+        settings: DataSettings,
+        goal: data.Goal,
+        encoding: data.Encoding | None = None,
+        new_labels: bool = False,
+    ) -> data.Dataset:
+        key = json.dumps([to_json(settings), goal, encoding and encoding.to_json(), new_labels])
+        dataset = self._latest = self._in_use.get(key)
+        if dataset is None:
+            dataset = self._latest = data.load(settings, goal, encoding, new_labels=new_labels)
+            # A resumed member asks with the encoding that it was given then.
+            resumed = json.dumps([to_json(settings), goal, dataset.encoding.to_json(), False])
+            self._in_use.update({key: dataset, resumed: dataset})
+        return dataset

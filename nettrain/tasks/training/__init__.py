@@ -1,0 +1,1 @@
+"""Training a config into a run folder, and resuming it."""

@@ -1,0 +1,101 @@
+"""All that is read and checked before a run's first step, whether it is new or resumed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nettrain import data
+from nettrain.config import Config
+from nettrain.errors import ConfigError
+from nettrain.notes import note, warn
+from nettrain.storage.checkpoint import Checkpoint
+from nettrain.storage.formats import Weights
+from nettrain.storage.model import Blueprint, network_of
+from nettrain.storage.tensor_file import checksum
+from nettrain.tasks.models.starting import Start, load_data
+from nettrain.tasks.prepare import goal_of
+from nettrain.tasks.scoring import has_labels
+from nettrain.tasks.training import resuming
+from nettrain.tasks.training.progress import Progress
+
+Load = Callable[..., data.Dataset]  # `data.load`, or one that lets several runs share its results
+
+
+@dataclass(frozen=True)
+class Job:
+    blueprint: Blueprint
+    dataset: data.Dataset
+    progress: Progress
+    given_weights: Weights  # by train.init
+    previous: Checkpoint | None
+
+    def scored_splits(self) -> dict[str, data.Split]:
+        """The held-out splits. An index learner's can be scored only with labels on both sides."""
+        splits = {name: split for name, split in self.dataset.splits.items() if name != "train"}
+        if self.blueprint.config.head != "index_learner":
+            return splits
+        labelled = has_labels(self.dataset.train.examples)
+        return {name: split for name, split in splits.items() if labelled and has_labels(split.examples)}
+
+
+def new_job(config: Config, load: Load = data.load) -> Job:
+    start = Start.of(config)
+    dataset = load_data(config, start, load)
+    blueprint = blueprint_of(config, dataset)
+    blueprint.network.warn_of_habits()
+    weights = start.weights(blueprint.network, dataset.train.fingerprint) if start else {}
+    if start:
+        blueprint.fingerprints["init"] = checksum("", weights)
+    job = Job(blueprint, dataset, Progress(blueprint.config, dataset.train.rows), weights, None)
+    check_scored_splits(job)
+    return job
+
+
+def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = data.load) -> Job:
+    old = previous.model
+    changes = resuming.allowed_changes(run, old.config, config.filled(len(old.encoding.classes)))
+    dataset = load(config.data, goal_of(config), old.encoding)
+    blueprint = blueprint_of(config, dataset)
+    # The starting weights are needed no longer, unless to see that another path holds the same ones.
+    if config.train.init != old.config.train.init and (start := Start.of(config)):
+        blueprint.fingerprints["init"] = checksum("", start.weights(old.network, dataset.train.fingerprint))
+    elif config.train.init:
+        blueprint.fingerprints["init"] = old.fingerprints["init"]
+    resuming.check_same_data(run, old, blueprint)
+    for change in changes:
+        note(change)
+    progress = Progress(blueprint.config, dataset.train.rows, previous)
+    if not progress.finished():
+        note(f"Resuming {run} in epoch {progress.epoch + 1}.")
+    else:
+        note(
+            f"{run} is finished, with {progress.epoch} epochs done, so its weights stay as they are. "
+            "To train on, raise train.epochs."
+        )
+        # Settings that trained nothing must not be recorded as if they had.
+        blueprint = replace(blueprint, config=replace(blueprint.config, train=old.config.train))
+    return Job(blueprint, dataset, progress, {}, previous)
+
+
+def blueprint_of(config: Config, dataset: data.Dataset) -> Blueprint:
+    encoding = dataset.encoding
+    network = network_of(config, encoding.signature)
+    # A test file may change. If a test fraction did, `eval` would score rows that were trained on.
+    fixed = {
+        name: split
+        for name, split in dataset.splits.items()
+        if name != "test" or name in config.data.fractions
+    }
+    fingerprints: dict[str, str] = {name: split.fingerprint for name, split in fixed.items()}
+    return Blueprint(config.filled(len(encoding.classes)), encoding, network, fingerprints)
+
+
+def check_scored_splits(job: Job) -> None:
+    config = job.blueprint.config
+    for name in sorted(job.dataset.splits.keys() - job.scored_splits().keys() - {"train"}):
+        lack = f"data.{name} cannot be scored, since that takes labels there and in data.train"
+        if name == "valid" and (config.train.patience or config.train.schedule.kind == "newbob"):
+            raise ConfigError(
+                f"{config.place('data.valid')}: {lack}.\nGive labels, or do without patience and newbob."
+            )
+        warn(f"{lack}{', so the last weights are kept' if name == 'valid' else ''}.")

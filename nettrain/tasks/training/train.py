@@ -1,0 +1,199 @@
+"""Training a config into a run folder."""
+
+import time
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nettrain import data
+from nettrain.backends import Backend, Device, allow_queues, open_backend
+from nettrain.config import Config, ConfigSource, config_to_yaml, load_config
+from nettrain.engine import Engine, EnsembleTrainer, Scorer, Trainer
+from nettrain.engine.epoch_ends import EpochEnds
+from nettrain.engine.parallel import join_ranks, start_trainer
+from nettrain.errors import InputError
+from nettrain.notes import note
+from nettrain.storage.formats import Json
+from nettrain.storage.model import Model
+from nettrain.storage.raw import byte_count
+from nettrain.storage.run_folder import Origin, RunFolder, claim
+from nettrain.storage.run_writer import RunWriter
+from nettrain.storage.tensorboard import event_log
+from nettrain.tasks.confusion import Confusion
+from nettrain.tasks.prepare import check_fits, recipe_of
+from nettrain.tasks.scoring import neighbor_scorer
+from nettrain.tasks.training import resuming
+from nettrain.tasks.training.epochs import Training
+from nettrain.tasks.training.job import Job, Load, new_job, resumed_job
+from nettrain.tasks.training.progress import Progress
+from nettrain.tasks.training.signals import Signals, Stopped, catching_signals
+
+MOST_SNAPSHOT_BYTES = 4 << 20  # of weights, which then cross to the host after every epoch
+
+
+def train(
+    source: ConfigSource,
+    overrides: Iterable[str] = (),
+    *,
+    out: Path | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: Device = "auto",
+    watch: Callable[[Progress], None] = lambda progress: None,
+) -> Json:
+    """Returns what `train --json` prints. `watch` is called after every block of steps."""
+    overrides = tuple(overrides)
+    join_ranks(repr((None if isinstance(source, Mapping) else source, overrides, out)))
+    if overwrite and (resume or out is None):
+        raise InputError(
+            "--overwrite replaces the run in --out, so it needs --out and cannot go with --resume."
+        )
+    path = None if isinstance(source, Mapping) else Path(source)
+    origin = Origin(path and path.resolve(), tuple(overrides), time.time())
+    config = load_config(source, origin.overrides)
+    allow_queues(config.train.ensemble)
+    backend = open_backend(device, config.precision)
+    if resume and out is None:
+        out = resuming.run_to_resume(origin)
+    with catching_signals() as signals:
+        order = Order(config, origin, claim(out, path.stem if path else "run"), resume, overwrite)
+        with closing(turns(order, backend, signals, watch)) as run:
+            while True:
+                try:
+                    next(run)
+                except StopIteration as end:
+                    if end.value is None:
+                        raise Stopped(signals.received or 0, signals.saved_in) from None
+                    return dict(end.value)
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to train, and where."""
+
+    config: Config
+    origin: Origin
+    claim: AbstractContextManager[RunFolder]
+    resume: bool = False
+    overwrite: bool = False
+    load: Load = data.load
+
+
+def turns(
+    order: Order, backend: Backend, signals: Signals, watch: Callable[[Progress], None]
+) -> Generator[Training | None, None, Json | None]:
+    """A run from start to end, in turns: first its set-up, which it yields, then a block of steps each.
+
+    Returns its scores, or None if a signal came and it was saved.
+    """
+    config, load = order.config, order.load
+    with order.claim as folder, event_log(folder.path, config.train.tensorboard) as log_event:
+        previous = resuming.checkpoint_to_resume(folder, order.resume, order.overwrite)
+        job = resumed_job(config, folder.path, previous, load) if previous else new_job(config, load)
+        heading = folder.heading((order.resume and folder.origin()) or order.origin)
+        writer = RunWriter(folder, heading + config_to_yaml(job.blueprint.config), log_event)
+        engine = Engine(job.blueprint.network, backend)
+        training = None if job.progress.finished() else set_up(job, engine, writer)
+        with closing(writer), signals.deferring():
+            if not (order.overwrite and folder.holds_run()):
+                writer.begin(job.progress.metrics())
+            yield training
+            model = (yield from training.run(signals, watch)) if training else restate(job, writer)
+            writer.save_weights(model)
+            signals.saved_in = folder.path
+        if signals.received:
+            return None
+        return {"run": str(folder.path), "device": backend.name, **conclude(job, engine, model, writer)}
+
+
+def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
+    network, backend, previous = engine.network, engine.backend, job.previous
+    recipe = recipe_of(job.blueprint.config)
+    check_fits(network, recipe, backend)
+    if previous is None:
+        engine.load(network.initial_weights(recipe.seed) | job.given_weights)
+    elif previous.device == backend.name:
+        backend.tuning.update(previous.tuning)
+    else:
+        note(
+            f"The device was {previous.device} and is now {backend.name}, so results will differ by rounding."
+        )
+    start = EnsembleTrainer if len(network.members) > 1 else start_trainer
+    trainer = start(engine, job.dataset.train.examples, recipe)
+    best = None
+    if previous:
+        trainer.restore(previous.state)
+        previous.state.clear()  # It is several times the size of the weights.
+        best = previous.model.weights if job.progress.kept else None
+    training = Training(job.blueprint, engine, trainer, None, job.progress, writer, best)
+    config, valid, built = job.blueprint.config, job.scored_splits().get("valid"), None
+    if valid and config.head == "index_learner":
+        training.validate = neighbor_scorer(engine, valid.examples, job.dataset.train.examples)
+    elif valid:
+        built = scorer_of(job, engine, "valid")
+        training.validate = lambda: built.score().to_json()
+    if type(trainer) is Trainer and has_quick_epochs(trainer) and (built or not valid):
+        training.epoch_ends = EpochEnds(trainer, built, with_weights=config.keep == "best")
+    backend.finish_compiling()  # Or it would count as the first epoch's time.
+    return training
+
+
+def has_quick_epochs(trainer: Trainer) -> bool:
+    """Whether a GPU would idle for much of the time, if it had to wait for the host between epochs."""
+    is_small = byte_count(trainer.engine.network.parameters) <= MOST_SNAPSHOT_BYTES
+    return (
+        trainer.engine.backend.name != "cpu" and is_small and trainer.block_steps >= trainer.steps_per_epoch
+    )
+
+
+def restate(job: Job, writer: RunWriter) -> Model:
+    """A finished run's model. Its checkpoint is written again only for new or moved data files."""
+    assert job.previous is not None
+    model = job.blueprint.trained(job.previous.model.weights)
+    if model.config != job.previous.model.config:
+        writer.save(replace(job.previous, model=model))
+    return model
+
+
+def conclude(job: Job, engine: Engine, model: Model, writer: RunWriter) -> Json:
+    """Scores the kept weights, and stores what a report needs once the data files are gone."""
+    progress, splits = job.progress, job.scored_splits()
+    if (reason := progress.early_stop()) and progress.epoch < model.config.train.epochs:
+        note(f"Training ended after epoch {progress.epoch}: {reason}.")
+    if progress.kept:
+        epoch, metric = progress.kept["epoch"], model.config.train.metric
+        note(
+            f"Keeping the weights of epoch {epoch}, the best by validation {metric}, in {writer.folder.path}."
+        )
+    assert progress.last is not None
+    engine.load(model.weights)
+    scores = {"epochs": progress.epoch, "train": progress.last["train"]}
+    logged = progress.kept or ({} if progress.position.step else progress.last)  # for these very weights
+    confused, extras = confused_split(job), {}
+    for name, split in splits.items():
+        if name in logged and name != confused:
+            scores[name] = logged[name]
+        elif model.config.head == "index_learner":
+            scores[name] = neighbor_scorer(engine, split.examples, job.dataset.train.examples)()
+        else:
+            scorer = scorer_of(job, engine, name)
+            scores[name] = scorer.score().to_json() | logged.get(name, {})
+            if name == confused:
+                cells = Confusion.of(scorer, model.encoding.classes).cells
+                extras["confusion"] = {"split": name, "cells": cells.tolist()}
+    writer.save_scores(scores | extras)
+    return scores
+
+
+def scorer_of(job: Job, engine: Engine, name: str) -> Scorer:
+    """The same during training as after it, so that its kernels are compiled only once."""
+    examples, top_k = job.scored_splits()[name].examples, job.blueprint.config.train.top_k
+    return Scorer(engine, examples, top_k, classifying=name == confused_split(job))
+
+
+def confused_split(job: Job) -> str | None:
+    """The one whose confusion matrix is stored."""
+    if job.blueprint.config.head != "softmax":
+        return None
+    return "test" if "test" in job.scored_splits() else "valid"
