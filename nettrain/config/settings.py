@@ -10,14 +10,14 @@ from nettrain.config.tree import Node, locate
 from nettrain.data.settings import DataSettings
 from nettrain.engine.schedules import Cosine, Schedule
 from nettrain.errors import ConfigError
+from nettrain.layers.base import NonNegative
 from nettrain.network import Entry
 from nettrain.optimizers import AdamW, Optimizer
+from nettrain.plan import Precision
 
 MOST = 2**31 - 1  # Epochs times steps must fit in 64 bits.
 
 Count = Annotated[int, Ge(1), Le(MOST)]
-NonNegative = Annotated[float, Ge(0)]
-Precision = Literal["bf16", "tf32", "float32"]
 Metric = Literal["mistakes", "nll", "auc", "rmse", "mae"]
 Keep = Literal["best", "last"]
 

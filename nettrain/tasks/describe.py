@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nettrain.backends.cpu import CpuBackend
-from nettrain.backends.cpu.memory import memory_limit
 from nettrain.config import Config, to_json
 from nettrain.config.yaml_text import one_line
 from nettrain.data import Dataset
 from nettrain.engine import training_bytes
+from nettrain.machine import memory_limit
 from nettrain.network import Entry, Network, Parameter
 from nettrain.notes import warn
 from nettrain.storage import raw

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from nettrain.backends.base import Picked, Readable, Speed, feeds_of
 from nettrain.backends.cpu.calls import Calls, Matrix, zeros
-from nettrain.backends.cpu.memory import memory_limit
 from nettrain.backends.cpu.operations import lower
+from nettrain.machine import memory_limit
 from nettrain.plan import DType, Plan, Precision, Tensor, tensors_of
 from nettrain.plan.operations import Reshape
 

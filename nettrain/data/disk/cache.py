@@ -16,13 +16,14 @@ import numpy as np
 
 from nettrain.data.readers.rows import Array
 from nettrain.errors import DataError, RunError
+from nettrain.machine import cache_folder
 
 VERSION = 1  # Raise it whenever the same file would be read or encoded differently.
 RECORD, PARTIAL = "record.json", "partial-"
 
 
 def root() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "nettrain" / "data"
+    return cache_folder("data")
 
 
 def digest(*values: object) -> str:

@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from nettrain.backends.cpu.memory import memory_limit
 from nettrain.data.disk.cache import Cache, allow_many_files, digest
 from nettrain.data.encoding.features import Features, Sightings, Values
 from nettrain.data.encoding.record import Encoding
@@ -27,6 +26,7 @@ from nettrain.data.readers.shards import matches
 from nettrain.data.settings import Source
 from nettrain.errors import DataError
 from nettrain.examples import Examples, Residency, SparseRows
+from nettrain.machine import memory_limit
 from nettrain.notes import note
 from nettrain.ranks import world
 from nettrain.stored_rows import StoredRows

@@ -1,21 +1,18 @@
 """Choices made by timing. They change the rounding, so they are kept: on disk, and in checkpoints."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
+from nettrain.machine import cache_folder
 from nettrain.notes import note
 
 
 class Tuning:
     def __init__(self) -> None:
         self.choices: dict[str, Any] = {}  # by set-up (card and library), then by problem
-        self._folder = (
-            Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nettrain" / "tuning"
-        )
+        self._folder = cache_folder("tuning")
 
     def choose(self, library: str, setup: str, problem: str, measure: Callable[[], int]) -> int:
         stored = self.choices.get(library)

@@ -1,6 +1,6 @@
 import pytest
 
-from nettrain.backends.cpu.memory import cgroup_limits
+from nettrain.machine import cgroup_limits
 
 LAYOUTS = {
     "version 2": {

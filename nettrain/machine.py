@@ -1,10 +1,15 @@
-"""How much memory this process may use."""
+"""What this machine gives the process: its memory, and a folder for caches."""
 
 import os
 import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+
+def cache_folder(kind: str) -> Path:
+    """Where files of one kind are kept, which can all be made again. It may not exist yet."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "nettrain" / kind
 
 
 def memory_limit() -> int:
