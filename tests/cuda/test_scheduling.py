@@ -5,8 +5,8 @@ import pytest
 
 from nettrain.backends.cuda import recycling
 from nettrain.backends.cuda.layout import Aliases
-from nettrain.backends.cuda.ordering import urgencies
 from nettrain.backends.cuda.tasks import Kernel, Routine
+from nettrain.backends.fusion.ordering import urgencies
 from nettrain.plan import Tensor
 from tests.cases import Case, backend_for
 

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from nettrain.backends.cuda.fusion.groups import access_of
-from nettrain.backends.cuda.ordering import dependencies
 from nettrain.backends.cuda.tasks import Exchange
+from nettrain.backends.fusion.memory import access_of
+from nettrain.backends.fusion.ordering import dependencies
 from nettrain.engine import Engine, Trainer
 from tests.cuda.emulation import emulated_backend
 from tests.parallel.comparing import SHARED

@@ -9,8 +9,8 @@ from typing import Any, get_args
 import ml_dtypes
 import numpy as np
 
+from nettrain.backends.fusion import memory
 from nettrain.plan import DType, Tensor
-from nettrain.plan.operations import Operation, Reshape
 
 ALIGNMENT = 8
 NUMPY_TYPES: dict[DType, np.dtype[Any]] = {
@@ -36,19 +36,9 @@ def byte_count(tensor: Tensor) -> int:
     return (round_up(tensor.rows) if padded else tensor.rows) * pitch(tensor) * numpy_type(tensor).itemsize
 
 
-class Aliases:
-    """Each tensor's base, which owns its memory: itself, unless it is a reshaping that moves no number."""
-
-    def __init__(self, operations: list[Operation]) -> None:
-        self._shared: dict[Tensor, Tensor] = {}
-        for operation in operations:
-            if isinstance(operation, Reshape):
-                source, out = operation.source, operation.written.tensor
-                if source.life == "temporary" and source.columns % ALIGNMENT == out.columns % ALIGNMENT == 0:
-                    self._shared[out] = self[source]
-
-    def __getitem__(self, tensor: Tensor) -> Tensor:
-        return self._shared.get(tensor, tensor)
+class Aliases(memory.Aliases):
+    def shares(self, source: Tensor, out: Tensor) -> bool:
+        return source.life == "temporary" and source.columns % ALIGNMENT == out.columns % ALIGNMENT == 0
 
 
 def shared_pitch(columns: int) -> int:

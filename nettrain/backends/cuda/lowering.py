@@ -11,12 +11,14 @@ from nettrain.backends.cuda.codegen.groups import BUSY_BLOCKS, group_routine
 from nettrain.backends.cuda.codegen.tiles import tile_routine
 from nettrain.backends.cuda.fusion.chains import Chain, with_chains
 from nettrain.backends.cuda.fusion.epilogues import with_products
-from nettrain.backends.cuda.fusion.groups import Fusable, Group, Reshaped, access_of, fuse
+from nettrain.backends.cuda.fusion.groups import Group, Reshaped
 from nettrain.backends.cuda.fusion.own_products import OwnProduct, with_epilogues
 from nettrain.backends.cuda.images import Ready, with_images
 from nettrain.backends.cuda.layout import Aliases, pitch
-from nettrain.backends.cuda.ordering import conflicts
 from nettrain.backends.cuda.tasks import THREADS, Exchange, Kernel, Product, Routine, Task
+from nettrain.backends.fusion.groups import Fusable, fuse
+from nettrain.backends.fusion.memory import access_of
+from nettrain.backends.fusion.ordering import conflicts
 from nettrain.plan import Precision, Tensor
 from nettrain.plan.operations import AllReduce, Assign, Operation, Reshape, ScatterAdd
 
@@ -43,7 +45,7 @@ def steps_of(
                 work.append(Assign(item.out, Reshaped(item.out.shape, item.source)))
         else:
             work.append(item if isinstance(item, Fusable | Task) else task_of(item))
-    return with_chains(with_epilogues(fuse(work, aliases), aliases), aliases, card)
+    return with_chains(with_epilogues(fuse(work, aliases, Group), aliases), aliases, card)
 
 
 def tasks_of(steps: list[Step], aliases: Aliases, blocks: int, persistent: bool = False) -> list[Task]:

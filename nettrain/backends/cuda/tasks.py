@@ -6,6 +6,7 @@ from functools import cache
 from importlib.resources import files
 
 from nettrain.backends.cuda.layout import round_up
+from nettrain.backends.fusion.memory import Task as Task
 from nettrain.plan import Precision, Tensor
 from nettrain.plan.operations import AllReduce, MatMul
 
@@ -32,26 +33,6 @@ class Routine:
     headers: tuple[str, ...] = ()  # files in kernels/ that the body needs
     shared_bytes: int = 0  # of shared_memory()
     resident_bytes: int = 0  # of shared memory that lasts from step to step, in a persistent kernel
-
-
-class Task:
-    """Its tensors' addresses are handed to it in the order of `tensors`."""
-
-    @property
-    def tensors(self) -> Sequence[Tensor]:
-        raise NotImplementedError
-
-    @property
-    def writes(self) -> set[Tensor]:
-        raise NotImplementedError
-
-    @property
-    def reads(self) -> set[Tensor]:
-        return set(self.tensors) - self.writes
-
-    @property
-    def parts(self) -> Sequence["Task"]:
-        return [self]
 
 
 @dataclass(eq=False)

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from nettrain.backends.cuda.codegen.printer import Value, indented
 from nettrain.backends.cuda.codegen.statements import Frame, RowCode, VectorCode
-from nettrain.backends.cuda.fusion.groups import Fusable, Group, extent
+from nettrain.backends.cuda.fusion.groups import Group
 from nettrain.backends.cuda.tasks import THREADS, Routine
+from nettrain.backends.fusion.groups import Fusable, extent
 from nettrain.plan import Tensor
 from nettrain.plan.operations import Assign, ColumnSum, RowReduce
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from nettrain.backends.cuda.codegen.printer import COMPUTED_AS, Printer, Value, indented
-from nettrain.backends.cuda.fusion.groups import Fusable, Multiplied, Reshaped
+from nettrain.backends.cuda.fusion.groups import Multiplied, Reshaped
 from nettrain.backends.cuda.layout import pitch, shared_pitch
 from nettrain.backends.cuda.tasks import Routine
+from nettrain.backends.fusion.groups import Fusable
 from nettrain.plan import ColumnNumber, Expr, Noise, Tensor, View
 from nettrain.plan.expressions import Call, as_view
 from nettrain.plan.operations import Assign, ColumnSum, RowReduce, Watch

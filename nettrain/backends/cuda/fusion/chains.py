@@ -7,11 +7,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from nettrain.backends.cuda.card import Card
-from nettrain.backends.cuda.fusion.groups import Group, Reshaped, access_of
+from nettrain.backends.cuda.fusion.groups import Group, Reshaped
 from nettrain.backends.cuda.fusion.own_products import OwnProduct, goes_by_rows
 from nettrain.backends.cuda.layout import Aliases, numpy_type, round_up, shared_pitch
-from nettrain.backends.cuda.ordering import Access, joint
 from nettrain.backends.cuda.tasks import Task
+from nettrain.backends.fusion.memory import access_of
+from nettrain.backends.fusion.ordering import Access, joint
 from nettrain.plan import Tensor, View
 from nettrain.plan.operations import ColumnSum, Operation, Watch
 

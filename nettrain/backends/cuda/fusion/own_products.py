@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nettrain.backends.cuda.card import Card
-from nettrain.backends.cuda.fusion.groups import Group, Multiplied, access_of
+from nettrain.backends.cuda.fusion.groups import Group, Multiplied
 from nettrain.backends.cuda.layout import Aliases, numpy_type, round_up, shared_pitch
-from nettrain.backends.cuda.ordering import conflicts
 from nettrain.backends.cuda.tasks import Product, Task
+from nettrain.backends.fusion.memory import access_of
+from nettrain.backends.fusion.ordering import conflicts
 from nettrain.plan import Array, Precision, Tensor
 from nettrain.plan.operations import Assign, ColumnSum, MatMul, Operation, RowReduce
 

@@ -8,9 +8,9 @@ from typing import Any
 import cupy
 from cuda.bindings import driver
 
-from nettrain.backends.cuda.ordering import urgencies
 from nettrain.backends.cuda.runtime.modules import check
 from nettrain.backends.cuda.tasks import Launch
+from nettrain.backends.fusion.ordering import urgencies
 
 Node = tuple[Launch, Sequence[int], list[int]]  # and the earlier nodes that it waits for
 

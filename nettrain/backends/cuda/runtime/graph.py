@@ -6,12 +6,12 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from nettrain.backends.cuda.fusion.groups import access_of
 from nettrain.backends.cuda.layout import byte_count
-from nettrain.backends.cuda.ordering import Access, dependencies
 from nettrain.backends.cuda.runtime.feeding import FeedBuffer
 from nettrain.backends.cuda.runtime.replaying import ReplayedProgram
 from nettrain.backends.cuda.tasks import Exchange, Launch, Task
+from nettrain.backends.fusion.memory import access_of
+from nettrain.backends.fusion.ordering import Access, dependencies
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
