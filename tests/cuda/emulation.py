@@ -6,13 +6,9 @@ This tests fusion, generated code, padding and dependencies. It says nothing of 
 import contextlib
 import ctypes
 import heapq
-import re
 import shutil
-import subprocess
-import tempfile
 import types
 from collections import defaultdict, deque
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,8 +17,8 @@ from nettrain.backends.cuda.backend import CudaBackend
 from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.layout import numpy_type, pitch
 from nettrain.plan.images import Convolve, InputGradient
+from tests.cuda.compiler import compiled
 
-HEADER = Path(__file__).with_suffix(".h")
 HOPPER, AMPERE = Card((9, 0), 132, 227 << 10), Card((8, 6), 28, 99 << 10)
 
 
@@ -103,19 +99,7 @@ class EmulatedGpu:
         ctypes.memset(address, 0, size)
 
     def compile(self, source, exact):
-        for name in re.findall(r"__global__ .*?(kernel\d+)\(", source):
-            source += f"\nEXPORT({name})"
-        with tempfile.TemporaryDirectory() as folder:
-            options = ["-std=c++17", "-w", "-shared", "-fPIC", "-fno-gnu-unique", "-include", HEADER]
-            command = ["g++", *options, "-o", f"{folder}/kernels.so", "-xc++", "-"]
-            subprocess.run(command, input=source.encode(), check=True)
-            library = ctypes.CDLL(f"{folder}/kernels.so")
-
-        def launch_of(name, blocks, shared_bytes, as_cluster=False):
-            launch, shape = library[f"launch_{name}"], (blocks, shared_bytes, int(as_cluster))
-            return lambda addresses: launch(*shape, (ctypes.c_void_p * len(addresses))(*addresses))
-
-        return launch_of
+        return compiled(source)
 
     def record(self, nodes):
         """Always runs the latest node that is ready, so that a missing dependency gives a wrong answer."""

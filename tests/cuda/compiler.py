@@ -1,0 +1,50 @@
+"""CUDA source compiled for the CPU with g++, against emulation.h."""
+
+import ctypes
+import functools
+import itertools
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+HEADER = Path(__file__).with_name("emulation.h")
+COMMAND = ["g++", "-std=c++17", "-w", "-pipe", "-fPIC", "-fno-gnu-unique", "-fno-exceptions"]
+
+
+class Compiler:
+    """Builds what all kernels share just once: the code that runs threads, and a precompiled header."""
+
+    def __init__(self):
+        self._temporary, self._numbers = tempfile.TemporaryDirectory(), itertools.count()
+        self._folder = Path(self._temporary.name)
+        self._header, self._threads = shutil.copy(HEADER, self._folder), self._folder / "threads.so"
+        subprocess.run([*COMMAND, "-xc++-header", self._header], check=True)
+        source = HEADER.with_suffix(".cpp")
+        subprocess.run([*COMMAND, "-O2", "-shared", "-o", self._threads, source], check=True)
+        self.launch = ctypes.PyDLL(self._threads).launch  # PyDLL holds the GIL, so launches never overlap.
+
+    def library(self, source):
+        exports = [f"EXPORT({name})" for name in re.findall(r"__global__ .*?(kernel\d+)\(", source)]
+        path = self._folder / f"{next(self._numbers)}.so"
+        # The standard libraries are loaded already, and reading them again would be most of the linking.
+        options = ["-shared", "-nostdlib", "-include", self._header, "-o", path]
+        command = [*COMMAND, *options, "-xc++", "-", "-xnone", self._threads]
+        subprocess.run(command, input="\n".join([source, *exports]), text=True, check=True)
+        return ctypes.CDLL(path)
+
+
+compiler = functools.cache(Compiler)
+
+
+@functools.cache
+def compiled(source):
+    """Gives `launch_of`, as `Gpu.compile` does."""
+    library = compiler().library(source)
+
+    def launch_of(name, blocks, shared_bytes, as_cluster=False):
+        arguments = library[f"body_of_{name}"], blocks, shared_bytes, int(as_cluster)
+        return lambda addresses: compiler().launch(*arguments, (ctypes.c_void_p * len(addresses))(*addresses))
+
+    return launch_of
