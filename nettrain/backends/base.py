@@ -70,8 +70,18 @@ class Readable(Protocol):
         """Quicker than one by one, for small tensors. `clear` sets them to zero, unless a snapshot has."""
 
 
+@dataclass(frozen=True)
+class Traits:
+    """How a back end likes to be given work."""
+
+    accelerator: bool  # It has memory of its own, and works through a queue while the host goes on.
+    batch_bytes: int  # of all the layers' outputs, in a batch that is only scored or predicted
+    product_rows: int  # of each side, in a product that can be cut into blocks of any size
+
+
 class Backend(Readable, Protocol):
-    name: str
+    name: str  # as `--device` has it
+    traits: Traits
     precision: Precision  # of training
     tuning: dict[str, Any]  # Timed choices that change the rounding. Hand them back to repeat a run exactly.
     lasting: MutableMapping[Tensor, Any]  # the memory of state and data

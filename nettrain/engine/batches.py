@@ -62,7 +62,7 @@ class BatchSource:
 
     def _holds(self, name: str, values: Rows, dtype: DType, forced: bool) -> bool:
         backend = self._backend
-        if isinstance(values, SparseRows) or backend.name == "cpu":
+        if isinstance(values, SparseRows) or not backend.traits.accelerator:
             return isinstance(values, np.ndarray)
         size = math.prod(values.shape) * (2 if dtype == "bf16" else values.dtype.itemsize)
         room = max(backend.free_memory() - self._reserved, 0)

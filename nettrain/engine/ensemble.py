@@ -31,7 +31,9 @@ class EnsembleTrainer:
         backend.wait()  # for the weights that the engine has loaded
         first, size = self._trainers[0], len(self._trainers)
         self.steps_per_epoch, self.step_seconds = first.steps_per_epoch, first.step_seconds
-        self.block_steps = max(first.block_steps // size, 1) if backend.name == "cpu" else first.block_steps
+        self.block_steps = (
+            first.block_steps if backend.traits.accelerator else max(first.block_steps // size, 1)
+        )
 
     def run(self, epoch: int, first_step: int, rates: Sequence[float] | NDArray[np.float64]) -> None:
         for trainer in self._trainers:

@@ -17,7 +17,6 @@ from nettrain.layers import Softmax
 from nettrain.network import Inputs, inference_pass
 from nettrain.plan import Plan, Tensor
 
-BATCH_BYTES = {"cpu": 16 << 20, "cuda": 256 << 20}
 MOST_ROWS = 8192
 OVERFLOW = (
     "the network's outputs on this data are not finite. Look for values far outside those it was trained on, "
@@ -27,7 +26,7 @@ OVERFLOW = (
 
 def _rows_at_once(engine: Engine) -> int:
     """From the network alone, so that no result depends on the training batch size."""
-    fitting = BATCH_BYTES[engine.backend.name] // (4 * engine.network.numbers_per_row)
+    fitting = engine.backend.traits.batch_bytes // (4 * engine.network.numbers_per_row)
     return min(1 << (max(fitting, 1).bit_length() - 1), MOST_ROWS)
 
 

@@ -6,8 +6,6 @@ from numpy.typing import NDArray
 from nettrain.backends import Backend
 from nettrain.plan import Plan, Tensor
 
-BLOCK = {"cpu": 2048, "cuda": 4096}  # rows of each side in one product, however many there are
-
 
 class NeighborSearch:
     """For so many queries and candidates, of one width."""
@@ -15,7 +13,8 @@ class NeighborSearch:
     def __init__(self, backend: Backend, queries: int, candidates: int, width: int) -> None:
         self._backend, plan = backend, Plan()
         self._queries, self._candidates = (
-            Tensor((min(rows, BLOCK[backend.name]), width), life="state") for rows in (queries, candidates)
+            Tensor((min(rows, backend.traits.product_rows), width), life="state")
+            for rows in (queries, candidates)
         )
         similarities = plan.matmul(self._queries, self._candidates, transpose_b=True)
         highest = plan.row_max(similarities)

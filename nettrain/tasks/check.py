@@ -23,7 +23,7 @@ def check(
     for side in (backend, CpuBackend()):
         check_fits(network, recipe, side)
     yield "Gradients against finite differences, in float64", check_gradients(network, examples)
-    if backend.name == "cpu":
+    if not backend.traits.accelerator:
         note("Without a GPU, only the gradients are checked.")
     else:
         findings = check_backend(network, examples, recipe, backend, config.train.learning_rate)

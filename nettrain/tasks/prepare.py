@@ -44,7 +44,7 @@ def check_fits(network: Network, recipe: Recipe, backend: Backend) -> None:
         raise ConfigError(
             f"{largest.entry.place}: training this network of {parameters:,} parameters "
             f"needs about {needed / 1e9:,.2f} GB of memory, but {free / 1e9:,.2f} GB is free on the "
-            f"{'CPU' if backend.name == 'cpu' else 'GPU'}.\nMake its layers or train.batch_size smaller."
+            f"{'GPU' if backend.traits.accelerator else 'CPU'}.\nMake its layers or train.batch_size smaller."
         )
 
 

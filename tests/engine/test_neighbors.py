@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,7 @@ from tests.cuda.emulation import emulated_backend
 def nearest(request, monkeypatch):
     def search(queries, candidates, block):
         backend = emulated_backend() if request.param == "emulated" else open_backend(request.param, "bf16")
-        monkeypatch.setitem(neighbors.BLOCK, backend.name, block)
+        backend.traits = replace(backend.traits, product_rows=block)
         built = neighbors.NeighborSearch(backend, len(queries), *np.shape(candidates))
         return built.nearest(np.float32(queries), np.float32(candidates)).tolist()
 

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Picked, Readable, Speed, feeds_of
+from nettrain.backends.base import Picked, Readable, Speed, Traits, feeds_of
 from nettrain.backends.cpu.calls import Calls, Matrix, zeros
 from nettrain.backends.cpu.operations import lower
 from nettrain.machine import memory_limit
@@ -41,6 +41,7 @@ class CpuBackend:
     """Turns a plan into a flat list of NumPy calls on arrays that are allocated once."""
 
     name = "cpu"
+    traits = Traits(accelerator=False, batch_bytes=16 << 20, product_rows=2048)
     precision: Precision = "float32"
 
     def __init__(self, real: type[np.floating[Any]] = np.float32) -> None:

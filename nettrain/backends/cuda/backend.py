@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Program, Readable, Speed, feeds_of
+from nettrain.backends.base import Program, Readable, Speed, Traits, feeds_of
 from nettrain.backends.cuda.codegen.source import CudaSource
 from nettrain.backends.cuda.images import CudnnCall
 from nettrain.backends.cuda.layout import Aliases, byte_count, numpy_type, pitch
@@ -32,6 +32,7 @@ PIECE_BYTES = 64 << 20  # Large arrays are converted piece by piece, so that the
 
 class CudaBackend:
     name = "cuda"
+    traits = Traits(accelerator=True, batch_bytes=256 << 20, product_rows=4096)
 
     def __init__(self, connect: Callable[[Tuning], Cublas], precision: Precision) -> None:
         """Each call of `connect` opens a new queue on the card. That is put off until there is work."""

@@ -15,12 +15,13 @@ from typing import Any, Literal
 import numpy as np
 
 from nettrain.data.columns.dates import DateStyle
-from nettrain.data.columns.matching import UNKNOWN, Vocabulary, some_of
+from nettrain.data.columns.matching import some_of
 from nettrain.data.encoding.piecewise import Ramps
 from nettrain.data.encoding.scaling import Numbers, Scaler, each_band, has_gaps, sparse_subset
 from nettrain.data.readers.rows import Array, Indices, Words
 from nettrain.examples import Embedding, Examples, Scaling, SparseRows
 from nettrain.notes import note, warn
+from nettrain.vocabulary import UNKNOWN, Vocabulary
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nettrain.data.columns.dates import DAY, WEEK, YEAR, DateStyle
 from nettrain.data.columns.kinds import Kind, Sheet
-from nettrain.data.columns.matching import in_order, some_of, warn_of_case_twins
+from nettrain.data.columns.matching import some_of, warn_of_case_twins
 from nettrain.data.columns.roles import Names, Roles
 from nettrain.data.encoding.features import Category, Features, Phase, Sightings, Values
 from nettrain.data.encoding.gathering import Picks, as_bytes, gather
@@ -18,6 +18,7 @@ from nettrain.data.settings import MAX_FEATURES, DataSettings, Scale
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
 from nettrain.notes import note, warn
+from nettrain.vocabulary import in_order
 
 ONE_HOT_LIMIT = 64  # A column with more categories gets an embedding.
 

@@ -6,14 +6,7 @@ from typing import Literal
 import numpy as np
 
 from nettrain.data.columns.kinds import Sheet
-from nettrain.data.columns.matching import (
-    UNKNOWN,
-    Vocabulary,
-    by_value,
-    in_order,
-    some_of,
-    warn_of_case_twins,
-)
+from nettrain.data.columns.matching import some_of, warn_of_case_twins
 from nettrain.data.columns.numbers import is_plain_number, looks_numeric
 from nettrain.data.encoding.scaling import fit_scaler
 from nettrain.data.readers.rows import Array, Indices, Words, composed
@@ -21,6 +14,7 @@ from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
 from nettrain.examples import UNKNOWN_LABEL, Examples
 from nettrain.notes import warn
+from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value, in_order
 
 Goal = Literal[
     "classes", "numbers", "optional"

@@ -62,7 +62,7 @@ def has_room(running: Sequence[Running], member: Member, memory: int) -> bool:
 def share_of(training: Training | None) -> float:
     if training is None:
         return 0  # It has finished before.
-    if training.engine.backend.name == "cpu" or training.trainer.step_seconds > FILLING_STEP_SECONDS:
+    if not training.engine.backend.traits.accelerator or training.trainer.step_seconds > FILLING_STEP_SECONDS:
         return 1
     return len(training.engine.network.members) / MOST_NETWORKS
 

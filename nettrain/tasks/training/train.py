@@ -143,7 +143,9 @@ def has_quick_epochs(trainer: Trainer) -> bool:
     """Whether a GPU would idle for much of the time, if it had to wait for the host between epochs."""
     is_small = byte_count(trainer.engine.network.parameters) <= MOST_SNAPSHOT_BYTES
     return (
-        trainer.engine.backend.name != "cpu" and is_small and trainer.block_steps >= trainer.steps_per_epoch
+        trainer.engine.backend.traits.accelerator
+        and is_small
+        and trainer.block_steps >= trainer.steps_per_epoch
     )
 
 
