@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, make_dataclass
 
 from nettrain.errors import suggestion
-from nettrain.layers.base import Backward, Context, Layer, Number, ShapeError, Weight, register
+from nettrain.layers.base import Context, Layer, Number, ShapeError, Weight, register
 from nettrain.layers.elementwise import DEFAULT_SLOPE, FUNCTIONS
 from nettrain.layers.formula import Formula
 from nettrain.layers.formula_parser import parse
-from nettrain.plan import Array, Shape, Tensor
+from nettrain.plan import Shape, Tensor
 
 
 @dataclass(frozen=True)
@@ -17,21 +17,10 @@ class Elementwise(Layer):
     def parsed(self) -> Formula:
         return Formula.of(FUNCTIONS[self.kind], "x")
 
-    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
-        plan, formula = context.plan, self.parsed()
-        names = [name or "x" for name in self.reads()]
-        *inner, result = formula.values({**dict(zip(names, inputs, strict=True)), **context.weights})
-        y = plan.compute(result, shape=inputs[0].shape)
-
-        def backward(dy: Tensor) -> list[Array | None]:
-            gradients = formula.gradients([*inner, y], dy)
-            for name, weight in context.weights.items():
-                if name in gradients:
-                    total = plan.column_sum(gradients[name])
-                    context.gradients[name] = total if weight.size == total.size else plan.row_sum(total)
-            return [gradients.get(name) for name in names]
-
-        return y, backward
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
+        variables = {name or "x": x for name, x in zip(self.reads(), inputs, strict=True)}
+        value = self.parsed().value({**variables, **context.weights})
+        return context.plan.compute(value, shape=inputs[0].shape)
 
 
 for _kind, _function in FUNCTIONS.items():

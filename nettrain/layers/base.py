@@ -1,21 +1,18 @@
 """What a layer is: settings that cannot change, and the operations it adds to a plan."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, ClassVar, Literal, TypeVar
 
 from annotated_types import Ge, Gt, Le, Lt
 
-from nettrain.plan import Array, Expr, Plan, Shape, Tensor
+from nettrain.plan import Expr, Plan, Shape, Tensor
 
 Size = Annotated[int, Ge(1)]
 Number = Annotated[float, Ge(-3.4e38), Le(3.4e38)]  # The bounds refuse NaN too.
 Positive = Annotated[float, Gt(0), Le(3.4e38)]
 NonNegative = Annotated[float, Ge(0), Le(3.4e38)]
 Fraction = Annotated[float, Ge(0), Lt(1)]
-
-# From the gradient of a layer's output to those of its inputs, in order. None stands for zero.
-Backward = Callable[[Tensor], Sequence[Array | None]]
 
 
 class ShapeError(Exception):
@@ -48,7 +45,8 @@ class Context:
     frozen: bool = False
     noise_key: Tensor | None = None
     noise_stream: int = 0
-    gradients: dict[str, Array] = field(default_factory=dict)  # of the weights, filled by the backward pass
+    # For what a layer moves itself: once the backward pass has a tensor's gradient, it is handed over.
+    own_updates: dict[Tensor, Callable[[Tensor], None]] = field(default_factory=dict)
 
     def noise(self, shape: Shape) -> Expr:
         assert self.noise_key is not None, "only training draws random numbers"
@@ -77,7 +75,8 @@ class Layer:
         """How many numbers it keeps for one example besides its output, where they are many."""
         return 0
 
-    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
+        """The plan works out the backward pass from this."""
         raise NotImplementedError
 
 

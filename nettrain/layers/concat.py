@@ -5,17 +5,17 @@ from typing import Annotated
 
 from annotated_types import MinLen
 
-from nettrain.layers.base import Backward, Context, Layer, ShapeError, register
+from nettrain.layers.base import Context, Layer, ShapeError, register
 from nettrain.plan import Expr, Plan, Shape, Tensor
 
 
-def join(plan: Plan, parts: Sequence[Expr]) -> tuple[Tensor, Backward]:
+def join(plan: Plan, parts: Sequence[Expr]) -> Tensor:
     """The parts side by side."""
     ranges = list(pairwise(accumulate((part.columns for part in parts), initial=0)))
     joined = plan.temporary((*parts[0].shape[:-1], ranges[-1][1]))
     for part, columns in zip(parts, ranges, strict=True):
         plan.assign(joined.part(*columns), part)
-    return joined, lambda dy: [dy.part(*columns) for columns in ranges]
+    return joined
 
 
 @register("concat", main="names")
@@ -33,5 +33,5 @@ class Concat(Layer):
             raise ShapeError("inputs that differ only in their last axis", "Pool or flatten them first.")
         return (*inputs[0][:-1], sum(shape[-1] for shape in inputs))
 
-    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         return join(context.plan, inputs)

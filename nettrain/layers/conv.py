@@ -2,9 +2,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from nettrain.layers.base import Backward, Context, Layer, ShapeError, Size, Weight, register
+from nettrain.layers.base import Context, Layer, ShapeError, Size, Weight, register
 from nettrain.plan import Shape, Tensor
-from nettrain.plan.images import Convolve, InputGradient, WeightGradient, Window, by_patches
+from nettrain.plan.images import Convolve, Window, by_patches
 
 
 def require_image(shape: Shape) -> None:
@@ -58,18 +58,9 @@ class Conv(Layer):
         patch = window.area * channels if by_patches(window, channels) else 0
         return math.prod(window.places(inputs[0])) * (patch + self.filters * self.bias)
 
-    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, weight, (x,) = context.plan, context.weights["weight"], inputs
         batch, image = x.shape[0], x.shape[1:]
-        window = self.window(image)
-        y = plan.append(Convolve(plan.temporary((batch, *self.output_shape(image))), window, x, weight))
-
-        def backward(dy: Tensor) -> list[Tensor]:
-            dx = plan.append(InputGradient(plan.temporary(x.shape), window, weight, dy))
-            dweight = WeightGradient(plan.temporary(weight.shape), window, x, dy)
-            context.gradients["weight"] = plan.append(dweight)
-            if self.bias:
-                context.gradients["bias"] = plan.column_sum(dy)
-            return [dx]
-
-        return plan.compute(y + context.weights["bias"]) if self.bias else y, backward
+        out = plan.temporary((batch, *self.output_shape(image)))
+        y = plan.append(Convolve(out, self.window(image), x, weight))
+        return plan.compute(y + context.weights["bias"]) if self.bias else y

@@ -1,7 +1,7 @@
 import math
 from dataclasses import dataclass
 
-from nettrain.layers.base import Backward, Context, Layer, Size, Weight, register
+from nettrain.layers.base import Context, Layer, Size, Weight, register
 from nettrain.plan import Shape, Tensor
 
 
@@ -23,15 +23,6 @@ class Dense(Layer):
         matrix = Weight((math.prod(inputs[0]), self.size), "glorot", decays=True, multiplied=True)
         return {"weight": matrix} | ({"bias": Weight((self.size,), multiplied=True)} if self.bias else {})
 
-    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
-        plan, weight = context.plan, context.weights["weight"]
-        x = plan.flatten(inputs[0])
-
-        def backward(dy: Tensor) -> list[Tensor]:
-            dx = plan.reshape(plan.matmul(dy, weight, transpose_b=True), inputs[0].shape)
-            context.gradients["weight"] = plan.matmul(x, dy, transpose_a=True)
-            if self.bias:
-                context.gradients["bias"] = plan.column_sum(dy, plan.dtype)
-            return [dx]
-
-        return plan.matmul(x, weight, bias=context.weights.get("bias")), backward
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
+        plan, weights = context.plan, context.weights
+        return plan.matmul(plan.flatten(inputs[0]), weights["weight"], bias=weights.get("bias"))

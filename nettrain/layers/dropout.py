@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from nettrain.layers.base import Backward, Context, Fraction, Layer, register
+from nettrain.layers.base import Context, Fraction, Layer, register
 from nettrain.plan import Tensor
 
 
@@ -12,15 +12,11 @@ class Dropout(Layer):
     rate: Fraction
     batchwise: bool = False
 
-    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, shape = context.plan, inputs[0].shape
         if not context.training or self.rate == 0:
-            return inputs[0], lambda dy: [dy]
+            return inputs[0]
         layout = (shape[0], inputs[0].size // shape[0]) if self.batchwise else shape
         # The backward pass draws the same numbers again, which on a GPU is cheaper than keeping them.
         mask = (context.noise(layout[1:] if self.batchwise else layout) >= self.rate) * (1 / (1 - self.rate))
-
-        def masked(x: Tensor) -> Tensor:
-            return plan.reshape(plan.compute(plan.reshape(x, layout) * mask), shape)
-
-        return masked(inputs[0]), lambda dy: [masked(dy)]
+        return plan.reshape(plan.compute(plan.reshape(inputs[0], layout) * mask), shape)

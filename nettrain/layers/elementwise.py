@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nettrain.plan import Array, erf
+from nettrain.plan import Array, erf, with_gradient
+from nettrain.plan.expressions import Rule
 
 SMALLEST_DIVISOR = 1e-30
 SMALLEST_LOGGED, LOG_OF_TOO_SMALL = 1e-37, -85.1
@@ -19,28 +20,26 @@ DEFAULT_SLOPE = 0.01
 
 
 @dataclass(frozen=True)
-class Chosen:
-    """The gradient of an argument that is passed on where `condition` holds, and unused elsewhere."""
-
-    condition: Array
-
-
-@dataclass(frozen=True)
 class Function:
-    """`gradients(dy, y, *arguments)` gives one result for each argument, None where there is no gradient.
-
-    It works from the output y where it can, so that the input need not be kept.
-    """
+    """Without `gradients`, those of the primitives in `value` serve. A rule of its own can be more exact, or
+    work from the output y, so that the input need not be kept."""
 
     value: Callable[..., Array]
-    gradients: Callable[..., tuple[Array | Chosen | None, ...]]
+    gradients: Rule | None = None
     arity: int = 1
     defaults: tuple[float, ...] = ()  # of the last arguments
 
+    def __call__(self, *arguments: Array) -> Array:
+        value = self.value(*arguments)
+        return with_gradient(value, arguments, self.gradients) if self.gradients else value
 
-def sigmoid(x: Array) -> Array:
+
+def _sigmoid(x: Array) -> Array:
     small = np.exp(-np.abs(x))  # At most 1, so no input can overflow.
     return np.where(x >= 0, 1, small) / (1 + small)
+
+
+sigmoid = Function(_sigmoid, lambda dy, y, x: (dy * y * (1 - y),))
 
 
 def _normal_cdf(x: Array) -> Array:
@@ -58,10 +57,6 @@ def _silu_slope(x: Array) -> Array:
 
 def _elu(x: Array, alpha: float = 1.0) -> Array:
     return np.where(x > 0, x, alpha * np.expm1(x))
-
-
-def _leaky_gradients(dy: Array, y: Array, x: Array, slope: Array) -> tuple[Array, Array]:
-    return np.where(x > 0, dy, dy * slope), np.where(x > 0, 0, dy * x)
 
 
 def _leaky(x: Array, slope: Array) -> Array:
@@ -91,27 +86,18 @@ def _gap(a: Array, b: Array) -> Array:
     return np.where(np.equal(a, b), 0, a - b)  # Two equal infinities would give NaN.
 
 
-def _either(first: Array) -> tuple[Chosen, Chosen]:
-    return Chosen(first), Chosen(~first)
-
-
-def _clip_gradients(dy: Array, y: Array, x: Array, low: Array, high: Array) -> tuple[Chosen, ...]:
-    raised, lowered = x < low, np.maximum(x, low) > high
-    return Chosen(~raised & ~lowered), Chosen(raised & ~lowered), Chosen(lowered)
-
-
 def _true(x: Array) -> Array:
     return np.not_equal(x, 0)
 
 
 def _test(predicate: Callable[..., Array], arity: int = 2) -> Function:
-    return Function(lambda *arguments: 1.0 * predicate(*arguments), lambda *_: (None,) * arity, arity)
+    return Function(lambda *arguments: 1.0 * predicate(*arguments), arity=arity)
 
 
 FUNCTIONS: dict[str, Function] = {
-    "sigmoid": Function(sigmoid, lambda dy, y, x: (dy * y * (1 - y),)),
+    "sigmoid": sigmoid,
     "relu": Function(lambda x: np.maximum(x, 0), lambda dy, y, x: (np.where(y > 0, dy, 0),)),
-    "tanh": Function(np.tanh, lambda dy, y, x: (dy * (1 - y * y),)),
+    "tanh": Function(np.tanh),
     "gelu": Function(lambda x: x * _normal_cdf(x), lambda dy, y, x: (dy * _gelu_slope(x),)),
     "silu": Function(lambda x: x * sigmoid(x), lambda dy, y, x: (dy * _silu_slope(x),)),
     "elu": Function(_elu, lambda dy, y, x: (np.where(y > 0, dy, dy * (y + 1)),)),
@@ -122,47 +108,40 @@ FUNCTIONS: dict[str, Function] = {
     "softplus": Function(
         lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))), lambda dy, y, x: (-dy * np.expm1(-y),)
     ),
-    "leaky_relu": Function(_leaky, _leaky_gradients, arity=2, defaults=(DEFAULT_SLOPE,)),
-    "prelu": Function(_leaky, _leaky_gradients, arity=2),
-    "sqr": Function(lambda x: x * x, lambda dy, y, x: (2 * dy * x,)),
-    "exp": Function(np.exp, lambda dy, y, x: (dy * y,)),
-    "sin": Function(np.sin, lambda dy, y, x: (dy * np.cos(x),)),
-    "cos": Function(np.cos, lambda dy, y, x: (-dy * np.sin(x),)),
-    "abs": Function(np.abs, lambda dy, y, x: (dy * np.sign(x),)),
-    "sign": Function(np.sign, lambda dy, y, x: (None,)),
-    "floor": Function(np.floor, lambda dy, y, x: (None,)),
+    "leaky_relu": Function(_leaky, arity=2, defaults=(DEFAULT_SLOPE,)),
+    "prelu": Function(_leaky, arity=2),
+    "sqr": Function(lambda x: x * x),
+    "exp": Function(np.exp),
+    "sin": Function(np.sin),
+    "cos": Function(np.cos),
+    "abs": Function(np.abs),
+    "sign": Function(np.sign),
+    "floor": Function(np.floor),
     "reciprocal": Function(lambda x: np.where(_true(x), 1 / x, 0), lambda dy, y, x: (-dy * y * y,)),
     "sqrt": Function(
         lambda x: np.sqrt(np.maximum(x, 0)), lambda dy, y, x: (np.where(y <= 0, 0, 0.5 * dy / y),)
     ),
-    "log": Function(
-        lambda x: np.where(x < SMALLEST_LOGGED, LOG_OF_TOO_SMALL, np.log(x)),
-        lambda dy, y, x: (np.where(x < SMALLEST_LOGGED, 0, dy / x),),
-    ),
-    "sqr_diff": Function(
-        lambda a, b: _power(a - b, 2), lambda dy, y, a, b: (2 * dy * (a - b), 2 * dy * (b - a)), arity=2
-    ),
+    "log": Function(lambda x: np.where(x < SMALLEST_LOGGED, LOG_OF_TOO_SMALL, np.log(x))),
+    "sqr_diff": Function(lambda a, b: _power(a - b, 2), arity=2),
     "logsum": Function(
         lambda a, b: np.maximum(a, b) + np.log1p(np.exp(-np.abs(_gap(a, b)))),
         lambda dy, y, a, b: (dy * sigmoid(_gap(a, b)), dy * sigmoid(_gap(b, a))),
         arity=2,
     ),
-    "max": Function(np.maximum, lambda dy, y, a, b: _either(~(a < b)), arity=2),
-    "min": Function(np.minimum, lambda dy, y, a, b: _either(~(a > b)), arity=2),
-    "clip": Function(lambda x, low, high: np.minimum(np.maximum(x, low), high), _clip_gradients, arity=3),
-    "where": Function(
-        lambda c, a, b: np.where(_true(c), a, b), lambda dy, y, c, a, b: (None, *_either(_true(c))), arity=3
-    ),
+    "max": Function(np.maximum, arity=2),
+    "min": Function(np.minimum, arity=2),
+    "clip": Function(lambda x, low, high: np.minimum(np.maximum(x, low), high), arity=3),
+    "where": Function(lambda c, a, b: np.where(_true(c), a, b), arity=3),
     "xor": _test(lambda a, b: np.logical_xor(_true(a), _true(b))),
 }
 
 OPERATORS: dict[str, Function] = {
-    "+": Function(operator.add, lambda dy, y, a, b: (dy, dy), arity=2),
-    "-": Function(operator.sub, lambda dy, y, a, b: (dy, -dy), arity=2),
-    "*": Function(operator.mul, lambda dy, y, a, b: (dy * b, dy * a), arity=2),
+    "+": Function(operator.add, arity=2),
+    "-": Function(operator.sub, arity=2),
+    "*": Function(operator.mul, arity=2),
     "/": Function(lambda a, b: a / _divisor(b), _divide_gradients, arity=2),
     "**": Function(lambda x, exponent: _power(x, exponent.value), _power_gradients, arity=2),
-    "negate": Function(operator.neg, lambda dy, y, x: (-dy,)),
+    "negate": Function(operator.neg),
     "==": _test(np.equal),
     "!=": _test(np.not_equal),
     "<": _test(np.less),

@@ -1,7 +1,7 @@
 import math
 from dataclasses import dataclass
 
-from nettrain.layers.base import Backward, Context, Layer, ShapeError, register
+from nettrain.layers.base import Context, Layer, ShapeError, register
 from nettrain.layers.elementwise import sigmoid
 from nettrain.plan import Shape, Tensor
 
@@ -26,19 +26,11 @@ class GLU(Layer):
         shape[self.axis] //= 2
         return tuple(shape)
 
-    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, shape = context.plan, inputs[0].shape
         # With the later axes folded into this one, the two halves are ranges of columns.
         axis = 1 + self.axis % (len(shape) - 1)
         x = plan.reshape(inputs[0], (*shape[:axis], math.prod(shape[axis:])))
         half = x.columns // 2
-        a, gate = x.part(0, half), sigmoid(x.part(half, 2 * half))
-        y = plan.compute(a * gate)
-
-        def backward(dy: Tensor) -> list[Tensor]:
-            da, dx = plan.reshape(dy, y.shape) * gate, plan.temporary(x.shape)
-            plan.assign(dx.part(0, half), da)
-            plan.assign(dx.part(half, 2 * half), da * a * (1 - gate))
-            return [plan.reshape(dx, shape)]
-
-        return plan.reshape(y, (shape[0], *self.output_shape(shape[1:]))), backward
+        y = plan.compute(x.part(0, half) * sigmoid(x.part(half, 2 * half)))
+        return plan.reshape(y, (shape[0], *self.output_shape(shape[1:])))

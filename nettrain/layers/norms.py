@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nettrain.layers.base import Backward, Context, Layer, Weight, register
-from nettrain.plan import Array, Shape, Tensor
+from nettrain.layers.base import Context, Layer, Weight, register
+from nettrain.plan import Array, Shape, Tensor, with_gradient
+from nettrain.plan.gradients import Summed
 
 EPSILON = 1e-5
 MOMENTUM = 0.1
@@ -31,7 +32,7 @@ class BatchNorm(Layer):
             "running_variance": Weight(shape, 1.0, learnt=False),
         }
 
-    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, weights, (x,) = context.plan, context.weights, inputs
         from_batch = context.training and not context.frozen and plan.whole(x.shape[0]) > 1
         running = weights["running_mean"], weights["running_variance"]
@@ -39,14 +40,19 @@ class BatchNorm(Layer):
         inverse_deviation = 1 / np.sqrt(variance + EPSILON)
         standard = (x - mean) * inverse_deviation
 
-        def backward(dy: Tensor) -> list[Array]:
-            dscale = context.gradients["scale"] = plan.column_sum(dy * standard)
-            dshift = context.gradients["shift"] = plan.column_sum(dy)
-            rows, dshift, dscale = plan.whole(x.rows), plan.all_reduce(dshift), plan.all_reduce(dscale)
-            through_statistics = dshift / rows + standard * (dscale / rows) if from_batch else 0
-            return [(dy - through_statistics) * (weights["scale"] * inverse_deviation)]
+        def gradients(dy: Array, y: Array, x: Array, scale: Array, shift: Array) -> list[Array]:
+            """The two sums that scale and shift need also give all that goes through the statistics."""
+            dscale, dshift = plan.column_sum(dy * standard), plan.column_sum(dy)
+            rows, all_dshift, all_dscale = (
+                plan.whole(x.rows),
+                plan.all_reduce(dshift),
+                plan.all_reduce(dscale),
+            )
+            through_statistics = all_dshift / rows + standard * (all_dscale / rows) if from_batch else 0
+            return [(dy - through_statistics) * (scale * inverse_deviation), Summed(dscale), Summed(dshift)]
 
-        return plan.compute(standard * weights["scale"] + weights["shift"]), backward
+        scale, shift = weights["scale"], weights["shift"]
+        return plan.compute(with_gradient(standard * scale + shift, [x, scale, shift], gradients))
 
     def _measure(self, context: Context, x: Tensor) -> tuple[Array, Array]:
         plan, rows = context.plan, context.plan.whole(x.rows)
@@ -67,8 +73,8 @@ class LayerNorm(Layer):
     def weights(self, *inputs: Shape) -> dict[str, Weight]:
         return _scale_and_shift(inputs[0])
 
-    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
-        plan, scale, (x,) = context.plan, context.weights["scale"], inputs
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
+        plan, weights, (x,) = context.plan, context.weights, inputs
 
         def mean(value: Array) -> Array:
             return plan.row_sum(value) * (1 / x.columns)
@@ -77,10 +83,11 @@ class LayerNorm(Layer):
         inverse_deviation = plan.compute(1 / np.sqrt(mean(centered * centered) + EPSILON), "float32")
         standard = centered * inverse_deviation
 
-        def backward(dy: Tensor) -> list[Array]:
-            context.gradients["scale"] = plan.column_sum(dy * standard)
-            context.gradients["shift"] = plan.column_sum(dy)
-            dstandard = dy * scale
-            return [(dstandard - mean(dstandard) - standard * mean(dstandard * standard)) * inverse_deviation]
+        def gradients(dy: Array, y: Array, x: Array, scale: Array, shift: Array) -> list[Array]:
+            """Both means are taken in one pass. By the primitives, one would wait for the other."""
+            dscale, dshift, dstandard = plan.column_sum(dy * standard), plan.column_sum(dy), dy * scale
+            dx = (dstandard - mean(dstandard) - standard * mean(dstandard * standard)) * inverse_deviation
+            return [dx, Summed(dscale), Summed(dshift)]
 
-        return plan.compute(standard * scale + context.weights["shift"]), backward
+        scale, shift = weights["scale"], weights["shift"]
+        return plan.compute(with_gradient(standard * scale + shift, [x, scale, shift], gradients))

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from nettrain.layers.base import Backward, Context, Layer, ShapeError, Size, register
+from nettrain.layers.base import Context, Layer, ShapeError, Size, register
 from nettrain.layers.conv import require_image
 from nettrain.plan import Plan, Shape, Tensor
-from nettrain.plan.images import Pool, PoolGradient, Window
+from nettrain.plan.images import Pool, Window
 
 
-def _pool(plan: Plan, x: Tensor, window: Window, how: Literal["max", "mean"]) -> tuple[Tensor, Backward]:
-    pool = Pool(plan.temporary((x.shape[0], *window.places(x.shape[1:]), x.columns)), window, how, x)
-    return plan.append(pool), lambda dy: [plan.append(PoolGradient(plan.temporary(x.shape), pool, dy))]
+def _pool(plan: Plan, x: Tensor, window: Window, how: Literal["max", "mean"]) -> Tensor:
+    out = plan.temporary((x.shape[0], *window.places(x.shape[1:]), x.columns))
+    return plan.append(Pool(out, window, how, x))
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Pooling(Layer):
             )
         return (*self.window(image).places(image), image[2])
 
-    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         return _pool(context.plan, inputs[0], self.window(inputs[0].shape[1:]), self.how)
 
 
@@ -64,7 +64,7 @@ class GlobalPool(Layer):
         require_image(inputs[0])
         return inputs[0][-1:]
 
-    def forward(self, context: Context, *inputs: Tensor) -> tuple[Tensor, Backward]:
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, (batch, height, width, channels) = context.plan, inputs[0].shape
-        y, backward = _pool(plan, inputs[0], Window((height, width), max(height, width)), "mean")
-        return plan.reshape(y, (batch, channels)), lambda dy: backward(plan.reshape(dy, y.shape))
+        y = _pool(plan, inputs[0], Window((height, width), max(height, width)), "mean")
+        return plan.reshape(y, (batch, channels))

@@ -51,7 +51,7 @@ class EnsemblePass:
 
     def flat(self, path: str) -> Tensor:
         """A layer's outputs in each member, side by side."""
-        return join(self.plan, [each.flat(path) for each in self._passes])[0]
+        return join(self.plan, [each.flat(path) for each in self._passes])
 
     def predict(self) -> Expr:
         first, *others = (each.predict() for each in self._passes)

@@ -1,14 +1,14 @@
 """Writes a network's forward and backward pass into a plan."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
-from nettrain.layers.base import Backward, Context
+from nettrain.layers.base import Context
 from nettrain.layers.embedding import embed
 from nettrain.layers.heads.base import Truth, Verdict
 from nettrain.network.entries import INPUT
 from nettrain.network.network import Network, Parameter
-from nettrain.plan import Array, Expr, Plan, Tensor, View
+from nettrain.plan import Expr, Plan, Tensor, View
+from nettrain.plan.gradients import backpropagate
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,13 @@ class Pass:
     def __init__(self, network: Network, plan: Plan, inputs: Inputs, noise_key: Tensor | None = None) -> None:
         self.network, self.plan, self._noise_key = network, plan, noise_key
         self._contexts: list[tuple[dict[str, Parameter], Context]] = []
-        self._tape: list[tuple[str, tuple[str, ...], Context, Backward]] = []
         self.values = {INPUT: self._input(inputs)}  # by path
         *layers, head = network.nodes
         for node in layers:
             context = self._context(node.named_parameters, node.entry.frozen)
-            self.values[node.path], backward = node.entry.layer.forward(
+            self.values[node.path] = node.entry.layer.forward(
                 context, *map(self.values.__getitem__, node.inputs)
             )
-            self._tape.append((node.path, node.inputs, context, backward))
         self._head_context = self._context(head.named_parameters, head.entry.frozen)
         self._features_path = head.inputs[0]
 
@@ -52,37 +50,28 @@ class Pass:
     def judge(self, truth: Truth) -> Verdict:
         return self.network.head.judge(self._head_context, self.features, self.network.signature, truth)
 
-    def gradients(self, verdict: Verdict) -> dict[Parameter, Array]:
-        """Of the parameters that the optimiser moves, from the last layer to the first."""
-        arriving: dict[str, list[Array]] = defaultdict(list)
-        arriving[self._features_path].append(verdict.backward())
-        self._pool(self._head_context)
-        for path, inputs, context, backward in reversed(self._tape):
-            first, *others = arriving[path] or [0]
-            dy = self.plan.compute(sum(others, first), shape=self.values[path].shape)
-            for source, gradient in zip(inputs, backward(dy), strict=True):
-                if gradient is not None:
-                    arriving[source].append(gradient)
-            self._pool(context)
-        return {
-            parameter: context.gradients.get(name) or self.plan.compute(0, shape=parameter.shape)
+    def gradients(self, verdict: Verdict) -> dict[Parameter, Tensor]:
+        """Appends the backward pass. Gives the gradients that the optimiser needs, the last layer's first."""
+        learnt = {
+            context.weights[name]: parameter
             for parameters, context in reversed(self._contexts)
             for name, parameter in parameters.items()
             if parameter.optimized
         }
-
-    def _pool(self, context: Context) -> None:
-        """Layer by layer, so that ranks add up one layer's gradients while they work out the next's."""
-        context.gradients.update({name: self.plan.all_reduce(own) for name, own in context.gradients.items()})
+        own = {tensor: move for _, context in self._contexts for tensor, move in context.own_updates.items()}
+        found = {}
+        for tensor, gradient in backpropagate(self.plan, verdict.objective, [*learnt, *own]):
+            if tensor in own:
+                own[tensor](gradient)
+            else:  # At once, so that ranks add up one layer's gradients while they work out the next's.
+                found[tensor] = self.plan.all_reduce(gradient)
+        return {parameter: found[tensor] for tensor, parameter in learnt.items()}
 
     def _input(self, inputs: Inputs) -> Tensor:
         if inputs.codes is None:
             shape = (inputs.numbers.rows, *self.network.input_shape)
             return self.plan.reshape(self.plan.compute(inputs.numbers), shape)
-        context = self._context(self.network.embeddings, False)
-        joined, backward = embed(context, inputs.numbers, inputs.codes)
-        self._tape.append((INPUT, (), context, backward))
-        return joined
+        return embed(self._context(self.network.embeddings, False), inputs.numbers, inputs.codes)
 
     def _context(self, parameters: dict[str, Parameter], frozen: bool) -> Context:
         weights = {name: parameter.operand(self.plan.precision) for name, parameter in parameters.items()}

@@ -1,7 +1,18 @@
 """The language between layers, which write a step in it, and back ends, which run it."""
 
 from nettrain.plan.builder import Plan, Precision, tensors_of
-from nettrain.plan.expressions import Array, ColumnNumber, DType, Expr, Noise, Shape, Tensor, View, erf
+from nettrain.plan.expressions import (
+    Array,
+    ColumnNumber,
+    DType,
+    Expr,
+    Noise,
+    Shape,
+    Tensor,
+    View,
+    erf,
+    with_gradient,
+)
 
 __all__ = [
     "Array",
@@ -16,4 +27,5 @@ __all__ = [
     "View",
     "erf",
     "tensors_of",
+    "with_gradient",
 ]

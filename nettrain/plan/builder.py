@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.plan.expressions import Array, ColumnNumber, DType, Expr, Noise, Shape, Tensor, View, as_expr
-from nettrain.plan.operations import AllReduce, Assign, ColumnSum, MatMul, Operation, Reshape, RowReduce
+from nettrain.plan.operations import (
+    AllReduce,
+    Assign,
+    ColumnSum,
+    MatMul,
+    Operation,
+    Permute,
+    Reshape,
+    RowReduce,
+)
 from nettrain.plan.share import Share
 
 Precision = Literal["bf16", "tf32", "float32"]
@@ -26,10 +35,10 @@ class Plan:
         self._reduced: dict[Expr, Tensor] = {}
         self.dtype: DType = "bf16" if precision == "bf16" else "float32"  # of activations and gradients
         self.constants: dict[Tensor, NDArray[Any]] = {}
-        self._operations: list[Operation] = []
+        self.written: list[Operation] = []  # needed or not
 
     def append(self, operation: Operation) -> Tensor:
-        self._operations.append(operation)
+        self.written.append(operation)
         return operation.written.tensor
 
     def temporary(self, shape: Shape, dtype: DType | None = None) -> Tensor:
@@ -71,7 +80,7 @@ class Plan:
 
     def compute(self, value: Array, dtype: DType | None = None, shape: Shape | None = None) -> Tensor:
         """The value as it is at this point of the step, in a temporary, broadcast to `shape`."""
-        out = self.temporary(value.shape if shape is None else shape, dtype)
+        out = self.temporary(as_expr(value).shape if shape is None else shape, dtype)
         if isinstance(value, Tensor) and (value.shape, value.dtype, value.life) == (
             out.shape,
             out.dtype,
@@ -97,7 +106,15 @@ class Plan:
     def reshape(self, source: Tensor, shape: Shape) -> Tensor:
         if source.shape == shape:
             return source
+        if math.prod(shape) != source.size:
+            raise ValueError(f"{source.shape} cannot be reshaped to {shape}")
         return self.append(Reshape(self.temporary(shape, source.dtype), source))
+
+    def permute(self, source: Tensor, axes: tuple[int, ...]) -> Tensor:
+        if sorted(axes) != list(range(len(source.shape))):
+            raise ValueError(f"{axes} is not an order of the axes of {source.shape}")
+        out = self.temporary(tuple(source.shape[axis] for axis in axes), source.dtype)
+        return self.append(Permute(out, source, axes))
 
     def flatten(self, source: Tensor) -> Tensor:
         """One row for each example."""
@@ -111,14 +128,24 @@ class Plan:
         transpose_b: bool = False,
         bias: Tensor | None = None,
     ) -> Tensor:
-        shape = (a.columns if transpose_a else a.rows, b.rows if transpose_b else b.columns)
-        return self.append(MatMul(self.temporary(shape), a, b, transpose_a, transpose_b, bias))
+        """As NumPy's, but where `b` has more than two axes, its leading ones must be those of `a`."""
+        leading = b.shape[:-2]
+        groups = math.prod(leading)
+        rows, depth = (a.columns, a.rows // groups) if transpose_a else (a.rows // groups, a.columns)
+        b_depth, columns = (b.columns, b.rows // groups) if transpose_b else (b.rows // groups, b.columns)
+        paired = a.shape[:-2] == leading or not (leading or transpose_a)
+        biased = bias is None or (not leading and bias.shape == (columns,))
+        if depth != b_depth or not paired or not biased or (transpose_a and transpose_b):
+            transposed = " transposed" * (transpose_a or transpose_b)
+            raise ValueError(f"there is no{transposed} product of {a.shape} and {b.shape}")
+        shape = (*leading, rows, columns) if transpose_a else (*a.shape[:-1], columns)
+        return self.append(MatMul(self.temporary(shape), a, b, transpose_a, transpose_b, bias, groups))
 
     def operations(self) -> list[Operation]:
-        """Those that lead to a change of state. Layers may so ask for every gradient, needed or not."""
+        """Those that lead to a change of state. Anything may so be written, needed or not."""
         needed: set[Tensor] = set()
         kept = []
-        for operation in reversed(self._operations):
+        for operation in reversed(self.written):
             target = operation.written.tensor
             if target.life != "temporary" or target in needed:
                 kept.append(operation)

@@ -1,13 +1,14 @@
 """Tensors, and the expression trees that ordinary NumPy code builds when it is handed them.
 
 Every value is seen as a matrix: its last axis is the columns, and all others together are the rows.
-An operand broadcasts by having one row, one column or both.
+An operand broadcasts by having one row, one column or both. Any other broadcast is refused.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from operator import attrgetter
 from typing import Any, Literal
 from weakref import WeakValueDictionary
 
@@ -88,6 +89,18 @@ class Call(Expr):
         return self.arguments
 
 
+# `rule(dy, y, *inputs)` gives the gradient of each input of y, or None where there is none.
+Rule = Callable[..., Sequence[Any]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CustomCall(Call):
+    """Computed like any call, but its gradient goes straight to `inputs`, by a rule of its own."""
+
+    inputs: tuple[Expr, ...]
+    rule: Rule
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ColumnNumber(Expr):
     """0, 1, 2, … along the one axis of its shape."""
@@ -160,8 +173,33 @@ def call(primitive: str, *arguments: Array) -> Expr:
     if primitive not in PRIMITIVES:
         raise TypeError(f"{primitive} is not a primitive of the plan")
     operands = tuple(map(as_expr, arguments))
-    shape = np.broadcast_shapes(*(operand.shape for operand in operands))
+    shape = broadcast(*(operand.shape for operand in operands))
     return _interned.setdefault((primitive, operands), Call(shape, primitive, operands))
+
+
+@cache
+def broadcast(*shapes: Shape) -> Shape:
+    """As NumPy's, but only for what back ends can do: each shape has one row, or all of them."""
+    shape = np.broadcast_shapes(*shapes)
+    for each in shapes:
+        if math.prod(each[:-1]) not in (1, math.prod(shape[:-1])):
+            raise ValueError(f"{each} cannot broadcast to {shape}: only some rows would repeat. Use pick.")
+    return shape
+
+
+def with_gradient(value: Array, inputs: Sequence[Array], rule: Rule) -> Array:
+    """The same value, differentiated by `rule` where the primitives' own would be slower or less exact."""
+    given = tuple(map(as_expr, inputs))
+    if value in given:
+        return value
+    assert isinstance(value, Call), "only an expression can be given a rule"
+    custom = CustomCall(value.shape, value.primitive, value.arguments, given, rule)
+    return _interned.setdefault((plain(value), given, rule), custom)
+
+
+def plain(value: Expr) -> Expr:
+    """Without its own rule, so that it can be compared with another expression."""
+    return call(value.primitive, *value.arguments) if isinstance(value, CustomCall) else value
 
 
 def erf(x: Array) -> Array:
@@ -169,7 +207,11 @@ def erf(x: Array) -> Array:
     return call("erf", x)
 
 
-def walk(roots: Iterable[Expr], into: type[Expr] = Expr) -> Iterator[Expr]:
+def walk(
+    roots: Iterable[Expr],
+    into: type[Expr] = Expr,
+    operands: Callable[[Any], Sequence[Expr]] = attrgetter("operands"),
+) -> Iterator[Expr]:
     """Each node once, after its operands if it is of the type `into`.
 
     It does not recurse, since a formula can be a thousand deep.
@@ -184,7 +226,7 @@ def walk(roots: Iterable[Expr], into: type[Expr] = Expr) -> Iterator[Expr]:
             seen.add(node)
             stack.append((node, True))
             if isinstance(node, into):
-                stack.extend((operand, False) for operand in reversed(node.operands))
+                stack.extend((operand, False) for operand in reversed(operands(node)))
 
 
 def views_in(roots: Iterable[Expr]) -> list[View]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from nettrain.plan.expressions import Expr, Tensor, View, as_view, views_in
+from nettrain.plan.expressions import Expr, Tensor, View, as_view, broadcast, views_in
 from nettrain.ranks import Ranks
 
 
@@ -32,6 +32,11 @@ class Assign(Operation):
     """`out[...] = value`. Picked rows of `out` must differ from one another."""
 
     value: Expr
+
+    def __post_init__(self) -> None:
+        whole = Expr(broadcast(self.out.shape, self.value.shape))
+        if whole.size != self.out.size:
+            raise ValueError(f"a value of {self.value.shape} cannot be assigned to {self.out.shape}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,19 +69,31 @@ class Reshape(Operation):
 
 
 @dataclass(frozen=True, eq=False)
+class Permute(Operation):
+    """`out = source.transpose(axes)`"""
+
+    source: Tensor
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class MatMul(Operation):
-    """`out = a @ b + bias`, where at most one of `a` and `b` is transposed first."""
+    """`out = a @ b + bias`, where at most one of `a` and `b` is transposed first.
+
+    A batched product has several `groups`: each tensor's rows are then so many matrices, one after another.
+    """
 
     a: Tensor
     b: Tensor
     transpose_a: bool = False
     transpose_b: bool = False
     bias: Tensor | None = None
+    groups: int = 1
 
     @property
     def depth(self) -> int:
         """The length of the axis that is summed over."""
-        return self.a.rows if self.transpose_a else self.a.columns
+        return self.a.rows // self.groups if self.transpose_a else self.a.columns
 
     @property
     def multiplications(self) -> int:

@@ -5,6 +5,7 @@ import numpy as np
 from nettrain.layers import Expression
 from nettrain.layers.base import Context
 from nettrain.plan import Plan, Tensor
+from nettrain.plan.gradients import backpropagate
 
 
 def evaluate(backend, formulas, variables, dy=1.0):
@@ -18,11 +19,11 @@ def evaluate(backend, formulas, variables, dy=1.0):
     for formula in formulas:
         layer = Expression(formula)
         names = [name or "x" for name in layer.reads()]
-        y, backward = layer.forward(Context(plan, {}), *(tensors[name] for name in names))
-        values = {"value": y, **dict(zip(names, backward(incoming), strict=True))}
+        y = layer.forward(Context(plan, {}), *(tensors[name] for name in names))
+        gradients = dict(backpropagate(plan, y, [tensors[name] for name in names], incoming))
+        values = {"value": y, **{name: gradients[tensors[name]] for name in names}}
         results[formula] = {
-            name: plan.assign(Tensor(y.shape, life="state"), 0 if value is None else value)
-            for name, value in values.items()
+            name: plan.assign(Tensor(y.shape, life="state"), value) for name, value in values.items()
         }
     backend.compile(plan).run(1, {})
     return {

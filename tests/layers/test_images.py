@@ -6,6 +6,7 @@ import pytest
 from nettrain.errors import ConfigError
 from nettrain.layers.base import Context
 from nettrain.plan import Plan, Tensor
+from nettrain.plan.gradients import backpropagate
 from tests.cases import Case, backend_for, entries_of
 from tests.cuda.emulation import emulated_backend
 
@@ -55,9 +56,10 @@ def both_ways(text, x, backend, precision="float32"):
         dtype = plan.dtype if weight.multiplied else "float32"
         weights[name], their_weights[name] = given(generator.standard_normal(weight.shape), dtype)
     (x, their_x), context = given(x), Context(plan, weights)
-    y, backward = layer.forward(context, plan.compute(x))
+    y = layer.forward(context, plan.compute(x))
     dy, their_dy = given(generator.standard_normal(y.shape))
-    ours = [y, *backward(plan.compute(dy)), *(context.gradients[name] for name in weights)]
+    gradients = dict(backpropagate(plan, y, [x, *weights.values()], dy))
+    ours = [y, *(gradients[tensor] for tensor in (x, *weights.values()))]
     kept = [plan.assign(Tensor(value.shape, life="state"), value) for value in ours]
     backend.compile(plan).run(1, {})
     their_y = apply(entry, their_weights, [their_x], None)

@@ -14,6 +14,7 @@ from nettrain.plan.operations import (
     ColumnSum,
     MatMul,
     Operation,
+    Permute,
     Reshape,
     RowReduce,
     ScatterAdd,
@@ -87,9 +88,20 @@ def _reshape(operation: Reshape, calls: Calls) -> None:
 
 
 @lower.register
+def _permute(operation: Permute, calls: Calls) -> None:
+    out, source = (
+        calls.arrays[each].reshape(each.shape) for each in (operation.written.tensor, operation.source)
+    )
+    calls.add(np.copyto, out, source.transpose(operation.axes))
+
+
+@lower.register
 def _matmul(operation: MatMul, calls: Calls) -> None:
-    a, b, out = (calls.arrays[tensor] for tensor in (operation.a, operation.b, operation.written.tensor))
-    calls.add(np.matmul, a.T if operation.transpose_a else a, b.T if operation.transpose_b else b, out=out)
+    a, b, out = (
+        calls.arrays[tensor].reshape(operation.groups, -1, tensor.columns)
+        for tensor in (operation.a, operation.b, operation.written.tensor)
+    )
+    calls.add(np.matmul, a.mT if operation.transpose_a else a, b.mT if operation.transpose_b else b, out=out)
     if operation.bias is not None:
         calls.add(np.add, out, calls.arrays[operation.bias], out=out)
 

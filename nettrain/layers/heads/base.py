@@ -1,6 +1,5 @@
 """What a head is: the last entry, which turns features into a loss, scores and predictions."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 
 from nettrain.examples import Signature
 from nettrain.layers.base import Context, Layer, Weight
-from nettrain.plan import Array, Expr, Plan, Shape, Tensor
+from nettrain.plan import Expr, Plan, Shape, Tensor
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,6 @@ class Judgement:
 @dataclass(frozen=True)
 class Verdict(Judgement):
     objective: Expr  # training lowers the sum of this
-    backward: Callable[[], Array]  # the objective's gradient with respect to the features
 
     @property
     def loss(self) -> Expr:

@@ -7,7 +7,7 @@ from nettrain.examples import Signature
 from nettrain.layers.base import Context, NonNegative, Positive, Weight, register
 from nettrain.layers.heads.base import Head, Truth, Verdict
 from nettrain.layers.heads.softmax import cross_entropy
-from nettrain.plan import Array, Plan, Shape, Tensor, View
+from nettrain.plan import Array, Plan, Shape, Tensor
 
 SHORTEST_LENGTH = 1e-12
 
@@ -42,33 +42,20 @@ class IndexLearner(Head):
     def judge(self, context: Context, features: Tensor, signature: Signature, truth: Truth) -> Verdict:
         plan, sharpness = context.plan, 1 / (self.temperature or 1)
         x = plan.flatten(features)
-        length = _length(plan, x) if self.normalize else None
-        queries = x if length is None else plan.compute(x * (1 / length))
+        queries = plan.compute(x * (1 / _length(plan, x))) if self.normalize else x
         own_vectors = context.weights["table"].pick(truth.row_numbers)
         vectors = plan.compute(own_vectors)
         logits = plan.matmul(queries, vectors, transpose_b=True) * sharpness
         entropy = cross_entropy(plan, logits, plan.row_numbers(x.rows), truth.top_k)
 
-        def backward() -> Tensor:
-            dlogits = plan.compute(entropy.probabilities - entropy.hit)  # of the summed loss
-            dx = plan.matmul(dlogits, vectors) * (sharpness / vectors.rows)
-            if length is not None:
-                unit = x * (1 / length)
-                # A length that is held at its floor does not change with x.
-                dx = (dx - unit * (plan.row_sum(dx * unit) * (length > SHORTEST_LENGTH))) * (1 / length)
-            dfeatures = plan.reshape(plan.compute(dx), features.shape)
-            if not context.frozen:
-                self._move(
-                    plan, own_vectors, plan.all_reduce(plan.matmul(dlogits, queries, transpose_a=True))
-                )
-            return dfeatures
+        def move(gradient: Tensor) -> None:
+            """The step is the rate times the temperature times the gradient of the batch's summed loss."""
+            moved = own_vectors - plan.all_reduce(gradient) * ((self.rate or 0) * vectors.rows / sharpness)
+            plan.assign(own_vectors, moved * (1 / _length(plan, moved)) if self.normalize else moved)
 
-        return Verdict(logits, entropy.measures, entropy.measures["nll"] * (1 / vectors.rows), backward)
-
-    def _move(self, plan: Plan, vectors: View, pull: Tensor) -> None:
-        """`pull` is the temperature times the vectors' gradient."""
-        moved = vectors - self.rate * pull
-        plan.assign(vectors, moved * (1 / _length(plan, moved)) if self.normalize else moved)
+        if not context.frozen:
+            context.own_updates[vectors] = move
+        return Verdict(logits, entropy.measures, entropy.against(plan, entropy.hit) * (1 / vectors.rows))
 
 
 def _length(plan: Plan, x: Array) -> Array:

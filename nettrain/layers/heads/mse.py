@@ -21,18 +21,13 @@ class MeanSquaredError(Head):
         return Dense(signature.targets).weights(features)
 
     def predict(self, context: Context, features: Tensor, signature: Signature) -> Expr:
-        return Dense(signature.targets).forward(context, features)[0]
+        return Dense(signature.targets).forward(context, features)
 
     def judge(self, context: Context, features: Tensor, signature: Signature, truth: Truth) -> Verdict:
-        predictions, dense_backward = Dense(signature.targets).forward(context, features)
+        predictions = Dense(signature.targets).forward(context, features)
         error = predictions - truth.targets
         count = context.plan.whole(error.size)
-        return Verdict(
-            predictions,
-            _measures(error),
-            objective=error * error * (1 / count),
-            backward=lambda: dense_backward(context.plan.compute(error * (2 / count)))[0],
-        )
+        return Verdict(predictions, _measures(error), objective=error * error * (1 / count))
 
     def judge_mean(self, plan: Plan, outputs: list[Expr], truth: Truth) -> Judgement:
         mean = sum(outputs[1:], outputs[0]) * (1 / len(outputs))

@@ -11,15 +11,22 @@ from nettrain.examples import Signature
 from nettrain.layers.base import Context, Fraction, NonNegative, Weight, register
 from nettrain.layers.dense import Dense
 from nettrain.layers.heads.base import Head, Judgement, Truth, Verdict
-from nettrain.plan import Array, ColumnNumber, Expr, Plan, Shape, Tensor
+from nettrain.plan import Array, ColumnNumber, Expr, Plan, Shape, Tensor, with_gradient
 
 
 @dataclass(frozen=True)
 class CrossEntropy:
+    logits: Array
     probabilities: Array
     log_probabilities: Array
     hit: Array  # true in the label's column
     measures: dict[str, Expr]
+
+    def against(self, plan: Plan, wanted: Array, mass: Array | None = None) -> Array:
+        """Each row's −Σ wanted × ln(probability). `mass` is its sum of `wanted`, where that is not 1."""
+        predicted = self.probabilities if mass is None else self.probabilities * mass
+        loss = -plan.row_sum(wanted * self.log_probabilities)
+        return with_gradient(loss, [self.logits], lambda dy, y, logits: [(predicted - wanted) * dy])
 
 
 def cross_entropy(plan: Plan, logits: Array, labels: Array, top_k: tuple[int, ...]) -> CrossEntropy:
@@ -31,7 +38,8 @@ def cross_entropy(plan: Plan, logits: Array, labels: Array, top_k: tuple[int, ..
     ahead = plan.row_sum((logits > own) | (np.equal(logits, own) & (column < labels)))
     measures: dict[str, Array] = {"nll": np.where(labels < 0, 0, top - own + np.log(total))}
     measures |= {f"mistakes {k}": (ahead >= k) | (labels < 0) for k in top_k}
-    return CrossEntropy(np.exp(logits - top) * (1 / total), logits - top - np.log(total), hit, measures)
+    probabilities = np.exp(logits - top) * (1 / total)
+    return CrossEntropy(logits, probabilities, logits - top - np.log(total), hit, measures)
 
 
 @register("softmax")
@@ -54,31 +62,26 @@ class Softmax(Head):
         return Dense(len(signature.classes)).weights(features)
 
     def predict(self, context: Context, features: Tensor, signature: Signature) -> Array:
-        logits, _ = Dense(len(signature.classes)).forward(context, features)
+        logits = Dense(len(signature.classes)).forward(context, features)
         shifted = np.exp(logits - context.plan.row_max(logits))
         return shifted / context.plan.row_sum(shifted)
 
     def judge(self, context: Context, features: Tensor, signature: Signature, truth: Truth) -> Verdict:
         assert truth.labels is not None
         plan, classes, smoothing = context.plan, len(signature.classes), self.label_smoothing
-        logits, dense_backward = Dense(classes).forward(context, features)
+        logits = Dense(classes).forward(context, features)
         entropy = cross_entropy(plan, logits, truth.labels, truth.top_k)
         wanted = entropy.hit * (1 - smoothing) + smoothing / classes if smoothing else entropy.hit
-        predicted = entropy.probabilities
+        mass: Array = None
         share: Array = 1 / plan.whole(logits.rows)
         if context.training and self.class_weights is not None:
             weights = self._class_weights(signature, truth)
             own = plan.constant(weights[:, None]).pick(truth.labels)
             wanted = wanted * plan.constant(weights)
-            predicted = predicted * (own * (1 - smoothing) + smoothing * weights.mean())
+            mass = own * (1 - smoothing) + smoothing * weights.mean()
             total = plan.all_reduce(plan.column_sum(own))
             share = np.where(total > 0, 1 / total, 0)
-        return Verdict(
-            logits,
-            entropy.measures,
-            objective=wanted * entropy.log_probabilities * -share,
-            backward=lambda: dense_backward(plan.compute((predicted - wanted) * share))[0],
-        )
+        return Verdict(logits, entropy.measures, objective=entropy.against(plan, wanted, mass) * share)
 
     def judge_mean(self, plan: Plan, outputs: list[Expr], truth: Truth) -> Judgement:
         # Probabilities are added as logarithms: one that underflows must still give its true NLL.

@@ -10,6 +10,7 @@ from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.fusion.own_products import is_own
 from nettrain.backends.cuda.tasks import Product
 from nettrain.plan import Array, Precision, Tensor
+from nettrain.plan.expressions import plain
 from nettrain.plan.operations import Assign, ColumnSum, MatMul, Operation
 
 
@@ -48,6 +49,6 @@ def _fusions(product: Product, readers: dict[Tensor, list[Operation]]) -> list[t
         return [(op, replace(product, b_sums=op.written.tensor)) for op in sums]
     out: Array = product.out
     match readers[out]:
-        case [Assign(Tensor(life="temporary") as y, value) as only] if value is np.maximum(out, 0):
+        case [Assign(Tensor(life="temporary") as y, value) as only] if plain(value) is np.maximum(out, 0):
             return [(only, replace(product, out=y, relu=True))]
     return []

@@ -11,7 +11,7 @@ import numpy as np
 
 from nettrain.backends.cuda.images.ready import Ready, by_kernel, windows_of
 from nettrain.plan import Array, Expr, Tensor
-from nettrain.plan.expressions import Call
+from nettrain.plan.expressions import Call, plain
 from nettrain.plan.images import Pool, PoolGradient
 from nettrain.plan.operations import Assign, ColumnSum, Operation
 
@@ -119,5 +119,5 @@ def _assigns(operation: Operation, value: Array) -> bool:
     """Whether it writes just this into the whole of a temporary."""
     match operation:
         case Assign(out=Tensor(life="temporary")):
-            return operation.value is value
+            return plain(operation.value) is value
     return False

@@ -1,0 +1,6 @@
+"""Reverse-mode automatic differentiation: a backward pass, written from the operations of the forward one."""
+
+from nettrain.plan.gradients.backward import backpropagate
+from nettrain.plan.gradients.primitives import Chosen, Summed, either
+
+__all__ = ["Chosen", "Summed", "backpropagate", "either"]
