@@ -31,7 +31,7 @@ LETTER = Path(__file__).parents[1] / "configs" / "letter.yaml"
 
 
 def nettrain_epoch(w, x, y):
-    trainer = with_nettrain.trainer_of(w, Examples(x, labels=y), "cpu")
+    trainer = with_nettrain.trainer_of(w, Examples({"numbers": x, "labels": y}), "cpu")
     return stretch_of(trainer, LEARNING_RATE, at_least=trainer.steps_per_epoch)
 
 

@@ -16,7 +16,6 @@ import numpy as np
 from benchmarks import with_nettrain
 from benchmarks.workloads import LEARNING_RATE, WORKLOADS
 from nettrain.engine.timing import step_seconds, stretch_of
-from nettrain.examples import Examples
 
 # With few inputs, ten million rows are quick to make. The table's rows are as wide as in the workload.
 INDEX = replace(WORKLOADS["index"], inputs=16)
@@ -27,9 +26,7 @@ def examples_of(w, distinct_rows):
     """Made on the host, so that the making adds nothing to the peak."""
     random = np.random.default_rng(0)
     numbers = np.resize(random.standard_normal((distinct_rows, w.inputs), np.float32), (w.rows, w.inputs))
-    return Examples(
-        numbers, labels=None if w.index else random.integers(w.classes, size=w.rows, dtype=np.int32)
-    )
+    return with_nettrain.labelled(w, numbers)
 
 
 def train_briefly(trainer, w):

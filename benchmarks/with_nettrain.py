@@ -32,8 +32,12 @@ def examples_of(w):
 
     numbers = cupy.random.default_rng(0).standard_normal((w.rows, w.inputs), np.float32).get()
     cupy.get_default_memory_pool().free_all_blocks()
-    labels = None if w.index else np.random.default_rng(0).integers(w.classes, size=w.rows, dtype=np.int32)
-    return Examples(numbers, labels=labels)
+    return labelled(w, numbers)
+
+
+def labelled(w, numbers):
+    labels = np.random.default_rng(0).integers(w.classes, size=w.rows, dtype=np.int32)
+    return Examples({"numbers": numbers} | ({} if w.index else {"labels": labels}))
 
 
 def network_of(w):

@@ -1,16 +1,19 @@
 """Data as the network takes it: the one meeting point of the file readers and the engine."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nettrain.plan import Array
 from nettrain.stored_rows import StoredRows
 
 UNKNOWN_LABEL = -1
 
 Residency = Literal["device", "host", "disk"]
+MakeConstant = Callable[[NDArray[Any]], Array]  # `plan.constant` in a plan, and `np.asarray` on the host
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,9 @@ class SparseRows:
         return SparseRows(starts - starts[0], self.indices[stored], self.values[stored], self.width)
 
 
+Rows = NDArray[Any] | SparseRows | StoredRows
+
+
 @dataclass(frozen=True)
 class Scaling:
     """`(x - center) * factor`, feature by feature."""
@@ -69,32 +75,46 @@ class Scaling:
     center: NDArray[np.float32]
     factor: NDArray[np.float32]
 
+    def apply(self, numbers: Array, constant: MakeConstant = np.asarray) -> Array:
+        return (numbers - constant(self.center)) * constant(self.factor)
+
 
 @dataclass(frozen=True)
 class Examples:
-    """Encoded rows. Bytes and sparse rows stay compact, and get their `scaling` batch by batch."""
+    """Encoded rows, as named fields. Each is an array whose first axis is the rows, with a type of its own.
 
-    numbers: NDArray[np.float32] | NDArray[np.uint8] | SparseRows | StoredRows  # rows × features, flat
-    scaling: Scaling | None = None  # None where `numbers` are ready as they stand
-    codes: NDArray[np.int32] | StoredRows | None = None  # rows × embeddings
-    labels: NDArray[np.int32] | None = None  # an index into the classes, or UNKNOWN_LABEL
-    targets: NDArray[np.float32] | None = None  # rows × targets, standardised
-    target_units: NDArray[np.float64] | None = None  # the size of 1 in `targets`, in the user's units
-    scaled_by: Scaling | None = None  # what images that are ready have been through; augmentation undoes it
+    | Field     | One row          | Type             | Holds                                      |
+    | --------- | ---------------- | ---------------- | ------------------------------------------ |
+    | `numbers` | features, flat   | float32 or uint8 | The input. It is the one field all have.   |
+    | `codes`   | embeddings       | int32            | The row to look up in each embedding       |
+    | `labels`  | one number       | int32            | An index into the classes or UNKNOWN_LABEL |
+    | `targets` | targets          | float32          | Numbers to predict, standardised           |
+
+    The engine carries any field to a plan under its name, without knowing what it means.
+    """
+
+    fields: Mapping[str, Rows]
+    scaling: Scaling | None = None  # that `numbers` still need, and get batch by batch
     residency: Residency | None = None  # where the user wants the inputs held; None for the fastest that fits
+    target_units: NDArray[np.float64] | None = None  # the size of 1 in `targets`, in the user's units
 
     def __len__(self) -> int:
-        return int(self.numbers.shape[0])
+        return int(self["numbers"].shape[0])
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.fields
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fields[name]
+
+    def with_fields(self, **fields: Rows) -> "Examples":
+        return replace(self, fields={**self.fields, **fields})
 
     def take(self, rows: slice | NDArray[np.integer[Any]]) -> "Examples":
         """A slice of sparse rows stays sparse."""
 
         def taken(values: Any) -> Any:
-            return (
-                values.part(rows)
-                if isinstance(values, SparseRows) and isinstance(rows, slice)
-                else values[rows]
-            )
+            stays_sparse = isinstance(values, SparseRows) and isinstance(rows, slice)
+            return values.part(rows) if stays_sparse else values[rows]
 
-        by_row = {name: getattr(self, name) for name in ("numbers", "codes", "labels", "targets")}
-        return replace(self, **{name: taken(values) for name, values in by_row.items() if values is not None})
+        return replace(self, fields={name: taken(values) for name, values in self.fields.items()})

@@ -75,7 +75,8 @@ class Case:
         head = entries_of(self.entries)[-1].layer.kind
         labels = generator.integers(0, self.classes, self.rows, np.int32) if head == "softmax" else None
         targets = generator.standard_normal((self.rows, self.targets), np.float32) if head == "mse" else None
-        return Examples(numbers, scaling, codes, labels, targets)
+        fields = {"numbers": numbers, "codes": codes, "labels": labels, "targets": targets}
+        return Examples({name: values for name, values in fields.items() if values is not None}, scaling)
 
     def trainer(self, backend):
         """At the start, from random weights: an index table too."""

@@ -111,10 +111,10 @@ class Oracle:
         return {name: self.weights[parameter.name] for name, parameter in node.named_parameters.items()}
 
     def features(self, rows, step):
-        numbers, scaling = self.examples.numbers[rows], self.examples.scaling
+        numbers, scaling = self.examples["numbers"][rows], self.examples.scaling
         parts = [torch.tensor((numbers - scaling.center) * scaling.factor if scaling else numbers)]
         for place, table in enumerate(self.network.embeddings.values()):
-            parts.append(self.weights[table.name][torch.tensor(self.examples.codes[rows, place])])
+            parts.append(self.weights[table.name][torch.tensor(self.examples["codes"][rows, place])])
         values = {"input": torch.cat(parts, 1).reshape(len(rows), *self.network.input_shape)}
         key = random.derive(random.key_of(self.recipe.seed, NOISE), step)
         for stream, node in enumerate(self.network.nodes[:-1], start=bool(self.network.embeddings)):
@@ -134,9 +134,9 @@ class Oracle:
             return self.judge_indices(features.flatten(1), weights["table"], torch.tensor(rows))
         outputs = dense(features, weights)
         if head.kind == "mse":
-            loss = functional.mse_loss(outputs, torch.tensor(self.examples.targets[rows]))
+            loss = functional.mse_loss(outputs, torch.tensor(self.examples["targets"][rows]))
             return loss, loss, lambda: None
-        labels = torch.tensor(self.examples.labels[rows]).long()
+        labels = torch.tensor(self.examples["labels"][rows]).long()
         objective = functional.cross_entropy(
             outputs, labels, self.class_weights(), label_smoothing=head.label_smoothing
         )
@@ -145,7 +145,7 @@ class Oracle:
     def class_weights(self):
         given, classes = self.network.head.class_weights, self.network.signature.classes
         if given == "balanced":
-            return len(self.examples) / len(classes) / torch.tensor(self.examples.labels).bincount()
+            return len(self.examples) / len(classes) / torch.tensor(self.examples["labels"]).bincount()
         return given and torch.tensor([given.get(name, 1.0) for name in classes])
 
     def judge_indices(self, features, table, rows):

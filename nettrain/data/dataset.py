@@ -15,12 +15,16 @@ from nettrain.data.encoding.record import Encoding
 from nettrain.data.readers.rows import row_blocks
 from nettrain.examples import Examples, SparseRows
 
+# Stored fingerprints went through these in this order, present or not. Any others follow.
+ALWAYS_HASHED = ("numbers", "codes", "labels", "targets")
+
 
 @dataclass(frozen=True)
 class Split:
     examples: Examples
     encoding: Encoding
     missing_cells: int
+    known_fingerprint: str | None = None  # where `examples` are not in the form that is hashed
 
     @property
     def rows(self) -> int:
@@ -34,19 +38,16 @@ class Split:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the rows and their order, whatever file they came from."""
+        if self.known_fingerprint:
+            return self.known_fingerprint
         record = self.encoding.to_json()
         # Scaling hides a change of units from the rows, and a renamed class from their labels.
         meaning = [record["features"][key] for key in ("center", "factor")]
         meaning += [[each["values"] for each in record["features"]["categories"]]]
         meaning += [record["target"][key] for key in ("classes", "center", "scale")]
         digest = hashlib.sha256(json.dumps(meaning).encode())
-        examples, numbers = self.examples, self.examples.numbers
-        arrays = (
-            [numbers.starts, numbers.indices, numbers.values]
-            if isinstance(numbers, SparseRows)
-            else [numbers]
-        )
-        for array in (*arrays, examples.codes, examples.labels, examples.targets):
+        fields = dict.fromkeys(ALWAYS_HASHED) | dict(self.examples.fields)
+        for array in (array for values in fields.values() for array in _arrays(values)):
             digest.update(repr(None if array is None else array.shape).encode())
             if array is not None:
                 for block in row_blocks(array.shape[0], math.prod(array.shape[1:])):
@@ -97,6 +98,10 @@ class Dataset:
                 else [(name, meaning) for name in run]
             )
         return summary
+
+
+def _arrays(values: Any) -> list[Any]:
+    return [values.starts, values.indices, values.values] if isinstance(values, SparseRows) else [values]
 
 
 def _meanings(encoding: Encoding) -> dict[str, str]:

@@ -65,6 +65,8 @@ def load(
     )
     sightings.report(reader.name)
     splits: dict[str, Split] = {name: file.split(name, encoding, values) for name in file.rows}
+    if settings.augment:
+        splits["train"] = file.in_own_units(splits["train"], values)
     del file, values
     for name in ("valid", "test"):
         if isinstance(source := getattr(settings, name), Source):
@@ -155,6 +157,16 @@ class TrainingFile:
         if self.labels is not None:
             examples = encoding.target.attach(examples, self.labels, rows, place)
         return Split(examples, encoding, sightings.missing_cells)
+
+    def in_own_units(self, train: Split, values: Values) -> Split:
+        """Augmentation needs images in which 0 is black, so they are scaled after it, batch by batch."""
+        features = train.encoding.features
+        if train.examples.scaling or features.scaler.is_identity:
+            return train
+        encoding = replace(train.encoding, features=features.unscaled())
+        unscaled = self.holder.encode(encoding, values, self.rows["train"], Sightings())
+        examples = replace(train.examples.with_fields(**unscaled.fields), scaling=features.scaling)
+        return replace(train, examples=examples, known_fingerprint=train.fingerprint)
 
 
 def training_request(settings: DataSettings, features: Features | None = None) -> Request:

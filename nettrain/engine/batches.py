@@ -12,17 +12,15 @@ from numpy.typing import NDArray
 from nettrain.backends import Backend, Program
 from nettrain.backends.base import Feeds, Picked, Shuffled
 from nettrain.errors import ConfigError
-from nettrain.examples import Examples, Residency, SparseRows
+from nettrain.examples import Examples, Residency, Rows, SparseRows
 from nettrain.layers.heads.base import Truth
 from nettrain.network import Inputs
 from nettrain.notes import note
 from nettrain.plan import Array, DType, Plan, Precision, Tensor, View
-from nettrain.stored_rows import StoredRows
 
 BLOCK_SECONDS = 0.05  # Signals and divergence are noticed between blocks.
 BLOCK_BYTES = 64 << 20  # of rows that are slow to come by: sparse, or on disk
 
-Rows = NDArray[Any] | SparseRows | StoredRows
 Guess = Callable[[], NDArray[np.int32]]  # at the rows of the batches that come next
 
 
@@ -42,16 +40,16 @@ class BatchSource:
         self.examples, self._backend, self._reserved = examples, backend, reserved
         # Numbers that need no more scaling may as well be rounded now: that halves their size.
         floats: DType = "bf16" if precision == "bf16" and examples.scaling is None else "float32"
-        numbers: DType = "uint8" if examples.numbers.dtype == np.uint8 else floats
         self.fields: dict[str, Field] = {}
-        self._add("labels", None if examples.labels is None else examples.labels[:, None], "int32")
-        self._add("targets", examples.targets, "float32")
-        self._add("codes", examples.codes, "int32", examples.residency)
-        self._add("numbers", examples.numbers, numbers, examples.residency)
+        # The inputs come last: they are the largest, and the first to be fed if there is no room.
+        for name in reversed(list(examples.fields)):
+            values = examples[name][:, None] if len(examples[name].shape) == 1 else examples[name]
+            dtype = (
+                floats if name == "numbers" and values.dtype != np.uint8 else cast(DType, values.dtype.name)
+            )
+            self._add(name, values, dtype, examples.residency if name in ("numbers", "codes") else None)
 
-    def _add(self, name: str, values: Rows | None, dtype: DType, wanted: Residency | None = None) -> None:
-        if values is None:
-            return
+    def _add(self, name: str, values: Rows, dtype: DType, wanted: Residency | None) -> None:
         held = None
         if wanted in (None, "device") and self._holds(name, values, dtype, forced=wanted is not None):
             held = Tensor(values.shape, dtype, "data")
@@ -92,7 +90,7 @@ def shared_source(
 
 
 class Batch:
-    """A source's rows as one plan sees them. `augment` is given the numbers in the file's own units."""
+    """A source's rows as one plan sees them. `augment` is given the numbers before their `scaling`."""
 
     def __init__(
         self, source: BatchSource, plan: Plan, rows: int, augment: Callable[[Array], Array] | None = None
@@ -104,18 +102,14 @@ class Batch:
         self._fed: dict[Tensor, Field] = {}
         self._values = {name: self._read(field) for name, field in source.fields.items()}
         numbers: Array = self._values["numbers"]
-        scaling = source.examples.scaling
         if augment:
-            if done := source.examples.scaled_by:
-                spread = np.divide(1, done.factor, np.zeros_like(done.factor), where=done.factor != 0)
-                numbers, scaling = numbers * plan.constant(spread) + plan.constant(done.center), done
             numbers = augment(numbers)
-        if scaling:
-            numbers = (numbers - plan.constant(scaling.center)) * plan.constant(scaling.factor)
+        if scaling := source.examples.scaling:
+            numbers = scaling.apply(numbers, plan.constant)
         self.inputs = Inputs(numbers, self._values.get("codes"))
 
     def truth(self, top_k: tuple[int, ...], classes: int) -> Truth:
-        labels = self._source.examples.labels
+        labels: Any = self._source.examples.fields.get("labels")
         counts = None if labels is None else np.bincount(labels[labels >= 0], minlength=classes)
         return Truth(self.row_numbers, self._values.get("labels"), self._values.get("targets"), counts, top_k)
 

@@ -46,7 +46,7 @@ class Scorer:
     ) -> None:
         self.engine, self.examples = engine, examples
         network, source = engine.network, shared_source(engine.backend, examples, "float32")
-        labels = examples.labels if isinstance(network.head, Softmax) else None
+        labels = examples["labels"] if isinstance(network.head, Softmax) else None
         self._labelled = len(examples) if labels is None else int((labels >= 0).sum())
         binary = labels is not None and len(network.signature.classes) == 2
         self.margins = Tensor((len(examples), 1), life="state") if binary else None
@@ -87,10 +87,10 @@ class Scorer:
         score = take_score(reader, self.tallies, self.examples, self._labelled)
         if not math.isfinite(score.nll or score.rmse or 0):
             raise DivergedError(OVERFLOW)
-        if self.margins is None or self.examples.labels is None:
+        if self.margins is None:
             return score
         (margins,) = reader.read_all([self.margins])
-        return replace(score, auc=area_under_curve(margins[:, 0], self.examples.labels))
+        return replace(score, auc=area_under_curve(margins[:, 0], self.examples["labels"]))
 
     def classes(self) -> NDArray[np.int64]:
         """As found by the last scoring."""
@@ -146,12 +146,9 @@ class _Prediction:
         self.program = self.backend.compile(plan)
 
     def run(self, examples: Examples, picked: NDArray[Any]) -> NDArray[np.float32]:
-        numbers, scaling = examples.numbers[picked], examples.scaling
-        if scaling is not None:
-            numbers = numbers - scaling.center
-            numbers *= scaling.factor
-        feeds = {self.numbers: numbers}
-        if examples.codes is not None:
-            feeds[self.codes] = examples.codes[picked]
+        numbers, scaling = examples["numbers"][picked], examples.scaling
+        feeds = {self.numbers: scaling.apply(numbers) if scaling else numbers}
+        if "codes" in examples:
+            feeds[self.codes] = examples["codes"][picked]
         self.program.run(1, feeds)
         return self.backend.read(self.outputs)

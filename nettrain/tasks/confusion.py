@@ -18,8 +18,7 @@ class Confusion:
     @classmethod
     def of(cls, scorer: Scorer, classes: tuple[str, ...]) -> "Confusion":
         """The scorer must be a classifying one, and have scored."""
-        labels = scorer.examples.labels
-        assert labels is not None
+        labels = scorer.examples["labels"]
         pairs, counts = np.unique(
             labels.astype(np.int64) * len(classes) + scorer.classes(), return_counts=True
         )

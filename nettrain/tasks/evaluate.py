@@ -121,7 +121,7 @@ def held_out(model: Model, encoding: Encoding | None = None) -> Examples | None:
             )
             note(f"Scoring data.{name} ({rows}).")
             split = own_split(model, name, encoding)
-            if split.examples.labels is not None or split.examples.targets is not None:
+            if "labels" in split.examples or "targets" in split.examples:
                 return split.examples
     return None
 

@@ -14,9 +14,8 @@ def neighbor_scorer(
 ) -> Callable[[], Json]:
     """A function that counts the rows whose nearest labelled neighbour has another label, by the weights as
     they are when it is called."""
-    assert examples.labels is not None and neighbors.labels is not None
-    labels, labelled = examples.labels, neighbors.labels != UNKNOWN_LABEL
-    neighbor_labels = neighbors.labels[labelled]
+    labels, labelled = examples["labels"], neighbors["labels"] != UNKNOWN_LABEL
+    neighbor_labels = neighbors["labels"][labelled]
     predictor = Predictor(engine, layer or Predictor.HEAD_INPUT)
     search = cache(partial(NeighborSearch, engine.backend, len(examples)))
 
@@ -30,4 +29,4 @@ def neighbor_scorer(
 
 
 def has_labels(examples: Examples) -> bool:
-    return examples.labels is not None and bool((examples.labels != UNKNOWN_LABEL).any())
+    return "labels" in examples and bool((examples["labels"] != UNKNOWN_LABEL).any())

@@ -25,7 +25,7 @@ def test_vectors_past_two_billion_numbers_move_as_the_first_ones_do():
         backend.write(parameter.operand("bf16"), weights[parameter.name])
         backend.write(parameter.tensor, weights[parameter.name])
     recipe = Recipe(batch_size=BATCH, shuffle=False)
-    trainer = Trainer(Engine(network, backend), Examples(np.tile(batch, (STEPS, 1))), recipe)
+    trainer = Trainer(Engine(network, backend), Examples({"numbers": np.tile(batch, (STEPS, 1))}), recipe)
     # CuPy's own indexing, so that an offset that wraps round in ours cannot hide.
     vectors = cupy.ndarray((STEPS, BATCH, FEATURES), np.float32, backend.lasting[table.tensor])
 

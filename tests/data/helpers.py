@@ -25,7 +25,7 @@ def load(train, goal="classes", **keys):
 
 def dense(examples):
     """The numbers as the network gets them."""
-    numbers = examples.numbers[np.arange(len(examples))].astype(np.float32)
+    numbers = examples["numbers"][np.arange(len(examples))].astype(np.float32)
     scaling = examples.scaling
     return numbers if scaling is None else (numbers - scaling.center) * scaling.factor
 
@@ -36,7 +36,7 @@ def raw(train, goal="classes", **keys):
 
 
 def label_names(dataset, examples=None):
-    labels = (dataset.train.examples if examples is None else examples).labels
+    labels = (dataset.train.examples if examples is None else examples)["labels"]
     return [dataset.encoding.classes[label] if label >= 0 else None for label in labels]
 
 

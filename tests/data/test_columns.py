@@ -130,8 +130,12 @@ def test_many_categories_become_an_embedding(file):
     dataset = load(file(column(f"u{row:05}" for row in range(100_000))), label="y")
     (embedding,) = dataset.encoding.signature.embeddings
     assert (embedding.column, embedding.count, dataset.train.features) == ("x", 100_001, 32)
-    assert dataset.train.examples.numbers.shape == (100_000, 0)
-    assert data.read(file(column(["u00007", "new", "?"])), dataset.encoding).codes.tolist() == [[8], [0], [0]]
+    assert dataset.train.examples["numbers"].shape == (100_000, 0)
+    assert data.read(file(column(["u00007", "new", "?"])), dataset.encoding)["codes"].tolist() == [
+        [8],
+        [0],
+        [0],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -197,7 +201,9 @@ def test_the_listed_inputs_are_enough_to_rebuild_the_rows(file):
     dataset = load(file(MIXED), label="y")
     *inputs, embedding = dataset.encoding.inputs()
     examples = dataset.train.examples
-    for line, numbers, codes in zip(MIXED.splitlines()[1:], examples.numbers, examples.codes, strict=True):
+    for line, numbers, codes in zip(
+        MIXED.splitlines()[1:], examples["numbers"], examples["codes"], strict=True
+    ):
         n, day, colour, user, _ = line.split(",")
         cells = {
             "n": float(n) if n else None,

@@ -26,7 +26,10 @@ LABELS = np.array([3, 1, 3, 7], np.uint8)
 )
 def test_byte_images_stay_bytes(file, save):
     dataset = load(Source(inputs=file(save(IMAGES)), labels=file(save(LABELS))))
-    assert (dataset.encoding.signature.shape, dataset.train.examples.numbers.dtype) == ((2, 3, 1), np.uint8)
+    assert (dataset.encoding.signature.shape, dataset.train.examples["numbers"].dtype) == (
+        (2, 3, 1),
+        np.uint8,
+    )
     np.testing.assert_allclose(dense(dataset.train.examples), IMAGES.reshape(4, 6) / 255, 1e-6)
     assert label_names(dataset) == ["3", "1", "3", "7"]
 
@@ -117,7 +120,7 @@ def test_a_faulty_array_is_refused_before_any_large_allocation(file, content, me
 
 def test_libsvm_keeps_the_training_base_and_width(file, said):
     dataset = load(file("# about\n+1 qid:3 3:0.5 1:2 # note\n\n-1\n-1 2:1e1\n"))
-    assert isinstance(dataset.train.examples.numbers, SparseRows)
+    assert isinstance(dataset.train.examples["numbers"], SparseRows)
     assert dense(dataset.train.examples).tolist() == [[2, 0, 0.5], [0, 0, 0], [0, 10, 0]]
     assert streamed(file("1 0:9 2:1 4:9\n1:5\n"), dataset.encoding).tolist() == [[0, 1, 0], [5, 0, 0]]
     assert "2 value(s) at indices that the training data lacks are ignored" in said()
@@ -132,7 +135,7 @@ def test_a_position_is_refused_where_inputs_are_not_columns(file):
 
 def test_sparse_rows_are_standardised_without_being_filled_in(file):
     dataset = load(file("1 1:2 2:5\n2 2:5\n1 1:4 2:5\n2 1:100\n"), scale="standard", test=0.25, split="last")
-    assert isinstance(dataset.train.examples.numbers, SparseRows)
+    assert isinstance(dataset.train.examples["numbers"], SparseRows)
     np.testing.assert_allclose(
         dense(dataset.train.examples), np.array([[0, 0], [-1, 0], [1, 0]]) * 1.5**0.5, 1e-6
     )
@@ -188,7 +191,7 @@ def test_sparse_arff_of_numbers_stays_sparse(file):
         "@relation r\n@attribute a real\n@attribute y {p,q}\n@attribute b {0,1}\n@data\n{2 1}\n{0 4, 1 q}\n"
     )
     examples = load(file(text), label="y").train.examples
-    assert isinstance(examples.numbers, SparseRows)
+    assert isinstance(examples["numbers"], SparseRows)
     assert dense(examples).tolist() == [[0, 1], [4, 0]]
 
 

@@ -24,7 +24,7 @@ def test_subfolders_are_the_classes_and_stray_files_are_passed_over(tmp_path, sa
     (tmp_path / "dog" / "loop").symlink_to(tmp_path)
     dataset = load(tmp_path)
     assert (dataset.encoding.signature.shape, label_names(dataset)) == ((2, 3, 1), ["cat", "dog", "dog"])
-    assert dataset.train.examples.numbers[:, 0].tolist() == [50, 100, 0]
+    assert dataset.train.examples["numbers"][:, 0].tolist() == [50, 100, 0]
     assert "1 file(s) such as cat/notes.txt" in said()
     (chunk,) = data.stream(tmp_path, dataset.encoding)
     assert chunk.ids == {"path": ["cat/more/a.png", "dog/a.png", "dog/b.PNG", "loose.png"]}
@@ -39,7 +39,7 @@ def test_sizes_and_modes_are_brought_to_the_shape(tmp_path, save):
     save("5.jpg", "L", 64)
     with pytest.raises(DataError, match=r"1.png is 4 × 9 and 2.png is 2 × 3.*data.shape"):
         load(tmp_path, "optional")
-    pixels = load(tmp_path, "optional", shape=(4, 4, 3)).train.examples.numbers.reshape(5, 16, 3)
+    pixels = load(tmp_path, "optional", shape=(4, 4, 3)).train.examples["numbers"].reshape(5, 16, 3)
     assert (pixels == pixels[:, :1]).all()
     assert pixels[:, 0].tolist() == [[10, 20, 30], [128] * 3, [255] * 3, [255] * 3, [64] * 3]
 
@@ -50,7 +50,7 @@ def test_a_photo_is_turned_as_its_camera_recorded(tmp_path):
     Image.fromarray(np.array([[1, 2, 3], [4, 5, 6]], np.uint8)).save(tmp_path / "a.png", exif=exif)
     dataset = load(tmp_path, "optional")
     assert dataset.encoding.signature.shape == (3, 2, 1)
-    assert dataset.train.examples.numbers.tolist() == [[4, 1, 5, 2, 6, 3]]
+    assert dataset.train.examples["numbers"].tolist() == [[4, 1, 5, 2, 6, 3]]
 
 
 def test_faults_are_named(tmp_path, save):

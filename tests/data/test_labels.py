@@ -25,14 +25,14 @@ def table(*labels):
 )
 def test_classes(file, labels, classes, codes):
     dataset = load(file(table(*labels)), label="y")
-    assert (dataset.encoding.classes, dataset.train.examples.labels.tolist()) == (classes, codes)
+    assert (dataset.encoding.classes, dataset.train.examples["labels"].tolist()) == (classes, codes)
 
 
 def test_a_test_file_never_renumbers_the_classes(file):
     dataset = load(file(table("a", "b", "c")), test=file(table("c", "B", "c")), label="y")
-    assert dataset.test.examples.labels.tolist() == [2, 1, 2]
+    assert dataset.test.examples["labels"].tolist() == [2, 1, 2]
     dataset = load(file(table(1, 2, 3)), test=file(table("3.0", "2.0")), label="y")
-    assert dataset.test.examples.labels.tolist() == [2, 1]
+    assert dataset.test.examples["labels"].tolist() == [2, 1]
 
 
 def test_a_class_called_na_is_still_one_when_it_is_alone_in_a_file(file):
@@ -42,13 +42,13 @@ def test_a_class_called_na_is_still_one_when_it_is_alone_in_a_file(file):
 
 def test_rows_without_a_label_are_left_out_and_counted(file, said):
     dataset = load(file(table("a", "", "b", "?")), label="y", scale="none")
-    assert dataset.train.examples.numbers.tolist() == [[0], [2]]
+    assert dataset.train.examples["numbers"].tolist() == [[0], [2]]
     assert "2 row(s) without a label are left out; the first is at" in said()
 
 
 def test_a_class_that_appears_only_after_training(file, said):
     encoding = load(file(table("a", "b")), label="y").encoding
-    assert data.read(file(table("b", "new", "a")), encoding).labels.tolist() == [1, -1, 0]
+    assert data.read(file(table("b", "new", "a")), encoding)["labels"].tolist() == [1, -1, 0]
     assert "1 of 3 rows have a label that the model does not know: 'new'" in said()
     with pytest.raises(DataError, match="label_map"):
         data.read(file(table("a.", "b.", "a")), encoding)
@@ -59,13 +59,13 @@ def test_label_map_renames_and_is_kept_with_the_model(file):
         file(table("1.0", "0", "maybe")), label="y", label_map={"1": "yes", "0": "no", "maybe": "no"}
     )
     assert label_names(dataset) == ["yes", "no", "no"]
-    assert data.read(file(table("1", "no")), dataset.encoding).labels.tolist() == [1, 0]
+    assert data.read(file(table("1", "no")), dataset.encoding)["labels"].tolist() == [1, 0]
 
 
 def test_classes_can_be_fixed(file):
     path = file(table(2, 0))
     assert load(path, label="y", classes=4).encoding.classes == ("0", "1", "2", "3")
-    assert load(path, label="y", classes=("2", "1", "0")).train.examples.labels.tolist() == [0, 2]
+    assert load(path, label="y", classes=("2", "1", "0")).train.examples["labels"].tolist() == [0, 2]
     with pytest.raises(DataError, match="csv:2: the label '2' is not among the classes"):
         load(path, label="y", classes=2)
     with pytest.raises(ValueError, match="classes lists '0' twice"):
@@ -75,10 +75,12 @@ def test_classes_can_be_fixed(file):
 def test_targets_are_standardised_and_come_back_in_their_units(file):
     dataset = load(file("x,p,q\n1,10,5\n2,30,5\n3,,5\n"), "numbers", label=("p", "q"))
     examples, encoding = dataset.train.examples, dataset.encoding
-    assert (examples.targets.tolist(), examples.target_units.tolist()) == ([[-1, 0], [1, 0]], [10, 1])
-    assert encoding.unscale_targets(examples.targets).tolist() == [[10, 5], [30, 5]]
+    assert (examples["targets"].tolist(), examples.target_units.tolist()) == ([[-1, 0], [1, 0]], [10, 1])
+    assert encoding.unscale_targets(examples["targets"]).tolist() == [[10, 5], [30, 5]]
     assert (encoding.target_names, encoding.signature.targets) == (("p", "q"), 2)
-    assert load(file(table(10, 30)), "numbers", label="y", scale="none").train.examples.targets.tolist() == [
+    assert load(file(table(10, 30)), "numbers", label="y", scale="none").train.examples[
+        "targets"
+    ].tolist() == [
         [10],
         [30],
     ]
@@ -100,20 +102,23 @@ def test_where_labels_are_optional_every_row_is_kept(file):
     dataset = load(path, "optional", label="y", test=path)
     assert (label_names(dataset), dataset.encoding.signature.rows) == (["a", None, "b"], 3)
     assert label_names(dataset, dataset.test.examples) == ["a", "b"]
-    assert load(path, "optional", ignore=("y",)).train.examples.labels is None
+    assert "labels" not in load(path, "optional", ignore=("y",)).train.examples
 
 
 def test_training_without_labels_passes_over_those_of_the_test_file(tmp_path):
     np.save(tmp_path / "x.npy", np.eye(3))
     np.save(tmp_path / "y.npy", np.arange(3))
     dataset = load(tmp_path / "x.npy", "optional", test=Source(tmp_path / "x.npy", labels=tmp_path / "y.npy"))
-    assert (dataset.test.rows, dataset.test.examples.labels) == (3, None)
+    assert (dataset.test.rows, "labels" in dataset.test.examples) == (3, False)
 
 
 def test_a_given_record_keeps_its_inputs_and_its_classes_unless_the_head_is_new(file):
     old = load(file(table("a", "b", "c")), label="y").encoding
     kept = data.load(settings(file("y,x\nc,1\nb,1\n"), label="y"), "classes", old)
-    assert (kept.train.examples.numbers.tolist(), kept.train.examples.labels.tolist()) == ([[0], [0]], [2, 1])
+    assert (kept.train.examples["numbers"].tolist(), kept.train.examples["labels"].tolist()) == (
+        [[0], [0]],
+        [2, 1],
+    )
     assert kept.encoding.signature.rows == 2
     other = settings(file("x,kind\n1,p\n1,q\n"), label="kind")
     with pytest.raises(DataError, match="'p' is not among the classes"):

@@ -56,7 +56,7 @@ def test_names_that_differ_only_in_case_are_two_columns(file):
 def test_scoring_needs_the_label_column(file, encoding):
     with pytest.raises(DataError, match="lacks the label column 'y'"):
         data.read(file("age,size\n1,2\n"), encoding)
-    assert data.read(file("age,size\n1,2\n"), encoding, "optional").labels is None
+    assert "labels" not in data.read(file("age,size\n1,2\n"), encoding, "optional")
 
 
 def test_streaming_keeps_every_row_and_its_id_as_written(file, encoding):
@@ -64,16 +64,19 @@ def test_streaming_keeps_every_row_and_its_id_as_written(file, encoding):
         file("id,age,size,y\n007,1,2,\n1e3,,,junk\nNA,3,4,a\n007,5,6,b\n,7,8,b\n"), encoding
     )
     assert chunk.ids == {"id": ["007", "1e3", "NA", "007", ""]}
-    assert chunk.examples.numbers[:, 0].tolist() == [1, 20, 3, 5, 7]
+    assert chunk.examples["numbers"][:, 0].tolist() == [1, 20, 3, 5, 7]
 
 
 def test_tables_and_arrays_in_memory(encoding):
     table = pa.table({"size": [2.0, None], "id": [2**60 + 1, 8], "age": ["1", "3"], "y": ["b", "a"]})
     (chunk,) = data.stream(table, encoding)
-    assert (chunk.examples.numbers.tolist(), chunk.ids) == ([[1, 2], [3, 30]], {"id": [str(2**60 + 1), "8"]})
-    assert data.read(table, encoding).labels.tolist() == [1, 0]
+    assert (chunk.examples["numbers"].tolist(), chunk.ids) == (
+        [[1, 2], [3, 30]],
+        {"id": [str(2**60 + 1), "8"]},
+    )
+    assert data.read(table, encoding)["labels"].tolist() == [1, 0]
     examples = data.read((np.array([[1, 2], [3, np.nan]]), np.array(["b", "a"])), encoding)
-    assert (examples.numbers.tolist(), examples.labels.tolist()) == ([[1, 2], [3, 30]], [1, 0])
+    assert (examples["numbers"].tolist(), examples["labels"].tolist()) == ([[1, 2], [3, 30]], [1, 0])
     with pytest.raises(DataError, match="Cannot read a int"):
         data.read(5, encoding)
 

@@ -85,7 +85,7 @@ def test_libsvm(save, rows, base):
     assert dense(dataset.train.examples).tolist() == [
         [row.get(index, 0) for index in range(10)] for row in rows
     ]
-    assert dataset.train.examples.labels.tolist() == list(range(len(rows)))
+    assert dataset.train.examples["labels"].tolist() == list(range(len(rows)))
 
 
 @quick

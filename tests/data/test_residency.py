@@ -101,15 +101,15 @@ def test_rows_on_disk_are_those_in_memory(name, file):
         assert_alike(found, right)
     examples, wanted = pickle.loads(pickle.dumps(found.valid.examples)), right.valid.examples
     picks = np.array([3, 0, 3, 1])
-    for stored, held in ((examples.numbers, wanted.numbers), (examples.codes, wanted.codes)):
-        if held is not None and held.size:
+    for stored, held in ((examples[name], wanted[name]) for name in wanted.fields if name != "labels"):
+        if held.size:
             assert isinstance(stored, StoredRows) and stored.dtype == held.dtype
             assert np.array_equal(stored[picks], held[picks])
 
 
 def test_npy_is_read_in_place(file):
     source = arrays(file, npy(MATRIX))
-    assert load(source, residency="disk", test=0.1).train.examples.numbers.path == source.inputs
+    assert load(source, residency="disk", test=0.1).train.examples["numbers"].path == source.inputs
     assert not cache.root().exists()
 
 
@@ -166,10 +166,12 @@ def test_a_full_disk_is_named_and_leaves_nothing(file, monkeypatch):
 def test_rows_go_to_disk_when_memory_is_short(name, file, monkeypatch, said):
     make, keys = SOURCES[name]
     source = make(file)
-    assert isinstance(load(source, **keys).train.examples.numbers, np.ndarray) and "from disk" not in said()
+    assert (
+        isinstance(load(source, **keys).train.examples["numbers"], np.ndarray) and "from disk" not in said()
+    )
     monkeypatch.setattr(residency, "memory_limit", lambda: 1000)
-    assert isinstance(load(source, **keys).train.examples.numbers, StoredRows) and "from disk" in said()
-    assert isinstance(load(source, residency="host", **keys).train.examples.numbers, np.ndarray)
+    assert isinstance(load(source, **keys).train.examples["numbers"], StoredRows) and "from disk" in said()
+    assert isinstance(load(source, residency="host", **keys).train.examples["numbers"], np.ndarray)
 
 
 def test_rows_that_fit_only_until_they_are_encoded_go_to_disk(file, monkeypatch):
@@ -178,7 +180,7 @@ def test_rows_that_fit_only_until_they_are_encoded_go_to_disk(file, monkeypatch)
     monkeypatch.setattr(residency, "memory_limit", lambda: 60_000)
     found = load(path, label="y")
     assert_alike(found, right)
-    assert isinstance(found.train.examples.numbers, StoredRows) and len(entries()) == 1
+    assert isinstance(found.train.examples["numbers"], StoredRows) and len(entries()) == 1
 
 
 @pytest.mark.parametrize("place", ["disk", "device"])

@@ -15,7 +15,9 @@ KEYS = {"label": "y", "ignore": ("patient",), "scale": "none"}
 
 
 def rows_of(dataset):
-    return {name: split.examples.numbers[:, 0].astype(int).tolist() for name, split in dataset.splits.items()}
+    return {
+        name: split.examples["numbers"][:, 0].astype(int).tolist() for name, split in dataset.splits.items()
+    }
 
 
 def test_fractions_are_stratified_and_share_no_row(file):

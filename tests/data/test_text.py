@@ -129,7 +129,7 @@ def test_an_oddity_deep_in_a_file_loses_and_repeats_no_row(file, oddity):
     chunks = list(data.stream(file("x,z,y\n" + "".join(lines)), encoding))
     expected = [*range(99_000), *[-1] * ("row" in oddity), *range(99_000, 100_000)]
     assert len(chunks) > 1
-    assert np.concatenate([chunk.examples.numbers[:, 0] for chunk in chunks]).tolist() == expected
+    assert np.concatenate([chunk.examples["numbers"][:, 0] for chunk in chunks]).tolist() == expected
 
 
 def test_a_stray_word_is_placed_by_line_past_titles_blanks_and_broken_cells(file):

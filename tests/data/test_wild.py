@@ -29,7 +29,7 @@ def test_reads_as_the_answers_say(shared_data, answer):
     if answer["classes"]:
         assert Counter(label_names(dataset)) == answer["class_counts"]
     else:
-        assert examples.targets.sum(dtype=float) == pytest.approx(answer["label_sum"], rel=1e-6)
+        assert examples["targets"].sum(dtype=float) == pytest.approx(answer["label_sum"], rel=1e-6)
 
     numbers, inputs = dense(examples).astype(float), encoding.inputs()
     place = {(each["column"], each["op"]): at for at, each in enumerate(inputs)}
@@ -52,8 +52,8 @@ def test_reads_as_the_answers_say(shared_data, answer):
         assert row_names + texts == answer["text_columns"]
     if answer["format"] == "libsvm":
         assert dataset.train.features == answer["columns"] + 1 - answer["lowest_index"]
-        assert len(examples.numbers.values) == answer["stored_values"]
-        assert (examples.numbers.indices + answer["lowest_index"]).sum() == answer["index_sum"]
+        assert len(examples["numbers"].values) == answer["stored_values"]
+        assert (examples["numbers"].indices + answer["lowest_index"]).sum() == answer["index_sum"]
     np.testing.assert_array_equal(streamed(path, encoding), dense(examples))
 
 
@@ -79,6 +79,6 @@ def test_mnist_stays_bytes(shared_data):
         Source(inputs=folder / "t10k-images-idx3-ubyte.gz", labels=folder / "t10k-labels-idx1-ubyte.gz")
     )
     assert dataset.encoding.signature.shape == (28, 28, 1)
-    assert dataset.train.examples.numbers.dtype == np.uint8
+    assert dataset.train.examples["numbers"].dtype == np.uint8
     assert label_names(dataset)[:5] == ["7", "2", "1", "0", "4"]
     assert dense(dataset.train.examples).mean() == pytest.approx(0.1325, abs=1e-4)

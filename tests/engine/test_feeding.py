@@ -19,7 +19,7 @@ NAMES = ["relu", "dropout", "embeddings", "embeddings alone", "bytes", "index le
 
 
 def stored(array, path):
-    if array is None or not array.size:
+    if not array.size:
         return array
     array.tofile(path)
     return StoredRows(path, 0, np.dtype((array.dtype, array.shape[1:])))
@@ -27,8 +27,8 @@ def stored(array, path):
 
 def held(examples, residency, folder):
     if residency == "disk":
-        examples = replace(examples, numbers=stored(examples.numbers, folder / "numbers"))
-        examples = replace(examples, codes=stored(examples.codes, folder / "codes"))
+        inputs = examples.fields.keys() & {"numbers", "codes"}
+        examples = examples.with_fields(**{name: stored(examples[name], folder / name) for name in inputs})
     return replace(examples, residency=residency)
 
 

@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -74,7 +73,7 @@ def test_the_first_epoch_is_known_exactly(head, precision, device):
 def test_three_epochs_match_a_plain_statement(head, device):
     case = case_of(head)
     trainer = fresh_trainer(case, backend_for(device))
-    x, (weight, table) = trainer.examples.numbers, map(np.float64, trainer.engine.weights().values())
+    x, (weight, table) = trainer.examples["numbers"], map(np.float64, trainer.engine.weights().values())
     order = batches(trainer.recipe, case.rows, 9)
     for epoch in range(3):
         steps = [
@@ -92,7 +91,7 @@ def test_three_epochs_match_a_plain_statement(head, device):
 def test_zero_features_leave_the_table_at_zero(device):
     case = case_of("index_learner")
     engine = fresh_trainer(case, backend_for(device)).engine
-    blank = replace(case.examples(), numbers=np.zeros((43, 5), np.float32))
+    blank = case.examples().with_fields(numbers=np.zeros((43, 5), np.float32))
     trainer = Trainer(engine, blank, case.full_recipe())
     run_epoch(trainer, 0, 0.1)
     assert trainer.finite() and not engine.weights()["1.table"].any()

@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,7 +17,7 @@ def passing_through(head, width, device):
 
 
 def score(logits, labels, device, top_k=(1,), head="softmax"):
-    examples = Examples(np.float32(logits), labels=np.int32(labels))
+    examples = Examples({"numbers": np.float32(logits), "labels": np.int32(labels)})
     return Scorer(passing_through(head, len(logits[0]), device), examples, top_k).score()
 
 
@@ -65,7 +64,7 @@ def test_training_options_change_no_score():
 
 def test_regression_scores_are_in_the_users_units(device):
     numbers, targets = np.float32([[1, 0], [0, 2], [0, 0]]), np.zeros((3, 2), np.float32)
-    examples = Examples(numbers, targets=targets, target_units=np.array([10.0, 100.0]))
+    examples = Examples({"numbers": numbers, "targets": targets}, target_units=np.array([10.0, 100.0]))
     found = Scorer(passing_through("mse", 2, device), examples, (1,)).score()
     assert found.to_json() == pytest.approx({"rows": 3, "rmse": math.sqrt(40100 / 6), "mae": 210 / 6})
 
@@ -74,7 +73,7 @@ def test_outputs_that_are_not_finite_are_an_error():
     with pytest.raises(RunError, match="not finite"):
         score([[np.inf, 0]], [0], "cpu")
     with pytest.raises(RunError, match="not finite"):
-        Predictor(passing_through("mse", 1, "cpu")).outputs(Examples(np.float32([[np.nan]])))
+        Predictor(passing_through("mse", 1, "cpu")).outputs(Examples({"numbers": np.float32([[np.nan]])}))
 
 
 @pytest.mark.parametrize("name", ["residual", "batch norm", "embeddings", "bytes", "sparse"])
@@ -82,21 +81,24 @@ def test_scores_and_predictions_agree_whatever_the_batch_size(name, device):
     trainer = CASES[name].trainer(backend_for(device))
     engine, examples, before = trainer.engine, trainer.examples, trainer.engine.weights()
     probabilities = Predictor(engine).outputs(examples)
-    nll = -np.log(probabilities[range(len(examples)), examples.labels]).mean()
+    nll = -np.log(probabilities[range(len(examples)), examples["labels"]]).mean()
     for batch_size in (None, 1):
         scorer = Scorer(engine, examples, (1,), batch_size)
         found = scorer.score()
         assert found.nll == pytest.approx(nll, rel=1e-5)
-        assert found.mistakes == {1: (probabilities.argmax(axis=1) != examples.labels).sum()}
+        assert found.mistakes == {1: (probabilities.argmax(axis=1) != examples["labels"]).sum()}
         assert scorer.score() == found
     np.testing.assert_equal(engine.weights(), before)
 
 
 def test_a_layers_outputs_by_name(device):
     case = Case("{dense: 4, name: first}, batch_norm, dropout: 0.5, {softmax: {}, name: last}")
-    engine, examples = case.trainer(backend_for(device)).engine, replace(case.examples(), labels=None)
+    engine, examples = (
+        case.trainer(backend_for(device)).engine,
+        Examples({"numbers": case.examples()["numbers"]}),
+    )
     weight, bias, scale, shift, mean, variance, *_ = engine.weights().values()
-    first = examples.numbers @ weight + bias
+    first = examples["numbers"] @ weight + bias
     features = (first - mean) / np.sqrt(variance + 1e-5) * scale + shift
     np.testing.assert_allclose(Predictor(engine, "first").outputs(examples), first, atol=1e-5)
     np.testing.assert_allclose(Predictor(engine, Predictor.HEAD_INPUT).outputs(examples), features, atol=1e-5)

@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from nettrain import data
+from nettrain.data.settings import DataSettings, Source
 from nettrain.engine import Engine, Trainer
 from nettrain.engine.checking import random_weights
-from nettrain.examples import Scaling
 from nettrain.layers.augment import Augment
 from nettrain.plan import Plan, Tensor
 from tests.cases import Case, backend_for
@@ -85,23 +86,26 @@ def test_the_gpu_makes_the_same_images(augment, where):
     np.testing.assert_allclose(found, right, atol=1e-3)
 
 
-def test_images_that_are_already_scaled_change_as_their_raw_values_would():
-    raw = CASE.examples()
-    factor = raw.scaling.factor.copy()
-    factor[4], raw.numbers[:, 4], raw.scaling.center[4] = 0, 9, 9  # a constant pixel
-    raw = replace(raw, scaling=Scaling(raw.scaling.center, factor))
-    numbers = (raw.numbers - raw.scaling.center) * factor
-    scaled = replace(raw, numbers=numbers, scaling=None, scaled_by=raw.scaling)
+def test_images_of_floats_change_as_bytes_of_the_same_values_do(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (43, *CASE.shape), np.uint8)
+    pixels[..., 0] = 9  # a channel that scaling would wipe out
+    np.save(tmp_path / "labels.npy", np.arange(43) % 3)
 
-    def loss(examples, augment):
+    def load(dtype, augment):
+        np.save(tmp_path / "pixels.npy", pixels.astype(dtype))
+        source = Source(inputs=tmp_path / "pixels.npy", labels=tmp_path / "labels.npy")
+        return data.load(DataSettings(source, scale="standard", augment=augment), "classes").train
+
+    def loss(dtype, augment):
         engine = Engine(CASE.network(), backend_for("cpu"))
         engine.load(random_weights(engine.network, seed=0))
-        trainer = Trainer(engine, examples, replace(CASE.full_recipe(), augment=augment))
+        trainer = Trainer(engine, load(dtype, augment).examples, replace(CASE.full_recipe(), augment=augment))
         trainer.run(0, 0, [0.03] * trainer.steps_per_epoch)
         return trainer.finish_epoch().nll
 
-    assert loss(scaled, EVERYTHING) == pytest.approx(loss(raw, EVERYTHING), rel=1e-5)
-    assert loss(scaled, None) != pytest.approx(loss(raw, EVERYTHING), rel=1e-3)
+    assert loss("f4", EVERYTHING) == pytest.approx(loss("u1", EVERYTHING), rel=1e-5)
+    assert loss("f4", None) != pytest.approx(loss("u1", EVERYTHING), rel=1e-3)
+    assert load("f4", EVERYTHING).fingerprint == load("f4", None).fingerprint
 
 
 @pytest.mark.parametrize("precision", ["float32", "bf16"])

@@ -61,7 +61,7 @@ class Holder:
             examples = _in_place(features, numbers, rows, sightings)
         else:
             examples = self._cached_examples(encoding, values, rows, sightings)
-        if self._residency == "device" and isinstance(examples.numbers, SparseRows):
+        if self._residency == "device" and isinstance(examples["numbers"], SparseRows):
             raise DataError(
                 f"{self._reader.name} has sparse rows, which are held in the host's memory and filled out "
                 "batch by batch. Leave `data.residency` out."
@@ -114,8 +114,7 @@ class Holder:
         features = encoding.features
         first = features.encode(values, rows[:1], Sightings())
         # An array with no columns has nothing to store.
-        arrays = {name: array for name in ("numbers", "codes") if (array := getattr(first, name)) is not None}
-        stored = [name for name, array in arrays.items() if array.size]
+        stored = [name for name in first.fields if first[name].size]
 
         def convert(folder: Path) -> Any:
             found = Sightings()
@@ -124,7 +123,7 @@ class Holder:
                 for block in row_blocks(len(rows), math.prod(features.shape)):
                     examples = features.encode(_part(values, rows[block]), np.arange(len(rows[block])), found)
                     for name, file in files.items():
-                        file.write(getattr(examples, name).data)
+                        file.write(examples[name].data)
             return vars(found)
 
         key = digest(self._layout, encoding.to_json(), hashlib.sha256(rows.data).hexdigest())
@@ -133,8 +132,8 @@ class Holder:
         sightings.unknown_categories.update(found["unknown_categories"])
         sightings.examples.update(found["examples"])
         whole: dict[str, Any] = {"numbers": np.zeros((len(rows), 0), np.float32)}
-        whole |= {name: StoredRows(folder / name, 0, _record(arrays[name])) for name in stored}
-        return replace(first, **whole)
+        whole |= {name: StoredRows(folder / name, 0, _record(first[name])) for name in stored}
+        return first.with_fields(**whole)
 
 
 def _files_of(source: Source) -> list[Path]:
@@ -180,8 +179,8 @@ def _in_place(
     stored = StoredRows(
         Path(str(matrix.filename)), matrix.offset, _record(matrix), kept, partial(_encoded, features)
     )
-    return replace(features.encode(Values(matrix[:1], []), np.arange(1), Sightings()), numbers=stored)
+    return features.encode(Values(matrix[:1], []), np.arange(1), Sightings()).with_fields(numbers=stored)
 
 
 def _encoded(features: Features, matrix: Array) -> Any:
-    return features.encode(Values(matrix, []), np.arange(len(matrix)), Sightings()).numbers
+    return features.encode(Values(matrix, []), np.arange(len(matrix)), Sightings())["numbers"]

@@ -7,7 +7,7 @@ the one-hot categories, and last the embeddings.
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, Literal
@@ -162,25 +162,28 @@ class Features:
             shown = np.flatnonzero(hot < category.one_hot_width)
             out[shown, start + hot[shown]] = 1
             start += category.one_hot_width
-        scaled_by = self._scaling() if self.image else None
-        return Examples(out, codes=np.stack(codes, axis=1) if codes else None, scaled_by=scaled_by)
+        return Examples({"numbers": out} | ({"codes": np.stack(codes, axis=1)} if codes else {}))
 
-    def _scaling(self) -> Scaling:
+    @property
+    def scaling(self) -> Scaling:
         return Scaling(self.scaler.center.astype(np.float32), self.scaler.factor.astype(np.float32))
+
+    def unscaled(self) -> "Features":
+        """The same, but leaving numbers in the file's own units."""
+        count = self.number_count
+        return replace(self, scaler=replace(self.scaler, center=np.zeros(count), factor=np.ones(count)))
 
     def _compact(self, numbers: Numbers, rows: Indices) -> Examples | None:
         """Bytes and sparse rows stay as they are where scaling is all that they need."""
         if isinstance(numbers, list) or math.prod(self.shape) != self.number_count or self.categories:
             return None
-        scaling = self._scaling()
         if isinstance(numbers, SparseRows):
-            sparse = Examples(sparse_subset(numbers, rows), None if self.scaler.is_identity else scaling)
-            return None if has_gaps(numbers) else sparse
+            scaling = None if self.scaler.is_identity else self.scaling
+            return None if has_gaps(numbers) else Examples({"numbers": sparse_subset(numbers, rows)}, scaling)
         if numbers.dtype != np.uint8:
             return None
-        return Examples(
-            np.ascontiguousarray(numbers if len(rows) == len(numbers) else numbers[rows]), scaling
-        )
+        kept = np.ascontiguousarray(numbers if len(rows) == len(numbers) else numbers[rows])
+        return Examples({"numbers": kept}, self.scaling)
 
     def _encode_numbers(self, numbers: Numbers, rows: Indices, out: Array, sightings: Sightings) -> None:
         flagged = np.array(self.flagged, np.intp)

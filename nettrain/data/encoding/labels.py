@@ -113,11 +113,13 @@ class Target:
                     f"{some_of(self.names)}. Give those."
                 )
             targets = (labels[rows] - self.center) / self.scale
-            return replace(examples, targets=targets.astype(np.float32), target_units=np.array(self.scale))
+            return replace(
+                examples.with_fields(targets=targets.astype(np.float32)), target_units=np.array(self.scale)
+            )
         found = Vocabulary(self.classes).find(labels.values)
         self._report_unknown(labels, found, rows, place)
         codes = np.where(found == UNKNOWN, UNKNOWN_LABEL, found).astype(np.int32)
-        return replace(examples, labels=codes[labels.codes[rows]])
+        return examples.with_fields(labels=codes[labels.codes[rows]])
 
     def _report_unknown(self, labels: Words, found: Array, rows: Indices, place: str) -> None:
         counted = zip(labels.values, labels.counts(rows).tolist(), found, strict=True)
