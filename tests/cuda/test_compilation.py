@@ -1,78 +1,57 @@
 """The kernels that the example configs generate compile for each kind of card, with no card at hand."""
 
-import functools
 import re
-import runpy
-import sys
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
 
 from nettrain import data
-from nettrain.backends.cuda.card import Card
+from nettrain.backends.cuda.backend import CudaBackend
+from nettrain.backends.cuda.card import CARDS
 from nettrain.backends.cuda.runtime import shuffling, snapshots
 from nettrain.config import load_config
 from nettrain.data.settings import Source
 from nettrain.engine import Engine, Predictor, Scorer, Trainer
 from nettrain.storage.model import network_of
 from nettrain.tasks.prepare import goal_of, recipe_of
-from tests.cuda.emulation import EmulatedGpu, emulated_backend
+from tests.cuda.emulation import EmulatedCublas, EmulatedCudnn, EmulatedGpu
 
-nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
+library = pytest.importorskip("cuda.bindings.nvrtc")
+nvrtc = pytest.importorskip("nettrain.backends.cuda.runtime.nvrtc")
 
-CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))
-CARDS = {
-    "sm_75": Card((7, 5), 40, 64 << 10),  # T4
-    "sm_80": Card((8, 0), 108, 163 << 10),  # A100
-    "sm_89": Card((8, 9), 128, 99 << 10),  # RTX 4090
-    "sm_90": Card((9, 0), 132, 227 << 10),  # H100
-    "sm_120": Card((12, 0), 170, 99 << 10),  # RTX 5090
-}
+CONFIGS = {path.stem: path for path in sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))}
+# CUDA 13 has dropped the cards before sm_75.
+ARCHITECTURES = [name for name in CARDS if int(name[3:]) in library.nvrtcGetSupportedArchs()[1]]
 # These take longest, and the digits' configs have the same kinds of kernel. One card each is enough.
-ONE_CARD = {"mnist-conv": "sm_90", "mnist-index": "sm_75", "fashion-mnist-conv": "sm_89"}
-EXAMPLES = [
-    pytest.param(path, card, id=f"{path.stem}-{card}")
-    for path in CONFIGS
-    for card in CARDS
-    if ONE_CARD.get(path.stem, card) == card
-]
+ONE_CARD = {"mnist-conv": ["sm_90"], "mnist-index": ["sm_75"], "fashion-mnist-conv": ["sm_89"]}
+# Optimising is half of the compiler's work, and refuses nothing.
+UNOPTIMISED = ("--Ofast-compile=max", "--minimal") if library.nvrtcVersion()[1:] >= (12, 9) else ()
 
 
-@functools.cache
-def options(exact):
-    """Those of modules.py, which CuPy need not be installed to read, and the one that CuPy adds."""
-    with mock.patch.dict(sys.modules, dict.fromkeys(["cupy", "cupy.cuda"], mock.Mock())):
-        gpu = runpy.run_path(find_spec("nettrain.backends.cuda.runtime.modules").origin)
-    return (*gpu["NVRTC_OPTIONS"], *(() if exact else gpu["QUICKER_OPTIONS"]), "-ftz=true")
-
-
-@functools.cache
-def static_shared_bytes(source, architecture, exact):
-    """Compiles to a cubin, and gives what each kernel declares."""
-    flags = [flag.encode() for flag in (*options(exact), f"-arch={architecture}", "--ptxas-options=-v")]
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
-    nvrtc.nvrtcGetProgramLog(program, log := bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1]))
-    cubin_bytes = nvrtc.nvrtcGetCUBINSize(program)[1]
-    nvrtc.nvrtcDestroyProgram(program)
-    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS and cubin_bytes, log.decode()
-    uses = re.findall(r"entry function '(\w+)'.*?Used \d+ registers([^\n]*)", log.decode(), re.DOTALL)
+def static_shared_bytes(source, architecture, exact, options=()):
+    """Compiles to machine code, and gives what each kernel declares."""
+    log = nvrtc.compiled(
+        source, architecture, (*nvrtc.options_for(exact), *options, "--ptxas-options=-v")
+    ).log
+    uses = re.findall(r"entry function '(\w+)'.*?Used \d+ registers([^\n]*)", log, re.DOTALL)
     return {name: sum(map(int, re.findall(r"(\d+) bytes smem", rest))) for name, rest in uses}
+
+
+class Nowhere:
+    ptr = 0
 
 
 class CompilingGpu(EmulatedGpu):
     """Has no memory and runs nothing."""
 
-    def __init__(self, architecture):
-        super().__init__(CARDS[architecture])
-        self.architecture, self.shared_bytes = architecture, []
+    def __init__(self, card, options, compiled):
+        super().__init__(card)
+        self.options, self.compiled, self.shared_bytes = options, compiled, []
 
     def zeros(self, size):
-        return mock.NonCallableMock(ptr=0)
+        return Nowhere()
 
     def upload(self, address, array):
         pass
@@ -87,7 +66,11 @@ class CompilingGpu(EmulatedGpu):
         return lambda: None
 
     def compile(self, source, exact):
-        declared = static_shared_bytes(source, self.architecture, exact)
+        if (source, exact) not in self.compiled:
+            self.compiled[source, exact] = static_shared_bytes(
+                source, self.card.architecture, exact, self.options
+            )
+        declared = self.compiled[source, exact]
 
         def launch_of(name, blocks, shared_bytes, *more, **named):
             self.shared_bytes.append(declared[name] + shared_bytes)
@@ -107,18 +90,20 @@ def stand_ins(tmp_path_factory):
     return sources
 
 
-@pytest.fixture(scope="module")
-def example(request, stand_ins):
-    config = load_config(request.param)
-    settings = replace(config.data, **stand_ins) if "mnist" in request.param.stem else config.data
+def example(name, stand_ins=None):
+    config = load_config(CONFIGS[name])
+    settings = replace(config.data, **stand_ins) if "mnist" in name else config.data
     return config, data.load(settings, goal_of(config))
 
 
-@pytest.mark.parametrize(("example", "architecture"), EXAMPLES, indirect=["example"])
-def test_an_example_compiles_and_fits_in_shared_memory(example, architecture):
-    (config, dataset), card = example, CARDS[architecture]
-    backend = emulated_backend(card.usable(config.precision), card=card)
-    gpu = backend.gpu = CompilingGpu(architecture)
+def compiling_backend(gpu, precision):
+    backend = CudaBackend(lambda tuning: EmulatedCublas(gpu, epilogues=True), gpu.card.usable(precision))
+    backend.cudnn = EmulatedCudnn()
+    return backend
+
+
+def assert_compiles_and_fits(config, dataset, gpu):
+    backend = compiling_backend(gpu, config.precision)
     network = network_of(config, dataset.encoding.signature)
     engine, held_out = Engine(network, backend), (dataset.test or dataset.valid).examples
 
@@ -129,10 +114,23 @@ def test_an_example_compiles_and_fits_in_shared_memory(example, architecture):
         Scorer(engine, held_out, config.train.top_k, classifying=config.head == "softmax")
     layer = Predictor.HEAD_INPUT if config.head == "index_learner" else None
     Predictor(engine, layer).outputs(held_out.take(slice(1000)))
-    assert 0 < max(gpu.shared_bytes) <= card.shared_bytes
+    assert 0 < max(gpu.shared_bytes) <= gpu.card.shared_bytes, gpu.card
 
 
-@pytest.mark.parametrize("architecture", CARDS)
+@pytest.mark.parametrize("name", CONFIGS)
+def test_an_example_compiles_and_fits_in_shared_memory(name, stand_ins):
+    """Source that several cards share is compiled for the oldest, whose instructions the others all have."""
+    loaded, compiled = example(name, stand_ins), {}
+    for architecture in ONE_CARD.get(name, ARCHITECTURES):
+        assert_compiles_and_fits(*loaded, CompilingGpu(CARDS[architecture], UNOPTIMISED, compiled))
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_one_example_compiles_just_as_on_each_card(architecture):
+    assert_compiles_and_fits(*example("letter-sigmoid"), CompilingGpu(CARDS[architecture], (), {}))
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("module", [shuffling, snapshots])
 def test_the_kernels_that_run_between_steps_compile(module, architecture):
     assert static_shared_bytes(module.SOURCE, architecture, True) == {"kernel0": 0}

@@ -13,24 +13,18 @@ from cuda.bindings import driver
 from cupy.cuda import runtime
 
 from nettrain.backends.cuda.card import Card
+from nettrain.backends.cuda.runtime import nvrtc
 from nettrain.backends.cuda.tasks import THREADS, Launch
-
-NVRTC_OPTIONS = ("--std=c++17",)
-QUICKER_OPTIONS = ("--prec-div=false", "--prec-sqrt=false")
 
 Kernels = futures.Future[dict[str, Any]]  # by name
 _started: dict[tuple[str, tuple[str, ...], int], Kernels] = {}
 
 
 class Module:
-    """Compiles in the background, since a run has several plans and NVRTC takes a second or two over each.
-
-    Without `exact`, quotients and square roots may be off in their last two bits, which bf16 and tf32 round
-    away in any case.
-    """
+    """Compiles in the background, since a run has several plans and NVRTC takes a second over each."""
 
     def __init__(self, source: str, exact: bool, card: Card) -> None:
-        job = source, NVRTC_OPTIONS + (() if exact else QUICKER_OPTIONS), runtime.getDevice()
+        job = source, nvrtc.options_for(exact), runtime.getDevice()
         self.kernels = _started[job] = _started.get(job) or _compilers().submit(_compiled, *job)
         self.card = card
 
