@@ -159,6 +159,12 @@ CASES = {
         " {softmax: {}, frozen: true}",
         recipe={"weight_decay": 0.1},
     ),
+    "average and rates": Case(
+        "{dense: 7, rate_factor: 3}, layer_norm, {repeat: {times: 1, "
+        " layers: [{dense: 9, rate_factor: 0.2}, tanh]}, rate_factor: 2}, softmax",
+        recipe={**ADAMW, "average": 0.8, "weight_decay": 0.5},
+        rate=0.003,
+    ),
     "embeddings": Case("dense: 7, tanh, softmax: {label_smoothing: 0.1}", embeddings=WORDS),
     "embeddings alone": Case(
         "mse", shape=(0,), targets=1, embeddings=WORDS, rows=32, recipe=ADAMW, rate=0.003

@@ -84,7 +84,7 @@ class Oracle:
 
     def train(self, steps):
         """As `Case.train`."""
-        optimizer, losses = self.optimizer(), []
+        optimizer, losses, history = self.optimizer(), [], []
         for step, rows in enumerate(batches(self.recipe, self.case.rows, steps), start=1):
             optimizer.zero_grad()
             objective, loss, finish = self.judge(self.features(rows, step), rows)
@@ -94,12 +94,19 @@ class Oracle:
             optimizer.step()
             finish()
             losses.append(loss.item())
-        return np.array(losses), {name: weight.detach().numpy() for name, weight in self.weights.items()}
+            history.append({name: weight.detach().numpy().copy() for name, weight in self.weights.items()})
+        counts = (self.recipe.average or 0.0) ** np.arange(steps)[::-1]
+        kept = {name: np.average([each[name] for each in history], 0, counts) for name in self.weights}
+        return np.array(losses), kept
 
     def optimizer(self):
         groups = [
-            {"params": [weight], "weight_decay": self.recipe.weight_decay * (weight.ndim > 1)}
-            for weight in self.weights.values()
+            {
+                "params": [weight],
+                "weight_decay": self.recipe.weight_decay * (weight.ndim > 1),
+                "lr": self.case.rate * parameter.weight.rate_factor,
+            }
+            for parameter, weight in zip(self.network.parameters, self.weights.values(), strict=True)
             if weight.requires_grad
         ]
         ours = self.recipe.optimizer

@@ -8,6 +8,7 @@ from nettrain.config.kinds import Kinds
 from nettrain.config.records import FormOf, Record, unknown_key
 from nettrain.config.tree import Mapping, Node
 from nettrain.errors import ConfigError
+from nettrain.layers.base import Positive
 from nettrain.network import Entry
 
 
@@ -20,6 +21,7 @@ class EntryOptions:
         default=None, metadata={"key": "from", "help": "An earlier name, or `input`, to read from."}
     )
     frozen: bool = field(default=False, metadata={"help": "Leave these weights as they start."})
+    rate_factor: Positive | None = field(default=None, metadata={"help": "Multiplies its learning rate."})
 
 
 class Entries(Kinds):

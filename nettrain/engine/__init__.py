@@ -3,7 +3,8 @@
 from nettrain.engine.engine import Engine
 from nettrain.engine.ensemble import EnsembleTrainer
 from nettrain.engine.inference import Predictor, Scorer
+from nettrain.engine.recipe import Recipe
 from nettrain.engine.scores import Score
-from nettrain.engine.trainer import Recipe, Trainer, training_bytes
+from nettrain.engine.trainer import Trainer, training_bytes
 
 __all__ = ["Engine", "EnsembleTrainer", "Predictor", "Recipe", "Score", "Scorer", "Trainer", "training_bytes"]

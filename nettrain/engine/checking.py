@@ -13,7 +13,8 @@ from nettrain.backends import Backend
 from nettrain.backends.cpu import CpuBackend
 from nettrain.engine.batches import Batch, BatchSource
 from nettrain.engine.engine import Arrays, Engine
-from nettrain.engine.trainer import Recipe, Trainer
+from nettrain.engine.recipe import Recipe
+from nettrain.engine.trainer import Trainer
 from nettrain.examples import Examples
 from nettrain.network import Network, Parameter, Pass
 from nettrain.optimizers import AdamW
@@ -27,6 +28,7 @@ FLATTEST_SLOPE = 1e-6  # as a share of the loss; float64 cannot measure a flatte
 
 TOLERANCES: dict[Precision, float] = {"float32": 1e-4, "tf32": 1e-2, "bf16": 5e-2}
 ROUNDING: dict[Precision, float] = {"float32": 2**-19, "tf32": 2**-11, "bf16": 2**-8}  # of a long sum
+WIDEST_LIMIT = 0.15  # A larger error is never called right, however sensitive the network.
 STARTS = 3  # Rounding can tip a unit over a kink. That is luck, while a fault shows from every start.
 
 
@@ -35,10 +37,16 @@ class Finding:
     name: str  # of a tensor, or "loss"
     error: float  # as a share of the norm
     limit: float
+    noise: float = 0.0  # how large an error rounding alone could explain, where that is more than the limit
 
     @property
     def passed(self) -> bool:
         return self.error <= self.limit  # NaN fails.
+
+    @property
+    def undecided(self) -> bool:
+        """Whether it did not pass, but the network is too sensitive to blame the back end."""
+        return self.limit < self.error <= self.noise
 
 
 def failures(findings: Iterable[Finding]) -> list[Finding]:
@@ -93,14 +101,14 @@ def check_backend(
     """Trains on two batches and a short one, there and on the CPU, and compares how the weights moved.
 
     A deep network can magnify rounding many times. So each limit is the precision's tolerance, plus three
-    times what the CPU's own result changes by when the starting weights are disturbed as by rounding.
+    times what the CPU's own result changes by when the starting weights are disturbed as by rounding, up
+    to WIDEST_LIMIT.
     """
     rows = 2 * recipe.batch_size + len(examples) % recipe.batch_size
     network, examples = _sample(network, examples, rows, recipe.seed)
     if isinstance(recipe.optimizer, AdamW):  # It would turn a gradient that is all rounding into a full step.
         recipe = replace(recipe, optimizer=replace(recipe.optimizer, epsilon=0.1))
     tested, cpu = (Trainer(Engine(network, side), examples, recipe) for side in (backend, CpuBackend()))
-    rest = {name: values for name, values in cpu.state().items() if "/" in name}
     tolerance, attempts = TOLERANCES[backend.precision], []
     for seed in range(STARTS):
         start = random_weights(network, seed)
@@ -109,13 +117,14 @@ def check_backend(
         slack = {
             name: abs(values) * (epochs * cpu.steps_per_epoch * 2**-24) for name, values in start.items()
         }
-        right = _train(cpu, start, rest, rate, epochs)
-        errors = _differences(network, _train(tested, start, rest, rate, epochs), right, slack)
-        noise = _differences(network, _train(cpu, disturbed, rest, rate, epochs), right, slack)
-        attempts.append([Finding(name, errors[name], tolerance + 3 * noise[name]) for name in errors])
+        right = _train(cpu, start, rate, epochs)
+        errors = _differences(network, _train(tested, start, rate, epochs), right, slack)
+        noise = _differences(network, _train(cpu, disturbed, rate, epochs), right, slack)
+        widened = {name: tolerance + 3 * noise[name] for name in errors}
+        attempts.append([Finding(n, errors[n], min(widened[n], WIDEST_LIMIT), widened[n]) for n in errors])
         if not failures(attempts[-1]):
             return attempts[-1]
-    return attempts[0]
+    return min(attempts, key=lambda findings: not all(each.undecided for each in failures(findings)))
 
 
 def _sample(network: Network, examples: Examples, rows: int, seed: int) -> tuple[Network, Examples]:
@@ -179,9 +188,9 @@ def _disturb(weights: Arrays, share: float) -> Arrays:
     }
 
 
-def _train(trainer: Trainer, weights: Arrays, rest: Arrays, rate: float, epochs: int) -> Arrays:
+def _train(trainer: Trainer, weights: Arrays, rate: float, epochs: int) -> Arrays:
     """The last epoch's loss, and each weight's movement: weights that hardly moved would always agree."""
-    trainer.restore(weights | rest)
+    trainer.restart(weights)
     steps = trainer.steps_per_epoch
     for epoch in range(epochs):
         for first in range(0, steps, trainer.block_steps):

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.engine.engine import Arrays, Engine
+from nettrain.engine.recipe import Recipe
 from nettrain.engine.scores import Score
-from nettrain.engine.trainer import Recipe, Trainer
+from nettrain.engine.trainer import Trainer
 from nettrain.examples import Examples
 from nettrain.network import Ensemble
 from nettrain.ranks import require_alone

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,13 @@ from numpy.typing import NDArray
 from nettrain.backends.base import Shuffled, feeds_of
 from nettrain.engine.batches import Batch, Guess, batch_sizes, shared_source
 from nettrain.engine.engine import Arrays, Engine
+from nettrain.engine.recipe import Recipe
 from nettrain.engine.scores import Score, Tally, take_score
 from nettrain.engine.shuffles import Shuffles
+from nettrain.engine.updater import Updater
 from nettrain.examples import Examples
-from nettrain.layers.augment import Augment
 from nettrain.network import Network, Parameter, Pass
-from nettrain.optimizers import AdamW, Optimizer, clip_factor
-from nettrain.plan import Array, Expr, Plan, Tensor, random
+from nettrain.plan import Expr, Plan, Tensor, random
 from nettrain.plan.operations import Watch
 from nettrain.plan.share import Share
 from nettrain.ranks import Ranks, world
@@ -26,18 +25,6 @@ from nettrain.ranks import Ranks, world
 SHUFFLE, NOISE = 1, 2  # Each use of the seed has a key of its own.
 LEAST_ROWS_SHUFFLED = 2048  # on a GPU. Fewer cost the host little.
 SHUFFLING_BYTES = 4 * 32  # a row: its place in the shuffle, for each of the plans that may run side by side
-
-
-@dataclass(frozen=True)
-class Recipe:
-    optimizer: Optimizer = field(default_factory=AdamW)
-    batch_size: int = 128
-    seed: int = 0
-    shuffle: bool = True
-    weight_decay: float = 0.0
-    clip_norm: float | None = None
-    top_k: tuple[int, ...] = (1,)
-    augment: Augment | None = None
 
 
 class Trainer:
@@ -49,12 +36,10 @@ class Trainer:
         self.engine, self.examples, self.recipe, self.ranks = engine, examples, recipe, ranks
         reserved = training_bytes(engine.network, recipe)
         self.source = shared_source(engine.backend, examples, engine.backend.precision, reserved)
-        self.diverged = Tensor((1,), "int32", "state")
-        self.moments = {
-            parameter: {name: Tensor(parameter.shape, life="state") for name in recipe.optimizer.moments()}
-            for parameter in engine.network.parameters
-            if parameter.optimized
-        }
+        self.diverged, self.noise_key = Tensor((1,), "int32", "state"), Tensor((1,), "uint32", "feed")
+        self.updater = Updater(engine.network, recipe.rules)
+        if recipe.average:
+            self._start_from(engine.weights())
         # The full batch's plan comes last, since tuning it waits for whatever is still compiling.
         sizes = batch_sizes(len(examples), recipe.batch_size)
         self.steps = [Step(self, rows) for rows in reversed(sizes)][::-1]
@@ -80,12 +65,12 @@ class Trainer:
         done, full = epoch * self.steps_per_epoch + first_step, len(rows) // size
         numbers = np.arange(done + 1, done + 1 + len(rates))
         keys = random.derive(self._noise_seed, numbers) if self.steps[0].draws_noise else numbers
-        values = [keys, *self.recipe.optimizer.scalars(numbers, rates)]
+        values = {self.noise_key: keys, **self.updater.feeds(numbers, rates)}
         if full:
             next_rows = functools.partial(self._block_from, epoch, first_step + full)
-            self.steps[0].run(rows[: full * size], [each[:full] for each in values], next_rows)
+            self.steps[0].run(rows[: full * size], {t: each[:full] for t, each in values.items()}, next_rows)
         if full < len(rates):
-            self.steps[-1].run(rows[full * size :], [each[full:] for each in values])
+            self.steps[-1].run(rows[full * size :], {t: each[full:] for t, each in values.items()})
         self._order(epoch + 1)  # Shuffles while a GPU is still busy with this block.
 
     def _block_from(self, epoch: int, step: int) -> Any:
@@ -113,14 +98,29 @@ class Trainer:
         self.engine.load(state)
         for name, tensor in self._other_state().items():
             self.engine.backend.write(tensor, state[name])
+        if self.recipe.average:
+            self._start_from(
+                {p.name: self.engine.backend.read(self.updater.live(p)) for p in self._optimized}
+            )
+
+    def restart(self, weights: Arrays) -> None:
+        """From these weights, as if no step had been taken."""
+        self.restore(weights | {name: np.zeros(each.shape) for name, each in self._other_state().items()})
+        self._start_from(weights)
+
+    @property
+    def _optimized(self) -> list[Parameter]:
+        return [parameter for parameter in self.engine.network.parameters if parameter.optimized]
+
+    def _start_from(self, weights: Arrays) -> None:
+        """Under an average, training works on weights of its own."""
+        backend, updater = self.engine.backend, self.updater
+        for parameter in self._optimized:
+            for tensor in {updater.live(parameter), updater.operand(parameter, backend.precision)}:
+                backend.write(tensor, weights[parameter.name])
 
     def _other_state(self) -> dict[str, Tensor]:
-        tallies = {f"totals/{step.batch.rows}": step.tally.tensor for step in self.steps}
-        return tallies | {
-            f"optimizer/{parameter.name}/{name}": tensor
-            for parameter, moments in self.moments.items()
-            for name, tensor in moments.items()
-        }
+        return {f"totals/{step.batch.rows}": step.tally.tensor for step in self.steps} | self.updater.state
 
 
 class Step:
@@ -129,44 +129,28 @@ class Step:
     def __init__(self, trainer: Trainer, rows: int) -> None:
         network, backend, self.recipe = trainer.engine.network, trainer.engine.backend, trainer.recipe
         plan = Plan(backend.precision, Share(trainer.ranks, rows) if trainer.ranks else None)
-        self.noise_key, augment = Tensor((1,), "uint32", "feed"), self.recipe.augment
+        self.noise_key, augment = trainer.noise_key, self.recipe.augment
         change = (
             functools.partial(augment.apply, plan, network.input_shape, self.noise_key) if augment else None
         )
         self.batch = Batch(trainer.source, plan, rows, change)
-        self.scalars = [
-            Tensor((1,), life="feed") for _ in self.recipe.optimizer.scalars(np.ones(1, int), np.ones(1))
-        ]
-        forward = Pass(network, plan, self.batch.inputs, self.noise_key)
+        forward = Pass(network, plan, self.batch.inputs, self.noise_key, trainer.updater.operand)
         verdict = forward.judge(self.batch.truth(self.recipe.top_k, len(network.signature.classes)))
         self.tally = Tally(plan, verdict.measures, rows)
         plan.append(Watch(trainer.diverged, verdict.loss))
-        self._update(plan, forward.gradients(verdict), trainer.moments)
+        trainer.updater.update(plan, forward.gradients(verdict))
         for changed in _changes(plan, network):
             plan.append(Watch(trainer.diverged, changed))
         self.program = backend.compile(plan, tune=rows == min(self.recipe.batch_size, len(trainer.examples)))
         self.draws_noise = self.noise_key in feeds_of(plan.operations())
 
     def run(
-        self, rows: NDArray[np.int32] | Shuffled, values: list[NDArray[Any]], next_rows: Guess | None = None
+        self,
+        rows: NDArray[np.int32] | Shuffled,
+        scalars: Mapping[Tensor, NDArray[Any]],
+        next_rows: Guess | None = None,
     ) -> None:
-        """`values` are the steps' noise keys, and then each of the optimiser's scalars."""
-        scalars = dict(zip((self.noise_key, *self.scalars), values, strict=True))
-        self.program.run(len(values[0]), {**self.batch.feeds(rows, next_rows), **scalars})
-
-    def _update(
-        self, plan: Plan, gradients: dict[Parameter, Array], moments: dict[Parameter, dict[str, Tensor]]
-    ) -> None:
-        if self.recipe.clip_norm is not None:
-            factor = clip_factor(plan, list(gradients.values()), self.recipe.clip_norm)
-            gradients = {parameter: gradient * factor for parameter, gradient in gradients.items()}
-        for parameter, gradient in gradients.items():
-            decay = self.recipe.weight_decay if parameter.weight.decays else 0.0
-            self.recipe.optimizer.update(
-                plan, parameter.tensor, gradient, moments[parameter], self.scalars, decay
-            )
-            if (operand := parameter.operand(plan.precision)) is not parameter.tensor:
-                plan.assign(operand, parameter.tensor)
+        self.program.run(len(scalars[self.noise_key]), {**self.batch.feeds(rows, next_rows), **scalars})
 
 
 def _changes(plan: Plan, network: Network) -> list[Expr]:
@@ -177,7 +161,7 @@ def _changes(plan: Plan, network: Network) -> list[Expr]:
 
 def training_bytes(network: Network, recipe: Recipe) -> int:
     """About how much memory training takes in float32, without the data."""
-    copies = 2 + len(recipe.optimizer.moments())  # with the weight itself and its gradient
+    copies = 2 + sum(len(rule.state()) for rule in recipe.rules)  # with the weight itself and its gradient
     weights = sum(
         parameter.tensor.size * (copies if parameter.optimized else 1) for parameter in network.parameters
     )

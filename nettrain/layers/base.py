@@ -33,6 +33,8 @@ class Weight:
     multiplied: bool = False  # It enters matrix products, so bf16 training keeps a rounded copy.
     learnt: bool = True  # by the optimiser; otherwise the layer moves it itself
     transposed: bool = False  # in the raw file
+    rate_factor: float = 1.0  # multiplies the learning rate
+    l1: float | None = None  # The loss gains this times the sum of its absolute values.
 
 
 @dataclass(frozen=True)

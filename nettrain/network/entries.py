@@ -1,5 +1,6 @@
 """The entries of a config's `network`, and how they are wired into a flat list."""
 
+import math
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -20,10 +21,18 @@ class Entry:
     name: str | None = None
     source: str | None = None  # `from` in the config
     frozen: bool = False
+    rate_factor: float | None = None
     place: str = field(default="network", compare=False)  # for errors: "file:line"
 
     def error(self, problem: str) -> ConfigError:
         return ConfigError(f"{self.place}: {problem}")
+
+    def inside(self, outer: "Entry") -> "Entry":
+        """With the options of the `repeat` that holds it."""
+        factors = [factor for factor in (self.rate_factor, outer.rate_factor) if factor]
+        return replace(
+            self, frozen=self.frozen or outer.frozen, rate_factor=math.prod(factors) if factors else None
+        )
 
 
 @register("repeat")
@@ -55,7 +64,7 @@ def wire(entries: Sequence[Entry]) -> tuple[list[Link], dict[str, str]]:
         )
     links: list[Link] = []
     names = ChainMap({INPUT: INPUT})
-    _append(links, entries, names, prefix="", previous=INPUT, frozen=False)
+    _append(links, entries, names, prefix="", previous=INPUT)
     _check_head(entries[-1], links)
     read = {path for link in links for path in link.inputs}
     for link in links[:-1]:
@@ -80,7 +89,6 @@ def _append(
     names: ChainMap[str, str],
     prefix: str,
     previous: str,
-    frozen: bool,
 ) -> str:
     """Gives the path of the last entry's output."""
     for position, entry in enumerate(entries):
@@ -89,18 +97,15 @@ def _append(
         if isinstance(layer, Repeat):
             if not layer.layers:
                 raise entry.error("repeat has no layers. List the entries to repeat under layers.")
-            previous = own_input
+            previous, inner = own_input, [each.inside(entry) for each in layer.layers]
             for turn in range(layer.times):
-                inner = f"{path}.{turn}."
-                previous = _append(
-                    links, layer.layers, names.new_child(), inner, previous, frozen or entry.frozen
-                )
+                previous = _append(links, inner, names.new_child(), f"{path}.{turn}.", previous)
         else:
             _check_reads(entry, names)
             inputs = tuple(
                 own_input if name is None else _look_up(entry, name, names) for name in layer.reads()
             )
-            links.append(Link(replace(entry, frozen=frozen or entry.frozen), path, inputs))
+            links.append(Link(entry, path, inputs))
             previous = path
         if entry.name is not None:
             if entry.name in names:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -146,6 +146,8 @@ class Network:
                 f"this {layer.kind} entry gives {math.prod(shape):,} numbers a row, which no memory holds. "
                 f"The limit is {MOST_OUTPUTS:,}."
             )
+        factor = entry.rate_factor or 1
+        weights = {name: replace(w, rate_factor=w.rate_factor * factor) for name, w in weights.items()}
         position = int(link.path.partition(".")[0])
         return Node(
             entry,

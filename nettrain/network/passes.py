@@ -1,5 +1,6 @@
 """Writes a network's forward and backward pass into a plan."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from nettrain.layers.base import Context
@@ -7,7 +8,7 @@ from nettrain.layers.embedding import embed
 from nettrain.layers.heads.base import Truth, Verdict
 from nettrain.network.entries import INPUT
 from nettrain.network.network import Network, Parameter
-from nettrain.plan import Expr, Plan, Tensor, View
+from nettrain.plan import Expr, Plan, Precision, Tensor, View
 from nettrain.plan.gradients import backpropagate
 
 
@@ -20,10 +21,20 @@ class Inputs:
 
 
 class Pass:
-    """Appends the layers below the head at once. With a `noise_key` they behave as in training."""
+    """Appends the layers below the head at once. With a `noise_key` they behave as in training.
 
-    def __init__(self, network: Network, plan: Plan, inputs: Inputs, noise_key: Tensor | None = None) -> None:
-        self.network, self.plan, self._noise_key = network, plan, noise_key
+    `operand` gives the tensor that stands for a parameter in the plan's precision.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        plan: Plan,
+        inputs: Inputs,
+        noise_key: Tensor | None = None,
+        operand: Callable[[Parameter, Precision], Tensor] = Parameter.operand,
+    ) -> None:
+        self.network, self.plan, self._noise_key, self._operand = network, plan, noise_key, operand
         self._contexts: list[tuple[dict[str, Parameter], Context]] = []
         self.values = {INPUT: self._input(inputs)}  # by path
         *layers, head = network.nodes
@@ -74,7 +85,9 @@ class Pass:
         return embed(self._context(self.network.embeddings, False), inputs.numbers, inputs.codes)
 
     def _context(self, parameters: dict[str, Parameter], frozen: bool) -> Context:
-        weights = {name: parameter.operand(self.plan.precision) for name, parameter in parameters.items()}
+        weights = {
+            name: self._operand(parameter, self.plan.precision) for name, parameter in parameters.items()
+        }
         training = self._noise_key is not None
         context = Context(self.plan, weights, training, frozen, self._noise_key, len(self._contexts))
         self._contexts.append((parameters, context))

@@ -30,6 +30,7 @@ def recipe_of(config: Config) -> Recipe:
         shuffle=train.shuffle,
         weight_decay=train.weight_decay,
         clip_norm=train.clip_norm,
+        average=train.average,
         top_k=train.top_k,
         augment=config.data.augment,
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -69,3 +70,17 @@ def test_a_back_end_with_wrong_sums_fails(precision, factor):
 def test_rounding_in_a_gradient_that_should_be_zero_is_no_fault():
     case = Case("dense: 12, batch_norm, relu, softmax", shape=(2,), recipe=ADAMW)
     assert failed_on(emulated_backend("bf16"), case) == []
+
+
+def test_a_network_too_sensitive_to_judge_is_neither_passed_nor_failed():
+    class Rounding(CpuBackend):
+        precision = "bf16"
+
+        def write(self, tensor, values):
+            is_weight = tensor.life == "state" and tensor.dtype == "bf16"
+            super().write(tensor, values.astype(ml_dtypes.bfloat16) if is_weight else values)
+
+    case = Case("dense: 33, expr: sin(300 * x), softmax")
+    findings = check_backend(case.network(), case.examples(), case.full_recipe(), Rounding(), rate=1e-6)
+    assert all(finding.limit <= 0.15 for finding in findings)
+    assert failures(findings) and all(finding.undecided for finding in failures(findings))

@@ -7,7 +7,7 @@ import pytest
 from nettrain.errors import ConfigError
 from nettrain.examples import Embedding, Signature
 from nettrain.network import Network
-from tests.cases import entries_of
+from tests.cases import CASES, entries_of
 
 SIGNATURE = Signature((4,), classes=("a", "b", "1.0"), targets=1, rows=10)
 
@@ -142,3 +142,9 @@ def test_habits_get_a_warning(text, warnings, monkeypatch):
     monkeypatch.setattr(logging.getLogger("nettrain"), "handle", lambda record: given.append(record.msg))
     network_of(text).warn_of_habits()
     assert len(given) == len(warnings) and all(map(str.startswith, given, warnings))
+
+
+def test_rate_factors_multiply_through_a_repeat():
+    network = CASES["average and rates"].network()
+    factors = {p.name: p.weight.rate_factor for p in network.parameters if p.name.endswith("weight")}
+    assert factors == {"0.weight": 3, "2.0.0.weight": 0.4, "3.weight": 1}

@@ -1,0 +1,24 @@
+from dataclasses import dataclass, field
+
+from nettrain.layers.augment import Augment
+from nettrain.optimizers import AdamW, Average, Clip, Decay, Optimizer, Penalty, RateFactors, Rule
+
+
+@dataclass(frozen=True)
+class Recipe:
+    optimizer: Optimizer = field(default_factory=AdamW)
+    batch_size: int = 128
+    seed: int = 0
+    shuffle: bool = True
+    weight_decay: float = 0.0
+    clip_norm: float | None = None
+    average: float | None = None
+    top_k: tuple[int, ...] = (1,)
+    augment: Augment | None = None
+
+    @property
+    def rules(self) -> list[Rule]:
+        """In the order in which they act on a step's gradients."""
+        clip = [Clip(self.clip_norm)] if self.clip_norm else []
+        average = [Average(self.average)] if self.average else []
+        return [Penalty(), *clip, Decay(self.weight_decay), RateFactors(), self.optimizer, *average]

@@ -1,0 +1,56 @@
+"""A chain of update rules at work on one network, with all that the rules remember."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from nettrain.network import Network, Parameter
+from nettrain.optimizers import Rule, Update
+from nettrain.optimizers.base import LIVE, Floats, Steps
+from nettrain.plan import Plan, Precision, Tensor
+
+
+class Updater:
+    def __init__(self, network: Network, rules: Sequence[Rule]) -> None:
+        self._rules, names = rules, [name for rule in rules for name in rule.state()]
+        self._state = {
+            parameter: {name: Tensor(parameter.shape, life="state") for name in names}
+            for parameter in network.parameters
+            if parameter.optimized
+        }
+        self._scalars = [
+            [Tensor((1,), life="feed") for _ in rule.scalars(np.ones(1, np.int64), np.ones(1))]
+            for rule in rules
+        ]
+
+    @property
+    def state(self) -> dict[str, Tensor]:
+        """By their names in a checkpoint."""
+        return {
+            f"optimizer/{parameter.name}/{name}": tensor
+            for parameter, own in self._state.items()
+            for name, tensor in own.items()
+        }
+
+    def live(self, parameter: Parameter) -> Tensor:
+        """What training moves: the parameter itself, unless that is an average."""
+        return self._state.get(parameter, {}).get(LIVE, parameter.tensor)
+
+    def operand(self, parameter: Parameter, precision: Precision) -> Tensor:
+        """What training's passes read."""
+        return parameter.rounded if parameter.rounded and precision == "bf16" else self.live(parameter)
+
+    def feeds(self, steps: Steps, rates: Floats) -> dict[Tensor, Floats]:
+        return {
+            tensor: values
+            for rule, tensors in zip(self._rules, self._scalars, strict=True)
+            for tensor, values in zip(tensors, rule.scalars(steps, rates), strict=True)
+        }
+
+    def update(self, plan: Plan, gradients: Mapping[Parameter, Tensor]) -> None:
+        updates = [Update(p.weight, p.tensor, self._state[p], gradient) for p, gradient in gradients.items()]
+        for rule, scalars in zip(self._rules, self._scalars, strict=True):
+            updates = rule.apply(plan, updates, scalars)
+        for parameter in gradients:
+            if (operand := self.operand(parameter, plan.precision)) is not self.live(parameter):
+                plan.assign(operand, self.live(parameter))

@@ -1,0 +1,72 @@
+"""The rules that go before and after an optimiser."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nettrain.optimizers.base import LIVE, Floats, Rule, Steps, Update, warmed
+from nettrain.plan import Array, Expr, Plan
+
+
+@dataclass(frozen=True)
+class Penalty(Rule):
+    """Adds the gradient of an L1 penalty, for the weights whose layer asks for one."""
+
+    def apply(self, plan: Plan, updates: list[Update], scalars: Sequence[Expr]) -> list[Update]:
+        def penalised(update: Update) -> Update:
+            weight: Array = update.weight
+            return replace(update, gradient=update.gradient + update.declared.l1 * np.sign(weight))
+
+        return [update if update.declared.l1 is None else penalised(update) for update in updates]
+
+
+@dataclass(frozen=True)
+class Clip(Rule):
+    """Scales all the gradients alike, so that their joint norm is at most `norm`."""
+
+    norm: float
+
+    def apply(self, plan: Plan, updates: list[Update], scalars: Sequence[Expr]) -> list[Update]:
+        total: Array = plan.compute(0, "float32", (1,))
+        for update in updates:
+            squares = plan.row_sum(plan.column_sum(update.gradient * update.gradient))
+            total = plan.compute(total + squares, "float32")
+        factor = plan.compute(np.minimum(self.norm / (np.sqrt(total) + 1e-6), 1), "float32")
+        return [replace(update, gradient=update.gradient * factor) for update in updates]
+
+
+@dataclass(frozen=True)
+class Decay(Rule):
+    """Has the optimiser shrink the weights that decay, each optimiser in its own way."""
+
+    amount: float
+
+    def apply(self, plan: Plan, updates: list[Update], scalars: Sequence[Expr]) -> list[Update]:
+        return [replace(update, decay=self.amount * update.declared.decays) for update in updates]
+
+
+@dataclass(frozen=True)
+class RateFactors(Rule):
+    """Multiplies each weight's learning rate by the factor of its entry."""
+
+    def apply(self, plan: Plan, updates: list[Update], scalars: Sequence[Expr]) -> list[Update]:
+        return [replace(each, rate_factor=each.rate_factor * each.declared.rate_factor) for each in updates]
+
+
+@dataclass(frozen=True)
+class Average(Rule):
+    """Keeps the mean of the weights after each step so far, that of n steps ago counting decay ** n."""
+
+    decay: float
+
+    def state(self) -> tuple[str, ...]:
+        return (LIVE,)
+
+    def scalars(self, steps: Steps, rates: Floats) -> list[Floats]:
+        return [(1 - self.decay) / warmed(self.decay, steps)]
+
+    def apply(self, plan: Plan, updates: list[Update], scalars: Sequence[Expr]) -> list[Update]:
+        for update in updates:
+            plan.assign(update.kept, update.kept + scalars[0] * (update.weight - update.kept))
+        return updates
