@@ -67,7 +67,8 @@ def test_each_member_is_the_run_that_train_makes_alone(device):
         (("data.valid=0.1,0.5",), lambda valid: valid["mistakes"]["1"] / valid["rows"]),
         (("data.label_map={cat: bee}",), lambda valid: -valid["auc"]),
         (REGRESSION, lambda valid: valid["rmse"]),
-        (INDEX_LEARNER, lambda valid: valid["neighbor_mistakes"]),
+        # The rate alone moves this score by a row or two, and so does rounding. A width of 1 doubles it.
+        ((*INDEX_LEARNER, "network.0.dense=1,12"), lambda valid: valid["neighbor_mistakes"]),
     ],
 )
 def test_members_are_ranked_by_validation_score(settings, key):

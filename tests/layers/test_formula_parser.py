@@ -1,5 +1,3 @@
-import contextlib
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -103,7 +101,28 @@ PIECES = [*"x()+-*/<,.:[]'1 ", "**", "==", "not ", " and ", "max(", "exp(", "lam
 
 @given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
 def test_any_text_is_refused_or_runs(text):
-    with contextlib.suppress(ValueError):
+    try:
         layer = Expression(text)
-        if layer.reads() == (None,):
-            assert at_three(text)["value"].shape == (1,)
+    except ValueError:
+        return
+    if layer.reads() == (None,):
+        assert at_three(text)["value"].shape == (1,)
+
+
+def combined(parts):
+    forms = [
+        "({} + {})",
+        "({} / {})",
+        "-{} * {}",
+        "{} < {}",
+        "(not {} or {})",
+        "max({}, exp({}))",
+        "({}) ** -2",
+    ]
+    return st.builds(str.format, st.sampled_from(forms), parts, parts)
+
+
+@given(st.recursive(st.sampled_from(["x", "0", "1e9"]), combined, max_leaves=6))
+def test_any_formula_runs(text):
+    """Few random texts are formulas."""
+    assert at_three(text)["value"].shape == (1,)

@@ -12,6 +12,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",  # A rank that waits then leaves its core to the others.
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "16",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
