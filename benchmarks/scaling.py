@@ -11,8 +11,9 @@ from types import SimpleNamespace
 
 from benchmarks.with_nettrain import network_of
 from benchmarks.workloads import WORKLOADS
+from nettrain.examples import Examples
 from nettrain.layers.heads.base import Truth
-from nettrain.network import Inputs, Pass
+from nettrain.network import Pass
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.operations import AllReduce
 from nettrain.plan.share import Share
@@ -24,10 +25,11 @@ FORWARD_SHARE = 1 / 3  # of a step, before which there is no gradient to send
 
 def operations_of(w, gpus):
     plan = Plan("bf16", Share(SimpleNamespace(rank=0, count=gpus), gpus * w.batch))
-    inputs = Inputs(Tensor((w.batch, w.inputs), life="feed"))
-    forward = Pass(network_of(w), plan, inputs, noise_key=Tensor((1,), "uint32", "feed"))
+    network, inputs = network_of(w), {"numbers": Tensor((w.batch, w.inputs), life="feed")}
+    forward = Pass(network, plan, inputs, noise_key=Tensor((1,), "uint32", "feed"))
     rows, labels = (Tensor((count, 1), "int32", "feed") for count in (gpus * w.batch, w.batch))
-    for parameter, gradient in forward.gradients(forward.judge(Truth(rows, labels))).items():
+    truth = Truth(network.signature, Examples({}), {"row_numbers": rows, "labels": labels})
+    for parameter, gradient in forward.gradients(forward.judge(truth)).items():
         plan.assign(parameter.tensor, gradient)
     return plan.operations()
 

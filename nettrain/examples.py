@@ -1,18 +1,24 @@
 """Data as the network takes it: the one meeting point of the file readers and the engine."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.plan import Array
+from nettrain.plan import Array, DType, Shape
 from nettrain.stored_rows import StoredRows
 
 UNKNOWN_LABEL = -1
+INPUTS = ("numbers", "codes")  # the fields that the layers read
 
 Residency = Literal["device", "host", "disk"]
+Goal = Literal[
+    "classes", "numbers", "optional"
+]  # what a head needs the label to be; `optional`: a class, if any
 MakeConstant = Callable[[NDArray[Any]], Array]  # `plan.constant` in a plan, and `np.asarray` on the host
 
 
@@ -26,14 +32,41 @@ class Embedding:
 
 
 @dataclass(frozen=True)
+class Field:
+    """What one example holds under a name."""
+
+    shape: Shape
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The numbers to predict. A network sees each as `(y - center) / scale`."""
+
+    names: tuple[str, ...] = ()
+    center: tuple[float, ...] = ()
+    scale: tuple[float, ...] = ()
+
+    def restore(self, standardised: Array, constant: MakeConstant = np.asarray) -> Array:
+        """In the user's units."""
+        return standardised * constant(np.array(self.scale)) + constant(np.array(self.center))
+
+
+@dataclass(frozen=True)
 class Signature:
-    """All that a network's shapes depend on. The network's input is the numbers, then each embedding."""
+    """What a network knows of its data. Its input is the numbers, then each embedding."""
 
     shape: tuple[int, ...]  # of one row's numbers: (features,) or (height, width, channels)
     embeddings: tuple[Embedding, ...] = ()
     classes: tuple[str, ...] = ()
-    targets: int = 0
+    targets: Targets = Targets()
     rows: int = 0  # of the training data; the index learner owns a vector for each
+
+    @property
+    def inputs(self) -> dict[str, Field]:
+        """The fields that the layers read, once they are scaled."""
+        codes = {"codes": Field((len(self.embeddings),), "int32")} if self.embeddings else {}
+        return {"numbers": Field((math.prod(self.shape),), "float32"), **codes}
 
 
 @dataclass(frozen=True)
@@ -96,7 +129,6 @@ class Examples:
     fields: Mapping[str, Rows]
     scaling: Scaling | None = None  # that `numbers` still need, and get batch by batch
     residency: Residency | None = None  # where the user wants the inputs held; None for the fastest that fits
-    target_units: NDArray[np.float64] | None = None  # the size of 1 in `targets`, in the user's units
 
     def __len__(self) -> int:
         return int(self["numbers"].shape[0])
@@ -106,6 +138,11 @@ class Examples:
 
     def __getitem__(self, name: str) -> Any:
         return self.fields[name]
+
+    @cached_property
+    def known_labels(self) -> int:
+        """How many rows have a label that is one of the classes."""
+        return int((self["labels"] != UNKNOWN_LABEL).sum()) if "labels" in self else 0
 
     def with_fields(self, **fields: Rows) -> "Examples":
         return replace(self, fields={**self.fields, **fields})

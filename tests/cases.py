@@ -11,7 +11,7 @@ from nettrain.engine import Engine, Recipe, Trainer
 from nettrain.engine.checking import random_weights
 from nettrain.engine.shuffles import Shuffles
 from nettrain.engine.trainer import SHUFFLE
-from nettrain.examples import Embedding, Examples, Scaling, Signature, SparseRows
+from nettrain.examples import Embedding, Examples, Scaling, Signature, SparseRows, Targets
 from nettrain.network import Network
 from nettrain.optimizers import SGD, AdamW
 from nettrain.plan import random
@@ -52,7 +52,8 @@ class Case:
 
     def network(self):
         classes = tuple(map(str, range(self.classes)))
-        signature = Signature(self.shape, self.embeddings, classes, self.targets, self.rows)
+        targets = Targets(tuple(map(str, range(self.targets))), (0,) * self.targets, (1,) * self.targets)
+        signature = Signature(self.shape, self.embeddings, classes, targets, self.rows)
         return Network(entries_of(self.entries), signature)
 
     def full_recipe(self):
@@ -87,11 +88,12 @@ class Case:
     def train(self, backend, steps=20):
         """Each step's mean NLL or squared error, and the weights after the last."""
         trainer, losses = self.trainer(backend), []
+        loss = trainer.engine.network.head.loss(trainer.engine.network.signature)
         for step in range(steps):
             epoch, place = divmod(step, trainer.steps_per_epoch)
             trainer.run(epoch, place, [self.rate])
             score, rows = trainer.finish_epoch(), min(self.batch_size, self.rows - place * self.batch_size)
-            losses.append((score.rmse**2 if score.nll is None else score.nll) * self.rows / rows)
+            losses.append(score[loss] ** (2 if loss == "rmse" else 1) * self.rows / rows)
         return np.array(losses), trainer.engine.weights()
 
 

@@ -8,16 +8,12 @@ MOST_CLASSES_IN_MATRIX = 40
 
 
 def score_line(score: dict[str, Any], counts: bool = True) -> str:
-    def share(count: int) -> str:
-        return f"{count / score['rows']:.2%}{f' ({count:,})' if counts else ''}"
+    from nettrain.layers.heads.scores import figures
 
-    parts = [f"NLL {score['nll']:.4f}"] if "nll" in score else []
-    parts += [f"top-{k} mistakes {share(count)}" for k, count in score.get("mistakes", {}).items()]
-    if "neighbor_mistakes" in score:
-        parts.append(f"neighbor mistakes {share(score['neighbor_mistakes'])}")
-    if "auc" in score:
-        parts.append(f"AUC {score['auc']:.4f}")
-    parts += [f"{name.upper()} {score[name]:.6g}" for name in ("rmse", "mae") if name in score]
+    parts = []
+    for figure in figures(score):
+        rows = "" if figure.count is None else f"% ({figure.count:,})" if counts else "%"
+        parts.append(f"{figure.title} {figure.text}{rows}")
     return ", ".join([f"{score['rows']:,} rows", *parts] if counts else parts)
 
 

@@ -21,8 +21,8 @@ from nettrain.notes import note
 @click.option("-o", "--output", type=PATH, metavar="CONFIG", help="Default: DATA's name with .yaml, here.")
 @click.option(
     "--head",
-    type=click.Choice(["softmax", "mse", "index_learner"]),
-    help="Classes, numbers, or features without labels. Default: by the label.",
+    metavar="KIND",
+    help="Any head, such as softmax, mse or index_learner. Default: by the label.",
 )
 def command(
     data: Path,

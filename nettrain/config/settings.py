@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from annotated_types import Ge, Gt, Le, Lt, MinLen
 
@@ -10,22 +10,23 @@ from nettrain.config.tree import Node, locate
 from nettrain.data.settings import DataSettings
 from nettrain.engine.schedules import Cosine, Schedule
 from nettrain.errors import ConfigError
+from nettrain.examples import Signature
+from nettrain.layers import Head, Supervised
 from nettrain.layers.base import NonNegative
+from nettrain.layers.heads.scores import score_kinds
 from nettrain.network import Entry
+from nettrain.network.entries import head_of
 from nettrain.optimizers import AdamW, Optimizer
 from nettrain.plan import Precision
 
 MOST = 2**31 - 1  # Epochs times steps must fit in 64 bits.
 
 Count = Annotated[int, Ge(1), Le(MOST)]
-Metric = Literal["mistakes", "nll", "auc", "rmse", "mae"]
 Keep = Literal["best", "last"]
-
-METRICS_BY_HEAD: dict[str, tuple[Metric, ...]] = {
-    "softmax": ("mistakes", "nll", "auc"),
-    "mse": ("rmse", "mae"),
-    "index_learner": ("mistakes",),
-}
+if TYPE_CHECKING:
+    Metric = str
+else:
+    Metric = Literal[tuple(name for name, kind in score_kinds().items() if kind.best)]
 
 
 def key(default: Any, help: str) -> Any:
@@ -56,7 +57,7 @@ class TrainSettings:
     schedule: Schedule = field(default_factory=Cosine, metadata={"help": "How the learning rate falls."})
     warmup: Annotated[float, Ge(0), Le(MOST)] = key(0.0, "Epochs over which the rate first rises linearly.")
     top_k: Annotated[tuple[Count, ...], MinLen(1)] = key((1,), "Count mistakes for each of these k.")
-    precision: Precision | None = key(None, "Of products on a GPU. Default: bf16, but tf32 under mse.")
+    precision: Precision | None = key(None, "Of products on a GPU. Default: bf16, but tf32 in regression.")
     metric: Metric | None = key(None, "The validation score that keep and patience go by.")
     keep: Keep | None = key(None, "Which epoch's weights are the result. Default: best with data.valid.")
     patience: Count | None = key(None, "Stop after this many epochs without a better validation score.")
@@ -78,7 +79,8 @@ class Config:
 
     def __post_init__(self) -> None:
         self._check_validation_data()
-        self._check_against_head()
+        if isinstance(self.network[-1].layer, Head):  # The network reports any other last entry.
+            self._check_against_head()
         layers = self.train.init and self.train.init.layers
         if layers and layers > len(self.network):
             raise ValueError(
@@ -100,49 +102,45 @@ class Config:
                 )
 
     def _check_against_head(self) -> None:
-        metrics = METRICS_BY_HEAD.get(self.head)
-        if metrics and self.train.metric not in (None, *metrics):
+        head, train = self.head, self.train
+        if train.metric not in (None, *head.metrics):
             raise ValueError(
-                f"train.metric is {self.train.metric}, which the {self.head} head does not give. "
-                f"Use {' or '.join(metrics)}."
+                f"train.metric is {train.metric}, which the {head.kind} head does not give. "
+                f"Use {' or '.join(head.metrics)}."
             )
-        if self.head == "mse" and self.train.schedule.kind == "newbob":
-            raise ValueError("train.schedule newbob goes by accuracy, which mse lacks. Use cosine.")
-        if self.head == "index_learner" and self.train.ensemble > 1:
+        if "mistakes" not in head.metrics and train.schedule.kind == "newbob":
+            raise ValueError(f"train.schedule newbob goes by accuracy, which {head.kind} lacks. Use cosine.")
+        if "mistakes" not in head.metrics and train.top_k != (1,):
             raise ValueError(
-                "train.ensemble averages predictions, and an index learner makes none. Remove it, and get "
+                f"train.top_k counts mistakes among classes, which {head.kind} lacks. Remove it."
+            )
+        if not isinstance(head, Supervised) and train.ensemble > 1:
+            raise ValueError(
+                f"train.ensemble averages predictions, and {head.kind} makes none. Remove it, and get "
                 "the features with `nettrain embed`, or start an ensemble with another head by train.init."
             )
-        if self.head == "mse" and self.train.top_k != (1,):
-            raise ValueError("train.top_k counts mistakes among classes, which mse lacks. Remove it.")
 
     @property
-    def head(self) -> str:
-        """The kind of the last entry."""
-        return self.network[-1].layer.kind
+    def head(self) -> Head:
+        return head_of(self.network)
 
     @property
     def precision(self) -> Precision:
-        return self.train.precision or ("tf32" if self.head == "mse" else "bf16")
+        return self.train.precision or self.head.precision
 
     @property
     def keep(self) -> Keep:
         return self.train.keep or ("last" if self.data.valid is None else "best")
 
-    def metric(self, classes: int) -> Metric:
-        if self.train.metric == "auc" and classes != 2:
-            raise ConfigError(
-                f"{self.place('train.metric')}: train.metric auc needs two classes, but the data has "
-                f"{classes}. Use mistakes or nll."
-            )
-        if self.head == "softmax" and classes == 2:
-            return self.train.metric or "auc"
-        return self.train.metric or ("rmse" if self.head == "mse" else "mistakes")
-
-    def filled(self, classes: int) -> "Config":
+    def filled(self, signature: Signature) -> "Config":
         """This config with the defaults that depend on the head and the data written out."""
-        train = replace(self.train, precision=self.precision, keep=self.keep, metric=self.metric(classes))
-        return replace(self, train=train)
+        try:
+            metric = self.head.metric(self.train.metric, signature)
+        except ValueError as error:
+            raise ConfigError(f"{self.place('train.metric')}: train.metric {error}") from None
+        return replace(
+            self, train=replace(self.train, precision=self.precision, keep=self.keep, metric=metric)
+        )
 
     def place(self, dotted_key: str) -> str:
         """Where a key such as `data.label` was set, or else its section: "file:line", or the override."""

@@ -6,9 +6,9 @@ record on the training rows and applies it to any others. disk/ holds the rows t
 
 from nettrain.data.applying import Chunk, read, stream
 from nettrain.data.dataset import Dataset, Split
-from nettrain.data.encoding.labels import Goal
 from nettrain.data.encoding.record import Encoding
 from nettrain.data.loading import load, load_split
 from nettrain.data.readers import Data
+from nettrain.examples import Goal
 
 __all__ = ["Chunk", "Data", "Dataset", "Encoding", "Goal", "Split", "load", "load_split", "read", "stream"]

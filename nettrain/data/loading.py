@@ -14,7 +14,6 @@ from nettrain.data.encoding.features import Features, Sightings, Values
 from nettrain.data.encoding.fitting import fit_features
 from nettrain.data.encoding.gathering import Picks, gather_for, pick
 from nettrain.data.encoding.labels import (
-    Goal,
     Labels,
     Target,
     class_codes,
@@ -29,6 +28,7 @@ from nettrain.data.readers.rows import Array, Indices, Reader, Request, Words, f
 from nettrain.data.settings import DataSettings, Reading, Source, SplitName
 from nettrain.data.splits import hold_out
 from nettrain.errors import DataError, suggestion
+from nettrain.examples import Goal
 from nettrain.notes import note
 
 

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from nettrain.backends import Backend, Program
 from nettrain.backends.base import Feeds, Picked, Shuffled
 from nettrain.errors import ConfigError
-from nettrain.examples import Examples, Residency, Rows, SparseRows
+from nettrain.examples import INPUTS, Examples, Residency, Rows, Signature, SparseRows
 from nettrain.layers.heads.base import Truth
-from nettrain.network import Inputs
 from nettrain.notes import note
 from nettrain.plan import Array, DType, Plan, Precision, Tensor, View
 
@@ -25,8 +24,8 @@ Guess = Callable[[], NDArray[np.int32]]  # at the rows of the batches that come 
 
 
 @dataclass(frozen=True)
-class Field:
-    """One array of the examples, with a row for each."""
+class PlacedField:
+    """One field of the examples, and where the back end holds it, if it does."""
 
     values: Rows
     dtype: DType
@@ -40,14 +39,14 @@ class BatchSource:
         self.examples, self._backend, self._reserved = examples, backend, reserved
         # Numbers that need no more scaling may as well be rounded now: that halves their size.
         floats: DType = "bf16" if precision == "bf16" and examples.scaling is None else "float32"
-        self.fields: dict[str, Field] = {}
+        self.fields: dict[str, PlacedField] = {}
         # The inputs come last: they are the largest, and the first to be fed if there is no room.
         for name in reversed(list(examples.fields)):
             values = examples[name][:, None] if len(examples[name].shape) == 1 else examples[name]
             dtype = (
                 floats if name == "numbers" and values.dtype != np.uint8 else cast(DType, values.dtype.name)
             )
-            self._add(name, values, dtype, examples.residency if name in ("numbers", "codes") else None)
+            self._add(name, values, dtype, examples.residency if name in INPUTS else None)
 
     def _add(self, name: str, values: Rows, dtype: DType, wanted: Residency | None) -> None:
         held = None
@@ -56,7 +55,7 @@ class BatchSource:
             self._backend.write(held, cast(NDArray[Any], values))
         elif isinstance(values, np.ndarray):
             values = self._backend.for_feeding(values, dtype)
-        self.fields[name] = Field(values, dtype, held)
+        self.fields[name] = PlacedField(values, dtype, held)
 
     def _holds(self, name: str, values: Rows, dtype: DType, forced: bool) -> bool:
         backend = self._backend
@@ -99,19 +98,14 @@ class Batch:
         self.row_numbers = Tensor((rows, 1), "int32", "feed")
         self._own = plan.own_rows(self.row_numbers)
         self._place = plan.share.place if plan.share else slice(None)
-        self._fed: dict[Tensor, Field] = {}
-        self._values = {name: self._read(field) for name, field in source.fields.items()}
-        numbers: Array = self._values["numbers"]
-        if augment:
-            numbers = augment(numbers)
-        if scaling := source.examples.scaling:
-            numbers = scaling.apply(numbers, plan.constant)
-        self.inputs = Inputs(numbers, self._values.get("codes"))
+        self._fed: dict[Tensor, PlacedField] = {}
+        self.fields: dict[str, Array] = {name: self._read(field) for name, field in source.fields.items()}
+        numbers = augment(self.fields["numbers"]) if augment else self.fields["numbers"]
+        scaling = source.examples.scaling
+        self.fields["numbers"] = scaling.apply(numbers, plan.constant) if scaling else numbers
 
-    def truth(self, top_k: tuple[int, ...], classes: int) -> Truth:
-        labels: Any = self._source.examples.fields.get("labels")
-        counts = None if labels is None else np.bincount(labels[labels >= 0], minlength=classes)
-        return Truth(self.row_numbers, self._values.get("labels"), self._values.get("targets"), counts, top_k)
+    def truth(self, signature: Signature, top_k: tuple[int, ...] = (1,)) -> Truth:
+        return Truth(signature, self._source.examples, self.fields | {"row_numbers": self.row_numbers}, top_k)
 
     def feeds(self, row_numbers: NDArray[np.int32] | Shuffled, next_rows: Guess | None = None) -> Feeds:
         """For as many steps as it takes to use these rows. `Shuffled` ones need a source that is held."""
@@ -129,7 +123,7 @@ class Batch:
         fed_bytes = 4 * sum(tensor.size for tensor in (self.row_numbers, *slow))
         return max(1, min(int(BLOCK_SECONDS / program.step_seconds), BLOCK_BYTES // fed_bytes))
 
-    def _read(self, field: Field) -> Tensor | View:
+    def _read(self, field: PlacedField) -> Tensor | View:
         if field.held is not None:
             return field.held.pick(self._own)
         tensor = Tensor((self._own.rows, field.values.shape[1]), field.dtype, "feed")

@@ -142,8 +142,8 @@ def _objective_and_gradients(
     network, backend, rows = engine.network, engine.backend, len(examples)
     plan, key = Plan(), Tensor((1,), "uint32", "state")
     batch = Batch(BatchSource(backend, examples, "float32"), plan, rows)
-    forward = Pass(network, plan, batch.inputs, key)
-    verdict = forward.judge(batch.truth((1,), len(network.signature.classes)))
+    forward = Pass(network, plan, batch.fields, key)
+    verdict = forward.judge(batch.truth(network.signature))
     terms = plan.assign(Tensor(verdict.objective.shape, life="state"), verdict.objective)
     program, feeds = backend.compile(plan), batch.feeds(np.arange(rows, dtype=np.int32))
     gradients = {
@@ -197,7 +197,8 @@ def _train(trainer: Trainer, weights: Arrays, rate: float, epochs: int) -> Array
             trainer.run(epoch, first, [rate] * min(trainer.block_steps, steps - first))
         score = trainer.finish_epoch()
     moved = {name: values - weights[name] for name, values in trainer.engine.weights().items()}
-    return moved | {"loss": np.array(score.nll or score.rmse or 0.0)}
+    network = trainer.engine.network
+    return moved | {"loss": np.array(score[network.head.loss(network.signature)])}
 
 
 def _differences(network: Network, found: Arrays, right: Arrays, slack: Arrays) -> dict[str, float]:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from nettrain.engine.engine import Arrays, Engine
 from nettrain.engine.recipe import Recipe
-from nettrain.engine.scores import Score
 from nettrain.engine.trainer import Trainer
 from nettrain.examples import Examples
+from nettrain.layers.heads.scores import Score
 from nettrain.network import Ensemble
 from nettrain.ranks import require_alone
 
@@ -46,13 +46,7 @@ class EnsembleTrainer:
 
     def finish_epoch(self) -> Score:
         """The mean of the members' own scores, since each saw the rows in another order."""
-        scores = [trainer.finish_epoch() for trainer in self._trainers]
-        first = scores[0]
-        names = [name for name in ("nll", "rmse", "mae") if getattr(first, name) is not None]
-        means: dict[str, Any] = {name: fmean(getattr(score, name) for score in scores) for name in names}
-        counts = [score.mistakes for score in scores if score.mistakes]
-        mistakes = {k: round(fmean(each[k] for each in counts)) for k in first.mistakes or ()}
-        return Score(first.rows, mistakes=mistakes or None, **means)
+        return dict(_mean([trainer.finish_epoch() for trainer in self._trainers]))
 
     def state(self) -> Arrays:
         return {
@@ -66,6 +60,13 @@ class EnsembleTrainer:
             prefix = trainer.engine.network.prefix
             own = {name.removeprefix(prefix): values for name, values in state.items() if "/" in name}
             trainer.restore({**state, **own})
+
+
+def _mean(values: Sequence[Any]) -> Any:
+    """Of scores, or of one part of each. Counts stay whole."""
+    if isinstance(values[0], dict):
+        return {key: _mean([each[key] for each in values]) for key in values[0]}
+    return round(fmean(values)) if isinstance(values[0], int) else fmean(values)
 
 
 def _own(trainer: Trainer, name: str) -> str:

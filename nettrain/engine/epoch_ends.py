@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from nettrain.backends.base import Readable
 from nettrain.engine.engine import Arrays
 from nettrain.engine.inference import Scorer
-from nettrain.engine.scores import Score, take_score
 from nettrain.engine.trainer import Trainer
+from nettrain.layers.heads.scores import Score
 
 
 class EpochEnds:
@@ -14,9 +14,9 @@ class EpochEnds:
 
     def __init__(self, trainer: Trainer, scorer: Scorer | None, with_weights: bool) -> None:
         self.trainer, self.scorer = trainer, scorer
-        self.tallies = [step.tally for step in trainer.steps]
-        totals = [tally.tensor for tally in self.tallies + (scorer.tallies if scorer else [])]
-        others = [trainer.diverged, *([scorer.margins] if scorer and scorer.margins else [])]
+        tallies = [step.tally for step in trainer.steps] + (scorer.tallies if scorer else [])
+        totals = [tally.tensor for tally in tallies]
+        others = [trainer.diverged, *(scorer.kept.values() if scorer else ())]
         others += [parameter.tensor for parameter in trainer.engine.network.parameters if with_weights]
         self._snapshot = trainer.engine.backend.snapshots(totals + others, cleared=totals)
 
@@ -37,8 +37,7 @@ class EpochEnd:
         return not self._snapshot.read_all([self._of.trainer.diverged])[0][0]
 
     def finish_epoch(self) -> Score:
-        examples = self._of.trainer.examples
-        return take_score(self._snapshot, self._of.tallies, examples, len(examples))
+        return self._of.trainer.take_score(self._snapshot)
 
     def validation(self) -> Score:
         assert self._of.scorer

@@ -1,7 +1,5 @@
 """Scores and outputs of a network as it stands, always in float32."""
 
-import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +8,11 @@ from numpy.typing import NDArray
 from nettrain.backends.base import Feeds, Program, Readable
 from nettrain.engine.batches import Batch, batch_sizes, shared_source
 from nettrain.engine.engine import Engine
-from nettrain.engine.scores import Score, Tally, area_under_curve, take_score
+from nettrain.engine.scores import Tally, score_of, take_totals
 from nettrain.errors import DivergedError, InputError, suggestion
 from nettrain.examples import Examples
-from nettrain.layers import Softmax
-from nettrain.network import Inputs, inference_pass
+from nettrain.layers.heads.scores import Score
+from nettrain.network import inference_pass
 from nettrain.plan import Plan, Tensor
 
 MOST_ROWS = 8192
@@ -31,7 +29,7 @@ def _rows_at_once(engine: Engine) -> int:
 
 
 class Scorer:
-    """Scores the same examples as often as asked. `batch_size` matters only to the index learner.
+    """Scores the same examples as often as asked. `batch_size` matters only to a head that compares rows.
 
     With `classifying`, it also keeps the class that it finds likeliest for each row.
     """
@@ -46,10 +44,7 @@ class Scorer:
     ) -> None:
         self.engine, self.examples = engine, examples
         network, source = engine.network, shared_source(engine.backend, examples, "float32")
-        labels = examples["labels"] if isinstance(network.head, Softmax) else None
-        self._labelled = len(examples) if labels is None else int((labels >= 0).sum())
-        binary = labels is not None and len(network.signature.classes) == 2
-        self.margins = Tensor((len(examples), 1), life="state") if binary else None
+        self.kept: dict[str, Tensor] = {}  # of every row, where the head asks for that
         self._classes = Tensor((len(examples), 1), life="state")
         self.tallies: list[Tally] = []
         self._blocks: list[tuple[Program, int, Feeds]] = []
@@ -57,16 +52,14 @@ class Scorer:
         for rows in batch_sizes(len(examples), batch_size or _rows_at_once(engine)):
             plan = Plan()
             batch = Batch(source, plan, rows)
-            verdict = inference_pass(network, plan, batch.inputs).judge(
-                batch.truth(top_k, len(network.signature.classes))
-            )
-            logits = plan.compute(verdict.outputs)
+            self._truth = batch.truth(network.signature, top_k)
+            verdict = inference_pass(network, plan, batch.fields).judge(self._truth)
             if classifying:
-                plan.assign(
-                    self._classes.pick(batch.row_numbers), plan.row_argmax(logits, plan.row_max(logits))
-                )
-            if self.margins is not None:
-                plan.assign(self.margins.pick(batch.row_numbers), logits.part(1, 2) - logits.part(0, 1))
+                likeliest = plan.row_argmax(verdict.outputs, plan.row_max(verdict.outputs))
+                plan.assign(self._classes.pick(batch.row_numbers), likeliest)
+            for name, value in verdict.kept.items():
+                kept = self.kept.setdefault(name, Tensor((len(examples), value.columns), life="state"))
+                plan.assign(kept.pick(batch.row_numbers), value)
             sums = {name: plan.column_sum(value, "float64") for name, value in verdict.measures.items()}
             self.tallies.append(Tally(plan, sums, rows=1))
             program = engine.backend.compile(plan)
@@ -84,13 +77,13 @@ class Scorer:
             program.run(steps, feeds)
 
     def finish(self, reader: Readable) -> Score:
-        score = take_score(reader, self.tallies, self.examples, self._labelled)
-        if not math.isfinite(score.nll or score.rmse or 0):
+        totals = take_totals(reader, self.tallies)
+        if not all(np.isfinite(sums).all() for sums in totals.values()):
             raise DivergedError(OVERFLOW)
-        if self.margins is None:
-            return score
-        (margins,) = reader.read_all([self.margins])
-        return replace(score, auc=area_under_curve(margins[:, 0], self.examples["labels"]))
+        kept = (
+            dict(zip(self.kept, reader.read_all(list(self.kept.values())), strict=True)) if self.kept else {}
+        )
+        return score_of(self.engine.network.head, {**totals, **kept}, self._truth)
 
     def classes(self) -> NDArray[np.int64]:
         """As found by the last scoring."""
@@ -98,9 +91,13 @@ class Scorer:
 
 
 class Predictor:
-    """The head's predictions, or the outputs of a named layer, for one chunk of examples after another."""
+    """The head's predictions, or the outputs of a named layer, for one chunk of examples after another.
+
+    Predictions are not yet in the user's units: the head's `restore` puts them there.
+    """
 
     HEAD_INPUT = ""
+    HEAD_OUTPUT = "\0"  # such as logits
 
     def __init__(self, engine: Engine, layer: str | None = None) -> None:
         self.engine, self._path = engine, None if layer is None else self._find(engine, layer)
@@ -126,6 +123,8 @@ class Predictor:
         network = engine.network
         if layer == Predictor.HEAD_INPUT:
             return network.nodes[-1].inputs[0]
+        if layer == Predictor.HEAD_OUTPUT:
+            return network.nodes[-1].path
         names = {name: path for name, path in network.names.items() if path != network.nodes[-1].path}
         if layer not in names:
             raise InputError(f"no entry below the head is named {layer!r}. {suggestion(layer, names)}")
@@ -134,21 +133,23 @@ class Predictor:
 
 class _Prediction:
     def __init__(self, engine: Engine, path: str | None, rows: int) -> None:
-        signature, plan = engine.network.signature, Plan()
+        network, plan = engine.network, Plan()
         self.backend = engine.backend
-        self.numbers = Tensor((rows, math.prod(signature.shape)), life="feed")
-        self.codes = Tensor((rows, len(signature.embeddings)), "int32", "feed")
-        forward = inference_pass(
-            engine.network, plan, Inputs(self.numbers, self.codes if signature.embeddings else None)
-        )
-        value = forward.predict() if path is None else forward.flat(path)
+        self.inputs = {
+            name: Tensor((rows, *field.shape), field.dtype, "feed")
+            for name, field in network.signature.inputs.items()
+        }
+        forward = inference_pass(network, plan, self.inputs)
+        if path is None:
+            value = network.supervised.predict(plan, forward.outputs())
+        else:
+            value = forward.outputs() if path == network.nodes[-1].path else forward.flat(path)
         self.outputs = plan.assign(Tensor(value.shape, life="state"), value)
         self.program = self.backend.compile(plan)
 
     def run(self, examples: Examples, picked: NDArray[Any]) -> NDArray[np.float32]:
-        numbers, scaling = examples["numbers"][picked], examples.scaling
-        feeds = {self.numbers: scaling.apply(numbers) if scaling else numbers}
-        if "codes" in examples:
-            feeds[self.codes] = examples["codes"][picked]
-        self.program.run(1, feeds)
+        batch = {name: examples[name][picked] for name in self.inputs}
+        if examples.scaling:
+            batch["numbers"] = examples.scaling.apply(batch["numbers"])
+        self.program.run(1, {self.inputs[name]: values for name, values in batch.items()})
         return self.backend.read(self.outputs)

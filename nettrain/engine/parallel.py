@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 from nettrain.backends import Device, open_backend
 from nettrain.engine.engine import Arrays, Engine
 from nettrain.engine.recipe import Recipe
-from nettrain.engine.scores import Score
 from nettrain.engine.trainer import Trainer
 from nettrain.errors import InputError, NettrainError
 from nettrain.examples import Examples, Signature
+from nettrain.layers.heads.scores import Score
 from nettrain.network import Entry, Network
 from nettrain.notes import logger, note
 from nettrain.plan import Precision

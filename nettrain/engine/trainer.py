@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Shuffled, feeds_of
+from nettrain.backends.base import Readable, Shuffled, feeds_of
 from nettrain.engine.batches import Batch, Guess, batch_sizes, shared_source
 from nettrain.engine.engine import Arrays, Engine
 from nettrain.engine.recipe import Recipe
-from nettrain.engine.scores import Score, Tally, take_score
+from nettrain.engine.scores import Tally, score_of, take_totals
 from nettrain.engine.shuffles import Shuffles
 from nettrain.engine.updater import Updater
 from nettrain.examples import Examples
+from nettrain.layers import Supervised
+from nettrain.layers.heads.scores import Score
 from nettrain.network import Network, Parameter, Pass
 from nettrain.plan import Expr, Plan, Tensor, random
 from nettrain.plan.operations import Watch
@@ -54,7 +56,7 @@ class Trainer:
 
     def _shuffles_on_gpu(self) -> bool:
         backend, rows = self.engine.backend, len(self.examples)
-        on_gpu = backend.name != "cpu" and all(field.held for field in self.source.fields.values())
+        on_gpu = backend.traits.accelerator and all(field.held for field in self.source.fields.values())
         return on_gpu and rows >= LEAST_ROWS_SHUFFLED and backend.can_hold(SHUFFLING_BYTES * rows)
 
     def run(self, epoch: int, first_step: int, rates: Sequence[float] | NDArray[np.float64]) -> None:
@@ -86,8 +88,11 @@ class Trainer:
 
     def finish_epoch(self) -> Score:
         """The score of the epoch's batches, each before its update."""
-        tallies = [step.tally for step in self.steps]
-        return take_score(self.engine.backend, tallies, self.examples, len(self.examples))
+        return self.take_score(self.engine.backend)
+
+    def take_score(self, reader: Readable) -> Score:
+        totals = take_totals(reader, [step.tally for step in self.steps])
+        return score_of(self.engine.network.head, totals, self.steps[0].truth)
 
     def state(self) -> Arrays:
         """All that an exact resume needs: each weight by its own name, the rest by names with a `/`."""
@@ -134,8 +139,9 @@ class Step:
             functools.partial(augment.apply, plan, network.input_shape, self.noise_key) if augment else None
         )
         self.batch = Batch(trainer.source, plan, rows, change)
-        forward = Pass(network, plan, self.batch.inputs, self.noise_key, trainer.updater.operand)
-        verdict = forward.judge(self.batch.truth(self.recipe.top_k, len(network.signature.classes)))
+        forward = Pass(network, plan, self.batch.fields, self.noise_key, trainer.updater.operand)
+        self.truth = self.batch.truth(network.signature, self.recipe.top_k)
+        verdict = forward.judge(self.truth)
         self.tally = Tally(plan, verdict.measures, rows)
         plan.append(Watch(trainer.diverged, verdict.loss))
         trainer.updater.update(plan, forward.gradients(verdict))
@@ -166,6 +172,6 @@ def training_bytes(network: Network, recipe: Recipe) -> int:
         parameter.tensor.size * (copies if parameter.optimized else 1) for parameter in network.parameters
     )
     rows = min(recipe.batch_size, network.signature.rows or recipe.batch_size)
-    scores = rows if network.head.outputs(network.signature) is None else 0
+    scores = 0 if isinstance(network.head, Supervised) else rows  # Such a head compares rows with each other.
     own_rows = math.ceil(rows / ranks.count) if (ranks := world()) else rows
     return 4 * (weights + 2 * own_rows * (network.numbers_per_row + scores))

@@ -7,7 +7,7 @@ from nettrain.layers.conv import Conv
 from nettrain.layers.dense import Dense
 from nettrain.layers.dropout import Dropout
 from nettrain.layers.glu import GLU
-from nettrain.layers.heads.base import Head
+from nettrain.layers.heads.base import Head, Supervised
 from nettrain.layers.heads.index_learner import IndexLearner
 from nettrain.layers.heads.mse import MeanSquaredError
 from nettrain.layers.heads.softmax import Softmax
@@ -34,4 +34,5 @@ __all__ = [
     "MeanSquaredError",
     "PReLU",
     "Softmax",
+    "Supervised",
 ]

@@ -60,6 +60,8 @@ class Expression(Elementwise):
     formula: str
     params: dict[str, Number] = field(default_factory=dict)
 
+    training_options = ("params",)
+
     def __post_init__(self) -> None:
         names = self.parsed().names
         for name in self.params:

@@ -61,6 +61,8 @@ class Layer:
 
     kind: ClassVar[str]
     main: ClassVar[str | None] = None  # the option that `KIND: MAIN` sets
+    # Options that change how it trains or starts, or name its inputs, but not what its weights mean
+    training_options: ClassVar[tuple[str, ...]] = ()
 
     def reads(self) -> tuple[str | None, ...]:
         """The names of its inputs. None is the entry's own input."""

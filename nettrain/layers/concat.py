@@ -25,6 +25,8 @@ class Concat(Layer):
 
     names: Annotated[tuple[str, ...], MinLen(1)]
 
+    training_options = ("names",)
+
     def reads(self) -> tuple[str | None, ...]:
         return self.names
 

@@ -12,6 +12,8 @@ class Dropout(Layer):
     rate: Fraction
     batchwise: bool = False
 
+    training_options = ("rate", "batchwise")
+
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, shape = context.plan, inputs[0].shape
         if not context.training or self.rate == 0:

@@ -3,6 +3,6 @@
 from nettrain.network.ensemble import Ensemble, inference_pass
 from nettrain.network.entries import Entry, Repeat
 from nettrain.network.network import Network, Node, Parameter
-from nettrain.network.passes import Inputs, Pass
+from nettrain.network.passes import Pass
 
-__all__ = ["Ensemble", "Entry", "Inputs", "Network", "Node", "Parameter", "Pass", "Repeat", "inference_pass"]
+__all__ = ["Ensemble", "Entry", "Network", "Node", "Parameter", "Pass", "Repeat", "inference_pass"]

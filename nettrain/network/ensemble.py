@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from nettrain.examples import Signature
 from nettrain.layers.concat import join
-from nettrain.layers.heads.base import Judgement, Truth
+from nettrain.layers.heads.base import Truth, Verdict
 from nettrain.network.entries import Entry
 from nettrain.network.network import Network
 from nettrain.network.passes import Inputs, Pass
-from nettrain.plan import Expr, Plan, Tensor
+from nettrain.plan import Plan, Tensor
 
 
 class Ensemble(Network):
@@ -20,6 +20,7 @@ class Ensemble(Network):
     def __init__(self, entries: Sequence[Entry], signature: Signature, size: int) -> None:
         self._members = [Network(entries, signature, f"member{number}.") for number in range(size)]
         super().__init__(entries, signature, self._members[0].prefix)
+        self.shares = (1 / size,) * size  # of each member in the average
         self.parameters = [parameter for member in self._members for parameter in member.parameters]
 
     @property
@@ -53,15 +54,12 @@ class EnsemblePass:
         """A layer's outputs in each member, side by side."""
         return join(self.plan, [each.flat(path) for each in self._passes])
 
-    def predict(self) -> Expr:
-        first, *others = (each.predict() for each in self._passes)
-        mean: Expr = sum(others, first) / len(self._passes)
-        return mean
+    def outputs(self) -> Tensor:
+        outputs = [each.outputs() for each in self._passes]
+        return self.plan.compute(self.network.supervised.average(self.plan, outputs, self.network.shares))
 
-    def judge(self, truth: Truth) -> Judgement:
-        return self.network.head.judge_mean(
-            self.plan, [each.judge(truth).outputs for each in self._passes], truth
-        )
+    def judge(self, truth: Truth) -> Verdict:
+        return self.network.supervised.assess(self.plan, self.outputs(), truth)
 
 
 def inference_pass(network: Network, plan: Plan, inputs: Inputs) -> Pass | EnsemblePass:

@@ -4,6 +4,7 @@ import math
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 from nettrain.errors import ConfigError, suggestion
 from nettrain.layers import Expression, Head, Layer
@@ -74,6 +75,14 @@ def wire(entries: Sequence[Entry]) -> tuple[list[Link], dict[str, str]]:
                 "and use that in a later from, concat or expr."
             )
     return links, dict(names)
+
+
+def head_of(entries: Sequence[Entry]) -> Head:
+    """Raises ConfigError if the last entry is none."""
+    head = entries[-1].layer
+    if not isinstance(head, Head):
+        wire(entries)
+    return cast(Head, head)
 
 
 def _count(entries: Sequence[Entry]) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.examples import Signature
-from nettrain.layers import Dense, Head, Softmax
+from nettrain.layers import Dense, Head, Supervised
 from nettrain.layers.base import ShapeError, Weight
 from nettrain.layers.embedding import embedding_weights
 from nettrain.network.entries import INPUT, Entry, Link, wire
@@ -96,6 +96,12 @@ class Network:
         return layer
 
     @property
+    def supervised(self) -> Supervised:
+        """The head, where it is known to be one that predicts."""
+        assert isinstance(self.head, Supervised)
+        return self.head
+
+    @property
     def numbers_per_row(self) -> int:
         """In the input and every layer's output and scratch, for one example."""
         scratch = sum(node.entry.layer.scratch(*map(self.shape_of, node.inputs)) for node in self.nodes)
@@ -115,13 +121,13 @@ class Network:
         last = self._nodes.get(self.nodes[-1].inputs[0])
         classes = len(self.signature.classes)
         if (
-            isinstance(self.head, Softmax)
+            self.head.goal == "classes"
             and last
             and isinstance(last.entry.layer, Dense)
             and last.shape == (classes,)
         ):
             warn(
-                f"{last.entry.place}: softmax has its own dense layer to the {classes} classes, "
+                f"{last.entry.place}: {self.head.kind} has its own dense layer to the {classes} classes, "
                 f"so this dense: {classes} is a second one. You can leave it out."
             )
         if all(parameter.frozen for parameter in self.parameters):
@@ -132,7 +138,7 @@ class Network:
         inputs = [self.shape_of(path) for path in link.inputs]
         try:
             if isinstance(layer, Head):
-                shape: Shape = (layer.outputs(self.signature) or math.prod(inputs[0]),)
+                shape = layer.head_shape(inputs[0], self.signature)
                 weights = layer.head_weights(inputs[0], self.signature)
             else:
                 shape, weights = layer.output_shape(*inputs), layer.weights(*inputs)

@@ -1,23 +1,16 @@
 """Writes a network's forward and backward pass into a plan."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 
 from nettrain.layers.base import Context
 from nettrain.layers.embedding import embed
 from nettrain.layers.heads.base import Truth, Verdict
 from nettrain.network.entries import INPUT
 from nettrain.network.network import Network, Parameter
-from nettrain.plan import Expr, Plan, Precision, Tensor, View
+from nettrain.plan import Array, Plan, Precision, Tensor
 from nettrain.plan.gradients import backpropagate
 
-
-@dataclass(frozen=True)
-class Inputs:
-    """One batch, already scaled."""
-
-    numbers: Expr  # rows × features; an image is flat
-    codes: Tensor | View | None = None  # rows × embeddings
+Inputs = Mapping[str, Array]  # one batch's fields by name, already scaled
 
 
 class Pass:
@@ -55,11 +48,12 @@ class Pass:
         """A layer's outputs, with a row for each example."""
         return self.plan.flatten(self.values[path])
 
-    def predict(self) -> Expr:
-        return self.network.head.predict(self._head_context, self.features, self.network.signature)
+    def outputs(self) -> Tensor:
+        """Of a head that predicts."""
+        return self.network.supervised.outputs(self._head_context, self.features)
 
     def judge(self, truth: Truth) -> Verdict:
-        return self.network.head.judge(self._head_context, self.features, self.network.signature, truth)
+        return self.network.head.judge(self._head_context, self.features, truth)
 
     def gradients(self, verdict: Verdict) -> dict[Parameter, Tensor]:
         """Appends the backward pass. Gives the gradients that the optimiser needs, the last layer's first."""
@@ -79,10 +73,10 @@ class Pass:
         return {parameter: found[tensor] for tensor, parameter in learnt.items()}
 
     def _input(self, inputs: Inputs) -> Tensor:
-        if inputs.codes is None:
-            shape = (inputs.numbers.rows, *self.network.input_shape)
-            return self.plan.reshape(self.plan.compute(inputs.numbers), shape)
-        return embed(self._context(self.network.embeddings, False), inputs.numbers, inputs.codes)
+        if "codes" not in inputs:
+            shape = (inputs["numbers"].rows, *self.network.input_shape)
+            return self.plan.reshape(self.plan.compute(inputs["numbers"]), shape)
+        return embed(self._context(self.network.embeddings, False), inputs["numbers"], inputs["codes"])
 
     def _context(self, parameters: dict[str, Parameter], frozen: bool) -> Context:
         weights = {

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nettrain.extras import require
+from nettrain.layers.heads.scores import figures
 from nettrain.storage.atomic import writing
 from nettrain.storage.formats import Json
 
@@ -39,14 +40,5 @@ def scalars(line: Json) -> Iterable[tuple[str, float]]:
     yield "learning_rate", line["learning_rate"]
     yield "seconds", line["seconds"]
     for split in ("train", "valid"):
-        for name, value in score_curves(line.get(split) or {}).items():
-            yield f"{name}/{split}", value
-
-
-def score_curves(score: Json) -> dict[str, float]:
-    """What is worth plotting of a score. Counts become percentages, so that splits can be compared."""
-    counts = {f"top_{k}_mistakes": count for k, count in score.get("mistakes", {}).items()}
-    if "neighbor_mistakes" in score:
-        counts["neighbor_mistakes"] = score["neighbor_mistakes"]
-    plain = {name: score[name] for name in ("nll", "rmse", "mae", "auc") if score.get(name) is not None}
-    return plain | {f"{name}_percent": 100 * count / score["rows"] for name, count in counts.items()}
+        for figure in figures(line.get(split) or {}):
+            yield f"{figure.tag}/{split}", figure.value

@@ -9,7 +9,7 @@ from nettrain.config import ConfigSource, load_config
 from nettrain.engine.checking import Finding, check_backend, check_gradients
 from nettrain.network import Network
 from nettrain.notes import note
-from nettrain.tasks.prepare import check_fits, goal_of, recipe_of
+from nettrain.tasks.prepare import check_fits, recipe_of
 
 
 def check(
@@ -18,7 +18,7 @@ def check(
     """Each check's title and findings, as soon as it is done."""
     config = load_config(source, overrides)
     backend, recipe = open_backend(device, config.precision), recipe_of(config)
-    dataset = data.load(config.data, goal_of(config))
+    dataset = data.load(config.data, config.head.goal)
     network, examples = Network(config.network, dataset.encoding.signature), dataset.train.examples
     for side in (backend, CpuBackend()):
         check_fits(network, recipe, side)

@@ -9,12 +9,13 @@ from nettrain.data.settings import Source, SplitName
 from nettrain.engine import Engine, Scorer
 from nettrain.errors import DataError, InputError
 from nettrain.examples import Examples
+from nettrain.layers import Supervised
 from nettrain.notes import note, warn
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.tasks.confusion import Confusion
 from nettrain.tasks.prepare import as_configured, inference_engine
-from nettrain.tasks.scoring import has_labels, neighbor_scorer
+from nettrain.tasks.scoring import neighbor_scorer
 
 HELD_OUT: tuple[SplitName, ...] = ("test", "valid")
 NO_NEIGHBORS = (
@@ -43,22 +44,22 @@ def evaluate(
     engine = inference_engine(model, device)
     data = None if data is None else as_configured(model, data)
     neighborly = {"layer": layer, "neighbors": neighbors, "neighbors_from": neighbors_from}
-    if head != "softmax":
-        refuse(f"needs classes to predict, and this model's head is {head}", confusion=confusion or None)
-    if head == "index_learner":
+    if head.goal != "classes":
+        refuse(f"needs classes to predict, and this model's head is {head.kind}", confusion=confusion or None)
+    if not isinstance(head, Supervised):
         if score := neighbor_score(engine, model, data, layer, neighbors, neighbors_from):
             refuse("does not apply to the neighbour score, which looks at the nearest row alone", top_k=ks)
             return score
         refuse("needs labelled rows to score: give them as DATA", **neighborly)
         return training_score(engine, model, ks or model.config.train.top_k)
-    refuse(f"is for an index learner's neighbour score, and this model's head is {head}", **neighborly)
-    if head == "mse":
-        refuse("counts mistakes among classes, and this model's head is mse", top_k=ks)
+    refuse(f"is for an index learner's neighbour score, and this model's head is {head.kind}", **neighborly)
+    if "mistakes" not in head.metrics:
+        refuse(f"counts mistakes among classes, and this model's head is {head.kind}", top_k=ks)
     examples = held_out(model) if data is None else read(data, model.encoding, "required")
     if examples is None:
         raise InputError("The model has neither data.test nor data.valid.\nGive the file to score as DATA.")
     scorer = Scorer(engine, examples, ks or model.config.train.top_k, classifying=confusion)
-    score = scorer.score().to_json()
+    score = scorer.score()
     if confusion:
         score["confusion"] = Confusion.of(scorer, model.encoding.classes).to_json()
     return score
@@ -87,7 +88,7 @@ def neighbor_score(
         return None
     candidates = own_split(model, "train").examples if candidates is None else candidates
     candidates = candidates.take(slice(first or None))
-    if not has_labels(candidates):
+    if not candidates.known_labels:
         raise DataError(NO_NEIGHBORS)
     return neighbor_scorer(engine, examples, candidates, layer)()
 
@@ -101,7 +102,7 @@ def training_score(engine: Engine, model: Model, top_k: tuple[int, ...]) -> Json
             f"{model.config.data.train.path} holds other rows than the model's index table belongs to.\n"
             "Restore the file, or give labelled DATA for the neighbour score."
         )
-    return Scorer(engine, split.examples, top_k, model.config.train.batch_size).score().to_json()
+    return Scorer(engine, split.examples, top_k, model.config.train.batch_size).score()
 
 
 def read_neighbors(model: Model, source: Source, own_classes: bool) -> tuple[Encoding, Examples]:
@@ -121,7 +122,7 @@ def held_out(model: Model, encoding: Encoding | None = None) -> Examples | None:
             )
             note(f"Scoring data.{name} ({rows}).")
             split = own_split(model, name, encoding)
-            if "labels" in split.examples or "targets" in split.examples:
+            if isinstance(model.config.head, Supervised) or "labels" in split.examples:
                 return split.examples
     return None
 

@@ -8,9 +8,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nettrain.backends import Backend, Device
-from nettrain.data import Data, Encoding, stream
+from nettrain.data import Data, stream
 from nettrain.engine import Predictor
 from nettrain.errors import InputError, suggestion
+from nettrain.layers import Supervised
 from nettrain.notes import note
 from nettrain.storage.model import Model
 from nettrain.tasks.prepare import as_configured, inference_engine
@@ -29,12 +30,11 @@ def predict(
     device: Device | Backend = "auto",
 ) -> Iterator[pa.Table]:
     """A row for each row of `data`, in order. `columns` maps the names wanted to the columns they take."""
-    if probabilities and model.config.head == "mse":
-        raise InputError("--probabilities needs classes to predict, and this model's head is mse.")
-    encoding, rows = model.encoding, 0
-    per_class = probabilities or len(encoding.classes) == 2 or bool(columns)
+    head, signature, rows = predicting_head(model), model.network.signature, 0
+    if probabilities and head.prediction_name != "probabilities":
+        raise InputError(f"--probabilities needs classes to predict, and this model's head is {head.kind}.")
     for ids, outputs in head_outputs(model, data, device):
-        results = result_columns(encoding, outputs, per_class)
+        results = head.columns(outputs, signature, every=probabilities or bool(columns))
         table = id_columns(ids, results, announce=rows == 0) | results
         if columns:
             table = pick({"row": np.arange(rows, rows + len(outputs)) + 1} | table, columns)
@@ -43,7 +43,7 @@ def predict(
 
 
 def predict_array(model: Model, data: Data, *, device: Device | Backend = "auto") -> Iterator[NDArray[Any]]:
-    """Rows × classes of probabilities, or under mse rows × targets in their own units."""
+    """The head's numbers alone: probabilities, or targets in their own units."""
     return (outputs for _, outputs in head_outputs(model, data, device))
 
 
@@ -54,14 +54,19 @@ def embed(
     return (outputs for _, outputs in outputs_of(model, data, layer or Predictor.HEAD_INPUT, device))
 
 
-def head_outputs(model: Model, data: Data, device: Device | Backend) -> Iterator[tuple[Ids, NDArray[Any]]]:
-    if model.config.head == "index_learner":
+def predicting_head(model: Model) -> Supervised:
+    if not isinstance(head := model.config.head, Supervised):
         raise InputError(
-            "An index learner learns features and predicts nothing.\n"
+            f"The {head.kind} head learns features and predicts nothing.\n"
             "Get them with `nettrain embed`, or train a softmax or mse head on them with train.init."
         )
+    return head
+
+
+def head_outputs(model: Model, data: Data, device: Device | Backend) -> Iterator[tuple[Ids, NDArray[Any]]]:
+    head = predicting_head(model)
     for ids, outputs in outputs_of(model, data, None, device):
-        yield ids, model.encoding.unscale_targets(outputs) if model.config.head == "mse" else outputs
+        yield ids, head.restore(outputs, model.network.signature)
 
 
 def outputs_of(
@@ -75,19 +80,6 @@ def outputs_of(
             rows = slice(first, first + size)
             ids = {name: cells[rows] for name, cells in chunk.ids.items()}
             yield ids, predictor.outputs(chunk.examples.take(rows))
-
-
-def result_columns(encoding: Encoding, outputs: NDArray[Any], per_class: bool) -> dict[str, Any]:
-    if encoding.goal == "numbers":
-        names = [f"prediction_{name}" for name in encoding.target_names]
-        return dict(zip(names if len(names) > 1 else ["prediction"], outputs.T, strict=True))
-    columns = {
-        "prediction": pa.array(encoding.classes, pa.string()).take(outputs.argmax(axis=1)),
-        "confidence": outputs.max(axis=1),
-    }
-    if per_class:
-        columns |= {f"p_{name}": column for name, column in zip(encoding.classes, outputs.T, strict=True)}
-    return columns
 
 
 def id_columns(ids: Ids, results: Mapping[str, Any], announce: bool) -> dict[str, Any]:

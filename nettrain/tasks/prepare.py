@@ -5,20 +5,13 @@ from pathlib import Path
 
 from nettrain.backends import Backend, Device, open_backend
 from nettrain.config import Config
-from nettrain.data import Data, Goal
+from nettrain.data import Data
 from nettrain.data.settings import Source
 from nettrain.engine import Engine, Recipe, training_bytes
 from nettrain.errors import ConfigError
 from nettrain.network import Network
 from nettrain.storage.model import Model
 from nettrain.storage.raw import number_count
-
-GOALS: dict[str, Goal] = {"softmax": "classes", "mse": "numbers", "index_learner": "optional"}
-
-
-def goal_of(config: Config) -> Goal:
-    # Without a head, any data will do: it is the network that reports the fault.
-    return GOALS.get(config.head, "optional")
 
 
 def recipe_of(config: Config) -> Recipe:

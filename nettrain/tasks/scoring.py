@@ -1,4 +1,4 @@
-"""An index learner's score on held-out rows."""
+"""The score on held-out rows of a head that learns features and predicts nothing."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -26,7 +26,3 @@ def neighbor_scorer(
         return {"rows": len(labels), "neighbor_mistakes": int((neighbor_labels[found] != labels).sum())}
 
     return score
-
-
-def has_labels(examples: Examples) -> bool:
-    return "labels" in examples and bool((examples["labels"] != UNKNOWN_LABEL).any())

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from nettrain.errors import ModelError
+from nettrain.layers import Softmax
 from nettrain.tasks.evaluate import evaluate
 from nettrain.tasks.models.opening import open_model
 from nettrain.tasks.models.records import read_record
 from nettrain.tasks.training.epochs import CheckpointClock
-from nettrain.tasks.training.progress import rank
 from tests.commands.running import (
     INDEX_LEARNER,
     REGRESSION,
@@ -114,7 +114,7 @@ def test_mistakes_go_by_the_smallest_k_and_ties_by_nll():
     scores = [
         {"nll": nll, "mistakes": {"10": ten, "2": two}} for nll, ten, two in [(1, 0, 6), (3, 1, 5), (2, 2, 5)]
     ]
-    assert min(scores, key=lambda each: rank(each, "mistakes")) == scores[2]
+    assert min(scores, key=lambda each: Softmax().rank(each | {"rows": 100}, "mistakes")) == scores[2]
 
 
 def test_keep_last_keeps_the_last_epoch():

@@ -15,7 +15,7 @@ from nettrain.config import load_config
 from nettrain.data.settings import Source
 from nettrain.engine import Engine, Predictor, Scorer, Trainer
 from nettrain.storage.model import network_of
-from nettrain.tasks.prepare import goal_of, recipe_of
+from nettrain.tasks.prepare import recipe_of
 from tests.cuda.emulation import EmulatedCublas, EmulatedCudnn, EmulatedGpu
 
 library = pytest.importorskip("cuda.bindings.nvrtc")
@@ -93,7 +93,7 @@ def stand_ins(tmp_path_factory):
 def example(name, stand_ins=None):
     config = load_config(CONFIGS[name])
     settings = replace(config.data, **stand_ins) if "mnist" in name else config.data
-    return config, data.load(settings, goal_of(config))
+    return config, data.load(settings, config.head.goal)
 
 
 def compiling_backend(gpu, precision):
@@ -110,9 +110,9 @@ def assert_compiles_and_fits(config, dataset, gpu):
     trainer = Trainer(Engine(network.members[0], backend), dataset.train.examples, recipe_of(config))
     trainer.run(0, 0, np.zeros(trainer.steps_per_epoch))  # Shuffling rows and adding totals have kernels too.
     trainer.finish_epoch()
-    if config.head != "index_learner":
-        Scorer(engine, held_out, config.train.top_k, classifying=config.head == "softmax")
-    layer = Predictor.HEAD_INPUT if config.head == "index_learner" else None
+    if config.head.kind != "index_learner":
+        Scorer(engine, held_out, config.train.top_k, classifying=config.head.kind == "softmax")
+    layer = Predictor.HEAD_INPUT if config.head.kind == "index_learner" else None
     Predictor(engine, layer).outputs(held_out.take(slice(1000)))
     assert 0 < max(gpu.shared_bytes) <= gpu.card.shared_bytes, gpu.card
 

@@ -7,7 +7,7 @@ import pytest
 from nettrain.backends.cuda.images import with_images
 from nettrain.engine.checking import check_backend, failures
 from nettrain.errors import RunError
-from nettrain.network import Inputs, Pass
+from nettrain.network import Pass
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.operations import Assign
 from tests.cases import Case
@@ -18,7 +18,7 @@ SHAPE = (7, 6, 3)
 
 def test_a_bias_and_relu_wait_until_after_a_max_pool():
     plan, network = Plan(), Case("conv: 5, relu, max_pool: 2, softmax", shape=SHAPE).network()
-    features = Pass(network, plan, Inputs(Tensor((4, 7 * 6 * 3), life="feed"))).features
+    features = Pass(network, plan, {"numbers": Tensor((4, 7 * 6 * 3), life="feed")}).features
     plan.assign(Tensor(features.shape, life="state"), features)
 
     def passes(operations):

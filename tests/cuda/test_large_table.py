@@ -38,4 +38,4 @@ def test_vectors_past_two_billion_numbers_move_as_the_first_ones_do():
     # Scores of zero would give ln 256. Anything lower has read the vectors back.
     trainer.finish_epoch()
     trainer.run(1, STEPS - 1, [0.0])
-    assert trainer.finish_epoch().nll * STEPS < np.log(BATCH) - 1
+    assert trainer.finish_epoch()["nll"] * STEPS < np.log(BATCH) - 1

@@ -88,7 +88,7 @@ def test_nan_in_a_first_weight_reaches_the_loss(name):
     trainer.engine.load(weights)
     trainer.run(0, 0, [0.0])
     score = trainer.finish_epoch()
-    assert not trainer.finite() and np.isnan(score.rmse if score.nll is None else score.nll)
+    assert not trainer.finite() and np.isnan(score.get("nll", score.get("rmse")))
 
 
 @pytest.mark.gpu

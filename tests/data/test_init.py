@@ -56,13 +56,13 @@ def test_three_commands():
 )
 def test_the_head_is_chosen_and_explained(labels, head, reason):
     config, notes = init({"x": NOISE, "y": labels})
-    assert (config.head, config.data.valid) == (head, 0.2)
+    assert (config.head.kind, config.data.valid) == (head, 0.2)
     assert f"The head is {head}, because" in notes
     assert reason in notes
 
 
 def test_the_head_can_be_given():
-    assert init({"x": NOISE, "y": [3, 4, 8] * 20}, "--head", "mse")[0].head == "mse"
+    assert init({"x": NOISE, "y": [3, 4, 8] * 20}, "--head", "mse")[0].head.kind == "mse"
     nettrain("init", "rows.csv", "--head", "index_learner", "-o", "index.yaml")
     assert "valid" not in train("index.yaml", "train.epochs=1")
 

@@ -75,9 +75,9 @@ def test_classes_can_be_fixed(file):
 def test_targets_are_standardised_and_come_back_in_their_units(file):
     dataset = load(file("x,p,q\n1,10,5\n2,30,5\n3,,5\n"), "numbers", label=("p", "q"))
     examples, encoding = dataset.train.examples, dataset.encoding
-    assert (examples["targets"].tolist(), examples.target_units.tolist()) == ([[-1, 0], [1, 0]], [10, 1])
-    assert encoding.unscale_targets(examples["targets"]).tolist() == [[10, 5], [30, 5]]
-    assert (encoding.target_names, encoding.signature.targets) == (("p", "q"), 2)
+    assert (examples["targets"].tolist(), list(encoding.target_scale)) == ([[-1, 0], [1, 0]], [10, 1])
+    assert encoding.signature.targets.restore(examples["targets"]).tolist() == [[10, 5], [30, 5]]
+    assert encoding.signature.targets.names == ("p", "q")
     assert load(file(table(10, 30)), "numbers", label="y", scale="none").train.examples[
         "targets"
     ].tolist() == [

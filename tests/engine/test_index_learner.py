@@ -53,8 +53,8 @@ def plain_step(x, weight, table, rows, form, learning_rate):
 
 def assert_score(score, steps):
     losses, places = zip(*steps, strict=True)
-    assert score.nll == pytest.approx(sum(losses) / score.rows, rel=1e-5)
-    assert score.mistakes == {k: (np.concatenate(places) >= k).sum() for k in TOP_K}
+    assert score["nll"] == pytest.approx(sum(losses) / score["rows"], rel=1e-5)
+    assert score["mistakes"] == {str(k): (np.concatenate(places) >= k).sum() for k in TOP_K}
 
 
 @pytest.mark.parametrize("precision", ["float32", "bf16"])
@@ -62,8 +62,8 @@ def assert_score(score, steps):
 def test_the_first_epoch_is_known_exactly(head, precision, device):
     trainer = fresh_trainer(case_of(head), backend_for(device, precision))
     before, score = trainer.engine.weights(), run_epoch(trainer, 0, 0.1)
-    assert score.nll == pytest.approx((32 * math.log(16) + 11 * math.log(11)) / 43, rel=1e-6)
-    assert score.mistakes == {1: 15 + 15 + 10, 3: 13 + 13 + 8, 12: 4 + 4 + 0}
+    assert score["nll"] == pytest.approx((32 * math.log(16) + 11 * math.log(11)) / 43, rel=1e-6)
+    assert score["mistakes"] == {"1": 15 + 15 + 10, "3": 13 + 13 + 8, "12": 4 + 4 + 0}
     after = trainer.engine.weights()
     assert np.array_equal(after["0.weight"], before["0.weight"])
     assert after["1.table"].any(axis=1).all()

@@ -48,7 +48,11 @@ def test_every_row_is_scored_once_an_epoch(batch_size):
     right = Scorer(trainer.engine, trainer.examples, (1, 2)).score()
     trainer.run(0, 0, [0.0] * trainer.steps_per_epoch)
     found = trainer.finish_epoch()
-    assert (found.rows, found.mistakes, found.nll) == (43, right.mistakes, pytest.approx(right.nll))
+    assert (found["rows"], found["mistakes"], found["nll"]) == (
+        43,
+        right["mistakes"],
+        pytest.approx(right["nll"]),
+    )
 
 
 def test_frozen_layers_stay_as_they_are(device):

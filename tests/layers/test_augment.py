@@ -101,7 +101,7 @@ def test_images_of_floats_change_as_bytes_of_the_same_values_do(tmp_path):
         engine.load(random_weights(engine.network, seed=0))
         trainer = Trainer(engine, load(dtype, augment).examples, replace(CASE.full_recipe(), augment=augment))
         trainer.run(0, 0, [0.03] * trainer.steps_per_epoch)
-        return trainer.finish_epoch().nll
+        return trainer.finish_epoch()["nll"]
 
     assert loss("f4", EVERYTHING) == pytest.approx(loss("u1", EVERYTHING), rel=1e-5)
     assert loss("f4", None) != pytest.approx(loss("u1", EVERYTHING), rel=1e-3)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nettrain.network import Inputs, Pass
+from nettrain.network import Pass
 from nettrain.plan import Plan, Tensor
 from tests.cases import Case, backend_for
 
@@ -16,7 +16,7 @@ def masks(device, precision="float32"):
     """What the three layers make of ones, under two keys: (key, row, layer, column)."""
     backend = backend_for(device, precision)
     plan, key = Plan(backend.precision), Tensor((1,), "uint32", "feed")
-    ones = Inputs(plan.constant(np.ones((ROWS, WIDTH), np.float32)))
+    ones = {"numbers": plan.constant(np.ones((ROWS, WIDTH), np.float32))}
     features = Pass(Case(ENTRIES, (WIDTH,)).network(), plan, ones, key).features
     out, found = plan.assign(Tensor(features.shape, life="state"), features), []
     program = backend.compile(plan)

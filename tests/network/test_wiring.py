@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from nettrain.errors import ConfigError
-from nettrain.examples import Embedding, Signature
+from nettrain.examples import Embedding, Signature, Targets
 from nettrain.network import Network
 from tests.cases import CASES, entries_of
 
-SIGNATURE = Signature((4,), classes=("a", "b", "1.0"), targets=1, rows=10)
+SIGNATURE = Signature((4,), classes=("a", "b", "1.0"), targets=Targets(("y",), (0,), (1,)), rows=10)
 
 
 def network_of(text, **signature):

@@ -14,6 +14,7 @@ from nettrain.backends.cuda.layout import byte_count, numpy_type
 from nettrain.engine import Engine, Trainer, parallel
 from nettrain.engine.checking import random_weights
 from nettrain.layers.augment import Augment
+from nettrain.layers.heads.scores import figures
 from tests.cases import CASES, Case
 from tests.cuda import emulation
 
@@ -46,7 +47,7 @@ def outcome(case, start, backend):
         trainer.run(epoch, 0, [case.rate] * trainer.steps_per_epoch)
         assert trainer.finite()
         state, score = trainer.state(), trainer.finish_epoch()
-        scores += [score.nll, *score.mistakes.values()] if score.mistakes else [score.rmse, score.mae]
+        scores += [figure.value for figure in figures(score)]
     return state | {f"score {place}": np.array(score) for place, score in enumerate(scores)}
 
 

@@ -19,7 +19,6 @@ from nettrain.network import Network
 from nettrain.plan.expressions import PRIMITIVES
 from nettrain.storage.model import Model
 from nettrain.storage.onnx import graph, printer
-from nettrain.tasks.prepare import goal_of
 from tests.cases import CASES
 
 SHIPPED = sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))
@@ -29,7 +28,7 @@ class Exported:
     """A config's network with random weights, so that no tensor is all zeros or ones."""
 
     def __init__(self, config, folder, seed=0):
-        encoding = data.load(config.data, goal_of(config)).encoding
+        encoding = data.load(config.data, config.head.goal).encoding
         network = Network(config.network, encoding.signature)
         stored = Model(config, encoding, network, {}, random_weights(network, seed))
         self.model, self.path = nettrain.Model(stored, folder, "cpu"), folder / "m.onnx"

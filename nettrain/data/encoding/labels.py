@@ -1,7 +1,6 @@
 """The output half of the record: classes, or numbers to predict."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,13 +11,10 @@ from nettrain.data.encoding.scaling import fit_scaler
 from nettrain.data.readers.rows import Array, Indices, Words, composed
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
-from nettrain.examples import UNKNOWN_LABEL, Examples
+from nettrain.examples import UNKNOWN_LABEL, Examples, Goal
 from nettrain.notes import warn
 from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value, in_order
 
-Goal = Literal[
-    "classes", "numbers", "optional"
-]  # what a head needs of the labels: softmax, mse, index_learner
 Labels = Words | Array  # classes with "" for none, or rows × targets with NaN for none
 
 
@@ -113,9 +109,7 @@ class Target:
                     f"{some_of(self.names)}. Give those."
                 )
             targets = (labels[rows] - self.center) / self.scale
-            return replace(
-                examples.with_fields(targets=targets.astype(np.float32)), target_units=np.array(self.scale)
-            )
+            return examples.with_fields(targets=targets.astype(np.float32))
         found = Vocabulary(self.classes).find(labels.values)
         self._report_unknown(labels, found, rows, place)
         codes = np.where(found == UNKNOWN, UNKNOWN_LABEL, found).astype(np.int32)

@@ -9,13 +9,13 @@ import numpy as np
 from nettrain.data.columns.dates import DateStyle
 from nettrain.data.columns.roles import Schema
 from nettrain.data.encoding.features import Category, Features, Phase
-from nettrain.data.encoding.labels import Goal, Target
+from nettrain.data.encoding.labels import Target
 from nettrain.data.encoding.piecewise import Ramps
 from nettrain.data.encoding.scaling import Scaler
 from nettrain.data.readers.rows import Array
 from nettrain.data.settings import MAX_FEATURES, Reading
 from nettrain.errors import ModelError
-from nettrain.examples import Signature
+from nettrain.examples import Goal, Signature, Targets
 
 VERSION = 1
 
@@ -37,7 +37,8 @@ class Encoding:
     @property
     def signature(self) -> Signature:
         features, target = self.features, self.target
-        return Signature(features.shape, features.embeddings, target.classes, len(target.names), self.rows)
+        targets = Targets(target.names, target.center, target.scale)
+        return Signature(features.shape, features.embeddings, target.classes, targets, self.rows)
 
     @property
     def goal(self) -> Goal:
@@ -66,10 +67,6 @@ class Encoding:
     @property
     def category_columns(self) -> tuple[str, ...]:
         return tuple(category.column for category in self.features.categories)
-
-    def unscale_targets(self, outputs: Array) -> Array:
-        """The network's outputs in the user's units."""
-        return np.asarray(outputs.astype(np.float64) * self.target.scale + self.target.center)
 
     def inputs(self) -> list[dict[str, Any]]:
         return list(self.features.inputs())

@@ -1,39 +1,45 @@
 """What a head is: the last entry, which turns features into a loss, scores and predictions."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.examples import Signature
+from nettrain.examples import Examples, Goal, MakeConstant, Signature
 from nettrain.layers.base import Context, Layer, Weight
-from nettrain.plan import Expr, Plan, Shape, Tensor
+from nettrain.layers.dense import Dense
+from nettrain.layers.heads.scores import Score, ScoreKind
+from nettrain.plan import Array, Expr, Plan, Precision, Shape, Tensor
+
+Totals = Mapping[str, NDArray[Any]]  # a verdict's `measures` summed over all rows, and what it `kept` of them
 
 
 @dataclass(frozen=True)
 class Truth:
-    """What a batch is judged against. Each expression has one row for each example."""
+    """What a network is judged against."""
 
-    row_numbers: Expr  # in the data; of the whole batch, even where a plan has only a share of it
-    labels: Expr | None = None
-    targets: Expr | None = None
-    class_counts: NDArray[np.int64] | None = None  # over all the training rows
+    signature: Signature
+    examples: Examples  # all that are being trained on or scored
+    # One batch's fields, as the plan sees them. It also has `row_numbers`: the rows' places in `examples`,
+    # for the whole batch even where the plan has only a share of it.
+    batch: Mapping[str, Expr]
     top_k: tuple[int, ...] = (1,)
 
 
 @dataclass(frozen=True)
-class Judgement:
-    outputs: Expr  # logits or standardised predictions
-    measures: dict[str, Expr]  # what a score is summed from, row by row
+class Verdict:
+    """Of one batch. Whatever part of it goes unused costs nothing, since the plan drops it."""
 
-
-@dataclass(frozen=True)
-class Verdict(Judgement):
-    objective: Expr  # training lowers the sum of this
+    outputs: Array  # such as logits
+    measures: dict[str, Array]  # with a row for each example; scores are made from their sums
+    objective: Array  # Training lowers the sum of this.
+    kept: dict[str, Array] = field(default_factory=dict)  # of each held-out row, for scores that are no sums
 
     @property
-    def loss(self) -> Expr:
-        """The first measure."""
+    def loss(self) -> Array:
+        """The first measure, by which divergence is noticed."""
         return next(iter(self.measures.values()))
 
 
@@ -41,19 +47,101 @@ class Verdict(Judgement):
 class Head(Layer):
     """A head's size comes from the data, so it is handed the signature where other layers have an option."""
 
-    def outputs(self, signature: Signature) -> int | None:
-        """How many numbers it predicts for a row. Raises ValueError if it does not suit the data."""
+    goal: ClassVar[Goal]  # what the label is read as
+    fields: ClassVar[tuple[str, ...]] = ()  # of the examples, without which it cannot judge
+    scores: ClassVar[tuple[ScoreKind, ...]]  # The first breaks ties between epochs.
+    precision: ClassVar[Precision] = "bf16"  # the default of `train.precision`
+
+    def head_shape(self, features: Shape, signature: Signature) -> Shape:
+        """Of its outputs for one example. Raises ValueError if it does not suit the data."""
         raise NotImplementedError
 
     def head_weights(self, features: Shape, signature: Signature) -> dict[str, Weight]:
         raise NotImplementedError
 
-    def predict(self, context: Context, features: Tensor, signature: Signature) -> Expr:
+    def judge(self, context: Context, features: Tensor, truth: Truth) -> Verdict:
         raise NotImplementedError
 
-    def judge(self, context: Context, features: Tensor, signature: Signature, truth: Truth) -> Verdict:
+    def score(self, totals: Totals, truth: Truth) -> Score:
+        """All but `rows`. In training, `totals` lack what the verdict `kept`."""
         raise NotImplementedError
 
-    def judge_mean(self, plan: Plan, outputs: list[Expr], truth: Truth) -> Judgement:
-        """Of an ensemble's mean prediction, from the `outputs` of its members' verdicts."""
+    def loss(self, signature: Signature) -> str:
+        """The name of the score that is closest to the objective."""
+        return self.scores[0].name
+
+    @property
+    def metrics(self) -> dict[str, ScoreKind]:
+        """The scores that `train.metric` can name."""
+        return {kind.name: kind for kind in self.scores if kind.best}
+
+    def metric(self, asked: str | None, signature: Signature) -> str:
+        """Fills in the default. Raises ValueError if the one asked for does not suit the data."""
+        return asked or self.loss(signature)
+
+    def rank(self, score: Score, metric: str) -> tuple[float, float]:
+        """A key that sorts better validation scores first."""
+        return self.metrics[metric].rank(score), self.scores[0].rank(score)
+
+    def divergence_advice(self) -> str | None:
+        """A cause of its own, besides the learning rate."""
+        return None
+
+
+@dataclass(frozen=True)
+class Supervised(Head):
+    """A head that predicts the label, from a dense layer of its own.
+
+    That layer's `outputs`, such as logits, are what is judged and averaged. `predict` makes them the numbers
+    that a user gets, and `columns` makes those a table.
+    """
+
+    prediction_name: ClassVar[str]  # of the ONNX output
+
+    def width(self, signature: Signature) -> int:
+        """The number of outputs. Raises ValueError if the head does not suit the data."""
         raise NotImplementedError
+
+    def assess(self, plan: Plan, outputs: Tensor, truth: Truth) -> Verdict:
+        raise NotImplementedError
+
+    def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
+        """The outputs that predict the weighted mean of several members' predictions. `shares` sum to 1."""
+        return sum(each * share for each, share in zip(outputs, shares, strict=True))
+
+    def predict(self, plan: Plan, outputs: Tensor) -> Array:
+        return outputs
+
+    def restore(self, predictions: Array, signature: Signature, constant: MakeConstant = np.asarray) -> Array:
+        """In the user's units. It is a step of its own so that the host can take it in float64."""
+        return predictions
+
+    def columns(self, predictions: NDArray[Any], signature: Signature, every: bool) -> dict[str, Any]:
+        """The table of restored predictions. `every` asks also for columns that are usually left out."""
+        raise NotImplementedError
+
+    def head_shape(self, features: Shape, signature: Signature) -> Shape:
+        return (self.width(signature),)
+
+    def head_weights(self, features: Shape, signature: Signature) -> dict[str, Weight]:
+        return Dense(self.width(signature)).weights(features)
+
+    def outputs(self, context: Context, features: Tensor) -> Tensor:
+        return Dense(context.weights["weight"].columns).forward(context, features)
+
+    def judge(self, context: Context, features: Tensor, truth: Truth) -> Verdict:
+        return self.assess(context.plan, self.outputs(context, features), truth)
+
+
+def row_shares(plan: Plan, truth: Truth, rows: int, counts_as: Array = None) -> Array:
+    """What each row's loss is multiplied by, so that their sum is the batch's weighted mean.
+
+    `counts_as` is a further weight that each row's loss includes already, such as that of its class.
+    """
+    weights = truth.batch.get("weights")
+    if weights is None and counts_as is None:
+        return 1 / plan.whole(rows)
+    counted = counts_as if weights is None else weights if counts_as is None else weights * counts_as
+    total: Array = plan.all_reduce(plan.column_sum(counted))
+    share = np.where(total > 0, 1 / total, 0)
+    return share if weights is None else weights * share

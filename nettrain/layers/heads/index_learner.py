@@ -5,11 +5,13 @@ import numpy as np
 
 from nettrain.examples import Signature
 from nettrain.layers.base import Context, NonNegative, Positive, Weight, register
-from nettrain.layers.heads.base import Head, Truth, Verdict
-from nettrain.layers.heads.softmax import cross_entropy
+from nettrain.layers.heads.base import Head, Totals, Truth, Verdict, row_shares
+from nettrain.layers.heads.classifying import MISTAKES, NLL, cross_entropy, cross_entropy_score
+from nettrain.layers.heads.scores import RowCount, Score, ScoreKind
 from nettrain.plan import Array, Plan, Shape, Tensor
 
 SHORTEST_LENGTH = 1e-12
+NEIGHBOR_MISTAKES = RowCount("neighbor_mistakes", "neighbor mistakes", best=None)
 
 
 @register("index_learner")
@@ -25,6 +27,10 @@ class IndexLearner(Head):
     temperature: Positive | None = None  # 0.2; only with `normalize`
     rate: NonNegative | None = None  # 0.5, or 0.01 without `normalize`
 
+    training_options = ("rate",)
+    goal = "optional"
+    scores = (NLL, MISTAKES, NEIGHBOR_MISTAKES)
+
     def __post_init__(self) -> None:
         if not self.normalize and self.temperature is not None:
             raise ValueError("temperature has no meaning with normalize: false. Leave it out.")
@@ -33,17 +39,17 @@ class IndexLearner(Head):
         if self.rate is None:
             object.__setattr__(self, "rate", 0.5 if self.normalize else 0.01)
 
-    def outputs(self, signature: Signature) -> None:
-        return None
+    def head_shape(self, features: Shape, signature: Signature) -> Shape:
+        return (math.prod(features),)
 
     def head_weights(self, features: Shape, signature: Signature) -> dict[str, Weight]:
         return {"table": Weight((signature.rows, math.prod(features)), learnt=False, transposed=True)}
 
-    def judge(self, context: Context, features: Tensor, signature: Signature, truth: Truth) -> Verdict:
+    def judge(self, context: Context, features: Tensor, truth: Truth) -> Verdict:
         plan, sharpness = context.plan, 1 / (self.temperature or 1)
         x = plan.flatten(features)
         queries = plan.compute(x * (1 / _length(plan, x))) if self.normalize else x
-        own_vectors = context.weights["table"].pick(truth.row_numbers)
+        own_vectors = context.weights["table"].pick(truth.batch["row_numbers"])
         vectors = plan.compute(own_vectors)
         logits = plan.matmul(queries, vectors, transpose_b=True) * sharpness
         entropy = cross_entropy(plan, logits, plan.row_numbers(x.rows), truth.top_k)
@@ -55,7 +61,26 @@ class IndexLearner(Head):
 
         if not context.frozen:
             context.own_updates[vectors] = move
-        return Verdict(logits, entropy.measures, entropy.against(plan, entropy.hit) * (1 / vectors.rows))
+        objective = entropy.against(plan, entropy.hit) * row_shares(plan, truth, x.rows)
+        return Verdict(logits, entropy.measures, objective)
+
+    def score(self, totals: Totals, truth: Truth) -> Score:
+        return cross_entropy_score(totals, truth.top_k, len(truth.examples))
+
+    @property
+    def metrics(self) -> dict[str, ScoreKind]:
+        """Held-out rows have no vectors, and are scored by their nearest neighbours."""
+        return {"mistakes": NEIGHBOR_MISTAKES}
+
+    def metric(self, asked: str | None, signature: Signature) -> str:
+        return "mistakes"
+
+    def divergence_advice(self) -> str | None:
+        return (
+            None
+            if self.normalize
+            else "Without normalize, the index learner also needs its own rate to be small."
+        )
 
 
 def _length(plan: Plan, x: Array) -> Array:

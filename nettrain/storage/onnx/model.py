@@ -1,18 +1,16 @@
 """Puts the graph together: inputs, network, output and metadata."""
 
 import json
-import math
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
-from nettrain.layers import IndexLearner, MeanSquaredError
-from nettrain.network import Inputs, inference_pass
-from nettrain.plan import Expr, Plan, Tensor
+from nettrain.layers import Supervised
+from nettrain.network import inference_pass
+from nettrain.plan import Plan, Tensor
 from nettrain.storage.model import Model
 from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
 from nettrain.storage.onnx.inputs import InputPrinter
@@ -55,9 +53,10 @@ def to_onnx(model: Model) -> onnx.ModelProto:
 def print_network(graph: Graph, model: Model) -> tuple[str, str, int]:
     """The output's name, its value in the graph and its width."""
     signature, plan = model.encoding.signature, Plan()
-    numbers = Tensor((ROWS, math.prod(signature.shape)), "float32", "data")
-    codes = Tensor((ROWS, len(signature.embeddings)), "int32", "data") if signature.embeddings else None
-    name, output = plan_output(model, plan, Inputs(numbers, codes))
+    inputs = {
+        name: Tensor((ROWS, *each.shape), each.dtype, "data") for name, each in signature.inputs.items()
+    }
+    name, output = plan_output(model, plan, inputs)
 
     stored: dict[Tensor, tuple[str | None, NDArray[Any]]] = {
         parameter.tensor: (parameter.name, model.weights[parameter.name])
@@ -65,24 +64,19 @@ def print_network(graph: Graph, model: Model) -> tuple[str, str, int]:
     }
     stored |= {tensor: (None, values) for tensor, values in plan.constants.items()}
     printer, raw = Printer(graph, stored), InputPrinter(graph, model.encoding)
-    printer.names[numbers] = raw.numbers()
-    if codes is not None:
-        printer.names[codes] = raw.embedding_codes()
+    sources = {"numbers": raw.numbers, "codes": raw.embedding_codes}
+    printer.names.update({tensor: sources[field]() for field, tensor in inputs.items()})
     for operation in plan.operations():
         printer.print(operation)
     return name, printer.number(output), output.columns
 
 
-def plan_output(model: Model, plan: Plan, inputs: Inputs) -> tuple[str, Tensor]:
-    forward, encoding = inference_pass(model.network, plan, inputs), model.encoding
-    value: Expr
-    if isinstance(model.network.head, IndexLearner):
-        name, value = "features", forward.flat(model.network.nodes[-1].inputs[0])
-    elif isinstance(model.network.head, MeanSquaredError):
-        scale, center = (
-            plan.constant(np.array(each)) for each in (encoding.target_scale, encoding.target_center)
-        )
-        name, value = "prediction", forward.predict() * scale + center
+def plan_output(model: Model, plan: Plan, inputs: dict[str, Tensor]) -> tuple[str, Tensor]:
+    network = model.network
+    forward, head = inference_pass(network, plan, inputs), network.head
+    if isinstance(head, Supervised):
+        predictions = head.predict(plan, forward.outputs())
+        name, value = head.prediction_name, head.restore(predictions, network.signature, plan.constant)
     else:
-        name, value = "probabilities", forward.predict()
+        name, value = "features", forward.flat(network.nodes[-1].inputs[0])
     return name, plan.assign(Tensor(value.shape, "float32", "state"), value)

@@ -9,13 +9,16 @@ from nettrain.backends import why_no_gpu
 from nettrain.config import load_config
 from nettrain.data import load
 from nettrain.data.settings import ColumnKey, DataSettings
-from nettrain.errors import InputError, RunError
+from nettrain.errors import InputError, RunError, suggestion
+from nettrain.examples import Goal
+from nettrain.layers import LAYERS, Head
 from nettrain.notes import each_note_once, note, warn
 from nettrain.storage.atomic import write_text
 from nettrain.tasks.init.recipe import choose
 from nettrain.tasks.init.survey import Survey, survey
 from nettrain.tasks.init.text import config_text
-from nettrain.tasks.prepare import GOALS
+
+USUAL_HEADS: dict[Goal, str] = {"classes": "softmax", "numbers": "mse", "optional": "index_learner"}
 
 
 def init(
@@ -34,15 +37,22 @@ def init(
     _refuse_existing(output)
     settings = _settings(data, label, labels, overrides)
     with each_note_once():  # The file is read twice: to choose the settings, and to try them.
-        found = survey(settings, GOALS[head] if head else None)
+        found = survey(settings, _goal_of(head) if head else None)
         settings = _completed(settings, found)
         dataset = load(settings, found.goal)
-    head = next(name for name, goal in GOALS.items() if goal == found.goal)
+    head = head or USUAL_HEADS[found.goal]
     _explain(head, found)
     text = config_text(choose(settings, dataset, head, _has_gpu()), found.reason, output.parent)
     _refuse_existing(output)
     write_text(output, text)
     return output
+
+
+def _goal_of(head: str) -> Goal:
+    goals = {kind: layer.goal for kind, layer in LAYERS.items() if issubclass(layer, Head)}
+    if head not in goals:
+        raise InputError(f"--head: there is no head {head!r}. {suggestion(head, goals)}")
+    return goals[head]
 
 
 def _has_gpu() -> bool:

@@ -29,13 +29,14 @@ def choose(settings: DataSettings, dataset: Dataset, head: str, has_gpu: bool) -
         layers, training = _convolutions(signature.shape), _image_training(signature.rows)
     else:
         layers, training = _dense_layers(signature, has_gpu), _table_training(signature.rows, has_gpu)
-    if head == "index_learner":
+    if dataset.encoding.goal == "optional":
         layers += ["# The features that `nettrain embed` gives.", "- dense: 128"]
     elif not is_image:
         settings, training = _with_bins(settings, dataset), training + _ensemble(signature, has_gpu)
-        if len(signature.classes) >= MANY_CLASSES:
-            head = "softmax: {label_smoothing: 0.03}"
-        if len(signature.classes) == 2 and settings.valid:
+        classes = len(signature.classes) if dataset.encoding.goal == "classes" else 0
+        if classes >= MANY_CLASSES:
+            head += ": {label_smoothing: 0.03}"
+        if classes == 2 and settings.valid:
             training += ["# Unlike AUC, this also minds whether the probabilities are right.", "metric: nll"]
     return Choice(settings, layers, head, training)
 

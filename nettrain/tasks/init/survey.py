@@ -10,11 +10,12 @@ from nettrain.data.columns.numbers import parse_number
 from nettrain.data.columns.roles import training_roles
 from nettrain.data.disk.residency import Holder
 from nettrain.data.encoding.fitting import column_kind
-from nettrain.data.encoding.labels import Goal, Labels, class_codes, is_one_hot, labelled, read_labels
+from nettrain.data.encoding.labels import Labels, class_codes, is_one_hot, labelled, read_labels
 from nettrain.data.loading import no_label, training_request
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Array, SparseColumn, Words
 from nettrain.data.settings import ColumnKey, DataSettings
+from nettrain.examples import Goal
 
 _FEW_CLASSES = 20
 _ENOUGH_ROWS = 10  # In fewer, any column may be unique, or match the label, by chance.

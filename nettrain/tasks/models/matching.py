@@ -7,15 +7,6 @@ from pathlib import Path
 from nettrain.errors import ModelError
 from nettrain.network import Network, Node
 
-# These change how a layer trains or starts, or what its inputs are called, but not what its weights mean.
-IRRELEVANT_OPTIONS = {
-    "dropout": ("rate", "batchwise"),
-    "softmax": ("label_smoothing", "class_weights"),
-    "index_learner": ("rate",),
-    "expr": ("params",),
-    "concat": ("names",),
-}
-
 
 def check_same_layers(network: Network, saved: Network, path: Path, entries: int | None, advice: str) -> None:
     """Compares the layers of the first `entries` entries, or of all."""
@@ -46,7 +37,7 @@ def meaning(node: Node) -> object:
 
 def options(node: Node) -> dict[str, object]:
     layer = node.entry.layer
-    irrelevant = IRRELEVANT_OPTIONS.get(layer.kind, ())
+    irrelevant = layer.training_options
     return {
         key.name: getattr(layer, key.name) for key in fields(layer) if key.init and key.name not in irrelevant
     }

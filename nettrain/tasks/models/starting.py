@@ -15,7 +15,6 @@ from nettrain.storage.model import Model
 from nettrain.storage.raw import read_bare
 from nettrain.tasks.models.matching import check_same_layers, check_same_members
 from nettrain.tasks.models.saved import CONFIG_SUFFIXES, newest_run, read_saved
-from nettrain.tasks.prepare import goal_of
 
 ADVICE = "To take only the first N entries, and so swap the head, write init: {from: PATH, layers: N}."
 ENCODING_KEYS = ("scale", "bins", "shape", "categorical")  # of `data`: a model's own encoding overrules them
@@ -39,10 +38,10 @@ class Start:
             model = read_saved(path)
         except ModelError as error:
             raise ModelError(f"{config.place('train.init')}: train.init: {error}") from None
-        if model and entries is None and model.config.head != config.head:
+        if model and entries is None and model.config.head.kind != config.head.kind:
             raise ModelError(
-                f"{config.place('train.init')}: {path} has the head {model.config.head}, "
-                f"but this network has {config.head}.\n{ADVICE}"
+                f"{config.place('train.init')}: {path} has the head {model.config.head.kind}, "
+                f"but this network has {config.head.kind}.\n{ADVICE}"
             )
         return cls(path, entries, model, may_be_longer=init.layers is not None)
 
@@ -73,11 +72,11 @@ def load_data(
 ) -> data.Dataset:
     """The config's data, encoded as the model that it starts from expects, if there is one."""
     if start is None or start.model is None:
-        return load(config.data, goal_of(config))
+        return load(config.data, config.head.goal)
     for key in ENCODING_KEYS:
         if (value := getattr(config.data, key)) and value != getattr(start.model.config.data, key):
             warn(
                 f"{config.place(f'data.{key}')}: data.{key} has no effect on the inputs, "
                 f"since {start.path} brings its own encoding of them."
             )
-    return load(config.data, goal_of(config), start.model.encoding, new_labels=start.entries is not None)
+    return load(config.data, config.head.goal, start.model.encoding, new_labels=start.entries is not None)

@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from nettrain.config import config_to_yaml, differences
 from nettrain.config.yaml_text import one_line
-from nettrain.storage.tensorboard import score_curves
+from nettrain.layers.heads.scores import Figure, Score, figures
 from nettrain.tasks.describe import layer_table
 from nettrain.tasks.models.records import RunRecord
 from nettrain.tasks.report.charts import Curve, colors, line_chart
@@ -36,16 +36,8 @@ def page(runs: Runs) -> Html:
     return joined([HEAD, tag("title", f"nettrain: {title}"), tag("body", *summary, *details)])
 
 
-def spelt_out(measure: str) -> str:
-    if "_" not in measure:
-        return measure.upper()
-    return measure.replace("top_", "top-").replace("_percent", " (%)").replace("_", " ")
-
-
-def figure(measure: str, value: float) -> str:
-    return format(
-        value, ".2f" if measure.endswith("percent") else ".4f" if measure in ("nll", "auc") else ".6g"
-    )
+def by_heading(score: Score) -> dict[str, Figure]:
+    return {figure.title + " (%)" * (figure.count is not None): figure for figure in figures(score)}
 
 
 def scores_table(runs: Runs, color_of: dict[str, str]) -> Html:
@@ -59,10 +51,8 @@ def scores_table(runs: Runs, color_of: dict[str, str]) -> Html:
             "seconds": f"{sum(line['seconds'] for line in run.metrics):,.1f}",
         }
         for split in [split for split in SPLITS if split in scores] or [""]:
-            measures = score_curves(scores.get(split, {})).items()
-            rows.append(
-                row | {"data": split} | {spelt_out(key): figure(key, value) for key, value in measures}
-            )
+            measures = by_heading(scores.get(split, {})).items()
+            rows.append(row | {"data": split} | {heading: figure.text for heading, figure in measures})
             row = {}
     columns = list(dict.fromkeys(key for row in rows for key in row))
     return table([columns, *([row.get(key, "") for key in columns] for row in rows)])
@@ -73,12 +63,12 @@ def curves(runs: Runs, color_of: dict[str, str]) -> list[Html]:
     has_valid = any("valid" in line for run in runs.values() for line in run.metrics)
     for name, run in runs.items():
         for split in ("train", "valid"):
-            by_epoch = {line["epoch"]: score_curves(line.get(split, {})) for line in run.metrics}
+            by_epoch = {line["epoch"]: by_heading(line.get(split, {})) for line in run.metrics}
             for measure in dict.fromkeys(measure for scores in by_epoch.values() for measure in scores):
-                points = {epoch: scores[measure] for epoch, scores in by_epoch.items() if measure in scores}
-                charts[spelt_out(measure)].append(
-                    Curve(points, color_of[name], has_valid and split == "train")
-                )
+                points = {
+                    epoch: scores[measure].value for epoch, scores in by_epoch.items() if measure in scores
+                }
+                charts[measure].append(Curve(points, color_of[name], has_valid and split == "train"))
     for name, run in runs.items():
         rates = {line["epoch"]: line["learning_rate"] for line in run.metrics}
         charts["learning rate"].append(Curve(rates, color_of[name], dashed=False))

@@ -24,7 +24,7 @@ from nettrain.storage.sweep_folder import SweepFolder, sweep_to_resume
 from nettrain.tasks.prepare import check_fits, recipe_of
 from nettrain.tasks.sweep.side_by_side import Member, train_side_by_side
 from nettrain.tasks.training.job import Load, new_job
-from nettrain.tasks.training.progress import Progress, rank
+from nettrain.tasks.training.progress import Progress
 from nettrain.tasks.training.signals import Stopped, catching_signals
 from nettrain.tasks.training.train import Order
 
@@ -86,7 +86,7 @@ def validated(config: Config) -> Config:
 
 def survey(configs: dict[tuple[str, ...], Config], backend: Backend, load: Load) -> tuple[str, list[int]]:
     """Finds any member's fault before one trains. Gives the metric to rank by, and each one's memory."""
-    heads, metrics, rows, sizes = set(), set(), set(), []
+    heads, metrics, losses, rows, sizes = set(), set(), set(), set(), []
     for overrides, config in configs.items():
         try:
             job = new_job(config, load)
@@ -97,7 +97,8 @@ def survey(configs: dict[tuple[str, ...], Config], backend: Backend, load: Load)
         except InputError as error:
             raise type(error)(f"{error}\nThis is in the member with {' '.join(overrides)}.") from None
         train = job.blueprint.config.train
-        heads.add(config.head)
+        heads.add(config.head.kind)
+        losses.add(config.head.loss(job.blueprint.network.signature))
         metrics.add((str(train.metric), train.top_k[0] if train.metric == "mistakes" else 0))
         rows.add(
             (repr(config.data.valid), config.data.split, config.data.split_seed, repr(config.data.label))
@@ -106,9 +107,9 @@ def survey(configs: dict[tuple[str, ...], Config], backend: Backend, load: Load)
         raise ConfigError(f"Scores under {' and '.join(sorted(heads))} cannot be ranked. Sweep each apart.")
     if len(rows) > 1:
         warn("The members are not all validated on the same rows and labels, so their ranks mean less.")
-    if len(metrics) == 1 or heads == {"index_learner"}:
+    if len(metrics) == 1 or len(config.head.metrics) == 1:
         return metrics.pop()[0], sizes
-    common = "rmse" if heads == {"mse"} else "nll"
+    common = losses.pop() if len(losses) == 1 else config.head.scores[0].name
     note(f"The members go by different validation scores, so all are ranked by {common}.")
     return common, sizes
 
@@ -119,8 +120,7 @@ def ranked(members: list[Member], metric: str) -> list[Json]:
     def key(member: Member) -> tuple[float, ...]:
         if member.valid is None:
             return (1,)
-        first, *rest = rank(member.valid, metric)
-        return 0, first / member.valid["rows"] if metric == "mistakes" else first, *rest
+        return 0, *member.order.config.head.rank(member.valid, metric)
 
     return [
         {"run": str(member.run), "overrides": list(member.order.origin.overrides), "valid": member.valid}

@@ -94,10 +94,10 @@ class Training:
         self.progress.finish_steps(block.rates, self._last_finished - started)
 
     def _finish_epoch(self, end: EpochEnd | None) -> None:
-        scores = {"train": (end or self.trainer).finish_epoch().to_json()}
+        scores = {"train": (end or self.trainer).finish_epoch()}
         if self.validate:
             try:
-                scores["valid"] = end.validation().to_json() if end else self.validate()
+                scores["valid"] = end.validation() if end else self.validate()
             except RunError as error:
                 raise self._failure("failed", f"on data.valid, {error}", type(error)) from error
         self.writer.log(*self.progress.finish_epoch(scores))
@@ -131,6 +131,6 @@ def likely_cause(config: Config) -> str:
         cause += "\nLarge inputs can do the same, and data.scale is none: try standard."
     if "**" in str(to_json(config)["network"]):
         cause += "\nIn a formula, ** is not finite for a root of a negative number or a negative power of 0."
-    if not getattr(config.network[-1].layer, "normalize", True):
-        cause += "\nWithout normalize, the index learner also needs its own rate to be small."
+    if advice := config.head.divergence_advice():
+        cause += f"\n{advice}"
     return cause

@@ -7,14 +7,13 @@ from pathlib import Path
 from nettrain import data
 from nettrain.config import Config
 from nettrain.errors import ConfigError
+from nettrain.layers import Supervised
 from nettrain.notes import note, warn
 from nettrain.storage.checkpoint import Checkpoint
 from nettrain.storage.formats import Weights
 from nettrain.storage.model import Blueprint, network_of
 from nettrain.storage.tensor_file import checksum
 from nettrain.tasks.models.starting import Start, load_data
-from nettrain.tasks.prepare import goal_of
-from nettrain.tasks.scoring import has_labels
 from nettrain.tasks.training import resuming
 from nettrain.tasks.training.progress import Progress
 
@@ -30,12 +29,12 @@ class Job:
     previous: Checkpoint | None
 
     def scored_splits(self) -> dict[str, data.Split]:
-        """The held-out splits. An index learner's can be scored only with labels on both sides."""
+        """The held-out splits. A head that predicts nothing needs labels on both sides."""
         splits = {name: split for name, split in self.dataset.splits.items() if name != "train"}
-        if self.blueprint.config.head != "index_learner":
+        if isinstance(self.blueprint.config.head, Supervised):
             return splits
-        labelled = has_labels(self.dataset.train.examples)
-        return {name: split for name, split in splits.items() if labelled and has_labels(split.examples)}
+        labelled = self.dataset.train.examples.known_labels
+        return {name: split for name, split in splits.items() if labelled and split.examples.known_labels}
 
 
 def new_job(config: Config, load: Load = data.load) -> Job:
@@ -53,8 +52,8 @@ def new_job(config: Config, load: Load = data.load) -> Job:
 
 def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = data.load) -> Job:
     old = previous.model
-    changes = resuming.allowed_changes(run, old.config, config.filled(len(old.encoding.classes)))
-    dataset = load(config.data, goal_of(config), old.encoding)
+    changes = resuming.allowed_changes(run, old.config, config.filled(old.encoding.signature))
+    dataset = load(config.data, config.head.goal, old.encoding)
     blueprint = blueprint_of(config, dataset)
     # The starting weights are needed no longer, unless to see that another path holds the same ones.
     if config.train.init != old.config.train.init and (start := Start.of(config)):
@@ -87,7 +86,7 @@ def blueprint_of(config: Config, dataset: data.Dataset) -> Blueprint:
         if name != "test" or name in config.data.fractions
     }
     fingerprints: dict[str, str] = {name: split.fingerprint for name, split in fixed.items()}
-    return Blueprint(config.filled(len(encoding.classes)), encoding, network, fingerprints)
+    return Blueprint(config.filled(encoding.signature), encoding, network, fingerprints)
 
 
 def check_scored_splits(job: Job) -> None:

@@ -1,7 +1,6 @@
 """How far a run has got, and what follows from that: the next rates, the best epoch, and whether to stop."""
 
 import json
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +19,7 @@ class Progress:
 
     def __init__(self, config: Config, rows: int, previous: Checkpoint | None = None) -> None:
         self._settings = settings = config.train
-        self.epochs = settings.epochs
+        self.epochs, self._head = settings.epochs, config.head
         self._keeps_best = config.keep == "best"
         self._timeline = Timeline.of(-(-rows // settings.batch_size), settings.epochs, settings.warmup)
         self._lines: list[str] = []
@@ -110,23 +109,8 @@ class Progress:
         self._lines.append(json.dumps(epoch) + "\n")
         self.last = epoch
         if score := epoch.get("valid"):
-            self._accuracies.append(100 * (1 - mistakes(score) / score["rows"]))
-            ranked = rank(score, str(self._settings.metric))
+            if "mistakes" in self._head.metrics:
+                self._accuracies.append(100 - self._head.metrics["mistakes"].rank(score))
+            ranked = self._head.rank(score, str(self._settings.metric))
             if self._best_rank is None or ranked < self._best_rank:
                 self._best, self._best_rank = epoch, ranked
-
-
-def mistakes(score: Json) -> int:
-    """For the smallest k, or among neighbours. A regression makes none."""
-    by_k = score.get("mistakes")
-    return int(by_k[min(by_k, key=int)] if by_k else score.get("neighbor_mistakes", 0))
-
-
-def rank(score: Json, metric: str) -> tuple[float, ...]:
-    """A key that sorts better validation scores first."""
-    nll = score.get("nll", math.inf)
-    if metric == "mistakes":
-        return mistakes(score), nll
-    if metric == "auc":  # Validation rows of one class alone have no AUC.
-        return -(score.get("auc") or 0), nll
-    return (score[metric],)

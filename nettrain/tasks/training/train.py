@@ -13,6 +13,7 @@ from nettrain.engine import Engine, EnsembleTrainer, Scorer, Trainer
 from nettrain.engine.epoch_ends import EpochEnds
 from nettrain.engine.parallel import join_ranks, start_trainer
 from nettrain.errors import InputError
+from nettrain.layers import Supervised
 from nettrain.notes import note
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
@@ -128,11 +129,11 @@ def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
         best = previous.model.weights if job.progress.kept else None
     training = Training(job.blueprint, engine, trainer, None, job.progress, writer, best)
     config, valid, built = job.blueprint.config, job.scored_splits().get("valid"), None
-    if valid and config.head == "index_learner":
+    if valid and not isinstance(config.head, Supervised):
         training.validate = neighbor_scorer(engine, valid.examples, job.dataset.train.examples)
     elif valid:
         built = scorer_of(job, engine, "valid")
-        training.validate = lambda: built.score().to_json()
+        training.validate = built.score
     if type(trainer) is Trainer and has_quick_epochs(trainer) and (built or not valid):
         training.epoch_ends = EpochEnds(trainer, built, with_weights=config.keep == "best")
     backend.finish_compiling()  # Or it would count as the first epoch's time.
@@ -176,11 +177,11 @@ def conclude(job: Job, engine: Engine, model: Model, writer: RunWriter) -> Json:
     for name, split in splits.items():
         if name in logged and name != confused:
             scores[name] = logged[name]
-        elif model.config.head == "index_learner":
+        elif not isinstance(model.config.head, Supervised):
             scores[name] = neighbor_scorer(engine, split.examples, job.dataset.train.examples)()
         else:
             scorer = scorer_of(job, engine, name)
-            scores[name] = scorer.score().to_json() | logged.get(name, {})
+            scores[name] = scorer.score() | logged.get(name, {})
             if name == confused:
                 cells = Confusion.of(scorer, model.encoding.classes).cells
                 extras["confusion"] = {"split": name, "cells": cells.tolist()}
@@ -196,6 +197,6 @@ def scorer_of(job: Job, engine: Engine, name: str) -> Scorer:
 
 def confused_split(job: Job) -> str | None:
     """The one whose confusion matrix is stored."""
-    if job.blueprint.config.head != "softmax":
+    if job.blueprint.config.head.goal != "classes":
         return None
     return "test" if "test" in job.scored_splits() else "valid"

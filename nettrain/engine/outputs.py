@@ -1,0 +1,82 @@
+"""A head's outputs that the host holds, such as out-of-fold logits: averages, scores and predictions."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.backends.cpu import CpuBackend
+from nettrain.engine.batches import Batch, BatchSource
+from nettrain.engine.scores import score_of
+from nettrain.examples import Examples, Signature
+from nettrain.layers import Supervised
+from nettrain.layers.heads.scores import Score
+from nettrain.plan import Array, Plan, Tensor
+
+Outputs = NDArray[np.float32]  # a row for each example, as a `Predictor` gives them for `HEAD_OUTPUT`
+Compiled = Callable[..., list[NDArray[Any]]]
+
+
+class OutputJudge:
+    """Runs the head's own arithmetic on the CPU. Each plan is compiled once, so blends are cheap to try."""
+
+    def __init__(
+        self, head: Supervised, signature: Signature, examples: Examples, top_k: tuple[int, ...] = (1,)
+    ) -> None:
+        self._head, self._signature, self._top_k = head, signature, top_k
+        self._backend, self._shape = CpuBackend(), (len(examples), head.width(signature))
+        no_inputs = np.zeros((len(examples), 0), np.float32)
+        self._examples = Examples({"numbers": no_inputs} | {name: examples[name] for name in head.fields})
+        self._averages: dict[int, Compiled] = {}  # by the number of members
+
+    def average(self, outputs: Sequence[Outputs], shares: Sequence[float]) -> Outputs:
+        """Those of an ensemble of these members. `shares` sum to 1."""
+        if len(outputs) not in self._averages:
+            plan, members = Plan(), [self._feed() for _ in outputs]
+            weights = [Tensor((1,), life="feed") for _ in outputs]
+            mean = self._head.average(plan, members, weights)
+            self._averages[len(outputs)] = self._compile(plan, [*members, *weights], [mean])
+        return self._averages[len(outputs)](*outputs, *shares)[0]
+
+    def score(self, outputs: Outputs) -> Score:
+        """As `eval` would give it. The head's `loss` names the part to minimise."""
+        return self._scoring(outputs)
+
+    def predict(self, outputs: Outputs) -> NDArray[Any]:
+        """In the user's units, ready for the head's `columns`."""
+        plan, given = Plan(), self._feed()
+        (predictions,) = self._compile(plan, [given], [self._head.predict(plan, given)])(outputs)
+        return np.asarray(self._head.restore(predictions, self._signature))
+
+    @cached_property
+    def _scoring(self) -> Callable[[Outputs], Score]:
+        plan, given, rows = Plan(), self._feed(), len(self._examples)
+        batch = Batch(BatchSource(self._backend, self._examples, "float32"), plan, rows)
+        truth = batch.truth(self._signature, self._top_k)
+        verdict = self._head.assess(plan, given, truth)
+        totals = {name: plan.column_sum(value, "float64") for name, value in verdict.measures.items()}
+        totals |= verdict.kept
+        run, numbers = self._compile(plan, [given, batch.row_numbers], [*totals.values()]), np.arange(rows)
+        return lambda outputs: score_of(
+            self._head, dict(zip(totals, run(outputs, numbers), strict=True)), truth
+        )
+
+    def _feed(self) -> Tensor:
+        return Tensor(self._shape, life="feed")
+
+    def _compile(self, plan: Plan, feeds: Sequence[Tensor], values: Sequence[Array]) -> Compiled:
+        results = [
+            plan.assign(Tensor(value.shape, getattr(value, "dtype", "float32"), "state"), value)
+            for value in values
+        ]
+        program = self._backend.compile(plan)
+
+        def run(*given: Any) -> list[NDArray[Any]]:
+            program.run(
+                1, {feed: np.asarray(each, feed.dtype) for feed, each in zip(feeds, given, strict=True)}
+            )
+            return self._backend.read_all(results)
+
+        return run

@@ -1,0 +1,39 @@
+"""Outputs that the host holds are judged as those of a network on a back end are."""
+
+import numpy as np
+import pytest
+
+from nettrain.engine import Engine, Predictor, Scorer
+from nettrain.engine.checking import random_weights
+from nettrain.engine.outputs import OutputJudge
+from nettrain.network import Ensemble
+from tests.cases import Case, backend_for
+
+HEADS = {
+    "two classes": Case("softmax", classes=2),
+    "three classes": Case("softmax: {class_weights: balanced}"),
+    "numbers": Case("mse"),
+}
+
+
+@pytest.mark.parametrize("shares", [(0.7, 0.2, 0.1), (0, 1, 0)])
+@pytest.mark.parametrize("name", HEADS)
+def test_an_average_of_members_outputs_is_the_ensembles(name, shares):
+    network, examples = HEADS[name].network(), HEADS[name].examples()
+    head, signature = network.head, network.signature
+    ensemble = Ensemble(network.entries, signature, 3)
+    ensemble.shares = shares
+    engine = Engine(ensemble, backend_for("cpu"))
+    engine.load(random_weights(ensemble, seed=0))
+    members = [Engine(member, engine.backend) for member in ensemble.members]
+
+    judge = OutputJudge(head, signature, examples)
+    mean = judge.average(
+        [Predictor(each, Predictor.HEAD_OUTPUT).outputs(examples) for each in members], shares
+    )
+    right = np.average([Predictor(each).outputs(examples) for each in members], axis=0, weights=shares)
+    np.testing.assert_allclose(Predictor(engine).outputs(examples), right, atol=1e-5)
+    np.testing.assert_allclose(judge.predict(mean), head.restore(right, signature), atol=1e-5)
+    found, right = judge.score(mean), Scorer(engine, examples, (1,)).score()
+    assert found.pop("mistakes", None) == right.pop("mistakes", None)
+    assert found == pytest.approx(right, rel=1e-5)
