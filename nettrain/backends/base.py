@@ -123,10 +123,13 @@ class Speed:
     numbers: float
     operations: float
 
-    def seconds(self, operations: list[Operation]) -> float:
+    def seconds(self, operations: list[Operation], members: int = 1) -> float:
         touched = sum(view.size for operation in operations for view in (operation.written, *operation.reads))
         products = sum(operation.multiplications for operation in operations)
-        return products / self.multiplications + touched / self.numbers + len(operations) / self.operations
+        return (
+            members * (products / self.multiplications + touched / self.numbers)
+            + len(operations) / self.operations
+        )
 
 
 def feeds_of(operations: list[Operation]) -> list[Tensor]:

@@ -125,10 +125,18 @@ class Tensor(Expr):
 
     A `temporary` lives within a step. `state` outlives steps and is shared among plans. `data` is written
     by the host and only read by plans. A `feed` has a value of its own in every step.
+
+    For a plan that several members run, there are `members` copies of it, and member m has copy m % members.
+    The host sees them along a first axis. A temporary is always each member's own, whatever this says.
     """
 
     dtype: DType = "float32"
     life: Literal["temporary", "state", "data", "feed"] = "temporary"
+    members: int = 1
+
+    @property
+    def host_shape(self) -> Shape:
+        return self.shape if self.members == 1 else (self.members, *self.shape)
 
     def part(self, start: int, stop: int) -> "View":
         """`self[..., start:stop]`"""

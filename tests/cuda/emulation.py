@@ -15,7 +15,7 @@ import pytest
 
 from nettrain.backends.cuda.backend import CudaBackend
 from nettrain.backends.cuda.card import Card
-from nettrain.backends.cuda.layout import numpy_type, pitch
+from nettrain.backends.cuda.layout import numpy_type, pitch, round_up
 from nettrain.plan.images import Convolve, InputGradient
 from tests.cuda.compiler import compiled
 
@@ -33,12 +33,11 @@ def emulated_backend(precision="float32", epilogues=True, card=HOPPER):
 class PoisonedBackend(CudaBackend):
     """A temporary may take over another's memory, so only its padding can be trusted to start as zeros."""
 
-    def _memory(self, tensor):
-        memory = super()._memory(tensor)
+    def _memory(self, tensor, members=1):
+        memory = super()._memory(tensor, members)
         if tensor.life == "temporary" and len(tensor.shape) > 1 and tensor.dtype in ("float32", "bf16"):
-            array_at(memory.ptr, (tensor.rows, pitch(tensor)), numpy_type(tensor))[:, : tensor.columns] = (
-                np.nan
-            )
+            copies = array_at(memory.ptr, (members, round_up(tensor.rows), pitch(tensor)), numpy_type(tensor))
+            copies[:, : tensor.rows, : tensor.columns] = np.nan
         return memory
 
 
@@ -127,19 +126,23 @@ class EmulatedCublas:
     def launch_of(self, product, addresses, tune):
         matmul, (rows, columns, depth), dtype = product.matmul, product.sizes, numpy_type(product.out)
 
-        def operand(address, shape, transposed):
-            matrix = (
-                array_at(address, shape[::-1], dtype).T if transposed else array_at(address, shape, dtype)
-            )
-            return matrix.astype(np.float32)
+        def matrices(address, tensor, shape, transposed=False):
+            shape = (product.count, *(shape[::-1] if transposed else shape))
+            strides = [product.stride(tensor), pitch(tensor), 1]
+            whole = array_at(address, (1 + np.dot(np.subtract(shape, 1), strides),), dtype)
+            found = np.lib.stride_tricks.as_strided(whole, shape, np.multiply(strides, dtype.itemsize))
+            return found.mT if transposed else found
 
         @np.errstate(all="ignore")
         def launch(addresses):
-            b = operand(addresses[1], (depth, columns), matmul.transpose_b)
-            out = operand(addresses[0], (rows, depth), matmul.transpose_a) @ b
+            a = matrices(addresses[0], matmul.a, (rows, depth), matmul.transpose_a)
+            b = matrices(addresses[1], matmul.b, (depth, columns), matmul.transpose_b)
+            out = a.astype(np.float32) @ b.astype(np.float32)
             if matmul.bias:
-                out += operand(addresses[3], (columns,), False)
-            array_at(addresses[2], (rows, columns), dtype)[...] = np.maximum(out, 0) if product.relu else out
+                out += matrices(addresses[3], matmul.bias, (1, columns)).astype(np.float32)
+            matrices(addresses[2], product.out, (rows, columns))[...] = (
+                np.maximum(out, 0) if product.relu else out
+            )
 
         return launch
 

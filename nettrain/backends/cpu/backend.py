@@ -18,23 +18,28 @@ SPEED = Speed(multiplications=3e10, numbers=1e9, operations=1e5)
 
 @dataclass(frozen=True)
 class CpuProgram:
-    calls: Calls
-    feeds: dict[Tensor, Matrix]
+    members: list[tuple[Calls, dict[Tensor, Matrix]]]  # each one's calls, and where its feeds go
     step_seconds: float
     path = "numpy"
 
     def run(self, steps: int, feeds: Mapping[Tensor, Any]) -> None:
-        given = [
-            (array, feed if isinstance(feed := feeds[tensor], Picked) else feed.reshape(steps, *array.shape))
-            for tensor, array in self.feeds.items()
-        ]
-        # A branch that is not taken may overflow; divergence has its own check.
-        with np.errstate(all="ignore"):
-            for step in range(steps):
-                for array, values in given:
-                    array[...] = values[step]
-                for call in self.calls.queue:
-                    call()
+        for member, (calls, places) in enumerate(self.members):
+            given = [(array, own_feed(tensor, feeds[tensor], member)) for tensor, array in places.items()]
+            # A branch that is not taken may overflow; divergence has its own check.
+            with np.errstate(all="ignore"):
+                for step in range(steps):
+                    for array, values in given:
+                        array[...] = values[step]
+                    for call in calls.queue:
+                        call()
+
+
+def own_feed(tensor: Tensor, feed: NDArray[Any] | Picked, member: int) -> Any:
+    """A member's value for each step."""
+    copy = member % tensor.members
+    if isinstance(feed, Picked):
+        return Picked(feed.values, feed.rows.reshape(-1, tensor.members, tensor.rows)[:, copy])
+    return feed.reshape(-1, tensor.members, tensor.rows, tensor.columns)[:, copy]
 
 
 class CpuBackend:
@@ -66,14 +71,14 @@ class CpuBackend:
         return values
 
     def write(self, tensor: Tensor, values: NDArray[Any]) -> None:
-        matrix = values.reshape(tensor.rows, tensor.columns)
+        matrix = values.reshape(tensor.members * tensor.rows, tensor.columns)
         if tensor.life == "data":
             self.lasting[tensor] = np.ascontiguousarray(matrix, self._dtype(tensor))
         else:
             self._array(tensor)[...] = matrix
 
     def read(self, tensor: Tensor) -> NDArray[Any]:
-        return self._array(tensor).reshape(tensor.shape).copy()
+        return self._array(tensor).reshape(tensor.host_shape).copy()
 
     def read_all(self, tensors: Sequence[Tensor], clear: bool = False) -> list[NDArray[Any]]:
         values = list(map(self.read, tensors))
@@ -97,20 +102,23 @@ class CpuBackend:
         operations = plan.operations()
         for tensor, values in plan.constants.items():
             self.write(tensor, values)
+        touched = tensors_of(operations)
+        passing = {tensor: self._zeros(tensor) for tensor in touched if tensor.life in ("temporary", "feed")}
         sources = {op.out: op.source for op in operations if isinstance(op, Reshape)}
-        arrays: dict[Tensor, Matrix] = {}
-        for tensor in tensors_of(operations):
-            if tensor in sources:
-                arrays[tensor] = arrays[sources[tensor]].reshape(tensor.rows, tensor.columns)
-            else:
-                arrays[tensor] = (
-                    self._array(tensor) if tensor.life in ("state", "data") else self._zeros(tensor)
-                )
-        calls = Calls(arrays, self.real)
-        for operation in operations:
-            lower(operation, calls)
-        feeds = {tensor: arrays[tensor] for tensor in feeds_of(operations)}
-        return CpuProgram(calls, feeds, SPEED.seconds(operations))
+        members = []
+        for member in range(plan.members):  # They take turns, so one set of temporaries serves all.
+            arrays: dict[Tensor, Matrix] = {}
+            for tensor in touched:
+                if tensor in sources:
+                    arrays[tensor] = arrays[sources[tensor]].reshape(tensor.rows, tensor.columns)
+                else:
+                    whole = passing[tensor] if tensor in passing else self._array(tensor)
+                    arrays[tensor] = whole[member % tensor.members * tensor.rows :][: tensor.rows]
+            calls = Calls(arrays, self.real)
+            for operation in operations:
+                lower(operation, calls)
+            members.append((calls, {tensor: arrays[tensor] for tensor in feeds_of(operations)}))
+        return CpuProgram(members, plan.members * SPEED.seconds(operations))
 
     def _array(self, tensor: Tensor) -> Matrix:
         if tensor not in self.lasting:
@@ -118,7 +126,7 @@ class CpuBackend:
         return self.lasting[tensor]
 
     def _zeros(self, tensor: Tensor) -> Matrix:
-        return zeros((tensor.rows, tensor.columns), self._dtype(tensor))
+        return zeros((tensor.members * tensor.rows, tensor.columns), self._dtype(tensor))
 
     def _dtype(self, tensor: Tensor) -> np.dtype[Any]:
         return np.dtype(self.real if tensor.dtype in ("bf16", "float32") else tensor.dtype)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nettrain.backends.base import Program, Readable, Speed, Traits, feeds_of
 from nettrain.backends.cuda.codegen.source import CudaSource
 from nettrain.backends.cuda.images import CudnnCall
-from nettrain.backends.cuda.layout import Aliases, byte_count, numpy_type, pitch
+from nettrain.backends.cuda.layout import Aliases, Members, byte_count, numpy_type, padded, pitch, unpadded
 from nettrain.backends.cuda.lowering import steps_of, tasks_of
 from nettrain.backends.cuda.recycling import owners_of
 from nettrain.backends.cuda.runtime.graph import GraphProgram
@@ -76,6 +76,9 @@ class CudaBackend:
         return np.ascontiguousarray(values, numpy_type(Tensor((), dtype)))
 
     def write(self, tensor: Tensor, values: NDArray[Any]) -> None:
+        if tensor.members > 1:
+            with self.gpu.working():
+                return self.gpu.upload(self._memory(tensor).ptr, padded(tensor, values))
         shape, dtype = (tensor.rows, tensor.columns), numpy_type(tensor)
         matrix = values if values.shape == shape else values.reshape(shape)  # Stored rows can only be sliced.
         row_bytes, padding = pitch(tensor) * dtype.itemsize, pitch(tensor) - tensor.columns
@@ -92,8 +95,8 @@ class CudaBackend:
 
     def read_all(self, tensors: Sequence[Tensor], clear: bool = False) -> list[NDArray[Any]]:
         with self.gpu.working():
-            places = [(self._memory(t).ptr, t.rows * pitch(t) * numpy_type(t).itemsize) for t in tensors]
-            values = list(map(_unpadded, tensors, self.gpu.download(places)))
+            places = [(self._memory(t).ptr, t.members * byte_count(t)) for t in tensors]
+            values = list(map(unpadded, tensors, self.gpu.download(places)))
             for address, size in places if clear else ():
                 self.gpu.clear(address, size)
         return values
@@ -107,49 +110,61 @@ class CudaBackend:
 
     def compile(self, plan: Plan, tune: bool = False) -> Program:
         operations = plan.operations()
-        aliases = Aliases(operations)
+        members = Members(plan.members, aliases := Aliases(operations))
         for tensor, values in plan.constants.items():
             self.write(tensor, values)
         with self.gpu.working():
-            steps = steps_of(operations, aliases, plan.precision, self.gpu.card, self.cublas.supports)
-            phases = persistent_phases(steps, aliases, self.gpu.card)
-            tasks = phases or tasks_of(steps, aliases, self.gpu.card.multiprocessors)
+            card = self.gpu.card
+            steps = steps_of(operations, members, plan.precision, card, self.cublas.supports)
+            phases = persistent_phases(steps, aliases, card) if members.count == 1 else []
+            tasks = phases or tasks_of(steps, aliases, max(card.multiprocessors // members.count, 1))
             owners = owners_of(tasks, aliases)
-            allocated = {owner: self._memory(owner) for owner in dict.fromkeys(owners.values())}
+            allocated = {each: self._memory(each, members.count) for each in dict.fromkeys(owners.values())}
             memory = {base: allocated[owner] for base, owner in owners.items()}
-            common = self.gpu, aliases, memory, feeds_of(operations), SPEED.seconds(operations)
+            common = self.gpu, members, memory, feeds_of(operations), SPEED.seconds(operations, members.count)
             if phases:
                 return PersistentProgram(*common, phases)
-            launches = self._kernel_launches(tasks, exact=plan.precision == "float32")
+            launches = self._kernel_launches(tasks, members, exact=plan.precision == "float32")
             for task in tasks:
                 if task not in launches:
                     addresses = [memory[aliases[tensor]].ptr for tensor in task.tensors]
-                    launches[task] = self._library_launch(task, addresses, tune)
+                    launches[task] = self._library_launch(task, members, addresses, tune)
             return GraphProgram(*common, {task: launches[task] for task in tasks})
 
-    def _kernel_launches(self, tasks: Sequence[Task], exact: bool) -> dict[Task, Launch]:
+    def _kernel_launches(self, tasks: Sequence[Task], members: Members, exact: bool) -> dict[Task, Launch]:
         source = CudaSource()
-        names = {task: source.add_kernel(task) for task in tasks if isinstance(task, Kernel)}
+        names = {task: source.add_kernel(task, members) for task in tasks if isinstance(task, Kernel)}
         launch_of = self.gpu.compile(source.text, exact)
-        return {kernel: launch_of(name, kernel.blocks, kernel.shared_bytes) for kernel, name in names.items()}
+        return {
+            kernel: launch_of(name, kernel.blocks * members.count, kernel.shared_bytes)
+            for kernel, name in names.items()
+        }
 
-    def _library_launch(self, task: Task, addresses: list[int], tune: bool) -> Launch:
+    def _library_launch(self, task: Task, members: Members, addresses: list[int], tune: bool) -> Launch:
         if isinstance(task, Exchange):
             return self.gpu.all_reduce(task.operation, addresses)
         if isinstance(task, CudnnCall):
-            return self.cudnn.launch_of(task, addresses, tune)
+            return _one_by_one(self.cudnn.launch_of(task, addresses, tune), task, members)
         assert isinstance(task, Product)
-        return self.cublas.launch_of(task, addresses, tune)
+        if batched := task.for_all(members):
+            return self.cublas.launch_of(batched, addresses, tune)
+        return _one_by_one(self.cublas.launch_of(task, addresses, tune), task, members)
 
-    def _memory(self, tensor: Tensor) -> Memory:
+    def _memory(self, tensor: Tensor, members: int = 1) -> Memory:
         if tensor.life == "temporary":
-            return self.gpu.zeros(byte_count(tensor))
+            return self.gpu.zeros(members * byte_count(tensor))
         if tensor not in self.lasting:
-            self.lasting[tensor] = self.gpu.zeros(byte_count(tensor))
+            self.lasting[tensor] = self.gpu.zeros(tensor.members * byte_count(tensor))
         return self.lasting[tensor]
 
 
-def _unpadded(tensor: Tensor, content: NDArray[np.uint8]) -> NDArray[Any]:
-    padded = content.view(numpy_type(tensor)).reshape(tensor.rows, pitch(tensor))
-    dtype = np.float32 if tensor.dtype == "bf16" else None
-    return np.ascontiguousarray(padded[:, : tensor.columns], dtype).reshape(tensor.shape)
+def _one_by_one(launch: Launch, task: Task, members: Members) -> Launch:
+    """For a library call that cannot take all the members at once."""
+
+    def launch_each(addresses: Sequence[int]) -> None:
+        for member in range(members.count):
+            launch(
+                [at + members.offset(each, member) for at, each in zip(addresses, task.tensors, strict=True)]
+            )
+
+    return launch_each

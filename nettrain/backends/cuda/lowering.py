@@ -8,19 +8,20 @@ from functools import singledispatch
 from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.codegen.chains import chain_routine
 from nettrain.backends.cuda.codegen.groups import BUSY_BLOCKS, group_routine
+from nettrain.backends.cuda.codegen.permute import permute_routine
 from nettrain.backends.cuda.codegen.tiles import tile_routine
 from nettrain.backends.cuda.fusion.chains import Chain, with_chains
 from nettrain.backends.cuda.fusion.epilogues import with_products
 from nettrain.backends.cuda.fusion.groups import Group, Reshaped
 from nettrain.backends.cuda.fusion.own_products import OwnProduct, with_epilogues
 from nettrain.backends.cuda.images import Ready, with_images
-from nettrain.backends.cuda.layout import Aliases, pitch
+from nettrain.backends.cuda.layout import Aliases, Members, pitch
 from nettrain.backends.cuda.tasks import THREADS, Exchange, Kernel, Product, Routine, Task
 from nettrain.backends.fusion.groups import Fusable, fuse
 from nettrain.backends.fusion.memory import access_of
 from nettrain.backends.fusion.ordering import conflicts
 from nettrain.plan import Precision, Tensor
-from nettrain.plan.operations import AllReduce, Assign, Operation, Reshape, ScatterAdd
+from nettrain.plan.operations import AllReduce, Assign, Operation, Permute, Reshape, ScatterAdd
 
 FEW_BLOCKS = 16
 BUSY_SHARED_BYTES = 28 << 20  # about all that a large card has
@@ -32,14 +33,15 @@ Step = Group | OwnProduct | Chain | Task
 
 def steps_of(
     operations: list[Operation],
-    aliases: Aliases,
+    members: Members,
     precision: Precision,
     card: Card,
     supported: Callable[[Product], bool],
 ) -> list[Step]:
     """The plan, fused as far as it goes."""
     work: list[Fusable | Task] = []
-    for item in with_products(with_images(operations, precision), precision, card, supported):
+    aliases, operations = members.aliases, with_images(operations, precision)
+    for item in with_products(operations, members.count, precision, card, supported):
         if isinstance(item, Reshape):
             if aliases[item.written.tensor] is item.out:
                 work.append(Assign(item.out, Reshaped(item.out.shape, item.source)))
@@ -89,6 +91,7 @@ def _scatter_add(operation: ScatterAdd) -> Task:
     )
 
 
+task_of.register(Permute, lambda operation: Kernel([permute_routine(operation)]))
 task_of.register(AllReduce, Exchange)
 task_of.register(Ready, lambda operation: operation.task)
 

@@ -1,16 +1,18 @@
 """The units of work that a plan becomes on the GPU. Each is one node of the graph."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.resources import files
 
-from nettrain.backends.cuda.layout import round_up
+from nettrain.backends.cuda.layout import Members, numpy_type, pitch, round_up
 from nettrain.backends.fusion.memory import Task as Task
 from nettrain.plan import Precision, Tensor
 from nettrain.plan.operations import AllReduce, MatMul
 
 THREADS = 256  # in a block of any Routine
+
+MOST_BATCHED = 65535  # matrices in one call of cuBLASLt: a grid's third axis
 
 Launch = Callable[[Sequence[int]], None]  # Queues one task on the current stream, given its addresses.
 
@@ -89,6 +91,7 @@ class Product(Task):
     own: bool = False  # It is to become a kernel of ours instead.
     relu: bool = False
     b_sums: Tensor | None = None  # receives the sums of b's columns: a bias's gradient
+    members: Members | None = None  # where one call serves them all
 
     @property
     def vector(self) -> Tensor | None:
@@ -104,8 +107,31 @@ class Product(Task):
 
     @property
     def sizes(self) -> tuple[int, int, int]:
-        """Rows, columns and depth. Each takes in the padding wherever it runs along memory."""
-        a, columns = self.matmul.a, round_up(self.out.columns)
-        if self.matmul.transpose_a:
-            return round_up(a.columns), columns, a.rows
-        return a.rows, columns, round_up(a.columns)
+        """Rows, columns and depth. Each takes in the padding wherever it runs along memory, but in a batched
+        product, whose matrices have no rows of padding between them."""
+        matmul, columns = self.matmul, round_up(self.out.columns)
+        if matmul.groups > 1:
+            return self.out.rows // matmul.groups, self.out.columns, matmul.depth
+        if matmul.transpose_a:
+            return round_up(matmul.a.columns), columns, matmul.a.rows
+        return matmul.a.rows, columns, round_up(matmul.a.columns)
+
+    @property
+    def count(self) -> int:
+        """Of the products that one call makes."""
+        return self.matmul.groups * (self.members.count if self.members else 1)
+
+    def stride(self, tensor: Tensor) -> int:
+        """Numbers from one of those products' operand to the next's."""
+        if self.members and self.matmul.groups == 1:
+            return self.members.stride(tensor) // numpy_type(tensor).itemsize
+        return tensor.rows // self.matmul.groups * pitch(tensor)
+
+    def for_all(self, members: Members) -> "Product | None":
+        """None unless every member's matrices lie at even distances."""
+        whole, groups = replace(self, members=members), self.matmul.groups
+        even = groups == 1 or all(
+            members.stride(each) == groups * whole.stride(each) * numpy_type(each).itemsize
+            for each in self.tensors
+        )
+        return whole if even and whole.count <= MOST_BATCHED else None

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nettrain.plan import Array, Expr, Tensor, View
 from nettrain.plan.expressions import PREDICATES, Call, Constant, walk
 from nettrain.plan.images import Convolve, Pool, Window
-from nettrain.plan.operations import Assign, MatMul, Operation, Reshape, RowReduce
+from nettrain.plan.operations import Assign, MatMul, Operation, Permute, Reshape, RowReduce
 from nettrain.storage.onnx.graph import Graph
 
 OPERATORS = {
@@ -100,13 +100,23 @@ class Printer:
         return self.graph.reshape(self.number(operation.source), operation.out.shape)
 
     @result.register
+    def _(self, operation: Permute) -> str:
+        return self.graph.add("Transpose", self.number(operation.source), perm=operation.axes)
+
+    @result.register
     def _(self, operation: MatMul) -> str:
-        inputs = [
-            self.number(each) for each in (operation.a, operation.b, operation.bias) if each is not None
-        ]
-        return self.graph.add(
-            "Gemm", *inputs, transA=int(operation.transpose_a), transB=int(operation.transpose_b)
-        )
+        a, b, *bias = map(self.number, filter(None, (operation.a, operation.b, operation.bias)))
+        if len(operation.out.shape) == 2:
+            flags = {"transA": int(operation.transpose_a), "transB": int(operation.transpose_b)}
+            return self.graph.add("Gemm", a, b, *bias, **flags)
+        a = self._transposed(operation.a) if operation.transpose_a else a
+        b = self._transposed(operation.b) if operation.transpose_b else b
+        product = self.graph.add("MatMul", a, b)
+        return self.graph.add("Add", product, *bias) if bias else product
+
+    def _transposed(self, matrices: Tensor) -> str:
+        *leading, rows, columns = range(len(matrices.shape))
+        return self.graph.add("Transpose", self.number(matrices), perm=[*leading, columns, rows])
 
     @result.register
     def _(self, operation: Convolve) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from nettrain.backends.cuda.codegen.printer import STORED_AS, indented
+from nettrain.backends.cuda.layout import Members, numpy_type
 from nettrain.backends.cuda.tasks import THREADS, Kernel, Routine, source_file
 from nettrain.plan import Tensor
 
@@ -24,8 +25,8 @@ class CudaSource:
         parts += [text.replace("NAME", name, 1) for text, name in self._entries.items()]
         return "\n\n".join(parts)
 
-    def add_kernel(self, kernel: Kernel) -> str:
-        """Gives its name. It takes the addresses of the kernel's tensors."""
+    def add_kernel(self, kernel: Kernel, members: Members) -> str:
+        """Gives its name. It takes the addresses of the kernel's tensors, and has blocks for each member."""
         names = iter(f"p{at}" for at in range(len(kernel.tensors)))
         body = [
             "await_earlier_kernels();",
@@ -34,7 +35,7 @@ class CudaSource:
                 for at, t in enumerate(kernel.tensors)
                 if t.life not in ("data", "feed")
             ),
-            "const int block = blockIdx.x;",
+            *(_own_copies(kernel, members) if members.count > 1 else ["const int block = blockIdx.x;"]),
             *self._calls(kernel, lambda _: next(names)),
         ]
         return self._entry(2, _parameters(kernel.tensors, "p", ""), body)
@@ -76,6 +77,14 @@ class CudaSource:
         start = f'extern "C" __global__ void __launch_bounds__(THREADS, {resident_blocks}) NAME'
         text = "\n".join([f"{start}({', '.join(parameters)}) {{", *indented(body), "}"])
         return self._entries.setdefault(text, f"kernel{len(self._entries)}")
+
+
+def _own_copies(kernel: Kernel, members: Members) -> list[str]:
+    lines = [f"const int block = blockIdx.x % {kernel.blocks}, member = blockIdx.x / {kernel.blocks};"]
+    for at, tensor in enumerate(kernel.tensors):
+        if stride := members.stride(tensor) // numpy_type(tensor).itemsize:
+            lines.append(f"p{at} += member % {members.copies(tensor)} * {stride}LL;")
+    return lines
 
 
 def _parameters(tensors: Iterable[Tensor], prefix: str, qualifier: str) -> list[str]:

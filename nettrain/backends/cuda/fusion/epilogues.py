@@ -15,7 +15,11 @@ from nettrain.plan.operations import Assign, ColumnSum, MatMul, Operation
 
 
 def with_products(
-    operations: list[Operation], precision: Precision, card: Card, supported: Callable[[Product], bool]
+    operations: list[Operation],
+    members: int,
+    precision: Precision,
+    card: Card,
+    supported: Callable[[Product], bool],
 ) -> list[Operation | Product]:
     """Each MatMul becomes a Product, and the operations that it absorbs are left out."""
     readers: dict[Tensor, list[Operation]] = defaultdict(list)
@@ -31,7 +35,9 @@ def with_products(
         if not isinstance(operation, MatMul):
             work.append(operation)
             continue
-        product = Product(operation, operation.written.tensor, precision, is_own(operation, precision, card))
+        product = Product(
+            operation, operation.written.tensor, precision, is_own(operation, members, precision, card)
+        )
         for other, fused in _fusions(product, readers):
             possible = other not in passed and other.written.tensor.dtype == product.out.dtype
             if possible and (product.own or supported(fused)):

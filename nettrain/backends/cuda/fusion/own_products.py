@@ -46,21 +46,21 @@ def whole_bytes(b: Tensor) -> int:
     return round_up(b.rows, 16) * shared_pitch(b.columns) * numpy_type(b).itemsize
 
 
-def goes_by_rows(matmul: MatMul, card: Card) -> bool:
+def goes_by_rows(matmul: MatMul, card: Card, members: int = 1) -> bool:
     """Whether a block can take a few rows of the batch through all of b."""
     size, rows = (
         whole_bytes(matmul.b),
         16 * (shared_pitch(matmul.a.columns) + shared_pitch(matmul.out.columns)),
     )
     fits = size <= MOST_WHOLE_BYTES and size + 4 * rows <= card.shared_bytes - SPARE_SHARED_BYTES
-    return not matmul.transpose_a and fits and size * matmul.a.rows // 16 <= MOST_REREAD_BYTES
+    return not matmul.transpose_a and fits and members * size * matmul.a.rows // 16 <= MOST_REREAD_BYTES
 
 
-def is_own(matmul: MatMul, precision: Precision, card: Card) -> bool:
-    if precision == "float32" or not card.has_tensor_cores:
+def is_own(matmul: MatMul, members: int, precision: Precision, card: Card) -> bool:
+    if precision == "float32" or not card.has_tensor_cores or matmul.groups > 1:
         return False
-    small = matmul.multiplications <= (SMALL_GRADIENT if matmul.transpose_a else SMALL_PRODUCT)
-    return (small and matmul.depth <= DEEPEST_SMALL_PRODUCT) or goes_by_rows(matmul, card)
+    small = members * matmul.multiplications <= (SMALL_GRADIENT if matmul.transpose_a else SMALL_PRODUCT)
+    return (small and matmul.depth <= DEEPEST_SMALL_PRODUCT) or goes_by_rows(matmul, card, members)
 
 
 def with_epilogues(steps: list[Group | Task], aliases: Aliases) -> list[Group | OwnProduct | Task]:

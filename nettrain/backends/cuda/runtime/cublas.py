@@ -11,11 +11,12 @@ import cupy
 import numpy as np
 from nvmath.bindings import cublasLt as lt
 
+from nettrain.backends.cuda.layout import pitch
 from nettrain.backends.cuda.runtime.gpu import Gpu, Memory
 from nettrain.backends.cuda.runtime.tuning import Tuning
 from nettrain.backends.cuda.tasks import Launch, Product
 from nettrain.errors import RunError
-from nettrain.plan import Plan, Precision
+from nettrain.plan import Plan, Precision, Tensor
 from nettrain.plan.operations import MatMul
 
 CANDIDATES = 16
@@ -64,6 +65,7 @@ class _Problem:
         epilogue = "_".join(["RELU"] * product.relu + ["BIAS"] * bool(matmul.bias))
         transposes = int(matmul.transpose_a), int(matmul.transpose_b)
         self.key = f"{rows}x{columns}x{depth} {product.precision} transposes={transposes} epilogue={epilogue}"
+        self.key += f" count={product.count}" * (product.count > 1)
 
         compute = COMPUTE_32F_FAST_TF32 if product.precision == "tf32" else COMPUTE_32F
         self.description = self._owned(lt.matmul_desc_create(compute, CUDA_R_32F), lt.matmul_desc_destroy)
@@ -71,14 +73,16 @@ class _Problem:
         self._set("TRANSB", transposes[0])
         self._set("EPILOGUE", lt.Epilogue[epilogue or "DEFAULT"])
         if matmul.bias:
-            self._set(
-                "BIAS_POINTER", 256
-            )  # Proposals depend on its alignment. Each launch sets the real one.
+            # Proposals depend on its alignment. Each launch sets the real one.
+            self._set("BIAS_POINTER", 256)
+            if product.count > 1:
+                self._set("BIAS_BATCH_STRIDE", product.stride(matmul.bias))
 
-        kind = CUDA_R_16BF if product.out.dtype == "bf16" else CUDA_R_32F
-        self.a = self._layout(kind, *((depth, rows) if matmul.transpose_a else (rows, depth)))
-        self.b = self._layout(kind, *((columns, depth) if matmul.transpose_b else (depth, columns)))
-        self.out = self._layout(kind, rows, columns)
+        self.a = self._layout(product, matmul.a, *((depth, rows) if matmul.transpose_a else (rows, depth)))
+        self.b = self._layout(
+            product, matmul.b, *((columns, depth) if matmul.transpose_b else (depth, columns))
+        )
+        self.out = self._layout(product, product.out, rows, columns)
         self.proposals = lt.MatmulHeuristicResult(CANDIDATES)
         self.count = self._propose()
 
@@ -119,8 +123,17 @@ class _Problem:
                 raise
         return int(found[0])
 
-    def _layout(self, kind: int, rows: int, columns: int) -> int:
-        return self._owned(lt.matrix_layout_create(kind, columns, rows, columns), lt.matrix_layout_destroy)
+    def _layout(self, product: Product, tensor: Tensor, rows: int, columns: int) -> int:
+        kind = CUDA_R_16BF if product.out.dtype == "bf16" else CUDA_R_32F
+        layout = self._owned(
+            lt.matrix_layout_create(kind, columns, rows, pitch(tensor)), lt.matrix_layout_destroy
+        )
+        batch = {"BATCH_COUNT": product.count, "STRIDED_BATCH_OFFSET": product.stride(tensor)}
+        for name, setting in batch.items() if product.count > 1 else ():
+            attribute = lt.MatrixLayoutAttribute[name]
+            value = np.array([setting], lt.get_matrix_layout_attribute_dtype(attribute))
+            lt.matrix_layout_set_attribute(layout, attribute, value.ctypes.data, value.nbytes)
+        return layout
 
     def _set(self, name: str, setting: int) -> None:
         attribute = lt.MatmulDescAttribute[name]

@@ -83,11 +83,11 @@ class FeedBuffer(Records):
         """For each tensor, steps × numbers."""
         records = buffer.reshape(self._records.shape)
         return {
-            tensor: records[:, offset : offset + byte_count(tensor)].view(numpy_type(tensor))
+            tensor: records[:, offset : offset + tensor.members * byte_count(tensor)].view(numpy_type(tensor))
             for tensor, offset in self.offsets.items()
         }
 
     def _fill(self, places: Mapping[Tensor, NDArray[Any]], feeds: Feeds, first: int, steps: int) -> None:
         for tensor, place in places.items():
             if isinstance(feed := feeds[tensor], np.ndarray):
-                place[:steps] = feed.reshape(-1, tensor.size)[first : first + steps]
+                place[:steps] = feed.reshape(-1, place.shape[1])[first : first + steps]

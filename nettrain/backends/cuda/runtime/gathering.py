@@ -25,7 +25,9 @@ class Gathering:
         self._picked, pieces = picked, list[Piece]()
         for tensor, feed in picked.items():
             out = places[tensor][: len(feed.rows)]
-            pieces += _pieces(feed.values, feed.rows, out.reshape(len(out), *tensor.shape))
+            pieces += _pieces(
+                feed.values, feed.rows, out.reshape(len(out), tensor.members * tensor.rows, tensor.columns)
+            )
         self._jobs = [_pool().submit(_gather, pieces[at::THREADS]) for at in range(min(THREADS, len(pieces)))]
 
     def starts_with(self, picked: Mapping[Tensor, Picked]) -> bool:

@@ -35,7 +35,7 @@ class GraphProgram(ReplayedProgram):
             self._buffer.steps = min(exchanges[0].operation.ranks.exchange(self._buffer.steps))
         # Odd steps gather their batch into a second place, so they need not wait until the first is free.
         gathered = self._gathered() if self._buffer.steps > 1 else []
-        self._spare = {tensor: self.gpu.zeros(byte_count(tensor)) for tensor in gathered}
+        self._spare = {tensor: self.gpu.zeros(self.members.count * byte_count(tensor)) for tensor in gathered}
 
     def _nodes(self, steps: int) -> list[Node]:
         """Steps overlap too: the next batch is gathered while the last weights are still being updated."""

@@ -19,7 +19,7 @@ class Records:
     """A record for each step of a graph, holding that step's value of every feed."""
 
     def __init__(self, gpu: Gpu, tensors: list[Tensor], most_steps: int) -> None:
-        sizes = (round_up(byte_count(tensor), 32) for tensor in tensors)
+        sizes = (round_up(tensor.members * byte_count(tensor), 32) for tensor in tensors)
         *offsets, self.stride = accumulate(sizes, initial=0)
         self.offsets = dict(zip(tensors, offsets, strict=True))
         self.steps = max(1, min(most_steps, LOAD_BYTES // max(self.stride, 1)))

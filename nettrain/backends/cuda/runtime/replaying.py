@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from nettrain.backends.base import Feeds
-from nettrain.backends.cuda.layout import Aliases
+from nettrain.backends.cuda.layout import Aliases, Members
 from nettrain.backends.cuda.runtime.feeding import FeedBuffer
 from nettrain.plan import Tensor
 
@@ -19,12 +19,16 @@ if TYPE_CHECKING:
 @dataclass
 class ReplayedProgram:
     gpu: Gpu
-    aliases: Aliases
+    members: Members
     memory: dict[Tensor, Memory]  # by base
     feeds: list[Tensor]
     step_seconds: float
     _buffer: FeedBuffer = field(init=False)
     _replays: dict[int, Callable[[], None]] = field(init=False, default_factory=dict)  # by their steps
+
+    @property
+    def aliases(self) -> Aliases:
+        return self.members.aliases
 
     def run(self, steps: int, feeds: Feeds) -> None:
         with self.gpu.working():

@@ -1,0 +1,106 @@
+"""Makes one plan of several that differ only in their numbers, for a back end to run as many members."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from nettrain.plan.builder import Plan
+from nettrain.plan.expressions import Call, Constant, Expr, Tensor, as_expr, call, plain, walk
+from nettrain.plan.operations import Operation
+
+Node = Expr | Operation
+
+
+class Outline:
+    """A plan as a flat list of nodes. Plans with the same `key` can be stacked."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.operations = plan, plan.operations()
+        roots: list[Any] = self.operations
+        self.nodes: list[Node] = list(walk(roots, object, _children))  # type: ignore[arg-type]
+        places = {node: place for place, node in enumerate(self.nodes)}
+
+        def outlined(value: Any) -> Hashable:
+            if isinstance(value, Node):
+                return None if isinstance(value, Constant) else places[value]
+            return tuple(map(outlined, value)) if isinstance(value, tuple) else value
+
+        def identity(node: Node) -> object:
+            """All members read the same rows."""
+            is_rows = isinstance(node, Tensor) and node.life == "data" and node not in plan.constants
+            return node if is_rows else type(node)
+
+        self.key = (
+            plan.precision,
+            *((identity(node), outlined(tuple(_parts(node).values()))) for node in self.nodes),
+        )
+
+
+class Stack:
+    """Each of some plans is run by `copies` members: member m runs plan m // copies.
+
+    The first plan's tensors stand for those of all. `stack[tensor]` is the one that holds every member's.
+    """
+
+    def __init__(self, plans: int, copies: int) -> None:
+        self.copies, self.members = copies, plans * copies
+        self._tensors: dict[Tensor, Tensor] = {}
+
+    def __getitem__(self, tensor: Tensor) -> Tensor:
+        if tensor not in self._tensors:
+            self._tensors[tensor] = replace(tensor, members=self.members)
+        return self._tensors[tensor]
+
+    def share(self, tensor: Tensor) -> None:
+        """The plans' first members then have one copy of it, their second members another, and so on."""
+        self._tensors[tensor] = replace(tensor, members=self.copies)
+
+    def plan(self, outlines: Sequence[Outline]) -> Plan:
+        first = outlines[0]
+        stacked, made = Plan(first.plan.precision), dict[Node, Any]()
+        stacked.members = self.members
+
+        def constant(values: Sequence[Any], like: Tensor) -> Tensor:
+            varies = any(not np.array_equal(each, values[0]) for each in values)
+            tensor = replace(like, members=self.members if varies else 1)
+            stacked.constants[tensor] = np.repeat(values, self.copies, axis=0) if varies else values[0]
+            return tensor
+
+        def joined(parts: Sequence[Any]) -> Any:
+            if isinstance(parts[0], Constant):
+                numbers = [part.value for part in parts]
+                return (
+                    constant(numbers, Tensor((1,), life="data"))
+                    if len(set(numbers)) > 1
+                    else as_expr(numbers[0])
+                )
+            if isinstance(parts[0], tuple):
+                return tuple(map(joined, zip(*parts, strict=True)))
+            return made[parts[0]] if isinstance(parts[0], Node) else parts[0]
+
+        for alike in zip(*(outline.nodes for outline in outlines), strict=True):
+            node: Any = alike[0]
+            if node in first.plan.constants:
+                values = [outline.plan.constants[each] for outline, each in zip(outlines, alike, strict=True)]
+                made[node] = constant(values, node)
+            elif isinstance(node, Tensor):
+                made[node] = self[node] if node.life in ("state", "feed") else node
+            else:
+                columns = zip(*(_parts(each).values() for each in alike), strict=True)
+                parts = dict(zip(_parts(node), map(joined, columns), strict=True))
+                is_call = isinstance(node, Call)
+                made[node] = call(node.primitive, *parts["arguments"]) if is_call else replace(node, **parts)
+        stacked.written = [made[operation] for operation in first.operations]
+        return stacked
+
+
+def _parts(node: Node) -> dict[str, Any]:
+    bare = plain(node) if isinstance(node, Expr) else node
+    return {field.name: getattr(bare, field.name) for field in fields(bare)}
+
+
+def _children(node: Node) -> list[Any]:
+    parts = (each for part in _parts(node).values() for each in (part if isinstance(part, tuple) else [part]))
+    return [part for part in parts if isinstance(part, Node) and not isinstance(part, Constant)]
