@@ -89,7 +89,7 @@ def faults_as_messages() -> Iterator[None]:
         message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
         fail(InputError(message) if isinstance(error, BAD_PATH) else RunError(message))
     except MemoryError:
-        fail(RunError("Out of memory. Try a smaller network or train.batch_size."))
+        fail(RunError("Out of memory. Free some, or try fewer rows, a smaller network or train.batch_size."))
 
 
 def fail(error: NettrainError) -> NoReturn:

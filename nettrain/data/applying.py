@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -17,10 +18,11 @@ from nettrain.data.encoding.features import Sightings
 from nettrain.data.encoding.gathering import gather_for, pick
 from nettrain.data.encoding.labels import Labels, labelled, read_labels
 from nettrain.data.encoding.record import Encoding
+from nettrain.data.pitfalls import warn_of_dwarfing_targets
 from nettrain.data.readers import Data, open_reader
 from nettrain.data.readers.rows import Indices, Reader, Request, no_rows
 from nettrain.data.settings import Source
-from nettrain.errors import DataError
+from nettrain.errors import DataError, RunError
 from nettrain.examples import Examples, Residency
 from nettrain.notes import note, warn
 
@@ -35,10 +37,23 @@ class Chunk:
     ids: dict[str, list[str]]
 
 
+@contextmanager
+def blaming_the_data() -> Iterator[None]:
+    """Elsewhere, a lack of memory is more likely the network's doing."""
+    try:
+        yield
+    except MemoryError:
+        raise RunError(
+            "Out of memory while reading the data. Set `data.residency: disk`, leave columns out with "
+            "`data.ignore`, or give images a smaller `data.shape`."
+        ) from None
+
+
 def read(data: Data, encoding: Encoding, labels: LabelUse = "required") -> Examples:
     return read_split(data, encoding, labels).examples
 
 
+@blaming_the_data()
 def read_split(data: Data, encoding: Encoding, use: LabelUse, residency: Residency | None = None) -> Split:
     reader, roles = _open(data, encoding)
     holder = Holder(_as_source(data), reader, residency)
@@ -55,6 +70,10 @@ def read_split(data: Data, encoding: Encoding, use: LabelUse, residency: Residen
         if positions
         else None
     )
+    if isinstance(labels, np.ndarray):
+        warn_of_dwarfing_targets(sheet, positions, labels)
+    if reader.splits and positions:
+        warn(f"{reader.name} holds the splits {some_of(reader.splits)}, and all of them are read.")
     if labels is not None and use != "required" and not labelled(labels).any():
         labels = None
     rows = (
@@ -65,13 +84,17 @@ def read_split(data: Data, encoding: Encoding, use: LabelUse, residency: Residen
     )
     sightings.report(reader.name)
     if labels is not None:
-        examples = encoding.target.attach(examples, labels, rows, reader.name)
+        examples = encoding.target.attach(examples, labels, rows, reader.labels_name or reader.name)
     return Split(examples, encoding, sightings.missing_cells)
 
 
 def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
     """Every row in order, in memory that does not grow with the file."""
-    reader, roles = _open(data, encoding)
+    with blaming_the_data():
+        yield from _chunks(*_open(data, encoding, every_row=True), encoding)
+
+
+def _chunks(reader: Reader, roles: Roles, encoding: Encoding) -> Iterator[Chunk]:
     picks, sightings = pick(reader, roles, encoding.features), Sightings()
     if (
         reader.shape is None
@@ -94,7 +117,7 @@ def _as_source(data: Data) -> Data:
     return Source(Path(data)) if isinstance(data, str | os.PathLike) else data
 
 
-def _open(data: Data, encoding: Encoding) -> tuple[Reader, Roles]:
+def _open(data: Data, encoding: Encoding, every_row: bool = False) -> tuple[Reader, Roles]:
     data = _as_source(data)
     features, schema = encoding.features, encoding.schema
     reading = replace(encoding.reading, **data.overrides()) if isinstance(data, Source) else encoding.reading
@@ -105,6 +128,8 @@ def _open(data: Data, encoding: Encoding) -> tuple[Reader, Roles]:
         as_table=features.columns is not None,
         decimals=encoding.decimals,
         headerless=not schema.named,
+        every_row=every_row,
+        **features.conventions,
     )
     reader = open_reader(data, request)
     roles = matching_roles(reader, schema, features.columns)
@@ -116,7 +141,8 @@ def labelled_rows(reader: Reader, labels: Labels) -> Indices:
     if not has_label.any():
         where = "Put the images in one subfolder for each class" if reader.ids else "Fill in the label column"
         raise DataError(
-            f"{reader.name}: no row has a label. {where}, or use `nettrain predict`, which needs none."
+            f"{reader.labels_name or reader.name}: no row has a label. {where}, or use `nettrain predict`, "
+            "which needs none."
         )
     if lacking := int((~has_label).sum()):
         first = reader.locate(int(has_label.argmin()))

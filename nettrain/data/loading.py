@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nettrain.data.applying import LabelUse, labelled_rows, read_split
+from nettrain.data.applying import LabelUse, blaming_the_data, labelled_rows, read_split
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.roles import Roles, Schema, training_roles
@@ -23,6 +23,7 @@ from nettrain.data.encoding.labels import (
     read_labels,
 )
 from nettrain.data.encoding.record import Encoding
+from nettrain.data.pitfalls import warn_of_copies, warn_of_dwarfing_targets
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Array, Indices, Reader, Request, Words, fold
 from nettrain.data.settings import DataSettings, Reading, Source, SplitName
@@ -32,28 +33,32 @@ from nettrain.examples import Goal
 from nettrain.notes import note
 
 
+@blaming_the_data()
 def load(
     settings: DataSettings, goal: Goal, encoding: Encoding | None = None, *, new_labels: bool = False
 ) -> Dataset:
     """With an `encoding`, its inputs are kept and, unless `new_labels`, its classes or target scales."""
     file = TrainingFile.open(settings, goal, encoding.features if encoding else None)
     reader, rows, sightings = file.sheet.reader, file.rows["train"], Sightings()
-    if encoding and file.picks:
-        features, values = encoding.features, gather_for(file.sheet, file.picks, encoding.features, sightings)
+    if encoding and (picks := file.picks):
+        features, values = encoding.features, gather_for(file.sheet, picks, encoding.features, sightings)
         _note_unused(file, encoding.schema)
     else:
-        features, values = fit_features(file.sheet, file.roles, settings, rows)
+        features, picks, values = fit_features(file.sheet, file.roles, settings, rows)
     if settings.augment and not features.image:
         raise DataError(
             f"{reader.name}: `data.augment` changes images, but these rows are not images. "
             "If each is one, set `data.shape: [height, width, channels]`. Otherwise remove `data.augment`."
         )
-    schema = Schema.of(reader, file.roles)
+    schema = Schema.of(reader, file.roles, picks.columns)
     if encoding and not new_labels and encoding.goal == goal != "optional":
         target = _kept(encoding.target, schema.labels, settings)
     else:
-        target = fit_target(file.sheet, file.labels, schema.labels, goal, settings, rows)
+        verbatim = any(at in reader.textual for at in file.roles.labels)
+        target = fit_target(file.sheet, file.labels, schema.labels, goal, settings, rows, verbatim)
     target.check_training_labels(file.sheet, file.labels, rows)
+    if isinstance(file.labels, np.ndarray):
+        warn_of_dwarfing_targets(file.sheet, file.roles.labels, file.labels)
     encoding = Encoding(
         features,
         target,
@@ -65,15 +70,18 @@ def load(
     )
     sightings.report(reader.name)
     splits: dict[str, Split] = {name: file.split(name, encoding, values) for name in file.rows}
+    scaled_train = splits["train"]
     if settings.augment:
         splits["train"] = file.in_own_units(splits["train"], values)
     del file, values
     for name in ("valid", "test"):
         if isinstance(source := getattr(settings, name), Source):
             splits[name] = _held_out_file(source, encoding, settings)
+    warn_of_copies(Dataset(encoding, **splits | {"train": scaled_train}))
     return Dataset(encoding, **splits)
 
 
+@blaming_the_data()
 def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> Split:
     """One split, read from the one file that it needs."""
     source = getattr(settings, name)
@@ -131,6 +139,8 @@ class TrainingFile:
     @classmethod
     def open(cls, settings: DataSettings, goal: Goal, features: Features | None) -> "TrainingFile":
         reader = open_reader(settings.train, training_request(settings, features))
+        if reader.splits and goal != "optional":
+            raise _holds_splits(reader)
         roles = training_roles(reader, settings)
         if not roles.labels and goal != "optional":
             raise no_label(reader)
@@ -153,6 +163,7 @@ class TrainingFile:
         place = self.sheet.reader.name + (f" ({name} rows)" if name != "train" else "")
         rows, sightings = self.rows[name], Sightings()
         examples = self.holder.encode(encoding, values, rows, sightings)
+        sightings.blank_columns.clear()  # In a part of the training file, that is mere chance.
         sightings.report(place)
         if self.labels is not None:
             examples = encoding.target.attach(examples, self.labels, rows, place)
@@ -177,7 +188,13 @@ def training_request(settings: DataSettings, features: Features | None = None) -
         names=tuple(names or (key for key in others if isinstance(key, str))),
         shape=features.image if features else settings.shape,
         as_table=bool(others or (settings.label_keys and not settings.train.labels)),
+        **(features.conventions if features else {}),
     )
+
+
+def _holds_splits(reader: Reader) -> DataError:
+    keys = ", ".join(f"`data.{name}: {path}`" for name, path in reader.splits.items())
+    return DataError(f"{reader.name}: its subfolders are splits of the data, not classes. Set {keys}.")
 
 
 def no_label(reader: Reader) -> DataError:

@@ -12,7 +12,7 @@ from annotated_types import Ge, Gt, Le, Lt
 from nettrain.examples import Residency
 from nettrain.layers.augment import Augment
 
-Format = Literal["csv", "parquet", "npy", "idx", "libsvm", "arff", "images"]
+Format = Literal["csv", "jsonl", "excel", "parquet", "npy", "idx", "libsvm", "arff", "images"]
 Scale = Literal["standard", "robust", "unit", "none"]
 SplitName = Literal["train", "valid", "test"]
 ColumnKey = int | str  # a position from 1 (negative: from the end), or a name
@@ -22,6 +22,7 @@ Fraction = Annotated[float, Gt(0), Lt(1)]
 MAX_FEATURES = 10_000_000
 MAX_CLASSES = 10_000_000
 WHITESPACE = "whitespace"
+NO_QUOTE = "none"
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", " ": WHITESPACE, WHITESPACE: WHITESPACE}
 
 
@@ -37,8 +38,13 @@ class Reading:
     header: bool | None = _key("Whether a line of column names comes first")
     skip: Annotated[int, Ge(0), Lt(2**31)] | None = _key("Lines to pass over at the top")
     separator: str | None = _key("One character, `tab` or `whitespace`")
+    quote: str | None = _key("The character that encloses a cell, or `none`")
+    sheet: int | str | None = _key("A workbook's sheet: its name, or its position from 1")
     decimal: Literal[".", ","] | None = _key("The decimal mark")
     dates: dict[ColumnKey, str] | None = _key("Date formats by column, such as '%d/%m/%Y'")
+    first_year: Annotated[int, Ge(1), Le(9900)] | None = _key(
+        "Two-digit years lie in the century from this one"
+    )
     missing: tuple[str, ...] | None = _key("The cells that mean 'no value', besides an empty one")
     encoding: str | None = _key("The text encoding, if not UTF-8")
 
@@ -46,6 +52,8 @@ class Reading:
         mark = WHITESPACE if self.separator is None else self.separator
         if mark not in SEPARATOR_NAMES and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
             raise ValueError(f"separator is {mark!r}. Give one ASCII character, `tab` or `whitespace`.")
+        if self.quote not in (None, '"', "'", NO_QUOTE) or self.quote == mark:
+            raise ValueError(f"quote is {self.quote!r}. Give '\"', \"'\" or `none`, and not the separator.")
         try:
             io.TextIOWrapper(io.BytesIO(), encoding=self.encoding or "utf-8")
         except (LookupError, ValueError):

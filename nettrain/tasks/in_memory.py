@@ -45,13 +45,30 @@ def as_table(data: Any, wanted: tuple[str, ...] = ()) -> pa.Table:
         if pandas and isinstance(data, pandas.DataFrame):
             if levels := [name for name in data.index.names if name in wanted and name not in data.columns]:
                 data = data.reset_index(levels)
-            return pa.Table.from_pandas(data.rename(columns=str), preserve_index=False)
+            plain = {name: _plain(column, pandas) for name, column in data.rename(columns=str).items()}
+            if len(plain) < len(data.columns):
+                raise ValueError(f"two columns are called {data.columns[data.columns.duplicated()][0]!r}")
+            return pa.Table.from_pandas(pandas.DataFrame(plain, copy=False), preserve_index=False)
         return pa.table(data)
     except (TypeError, ValueError, pa.ArrowException) as error:
         cause = "; ".join(map(str, error.args))
         raise DataError(
             f"Cannot read the table: {cause}.\nGive each column its own name and one type."
         ) from None
+
+
+def _plain(column: Any, pandas: Any) -> Any:
+    """Types that Arrow lacks become what `to_csv` would write, such as (0, 18] for a range of `cut`."""
+    kind = column.dtype
+    if isinstance(kind, pandas.SparseDtype):
+        return column.sparse.to_dense()
+    if isinstance(kind, pandas.PeriodDtype):
+        return column.dt.to_timestamp()
+    if isinstance(kind, pandas.IntervalDtype):
+        return _plain(column.astype("category"), pandas)
+    if isinstance(kind, pandas.CategoricalDtype) and kind.categories.dtype.kind == "O":
+        return column.cat.rename_categories(list(map(str, kind.categories)))
+    return column
 
 
 def as_array(data: Any) -> NDArray[Any]:

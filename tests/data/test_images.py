@@ -33,7 +33,7 @@ def test_subfolders_are_the_classes_and_stray_files_are_passed_over(tmp_path, sa
 
 def test_sizes_and_modes_are_brought_to_the_shape(tmp_path, save):
     save("1.png", "RGB", (10, 20, 30), (9, 4))
-    save("2.png", "I;16", 0x8000)
+    save("2.png", "L", 128)
     save("3.png", "RGBA", (0, 0, 0, 0))
     save("4.png", "1", 1)
     save("5.jpg", "L", 64)
@@ -54,11 +54,11 @@ def test_a_photo_is_turned_as_its_camera_recorded(tmp_path):
 
 
 def test_faults_are_named(tmp_path, save):
-    with pytest.raises(DataError, match="no PNG or JPEG images"):
+    with pytest.raises(DataError, match="no images in it"):
         load(tmp_path)
     save("a.png")
     with pytest.raises(DataError, match="one subfolder for each class"):
         load(tmp_path)
     (tmp_path / "b.png").write_bytes((tmp_path / "a.png").read_bytes()[:45])
-    with pytest.raises(DataError, match=r"b.png is not a whole PNG or JPEG"):
+    with pytest.raises(DataError, match=r"b.png is not a whole image"):
         load(tmp_path, "optional")

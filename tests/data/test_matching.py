@@ -86,11 +86,11 @@ def test_tables_and_arrays_in_memory(encoding):
     [
         ({"label": 4}, "no column 4.*from 1 to 3"),
         ({"label": 0}, "no column 0"),
-        ({"label": 2019}, "column 2 is called 2019"),
+        ({"label": 1}, "is a position, but column 2 is called 1"),
         ({"label": "y", "ignore": ("xx",)}, "`data.ignore` names. Did you mean 'x'"),
         ({"label": "y", "id": (3,)}, "is the label, and also under"),
     ],
 )
 def test_keys_that_name_no_column(file, keys, message):
     with pytest.raises(DataError, match=message):
-        load(file("x,2019,y\n1,2,a\n3,4,b\n"), **keys)
+        load(file("x,1,y\n1,2,a\n3,4,b\n"), **keys)

@@ -22,9 +22,9 @@ def test_every_spelling_gives_the_clean_rows(file, spelling):
     assert [split.fingerprint for split in other.splits.values()] == [
         split.fingerprint for split in clean.splits.values()
     ]
-    np.testing.assert_array_equal(
-        streamed(path, clean.encoding), streamed(file(spell(TABLE)), clean.encoding)
-    )
+    # An empty row between others is predicted too.
+    predicted = np.delete(streamed(path, clean.encoding), [4] if spelling == "blank rows" else [], axis=0)
+    np.testing.assert_array_equal(predicted, streamed(file(spell(TABLE)), clean.encoding))
 
 
 @pytest.mark.parametrize(
@@ -88,8 +88,7 @@ def test_mixed_decimal_marks_are_refused(file):
         ("x,z,y\n1,2,a\n3,1e39,b\n", "csv:3: column 'z' holds 1e.39"),
         ("x,z,y\n1,2,a\n3,4,café\n".encode("cp1252"), r"csv:3: .*not UTF-8.*data.encoding"),
         ("x,z,y\n1,2,a\n".encode("utf-16"), "data.encoding"),
-        (b"PK\x03\x04\x14\x00", "not in a known format.*Parquet"),
-        ('{"x": 1, "y": "a"}\n{"x": 2, "y": "b"}\n', "not in a known format"),
+        (b"PK\x03\x04\x14\x00", "the zip file is cut off"),
         ('[\n {"x": 1, "y": "a"}\n]', "not in a known format"),
     ],
 )
@@ -127,7 +126,8 @@ def test_an_oddity_deep_in_a_file_loses_and_repeats_no_row(file, oddity):
     lines.insert(99_000, oddity.format(row=-1))
     encoding = load(file("x,z,y\n" + "".join(lines[:9])), label="y", scale="none").encoding
     chunks = list(data.stream(file("x,z,y\n" + "".join(lines)), encoding))
-    expected = [*range(99_000), *[-1] * ("row" in oddity), *range(99_000, 100_000)]
+    empty_row = [4] * (oddity == ",,\n")  # Its missing cell is the training mean.
+    expected = [*range(99_000), *[-1] * ("row" in oddity), *empty_row, *range(99_000, 100_000)]
     assert len(chunks) > 1
     assert np.concatenate([chunk.examples["numbers"][:, 0] for chunk in chunks]).tolist() == expected
 

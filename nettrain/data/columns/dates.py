@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 
 YEAR, WEEK, DAY = 365.2425, 7.0, 1.0
 ORDERS = ("dmy", "mdy", "ymd")
+FIRST_YEAR = 1969  # of the hundred that a two-digit year may mean, as strptime has it
 DOTTED_TIME = "hms"  # 18.30.00, which is only tried once it has failed as a date
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -22,6 +23,10 @@ _DIGITS = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})", re.ASCII)
 _YEAR_MONTH = re.compile(r"((?:19|20)\d\d)-(\d\d)", re.ASCII)
 _DAY_FIRST = re.compile(r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?[- /]?(?P<m>[a-z]+)\.?,?[- /]?(?P<y>\d{4}|\d\d)")
 _MONTH_FIRST = re.compile(r"(?P<m>[a-z]+)\.?[- ](?:(?P<d>\d\d?)(?:st|nd|rd|th)?,?[- ])?(?P<y>\d{4})")
+_JAVA_FIELD = re.compile(r"'([^']*)'|(([A-Za-z])\3*)|.")
+_JAVA_CODES = {"yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "D": "%j"}
+_JAVA_CODES |= {"EEEE": "%A", "E": "%a", "H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p"}
+_JAVA_CODES |= {"z": "%Z", "Z": "%z", "X": "%z"}
 
 
 @dataclass(frozen=True)
@@ -31,17 +36,19 @@ class DateStyle:
     format: str | None = None
     order: str | None = None
 
-    def days(self, text: str) -> float | None:
+    def days(self, text: str, first_year: int = FIRST_YEAR) -> float | None:
         """Spellings that can be read one way only, such as 2024-03-01, suit every style."""
         if len(text) > 64:
             return None
         try:
             if self.format:
-                return _days(datetime.strptime(text, self.format))
+                moment = datetime.strptime(text, self.format)
+                short = "%y" in self.format
+                return _days(moment.replace(_full_year(moment.year, first_year)) if short else moment)
         except (ValueError, OverflowError, re.error):
             pass
         try:
-            return _parse(text, self.order)
+            return _parse(text, self.order, first_year)
         except (ValueError, KeyError, OverflowError):
             return None
 
@@ -50,13 +57,17 @@ def _days(moment: datetime) -> float:
     return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH).total_seconds() / 86400
 
 
-def _parse(text: str, order: str | None) -> float:
+def _full_year(digits: int, first_year: int) -> int:
+    return first_year + (digits - first_year) % 100
+
+
+def _parse(text: str, order: str | None, first_year: int) -> float:
     if order == DOTTED_TIME and _DIGITS.fullmatch(text):
         text = text.replace(".", ":")
     if time := _TIME.search(text):
         day = text[: time.start()].strip()
-        return ((_day(day, order) if day else 0) * 86400 + _seconds(time)) / 86400
-    return float(_day(text, order))
+        return ((_day(day, order, first_year) if day else 0) * 86400 + _seconds(time)) / 86400
+    return float(_day(text, order, first_year))
 
 
 def _seconds(time: re.Match[str]) -> float:
@@ -70,7 +81,7 @@ def _seconds(time: re.Match[str]) -> float:
     return (hours * 60 + int(minute) - zone) * 60 + float(second)
 
 
-def _day(text: str, order: str | None) -> int:
+def _day(text: str, order: str | None, first_year: int) -> int:
     text = _WEEKDAY.sub("", text).lower()
     if digits := _DIGITS.fullmatch(text):
         order = "ymd" if len(digits[1]) == 4 else order
@@ -83,9 +94,7 @@ def _day(text: str, order: str | None) -> int:
         raise ValueError(text)
     if len(parts["y"]) not in (2, 4):
         raise ValueError(text)
-    year = int(parts["y"])
-    if len(parts["y"]) == 2:
-        year += 2000 if year < 69 else 1900  # as strptime has it
+    year = int(parts["y"]) if len(parts["y"]) == 4 else _full_year(int(parts["y"]), first_year)
     return (date(year, int(parts["m"]), int(parts["d"])) - _EPOCH.date()).days
 
 
@@ -113,3 +122,16 @@ def format_of(example: str, order: str) -> str:
         return day
     clock = ("%I" if time[4] else "%H") + ":%M" + ":%S" * bool(time[3]) + " %p" * bool(time[4])
     return day + example[digits.end() : time.start(1)] + clock
+
+
+def from_java_format(pattern: str) -> str | None:
+    """The `strptime` format for one of Java's, such as dd/MM/yyyy, if there is one."""
+    parts = []
+    for quoted, letters, other in ((m[1], m[2], m[0]) for m in _JAVA_FIELD.finditer(pattern)):
+        if not letters:
+            parts.append((other if quoted is None else quoted or "'").replace("%", "%%"))
+        elif code := _JAVA_CODES.get(letters) or _JAVA_CODES.get(letters[0]):
+            parts.append(code)
+        else:
+            return None
+    return "".join(parts)

@@ -1,14 +1,15 @@
-"""The one place where raw cells get a meaning: what kind a column is, and its values as that kind."""
+"""The one place where raw cells get a meaning: a column's values as numbers, dates or categories."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Literal, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 
-from nettrain.data.columns.dates import DateStyle, format_of, likeliest_styles
-from nettrain.data.columns.numbers import has_unit, is_plain_number, looks_numeric, parse_number
+from nettrain.data.columns.dates import FIRST_YEAR, DateStyle, format_of, likeliest_styles
+from nettrain.data.columns.durations import parse_duration
+from nettrain.data.columns.numbers import is_plain_number, looks_numeric, parse_number
 from nettrain.data.disk.cache import spill
 from nettrain.data.readers.rows import (
     Array,
@@ -23,15 +24,12 @@ from nettrain.data.readers.rows import (
 )
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
-from nettrain.notes import note, warn
+from nettrain.notes import warn
+from nettrain.vocabulary import truth_of
 
-Kind = Literal["empty", "number", "category"] | DateStyle
 Made = TypeVar("Made", bound=Column)
 
-TYPED_SHARE = 0.9  # A column is numbers, or dates, if this share of its cells are.
 _LARGEST = float(np.finfo(np.float32).max)
-_DATE_SAMPLE = 200
-_FEW_VALUES = 12
 
 
 @dataclass(frozen=True)
@@ -41,60 +39,7 @@ class Sheet:
     reader: Reader
     rows: Rows
 
-    def kind(self, at: int) -> Kind:
-        column = self.rows.columns[at]
-        if isinstance(column, SparseColumn):
-            return "number"
-        if not isinstance(column, Words):
-            return "empty" if np.isnan(column[0]) and np.isnan(column).all() else "number"
-        counted = zip(column.values, column.counts().tolist(), strict=True)
-        cells = {value: count for value, count in counted if count and not self.is_missing_number(value)}
-        if not cells:
-            return "empty"
-        total = sum(cells.values())
-        numeric = [value for value in cells if looks_numeric(value)]
-        if (
-            numbers := sum(cells[value] for value in numeric)
-        ) >= TYPED_SHARE * total or at in self.reader.numeric:
-            return "number"
-        if style := self._date_style(at, cells):
-            return style
-        if numeric:
-            word = next(value for value in cells if not looks_numeric(value))
-            note(
-                f"{self.reader.name}: column {self.reader.title(at)!r} is read as categories, though "
-                f"{numbers:,} of its {total:,} cells are numbers. If cells such as {word[:40]!r} "
-                "stand for no "
-                "value, list them under `data.missing`."
-            )
-        elif len(cells) > _FEW_VALUES and sum(map(has_unit, cells)) >= TYPED_SHARE * len(cells):
-            warn(
-                f"{self.reader.name}: column {self.reader.title(at)!r} is read as {len(cells):,} categories, "
-                f"though cells such as {next(filter(has_unit, cells))!r} look like numbers with a unit. "
-                "Take the unit out, or list the column under `data.categorical` if they are categories."
-            )
-        return "category"
-
-    def _date_style(self, at: int, cells: dict[str, int]) -> DateStyle | None:
-        sample = list(cells)[:_DATE_SAMPLE]
-        style = likeliest_styles(sample)[0]
-        if 2 * sum(style.days(value) is not None for value in sample) < len(sample):
-            return None
-        style, *rivals = likeliest_styles(list(cells))
-        strays = [value for value in cells if style.days(value) is None]
-        total = sum(cells.values())
-        if (dated := total - sum(cells[value] for value in strays)) < TYPED_SHARE * total:
-            note(
-                f"{self.reader.name}: column {self.reader.title(at)!r} is read as categories, though "
-                f"{dated:,} of its {total:,} cells are dates. Spell cells such as {strays[0][:40]!r} "
-                "like the others, or list them under `data.missing` if they stand for no value."
-            )
-            return None
-        if rivals:
-            raise self._ambiguous_dates(at, list(cells), style, rivals[0])
-        return style
-
-    def _ambiguous_dates(self, at: int, values: list[str], *styles: DateStyle) -> DataError:
+    def ambiguous_dates(self, at: int, values: list[str], *styles: DateStyle) -> DataError:
         example = next(value for value in values if styles[0].days(value) != styles[1].days(value))
         key = self.reader.title(at) if self.reader.names[at] else at + 1
         formats = (f"`dates: {{{key!r}: '{format_of(example, style.order or 'dmy')}'}}`" for style in styles)
@@ -116,12 +61,18 @@ class Sheet:
         )
         return Words(["" if value != value else str(value) for value in values], codes)
 
-    def categories(self, at: int) -> Words:
-        """The cells as text, with "" for a missing one."""
-        missing = self.reader.missing
+    def categories(self, at: int, known: Container[str] = ()) -> Words:
+        """The cells as text, with "" for a missing one. `NA` is a value to a model that has `known` it."""
+        missing = () if self.is_verbatim(at) else self.reader.missing
+        if self.reader.reading.missing is None:
+            missing = tuple(word for word in missing if word not in known)
         return self.words(at).renamed(
             lambda value: "" if value in missing else self.with_point(composed(value))
         )
+
+    def is_verbatim(self, at: int) -> bool:
+        """A file that declares a column to be text has its own way to leave a cell out."""
+        return at in self.reader.textual and self.reader.reading.missing is None
 
     def with_point(self, value: str) -> str:
         """A number that names a class or a category is the same whichever decimal mark its file uses."""
@@ -138,6 +89,24 @@ class Sheet:
             return SparseColumn(column.rows, self._unmarked(column.values), column.length)
         self._refuse_infinite(column, lambda row: self._cell(at, row))
         return self._unmarked(column)
+
+    def zeros_and_ones(self, at: int) -> Array | SparseColumn:
+        """Numbers, where `True` and `yes` are 1 too."""
+        column = self.rows.columns[at]
+        if not isinstance(column, Words):
+            return self.numbers(at)
+        words = filter(str.isalpha, column.values)
+        truths = {word: truth for word in words if (truth := truth_of(word)) is not None}
+        column = column.renamed(lambda value: str(int(truths[value])) if value in truths else value)
+        return self.parse_numbers(at, column, "the column under `data.categorical`")
+
+    def seconds(self, at: int) -> Array | SparseColumn:
+        """A file that gives only plain numbers is taken to give seconds."""
+        column = self.rows.columns[at]
+        if not isinstance(column, Words):
+            return self.numbers(at)
+        advice = "Mend it, or list it under `data.missing`, or the column under `data.categorical`."
+        return self._parse(at, column, parse_duration, "a duration such as 26:03:04", lambda word: advice)
 
     def parse_numbers(self, at: int, column: Words, remedy: str) -> Array:
         def advice(word: str) -> str:
@@ -158,10 +127,22 @@ class Sheet:
         if not any(style.days(value) is not None for value in values):
             style, *rivals = likeliest_styles(values)
             if rivals:
-                raise self._ambiguous_dates(at, values, style, rivals[0])
+                raise self.ambiguous_dates(at, values, style, rivals[0])
         wanted = f"a date like the others{f' ({style.format})' if style.format else ''}"
         advice = "Mend it, list it under `data.missing`, or give the column's format under `data.dates`."
-        return self._parse(at, column, style.days, wanted, lambda word: advice)
+        parse = partial(style.days, first_year=self.reader.reading.first_year or FIRST_YEAR)
+        return self._parse(at, column, parse, wanted, lambda word: advice)
+
+    def warn_of_short_years(self, at: int, style: DateStyle) -> None:
+        values = self.words(at).values[:1000] if self.reader.reading.first_year is None else []
+        if short := [value for value in values if style.days(value) != style.days(value, FIRST_YEAR - 400)]:
+            latest = max(short, key=lambda value: style.days(value) or 0)
+            year = (np.datetime64(0, "D") + int(style.days(latest) or 0)).item().year
+            warn(
+                f"{self.reader.name}: column {self.reader.title(at)!r} has two-digit years, which are taken "
+                f"to lie in the century from {FIRST_YEAR} to {FIRST_YEAR + 99}, so {latest!r} is in {year}. "
+                "Set `data.first_year` to the earliest year that they can mean, such as 1930."
+            )
 
     def matrix(self) -> Matrix:
         matrix = self.rows.matrix

@@ -8,7 +8,7 @@ _MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
 _DRESSED = re.compile(r"([+-]?)[$€£¥₹]?\s?([+-]?)([0-9.,].*?)\s?([$€£¥₹%]?)")
 _SPACERS = " '\u2019\u00a0\u202f"
 _EITHER_WAY = re.compile(r"[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*")
-_WITH_UNIT = re.compile(r"[+-]?[0-9][0-9.,]*+ ?[^\s0-9]{1,6}")
+_WITH_UNIT = re.compile(r"[+-]?[0-9][0-9.,]*+ ?((?![-_])[^\s0-9]{1,6})")
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 
 
@@ -60,9 +60,9 @@ def looks_numeric(text: str) -> bool:
     return parse_number(text, ".") is not None or parse_number(text, ",") is not None
 
 
-def has_unit(text: str) -> bool:
-    """Whether a cell is like `12.5 kg`."""
-    return _WITH_UNIT.fullmatch(text) is not None
+def unit_of(text: str) -> str | None:
+    """The `kg` of a cell like `12.5 kg`."""
+    return found[1] if (found := _WITH_UNIT.fullmatch(text)) else None
 
 
 def decimal_evidence(cells: Iterable[str]) -> tuple[Counter[str], list[str]]:

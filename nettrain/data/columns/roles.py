@@ -1,6 +1,7 @@
 """What each column is for: by the settings in the training file, and by likeness to it in others."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from nettrain.data.columns.matching import some_of
@@ -32,11 +33,20 @@ class Schema:
     named: bool
     labels: tuple[str, ...]
     ids: tuple[str, ...]
+    twins: dict[str, list[str]] = field(default_factory=dict)  # the role of each column that shares a name
 
     @classmethod
-    def of(cls, reader: Reader, roles: Roles) -> "Schema":
+    def of(cls, reader: Reader, roles: Roles, used: Container[int]) -> "Schema":
+        """Of the columns that could be learnt from, those that are `used` were not empty."""
         columns = tuple(reader.title(at) for at in range(_width(reader)) if at not in reader.labels)
-        return cls(columns, reader.named, tuple(map(reader.title, roles.labels)), tuple(roles.ids))
+        role_of = {at: "input" for _, at in roles.inputs if at in used}
+        role_of |= dict.fromkeys(roles.ids.values(), "id") | dict.fromkeys(roles.labels, "label")
+        twins = {
+            name: [role_of.get(at, "none") for at in places]
+            for name, places in Names(_titled(reader), reader.name).exact.items()
+            if len(places) > 1 and role_of.keys() & places
+        }
+        return cls(columns, reader.named, tuple(map(reader.title, roles.labels)), tuple(roles.ids), twins)
 
 
 def _width(reader: Reader) -> int:
@@ -71,9 +81,9 @@ class Names:
         return found[0] if found else None
 
 
-def resolve(reader: Reader, setting: str, key: ColumnKey) -> list[int]:
+def resolve(reader: Reader, names: Names, setting: str, key: ColumnKey) -> list[int]:
     """The columns that a name or position in the settings means."""
-    names, width = Names(_titled(reader), reader.name), _width(reader)
+    width = _width(reader)
     if isinstance(key, str):
         if found := names.every(key):
             return found
@@ -90,8 +100,10 @@ def resolve(reader: Reader, setting: str, key: ColumnKey) -> list[int]:
             "Remove the key."
         )
     width -= len(reader.labels) if reader.shape is None else 0
-    at = key - 1 if key > 0 else width + key
+    at = key - 1 if key > 0 else width - reader.appended + key
     namesakes = [other for other in names.every(str(key)) if other != at]
+    if namesakes and not 0 <= at < width:  # A year, say, which is too large to be a position.
+        return namesakes
     if namesakes:
         raise DataError(
             f"{reader.name}: `data.{setting}: {key}` is a position, but column {namesakes[0] + 1} "
@@ -100,17 +112,26 @@ def resolve(reader: Reader, setting: str, key: ColumnKey) -> list[int]:
         )
     if not 0 <= at < width:
         advice = f"Give a position from 1 to {width}." if reader.shape is None else "Remove the key."
+        if reader.shape is None and not reader.named:
+            advice += " If it is a name, set `data.header: true`, since no header was found."
         raise DataError(f"{reader.name} has no column {key}, which `data.{setting}` names. {advice}")
     return [at]
 
 
 def date_formats(reader: Reader, dates: dict[ColumnKey, str] | None) -> dict[int, str]:
-    return {at: format for key, format in (dates or {}).items() for at in resolve(reader, "dates", key)}
+    """Those of the settings outrank those that the file declares."""
+    names = Names(_titled(reader) if dates else [], reader.name)
+    given = {
+        at: format for key, format in (dates or {}).items() for at in resolve(reader, names, "dates", key)
+    }
+    return {**reader.date_formats, **given}
 
 
 def training_roles(reader: Reader, settings: DataSettings) -> Roles:
+    names = Names(_titled(reader), reader.name)
+
     def columns(setting: str, keys: tuple[ColumnKey, ...]) -> list[int]:
-        return list(dict.fromkeys(at for key in keys for at in resolve(reader, setting, key)))
+        return list(dict.fromkeys(at for key in keys for at in resolve(reader, names, setting, key)))
 
     labels = columns("label", settings.label_keys) or list(reader.labels)
     ids = columns("id", settings.id) or list(reader.ids)
@@ -122,13 +143,16 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
             "`data.ignore`. Take it out of that list."
         )
     if len(labels) > len(settings.label_keys) > 0:
-        Names(_titled(reader), reader.name).one(reader.title(labels[0]))
+        names.one(reader.title(labels[0]))
     taken = {*labels, *ids, *ignored, *reader.labels}
     inputs = (
         [] if reader.shape is not None else [column for column in _titled(reader) if column[1] not in taken]
     )
     categorical = frozenset(columns("categorical", settings.categorical))
     dates = date_formats(reader, reader.reading.dates)
+    dates = {
+        at: format for at, format in dates.items() if not (at in categorical and at in reader.date_formats)
+    }
     for name, at in list(inputs):
         if _is_index(reader, at) and at not in categorical and at not in dates:
             note(f"{reader.name}: column {at + 1} is an unnamed index, and is not learnt from.")
@@ -155,12 +179,25 @@ def matching_roles(reader: Reader, schema: Schema, needed: tuple[str, ...] | Non
         columns = [(name, at) for name, at in columns if at < _width(reader) and not _is_index(reader, at)]
     elif not (reader.named and schema.named):
         columns = _by_position(reader, schema, needed)
-    names = Names(columns, reader.name)
+    inputs, label_columns, id_columns = (_in_role(columns, schema, role) for role in ("input", "label", "id"))
+    names = Names(label_columns, reader.name)
     found = [at for name in schema.labels if (at := names.one(name)) is not None]
+    names = Names(id_columns, reader.name)
     labels = reader.labels or (tuple(found) if len(found) == len(schema.labels) else ())
     ids = {name: at for name in schema.ids if (at := names.one(name)) is not None}
     taken = {*found, *ids.values()}
-    return Roles([column for column in columns if column[1] not in taken], labels, ids)
+    return Roles([column for column in inputs if column[1] not in taken], labels, ids)
+
+
+def _in_role(columns: list[tuple[str, int]], schema: Schema, role: str) -> list[tuple[str, int]]:
+    """Columns that shared a name in the training file keep their roles by their order."""
+    unfit = set()
+    for twin, roles in schema.twins.items():
+        places = [at for name, at in columns if fold(name) == fold(twin)]
+        orders = (roles, [each for each in roles if each != "label"], ["input"] * ("input" in roles))
+        order = next((order for order in orders if len(order) == len(places)), [role] * len(places))
+        unfit |= {at for at, own in zip(places, order, strict=True) if own != role}
+    return [column for column in columns if column[1] not in unfit]
 
 
 def _by_position(reader: Reader, schema: Schema, needed: tuple[str, ...]) -> list[tuple[str, int]]:

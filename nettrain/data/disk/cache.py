@@ -7,6 +7,7 @@ import os
 import resource
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,8 +18,9 @@ import numpy as np
 from nettrain.data.readers.rows import Array
 from nettrain.errors import DataError, RunError
 from nettrain.machine import cache_folder
+from nettrain.notes import note
 
-VERSION = 1  # Raise it whenever the same file would be read or encoded differently.
+VERSION = 2  # Raise it whenever the same file would be read or encoded differently.
 RECORD, PARTIAL = "record.json", "partial-"
 
 
@@ -37,11 +39,12 @@ class Cache:
         self._name, self._files = name, files
         self.folder, self._state = root() / digest(os.path.realpath(name)), self._state_now()
 
-    def entries(self, kind: str) -> Iterator[tuple[Path, Any]]:
+    def entries(self, kind: str, suits: Callable[[Any], bool] = bool) -> Iterator[tuple[Path, Any]]:
+        """Each is read through first: a disk or a power cut can spoil a file and leave its size."""
         for entry in sorted(self.folder.glob(f"{self._state}-{kind}*")):
-            with suppress(OSError, ValueError):
+            with suppress(OSError, ValueError, KeyError, TypeError):
                 record = json.loads((entry / RECORD).read_text())
-                if _sizes(entry) == record["sizes"]:
+                if suits(record["about"]) and _checksum(entry, record["about"]) == record["checksum"]:
                     yield entry, record["about"]
 
     def entry(self, key: str, make: Callable[[Path], Any]) -> tuple[Path, Any]:
@@ -52,6 +55,8 @@ class Cache:
             if found := next(self.entries(key), None):
                 return found
             entry = self.folder / f"{self._state}-{key}"
+            if entry.exists():
+                note(f"The copy of {self._name} in {self.folder} is damaged, so it is made again.")
             with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=self.folder) as name:
                 (draft := Path(name, "entry")).mkdir()
                 about = make(draft)
@@ -60,7 +65,7 @@ class Cache:
                 for path in draft.iterdir():
                     with path.open("rb") as file:
                         os.fsync(file)
-                (draft / RECORD).write_text(json.dumps({"sizes": _sizes(draft), "about": about}))
+                (draft / RECORD).write_text(json.dumps({"checksum": _checksum(draft, about), "about": about}))
                 shutil.rmtree(entry, ignore_errors=True)  # one that is damaged
                 draft.rename(entry)
         return entry, about
@@ -84,8 +89,14 @@ class Cache:
             yield
 
 
-def _sizes(entry: Path) -> dict[str, int]:
-    return {path.name: path.stat().st_size for path in entry.iterdir() if path.name != RECORD}
+def _checksum(entry: Path, about: Any) -> int:
+    checksum = zlib.crc32(json.dumps(about).encode())
+    for path in sorted(set(entry.iterdir()) - {entry / RECORD}):
+        checksum = zlib.crc32(f"{path.name} {path.stat().st_size}".encode(), checksum)
+        with path.open("rb") as file:
+            while piece := file.read(1 << 20):
+                checksum = zlib.crc32(piece, checksum)
+    return checksum
 
 
 def spill(pieces: Iterable[Array]) -> Array:

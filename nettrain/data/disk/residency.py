@@ -87,9 +87,8 @@ class Holder:
     def _layout(self) -> str:
         """All that decides how the file's bytes become cells."""
         reader = self._reader
-        return digest(
-            reader.reading, reader.names, reader.named, reader.shape, reader.separator, reader.decimal
-        )
+        layout = reader.names, reader.named, reader.shape, reader.separator, reader.decimal
+        return digest(reader.name, reader.reading, reader.revision, reader.deep, *layout)
 
     def _cached_rows(self, wanted: Collection[int], text: Collection[int]) -> Rows:
         def convert(folder: Path) -> Any:
@@ -99,7 +98,7 @@ class Holder:
             return {"count": joined.count, "piles": piles, "text": sorted(text)}
 
         kind = f"cells-{self._layout}"
-        usable = (found for found in self._cache.entries(kind) if _serves(found[1], wanted, text))
+        usable = self._cache.entries(kind, lambda record: _serves(record, wanted, text))
         key = f"{kind}-{digest(sorted(wanted), sorted(text))}"
         folder, record = next(usable, None) or self._cache.entry(key, convert)
         piles = {
@@ -131,6 +130,7 @@ class Holder:
         sightings.missing_cells += found["missing_cells"]
         sightings.unknown_categories.update(found["unknown_categories"])
         sightings.examples.update(found["examples"])
+        sightings.add_rows(found["rows"], found["blank_columns"])
         whole: dict[str, Any] = {"numbers": np.zeros((len(rows), 0), np.float32)}
         whole |= {name: StoredRows(folder / name, 0, _record(first[name])) for name in stored}
         return first.with_fields(**whole)

@@ -18,7 +18,7 @@ from nettrain.data.columns.dates import DateStyle
 from nettrain.data.columns.matching import some_of
 from nettrain.data.encoding.piecewise import Ramps
 from nettrain.data.encoding.scaling import Numbers, Scaler, each_band, has_gaps, sparse_subset
-from nettrain.data.readers.rows import Array, Indices, Words
+from nettrain.data.readers.rows import REVISION, Array, Indices, Words
 from nettrain.examples import Embedding, Examples, Scaling, SparseRows
 from nettrain.notes import note, warn
 from nettrain.vocabulary import UNKNOWN, Vocabulary
@@ -41,8 +41,22 @@ class Sightings:
     dim_pixels: bool = False
     unknown_categories: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[str]] = field(default_factory=dict)
+    rows: int = 0
+    blank_columns: list[str] = field(default_factory=list)  # in which no row so far has a usable cell
+
+    def add_rows(self, count: int, blank_columns: list[str]) -> None:
+        still = set(blank_columns)
+        self.blank_columns = (
+            [name for name in self.blank_columns if name in still] if self.rows else blank_columns
+        )
+        self.rows += count
 
     def report(self, place: str) -> None:
+        if self.blank_columns and self.rows > 1:
+            warn(
+                f"{place}: every cell of column(s) {some_of(self.blank_columns)} is missing or unknown to "
+                "the model, so it does without them. Check that they are spelt as in the training data."
+            )
         for column, count in self.unknown_categories.items():
             note(
                 f"{place}: {count:,} cell(s) of column {column!r} hold a category that the "
@@ -112,6 +126,14 @@ class Features:
     phases: tuple[Phase, ...] = ()
     categories: tuple[Category, ...] = ()
     ramps: tuple[Ramps, ...] = ()
+    durations: tuple[str, ...] = ()  # number columns that are lengths of time, in seconds
+    deep: bool = False  # the pixels are 16-bit, or floats as their files hold them
+    revision: int = REVISION  # of the rules by which files are read
+
+    @property
+    def conventions(self) -> dict[str, Any]:
+        """What a reader's `Request` must say, for a file to be read as the training data was."""
+        return {"fitted": True, "deep": self.deep, "revision": self.revision}
 
     @property
     def number_count(self) -> int:
@@ -151,10 +173,11 @@ class Features:
         if compact := self._compact(values.numbers, rows):
             return compact
         out = np.zeros((len(rows), math.prod(self.shape)), np.float32)
-        self._encode_numbers(values.numbers, rows, out, sightings)
+        blank = self._encode_numbers(values.numbers, rows, out, sightings)
         start, codes = self._ramp_starts[-1], []
         for category, words in zip(self.categories, values.categories, strict=True):
             indices = category.indices(words, rows, sightings)
+            blank += [category.column] if (indices == UNKNOWN).all() else []
             if category.embedding:
                 codes.append(indices + 1)
                 continue
@@ -162,6 +185,7 @@ class Features:
             shown = np.flatnonzero(hot < category.one_hot_width)
             out[shown, start + hot[shown]] = 1
             start += category.one_hot_width
+        sightings.add_rows(len(rows), blank)
         return Examples({"numbers": out} | ({"codes": np.stack(codes, axis=1)} if codes else {}))
 
     @property
@@ -185,8 +209,9 @@ class Features:
         kept = np.ascontiguousarray(numbers if len(rows) == len(numbers) else numbers[rows])
         return Examples({"numbers": kept}, self.scaling)
 
-    def _encode_numbers(self, numbers: Numbers, rows: Indices, out: Array, sightings: Sightings) -> None:
-        flagged = np.array(self.flagged, np.intp)
+    def _encode_numbers(self, numbers: Numbers, rows: Indices, out: Array, sightings: Sightings) -> list[str]:
+        """Returns the names of the columns that hold no value."""
+        flagged, blank = np.array(self.flagged, np.intp), np.zeros(self.number_count, bool)
         largest = np.finfo(np.float32).max
 
         def encode(span: slice, band: Array) -> int:
@@ -197,6 +222,7 @@ class Features:
                 if span.start <= ramps.number < span.stop:
                     out[:, start:stop] = ramps.of(band[ramps.number - span.start])
             if (holes := np.isnan(band)).any():
+                blank[span] = holes.all(axis=1)
                 inside = np.flatnonzero((span.start <= flagged) & (flagged < span.stop))
                 out[:, self.number_count + inside] = holes[flagged[inside] - span.start].T
                 np.copyto(band, self.scaler.fill[span, None], where=holes)
@@ -206,6 +232,7 @@ class Features:
             return int(np.count_nonzero(holes))
 
         sightings.missing_cells += sum(each_band(numbers, rows, encode, order="K"))
+        return [self.names[at] for at in np.flatnonzero(blank)] if self.names else []
 
     def inputs(self) -> Iterator[dict[str, Any]]:
         """Each input of the network in order, with its column and the arithmetic that makes it."""

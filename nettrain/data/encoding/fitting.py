@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from nettrain.data.columns.dates import DAY, WEEK, YEAR, DateStyle
-from nettrain.data.columns.kinds import Kind, Sheet
+from nettrain.data.columns.inference import column_kind
+from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of, warn_of_case_twins
 from nettrain.data.columns.roles import Names, Roles
 from nettrain.data.encoding.features import Category, Features, Phase, Sightings, Values
@@ -18,14 +19,14 @@ from nettrain.data.settings import MAX_FEATURES, DataSettings, Scale
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
 from nettrain.notes import note, warn
-from nettrain.vocabulary import in_order
+from nettrain.vocabulary import in_order, one_yes_and_one_no
 
 ONE_HOT_LIMIT = 64  # A column with more categories gets an embedding.
 
 
 def fit_features(
     sheet: Sheet, roles: Roles, settings: DataSettings, rows: Indices
-) -> tuple[Features, Values]:
+) -> tuple[Features, Picks, Values]:
     """Kinds are judged from the whole file; statistics and categories come from the training `rows`."""
     reader = sheet.reader
     picks = Picks(None, {}, []) if reader.shape is not None else _pick_by_kind(sheet, roles)
@@ -36,8 +37,11 @@ def fit_features(
         width = math.prod(image)
         values = gather(sheet, picks, width, first_index, Sightings())
     values = as_bytes(values) if image else values
-    scale = settings.scale or _default_scale(values.numbers, rows, image)
+    deep = bool(image) and reader.deep and not (reader.ids == () and holds_bytes(values.numbers, rows))
+    scale = settings.scale or ("standard" if deep else _default_scale(values.numbers, rows, image))
     scaler, gaps = fit_scaler(values.numbers, rows, scale, image[2] if image else None)
+    if deep and scale == "unit" and reader.ids:
+        scaler = replace(scaler, factor=np.full_like(scaler.factor, 1 / 65535))
     features = Features(
         names=None if picks.numbers is None else tuple(map(reader.title, picks.numbers)),
         scaler=scaler,
@@ -51,17 +55,15 @@ def fit_features(
             _category(reader, at, words, rows)
             for at, words in zip(picks.categories, values.categories, strict=True)
         ),
+        durations=tuple(map(reader.title, sorted(picks.durations))),
+        deep=deep,
     )
-    _check_size(reader, features)
+    _check_size(reader, roles, features)
+    for at, style in picks.dates.items():
+        sheet.warn_of_short_years(at, style)
     if rows[-1] == sheet.rows.count - 1 or settings.fractions:
         _warn_of_totals(sheet, values.numbers)
-    return features, values
-
-
-def column_kind(sheet: Sheet, roles: Roles, at: int) -> Kind:
-    if at in roles.dates:
-        return DateStyle(roles.dates[at])
-    return "category" if at in roles.categorical or at in sheet.reader.nominal else sheet.kind(at)
+    return features, picks, values
 
 
 def _pick_by_kind(sheet: Sheet, roles: Roles) -> Picks:
@@ -74,8 +76,9 @@ def _pick_by_kind(sheet: Sheet, roles: Roles) -> Picks:
     if empty := [reader.title(at) for at, kind in kinds.items() if kind == "empty" and at < last]:
         note(f"{reader.name}: {len(empty):,} column(s) have no values, and are left out: {some_of(empty)}.")
     dates = {at: kind for at, kind in kinds.items() if isinstance(kind, DateStyle)}
-    numbers = [at for at, kind in kinds.items() if kind == "number" or at in dates]
-    return Picks(numbers, dates, [at for at, kind in kinds.items() if kind == "category"])
+    numbers = [at for at, kind in kinds.items() if kind not in ("category", "empty")]
+    durations = frozenset(at for at, kind in kinds.items() if kind == "duration")
+    return Picks(numbers, dates, [at for at, kind in kinds.items() if kind == "category"], durations)
 
 
 def _sparse_extent(sheet: Sheet) -> tuple[int, int]:
@@ -142,7 +145,7 @@ def _periods(days: Array) -> tuple[float, ...]:
 
 
 def _category(reader: Reader, at: int, words: Words, rows: Indices) -> Category:
-    values = in_order(words.present(rows))
+    values = in_order(one_yes_and_one_no(words.present(rows)))
     warn_of_case_twins(
         f"{reader.name}: some values of column {reader.title(at)!r}",
         values,
@@ -168,12 +171,23 @@ def _warn_of_totals(sheet: Sheet, numbers: Numbers) -> None:
         warn(f"{sheet.row_place(sheet.rows.count - 1)}: this row holds the totals of those above. Remove it.")
 
 
-def _check_size(reader: Reader, features: Features) -> None:
+def _nothing_to_learn_from(reader: Reader, roles: Roles) -> DataError:
+    fault = f"{reader.name} has no column to learn from"
+    if unused := [
+        reader.title(at) for at in range(len(reader.names) - reader.padding) if at not in roles.labels
+    ]:
+        return DataError(
+            f"{fault}: besides the label there is only {some_of(unused)}, left out as empty, as an id or "
+            "as mostly unique text. Free text and file names are not learnt from as categories. For images, "
+            "give a folder with a subfolder for each class."
+        )
+    hint = f" It was split at {reader.separator!r}; if that is wrong, set `data.separator`."
+    return DataError(f"{fault}, besides its label.{hint if reader.separator else ''}")
+
+
+def _check_size(reader: Reader, roles: Roles, features: Features) -> None:
     size = math.prod(features.shape)
     if not size and not features.embeddings:
-        hint = f" It was split at {reader.separator!r}; if that is wrong, set `data.separator`." * bool(
-            reader.separator
-        )
-        raise DataError(f"{reader.name} has no column to learn from, besides labels and ids.{hint}")
+        raise _nothing_to_learn_from(reader, roles)
     if size > MAX_FEATURES:
         raise DataError(f"{reader.name} makes {size:,} input features; the limit is {MAX_FEATURES:,}.")

@@ -1,7 +1,7 @@
 """Takes from a file the values that a record's features are made of."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -24,6 +24,9 @@ class Picks:
     numbers: list[int] | None  # None for the file's matrix
     dates: dict[int, DateStyle]
     categories: list[int]
+    durations: frozenset[int] = frozenset()
+    flags: frozenset[int] = frozenset()  # numbers that may have been 0 or 1 throughout the training rows
+    known: dict[int, tuple[str, ...]] = field(default_factory=dict)  # the model's values of each category
 
     @property
     def text(self) -> set[int]:
@@ -54,7 +57,8 @@ def pick(reader: Reader, roles: Roles, features: Features) -> Picks:
                 f"{reader.name}: the model learnt from {some_of(taken)}, which cannot now be the label, "
                 "an id or ignored. Leave it as an input, or train without `train.init`."
             )
-        spare = [name for name, at in roles.inputs if at not in found.values()]
+        used = set(found.values())
+        spare = [name for name, at in roles.inputs if at not in used]
         raise DataError(
             f"{reader.name} lacks {len(absent):,} column(s) that the model learnt from: {some_of(absent)}. "
             "Add them; their cells may be empty."
@@ -66,7 +70,16 @@ def pick(reader: Reader, roles: Roles, features: Features) -> Picks:
         [found[name] for name in features.number_columns],
         dates,
         [found[each.column] for each in features.categories],
+        frozenset(found[name] for name in features.durations),
+        frozenset(found[features.number_columns[at]] for at in _possible_flags(features)),
+        {found[each.column]: each.values for each in features.categories},
     )
+
+
+def _possible_flags(features: Features) -> Array:
+    """The record has no column's range, but a mean between 0 and 1 rules out ages and prices."""
+    means = features.scaler.fill
+    return np.flatnonzero((means >= 0) & (means <= 1))
 
 
 def _check_matrix(reader: Reader, features: Features) -> None:
@@ -107,17 +120,21 @@ def _are_fractions(pixels: Numbers) -> bool:
 
 def gather(sheet: Sheet, picks: Picks, width: int, first_index: int, sightings: Sightings) -> Values:
     """`width` and `first_index` are the training data's, by which a LIBSVM file is read."""
-    categories = [sheet.kept(at, sheet.categories(at)) for at in picks.categories]
+    categories = [sheet.kept(at, sheet.categories(at, picks.known.get(at, ()))) for at in picks.categories]
     if picks.numbers is None:
         matrix = sheet.matrix()
         return Values(
             _rebased(matrix, width, first_index, sightings) if isinstance(matrix, SparseRows) else matrix, []
         )
-    columns = [
-        sheet.kept(at, sheet.days(at, picks.dates[at]) if at in picks.dates else sheet.numbers(at))
-        for at in picks.numbers
-    ]
-    return Values(_joined(columns), categories)
+    return Values(_joined([sheet.kept(at, _numbers(sheet, picks, at)) for at in picks.numbers]), categories)
+
+
+def _numbers(sheet: Sheet, picks: Picks, at: int) -> Array | SparseColumn:
+    if at in picks.dates:
+        return sheet.days(at, picks.dates[at])
+    if at in picks.durations:
+        return sheet.seconds(at)
+    return sheet.zeros_and_ones(at) if at in picks.flags else sheet.numbers(at)
 
 
 def _rebased(matrix: SparseRows, width: int, first_index: int, sightings: Sightings) -> SparseRows:

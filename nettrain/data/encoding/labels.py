@@ -1,5 +1,6 @@
 """The output half of the record: classes, or numbers to predict."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
 from nettrain.examples import UNKNOWN_LABEL, Examples, Goal
 from nettrain.notes import warn
-from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value, in_order
+from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value, in_order, one_yes_and_one_no
 
 Labels = Words | Array  # classes with "" for none, or rows × targets with NaN for none
 
@@ -30,6 +31,8 @@ def read_labels(
         return _targets(sheet, positions, label_map)
     words = sheet.words(positions[0]) if len(positions) == 1 else _from_one_hot(sheet, positions)
     words = _mapped(words, label_map)
+    if sheet.is_verbatim(positions[0]):
+        return words
     numbers = (looks_numeric(value) or sheet.is_missing_number(value) for value in words.values)
     if all(map(looks_numeric, known)) and all(numbers):
         return words.renamed(lambda value: _number_label(sheet, value))
@@ -44,7 +47,9 @@ def _number_label(sheet: Sheet, value: str) -> str:
 
 def _mapped(words: Words, label_map: dict[str, str]) -> Words:
     words = words.renamed(composed)
-    found = Vocabulary([composed(old.strip()) for old in label_map]).find(words.values).tolist()
+    found = (
+        Vocabulary([composed(old.strip()) for old in label_map], yes_and_no=False).find(words.values).tolist()
+    )
     new = [composed(label) for label in label_map.values()]
     renamed = {value: new[at] for value, at in zip(words.values, found, strict=True) if at != UNKNOWN}
     return words.renamed(lambda value: renamed.get(value, value))
@@ -74,7 +79,8 @@ def _from_one_hot(sheet: Sheet, positions: tuple[int, ...]) -> Words:
     if is_one_hot(sheet, positions):
         return Words([str(at) for at in range(len(positions))], _targets(sheet, positions, {}).argmax(axis=1))
     raise DataError(
-        f"{sheet.reader.name} has {len(positions)} labels a row, but classes need one. "
+        f"{sheet.reader.labels_name or sheet.reader.name} has {len(positions):,} labels a row, but classes "
+        "need one, or a single 1 among 0s. "
         "Give one label, or end the network with mse to predict several numbers."
     )
 
@@ -161,14 +167,16 @@ def fit_target(
     goal: Goal,
     settings: DataSettings,
     rows: Indices,
+    verbatim: bool = False,
 ) -> Target:
-    place = sheet.reader.name
+    """Labels are `verbatim` where the file declares them to be text, as the names of folders are."""
+    place = sheet.reader.labels_name or sheet.reader.name
     if labels is None:
         return Target(goal)
     if isinstance(labels, Words):
         present = labels.present(rows)  # A count means 0 to N-1, which words cannot be.
         counted = settings.classes == len(present) and not any(map(is_plain_number, present))
-        classes = (not counted and fixed_classes(settings)) or _classes(place, labels, rows, goal)
+        classes = (not counted and fixed_classes(settings)) or _classes(place, labels, rows, goal, verbatim)
         if goal == "classes" and len(classes) < 2:
             raise DataError(
                 f"{place}: every training row has the label {some_of(classes)}, so there is "
@@ -185,10 +193,17 @@ def fit_target(
     return Target(goal, (), names, tuple(scaler.center.tolist()), tuple(scale.tolist()))
 
 
-def _classes(place: str, labels: Words, rows: Indices, goal: Goal) -> tuple[str, ...]:
+def _classes(place: str, labels: Words, rows: Indices, goal: Goal, verbatim: bool) -> tuple[str, ...]:
     """Of several spellings of one number, the shortest names the class."""
     spellings = sorted(labels.present(rows), key=lambda value: (len(value), value), reverse=True)
-    classes = in_order({by_value(value): value for value in spellings}.values())
+    shortest = {by_value(value): value for value in spellings}
+    classes = in_order(spellings if verbatim else one_yes_and_one_no(shortest.values()))
+    joined = (value for value in spellings if shortest[by_value(value)] != re.sub(r"^\+|\.0*$", "", value))
+    if not verbatim and (twin := next((each for each in joined if each != shortest[by_value(each)]), None)):
+        warn(
+            f"{place}: labels such as {twin!r} and {shortest[by_value(twin)]!r} are the same number, so they "
+            "are one class. To keep them apart, list every class in quotes under `data.classes`."
+        )
     warn_of_case_twins(
         f"{place}: some labels", classes, "If they are one class, join them with `data.label_map`."
     )

@@ -12,7 +12,7 @@ from nettrain.data.encoding.features import Category, Features, Phase
 from nettrain.data.encoding.labels import Target
 from nettrain.data.encoding.piecewise import Ramps
 from nettrain.data.encoding.scaling import Scaler
-from nettrain.data.readers.rows import Array
+from nettrain.data.readers.rows import REVISION, Array
 from nettrain.data.settings import MAX_FEATURES, Reading
 from nettrain.errors import ModelError
 from nettrain.examples import Goal, Signature, Targets
@@ -85,6 +85,8 @@ class Encoding:
                 "dates": {name: asdict(style) for name, style in features.dates.items()},
                 "phases": [asdict(phase) for phase in features.phases],
                 **({"ramps": [vars(each) for each in features.ramps]} if features.ramps else {}),
+                **({"durations": features.durations} if features.durations else {}),
+                **({"deep": True} if features.deep else {}),
                 "categories": [
                     {
                         "column": each.column,
@@ -97,16 +99,19 @@ class Encoding:
             },
             "target": vars(self.target),
             "rows": self.rows,
-            "schema": vars(self.schema),
+            "schema": {key: value for key, value in vars(self.schema).items() if key != "twins" or value},
             "reading": self.reading.overrides(),
             "label_map": self.label_map,
             "decimals": self.decimals,
+            **({"revision": features.revision} if features.revision > 1 else {}),
         }
         return dict(_as(list, record))
 
     @classmethod
     def from_json(cls, record: Any) -> "Encoding":
         try:
+            if record.get("revision", 1) > REVISION:
+                raise ModelError("The model reads files by the rules of a later nettrain. Upgrade nettrain.")
             if record["version"] > VERSION:
                 raise ModelError(
                     f"The model's input encoding has version {record['version']}, but this "
@@ -115,7 +120,7 @@ class Encoding:
                 )
             record = _as(tuple, record)
             encoding = cls(
-                _features(**record["features"]),
+                _features(**record["features"], revision=record.get("revision", 1)),
                 Target(**record["target"]),
                 int(record["rows"]),
                 Schema(**record["schema"]),

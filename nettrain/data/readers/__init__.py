@@ -1,41 +1,31 @@
-"""One reader a format, and the choice among them. A file is known by its content, not by its name."""
+"""One reader a format, and the choice among them."""
 
-import re
 from collections.abc import Collection
-from contextlib import closing
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nettrain.data.readers.arrays import IDX_MAGIC, NPY_MAGIC, ArrayReader, open_array
-from nettrain.data.readers.files import ENCODING_ADVICE, FORMATS, open_bytes, read_lines
-from nettrain.data.readers.libsvm import LibsvmReader, looks_like_libsvm
-from nettrain.data.readers.rows import Reader, Request, Rows, no_rows
-from nettrain.data.readers.shards import ShardReader, is_pattern
-from nettrain.data.settings import Format, Reading, Source
+from nettrain.data.readers.arrays import ArrayReader, open_array
+from nettrain.data.readers.files.recognition import format_of
+from nettrain.data.readers.libsvm import LibsvmReader
+from nettrain.data.readers.partitions import partition_cells, with_partitions
+from nettrain.data.readers.rows import Reader, Request, Rows, fold, no_rows
+from nettrain.data.readers.shards import ShardReader, fixed_folder, is_sharded
+from nettrain.data.settings import Source
 from nettrain.errors import DataError
+from nettrain.extras import require
 
 Data = Any  # a path, a Source, a pyarrow.Table, a NumPy array, or a pair of arrays: inputs and labels
-
-_MAGIC: dict[Format, re.Pattern[bytes]] = {
-    "npy": NPY_MAGIC,
-    "idx": IDX_MAGIC,
-    "parquet": re.compile(rb"PAR1[\x00-\x1f]"),
-    "images": re.compile(rb"\x89PNG|\xff\xd8\xff"),
-}
-_CONTROL_BYTES = re.compile(rb"[\x00-\x08]")
-_MARKUP = re.compile(r"""\{\s*"|\[\s*[\[{]|<\?xml|<!doctype|<html|<table|%PDF""", re.IGNORECASE)
-_CNTK_LINE = re.compile(r"(\d+\s+)?\|[A-Za-z]\w* +[-+.\d]")
 
 
 def open_reader(data: Data, request: Request) -> Reader:
     """Readers that need pyarrow or Pillow are imported only once they are chosen."""
+    if isinstance(data, Source) and is_sharded(data.path):
+        root = fixed_folder(data.path)
+        return ShardReader(data, request, lambda shard: _open_partition(shard, root, request))
     if isinstance(data, Source):
-        return (
-            ShardReader(data, request, _open_source) if is_pattern(data.path) else _open_source(data, request)
-        )
+        return _open_partition(data, data.path.parent, request)
     if isinstance(data, np.ndarray | tuple):
         inputs, labels = data if isinstance(data, tuple) else (data, None)
         return ArrayReader(open_array(inputs), None if labels is None else open_array(labels), request)
@@ -51,11 +41,22 @@ def whole_rows(reader: Reader, wanted: Collection[int], text: Collection[int]) -
     raise no_rows(reader)
 
 
+def _open_partition(source: Source, root: Path, request: Request) -> Reader:
+    """Folders below the `root` of a pattern give columns. Those above it do where a model asks for them."""
+    wanted = set(map(fold, request.names)) if request.fitted else ()
+    cells = {
+        name: cell for name, cell in partition_cells(root.absolute().parts).items() if fold(name) in wanted
+    }
+    cells |= partition_cells(source.path.parent.relative_to(root).parts)
+    return with_partitions(_open_source(source, request), cells if request.revision > 1 else {}, request)
+
+
 def _open_source(source: Source, request: Request) -> Reader:
     path = source.path
-    format = _format_of(path, request.reading)
+    format = format_of(path, request.reading)
     if format in ("npy", "idx"):
-        return ArrayReader(open_array(path), open_array(source.labels) if source.labels else None, request)
+        labels = open_array(source.labels) if source.labels else None
+        return ArrayReader(open_array(path, request.revision), labels, request)
     if source.labels:
         raise DataError(
             f"{path}: a file of labels goes with IDX or NPY inputs only. Leave {source.labels} out."
@@ -63,7 +64,7 @@ def _open_source(source: Source, request: Request) -> Reader:
     if format == "libsvm":
         return LibsvmReader(path, request)
     if format == "images":
-        from nettrain.data.readers.images import ImageReader
+        from nettrain.data.readers.images.reader import ImageReader
 
         return ImageReader(path, request)
     if format == "parquet":
@@ -74,42 +75,15 @@ def _open_source(source: Source, request: Request) -> Reader:
         from nettrain.data.readers.arff import ArffReader
 
         return ArffReader(path, request)
+    if format == "jsonl":
+        from nettrain.data.readers.text.jsonl import JsonLinesReader
+
+        return JsonLinesReader(path, request)
+    if format == "excel":
+        require("python_calamine", f"{path} is an Excel or OpenDocument workbook. Reading it")
+        from nettrain.data.readers.workbook import WorkbookReader
+
+        return WorkbookReader(path, request)
     from nettrain.data.readers.text.reader import TextReader
 
     return TextReader(path, request)
-
-
-def _format_of(path: Path, reading: Reading) -> Format:
-    """A binary format's signature outranks `format`, which a model carries on to the files it is given."""
-    if path.is_dir():
-        return "images"
-    with open_bytes(path) as file:
-        start = file.read(1024)
-    if not start:
-        raise DataError(f"{path} is empty. Give a file with at least one row.")
-    for format, magic in _MAGIC.items():
-        if magic.match(start):
-            return format
-    if reading.encoding is None and (control := _CONTROL_BYTES.search(start)):
-        raise DataError(
-            f"{path} is not in a known format: byte {control.start() + 1} is "
-            f"0x{control[0].hex()}, which UTF-8 text "
-            f"does not hold. {FORMATS} If it is text, {ENCODING_ADVICE}."
-        )
-    return reading.format or _text_format_of(path, reading)
-
-
-def _text_format_of(path: Path, reading: Reading) -> Format:
-    with closing(read_lines(path, reading.encoding)) as lines:
-        stripped = (line.strip() for line in islice(lines, reading.skip or 0, None))
-        first = list(islice((line for line in stripped if line and not re.match("#|%(?!PDF)", line)), 10))
-    if first and first[0].lower().startswith("@relation"):
-        return "arff"
-    if looks_like_libsvm(first):
-        return "libsvm"
-    if first and (_MARKUP.match("".join(first[:2])) or all(map(_CNTK_LINE.match, first))):
-        raise DataError(
-            f"{path} is not in a known format: it starts with {first[0][:40]!r}. {FORMATS} "
-            "If it is a table after all, set `data.format: csv`."
-        )
-    return "csv"

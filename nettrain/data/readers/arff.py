@@ -9,16 +9,21 @@ from pathlib import Path
 
 import numpy as np
 
+from nettrain.data.columns.dates import from_java_format
 from nettrain.data.columns.numbers import is_plain_number
-from nettrain.data.readers.arrow import to_rows
-from nettrain.data.readers.files import read_lines
+from nettrain.data.readers.files.opening import read_lines
 from nettrain.data.readers.rows import Column, Reader, Request, Rows, SparseColumn, Words
-from nettrain.data.readers.text.reader import joined, text_tables
+from nettrain.data.readers.text.cells import cell_chunks
 from nettrain.errors import DataError
+from nettrain.notes import warn
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _CELL = re.compile(rf"""\s*+((?:\d++\s++)?(?:{_QUOTED})|(?!['"])[^,%]*+)\s*+(,|%.*|$)""")
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|[a-z]+)", re.IGNORECASE)
+_SPACED_CELL = re.compile(rf"""\s*+({_QUOTED}|[^\s,%'"][^\s,%]*+)\s*+,?""")
+_ATTRIBUTE = re.compile(
+    rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|[a-z]+)\s*({_QUOTED}|[^\s%]*)", re.IGNORECASE
+)
+_WEIGHT = re.compile(r"[\s,]\{\s*([0-9.eE+-]+)\s*\}\s*(%.*)?$")
 _SPARSE_ROW = re.compile(r"\{(.*)\}\s*(%.*)?")
 _SPARSE_CELL = re.compile(r"([0-9]{1,9})\s+(.+)")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
@@ -33,14 +38,19 @@ class ArffReader(Reader):
         self.defaults: list[str] = []  # what a sparse row means by leaving an attribute out
         self.declared: dict[int, list[str]] = {}
         self.texts: set[int] = set()
+        self._dates: dict[int, str] = {}
         self._read_header()
+        self.date_formats = self._dates
         first = next(self._lines(), None)
         if first is None:
             raise DataError(f"{path}:{self.data_line}: there is a header but no rows. Give at least one row.")
         self.numeric = set(range(len(self.names))) - self.texts - set(self.declared)
+        if request.revision > 1:
+            self.textual = {*self.declared, *self.texts} - set(self.date_formats)
         self.sparse = first[1].startswith("{")
         # Sparse files declare word counts as {0, 1}, and as categories those would not stay sparse.
         self.nominal = {at for at, values in self.declared.items() if not self.sparse or values != ["0", "1"]}
+        self.textual = {at for at in self.textual if at in self.nominal or at in self.texts}
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         with closing(read_lines(self.path, self.reading.encoding)) as lines:
@@ -59,7 +69,9 @@ class ArffReader(Reader):
             attribute = _ATTRIBUTE.match(line)
             kind = attribute[2] if attribute else ""
             if kind.startswith("{"):
-                self.declared[len(names)] = [_unquoted(cell) for cell in self._split(number, kind[1:-1])]
+                values = self._split(number, kind[1:-1])
+                values = _spaced(kind[1:-1]) or values if len(values) == 1 else values
+                self.declared[len(names)] = list(map(_unquoted, values))
             elif kind.lower() in ("string", "date"):
                 self.texts.add(len(names))
             elif kind.lower() not in ("numeric", "real", "integer"):
@@ -69,11 +81,22 @@ class ArffReader(Reader):
                     "and one of numeric, string, date or {values}. Mend the line."
                 )
             assert attribute
+            if kind.lower() == "date" and self.revision > 1:
+                self._declare_date(number, len(names), _unquoted(attribute[3]))
             self.defaults.append(self.declared.get(len(names), ["" if len(names) in self.texts else "0"])[0])
             names.append(_unquoted(attribute[1]))
         raise DataError(f"{self.path} has no @data line, so it is cut off or not ARFF. Check the file.")
 
-    def _split(self, number: int, line: str) -> list[str]:
+    def _declare_date(self, number: int, at: int, pattern: str) -> None:
+        if format := from_java_format(pattern or "yyyy-MM-dd'T'HH:mm:ss"):
+            self._dates[at] = format
+        else:
+            warn(f"{self.path}:{number}: the date format {pattern!r} is not known. Give it in `data.dates`.")
+
+    def _split(self, number: int, line: str, width: int | None = None) -> list[str]:
+        """Weka also takes tabs and spaces between cells, though other writers leave spaces inside them."""
+        if width and line.count(",") < width - 1 and len(cells := _spaced(line)) == width:
+            return cells
         cells, at = [], 0
         while cell := _CELL.match(line, at):
             cells.append(cell[1].strip())
@@ -96,7 +119,7 @@ class ArffReader(Reader):
                     "Mend the line."
                 )
         else:
-            cells = dict(enumerate(self._split(number, line)))
+            cells = dict(enumerate(self._split(number, line, width)))
             if len(cells) != width or line.startswith("{"):
                 raise DataError(
                     f"{self.path}:{number}: this row has {len(cells)} cell(s), but {width} attributes are "
@@ -108,8 +131,7 @@ class ArffReader(Reader):
         return f"{self.path}:{next(islice(self._lines(), row, None))[0]}"
 
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
-        rows = (self._cells(*line) for line in self._lines())
-        first = 0
+        rows, first = self._rows(), 0
         if self.sparse:
             size = None if whole else _SPARSE_CHUNK_ROWS
             while (chunk := self._sparse_chunk(islice(rows, size), wanted, text, first)).count:
@@ -117,10 +139,20 @@ class ArffReader(Reader):
                 first += chunk.count
             return
         dense = ([row.get(at, default) for at, default in enumerate(self.defaults)] for row in rows)
-        tables = text_tables(dense, len(self.names))
-        for table in joined(tables) if whole else tables:
-            yield to_rows(self, {at: table.column(at) for at in wanted}, text, len(table), first)
-            first += len(table)
+        yield from cell_chunks(self, dense, wanted, text, whole)
+
+    def _rows(self) -> Iterator[dict[int, str]]:
+        weighted = []
+        for number, line in self._lines():
+            if "{" in line and (weight := _WEIGHT.search(line)):
+                line = line[: weight.start()].rstrip().removesuffix(",")
+                weighted += [number] if weight[1] not in ("1", "1.0") else []
+            yield self._cells(number, line)
+        if weighted:
+            warn(
+                f"{self.path}:{weighted[0]}: {len(weighted):,} row(s) end in a {{weight}}, which is not "
+                "used: every row counts once. To use the weights, save them as a column."
+            )
 
     def _sparse_chunk(
         self, rows: Iterator[dict[int, str]], wanted: Collection[int], text: Collection[int], first: int
@@ -152,6 +184,15 @@ class ArffReader(Reader):
                 "Mend it, list it under `data.missing`, or the column under `data.categorical`."
             )
         return float(cell)
+
+
+def _spaced(line: str) -> list[str]:
+    """The cells between commas, tabs or spaces, or none if that does not explain the whole line."""
+    cells, at = [], 0
+    while cell := _SPACED_CELL.match(line, at):
+        cells.append(cell[1])
+        at = cell.end()
+    return cells if line[at:].lstrip()[:1] in ("", "%") else []
 
 
 def _unquoted(cell: str) -> str:

@@ -1,6 +1,7 @@
 """NPY and IDX files, and NumPy arrays in memory: inputs in one array, labels in another."""
 
 import copy
+import io
 import math
 import re
 import struct
@@ -14,15 +15,19 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from nettrain.data.readers.files import is_gzipped, open_bytes
-from nettrain.data.readers.rows import Array, Column, Reader, Request, Rows, Words, chunk_rows
+from nettrain.data.readers import axes
+from nettrain.data.readers.files.opening import open_bytes
+from nettrain.data.readers.files.packing import is_packed
+from nettrain.data.readers.rows import REVISION, Array, Column, Reader, Request, Rows, Words, chunk_rows
 from nettrain.data.settings import MAX_FEATURES
 from nettrain.errors import DataError
+from nettrain.notes import warn
 
 NPY_MAGIC = re.compile(rb"\x93NUMPY")
 IDX_MAGIC = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x08]")
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _DEFLATE_RATIO = 1032  # the most that gzip can shrink anything
+_MAX_HEADER = 1_000_000  # bytes, which hold some 40,000 fields
 _PIECE = 1 << 18  # Larger ones would each be unzipped into fresh memory, which is slower.
 
 
@@ -39,8 +44,10 @@ class StoredArray:
         return len(self.dtype.names) if self.dtype.names else math.prod(self.shape[1:])
 
 
-def open_array(data: Path | Array) -> StoredArray:
-    array = _open_file(data) if isinstance(data, Path) else _in_memory("the array", np.asarray(data))
+def open_array(data: Path | Array, revision: int = REVISION) -> StoredArray:
+    array = (
+        _open_file(data, revision) if isinstance(data, Path) else _in_memory("the array", np.asarray(data))
+    )
     if not array.shape or min(array.shape) <= 0:
         raise DataError(f"{array.name} has no rows: its shape is {array.shape}. Give at least one row.")
     fields = [array.dtype[name] for name in array.dtype.names or ()] if len(array.shape) == 1 else []
@@ -58,12 +65,13 @@ def _in_memory(name: str, array: Array) -> StoredArray:
     return StoredArray(name, array.shape, array.dtype, pieces)
 
 
-def _open_file(path: Path) -> StoredArray:
+def _open_file(path: Path, revision: int) -> StoredArray:
     with open_bytes(path) as file:
-        shape, by_column, dtype = _read_header(path, file)
-        offset = file.tell()
+        header = io.BytesIO(file.read(_MAX_HEADER + 12))
+    shape, by_column, dtype = _read_header(path, header, revision)
+    offset, packed = header.tell(), is_packed(path)
     promised, size = math.prod(shape) * dtype.itemsize, path.stat().st_size
-    held = size * _DEFLATE_RATIO if is_gzipped(path) else size - offset
+    held = _most_unpacked(path, size) if packed else size - offset
     extent = " × ".join(f"{length:,}" for length in shape)
     fault = f"{path}: the header promises {extent} values, or {promised:,} bytes, but"
     advice = "It is cut off or damaged: fetch or save it again."
@@ -72,21 +80,28 @@ def _open_file(path: Path) -> StoredArray:
 
     def pieces(size: int) -> Iterator[Array]:
         with open_bytes(path) as file:
-            file.seek(offset)
+            file.read(offset)
             step = shape[0] if by_column else size
             for start in range(0, shape[0], step):
                 part = (min(step, shape[0] - start), *shape[1:])
                 payload = _read_up_to(file, wanted := math.prod(part) * dtype.itemsize)
                 if len(payload) < wanted:
-                    raise DataError(f"{fault} the file holds only {file.tell() - offset:,}. {advice}")
+                    found = start * promised // shape[0] + len(payload)
+                    raise DataError(f"{fault} the file holds only {found:,}. {advice}")
                 array = np.frombuffer(payload, dtype).reshape(part, order="F" if by_column else "C")
                 yield from _in_memory("", array).pieces(size)
-            if file.read(1):  # which also makes gzip check its checksum
+            if file.read(1):  # which also makes a packed file check its checksum
                 raise DataError(f"{fault} the file holds more. Save one array to a file.")
 
-    plain = promised == held and not by_column and not is_gzipped(path)
+    plain = promised == held and not by_column and not packed
     mapped = partial(np.memmap, path, dtype, "r", offset, shape) if plain else None
     return StoredArray(str(path), shape, dtype, pieces, mapped)
+
+
+def _most_unpacked(path: Path, size: int) -> float:
+    """Only gzip has a bound that is of any use."""
+    with path.open("rb") as file:
+        return size * _DEFLATE_RATIO if file.read(2) == b"\x1f\x8b" else math.inf
 
 
 def _read_up_to(file: BinaryIO, size: int) -> bytearray:
@@ -97,7 +112,7 @@ def _read_up_to(file: BinaryIO, size: int) -> bytearray:
     return payload
 
 
-def _read_header(path: Path, file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _read_header(path: Path, file: BinaryIO, revision: int) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     start = file.read(4)
     try:
         if IDX_MAGIC.match(start):
@@ -107,8 +122,7 @@ def _read_header(path: Path, file: BinaryIO) -> tuple[tuple[int, ...], bool, np.
                 np.dtype(_IDX_TYPES[start[2]]),
             )
         file.seek(0)
-        read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        shape, by_column, dtype = read(file)
+        shape, by_column, dtype = _read_npy_header(path, file, revision)
     except (ValueError, TypeError, SyntaxError, struct.error, tokenize.TokenError):
         raise DataError(f"{path} has no valid IDX or NPY header. Check the path, or save it again.") from None
     if dtype.hasobject:
@@ -117,6 +131,23 @@ def _read_header(path: Path, file: BinaryIO) -> tuple[tuple[int, ...], bool, np.
             "Save it with a plain type, as in array.astype(float) or array.astype(str)."
         )
     return shape, by_column, dtype
+
+
+def _read_npy_header(
+    path: Path, file: BinaryIO, revision: int
+) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """NumPy has no public reader of version 3, which is version 2 in UTF-8. Revision 1 read it as Latin-1."""
+    version = npy.read_magic(file)
+    if (length := int.from_bytes(file.read(2 if version == (1, 0) else 4), "little")) > _MAX_HEADER:
+        raise DataError(
+            f"{path} has a header of {length:,} bytes; the limit is {_MAX_HEADER:,}. "
+            "Save it as a plain matrix, or as Parquet."
+        )
+    if len(text := file.read(length)) < length:
+        raise ValueError("cut off")
+    if version == (3, 0) and revision > 1:
+        text = text.decode().encode("latin-1", "backslashreplace")
+    return npy.read_array_header_2_0(io.BytesIO(struct.pack("<I", len(text)) + text), len(text))
 
 
 class ArrayReader(Reader):
@@ -129,12 +160,15 @@ class ArrayReader(Reader):
                 f"{labels.shape[0]:,} labels. "
                 "Give the labels that belong to these inputs."
             )
+        self._channels_first = False
         if inputs.dtype.kind not in "biuf" or (request.as_table and len(inputs.shape) <= 2):
             self.named = inputs.dtype.names is not None
             self.names = inputs.dtype.names or ("",) * inputs.width
         else:
-            self.shape = _row_shape(inputs)
+            self.shape, self._channels_first = _row_shape(inputs, request)
+            self.deep = inputs.dtype.kind == "u" and inputs.dtype.itemsize == 2
         if labels:
+            self.labels_name = labels.name
             self.labels = tuple(range(len(self.names), len(self.names) + labels.width))
             numbered = tuple(f"label_{number + 1}" for number in range(labels.width))
             self.names += ("label",) if labels.width == 1 else numbered
@@ -147,7 +181,7 @@ class ArrayReader(Reader):
 
     def in_place(self, wanted: Collection[int]) -> Rows | None:
         """All the rows, with their matrix mapped from its file, if that is possible."""
-        if self.shape is None or self.inputs.mapped is None:
+        if self.shape is None or self.inputs.mapped is None or self._channels_first:
             return None
         reader = copy.copy(self)
         reader.inputs = _in_memory(self.name, self.inputs.mapped())
@@ -159,16 +193,33 @@ class ArrayReader(Reader):
         arrays = [self.inputs, *filter(None, [self.label_array])]
         for number, parts in enumerate(zip(*(array.pieces(size) for array in arrays), strict=True)):
             count = len(parts[0])
-            matrix = parts[0].reshape(count, -1) if self.shape else None
+            matrix = self._matrix(parts[0]) if self.shape else None
             cells = [column for part in parts[bool(self.shape) :] for column in _columns(part)]
             yield Rows(count, {at: _column(cells[at]) for at in wanted}, matrix, number * size)
 
+    def _matrix(self, part: Array) -> Array:
+        if self.shape and self._channels_first:
+            part = part.reshape(len(part), self.shape[2], -1).transpose(0, 2, 1)
+        return part.reshape(len(part), -1)
 
-def _row_shape(inputs: StoredArray) -> tuple[int, ...]:
-    shape = inputs.shape[1:]
-    if len(shape) == 2:
-        return (*shape, 1)
-    return shape if len(shape) == 3 else (inputs.width,)
+
+def _row_shape(inputs: StoredArray, request: Request) -> tuple[tuple[int, ...], bool]:
+    """Also tells whether the channels come first. A row of the wrong size is for the caller to report."""
+    row, image = inputs.shape[1:], request.shape
+    if not image:
+        return (axes.plain_shape(row), False) if request.fitted else axes.own_shape(inputs.name, row)
+    if inputs.width != math.prod(image) or len(row) < 2:
+        return axes.plain_shape(row), False
+    channels_first = axes.arrangement(row, image)
+    if channels_first and request.revision == 1:
+        warn(
+            f"{inputs.name} has its channels first. This model's release did not move them last, so they "
+            "stay where they are. That suits it only if its training array lay the same way."
+        )
+        return image, False
+    if channels_first is None and not request.fitted:
+        raise axes.misfit(inputs.name, row, image)
+    return (axes.plain_shape(row), False) if channels_first is None else (image, channels_first)
 
 
 def _columns(array: Array) -> list[Array]:

@@ -1,6 +1,7 @@
 """Parquet files and Arrow tables, and the way from any Arrow column to the raw form."""
 
-from collections.abc import Collection, Iterator
+import base64
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nettrain.data.readers.files import is_gzipped, open_bytes
+from nettrain.data.readers.files.opening import open_bytes
+from nettrain.data.readers.files.packing import is_packed
 from nettrain.data.readers.rows import CELL_BYTES, Column, Reader, Request, Rows, Words, chunk_rows
 from nettrain.errors import DataError
 
@@ -34,7 +36,9 @@ def to_rows(
             pa.default_memory_pool().release_unused()  # What other threads allocated is not otherwise reused.
         at, column = columns.popitem()
         try:
-            raw[at] = _to_column(reader, column, at in text or at in reader.nominal, compact)
+            raw[at] = _to_column(
+                reader, column, at in text or at in reader.nominal or at in reader.textual, compact
+            )
         except pa.ArrowException:
             raise DataError(
                 f"{reader.name}: column {reader.title(at)!r} holds {column.type}, which is neither numbers, "
@@ -47,6 +51,10 @@ def _to_column(reader: Reader, column: Any, keep_text: bool, compact: bool) -> C
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     kind = column.type
+    if _is_interval(kind):
+        return Words.of(
+            "" if ends is None else "({left}, {right}]".format(**ends) for ends in _stored(column)
+        )
     if compact and pa.types.is_integer(kind) and not keep_text:
         return np.asarray(column)  # as floats, if any is missing
     if pa.types.is_duration(kind):
@@ -62,6 +70,16 @@ def _to_column(reader: Reader, column: Any, keep_text: bool, compact: bool) -> C
     return Words(coded.dictionary.to_pylist(), np.asarray(coded.indices))
 
 
+def _is_interval(kind: Any) -> bool:
+    """The ranges that `pandas.cut` makes."""
+    kind = getattr(kind, "storage_type", kind)
+    return pa.types.is_struct(kind) and [field.name for field in kind] == ["left", "right"]
+
+
+def _stored(column: Any) -> Any:
+    return column.cast(getattr(column.type, "storage_type", column.type)).to_pylist()
+
+
 def _plain_numbers(reader: Reader, column: Any) -> Column | None:
     """A short cut for the usual column, which spares making a Python string of each cell."""
     cells = pc.if_else(pc.is_in(column, pa.array(["", *reader.missing], column.type)), None, column)
@@ -72,11 +90,33 @@ def _plain_numbers(reader: Reader, column: Any) -> Column | None:
     return None
 
 
+def _columns_of(schema: Any, is_kind: Callable[[Any], bool]) -> set[int]:
+    return {at for at, kind in enumerate(schema.types) if is_kind(kind)}
+
+
+def _is_text(kind: Any) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _written_as_categories(file: Any) -> set[str]:
+    """Parquet keeps only categories of text. The rest are in the schema that the writer put beside them."""
+    columns = (file.schema_arrow.pandas_metadata or {}).get("columns", ())
+    names = {str(column.get("name")) for column in columns if column.get("pandas_type") == "categorical"}
+    if stored := (file.metadata.metadata or {}).get(b"ARROW:schema"):
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
+        names |= {field.name for field in schema if pa.types.is_dictionary(field.type)}
+    return names
+
+
 class _SchemaReader(Reader):
     def __init__(self, name: object, schema: Any, request: Request) -> None:
         super().__init__(name, request)
         self.names = tuple(name.strip() for name in schema.names)
-        self.nominal = {at for at, kind in enumerate(schema.types) if pa.types.is_dictionary(kind)}
+        self.nominal = _columns_of(schema, pa.types.is_dictionary)
+        self.durations = _columns_of(schema, pa.types.is_duration)
+        if request.revision > 1:
+            self.textual = _columns_of(schema, _is_text)
         self.decimal = request.reading.decimal
 
     def _rows(self, parts: Iterator[Any], positions: list[int], text: Collection[int]) -> Iterator[Rows]:
@@ -111,6 +151,12 @@ class ParquetReader(_SchemaReader):
         with self._open() as file:
             self.schema, self._count = file.schema_arrow, int(file.metadata.num_rows)
             super().__init__(path, self.schema, request)
+            if request.revision > 1:
+                declared = _written_as_categories(file)
+                self.nominal = {
+                    *self.nominal,
+                    *(at for at, name in enumerate(self.names) if name in declared),
+                }
 
     def load_bytes(self) -> int:
         return self._count * len(self.names) * CELL_BYTES
@@ -120,7 +166,7 @@ class ParquetReader(_SchemaReader):
         import pyarrow.parquet as pq
 
         with open_bytes(self.path) as file:
-            source = pa.BufferReader(file.read()) if is_gzipped(self.path) else self.path
+            source = pa.BufferReader(file.read()) if is_packed(self.path) else self.path
         try:
             with pq.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False) as parquet:
                 yield parquet

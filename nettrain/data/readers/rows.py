@@ -2,14 +2,16 @@
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.data.settings import Reading
+from nettrain.data.settings import Reading, SplitName
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
 
@@ -19,6 +21,10 @@ Indices = NDArray[np.intp]
 CHUNK_CELLS = 1 << 20
 CELL_BYTES = 16  # of memory while a table is loaded: as it was read, as it is encoded, and on the way
 MISSING = ("NA", "N/A", "NaN", "null", "?")
+
+# The rules by which files are read. A model keeps the revision that it was trained under, so raise this
+# whenever a file that could be read before would give other numbers, and keep the old rule beside the new.
+REVISION = 2
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,10 @@ class Request:
     as_table: bool = False  # read a matrix as columns, since some of them have roles
     decimals: tuple[str, str] | None = None  # the training file's separator and decimal mark
     headerless: bool = False  # the training file had no header
+    fitted: bool = False  # a model is given, and has settled `shape`, `deep` and `revision`
+    deep: bool = False  # its images had more than 8 bits a channel
+    revision: int = REVISION
+    every_row: bool = False  # each row gets a result, so an empty one is kept
 
 
 class Reader(ABC):
@@ -96,6 +106,10 @@ class Reader(ABC):
     padding = 0  # unnamed, empty columns at the end, as a trailing separator leaves
     nominal: Collection[int] = ()  # columns that the file itself declares to be categories
     numeric: Collection[int] = ()  # and to be numbers
+    textual: Collection[int] = ()  # and to be text, in which `NA` is a value and `1.10` is not `1.1`
+    durations: Collection[int] = ()  # and to be lengths of time, which are given in seconds
+    date_formats: Mapping[int, str] = MappingProxyType({})  # and to be dates, with their `strptime` formats
+    appended: int = 0  # columns at the end that come from the names of the file's folders
     separator: str | None = None
     decimal: str | None = None  # None until the file has shown its mark
 
@@ -103,11 +117,19 @@ class Reader(ABC):
     shape: tuple[int, ...] | None = None  # of a row of the matrix; () until the rows show it
     labels: tuple[int, ...] = ()
     ids: tuple[int, ...] = ()
+    deep: bool = False  # its pixels have more than 8 bits a channel
+    splits: Mapping[SplitName, Path] = MappingProxyType({})  # of a folder that holds train, test and so on
+    labels_name: str | None = None  # of the file that holds the labels, if they have their own
 
     def __init__(self, name: object, request: Request) -> None:
         self.name = str(name)
-        self.reading = request.reading
+        self.reading, self.revision = request.reading, request.revision
         self.missing = MISSING if self.reading.missing is None else self.reading.missing
+
+    def take_header(self, other: "Reader") -> None:
+        """For a reader that stands in front of `other`."""
+        for name in Reader.__annotations__:
+            setattr(self, name, getattr(other, name))
 
     @abstractmethod
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:

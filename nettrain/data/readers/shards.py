@@ -1,4 +1,4 @@
-"""The files that a pattern such as `part-*.parquet` matches, read as one in the order of their names."""
+"""The files of a pattern such as `part-*.csv`, or of a Parquet folder, read as one in their names' order."""
 
 import glob
 import io
@@ -16,29 +16,43 @@ from nettrain.data.readers.rows import Column, Reader, Request, Rows, fold
 from nettrain.data.settings import Source
 from nettrain.errors import DataError
 
-SHARED = ("names", "named", "padding", "nominal", "numeric", "separator", "decimal", "shape", "labels", "ids")
+_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 
 
-def is_pattern(path: Path) -> bool:
+def is_sharded(path: Path) -> bool:
+    return _is_pattern(path) or next(_parquet_parts(path), None) is not None
+
+
+def _is_pattern(path: Path) -> bool:
     return any(mark in str(path) for mark in "*?[") and not path.exists()
 
 
+def fixed_folder(path: Path) -> Path:
+    """The folders that exist are taken as they are spelt, brackets and all."""
+    return next(folder for folder in (path, *path.parents) if folder.is_dir())
+
+
 def matches(path: Path) -> list[Path]:
-    if not is_pattern(path):
-        return [path]
-    # The folders that exist are taken as they are spelt, brackets and all.
-    root = next(parent for parent in path.parents if parent.exists())
+    if not _is_pattern(path):
+        return sorted(_parquet_parts(path), key=str) or [path]
+    root = fixed_folder(path)
     if found := glob.glob(str(path.relative_to(root)), root_dir=root):
         return [root / name for name in sorted(found)]
     raise DataError(f"{path}: no file has this name or matches this pattern. Check the path.")
 
 
+def _parquet_parts(folder: Path) -> Iterator[Path]:
+    """Of a folder that holds one table and nothing else, but for marks such as Spark's _SUCCESS."""
+    inside = [path for path in folder.glob("*") if path.name[0] not in "._"] if folder.is_dir() else []
+    if all("=" in path.name if path.is_dir() else path.suffix in _PARQUET_SUFFIXES for path in inside):
+        for path in inside:
+            yield from _parquet_parts(path) if path.is_dir() else [path]
+
+
 class ShardReader(Reader):
     """Opens one shard at a time, since there may be thousands."""
 
-    def __init__(
-        self, source: Source, request: Request, open_one: Callable[[Source, Request], Reader]
-    ) -> None:
+    def __init__(self, source: Source, request: Request, open_one: Callable[[Source], Reader]) -> None:
         super().__init__(source.path, request)
         inputs = matches(source.path)
         labels = matches(source.labels) if source.labels else [None] * len(inputs)
@@ -48,10 +62,9 @@ class ShardReader(Reader):
                 f"{len(labels):,}. Give a file of labels for each file of inputs."
             )
         self._shards = [Source(file=path, labels=own) for path, own in zip(inputs, labels, strict=True)]
-        self._open: Callable[[Source], Reader] = lambda shard: open_one(shard, request)
+        self._open = open_one
         self._first = self._open(self._shards[0])
-        for name in SHARED:
-            setattr(self, name, getattr(self._first, name))
+        self.take_header(self._first)
 
     def load_bytes(self) -> int:
         sizes = [shard.path.stat().st_size for shard in self._shards]

@@ -4,11 +4,13 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from nettrain.backends import why_no_gpu
 from nettrain.config import load_config
 from nettrain.data import load
-from nettrain.data.settings import ColumnKey, DataSettings
+from nettrain.data.readers.images.listing import split_folders, subfolders
+from nettrain.data.settings import ColumnKey, DataSettings, Source
 from nettrain.errors import InputError, RunError, suggestion
 from nettrain.examples import Goal
 from nettrain.layers import LAYERS, Head
@@ -35,7 +37,7 @@ def init(
         f"{Path(os.path.abspath(data)).name.lstrip('.').partition('.')[0] or 'config'}.yaml"
     )
     _refuse_existing(output)
-    settings = _settings(data, label, labels, overrides)
+    settings = _with_split_folders(_settings(data, label, labels, overrides))
     with each_note_once():  # The file is read twice: to choose the settings, and to try them.
         found = survey(settings, _goal_of(head) if head else None)
         settings = _completed(settings, found)
@@ -77,6 +79,24 @@ def _settings(
     files = {"inputs": str(data), "labels": str(labels)} if labels else {"file": str(data)}
     settings = load_config({"data": {"train": files}, "network": ["softmax"]}, overrides).data
     return replace(settings, label=label[0] if len(label) == 1 else tuple(label)) if label else settings
+
+
+def _with_split_folders(settings: DataSettings) -> DataSettings:
+    """Held-out images that are in no class's folder, as in a competition, cannot be scored."""
+    splits = split_folders(settings.train.path)
+    usable: dict[str, Any] = {
+        name: Source(path)
+        for name, path in splits.items()
+        if name == "train" or (getattr(settings, name) is None and subfolders(path))
+    }
+    if splits:
+        uses = ", ".join(f"{splits[name].name} is `data.{name}`" for name in splits if name in usable)
+        unused = [
+            path.name for path in subfolders(settings.train.path) if Source(path) not in usable.values()
+        ]
+        rest = f" Left out: {', '.join(unused)}." * bool(unused)
+        note(f"The subfolders of {settings.train.path} are splits, not classes: {uses}.{rest}")
+    return replace(settings, **usable)
 
 
 def _completed(settings: DataSettings, found: Survey) -> DataSettings:

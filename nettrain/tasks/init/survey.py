@@ -1,15 +1,17 @@
 """A first look at a file, for `nettrain init`: what the label is, and which columns not to learn from."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
-from nettrain.data.columns.kinds import TYPED_SHARE, Sheet
+from nettrain.data.applying import blaming_the_data
+from nettrain.data.columns.inference import TYPED_SHARE, column_kind
+from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.numbers import parse_number
 from nettrain.data.columns.roles import training_roles
 from nettrain.data.disk.residency import Holder
-from nettrain.data.encoding.fitting import column_kind
 from nettrain.data.encoding.labels import Labels, class_codes, is_one_hot, labelled, read_labels
 from nettrain.data.loading import no_label, training_request
 from nettrain.data.readers import open_reader
@@ -32,6 +34,7 @@ class Survey:
     giveaways: list[ColumnKey]  # each alone tells the label
 
 
+@blaming_the_data()
 def survey(settings: DataSettings, goal: Goal | None) -> Survey:
     """Chooses the goal from the labels, unless it is given."""
     reader = open_reader(settings.train, training_request(settings))
@@ -49,8 +52,10 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
     goal, reason = (goal, "you asked for it") if goal else _choose_goal(sheet, roles.labels, settings)
     labels = read_labels(sheet, roles.labels, goal, label_map) if roles.labels else None
     found = Survey(goal, reason, 0 if labels is None else int(labelled(labels).sum()), [], [], [])
+    titles = Counter(reader.names)
     for at in inputs if sheet.rows.count >= _ENOUGH_ROWS else ():
-        kind, key = column_kind(sheet, roles, at), reader.names[at] or at + 1
+        kind = column_kind(sheet, roles, at)
+        key = reader.names[at] if reader.names[at] and titles[reader.names[at]] == 1 else at + 1
         if kind not in ("number", "category"):
             continue
         values = _category_codes(sheet, at) if kind == "category" else sheet.numbers(at)

@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from nettrain.data.columns.numbers import looks_numeric, parse_number
+import numpy as np
+
+from nettrain.data.columns.numbers import is_plain_number, looks_numeric, parse_number
 from nettrain.data.readers.rows import MISSING, Request, fold
 from nettrain.data.readers.text.records import Record
 
@@ -19,7 +21,10 @@ def find_top(records: list[Record], request: Request) -> tuple[int, bool]:
         return marked, True
     top = 0 if request.reading.skip is not None else _count_titles(records)
     if header is None:
-        header = _looks_like_header(records[top], records[top + 1 :], request.headerless)
+        first, body = records[top], records[top + 1 :]
+        header = _looks_like_header(first, body, request.headerless) or (
+            request.revision > 1 and not request.headerless and _is_scale_of_numbers(first, body)
+        )
     return top, header
 
 
@@ -114,6 +119,27 @@ def _is_numbered_header(columns: list[tuple[str, tuple[str, ...]]]) -> bool:
     rising = len(numbers) > 2 and all(low < high for low, high in pairwise(numbers))
     strangers = all(cell not in column for cell, column in words)
     return rising and strangers and any(2 * len(set(column)) <= len(column) for _, column in words)
+
+
+def _is_scale_of_numbers(first: Record, body: list[Record]) -> bool:
+    """Years or wavelengths in order, above rows that are nothing like them."""
+    rows = [record.cells for record in body if len(record.cells) == len(first.cells)]
+    places = [at for at, cell in enumerate(first.cells) if is_plain_number(cell)][:JUDGED_CELLS]
+    if len(rows) < 4 or len(places) < 2:
+        return False
+    cells = [[parse_number(row[at], ".") for at in places] for row in (first.cells, *rows)]
+    names, *numbers = np.array(cells, float)
+    steps, row_steps = np.diff(names), np.diff(numbers)
+    if not ((steps > 0).all() or (steps < 0).all()):
+        return False
+    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    outside = ~((low <= names) & (names <= high))
+    if ((names >= 1800) & (names <= 2100) & (names % 1 == 0)).all():
+        consecutive = len(places) > 2 and (abs(steps) == 1).all() and not (row_steps == steps).all(1).any()
+        return bool(consecutive or (outside.all() and not np.allclose(np.median(row_steps, 0), steps, 0, 10)))
+    even = np.allclose(steps, steps[0]) and not np.isclose(row_steps, row_steps[:, :1]).all(1).any()
+    far = (names > 2 * high - low) | (names < 2 * low - high)
+    return bool((len(places) > 4 and even) or (len(places) > 2 and len(rows) > 9 and far.all()))
 
 
 def _is_numeric(column: tuple[str, ...], absent: set[str]) -> bool:

@@ -6,10 +6,10 @@ can pass over blank rows and say on which line a fault lies.
 
 import codecs
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,16 +17,19 @@ import pyarrow.csv
 
 from nettrain.data.columns.numbers import is_plain_number
 from nettrain.data.readers.arrow import to_rows
-from nettrain.data.readers.files import is_gzipped, open_bytes, read_lines
-from nettrain.data.readers.rows import CELL_BYTES, Reader, Request, Rows, chunk_rows
+from nettrain.data.readers.files.opening import open_bytes, read_lines
+from nettrain.data.readers.files.packing import PACKED_RATIO, is_packed
+from nettrain.data.readers.rows import CELL_BYTES, Request, Rows
+from nettrain.data.readers.text.cells import CellReader, joined, text_tables
 from nettrain.data.readers.text.layout import settle_layout
 from nettrain.data.readers.text.records import QuoteError, Record, split_records
-from nettrain.data.settings import WHITESPACE
+from nettrain.data.settings import NO_QUOTE, WHITESPACE
 from nettrain.errors import DataError
-from nettrain.notes import note, warn
+from nettrain.notes import warn
 
 _BLOCK_ROWS = 1500
-_GZIP_RATIO = 5  # a guess: the file does not tell its own size past 4 GB
+_LONGEST_BLOCK = 1 << 23  # bytes
+_QUOTE_ADVICE = "If quotes mean nothing in this file, set `data.quote: none`."
 _SMALL_INTEGER = re.compile("-?[0-9]{1,6}")
 
 
@@ -34,43 +37,18 @@ class _Irregular(Exception):
     """pyarrow gave a result, but splitting line by line might give another."""
 
 
-def text_tables(rows: Iterable[list[str]], width: int) -> Iterator[Any]:
-    """Arrow tables of strings from rows of cells."""
-    rows, names = iter(rows), [str(at) for at in range(width)]
-    while batch := list(islice(rows, chunk_rows(4 * width))):
-        yield pa.table([pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)], names)
+class TextReader(CellReader):
+    separator: str
 
-
-def joined(tables: Iterator[Any]) -> Iterator[Any]:
-    """One table, if there are any, to which no reference is kept here."""
-    if parts := list(tables):
-        parts[:] = [pa.concat_tables(parts)]
-        yield parts.pop()
-
-
-class TextReader(Reader):
     def __init__(self, path: Path, request: Request) -> None:
-        super().__init__(path, request)
-        self.path = path
-        self.layout = layout = settle_layout(path, request)
-        self.names, self.named = layout.names, layout.named
-        self.separator, self.decimal = layout.separator, layout.decimal
-        self.first_line = layout.sample[0].line
-        regular = [record.cells for record in layout.sample if len(record.cells) == len(self.names)]
-        self.sample_columns = [set(cells) for cells in zip(*regular, strict=True)]
-        for name, cells in zip(reversed(self.names), reversed(self.sample_columns), strict=False):
-            if name or any(cells):
-                break
-            self.padding += 1
+        super().__init__(path, settle_layout(path, request), request)
+        assert self.layout.separator
+        self.path, self.separator = path, self.layout.separator
 
     def load_bytes(self) -> int:
         lengths = [len(cell) + 1 for record in self.layout.sample[:100] for cell in record.cells]
-        size = self.path.stat().st_size * (_GZIP_RATIO if is_gzipped(self.path) else 1)
+        size = self.path.stat().st_size * (PACKED_RATIO if is_packed(self.path) else 1)
         return size + CELL_BYTES * size * len(lengths) // sum(lengths)
-
-    def locate(self, row: int) -> str:
-        filled = (record for record in self._records() if record.filled)
-        return f"{self.path}:{next(islice(filled, row, None)).line}"
 
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
         done = 0
@@ -114,11 +92,16 @@ class TextReader(Reader):
         types = {str(at): typed.get(at, pa.string()) for at in range(len(self.names))}
         # Each column of each block has a fixed cost, so a block holds many rows however long they are.
         row_bytes = sum(len(cell) + 1 for cell in self.layout.sample[0].cells)
-        block = min(max(_BLOCK_ROWS * row_bytes, 1 << 20), 1 << 23)
+        block = min(max(_BLOCK_ROWS * row_bytes, 1 << 20), _LONGEST_BLOCK)
         reading = pyarrow.csv.ReadOptions(
-            column_names=list(types), skip_rows=self.first_line - 1, block_size=block
+            column_names=list(types), skip_rows=self.layout.first_line - 1, block_size=block
         )
-        parsing = pyarrow.csv.ParseOptions(delimiter=self.separator)
+        quote = self.reading.quote or '"'
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.separator,
+            quote_char=quote != NO_QUOTE and quote,
+            ignore_empty_lines=len(self.names) > 1,
+        )
         converting = pyarrow.csv.ConvertOptions(
             column_types=types,
             null_values=[space + cell for cell in ("", *self.missing) for space in ("", " ")],
@@ -126,52 +109,53 @@ class TextReader(Reader):
         )
         size = block * (min(2 * pa.cpu_count(), 16) if whole else 1)
         with open_bytes(self.path) as file:
-            while slab := file.read(size) + file.readline():
+            while slab := file.read(size) + self._to_line_end(file):
                 yield _regular(
                     pyarrow.csv.read_csv(pa.BufferReader(slab), reading, parsing, converting), self.names
                 )
                 reading.skip_rows = 0
 
-    def _records(self) -> Iterator[Record]:
-        lines = islice(read_lines(self.path, self.reading.encoding), self.first_line - 1, None)
+    def _to_line_end(self, file: BinaryIO) -> bytes:
+        if len(rest := file.readline(_LONGEST_BLOCK)) == _LONGEST_BLOCK:
+            raise _Irregular
+        return rest
+
+    def records(self) -> Iterator[Record]:
+        first = self.layout.first_line
+        lines = islice(read_lines(self.path, self.reading.encoding), first - 1, None)
         try:
-            yield from split_records(lines, self.layout.separator, self.first_line)
+            yield from split_records(lines, self.separator, self.reading.quote, first)
         except QuoteError as error:
             raise DataError(
                 f"{self.path}:{error.line}: a quote opens here and is not closed at the end of a cell. "
-                'Close it; a quote inside a quoted cell is written twice ("").'
+                f"Close it; a quote inside a quoted cell is written twice. {_QUOTE_ADVICE}"
             ) from None
 
     def _checked_rows(self) -> Iterator[list[str]]:
-        blank, merged = 0, []
-        for record in self._records():
-            if not record.filled:
-                blank += len(record.cells) > 1
-            elif tuple(record.cells) == self.names and len(self.names) > 1:
-                raise DataError(
-                    f"{self.path}:{record.line}: the header is repeated here, as where files were "
-                    "joined. Remove the line."
-                )
-            elif len(record.cells) == len(self.names):
-                if self._spans_rows(record):
-                    merged.append(record.line)
-                yield record.cells
-            else:
+        width, merged = len(self.names), []
+        for record in self.checked_records():
+            if record.filled and len(record.cells) != width:
                 raise self._ragged(record)
-        if blank:
-            note(f"{self.path}: {blank:,} row(s) with nothing but separators are skipped.")
+            if self._spans_rows(record):
+                merged.append(record.line)
+            yield record.cells if record.filled else [""] * width
         if merged:
             warn(
                 f"{self.path}:{merged[0]}: a quoted cell takes in lines that look like rows "
-                f"({len(merged):,} such cell(s)). If they are rows, remove the stray quotes."
+                f"({len(merged):,} such cell(s)). If they are rows, remove the stray quotes. {_QUOTE_ADVICE}"
             )
 
     def _spans_rows(self, record: Record) -> bool:
         """Two stray quotes in one column make one well-formed cell of all that lies between them."""
-        gaps, separator = len(self.names) - 1, self.layout.separator
-        if gaps < 2 or "\n" not in "".join(record.cells):
+        if "\n" not in "".join(record.cells):
             return False
-        return any(0 < cell.count(separator) == gaps * cell.count("\n") for cell in record.cells)
+        gaps = len(self.names) - 1
+        counts = ((cell.count(self.separator), cell.count("\n")) for cell in record.cells)
+        # One comma and one line break are as likely an address. A tab is seldom part of a cell.
+        return any(
+            marks >= gaps * breaks > 0 if self.separator == "\t" else marks == gaps * breaks > 1
+            for marks, breaks in counts
+        )
 
     def _ragged(self, record: Record) -> DataError:
         start = ", ".join(map(repr, record.cells[:3]))[:60]
@@ -180,7 +164,7 @@ class TextReader(Reader):
             f"{'the header has' if self.named else 'most rows have'} {len(self.names)}. Mend or "
             "remove the line; "
             f"a cell that holds the separator ({self.separator!r}) needs quotes. If the layout is misread, "
-            "set `data.separator`, `data.skip` or `data.header`."
+            "set `data.separator`, `data.quote`, `data.skip` or `data.header`."
         )
 
 
@@ -188,7 +172,7 @@ def _regular(table: Any, names: tuple[str, ...]) -> Any:
     """Doubts a line break in a cell, a quote after a space, and a row that may be blank or the header."""
     columns = table.columns
     texts = [column for column in columns if pa.types.is_string(column.type)]
-    if any(pc.any(pc.match_substring_regex(column, r'[\r\n]|^ +"')).as_py() for column in texts):
+    if any(pc.any(pc.match_substring_regex(column, r"""[\r\n]|^ +["']""")).as_py() for column in texts):
         raise _Irregular
     if _has_row(columns, ("",) * len(names)) or (len(texts) == len(names) and _has_row(columns, names)):
         raise _Irregular

@@ -3,11 +3,12 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from nettrain.data.settings import WHITESPACE
+from nettrain.data.readers.files.opening import MAX_LINE
+from nettrain.data.settings import NO_QUOTE, WHITESPACE
 
-_ALIGNED_CELL = re.compile(r'"((?:[^"]|"")*+)"(?!\S)|(\S+)')
+_ALIGNED_CELL = {q: re.compile(rf"{q}((?:[^{q}]|{q}{q})*+){q}(?!\S)|(\S+)") for q in "\"'"}
 
 
 class Record(NamedTuple):
@@ -24,20 +25,29 @@ class QuoteError(Exception):
         self.line = line
 
 
-def split_records(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Record]:
+def split_records(
+    lines: Iterable[str], separator: str, quote: str | None, first_line: int = 1
+) -> Iterator[Record]:
     """Cells are trimmed. A blank line gives a record with no filled cell."""
+    quote = quote or '"'
     if separator == WHITESPACE:
-        return (Record(number, _split_aligned(line)) for number, line in enumerate(lines, first_line))
-    return _split_separated(lines, separator, first_line)
+        return (Record(number, _split_aligned(line, quote)) for number, line in enumerate(lines, first_line))
+    return _split_separated(lines, separator, quote, first_line)
 
 
-def _split_aligned(line: str) -> list[str]:
-    if '"' not in line:
+def _split_aligned(line: str, quote: str) -> list[str]:
+    if quote == NO_QUOTE or quote not in line:
         return line.split()
-    return [bare or quoted.replace('""', '"').strip() for quoted, bare in _ALIGNED_CELL.findall(line)]
+    return [
+        bare or quoted.replace(2 * quote, quote).strip()
+        for quoted, bare in _ALIGNED_CELL[quote].findall(line)
+    ]
 
 
-def _split_separated(lines: Iterable[str], separator: str, number: int) -> Iterator[Record]:
+def _split_separated(lines: Iterable[str], separator: str, quote: str, number: int) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
+    dialect |= {"quoting": csv.QUOTE_NONE} if quote == NO_QUOTE else {"quotechar": quote}
     taken: list[str] = []
 
     def recorded() -> Iterator[str]:
@@ -46,9 +56,9 @@ def _split_separated(lines: Iterable[str], separator: str, number: int) -> Itera
             yield line
 
     try:
-        for cells in csv.reader(recorded(), delimiter=separator, skipinitialspace=True):
+        for cells in csv.reader(recorded(), **dialect):
             if len(taken) > 1:  # Either a cell with a line break, or a stray quote that is swallowing rows.
-                list(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
+                list(csv.reader(taken, **dialect, strict=True))
             yield Record(number, [cell.strip() for cell in cells])
             number += len(taken)
             taken.clear()

@@ -1,0 +1,114 @@
+"""What kind of thing a training file's column holds, judged from its cells."""
+
+import re
+from collections import Counter
+from typing import Literal
+
+import numpy as np
+
+from nettrain.data.columns.dates import DateStyle, likeliest_styles
+from nettrain.data.columns.durations import parse_duration, proves_duration
+from nettrain.data.columns.kinds import Sheet
+from nettrain.data.columns.numbers import looks_numeric, unit_of
+from nettrain.data.columns.roles import Roles
+from nettrain.data.readers.rows import SparseColumn, Words
+from nettrain.notes import note, warn
+from nettrain.vocabulary import is_yes_or_no
+
+Kind = Literal["empty", "number", "duration", "category"] | DateStyle
+Cells = dict[str, int]  # how often each value occurs, but for the missing ones
+
+TYPED_SHARE = 0.9  # A column is numbers, or dates, if this share of its cells are.
+_SAMPLE = 200
+_FEW_VALUES, _FEW_UNITS = 12, 3
+_PADDED_CODE = re.compile(r"0[0-9]+")
+
+
+def column_kind(sheet: Sheet, roles: Roles, at: int) -> Kind:
+    reader, column = sheet.reader, sheet.rows.columns[at]
+    if at in roles.dates:
+        return DateStyle(roles.dates[at])
+    if at in roles.categorical or at in reader.nominal:
+        return "category"
+    if isinstance(column, SparseColumn):
+        return "number"
+    if isinstance(column, Words):
+        return _kind_of_words(sheet, at, column)
+    if np.isnan(column[0]) and np.isnan(column).all():
+        return "empty"
+    return "duration" if at in reader.durations else "number"
+
+
+def _kind_of_words(sheet: Sheet, at: int, column: Words) -> Kind:
+    counted = zip(column.values, column.counts().tolist(), strict=True)
+    cells = {value: count for value, count in counted if count and not sheet.is_missing_number(value)}
+    if not cells:
+        return "empty"
+    reader, total = sheet.reader, sum(cells.values())
+    place = f"{reader.name}: column {reader.title(at)!r}"
+    numbers = sum(count for value, count in cells.items() if looks_numeric(value))
+    if numbers < total and at not in reader.numeric and is_yes_or_no(cells):
+        return "category"
+    if numbers >= TYPED_SHARE * total or at in reader.numeric:
+        return _kind_of_stored_text(place, cells) if at in reader.textual else "number"
+    if _are_durations(cells):
+        return "duration"
+    if style := _date_style(sheet, at, cells):
+        return style
+    if numbers:
+        word = next(value for value in cells if not looks_numeric(value))
+        note(
+            f"{place} is read as categories, though {numbers:,} of its {total:,} cells are numbers. "
+            f"If cells such as {word[:40]!r} stand for no value, list them under `data.missing`."
+        )
+    elif len(cells) > _FEW_VALUES and (example := _with_common_unit(cells)):
+        warn(
+            f"{place} is read as {len(cells):,} categories, though cells such as {example!r} look like "
+            "numbers with a unit. Take the unit out, or list the column under `data.categorical` if they "
+            "are categories."
+        )
+    return "category"
+
+
+def _kind_of_stored_text(place: str, cells: Cells) -> Kind:
+    """Programs often store quantities as text, but none pads them with zeros."""
+    if any(map(_PADDED_CODE.fullmatch, cells)):
+        return "category"
+    note(f"{place} is stored as text, but is read as numbers. If they are codes, use `data.categorical`.")
+    return "number"
+
+
+def _are_durations(cells: Cells) -> bool:
+    sample = list(cells)[:_SAMPLE]
+    if 2 * sum(parse_duration(value) is not None for value in sample) < len(sample):
+        return False
+    lengths = sum(count for value, count in cells.items() if parse_duration(value) is not None)
+    return lengths >= TYPED_SHARE * sum(cells.values()) and any(map(proves_duration, cells))
+
+
+def _date_style(sheet: Sheet, at: int, cells: Cells) -> DateStyle | None:
+    sample = list(cells)[:_SAMPLE]
+    style = likeliest_styles(sample)[0]
+    if 2 * sum(style.days(value) is not None for value in sample) < len(sample):
+        return None
+    style, *rivals = likeliest_styles(list(cells))
+    strays = [value for value in cells if style.days(value) is None]
+    total = sum(cells.values())
+    if (dated := total - sum(cells[value] for value in strays)) < TYPED_SHARE * total:
+        note(
+            f"{sheet.reader.name}: column {sheet.reader.title(at)!r} is read as categories, though "
+            f"{dated:,} of its {total:,} cells are dates. Spell cells such as {strays[0][:40]!r} "
+            "like the others, or list them under `data.missing` if they stand for no value."
+        )
+        return None
+    if rivals:
+        raise sheet.ambiguous_dates(at, list(cells), style, rivals[0])
+    return style
+
+
+def _with_common_unit(cells: Cells) -> str | None:
+    """A cell like `12.5 kg`, if nearly all are. Ids end in many different letters, and amounts in few."""
+    units = Counter(filter(None, map(unit_of, cells))).most_common(_FEW_UNITS)
+    if sum(count for _, count in units) < TYPED_SHARE * len(cells):
+        return None
+    return next(value for value in cells if unit_of(value) == units[0][0])

@@ -1,0 +1,1 @@
+"""Files before they are rows: unpacking them, and telling their format."""

@@ -1,0 +1,79 @@
+"""Tells a file's format. A file is known by its content, not by its name."""
+
+import re
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from nettrain.data.readers.arrays import IDX_MAGIC, NPY_MAGIC
+from nettrain.data.readers.files.foreign import FORMATS, foreign_bytes, foreign_text
+from nettrain.data.readers.files.opening import ENCODING_ADVICE, open_bytes, read_lines
+from nettrain.data.readers.libsvm import looks_like_libsvm
+from nettrain.data.settings import Format, Reading
+from nettrain.errors import DataError
+
+IMAGE_MAGIC = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM.{4}\0{4}|II[*+]\0|MM\0[*+]|RIFF.{4}WEBP|\0.{3}ftypavi[fs]"
+    rb"|P[56]\s+(#.*?\n\s*)?\d+\s+\d+\s+(255|1023|4095|65535)\s",
+    re.DOTALL,
+)
+_MAGIC: dict[Format, re.Pattern[bytes]] = {
+    "npy": NPY_MAGIC,
+    "idx": IDX_MAGIC,
+    "parquet": re.compile(rb"PAR1[\x00-\x1f]"),
+    "excel": re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"),  # Other zips have been unpacked.
+    "images": IMAGE_MAGIC,
+}
+_CONTROL_BYTES = re.compile(rb"[\x00-\x08]")
+_JSON_ROW = re.compile(r'\{\s*(".*)?\}')
+_SAMPLE_CHARACTERS = 1 << 20
+
+
+def format_of(path: Path, reading: Reading) -> Format:
+    """A file's signature outranks `format`, which a model carries on to the files it is given."""
+    if path.is_dir():
+        return "images"
+    with open_bytes(path) as file:
+        start = file.read(1024)
+    if not start:
+        raise DataError(f"{path} is empty. Give a file with at least one row.")
+    if foreign := foreign_bytes(start):
+        raise DataError(f"{path} is not in a known format: {foreign} {FORMATS}")
+    for format, magic in _MAGIC.items():
+        if magic.match(start):
+            return format
+    if reading.encoding is None and (control := _CONTROL_BYTES.search(start)):
+        raise DataError(
+            f"{path} is not in a known format: byte {control.start() + 1} is 0x{control[0].hex()}, which "
+            f"UTF-8 text does not hold. {FORMATS} If it is text, {ENCODING_ADVICE}."
+        )
+    if reading.format in ("csv", "libsvm", "arff", "parquet", "npy", "idx", "images"):
+        return reading.format
+    return _text_format_of(path, reading)
+
+
+def _text_format_of(path: Path, reading: Reading) -> Format:
+    first = _first_lines(path, reading)
+    if first and _JSON_ROW.fullmatch(first[0]):
+        return "jsonl"
+    if first and first[0][:9].lower() == "@relation":
+        return "arff"
+    if looks_like_libsvm(first):
+        return "libsvm"
+    if foreign := foreign_text(first):
+        raise DataError(
+            f"{path} is not in a known format: {foreign} {FORMATS} "
+            "If it is a table after all, set `data.format: csv`."
+        )
+    return "csv"
+
+
+def _first_lines(path: Path, reading: Reading) -> list[str]:
+    """Up to ten that are neither blank nor comments."""
+    first: list[str] = []
+    with closing(read_lines(path, reading.encoding)) as lines:
+        for line in map(str.strip, islice(lines, reading.skip or 0, None)):
+            first += [line] if line and line[0] not in "#%" else []
+            if len(first) == 10 or sum(map(len, first)) > _SAMPLE_CHARACTERS:
+                break
+    return first
