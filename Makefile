@@ -2,24 +2,24 @@
 PYTHON ?= python3
 VENV ?= .venv
 CONFIG ?= configs/letter.yaml
+# auto, cuda12, cuda13, or empty for none
+CUDA ?= auto
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --editable
 
-# The newest CUDA that the driver supports, if there is a driver, and the oldest GPU, as 75 for 7.5.
-DRIVER_CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9][0-9]*\).*/\1/p' | head -n 1)
-OLDEST_GPU := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d . | sort -n | head -n 1)
-# CUDA 13 cannot compile for GPUs older than 7.5.
-CUDA ?= $(shell if [ "0$(DRIVER_CUDA)" -lt 12 ]; then :; \
-	elif [ "$(DRIVER_CUDA)" -ge 13 ] && ! [ "$(OLDEST_GPU)" -lt 75 ] 2>/dev/null; then echo cuda13; \
-	else echo cuda12; fi)
+# Prints the command that installs CUDA's libraries, if this machine has a use for them.
+CUDA_COMMAND := $(BIN)/python -c 'from nettrain.backends.cuda import packages; print(packages.command_for_make("$(CUDA)"))'
 
 .PHONY: train install test lint
 
 train: install
 	$(BIN)/nettrain train $(CONFIG)
 
-install: $(VENV)/installed$(CUDA)
+# The stamp holds the command that was last run, since a new card or driver may call for another.
+install: $(VENV)/installed
+	@command=$$($(CUDA_COMMAND)) && if [ "$$command" != "$$(cat $<)" ]; then \
+		echo "$$command" && sh -c "$$command" && $(CUDA_COMMAND) >$<; fi
 
 test: install $(VENV)/installed-test
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(PYTEST_FLAGS)
@@ -32,9 +32,9 @@ lint: $(VENV)/installed-test $(VENV)/installed-lint
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed$(CUDA): pyproject.toml | $(BIN)/python
-	$(INSTALL) '.$(if $(CUDA),[$(CUDA)])'
-	@touch $@
+$(VENV)/installed: pyproject.toml | $(BIN)/python
+	$(INSTALL) .
+	@: >$@
 
 $(VENV)/installed-test: pyproject.toml | $(BIN)/python
 	$(INSTALL) '.[mpi,onnx,report,tensorboard,test]'

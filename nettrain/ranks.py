@@ -1,6 +1,7 @@
 """The processes that `mpiexec` or `srun` started together. One on its own never imports mpi4py."""
 
 import atexit
+import functools
 import os
 import signal
 import sys
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from nettrain.errors import InputError
 from nettrain.extras import require
+from nettrain.notes import note, warn
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -75,8 +77,44 @@ _world: Ranks | None = None
 
 def launched() -> int:
     """How many ranks the launcher says there are."""
-    counts = (os.environ.get(name, "") for name in COUNT_VARIABLES)
-    return next((int(count) for count in counts if count.isdecimal()), 1)
+    variables = _count_variables()
+    return int(os.environ[variables[0]]) if variables else 1
+
+
+def _count_variables() -> list[str]:
+    """A shell hands on what srun set for it, but Open MPI's variable is never srun's."""
+    names = COUNT_VARIABLES[:1] if _typed_in_sruns_shell() else COUNT_VARIABLES
+    return [name for name in names if os.environ.get(name, "").isdecimal()]
+
+
+def _typed_in_sruns_shell() -> bool:
+    """That of `srun --pty bash`. Ranks that are launched from it get its variables, but not its terminal."""
+    if "SLURM_PTY_PORT" not in os.environ or os.environ.get("SLURM_TASK_PID") == str(os.getpid()):
+        return False
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY))
+    except OSError:
+        return False
+    return True
+
+
+@functools.cache
+def explain_training_alone() -> None:
+    """Once, to a user who may expect several ranks."""
+    tasks, processes = (os.environ.get(name, "1") for name in ("SLURM_STEP_NUM_TASKS", "WORLD_SIZE"))
+    if "TORCHELASTIC_RUN_ID" in os.environ and processes != "1":
+        warn(
+            f"Each of torchrun's {processes} processes trains a run of its own, and all take the first GPU. "
+            f"To train one run together, start them with mpiexec -n {processes}."
+        )
+    elif tasks != "1":
+        note(
+            f"Training in one process, though this shell is one of {tasks} tasks. Ranks need srun or mpiexec."
+        )
+
+
+def _way_out() -> str:
+    return f"If this is the only process, run: unset {' '.join(_count_variables())}"
 
 
 def world() -> Ranks | None:
@@ -87,18 +125,21 @@ def world() -> Ranks | None:
 def connect() -> Ranks:
     global _world
     count = launched()
-    require("mpi4py", f"Training on {count} ranks")
     try:
+        require("mpi4py", f"Training on {count} ranks")
         ranks = Ranks()
+    except InputError as error:
+        raise InputError(f"{error}\n{_way_out()}") from None
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"Training on {count} ranks needs an MPI library, and mpi4py finds none: {error}\n"
-            "Load your cluster's MPI module, or pip install mpich."
+            f"Load your cluster's MPI module, or pip install mpich.\n{_way_out()}"
         ) from error
     if ranks.count != count:
         raise InputError(
             f"{count} ranks were started, but MPI joins only {ranks.count}, so each would train on its own.\n"
             "Use the mpiexec of the MPI library that mpi4py loads, or give srun its --mpi=pmix or --mpi=pmi2."
+            f"\n{_way_out()}"
         )
     _world = ranks
     return ranks
@@ -112,4 +153,6 @@ def one_thread_a_rank() -> None:
 
 def require_alone(what: str) -> None:
     if (count := launched()) > 1:
-        raise InputError(f"{what} runs in one process, but {count} ranks were started. Start just one.")
+        raise InputError(
+            f"{what} runs in one process, but {count} ranks were started. Start just one.\n{_way_out()}"
+        )

@@ -15,19 +15,30 @@ sys.dont_write_bytecode = False
 
 
 @functools.cache
-def has_gpu():
+def real_card():
+    """None without a GPU."""
     from nettrain.backends import why_no_gpu
+    from nettrain.backends.cuda.driver import describe
 
-    return why_no_gpu() is None
+    return None if why_no_gpu() else describe(0)[1]
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped without one")
+    config.addinivalue_line("markers", "card(feature): needs a GPU whose `Card` has that property")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not has_gpu():
+    if not item.get_closest_marker("gpu"):
+        return
+    if not real_card():
         pytest.skip("needs a GPU")
+    features = [marker.args[0] for marker in item.iter_markers("card")]
+    if hasattr(item, "callspec") and item.callspec.params.get("precision") in ("bf16", "tf32"):
+        features.append("has_tensor_cores")
+    for feature in features:
+        if not getattr(real_card(), feature):
+            pytest.skip(f"needs a GPU that {feature.replace('_', ' ')}")
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

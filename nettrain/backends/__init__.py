@@ -1,12 +1,11 @@
 """Back ends run plans. They know nothing of layers, and only `cuda` imports CuPy."""
 
-from importlib.util import find_spec
 from typing import Literal
 
 from nettrain.backends.base import Backend, Program
 from nettrain.backends.cpu import CpuBackend
-from nettrain.backends.cuda import open_gpu
-from nettrain.backends.cuda.driver import allow_queues, gpu_count, install_advice
+from nettrain.backends.cuda import open_gpu, packages
+from nettrain.backends.cuda.driver import allow_queues, describe, gpu_count
 from nettrain.errors import InputError
 from nettrain.notes import note
 from nettrain.plan import Precision
@@ -16,17 +15,19 @@ __all__ = ["Backend", "Device", "Program", "allow_queues", "open_backend", "why_
 Device = Literal["auto", "cpu", "cuda"]
 
 
-def why_no_gpu() -> str | None:
+def why_no_gpu(card: int = 0) -> str | None:
     """None where a GPU should be used. One that is there but fails raises RunError."""
     if not gpu_count():
         return "there is no NVIDIA GPU"
-    if find_spec("cupy") is None:
-        return f"CuPy is not installed (to use the GPU, {install_advice()})"
+    if unsupported := packages.why_unsupported(*describe(card)):
+        return unsupported
+    if missing := packages.missing():
+        return f"{missing[0]} is not installed (to use the GPU, run {packages.install_command()})"
     return None
 
 
 def open_backend(device: Device, precision: Precision, card: int = 0) -> Backend:
-    reason = None if device == "cpu" else why_no_gpu()
+    reason = None if device == "cpu" else why_no_gpu(card)
     if device == "cuda" and reason:
         raise InputError(f"--device cuda was asked for, but {reason}.")
     if device == "cpu" or reason:

@@ -26,12 +26,15 @@ from nettrain.network import Entry, Network
 from nettrain.notes import logger, note
 from nettrain.plan import Precision
 from nettrain.plan.share import rows_of
-from nettrain.ranks import SIGNALS, Ranks, connect, launched, world
+from nettrain.ranks import SIGNALS, Ranks, connect, explain_training_alone, launched, world
 
 
 def join_ranks(command: str) -> None:
     """Returns on rank 0 alone. The others follow each training that it starts, and exit when it does."""
-    if launched() < 2 or world():
+    if world():
+        return
+    if launched() < 2:
+        explain_training_alone()
         return
     ranks = connect()
     commands = ranks.exchange(command)

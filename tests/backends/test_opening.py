@@ -1,47 +1,17 @@
 """Which device and precision `open_backend` takes, and what it says, with the driver and libraries mocked."""
 
-import contextlib
-import logging
 import os
 import sys
-from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 
-from nettrain import backends
 from nettrain.backends import open_backend
 from nettrain.backends.cuda import driver
+from nettrain.backends.cuda.card import CARDS
 from nettrain.errors import InputError, RunError
-from nettrain.notes import logger
 
 pytest.importorskip("ml_dtypes")
-
-
-@pytest.fixture
-def machine(monkeypatch, caplog):
-    """Sets up a machine. By default it has one working GPU, and CuPy."""
-    caplog.set_level(logging.INFO, logger.name)
-
-    def set_up(library=True, status=0, version=13000, cupy=True, capability=(9, 0)):
-        def answer(value):
-            return lambda pointer: setattr(pointer._obj, "value", value) or 0
-
-        calls = mock.Mock(cuInit=mock.Mock(return_value=status), cuDeviceGetCount=answer(1))
-        calls.cuDriverGetVersion, calls.cuDeviceGet.return_value = answer(version), 0
-        calls.cuDeviceGetName = lambda name, *_: setattr(name, "value", b"Card 1") or 0
-        attributes = dict(zip((driver.MAJOR, driver.MINOR), capability, strict=True))
-        calls.cuDeviceGetAttribute = lambda pointer, which, _: answer(attributes.get(which, 1))(pointer)
-        monkeypatch.setattr(
-            driver, "_driver", mock.Mock(side_effect=None if library else OSError, return_value=calls)
-        )
-        monkeypatch.setattr(backends, "find_spec", lambda name: mock.Mock() if cupy else None)
-        gpu = SimpleNamespace(Gpu=mock.Mock(), Working=contextlib.nullcontext)
-        monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.runtime.gpu", gpu)
-        monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.runtime.cublas", mock.Mock())
-        return calls
-
-    return set_up
 
 
 @pytest.mark.parametrize("precision", ["bf16", "tf32", "float32"])
@@ -67,8 +37,14 @@ def test_older_cards_fall_back_to_float32_and_say_why(machine, caplog, precision
         ({"library": False}, "there is no NVIDIA GPU"),
         ({"status": driver.NO_DEVICE}, "there is no NVIDIA GPU"),
         ({"status": driver.STUB_LIBRARY}, "there is no NVIDIA GPU"),
-        ({"cupy": False}, r"CuPy is not installed .*\[cuda13\]"),
-        ({"cupy": False, "version": 12080}, r"CuPy is not installed .*\[cuda12\]"),
+        ({"absent": ["cupy"]}, r"CuPy is not installed .*\[cuda13\]"),
+        ({"absent": ["cupy"], "version": 12080}, r"CuPy is not installed .*\[cuda12\]"),
+        (
+            {"absent": ["nvmath"], "installed": ["cupy-cuda12x"]},
+            r"nvmath-python is not installed .*\[cuda12\]",
+        ),
+        ({"capability": (5, 2)}, "Card 1 is too old .* is 5.2, and nettrain needs 6.0"),
+        ({"version": 11080}, "driver is too old .*CUDA 11.8"),
     ],
 )
 def test_without_a_usable_gpu_auto_takes_the_cpu_and_cuda_is_refused(machine, caplog, state, reason):
@@ -93,13 +69,13 @@ def test_a_driver_that_fails_is_an_error_and_no_fallback(machine, caplog, device
 def test_libraries_that_do_not_load_are_an_error_that_says_what_to_install(machine, monkeypatch):
     machine()
     monkeypatch.setitem(sys.modules, "nettrain.backends.cuda.runtime.cublas", None)
-    with pytest.raises(RunError, match=r"libraries do not load.*\[cuda13\].*--device cpu"):
+    with pytest.raises(RunError, match=r"(?s)libraries do not load.*--device cpu.*\[cuda13\]"):
         open_backend("auto", "bf16").free_memory()
 
 
 @pytest.mark.parametrize("cupy", [True, False])
 def test_the_card_is_started_early_only_where_it_will_be_used(machine, cupy):
-    calls = machine(cupy=cupy)
+    calls = machine(absent=[] if cupy else ["cupy"])
     open_backend("auto", "bf16", card=3).sibling("bf16")
     assert calls.cuDevicePrimaryCtxRetain.called == cupy
     assert {call.args[1] for call in calls.cuDeviceGet.call_args_list} <= {0}  # It is the only card.
@@ -117,3 +93,35 @@ def test_more_queues_are_asked_for_only_where_they_are_needed(networks, own, exp
     with mock.patch.dict(os.environ, {name: own} if own else {}, clear=True):
         driver.allow_queues(networks)
         assert os.environ.get(name) == expected
+
+
+@pytest.mark.parametrize("state", [{"capability": (7, 0)}, {"version": 12080}])
+def test_a_cupy_that_cannot_work_is_refused_at_once(machine, state):
+    machine(installed=["cupy-cuda13x"], **state)
+    with pytest.raises(RunError, match=r"(?s)CuPy is for CUDA 13.*uninstall -y cupy-cuda13x && .*\[cuda12\]"):
+        open_backend("auto", "bf16")
+
+
+@pytest.mark.parametrize(
+    ("capability", "version", "early"),
+    [((9, 0), 12020, False), ((9, 0), 12030, True), ((8, 9), 13000, False)],
+)
+def test_kernels_start_early_only_where_a_graph_can_say_so(machine, capability, version, early):
+    machine(capability=capability, version=version)
+    assert driver.describe(0)[1].launches_early == early
+
+
+def test_a_card_can_be_held_to_an_older_ones_limits(machine, monkeypatch, caplog):
+    machine()
+    monkeypatch.setenv(driver.HOLD, "sm_75")
+    assert open_backend("cuda", "bf16").precision == "float32"
+    assert "Card 1 held to sm_75" in caplog.text
+    assert vars(driver.describe(0)[1]) == vars(CARDS["sm_75"]) | {"held": True}
+
+
+@pytest.mark.parametrize("name", ["sm_90", "sm_80", "T4"])  # The second has more shared memory.
+def test_a_card_cannot_be_held_to_what_it_lacks(machine, monkeypatch, name):
+    machine(capability=(8, 9))
+    monkeypatch.setenv(driver.HOLD, name)
+    with pytest.raises(InputError, match=r"can be held to: sm_60, sm_70, sm_75, sm_89\."):
+        open_backend("cuda", "bf16")

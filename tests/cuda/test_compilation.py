@@ -134,3 +134,10 @@ def test_one_example_compiles_just_as_on_each_card(architecture):
 @pytest.mark.parametrize("module", [shuffling, snapshots])
 def test_the_kernels_that_run_between_steps_compile(module, architecture):
     assert static_shared_bytes(module.SOURCE, architecture, True) == {"kernel0": 0}
+
+
+def test_a_held_card_gets_the_older_cards_ptx(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    for name in ("sm_75", "sm_89"):
+        ptx = nvrtc.ptx_file(snapshots.SOURCE, CARDS[name], nvrtc.options_for(exact=True)).read_text()
+        assert f".target {name}" in ptx and ".entry kernel0" in ptx and "\0" not in ptx

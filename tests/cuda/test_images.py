@@ -1,12 +1,9 @@
 """What the CUDA back end does with images that needs no card to check."""
 
-import sys
-
 import pytest
 
 from nettrain.backends.cuda.images import with_images
 from nettrain.engine.checking import check_backend, failures
-from nettrain.errors import RunError
 from nettrain.network import Pass
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.operations import Assign
@@ -46,15 +43,3 @@ def test_pooling_first_changes_no_result(entries):
         case.network(), case.examples(), case.full_recipe(), emulated_backend(), case.rate
     )
     assert not failures(findings)
-
-
-def test_without_cudnn_the_error_says_what_to_install(monkeypatch):
-    pytest.importorskip("cupy")
-    from nettrain.backends.cuda.images import cudnn
-
-    monkeypatch.setitem(sys.modules, "cudnn", None)
-    monkeypatch.setattr(cudnn, "install_advice", lambda: "run pip install")
-    torch = sys.modules.get("torch", "absent")
-    with pytest.raises(RunError, match=r"conv needs cuDNN.*nvidia-cudnn-frontend.*run pip install"):
-        cudnn.Cudnn(None, None)
-    assert sys.modules.get("torch", "absent") is torch

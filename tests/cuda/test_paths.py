@@ -1,5 +1,6 @@
 """Which way a step runs on the GPU, and that each way trains as the CPU does."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,11 +8,12 @@ import pytest
 
 from nettrain.backends.cuda.runtime import persistent
 from nettrain.engine.checking import check_backend, failures
+from nettrain.errors import RunError
 from nettrain.optimizers import SGD, AdamW
 from nettrain.tasks.bench import bench
 from nettrain.tasks.training.train import train
 from tests.cases import Case, backend_for
-from tests.cuda.emulation import AMPERE, EmulatedGpu, emulated_backend
+from tests.cuda.emulation import AMPERE, HOPPER, EmulatedGpu, emulated_backend
 
 LETTER = Path(__file__).parents[2] / "configs" / "letter.yaml"
 
@@ -51,6 +53,30 @@ def test_float32_and_cards_without_clusters_take_the_graph(uncompiled):
     case, _ = PATHS["tiny"]
     assert path_of(case, emulated_backend("float32")) == "graph"
     assert path_of(case, emulated_backend("bf16", card=AMPERE)) == "graph"
+    assert path_of(case, emulated_backend("bf16", card=replace(HOPPER, cluster_blocks=6))) == "graph"
+
+
+@pytest.mark.gpu
+@pytest.mark.card("has_clusters")
+def test_the_driver_says_how_large_a_cluster_may_be():
+    from nettrain.backends.cuda.runtime.modules import largest_cluster
+
+    card = backend_for("cuda").gpu.card
+    assert largest_cluster(card) == card.cluster_blocks
+    assert card.cluster_blocks == 8 or card.multiprocessors < 64
+
+
+@pytest.mark.gpu
+def test_a_kernel_may_have_all_the_shared_memory_and_no_more():
+    from nettrain.backends.cuda.runtime.modules import EMPTY_KERNEL
+
+    gpu = backend_for("cuda").gpu
+    with gpu.working():
+        launch_of = gpu.compile(EMPTY_KERNEL, exact=True)
+        launch_of("kernel0", 1, gpu.card.shared_bytes)([0])
+        gpu.wait()
+        with pytest.raises(RunError, match="bytes of shared memory"):
+            launch_of("kernel0", 1, gpu.card.shared_bytes + 1)([0])
 
 
 @pytest.mark.gpu
@@ -92,6 +118,7 @@ def test_nan_in_a_first_weight_reaches_the_loss(name):
 
 
 @pytest.mark.gpu
+@pytest.mark.card("has_clusters")
 def test_the_persistent_kernel_learns_letters_as_well_as_the_graph(monkeypatch, tmp_path):
     def mistakes(path):
         settings = ["network.0.dense=128", "network.2.dense=128", "train.epochs=20"]

@@ -7,7 +7,8 @@ from threading import Thread, main_thread
 from typing import TYPE_CHECKING
 
 from nettrain.backends.base import Backend
-from nettrain.backends.cuda import driver
+from nettrain.backends.cuda import driver, packages
+from nettrain.backends.cuda.runtime import libraries
 from nettrain.backends.cuda.runtime.tuning import Tuning
 from nettrain.errors import RunError
 from nettrain.notes import note
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 def open_gpu(precision: Precision, number: int = 0) -> Backend:
     """The card and its libraries take most of a second to start. They do so while the caller reads data."""
     name, card = driver.describe(number)
+    if (cuda := packages.cupy_cuda()) and not packages.suits(cuda, card):
+        raise packages.in_need_of_mending(
+            f"CuPy is for CUDA {cuda}, which does not suit {packages.machine_of(card)}"
+        )
     usable = card.usable(precision)
     reason = "" if usable == precision else f", since cards older than Ampere have no {precision}"
     note(f"Running on the {name} in {usable}{reason}.")
@@ -39,6 +44,7 @@ def open_gpu(precision: Precision, number: int = 0) -> Backend:
 def _connect(number: int, tuning: Tuning, after: list[Thread]) -> "Cublas":
     for thread in after:
         thread.join()
+    libraries.load_for(driver.describe(number)[1])
     try:
         from nettrain.backends.cuda.runtime.cublas import Cublas
         from nettrain.backends.cuda.runtime.gpu import Gpu, Working
@@ -53,10 +59,9 @@ def _warm_up(number: int, precision: Precision) -> None:
         cublas = _connect(number, Tuning(), after=[])
         if not main_thread().is_alive():
             return  # The command has failed already, and is waiting to exit.
-        cublas.gpu.compile('extern "C" __global__ void kernel0() {}', exact=True)  # loads NVRTC
+        cublas.gpu.warm_up()
         cublas.warm_up(precision)
 
 
 def _not_loading(error: ImportError) -> RunError:
-    advice = f"To mend them, {driver.install_advice()}. Or pass --device cpu."
-    return RunError(f"the GPU's libraries do not load ({error}). {advice}")
+    return packages.in_need_of_mending(f"the GPU's libraries do not load ({error})")

@@ -1,19 +1,22 @@
 """Asks the NVIDIA driver itself whether there is a GPU, which works with or without CuPy."""
 
 import ctypes
+import functools
 import os
-import sys
+from contextlib import suppress
+from dataclasses import replace
 
-from nettrain.backends.cuda.card import Card
-from nettrain.errors import RunError
+from nettrain.backends.cuda.card import CARDS, Card
+from nettrain.errors import InputError, RunError
 
 NO_DEVICE, STUB_LIBRARY = 100, 34  # CUresult values that mean there is no GPU, not that one has failed
 MULTIPROCESSORS, MAJOR, MINOR, SHARED_BYTES = 16, 75, 76, 97  # CUdevice_attribute values
 USUAL_QUEUES = 8
+HOLD = "NETTRAIN_CARD"  # names one of CARDS, to whose limits the real card is then held
 
 
 def _driver() -> ctypes.CDLL:
-    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    return ctypes.CDLL("libcuda.so.1")
 
 
 def allow_queues(networks: int) -> None:
@@ -45,8 +48,49 @@ def describe(number: int) -> tuple[str, Card]:
         _check(driver.cuDeviceGetAttribute(ctypes.byref(value), which, device))
         return value.value
 
-    capability = attribute(MAJOR), attribute(MINOR)
-    return name.value.decode(), Card(capability, attribute(MULTIPROCESSORS), attribute(SHARED_BYTES))
+    _check(driver.cuDriverGetVersion(ctypes.byref(version := ctypes.c_int(0))))
+    capability, cuda = (
+        (attribute(MAJOR), attribute(MINOR)),
+        (version.value // 1000, version.value // 10 % 100),
+    )
+    card = Card(capability, attribute(MULTIPROCESSORS), attribute(SHARED_BYTES), cuda=cuda)
+    if architecture := os.environ.get(HOLD):
+        return f"{name.value.decode()} held to {architecture}", _held(card, architecture)
+    return name.value.decode(), card
+
+
+def _held(card: Card, architecture: str) -> Card:
+    within_reach = {
+        name: other
+        for name, other in CARDS.items()
+        if other.capability <= card.capability and other.shared_bytes <= card.shared_bytes
+    }
+    if architecture not in within_reach:
+        raise InputError(
+            f"{HOLD} is {architecture!r}, but this card can be held to: {', '.join(within_reach)}."
+        )
+    return replace(within_reach[architecture], cuda=card.cuda, held=True)
+
+
+def is_shared() -> bool:
+    """Whether other processes compute on this thread's card. False where NVML cannot tell."""
+    driver, device, address = _driver(), ctypes.c_int(0), ctypes.create_string_buffer(32)
+    if driver.cuCtxGetDevice(ctypes.byref(device)) or driver.cuDeviceGetPCIBusId(address, 32, device):
+        return False
+    handle, processes = ctypes.c_void_p(), ctypes.c_uint(0)
+    with suppress(OSError, AttributeError):
+        nvml = _nvml()
+        if not nvml.nvmlDeviceGetHandleByPciBusId_v2(address, ctypes.byref(handle)):
+            # With no room for the list, it gives the length alone.
+            nvml.nvmlDeviceGetComputeRunningProcesses_v3(handle, ctypes.byref(processes), None)
+    return processes.value > 1
+
+
+@functools.cache
+def _nvml() -> ctypes.CDLL:
+    nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    nvml.nvmlInit_v2()
+    return nvml
 
 
 def start_context(number: int) -> None:
@@ -67,10 +111,3 @@ def _check(status: int) -> None:
             f"the NVIDIA driver is installed but does not start (CUDA error {status}). "
             "See what nvidia-smi says, or pass --device cpu."
         )
-
-
-def install_advice() -> str:
-    """Names the extra for the newest CUDA that the driver runs."""
-    version = ctypes.c_int(0)
-    _driver().cuDriverGetVersion(ctypes.byref(version))
-    return f"run pip install '.[cuda{13 if version.value >= 13000 else 12}]' in nettrain's folder"

@@ -40,7 +40,7 @@ def steps_of(
 ) -> list[Step]:
     """The plan, fused as far as it goes."""
     work: list[Fusable | Task] = []
-    aliases, operations = members.aliases, with_images(operations, precision)
+    aliases, operations = members.aliases, with_images(operations, precision, card.has_cudnn)
     for item in with_products(operations, members.count, precision, card, supported):
         if isinstance(item, Reshape):
             if aliases[item.written.tensor] is item.out:

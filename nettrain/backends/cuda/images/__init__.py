@@ -10,9 +10,9 @@ from nettrain.plan.operations import Operation
 __all__ = ["CudnnCall", "Ready", "with_images"]
 
 
-def with_images(operations: list[Operation], precision: Precision) -> list[Operation]:
-    """Leaves none of plan/images.py's operations."""
-    operations = with_convolutions(with_pools(operations), precision)
+def with_images(operations: list[Operation], precision: Precision, cudnn: bool = True) -> list[Operation]:
+    """Leaves none of plan/images.py's operations. Without `cudnn`, every convolution is a matrix product."""
+    operations = with_convolutions(with_pools(operations), precision, cudnn)
     return [_warp(operation) if isinstance(operation, Warp) else operation for operation in operations]
 
 

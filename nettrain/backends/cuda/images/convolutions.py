@@ -29,13 +29,13 @@ class CudnnCall(Task):
         return {self.convolution.out}
 
 
-def with_convolutions(operations: list[Operation], precision: Precision) -> list[Operation]:
+def with_convolutions(operations: list[Operation], precision: Precision, cudnn: bool) -> list[Operation]:
     result: list[Operation] = []
     made: Made = {}
     for operation in operations:
         if not isinstance(operation, Convolution):
             result.append(operation)
-        elif by_patches(operation.window, operation.sides[0].columns):
+        elif not cudnn or by_patches(operation.window, operation.sides[0].columns):
             result += _as_product(operation, made)
         else:
             result += _by_cudnn(operation, made, precision)

@@ -1,6 +1,5 @@
 """Convolutions through cuDNN's graph API. Only a plan that needs it imports this module."""
 
-import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,12 +7,11 @@ from itertools import islice
 from typing import Any
 
 import cupy
-from cuda.pathfinder import load_nvidia_dynamic_lib
 
-from nettrain.backends.cuda.driver import install_advice
 from nettrain.backends.cuda.images.convolutions import CudnnCall
 from nettrain.backends.cuda.layout import pitch
 from nettrain.backends.cuda.runtime.gpu import Gpu
+from nettrain.backends.cuda.runtime.libraries import cudnn_front_end
 from nettrain.backends.cuda.runtime.tuning import Tuning
 from nettrain.backends.cuda.tasks import Launch
 from nettrain.errors import RunError
@@ -26,28 +24,9 @@ LARGEST_WORKSPACE = 256 << 20
 BARRED = ("NONDETERMINISTIC", "DOWN_CONVERT_INPUTS", "REDUCED_PRECISION_REDUCTION", "FFT", "WINOGRAD")
 
 
-def _library() -> Any:
-    # The front end would spend seconds on importing PyTorch, wherever that is installed.
-    hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
-    try:
-        import cudnn
-
-        cudnn.backend_version()
-        load_nvidia_dynamic_lib("cudart")  # The front end looks for it by name alone.
-    except (ImportError, OSError, RuntimeError) as error:
-        raise RunError(
-            f"conv needs cuDNN on the GPU, and it does not load ({error}). To get the packages "
-            f"nvidia-cudnn-frontend and nvidia-cudnn, {install_advice()}. Or pass --device cpu."
-        ) from error
-    finally:
-        if hidden:
-            del sys.modules["torch"]
-    return cudnn
-
-
 class Cudnn:
     def __init__(self, gpu: Gpu, tuning: Tuning) -> None:
-        self.gpu, self.tuning, self.library = gpu, tuning, _library()
+        self.gpu, self.tuning, self.library = gpu, tuning, cudnn_front_end(gpu.card)
         self.handle = self.library.create_handle()
         weakref.finalize(self, self.library.destroy_handle, self.handle).atexit = False
         self._setup = f"{gpu.name} with cuDNN {self.library.backend_version()}"

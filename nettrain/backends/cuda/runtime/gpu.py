@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ import numpy as np
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
+from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.driver import describe
 from nettrain.backends.cuda.runtime import modules
 from nettrain.backends.cuda.runtime.capture import Node, Recorder, clocking, mark
@@ -57,9 +59,20 @@ class Working:
 class Gpu:
     def __init__(self, number: int = 0) -> None:
         runtime.setDevice(number % runtime.getDeviceCount())
-        self.name, self.card = describe(number)
+        self.name, self._described = describe(number)
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self._recorder = Recorder(self.stream)
+
+    def warm_up(self) -> None:
+        """Starts NVRTC in the background."""
+        self.compile(modules.EMPTY_KERNEL, exact=True)
+
+    @functools.cached_property
+    def card(self) -> Card:
+        """Only a compiled kernel can be asked how large a cluster may be."""
+        card = self._described
+        blocks = modules.largest_cluster(card) if card.has_clusters else None
+        return card if blocks is None else replace(card, cluster_blocks=blocks)
 
     def working(self) -> Working:
         return Working(self.stream)
@@ -120,7 +133,7 @@ class Gpu:
 
     def compile(self, source: str, exact: bool) -> Callable[..., Launch]:
         """Gives the launch of a kernel by its name and its shape."""
-        return modules.Module(source, exact, self.card).launch_of
+        return modules.Module(source, exact, self._described).launch_of
 
     def finish_compiling(self) -> None:
         modules.finish_compiling()

@@ -1,11 +1,16 @@
 """NVRTC called directly, which needs no card and can compile for any."""
 
+import hashlib
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from cuda.bindings import nvrtc
 
+from nettrain.backends.cuda.card import Card
 from nettrain.errors import RunError
+from nettrain.machine import cache_folder
 
 OPTIONS = ("--std=c++17",)
 QUICKER_OPTIONS = ("--prec-div=false", "--prec-sqrt=false")
@@ -36,3 +41,17 @@ def compiled(source: str, architecture: str, options: Sequence[str]) -> Compiled
         return Compiled(bytes(ptx).rstrip(b"\0"), log.decode())
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def ptx_file(source: str, card: Card, options: Sequence[str]) -> Path:
+    """In the cache, since CuPy compiles only for the card that it finds."""
+    target = card.architecture.replace("sm", "compute")
+    key = repr((source, target, options, nvrtc.nvrtcVersion()))
+    path = cache_folder("ptx") / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.ptx"
+    if not path.exists():
+        ptx = compiled(source, target, options).ptx
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
+            partial.write(ptx)
+        Path(partial.name).replace(path)
+    return path

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from nettrain.backends.cuda.card import Card
+from nettrain.backends.cuda.card import PORTABLE_CLUSTER, Card
 from nettrain.backends.cuda.codegen.source import CudaSource
 from nettrain.backends.cuda.fusion.chains import STATIC_SHARED_BYTES, Chain
 from nettrain.backends.cuda.layout import Aliases
@@ -22,14 +22,16 @@ from nettrain.plan import Tensor
 if TYPE_CHECKING:
     from nettrain.backends.cuda.runtime.capture import Node
 
-CLUSTER = 8  # blocks; the most that every card with clusters allows
+CLUSTER = PORTABLE_CLUSTER
 MOST_PHASES = 4
 MOST_STEPS = 4096  # in a launch
 
 
 def persistent_phases(steps: list[Step], aliases: Aliases, card: Card) -> list[Kernel]:
     """None at all where a graph would be the better way, or the only one."""
-    if not card.has_clusters or not any(isinstance(step, Chain) for step in steps):
+    if not card.has_clusters or card.cluster_blocks < CLUSTER:
+        return []
+    if not any(isinstance(step, Chain) for step in steps):
         return []
     tasks = tasks_of(steps, aliases, CLUSTER, persistent=True)
     phases = [task for task in tasks if isinstance(task, Kernel) and task.blocks <= CLUSTER]

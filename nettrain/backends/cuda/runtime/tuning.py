@@ -1,12 +1,17 @@
 """Choices made by timing. They change the rounding, so they are kept: on disk, and in checkpoints."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from nettrain.backends.cuda.driver import is_shared
 from nettrain.machine import cache_folder
 from nettrain.notes import note
+
+_provisional: set[Path] = set()  # A process keeps to these, so that its own runs agree with one another.
 
 
 class Tuning:
@@ -27,6 +32,10 @@ class Tuning:
 
     def _cached(self, key: str, measure: Callable[[], int]) -> int:
         path = self._folder / hashlib.sha256(key.encode()).hexdigest()[:32]
+        # What is timed beside other processes serves only until a run has the card to itself.
+        if path in _provisional or (not os.path.exists(path) and is_shared()):
+            _provisional.add(path)
+            path = path.with_suffix(".provisional")
         with suppress(OSError, ValueError):
             return int(path.read_text())
         choice = measure()
