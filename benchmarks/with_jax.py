@@ -7,7 +7,6 @@ import optax
 from benchmarks.workloads import DROPOUT, LEARNING_RATE, WEIGHT_DECAY
 
 ACTIVATIONS = {"relu": jax.nn.relu, "sigmoid": jax.nn.sigmoid, "glu": jax.nn.glu}
-HALF = jnp.bfloat16
 
 
 def initial_parameters(w, key):
@@ -23,38 +22,38 @@ def initial_parameters(w, key):
 
 
 def dense(h, parameters):
-    return h @ parameters[0].astype(HALF) + parameters[1].astype(HALF)
+    return h @ parameters[0].astype(h.dtype) + parameters[1].astype(h.dtype)
 
 
 def features(w, parameters, h, key):
     h = h.reshape(w.batch, 28, 28, 1) if w.channels else h
     for weight, bias in parameters["conv"]:
         h = jax.lax.conv_general_dilated(
-            h, weight.astype(HALF), (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC")
+            h, weight.astype(w.dtype), (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC")
         )
-        h = jax.nn.relu(h + bias.astype(HALF))
+        h = jax.nn.relu(h + bias.astype(w.dtype))
         h = jax.lax.reduce_window(h, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
     h = h.reshape(w.batch, -1)
     for layer in parameters["dense"][: len(w.hidden)]:
         h = ACTIVATIONS[w.activation](dense(h, layer))
     for number, (scale, shift, layer) in enumerate(parameters["blocks"]):
-        normed = (jax.nn.standardize(h.astype(jnp.float32)) * scale + shift).astype(HALF)
+        normed = (jax.nn.standardize(h.astype(jnp.float32)) * scale + shift).astype(w.dtype)
         kept = jax.random.bernoulli(jax.random.fold_in(key, number), 1 - DROPOUT, h.shape)
         h += jnp.where(kept, jax.nn.glu(dense(normed, layer)) / (1 - DROPOUT), 0)
     return h
 
 
-def prepare(w, members=None):
+def prepare(w, members=None, unroll=8):
     """Gives a function that runs some steps to their end, and returns how many."""
     key, optimizer = jax.random.key(0), optax.adamw(LEARNING_RATE, weight_decay=WEIGHT_DECAY)
-    x = jax.random.normal(key, (w.rows, w.inputs), HALF)
+    x = jax.random.normal(key, (w.rows, w.inputs), w.dtype)
     y = jax.random.randint(key, (w.rows,), 0, w.classes)
     order = jax.random.permutation(key, w.rows)[: w.steps * w.batch].reshape(w.steps, w.batch)
     keys = jax.random.split(key, w.steps)
 
     def forward(parameters, picked, h, labels, key):
         h = features(w, parameters, h, key)
-        logits = (h @ picked.astype(HALF).T if w.index else dense(h, parameters["dense"][-1])).astype(
+        logits = (h @ picked.astype(w.dtype).T if w.index else dense(h, parameters["dense"][-1])).astype(
             jnp.float32
         )
         loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
@@ -78,7 +77,7 @@ def prepare(w, members=None):
                 totals + jnp.stack([loss, wrong]),
             ), None
 
-        return jax.lax.scan(step, state, (order, keys), unroll=8)[0]
+        return jax.lax.scan(step, state, (order, keys), unroll=unroll)[0]
 
     parameters = initial_parameters(w, key)
     table = jnp.zeros((w.classes, w.hidden[-1]) if w.index else (1, 1))

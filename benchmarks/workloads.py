@@ -23,10 +23,12 @@ class Workload:
     index: bool = False  # `classes` is then the table's rows, and the softmax is batch × batch
     channels: tuple[int, ...] = ()  # each a 3 × 3 "same" conv, relu and 2 × 2 max pool, on 28 × 28 × 1
     blocks: int = 0  # residual, after `hidden`: layer norm, dense to twice the width, glu, dropout
+    least_rows: int = 65536
+    dtype: str = "bfloat16"  # of the activations
 
     @property
     def rows(self):
-        return self.classes if self.index else max(65536, self.batch * self.steps)
+        return self.classes if self.index else max(self.least_rows, self.batch * self.steps)
 
     @property
     def dense_shapes(self):

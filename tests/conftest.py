@@ -1,5 +1,6 @@
 import functools
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -12,6 +13,10 @@ settings.load_profile("seeded")
 # Containers often forbid .pyc files. Every Python that a test starts would then compile nettrain.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+
+# Thousands of tiny networks would each wait for the C compiler. Tests of the compiled path use `compiling`.
+COMPILER = os.environ.get("CC", "")
+os.environ["CC"] = "false"
 
 
 @functools.cache
@@ -44,6 +49,18 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def compiling(monkeypatch):
+    """The CPU takes its compiled path."""
+    from nettrain.backends.compiled.compiler import system_compiler
+    from nettrain.backends.compiled.libraries import compiler_command
+
+    monkeypatch.setenv("CC", COMPILER)
+    if not shutil.which(compiler_command()[0]) or COMPILER == "false":
+        pytest.skip("needs a C compiler")
+    assert system_compiler().fault is None
 
 
 @pytest.fixture(scope="session")

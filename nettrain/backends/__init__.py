@@ -3,7 +3,7 @@
 from typing import Literal
 
 from nettrain.backends.base import Backend, Program
-from nettrain.backends.cpu import CpuBackend
+from nettrain.backends.compiled import CompiledBackend
 from nettrain.backends.cuda import open_gpu, packages
 from nettrain.backends.cuda.driver import allow_queues, describe, gpu_count
 from nettrain.errors import InputError
@@ -26,11 +26,13 @@ def why_no_gpu(card: int = 0) -> str | None:
     return None
 
 
-def open_backend(device: Device, precision: Precision, card: int = 0) -> Backend:
+def open_backend(device: Device, precision: Precision, card: int = 0, urgent: bool = False) -> Backend:
+    """`urgent` is for predictions, of which a few must not wait for the CPU's compiler."""
     reason = None if device == "cpu" else why_no_gpu(card)
     if device == "cuda" and reason:
         raise InputError(f"--device cuda was asked for, but {reason}.")
     if device == "cpu" or reason:
-        note(f"Running on the CPU in float32{f', since {reason}' if reason else ''}.")
-        return CpuBackend()
+        backend = CompiledBackend(urgent=urgent)
+        note(f"Running on the CPU in float32{f', since {reason}' if reason else ''}. {backend.describe()}")
+        return backend
     return open_gpu(precision, card)

@@ -36,6 +36,6 @@ def command(
     from nettrain.tasks.predict import embed
     from nettrain.tasks.prepare import inference_backend
 
-    backend = inference_backend(device)
+    backend = inference_backend(device, urgent=True)
     opened = open_for_output(model, weights, overrides, data, output, [".npy"])
     save_npy(embed(opened, data, layer=layer, device=backend), output)

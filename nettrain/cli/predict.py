@@ -65,7 +65,7 @@ def command(
     from nettrain.tasks.predict import predict, predict_array
     from nettrain.tasks.prepare import inference_backend
 
-    backend = inference_backend(device)
+    backend = inference_backend(device, urgent=True)
     opened = open_for_output(model, weights, overrides, data, output, [*TABLE_WRITERS, ".npy"])
     if output and output.suffix.lower() == ".npy":
         if columns:

@@ -127,6 +127,7 @@ class Follower:
         backend = open_backend(work.device, work.precision, self._ranks.local_rank)
         if backend.precision != work.precision:
             raise InputError(f"its GPU lacks {work.precision}. Set train.precision to {backend.precision}.")
+        backend.tuning.clear()
         backend.tuning.update(work.tuning)
         engine = Engine(Network(work.entries, work.signature), backend)
         engine.load(work.weights)

@@ -14,7 +14,7 @@ from nettrain.errors import InputError, suggestion
 from nettrain.layers import Supervised
 from nettrain.notes import note
 from nettrain.storage.model import Model
-from nettrain.tasks.prepare import as_configured, inference_engine
+from nettrain.tasks.prepare import as_configured, inference_backend, inference_engine
 
 Ids = dict[str, list[str]]
 
@@ -72,7 +72,7 @@ def head_outputs(model: Model, data: Data, device: Device | Backend) -> Iterator
 def outputs_of(
     model: Model, data: Data, layer: str | None, device: Device | Backend
 ) -> Iterator[tuple[Ids, NDArray[Any]]]:
-    predictor = Predictor(inference_engine(model, device), layer)
+    predictor = Predictor(inference_engine(model, inference_backend(device, urgent=True)), layer)
     fitting = max(1, CHUNK_NUMBERS // model.network.numbers_per_row)
     size = 1 << (fitting.bit_length() - 1)  # A predictor would fill any other size up to a power of two.
     for chunk in stream(as_configured(model, data), model.encoding):

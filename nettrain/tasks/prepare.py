@@ -51,9 +51,9 @@ def as_configured(model: Model, data: Data) -> Data:
     return data
 
 
-def inference_backend(device: Device | Backend) -> Backend:
+def inference_backend(device: Device | Backend, urgent: bool = False) -> Backend:
     """A command opens its back end before its model, so that the first note is the one about the device."""
-    return open_backend(device, "float32") if isinstance(device, str) else device
+    return open_backend(device, "float32", urgent=urgent) if isinstance(device, str) else device
 
 
 def inference_engine(model: Model, device: Device | Backend) -> Engine:

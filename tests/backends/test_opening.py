@@ -13,6 +13,8 @@ from nettrain.errors import InputError, RunError
 
 pytest.importorskip("ml_dtypes")
 
+IN_NUMPY = "Steps run in NumPy, which is slower, since the C compiler false does not work."
+
 
 @pytest.mark.parametrize("precision", ["bf16", "tf32", "float32"])
 @pytest.mark.parametrize("capability", [(8, 0), (12, 0)])
@@ -54,7 +56,7 @@ def test_without_a_usable_gpu_auto_takes_the_cpu_and_cuda_is_refused(machine, ca
     backend = open_backend("auto", "bf16")
     assert (backend.name, backend.precision) == ("cpu", "float32")
     assert caplog.messages == [
-        f"Running on the CPU in float32, since {str(refusal.value).partition(' but ')[2]}"
+        f"Running on the CPU in float32, since {str(refusal.value).partition(' but ')[2]} {IN_NUMPY}"
     ]
 
 
@@ -84,7 +86,7 @@ def test_the_card_is_started_early_only_where_it_will_be_used(machine, cupy):
 def test_the_cpu_can_be_had_whatever_the_driver_does(machine, caplog):
     calls = machine(status=999)
     assert open_backend("cpu", "bf16").name == "cpu" and not calls.cuInit.called
-    assert caplog.messages == ["Running on the CPU in float32."]
+    assert caplog.messages == [f"Running on the CPU in float32. {IN_NUMPY}"]
 
 
 @pytest.mark.parametrize(("networks", "own", "expected"), [(8, None, None), (9, None, "32"), (9, "4", "4")])

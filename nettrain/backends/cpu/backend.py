@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Picked, Readable, Speed, Traits, feeds_of
+from nettrain.backends.base import Picked, Program, Readable, Speed, Traits, feeds_of
 from nettrain.backends.cpu.calls import Calls, Matrix, zeros
 from nettrain.backends.cpu.operations import lower
 from nettrain.machine import memory_limit
@@ -98,7 +98,7 @@ class CpuBackend:
     def finish_compiling(self) -> None:
         pass
 
-    def compile(self, plan: Plan, tune: bool = False) -> CpuProgram:
+    def compile(self, plan: Plan, tune: bool = False) -> Program:
         operations = plan.operations()
         for tensor, values in plan.constants.items():
             self.write(tensor, values)

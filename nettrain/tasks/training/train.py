@@ -115,6 +115,7 @@ def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
     if previous is None:
         engine.load(network.initial_weights(recipe.seed) | job.given_weights)
     elif previous.device == backend.name:
+        backend.tuning.clear()
         backend.tuning.update(previous.tuning)
     else:
         note(

@@ -1,0 +1,84 @@
+"""A step's calls with the addresses of their tensors filled in, as kernels/threads.c runs them."""
+
+import ctypes
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.backends.compiled.calls import Address, Argument, InNumpy, KernelCall
+from nettrain.backends.compiled.compiler import Compiler
+from nettrain.backends.cpu.calls import Calls, Matrix
+from nettrain.backends.cpu.operations import lower
+from nettrain.plan import Tensor
+
+SLICE_SECONDS = 0.1  # in C, where Python sees no signal
+
+_Run = ctypes.CFUNCTYPE(ctypes.c_long, ctypes.c_void_p, ctypes.c_long, ctypes.c_long, ctypes.c_double)
+
+
+class BoundStep:
+    def __init__(
+        self,
+        step: Sequence[KernelCall | InNumpy],
+        arrays: dict[Tensor, Matrix],
+        compiler: Compiler,
+        numpy: Calls,
+    ) -> None:
+        """`numpy` lends its scratch to the operations that have no kernel."""
+        self._arrays, self._run = arrays, _Run(compiler.address("run"))
+        self._addresses = {tensor: array.ctypes.data for tensor, array in arrays.items()}
+        self._in_numpy: dict[int, list[Callable[[], object]]] = {}
+        self._arguments: list[NDArray[np.int64]] = []
+        self._calls = np.zeros((len(step), 3), np.int64)
+        for place, call in enumerate(step):
+            if isinstance(call, InNumpy):
+                numpy.arrays, numpy.queue = arrays, self._in_numpy.setdefault(place, [])
+                lower(call.operation, numpy)
+            else:
+                self._arguments.append(np.array(list(map(self._word, call.arguments)), np.int64))
+                self._calls[place] = (
+                    compiler.address(call.kernel),
+                    self._arguments[-1].ctypes.data,
+                    call.units,
+                )
+
+    def run(
+        self,
+        steps: int,
+        feeds: Mapping[Tensor, Any],
+        threads: int,
+        scratch: Matrix,
+        stopped: Callable[[], bool],
+    ) -> None:
+        """Each feed has a row for each step."""
+        fed = [
+            (self._addresses[tensor], values.ctypes.data, self._arrays[tensor].nbytes)
+            for tensor, values in feeds.items()
+        ]
+        table, count = np.array(fed, np.int64), len(self._calls)
+        job = np.array(
+            [self._calls.ctypes.data, count, table.ctypes.data, len(fed), threads, scratch.ctypes.data]
+        )
+        address, position, end = job.ctypes.data, 0, steps * count
+        # A branch that is not taken may overflow; divergence has its own check.
+        with np.errstate(all="ignore"):
+            while position < end and not stopped():
+                position = self._run(address, position, end, SLICE_SECONDS)
+                if position < 0:
+                    position = -position
+                    for call in self._in_numpy[(position - 1) % count]:
+                        call()
+
+    def _word(self, argument: Argument) -> int:
+        if isinstance(argument, Tensor):
+            return self._addresses[argument]
+        if isinstance(argument, Address):
+            return self._addresses[argument.tensor] + argument.offset * self._arrays[argument.tensor].itemsize
+        if isinstance(argument, np.ndarray):
+            return argument.ctypes.data
+        return int(
+            struct.unpack("q", struct.pack("d", argument))[0] if isinstance(argument, float) else argument
+        )

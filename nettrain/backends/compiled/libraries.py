@@ -1,0 +1,113 @@
+"""Builds C into shared libraries with the system's compiler, and keeps them for later runs."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from nettrain.machine import cache_folder
+
+# No fast-math, which would assume that there is no NaN.
+FLAGS = ["-std=gnu11", "-O2", "-ffp-contract=fast", "-fno-math-errno", "-w", "-shared", "-fPIC", "-pipe"]
+X86_FLAGS = ["-march=native", "-mprefer-vector-width=512"]  # Every 64-bit Arm has the vectors that are used.
+LONGEST_SECONDS = 300
+
+
+class BuildError(Exception):
+    """Its text can follow "since"."""
+
+
+def compiler_command() -> tuple[str, ...]:
+    """That of `CC`, or else the first of the usual names that is installed."""
+    installed = (name for name in ("cc", "gcc", "clang") if shutil.which(name))
+    try:
+        return tuple(shlex.split(os.environ.get("CC", "")) or [next(installed, "cc")])
+    except ValueError:  # an unclosed quote
+        return (os.environ["CC"],)
+
+
+def processor() -> str:
+    """Differs between any two machines that might not run each other's code."""
+    with suppress(OSError):
+        facts = r"^(?:flags|features|model name|cpu part|isa)\s*:.*"
+        if found := re.findall(facts, Path("/proc/cpuinfo").read_text(), re.IGNORECASE | re.MULTILINE):
+            return "\n".join([platform.machine(), *platform.libc_ver(), *sorted(set(found))])
+    return f"{platform.machine()} {platform.node()}"
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+class Libraries:
+    """The cache holds libraries, named by the digests of their bytes, and for each key a file that names one.
+
+    Whatever is missing, damaged or half-written there is built again, so processes need no lock.
+    """
+
+    def __init__(self, command: Sequence[str], headers: str) -> None:
+        """Every source follows `headers`."""
+        flags = [*FLAGS, *(X86_FLAGS if platform.machine() in ("x86_64", "amd64") else [])]
+        self.name, self._headers = command[0], headers
+        self._command = [*command, *flags]
+        self._loaded: dict[str, ctypes.CDLL] = {}
+        self._folder: Path | None = None
+        with suppress(OSError, RuntimeError):  # The compiler, or the user's home, may not exist.
+            status = os.stat(shutil.which(self.name) or "")
+            facts = [self._command, status.st_size, status.st_mtime_ns, processor(), headers]
+            self._folder = cache_folder("cpu") / digest(repr(facts).encode())
+
+    def cached(self, key: str) -> ctypes.CDLL | None:
+        if self._folder:
+            with suppress(OSError, ValueError):
+                name = (self._folder / key).read_text("ascii")
+                path = self._folder / f"{name}.so"
+                if name not in self._loaded and digest(path.read_bytes()) == name:
+                    self._loaded[name] = ctypes.CDLL(str(path))
+                return self._loaded.get(name)
+        return None
+
+    def build(self, source: str, keys: Sequence[str]) -> ctypes.CDLL:
+        """Each of the keys will find it in the cache, if that can be written."""
+        try:
+            with tempfile.TemporaryDirectory(prefix="nettrain-") as folder:
+                path = Path(folder, "library.so")
+                self._compile(self._headers + source, path)
+                self._keep(path.read_bytes(), keys)
+                # Either of the two folders may forbid running code.
+                return self.cached(keys[0]) or ctypes.CDLL(str(path))
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise BuildError(f"the C compiler {self.name} does not work ({error})") from error
+
+    def _compile(self, source: str, out: Path) -> None:
+        if not shutil.which(self.name):
+            raise BuildError(f"there is no C compiler called {self.name}")
+        done = subprocess.run(
+            [*self._command, "-x", "c", "-", "-o", out, "-pthread", "-lm"],
+            input=source.encode(),
+            capture_output=True,
+            timeout=LONGEST_SECONDS,
+            start_new_session=True,  # Ctrl-C must not make it seem to have failed.
+        )
+        if done.returncode:
+            lines = done.stderr.decode(errors="replace").splitlines()
+            said = next((f" ({line.strip()})" for line in lines if "error" in line), "")
+            raise BuildError(f"the C compiler {self.name} does not work{said}")
+
+    def _keep(self, library: bytes, keys: Sequence[str]) -> None:
+        if self._folder:
+            name = digest(library)
+            with suppress(OSError):
+                self._folder.mkdir(0o700, parents=True, exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=self._folder) as partial:
+                    for file, content in [(f"{name}.so", library), *((key, name.encode()) for key in keys)]:
+                        Path(partial, file).write_bytes(content)
+                        Path(partial, file).replace(self._folder / file)

@@ -1,0 +1,83 @@
+"""From a plan's operations to the calls of one step."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import singledispatch
+
+from nettrain.backends.compiled.calls import InNumpy, KernelCall, cut, offsets
+from nettrain.backends.compiled.loops import Group, Loop, printable
+from nettrain.backends.compiled.products import product_of
+from nettrain.backends.fusion.groups import Fusable, fuse
+from nettrain.backends.fusion.memory import Aliases, access_of
+from nettrain.plan import tensors_of
+from nettrain.plan.operations import MatMul, Operation, Permute, Reshape, ScatterAdd
+
+Step = list[KernelCall | InNumpy]
+
+
+def step_of(operations: list[Operation], aliases: Aliases, threads: int) -> Step:
+    work = (
+        InNumpy(operation) if isinstance(operation, Fusable) and not printable(operation) else operation
+        for operation in operations
+        if not isinstance(operation, Reshape)
+    )
+    fused = fuse(work, aliases, Group)
+    accesses = (access_of(item.parts if isinstance(item, Group) else [item], aliases) for item in fused)
+    users = Counter(base for access in accesses for base in access.touched)
+    needed = {tensor for tensor in tensors_of(operations) if users[aliases[tensor]] > 1}
+    step: Step = []
+    for item in fused:
+        if isinstance(item, Group):
+            step += Loop(item, needed).calls()
+        elif isinstance(item, InNumpy):
+            step.append(item)
+        else:
+            step += calls_of(item, threads) if _in_float32(item) else [InNumpy(item)]
+    return step
+
+
+def _in_float32(operation: Operation) -> bool:
+    picks = operation.picks if isinstance(operation, ScatterAdd) else None
+    return all(
+        tensor.dtype == "int32" if tensor is picks else tensor.dtype in ("bf16", "float32")
+        for tensor in tensors_of([operation])
+    )
+
+
+@singledispatch
+def calls_of(operation: Operation, threads: int) -> Sequence[KernelCall | InNumpy]:
+    """For an operation that is not fused."""
+    return [InNumpy(operation)]
+
+
+@calls_of.register
+def _matmul(operation: MatMul, threads: int) -> list[KernelCall]:
+    return product_of(operation).calls(threads)
+
+
+@calls_of.register
+def _permute(operation: Permute, threads: int) -> list[KernelCall]:
+    out, shape = operation.written.tensor, operation.source.shape
+    *others, (columns, stride) = [(shape[axis], math.prod(shape[axis + 1 :])) for axis in operation.axes]
+    while others and (columns == 1 or others[-1][1] == columns * stride):  # The two axes can be one.
+        length, outer_stride = others.pop()
+        columns, stride = columns * length, outer_stride if columns == 1 else stride
+    starts = offsets(*others)
+    units, each = cut(len(starts), columns, multiple=1 if stride == 1 else 16)
+    return [
+        KernelCall("copy_rows", units, [out, operation.source, starts, len(starts), columns, stride, each])
+    ]
+
+
+@calls_of.register
+def _scatter_add(operation: ScatterAdd, threads: int) -> list[KernelCall]:
+    out, values = operation.written.tensor, operation.values
+    units = min(
+        cut(values.rows, values.columns)[0], threads, math.ceil(values.columns / 8)
+    )  # Each reads all picks.
+    return [
+        KernelCall(
+            "scatter_add", units, [out, values, operation.picks, out.rows, values.rows, values.columns, units]
+        )
+    ]

@@ -1,0 +1,115 @@
+"""Cuts a product into blocks for kernels/product.c."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nettrain.backends.compiled.calls import KernelCall, Table, add_parts, offsets
+from nettrain.plan import Tensor
+from nettrain.plan.operations import MatMul
+
+MOST_DEPTH = 320  # at a time, so that a tile's rows of `a` stay in the first cache
+PACKED_NUMBERS = 1 << 16  # of `b` at a time, which stay in the second
+WIDEST_PANEL, TILE_ROWS = 64, 6
+SCRATCH_NUMBERS = 2 * PACKED_NUMBERS  # with room for the panels' padding
+
+UNIT_MULTIPLICATIONS = 1 << 16  # Fewer are done sooner than handed to another thread.
+LONG_UNIT_MULTIPLICATIONS = (
+    1 << 24
+)  # A thread with more gets several units, which a quicker one can take over.
+PART_DEPTH, PARTS_NUMBERS, MOST_PARTS = 1024, 1 << 20, 32
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A matrix whose number in row i and column j lies at `rows[i] + columns[j]`."""
+
+    tensor: Tensor
+    rows: Table
+    columns: Table
+
+
+@dataclass(frozen=True)
+class Product:
+    """`b`'s columns must be evenly spaced. Each of the `groups` has an equal part of every tensor."""
+
+    out: Tensor
+    out_rows: Table
+    a: Factor
+    b: Factor
+    bias: Tensor | None = None
+    groups: int = 1
+
+    def calls(self, threads: int) -> list[KernelCall]:
+        a, b = self.a, self.b
+        depth, parts = len(b.rows), self._parts()
+        target = Tensor((parts, self.out.size)) if parts > 1 else self.out
+        longest = math.ceil(depth / parts)
+        step = math.ceil(longest / math.ceil(longest / MOST_DEPTH) / 4) * 4 if depth else 4
+        row_blocks, column_blocks = self._grid(longest, step, math.ceil(threads / (parts * self.groups)))
+        a_each, b_each, out_each = (tensor.size // self.groups for tensor in (a.tensor, b.tensor, self.out))
+        blocks = [
+            (*rows, *columns, *depths, group * a_each, group * b_each, (group + part) * out_each)
+            for group in range(self.groups)
+            for part, depths in enumerate(_ranges(depth, parts, 1))
+            for rows in _ranges(len(a.rows), row_blocks, TILE_ROWS)
+            for columns in _ranges(len(b.columns), column_blocks, WIDEST_PANEL)
+        ]
+        stride = int(b.columns[1]) if len(b.columns) > 1 else 1
+        tables = [a.rows, a.columns, b.rows, self.out_rows]
+        operands = [a.tensor, b.tensor, self.bias or 0, target]
+        call = KernelCall(
+            "multiply", len(blocks), [*operands, *tables, stride, step, np.array(blocks, np.int64)]
+        )
+        return [call, add_parts(self.out, target)] if parts > 1 else [call]
+
+    def _parts(self) -> int:
+        """A small, deep product is cut along its depth. That changes the rounding, so threads have no say."""
+        if self.groups > 1 or self.bias or len(self.a.rows) * len(self.b.columns) < self.out.size:
+            return 1
+        parts = max(min(len(self.b.rows) // PART_DEPTH, PARTS_NUMBERS // self.out.size, MOST_PARTS), 1)
+        return 1 << parts.bit_length() - 1
+
+    def _grid(self, depth: int, step: int, threads: int) -> tuple[int, int]:
+        """The numbers of blocks down and across with which the slowest thread has least to do."""
+        rows, columns = len(self.a.rows), len(self.b.columns)
+        panels = math.ceil(columns / WIDEST_PANEL)
+        fewest_across = math.ceil(panels / (PACKED_NUMBERS // (max(step, 64) * WIDEST_PANEL)))
+        work = rows * columns * depth
+        threads = max(min(threads, work // UNIT_MULTIPLICATIONS), 1)
+        turns = min(max(work // (threads * LONG_UNIT_MULTIPLICATIONS), 1), 8) if threads > 1 else 1
+
+        def cost(grid: tuple[int, int]) -> float:
+            height = math.ceil(rows / TILE_ROWS / grid[0]) * TILE_ROWS
+            width = min(math.ceil(panels / grid[1]) * WIDEST_PANEL, columns)
+            # Packing a number of b takes as long as some 8 multiplications, and fetching one of a as some 4.
+            return math.ceil(math.prod(grid) / threads) * (height * width + 8 * width + 4 * height)
+
+        return min(
+            (
+                (min(math.ceil(threads * turns / across), math.ceil(rows / TILE_ROWS)), across)
+                for across in range(fewest_across, min(panels, fewest_across + threads * turns) + 1)
+            ),
+            key=cost,
+        )
+
+
+def matrix(tensor: Tensor, transposed: bool = False, groups: int = 1) -> Factor:
+    rows, columns = offsets((tensor.rows // groups, tensor.columns)), offsets((tensor.columns, 1))
+    return Factor(tensor, columns, rows) if transposed else Factor(tensor, rows, columns)
+
+
+def product_of(matmul: MatMul) -> Product:
+    out, groups = matmul.written.tensor, matmul.groups
+    a, b = matrix(matmul.a, matmul.transpose_a, groups), matrix(matmul.b, matmul.transpose_b, groups)
+    return Product(out, matrix(out, groups=groups).rows, a, b, matmul.bias, groups)
+
+
+def _ranges(length: int, count: int, multiple: int) -> list[tuple[int, int]]:
+    """Nearly equal ones, which start at multiples."""
+    whole = math.ceil(length / multiple)
+    return list(
+        itertools.pairwise(min(whole * each // count * multiple, length) for each in range(count + 1))
+    )

@@ -1,0 +1,112 @@
+"""Runs a compiled plan: one network on all threads, or each of its members on one."""
+
+import math
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from nettrain.backends.base import Picked, Speed, feeds_of
+from nettrain.backends.compiled.arena import byte_count, lay_out, numpy_type
+from nettrain.backends.compiled.binding import BoundStep
+from nettrain.backends.compiled.calls import KernelCall
+from nettrain.backends.compiled.compiler import Compiler
+from nettrain.backends.compiled.lowering import step_of
+from nettrain.backends.compiled.products import SCRATCH_NUMBERS
+from nettrain.backends.cpu.backend import own_feed
+from nettrain.backends.cpu.calls import Calls, Matrix, zeros
+from nettrain.backends.fusion.memory import Aliases
+from nettrain.plan import Plan, Tensor
+
+SPEED = Speed(multiplications=4e10, numbers=1e10, operations=2e6)  # of one thread
+GATHERED_BYTES = 1 << 20  # of picked rows at a time, unless one step needs more
+
+
+class Worker:
+    """The memory that a thread needs for whichever member it runs."""
+
+    def __init__(self, arena_bytes: int) -> None:
+        self.arena, self.scratch = zeros((arena_bytes,), np.uint8), zeros((SCRATCH_NUMBERS,), np.float32)
+        self.numpy = Calls({}, np.float32)
+        self.steps: dict[int, BoundStep] = {}  # for each member that it has run
+
+
+class CompiledProgram:
+    path = "compiled"
+
+    def __init__(
+        self, plan: Plan, lasting: Callable[[Tensor], Matrix], compiler: Compiler, threads: int
+    ) -> None:
+        operations, self._members = plan.operations(), plan.members
+        # Threads that share a step wait for one another, so members take one each if that leaves few idle.
+        apart = self._members > 1 and self._members / math.ceil(self._members / threads) >= threads / 2
+        self._threads_a_member, workers = (1, min(threads, self._members)) if apart else (threads, 1)
+        self._aliases, self._feeds, self._compiler = Aliases(operations), feeds_of(operations), compiler
+        self._step = step_of(operations, self._aliases, self._threads_a_member)
+        self._kernels = [call.kernel for call in self._step if isinstance(call, KernelCall)]
+        compiler.request(self._kernels)
+        self._offsets, arena_bytes = lay_out([call.tensors for call in self._step], self._aliases)
+        self._tensors = {tensor for call in self._step for tensor in call.tensors}
+        bases = {self._aliases[tensor] for tensor in self._tensors}
+        self._lasting = {base: lasting(base) for base in bases if base not in self._offsets}
+        self._workers = [Worker(arena_bytes) for _ in range(workers)]
+        speedup = workers if apart else math.sqrt(threads)
+        self.step_seconds = SPEED.seconds(operations) * self._members / speedup
+
+    def wait(self) -> None:
+        """For the compiler. It may raise BuildError."""
+        for kernel in ("run", *self._kernels):
+            self._compiler.address(kernel)
+
+    def run(self, steps: int, feeds: Mapping[Tensor, Any]) -> None:
+        waiting, stop = iter(range(self._members)), threading.Event()
+
+        def work(worker: Worker) -> None:
+            for member in waiting:
+                self._run_member(worker, member, steps, feeds, stop.is_set)
+
+        if len(self._workers) == 1:
+            return work(self._workers[0])
+        with ThreadPoolExecutor(len(self._workers)) as threads:
+            try:
+                list(threads.map(work, self._workers))
+            finally:
+                stop.set()
+
+    def _run_member(
+        self,
+        worker: Worker,
+        member: int,
+        steps: int,
+        feeds: Mapping[Tensor, Any],
+        stopped: Callable[[], bool],
+    ) -> None:
+        if member not in worker.steps:
+            arrays = {tensor: self._array(tensor, worker, member) for tensor in self._tensors}
+            worker.steps[member] = BoundStep(self._step, arrays, self._compiler, worker.numpy)
+        picked = sum(byte_count(tensor) for tensor in self._feeds if isinstance(feeds[tensor], Picked))
+        at_once = max(GATHERED_BYTES // picked if picked else steps, 1)
+        for first in range(0, steps, at_once):
+            some = slice(first, min(first + at_once, steps))
+            values = {
+                tensor: _values(tensor, own_feed(tensor, feeds[tensor], member), some)
+                for tensor in self._feeds
+            }
+            worker.steps[member].run(
+                some.stop - first, values, self._threads_a_member, worker.scratch, stopped
+            )
+
+    def _array(self, tensor: Tensor, worker: Worker, member: int) -> Matrix:
+        base, shape = self._aliases[tensor], (tensor.rows, tensor.columns)
+        if base in self._offsets:
+            return np.ndarray(shape, numpy_type(tensor), worker.arena.data, self._offsets[base])
+        copy: Matrix = self._lasting[base].reshape(-1, *shape)[member % base.members]
+        return copy
+
+
+def _values(tensor: Tensor, feed: Any, some: slice) -> Matrix:
+    """A feed's numbers for some steps, side by side in memory."""
+    values = feed.values[feed.rows[some].ravel()] if isinstance(feed, Picked) else feed[some]
+    return np.ascontiguousarray(values, numpy_type(tensor)).reshape(some.stop - some.start, tensor.size)

@@ -1,0 +1,12 @@
+import pytest
+
+from nettrain.backends.compiled import calls, products
+
+
+@pytest.fixture(autouse=True)
+def small_units(compiling, monkeypatch):
+    """Cuts tiny tensors into many units, blocks and parts, as large ones would be."""
+    monkeypatch.setattr(calls, "UNIT_NUMBERS", 16)
+    monkeypatch.setattr(products, "UNIT_MULTIPLICATIONS", 64)
+    monkeypatch.setattr(products, "MOST_DEPTH", 12)
+    monkeypatch.setattr(products, "PART_DEPTH", 32)

@@ -1,0 +1,74 @@
+"""The cache of compiled code, in the folders and company that it may find itself in."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from nettrain.backends.compiled import libraries
+from nettrain.backends.compiled.libraries import BuildError, Libraries, compiler_command
+
+SOURCE = "int answer(void) { return ANSWER; }"
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def process(answer=42, command=None):
+    """What a new process would have."""
+    return Libraries(command or compiler_command(), f"#define ANSWER {answer}\n")
+
+
+def test_a_later_process_finds_a_library_under_each_of_its_keys():
+    assert process().build(SOURCE, ["a", "b"]).answer() == 42
+    assert process().cached("a").answer() == process().cached("b").answer() == 42
+    assert process().cached("c") is None
+
+
+def test_code_for_another_processor_compiler_or_release_is_not_taken(monkeypatch):
+    process().build(SOURCE, ["a"])
+    assert process(answer=43).cached("a") is None
+    assert process(command=[*compiler_command(), "-O1"]).cached("a") is None
+    monkeypatch.setattr(libraries, "processor", lambda: "another")
+    assert process().cached("a") is None
+
+
+@pytest.mark.parametrize("pattern", ["*.so", "a"])
+@pytest.mark.parametrize("damage", [lambda content: content[: len(content) // 2], lambda _: b"\xff\0"])
+def test_a_damaged_file_is_built_again(cache, pattern, damage):
+    process().build(SOURCE, ["a"])
+    (path,) = cache.rglob(pattern)
+    content = path.read_bytes()
+    path.unlink()  # This process has the old one mapped.
+    path.write_bytes(damage(content))
+    assert process().cached("a") is None
+    process().build(SOURCE, ["a"])
+    assert process().cached("a").answer() == 42
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(cache):
+    cache.write_text("not a folder")
+    assert process().build(SOURCE, ["a"]).answer() == 42
+
+
+def test_several_can_build_the_same_at_once(cache):
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(lambda _: process().build(SOURCE, ["a"]).answer(), range(4))) == [42] * 4
+    assert process().cached("a").answer() == 42
+    assert not list(cache.rglob("tmp*"))
+
+
+@pytest.mark.parametrize(
+    ("command", "why"),
+    [
+        (["no-such-compiler"], "there is no C compiler called no-such-compiler"),
+        (["false"], "the C compiler false does not work$"),
+        (["true"], "the C compiler true does not work"),  # It writes no library.
+        (None, "does not work .*error"),
+    ],
+)
+def test_a_failure_says_why(command, why):
+    with pytest.raises(BuildError, match=why):
+        process(command=command).build("not C", ["a"])
