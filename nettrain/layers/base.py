@@ -13,6 +13,7 @@ Number = Annotated[float, Ge(-3.4e38), Le(3.4e38)]  # The bounds refuse NaN too.
 Positive = Annotated[float, Gt(0), Le(3.4e38)]
 NonNegative = Annotated[float, Ge(0), Le(3.4e38)]
 Fraction = Annotated[float, Ge(0), Lt(1)]
+Padding = Annotated[int, Ge(0)]
 
 
 class ShapeError(Exception):

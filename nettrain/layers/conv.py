@@ -2,8 +2,10 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from nettrain.layers.base import Context, Layer, ShapeError, Size, Weight, register
-from nettrain.plan import Shape, Tensor
+import numpy as np
+
+from nettrain.layers.base import Context, Layer, Padding, ShapeError, Size, Weight, register
+from nettrain.plan import Array, Plan, Shape, Tensor
 from nettrain.plan.images import Convolve, Window, by_patches
 
 
@@ -22,34 +24,57 @@ class Conv(Layer):
     """y[i, j] = Σ x[i × stride + r, j × stride + s] W[r, s] + b, over the places r, s of a square kernel.
 
     `same` surrounds x with zeros so that a side of n gives ceil(n / stride), any odd one going last.
-    W is (kernel, kernel, inputs, filters) and starts Glorot-uniform; b is (filters,) and starts at zero.
+    A number puts so many zeros on every side. With `groups`, each group of filters sees its own channels.
+    W is (kernel, kernel, inputs / groups, filters) and starts Glorot-uniform; b is (filters,), from zero.
     """
 
     filters: Size
     kernel: Size = 3
     stride: Size = 1
-    padding: Literal["same", "valid"] = "same"
+    padding: Literal["same", "valid"] | Padding = "same"
     bias: bool = True
+    groups: Size = 1
+
+    def __post_init__(self) -> None:
+        if isinstance(self.padding, int) and self.padding >= self.kernel:
+            raise ValueError(
+                f"conv's padding is {self.padding}, so a kernel of {self.kernel} would see only zeros at "
+                f"the border. Give it at most {self.kernel - 1}."
+            )
+        if self.filters % self.groups:
+            raise ValueError(
+                f"conv's {self.filters} filters cannot be split into {self.groups} equal groups."
+            )
+
+    @property
+    def _zeros(self) -> int:
+        """On every side, where padding is not `same`."""
+        return self.padding if isinstance(self.padding, int) else 0
 
     def window(self, image: Shape) -> Window:
         # Any longer stride also gives one output, and may not fit a kernel's integers.
-        size, stride = (self.kernel, self.kernel), min(self.stride, max(image[:2]))
-        if self.padding == "valid":
-            return Window(size, stride)
+        size, stride = (self.kernel, self.kernel), min(self.stride, max(image[:2]) + 2 * self._zeros)
+        if self.padding != "same":
+            return Window(size, stride, (self._zeros, self._zeros), (self._zeros, self._zeros))
         rows, columns = (max(self.kernel - 1 - (side - 1) % stride, 0) for side in image[:2])
         return Window(size, stride, (rows // 2, columns // 2), (rows - rows // 2, columns - columns // 2))
 
     def output_shape(self, *inputs: Shape) -> Shape:
         require_image(image := inputs[0])
-        if self.padding == "valid" and self.kernel > min(image[:2]):
+        if self.padding != "same" and (least := self.kernel - 2 * self._zeros) > min(image[:2]):
             raise ShapeError(
-                f"an image of at least {self.kernel} × {self.kernel} pixels",
+                f"an image of at least {least} × {least} pixels",
                 "Give it a smaller kernel or padding: same, or pool less before it.",
+            )
+        if image[-1] % self.groups:
+            raise ShapeError(
+                f"channels that split into {self.groups} equal groups",
+                f"Give it a number of groups that divides {image[-1]}.",
             )
         return (*self.window(image).places(image), self.filters)
 
     def weights(self, *inputs: Shape) -> dict[str, Weight]:
-        shape = (self.kernel, self.kernel, inputs[0][-1], self.filters)
+        shape = (self.kernel, self.kernel, inputs[0][-1] // self.groups, self.filters)
         filters = Weight(shape, "glorot", decays=True, multiplied=True)
         return {"weight": filters} | ({"bias": Weight((self.filters,))} if self.bias else {})
 
@@ -61,6 +86,20 @@ class Conv(Layer):
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, weight, (x,) = context.plan, context.weights["weight"], inputs
         batch, image = x.shape[0], x.shape[1:]
+        if self.groups > 1:
+            weight = _block_diagonal(plan, weight, self.groups)
         out = plan.temporary((batch, *self.output_shape(image)))
         y = plan.append(Convolve(out, self.window(image), x, weight))
         return plan.compute(y + context.weights["bias"]) if self.bias else y
+
+
+def _block_diagonal(plan: Plan, weight: Tensor, groups: int) -> Tensor:
+    """The weight of the ungrouped convolution that does the same: zero between one group and another."""
+    *window, inputs, filters = weight.shape
+    tap, group, channel = np.indices((math.prod(window), groups, inputs)).reshape(3, -1, 1)
+    picks = plan.constant(tap * inputs + channel, "int32")
+    rows: Array = plan.reshape(weight, (weight.rows, filters)).pick(picks)
+    filters_group: Array = plan.constant(np.arange(filters) // (filters // groups))
+    rows_group: Array = plan.constant(group)
+    whole = plan.compute(np.where(np.equal(rows_group, filters_group), rows, 0))
+    return plan.reshape(whole, (*window, groups * inputs, filters))

@@ -1,33 +1,40 @@
 """Normalisation over the batch and over the features. Both scale and shift along the last axis."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Ge, Gt, Le
 
 from nettrain.layers.base import Context, Layer, Weight, register
 from nettrain.plan import Array, Shape, Tensor, with_gradient
 from nettrain.plan.gradients import Summed
 
-EPSILON = 1e-5
-MOMENTUM = 0.1
+Epsilon = Annotated[float, Ge(1e-30), Le(1)]  # A smaller one would be lost in float32.
 
 
-def _scale_and_shift(shape: Shape) -> dict[str, Weight]:
-    return {"scale": Weight(shape[-1:], 1.0), "shift": Weight(shape[-1:])}
+def _scale_and_shift(shape: Shape, learn_scale: bool = True) -> dict[str, Weight]:
+    return {"scale": Weight(shape[-1:], 1.0, learnt=learn_scale), "shift": Weight(shape[-1:])}
 
 
 @register("batch_norm")
 @dataclass(frozen=True)
 class BatchNorm(Layer):
-    """y = (x − mean) / √(variance + 1e-5) × scale + shift, for each feature or channel.
+    """y = (x − mean) / √(variance + epsilon) × scale + shift, for each feature or channel.
 
-    Training takes the batch's statistics, and moves the running ones a tenth of the way to them. Evaluation,
-    a frozen layer and a batch of one row take the running ones.
+    Training takes the batch's statistics, and moves the running ones `momentum` of the way to them.
+    Evaluation, a frozen layer and a batch of one row take the running ones.
     """
+
+    momentum: Annotated[float, Gt(0), Le(1)] = 0.1
+    epsilon: Epsilon = 1e-5
+    learn_scale: bool = True
+
+    training_options = ("momentum", "learn_scale")
 
     def weights(self, *inputs: Shape) -> dict[str, Weight]:
         shape = inputs[0][-1:]
-        return _scale_and_shift(shape) | {
+        return _scale_and_shift(shape, self.learn_scale) | {
             "running_mean": Weight(shape, learnt=False),
             "running_variance": Weight(shape, 1.0, learnt=False),
         }
@@ -37,7 +44,7 @@ class BatchNorm(Layer):
         from_batch = context.training and not context.frozen and plan.whole(x.shape[0]) > 1
         running = weights["running_mean"], weights["running_variance"]
         mean, variance = self._measure(context, x) if from_batch else running
-        inverse_deviation = 1 / np.sqrt(variance + EPSILON)
+        inverse_deviation = 1 / np.sqrt(variance + self.epsilon)
         standard = (x - mean) * inverse_deviation
 
         def gradients(dy: Array, y: Array, x: Array, scale: Array, shift: Array) -> list[Array]:
@@ -61,14 +68,16 @@ class BatchNorm(Layer):
         squares = plan.all_reduce(plan.column_sum(centered * centered))
         for name, seen in (("running_mean", mean), ("running_variance", squares / (rows - 1))):
             running = context.weights[name]
-            plan.assign(running, running + MOMENTUM * (seen - running))
+            plan.assign(running, running + self.momentum * (seen - running))
         return mean, squares * (1 / rows)
 
 
 @register("layer_norm")
 @dataclass(frozen=True)
 class LayerNorm(Layer):
-    """y = (x − mean) / √(variance + 1e-5) × scale + shift, with statistics along the last axis."""
+    """y = (x − mean) / √(variance + epsilon) × scale + shift, with statistics along the last axis."""
+
+    epsilon: Epsilon = 1e-5
 
     def weights(self, *inputs: Shape) -> dict[str, Weight]:
         return _scale_and_shift(inputs[0])
@@ -80,7 +89,7 @@ class LayerNorm(Layer):
             return plan.row_sum(value) * (1 / x.columns)
 
         centered = x - mean(x)
-        inverse_deviation = plan.compute(1 / np.sqrt(mean(centered * centered) + EPSILON), "float32")
+        inverse_deviation = plan.compute(1 / np.sqrt(mean(centered * centered) + self.epsilon), "float32")
         standard = centered * inverse_deviation
 
         def gradients(dy: Array, y: Array, x: Array, scale: Array, shift: Array) -> list[Array]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from nettrain.layers.base import Context, Layer, ShapeError, Size, register
+from nettrain.layers.base import Context, Layer, Padding, ShapeError, Size, register
 from nettrain.layers.conv import require_image
 from nettrain.plan import Plan, Shape, Tensor
 from nettrain.plan.images import Pool, Window
@@ -22,15 +22,21 @@ class Pooling(Layer):
 
     size: Size
     stride: Size | None = None  # the size
+    padding: Padding = 0  # pixels on every side, which a maximum overlooks and a mean counts as zeros
+
+    def __post_init__(self) -> None:
+        if self.padding > self.size // 2:
+            raise ValueError(f"{self.kind}'s padding is {self.padding}, but can be at most half its size.")
 
     def window(self, image: Shape) -> Window:
-        return Window((self.size, self.size), min(self.stride or self.size, max(image[:2])))
+        stride, border = min(self.stride or self.size, max(image[:2]) + 2 * self.padding), (self.padding,) * 2
+        return Window((self.size, self.size), stride, border, border)
 
     def output_shape(self, *inputs: Shape) -> Shape:
         require_image(image := inputs[0])
-        if self.size > min(image[:2]):
+        if (least := self.size - 2 * self.padding) > min(image[:2]):
             raise ShapeError(
-                f"an image of at least {self.size} × {self.size} pixels",
+                f"an image of at least {least} × {least} pixels",
                 "Give it a smaller size or leave it out. global_pool takes an image of any size.",
             )
         return (*self.window(image).places(image), image[2])

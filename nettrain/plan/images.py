@@ -91,7 +91,10 @@ class WeightGradient(Convolution):
 
 @dataclass(frozen=True, eq=False)
 class Pool(Operation):
-    """One number for each channel under the window, which has no padding. A maximum keeps NaN."""
+    """One number for each channel under the window. A maximum keeps NaN.
+
+    A maximum overlooks the window's padding, and a mean counts it as zeros.
+    """
 
     out: Tensor
     window: Window

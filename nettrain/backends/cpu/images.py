@@ -99,53 +99,71 @@ def _input_gradient(operation: InputGradient, calls: Calls) -> None:
         calls.add(np.copyto, piece.x, piece.inside)
 
 
+def _surrounded(images: Matrix, window: Window, value: float) -> tuple[Matrix, tuple[slice, ...]]:
+    """The images with `value` in the window's padding, and where they lie in that."""
+    borders = [(0, 0), *zip(window.before, window.after, strict=True), (0, 0)]
+    inside = tuple(
+        slice(before, before + side) for (before, _), side in zip(borders, images.shape, strict=True)
+    )
+    return (np.pad(images, borders, constant_values=value) if np.any(borders) else images), inside
+
+
 @lower.register
 def _pool(pool: Pool, calls: Calls) -> None:
     x, y = _images(calls, pool.x), _images(calls, pool.out)
-    if pool.how == "mean":
-        calls.add(np.einsum, "nijrsc->nijc", _windows(x, pool.window), out=y)
-        calls.add(np.divide, y, pool.window.area, out=y)
-        return
     for some in _chunks(len(x), x[0].size):
-        calls.add(_maximum, _taps(x[some], pool.window), y[some])
+        calls.add(_mean if pool.how == "mean" else _maximum, x[some], pool.window, y[some])
 
 
-def _maximum(taps: list[Matrix], out: Matrix) -> None:
-    out[...] = taps[0]
-    for tap in taps[1:]:
+def _mean(x: Matrix, window: Window, out: Matrix) -> None:
+    np.einsum("nijrsc->nijc", _windows(_surrounded(x, window, 0)[0], window), out=out)
+    out /= window.area
+
+
+def _maximum(x: Matrix, window: Window, out: Matrix) -> None:
+    first, *others = _taps(_surrounded(x, window, -np.inf)[0], window)
+    out[...] = first
+    for tap in others:
         np.maximum(out, tap, out=out)
 
 
 @lower.register
 def _pool_gradient(operation: PoolGradient, calls: Calls) -> None:
-    pool, window = operation.pool, operation.pool.window
+    pool = operation.pool
     x, y, dx, dy = (_images(calls, tensor) for tensor in (pool.x, pool.out, operation.out, operation.dy))
     for some in _chunks(len(x), x[0].size):
         calls.add(dx[some].fill, 0)
         if pool.how == "mean":
-            calls.add(_share_evenly, dy[some], dx[some], window)
+            calls.add(_share_evenly, dy[some], dx[some], pool.window)
         else:
-            calls.add(_give_to_maximum, _taps(x[some], window), y[some], _taps(dx[some], window), dy[some])
+            calls.add(_give_to_maximum, x[some], y[some], dy[some], dx[some], pool.window)
 
 
 def _share_evenly(dy: Matrix, dx: Matrix, window: Window) -> None:
-    share = dy / window.area
+    share, (padded, inside) = dy / window.area, _surrounded(dx, window, 0)
     if window.stride >= max(window.size):  # No overlap, and perhaps a whole image of taps.
-        _windows(dx, window)[...] = share[:, :, :, None, None]
+        _windows(padded, window)[...] = share[:, :, :, None, None]
     else:
-        for tap in _taps(dx, window):
+        for tap in _taps(padded, window):
             tap += share
+    dx[...] = padded[inside]
 
 
-def _give_to_maximum(x_taps: list[Matrix], y: Matrix, dx_taps: list[Matrix], dy: Matrix) -> None:
-    waiting, taps = np.ones(y.shape, bool), list(zip(x_taps, dx_taps, strict=True))
-    hits = [(x == y, dx) for x, dx in taps]
+def _give_to_maximum(x: Matrix, y: Matrix, dy: Matrix, dx: Matrix, window: Window) -> None:
+    padded, inside = _surrounded(dx, window, 0)
+    taps, waiting = _taps(padded, window), np.ones(y.shape, bool)
+    # Padding of NaN equals no maximum, and padding of 0 is no NaN.
+    hits = [
+        (tap == y, to) for tap, to in zip(_taps(_surrounded(x, window, np.nan)[0], window), taps, strict=True)
+    ]
     if np.isnan(y).any():
-        hits += [(np.isnan(x), dx) for x, dx in reversed(taps)]
-    for hit, dx in hits:
+        nans = _taps(np.isnan(_surrounded(x, window, 0)[0]), window)
+        hits += [(tap.copy(), to) for tap, to in zip(nans[::-1], taps[::-1], strict=True)]
+    for hit, to in hits:
         hit &= waiting
         waiting ^= hit
-        dx += dy * hit
+        to += dy * hit
+    dx[...] = padded[inside]
 
 
 @lower.register

@@ -125,10 +125,11 @@ class Printer:
 
     @result.register
     def _(self, operation: Pool) -> str:
-        operator = {"max": "MaxPool", "mean": "AveragePool"}[operation.how]
-        return self._slide(operator, operation.window, operation.x)
+        if operation.how == "max":
+            return self._slide("MaxPool", operation.window, operation.x)
+        return self._slide("AveragePool", operation.window, operation.x, count_include_pad=1)
 
-    def _slide(self, operator: str, window: Window, image: Tensor, *weights: str) -> str:
+    def _slide(self, operator: str, window: Window, image: Tensor, *weights: str, **options: int) -> str:
         """ONNX has the channels first. Runtimes cancel the transposes between one layer and the next."""
         result = self.graph.add(
             operator,
@@ -137,6 +138,7 @@ class Printer:
             kernel_shape=window.size,
             strides=[window.stride] * 2,
             pads=[*window.before, *window.after],
+            **options,
         )
         return self.graph.add("Transpose", result, perm=[0, 2, 3, 1])
 

@@ -6,12 +6,16 @@ INLINE void max_pool(int block, T* out, const T* x, const float* bias, Choice* c
     if (!mine.exists) return;
     float best[8], values[8];
     int choice[8] = {};
+    bool first = true;
 #pragma unroll 4
     for (int tap = 0; tap < W::TAPS; tap++) {
-        load_vector(values, x + W::pixel(mine.row, tap) * W::PITCH + mine.column, 8);
+        const int pixel = W::pixel(mine.row, tap);
+        if (W::PADDED && pixel < 0) continue;
+        load_vector(values, x + pixel * W::PITCH + mine.column, 8);
 #pragma unroll
         for (int k = 0; k < 8; k++)
-            if (tap == 0 || values[k] > best[k] || values[k] != values[k]) best[k] = values[k], choice[k] = tap;
+            if (first || values[k] > best[k] || values[k] != values[k]) best[k] = values[k], choice[k] = tap;
+        first = false;
     }
     if (bias) load_vector(values, bias + mine.column, 8);
 #pragma unroll
@@ -51,8 +55,10 @@ template <class W, class T> INLINE void mean_pool(int block, T* out, const T* x)
     if (!mine.exists) return;
     float total[8] = {};
 #pragma unroll 8
-    for (int tap = 0; tap < W::TAPS; tap++)
-        add_share<W::TAPS>(total, x + W::pixel(mine.row, tap) * W::PITCH + mine.column);
+    for (int tap = 0; tap < W::TAPS; tap++) {
+        const int pixel = W::pixel(mine.row, tap);
+        if (!W::PADDED || pixel >= 0) add_share<W::TAPS>(total, x + pixel * W::PITCH + mine.column);
+    }
     store_vector(out + mine.offset, total, mine.count);
 }
 

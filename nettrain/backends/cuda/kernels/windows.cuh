@@ -6,6 +6,8 @@ struct Windows {
     static constexpr int PIXELS = BATCH * HEIGHT * WIDTH, PLACES = BATCH * DOWN * ACROSS, TAPS = ROWS * COLUMNS;
     static constexpr int CHANNELS = CHANNELS_;
     static constexpr long long PITCH = (CHANNELS + 7) / 8 * 8;
+    static constexpr bool PADDED =
+        TOP || LEFT || (DOWN - 1) * STRIDE + ROWS > HEIGHT || (ACROSS - 1) * STRIDE + COLUMNS > WIDTH;
 
     // The pixel under a tap, or -1 outside the image.
     INLINE static int pixel(unsigned place, unsigned tap) {
