@@ -13,12 +13,13 @@ from nettrain.plan import Array, DType, Shape
 from nettrain.stored_rows import StoredRows
 
 UNKNOWN_LABEL = -1
+# Under a log, a target is at most e^40 times its center, so that its square is finite in float32.
+LARGEST_LOG = 40
 INPUTS = ("numbers", "codes")  # the fields that the layers read
 
 Residency = Literal["device", "host", "disk"]
-Goal = Literal[
-    "classes", "numbers", "optional"
-]  # what a head needs the label to be; `optional`: a class, if any
+# What a head needs the label to be: a class, numbers, any number of tags, or a class if there is one.
+Goal = Literal["classes", "numbers", "tags", "optional"]
 MakeConstant = Callable[[NDArray[Any]], Array]  # `plan.constant` in a plan, and `np.asarray` on the host
 
 
@@ -41,15 +42,30 @@ class Field:
 
 @dataclass(frozen=True)
 class Targets:
-    """The numbers to predict. A network sees each as `(y - center) / scale`."""
+    """The numbers to predict. A network sees each as `(y - center) / scale`, after ln(1 + y) if `log`."""
 
     names: tuple[str, ...] = ()
     center: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
+    log: bool = False
 
     def restore(self, standardised: Array, constant: MakeConstant = np.asarray) -> Array:
         """In the user's units."""
-        return standardised * constant(np.array(self.scale)) + constant(np.array(self.center))
+        restored = self._centered(standardised, constant) + constant(np.array(self.center))
+        return np.expm1(restored) if self.log else restored
+
+    def linear(self, standardised: Array, constant: MakeConstant) -> Array:
+        """The user's values, but for a shift and `units`. In float32 their differences keep more digits."""
+        return np.expm1(self._centered(standardised, constant)) if self.log else standardised
+
+    @property
+    def units(self) -> NDArray[np.float64]:
+        """The size of 1 in `linear`."""
+        return np.exp(self.center) if self.log else np.array(self.scale)
+
+    def _centered(self, standardised: Array, constant: MakeConstant) -> Array:
+        centered = standardised * constant(np.array(self.scale))
+        return np.minimum(centered, LARGEST_LOG) if self.log else centered
 
 
 @dataclass(frozen=True)
@@ -58,9 +74,10 @@ class Signature:
 
     shape: tuple[int, ...]  # of one row's numbers: (features,) or (height, width, channels)
     embeddings: tuple[Embedding, ...] = ()
-    classes: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()  # or the tags
     targets: Targets = Targets()
     rows: int = 0  # of the training data; the index learner owns a vector for each
+    tag_separator: str = ";"  # in predictions
 
     @property
     def inputs(self) -> dict[str, Field]:
@@ -122,6 +139,8 @@ class Examples:
     | `codes`   | embeddings       | int32            | The row to look up in each embedding       |
     | `labels`  | one number       | int32            | An index into the classes or UNKNOWN_LABEL |
     | `targets` | targets          | float32          | Numbers to predict, standardised           |
+    | `tags`    | tags             | uint8            | 1 for each tag that the row has            |
+    | `weights` | one number       | float32          | How much it counts in training, 0 to 1     |
 
     The engine carries any field to a plan under its name, without knowing what it means.
     """

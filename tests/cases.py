@@ -49,10 +49,13 @@ class Case:
     recipe: dict = field(default_factory=dict)  # The optimiser is SGD with momentum, unless it is set here.
     inputs: str = "floats"  # or "bytes" or "sparse"
     embeddings: tuple[Embedding, ...] = ()
+    weighted: bool = False
+    log: bool = False
 
     def network(self):
         classes = tuple(map(str, range(self.classes)))
-        targets = Targets(tuple(map(str, range(self.targets))), (0,) * self.targets, (1,) * self.targets)
+        names = tuple(map(str, range(self.targets)))
+        targets = Targets(names, (0,) * self.targets, (1,) * self.targets, self.log)
         signature = Signature(self.shape, self.embeddings, classes, targets, self.rows)
         return Network(entries_of(self.entries), signature)
 
@@ -72,12 +75,16 @@ class Case:
             starts = np.concatenate([[0], kept.sum(axis=1).cumsum()])
             numbers = SparseRows(starts, kept.nonzero()[1].astype(np.int32), numbers[kept], width)
         counts = [embedding.count for embedding in self.embeddings]
-        codes = generator.integers(0, counts, (self.rows, len(counts)), np.int32) if counts else None
-        head = entries_of(self.entries)[-1].layer.kind
-        labels = generator.integers(0, self.classes, self.rows, np.int32) if head == "softmax" else None
-        targets = generator.standard_normal((self.rows, self.targets), np.float32) if head == "mse" else None
-        fields = {"numbers": numbers, "codes": codes, "labels": labels, "targets": targets}
-        return Examples({name: values for name, values in fields.items() if values is not None}, scaling)
+        makers = {
+            "codes": lambda: generator.integers(0, counts, (self.rows, len(counts)), np.int32),
+            "labels": lambda: generator.integers(0, self.classes, self.rows, np.int32),
+            "targets": lambda: generator.standard_normal((self.rows, self.targets), np.float32),
+            "tags": lambda: generator.integers(0, 2, (self.rows, self.classes), np.uint8),
+            "weights": lambda: generator.choice(np.float32([0, 0.1, 0.5, 1]), self.rows),
+        }
+        names = ["codes"] * bool(counts) + [*entries_of(self.entries)[-1].layer.fields]
+        names += ["weights"] * self.weighted
+        return Examples({"numbers": numbers} | {name: makers[name]() for name in names}, scaling)
 
     def trainer(self, backend):
         """At the start, from random weights: an index table too."""
@@ -86,14 +93,14 @@ class Case:
         return Trainer(engine, self.examples(), self.full_recipe())
 
     def train(self, backend, steps=20):
-        """Each step's mean NLL or squared error, and the weights after the last."""
+        """Each step's mean loss, and the weights after the last."""
         trainer, losses = self.trainer(backend), []
         loss = trainer.engine.network.head.loss(trainer.engine.network.signature)
         for step in range(steps):
             epoch, place = divmod(step, trainer.steps_per_epoch)
             trainer.run(epoch, place, [self.rate])
             score, rows = trainer.finish_epoch(), min(self.batch_size, self.rows - place * self.batch_size)
-            losses.append(score[loss] ** (2 if loss == "rmse" else 1) * self.rows / rows)
+            losses.append(score[loss] ** (2 if loss in ("rmse", "rmsle") else 1) * self.rows / rows)
         return np.array(losses), trainer.engine.weights()
 
 
@@ -200,6 +207,13 @@ CASES = {
         " concat: [a, b], softmax",
         shape=(17, 15, 3),
     ),
+    "weighted rows": Case(
+        "dense: 7, tanh, softmax: {class_weights: balanced, label_smoothing: 0.1}", weighted=True
+    ),
+    "multilabel": Case("dense: 7, tanh, multilabel", classes=33, weighted=True, rate=0.3),
+    "mae": Case("dense: 7, tanh, mae", weighted=True, log=True),
+    "quantile": Case("dense: 7, tanh, quantile: [0.05, 0.3, 0.5, 0.9]", targets=1),
+    "weighted index learner": Case("dense: 7, index_learner", weighted=True),
     "index learner": Case(
         "dense: 33, tanh, {dense: 6, name: a}, {dense: 1, name: b}, concat: [a, b], index_learner",
         recipe=ADAMW,

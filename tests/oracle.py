@@ -74,6 +74,20 @@ def apply(entry, weights, inputs, draw):
     return NAMESPACE[layer.kind](x)
 
 
+def losses(head, outputs, truth):
+    """Of each output."""
+    match head.kind:
+        case "mse":
+            return functional.mse_loss(outputs, truth, reduction="none")
+        case "mae":
+            return functional.l1_loss(outputs, truth, reduction="none")
+        case "multilabel":
+            return functional.binary_cross_entropy_with_logits(outputs, truth, reduction="none")
+        case "quantile":
+            levels = torch.tensor(head.levels)
+            return torch.maximum(levels * (truth - outputs), (1 - levels) * (outputs - truth))
+
+
 class Oracle:
     def __init__(self, case):
         self.case, self.network, self.examples = case, case.network(), case.examples()
@@ -139,29 +153,40 @@ class Oracle:
         head, weights = self.network.head, self.own_weights(self.network.nodes[-1])
         if head.kind == "index_learner":
             return self.judge_indices(features.flatten(1), weights["table"], torch.tensor(rows))
-        outputs = dense(features, weights)
-        if head.kind == "mse":
-            loss = functional.mse_loss(outputs, torch.tensor(self.examples["targets"][rows]))
-            return loss, loss, lambda: None
-        labels = torch.tensor(self.examples["labels"][rows]).long()
-        objective = functional.cross_entropy(
-            outputs, labels, self.class_weights(), label_smoothing=head.label_smoothing
-        )
-        return objective, functional.cross_entropy(outputs, labels), lambda: None
+        outputs, batch = dense(features, weights), self.examples.take(rows)
+        truth, counts = torch.tensor(batch[head.fields[0]]), self.row_weights(rows)
+        if head.kind == "softmax":
+            classes, labels = self.class_weights(), truth.long()
+            each = functional.cross_entropy(
+                outputs, labels, classes, reduction="none", label_smoothing=head.label_smoothing
+            )
+            total = counts @ classes[labels] if classes is not None else counts.sum()
+            return counts @ each / total, functional.cross_entropy(outputs, labels), lambda: None
+        objective = counts @ losses(head, outputs, truth.float()).mean(1) / counts.sum()
+        if head.kind == "quantile":
+            outputs = outputs.sort().values
+        if self.case.log:
+            outputs, truth = outputs.expm1(), truth.expm1()
+        return objective, losses(head, outputs, truth.float()).mean(), lambda: None
+
+    def row_weights(self, rows):
+        return torch.tensor(self.examples["weights"][rows]) if self.case.weighted else torch.ones(len(rows))
 
     def class_weights(self):
         given, classes = self.network.head.class_weights, self.network.signature.classes
         if given == "balanced":
-            return len(self.examples) / len(classes) / torch.tensor(self.examples["labels"]).bincount()
+            counts = self.row_weights(np.arange(self.case.rows))
+            return counts.sum() / len(classes) / torch.tensor(self.examples["labels"]).bincount(counts)
         return given and torch.tensor([given.get(name, 1.0) for name in classes])
 
     def judge_indices(self, features, table, rows):
         head, vectors = self.network.head, table[rows].requires_grad_()
         unit = functional.normalize if head.normalize else lambda x: x
         temperature = head.temperature or 1
-        loss = functional.cross_entropy(unit(features) @ vectors.T / temperature, torch.arange(len(rows)))
+        logits, counts = unit(features) @ vectors.T / temperature, self.row_weights(rows)
+        each = functional.cross_entropy(logits, torch.arange(len(rows)), reduction="none")
 
         def move():
             table[rows] = unit(vectors.detach() - head.rate * temperature * len(rows) * vectors.grad)
 
-        return loss, loss, move
+        return counts @ each / counts.sum(), each.mean(), move

@@ -56,5 +56,9 @@ def open_for_output(
     if output:
         sources = opened.config.data.sources
         check_suffix(output, suffixes)
-        check_output(output, data, *(path for each in sources for path in (each.path, each.labels) if path))
+        check_output(
+            output,
+            data,
+            *(path for each in sources for path in (each.path, each.labels, each.weights) if path),
+        )
     return opened

@@ -45,7 +45,8 @@ def paragraphs(description: "Description") -> Iterator[str]:
     yield table([["data", "rows", "features", "missing cells"], *sizes])
     yield table([["column", "read as"], *dataset.column_summary()], text_columns=2)
     if encoding.classes:
-        yield f"Classes ({len(encoding.classes):,}): {listed(encoding.classes)}"
+        kind = "Tags" if encoding.goal == "tags" else "Classes"
+        yield f"{kind} ({len(encoding.classes):,}): {listed(encoding.classes)}"
     if encoding.target_names:
         yield f"Targets: {listed(encoding.target_names)}"
     yield table(layer_table(description.network), text_columns=3)

@@ -76,7 +76,7 @@ def command(
     device: "Device",
     as_json: bool,
 ) -> None:
-    """Score a model: NLL and top-k mistakes, or RMSE and MAE.
+    """Score a model, such as by NLL and top-k mistakes, or RMSE and MAE.
 
     MODEL is a run folder, an exported .bin or .safetensors file, or a config, which stands for its newest
     run unless --weights is given. Without MODEL, the newest run is scored. DATA defaults to the model's

@@ -15,7 +15,7 @@ from nettrain.notes import note
     "--label",
     metavar="COLUMN",
     multiple=True,
-    help="The column to predict: its name, or its position from 1. Repeat it for several numbers.",
+    help="The column to predict: its name, or its position from 1. Repeat it for several numbers or tags.",
 )
 @click.option("--labels", type=PATH, metavar="FILE", help="The labels of an IDX or NPY file.")
 @click.option("-o", "--output", type=PATH, metavar="CONFIG", help="Default: DATA's name with .yaml, here.")

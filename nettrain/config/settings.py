@@ -114,6 +114,15 @@ class Config:
             raise ValueError(
                 f"train.top_k counts mistakes among classes, which {head.kind} lacks. Remove it."
             )
+        if self.data.target and head.goal != "numbers":
+            raise ValueError(
+                f"data.target changes numbers to predict, and the {head.kind} head has none. Remove it."
+            )
+        if self.data.tags and head.goal != "tags":
+            raise ValueError(
+                f"data.tags lists several labels a row, which the {head.kind} head cannot learn. "
+                "Remove it, or end the network with multilabel."
+            )
         if not isinstance(head, Supervised) and train.ensemble > 1:
             raise ValueError(
                 f"train.ensemble averages predictions, and {head.kind} makes none. Remove it, and get "

@@ -65,12 +65,13 @@ def read_split(data: Data, encoding: Encoding, use: LabelUse, residency: Residen
         raise _no_labels(reader, encoding)
     text = picks.text | set(positions if encoding.goal != "numbers" or encoding.label_map else ())
     sheet = Sheet(reader, holder.rows({*picks.columns, *positions}, text))
+    target, label_map = encoding.target, encoding.label_map
     labels = (
-        read_labels(sheet, positions, encoding.goal, encoding.label_map, encoding.classes)
+        read_labels(sheet, positions, target.goal, label_map, target.classes, target.separator, target.log)
         if positions
         else None
     )
-    if isinstance(labels, np.ndarray):
+    if isinstance(labels, np.ndarray) and not target.log:
         warn_of_dwarfing_targets(sheet, positions, labels)
     if reader.splits and positions:
         warn(f"{reader.name} holds the splits {some_of(reader.splits)}, and all of them are read.")

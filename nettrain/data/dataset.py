@@ -12,6 +12,7 @@ import numpy as np
 from nettrain.data.columns.matching import some_of
 from nettrain.data.encoding.features import Category
 from nettrain.data.encoding.record import Encoding
+from nettrain.data.encoding.target import Target
 from nettrain.data.readers.rows import row_blocks
 from nettrain.examples import Examples, SparseRows
 
@@ -61,6 +62,7 @@ class Dataset:
     train: Split
     valid: Split | None = None
     test: Split | None = None
+    weight_column: str | None = None
 
     @property
     def splits(self) -> dict[str, Split]:
@@ -78,6 +80,8 @@ class Dataset:
         """Each column in order, and how it was understood. A long run of like ones is one entry."""
         schema, features = self.encoding.schema, self.encoding.features
         meanings = _meanings(self.encoding)
+        if self.weight_column:
+            meanings.setdefault(self.weight_column, "row weight")
         names = [*schema.columns, *(name for name in schema.labels if name not in schema.columns)]
         runs: list[tuple[list[str], str]] = []
         for name in names:
@@ -115,8 +119,15 @@ def _meanings(encoding: Encoding) -> dict[str, str]:
         meanings[features.number_columns[at]] += ", with missing cells"
     meanings |= {category.column: _category(category) for category in features.categories}
     meanings |= dict.fromkeys(encoding.schema.ids, "id")
-    label = "target" if encoding.goal == "numbers" else f"label, {len(encoding.classes):,} classes"
-    return meanings | dict.fromkeys(encoding.schema.labels, label)
+    return meanings | dict.fromkeys(encoding.schema.labels, _label(encoding.target))
+
+
+def _label(target: Target) -> str:
+    if target.goal == "numbers":
+        return "target, learnt as ln(1 + y)" if target.log else "target"
+    if target.goal == "tags":
+        return f"label, {len(target.classes):,} tags" if target.separator else "label, 0 or 1"
+    return f"label, {len(target.classes):,} classes"
 
 
 def _number(encoding: Encoding) -> str:

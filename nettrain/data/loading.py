@@ -13,16 +13,10 @@ from nettrain.data.disk.residency import Holder
 from nettrain.data.encoding.features import Features, Sightings, Values
 from nettrain.data.encoding.fitting import fit_features
 from nettrain.data.encoding.gathering import Picks, gather_for, pick
-from nettrain.data.encoding.labels import (
-    Labels,
-    Target,
-    class_codes,
-    fit_target,
-    fixed_classes,
-    labelled,
-    read_labels,
-)
+from nettrain.data.encoding.labels import Labels, class_codes, labelled, read_labels
 from nettrain.data.encoding.record import Encoding
+from nettrain.data.encoding.target import fit_target, fixed_classes, kept_target
+from nettrain.data.encoding.weights import read_weights, relative
 from nettrain.data.pitfalls import warn_of_copies, warn_of_dwarfing_targets
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Array, Indices, Reader, Request, Words, fold
@@ -52,12 +46,12 @@ def load(
         )
     schema = Schema.of(reader, file.roles, picks.columns)
     if encoding and not new_labels and encoding.goal == goal != "optional":
-        target = _kept(encoding.target, schema.labels, settings)
+        target = kept_target(encoding.target, schema.labels, settings)
     else:
         verbatim = any(at in reader.textual for at in file.roles.labels)
         target = fit_target(file.sheet, file.labels, schema.labels, goal, settings, rows, verbatim)
     target.check_training_labels(file.sheet, file.labels, rows)
-    if isinstance(file.labels, np.ndarray):
+    if isinstance(file.labels, np.ndarray) and not target.log:
         warn_of_dwarfing_targets(file.sheet, file.roles.labels, file.labels)
     encoding = Encoding(
         features,
@@ -73,12 +67,13 @@ def load(
     scaled_train = splits["train"]
     if settings.augment:
         splits["train"] = file.in_own_units(splits["train"], values)
+    weight = None if file.roles.weight is None else reader.title(file.roles.weight)
     del file, values
     for name in ("valid", "test"):
         if isinstance(source := getattr(settings, name), Source):
             splits[name] = _held_out_file(source, encoding, settings)
-    warn_of_copies(Dataset(encoding, **splits | {"train": scaled_train}))
-    return Dataset(encoding, **splits)
+    warn_of_copies(Dataset(encoding, **splits | {"train": scaled_train}, weight_column=weight))
+    return Dataset(encoding, **splits, weight_column=weight)
 
 
 @blaming_the_data()
@@ -95,6 +90,8 @@ def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> S
 
 
 def _held_out_file(source: Source, encoding: Encoding, settings: DataSettings) -> Split:
+    if source.weights:
+        note(f"{source.weights} is not used: weights change what is trained on, and never a score.")
     use: LabelUse = "where given" if encoding.goal == "optional" else "required"
     return read_split(source, encoding, use, settings.residency)
 
@@ -108,25 +105,6 @@ def _note_unused(file: "TrainingFile", old: Schema) -> None:
         note(f"{file.sheet.reader.name}: the model has no inputs for {some_of(new)}, which are left out.")
 
 
-def _kept(target: Target, labels: tuple[str, ...], settings: DataSettings) -> Target:
-    """The outputs of a head that was trained before, for the `labels` of this file."""
-    new_head = "or start a new head with `train.init: {from: MODEL, layers: N}`."
-    if settings.classes != len(target.classes) and fixed_classes(settings) not in (None, target.classes):
-        raise DataError(
-            f"`data.classes` differs from the classes of the model that this run starts from. "
-            f"Remove it, {new_head}"
-        )
-    ours, theirs = list(map(fold, labels)), list(map(fold, target.names))
-    if target.goal != "numbers" or ours == theirs:
-        return target
-    if len(ours) != len(theirs) or any(a != b and a in theirs for a, b in zip(ours, theirs, strict=True)):
-        raise DataError(
-            f"`data.label` gives {some_of(labels)}, but the model that this run starts from predicts "
-            f"{some_of(target.names)}. Give those in that order, {new_head}"
-        )
-    return replace(target, names=labels)
-
-
 @dataclass(frozen=True)
 class TrainingFile:
     holder: Holder
@@ -135,6 +113,7 @@ class TrainingFile:
     picks: Picks | None  # where features were given
     labels: Labels | None
     rows: dict[SplitName, Indices]
+    weights: Array | None
 
     @classmethod
     def open(cls, settings: DataSettings, goal: Goal, features: Features | None) -> "TrainingFile":
@@ -149,15 +128,15 @@ class TrainingFile:
         text |= set(roles.labels if goal != "numbers" or settings.label_map else ())
         inputs = picks.columns if picks else {at for _, at in roles.inputs}
         group = set() if roles.group is None else {roles.group}
+        weight = set() if roles.weight is None else {roles.weight}
         holder = Holder(settings.train, reader, settings.residency)
-        sheet = Sheet(reader, holder.rows({*inputs, *roles.labels, *group}, text | group))
-        known = fixed_classes(settings) or ()
-        labels = (
-            read_labels(sheet, roles.labels, goal, settings.label_map or {}, known) if roles.labels else None
-        )
+        sheet = Sheet(reader, holder.rows({*inputs, *roles.labels, *group, *weight}, text | group))
+        labels = training_labels(sheet, roles, goal, settings)
         if goal == "optional" and labels is not None and not labelled(labels).any():
             labels = None
-        return cls(holder, sheet, roles, picks, labels, _split_rows(sheet, roles, labels, goal, settings))
+        rows = _split_rows(sheet, roles, labels, goal, settings)
+        weights = read_weights(sheet, roles.weight, settings.train.weights, list(rows.values()))
+        return cls(holder, sheet, roles, picks, labels, rows, weights)
 
     def split(self, name: SplitName, encoding: Encoding, values: Values) -> Split:
         place = self.sheet.reader.name + (f" ({name} rows)" if name != "train" else "")
@@ -167,6 +146,8 @@ class TrainingFile:
         sightings.report(place)
         if self.labels is not None:
             examples = encoding.target.attach(examples, self.labels, rows, place)
+        if name == "train" and self.weights is not None:
+            examples = examples.with_fields(weights=relative(self.weights[rows], place))
         return Split(examples, encoding, sightings.missing_cells)
 
     def in_own_units(self, train: Split, values: Values) -> Split:
@@ -181,7 +162,12 @@ class TrainingFile:
 
 
 def training_request(settings: DataSettings, features: Features | None = None) -> Request:
-    others = (*settings.id, *settings.ignore, *settings.categorical, *filter(None, [settings.group]))
+    others = (
+        *settings.id,
+        *settings.ignore,
+        *settings.categorical,
+        *filter(None, [settings.group, settings.weight]),
+    )
     names = [key for key in settings.label_keys if isinstance(key, str)]
     return Request(
         Reading(**settings.overrides() | settings.train.overrides()),
@@ -190,6 +176,13 @@ def training_request(settings: DataSettings, features: Features | None = None) -
         as_table=bool(others or (settings.label_keys and not settings.train.labels)),
         **(features.conventions if features else {}),
     )
+
+
+def training_labels(sheet: Sheet, roles: Roles, goal: Goal, settings: DataSettings) -> Labels | None:
+    if not roles.labels:
+        return None
+    label_map, known = settings.label_map or {}, fixed_classes(settings) or ()
+    return read_labels(sheet, roles.labels, goal, label_map, known, settings.tags, settings.target == "log")
 
 
 def _holds_splits(reader: Reader) -> DataError:

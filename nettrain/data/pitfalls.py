@@ -30,7 +30,7 @@ def warn_of_dwarfing_targets(sheet: Sheet, positions: tuple[int, ...], targets: 
                 f"{sheet.row_place(worst)}: the target {sheet.reader.title(at)!r} is {column[worst]:.10g} "
                 f"here. {far.sum():,} such outlier(s) dwarf the rest, which lie between {others.min():.6g} "
                 f"and {others.max():.6g}, and will rule the training and the scores. If they stand for no "
-                "value, list them under `data.missing`; if they are real, predict the logarithm."
+                "value, list them under `data.missing`; if they are real, set `data.target: log`."
             )
 
 

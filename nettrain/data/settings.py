@@ -76,6 +76,7 @@ class Source(Reading):
     file: Path | None = _key("A data file, or a folder of images")
     inputs: Path | None = _key("An IDX or NPY file of inputs")
     labels: Path | None = _key("An IDX or NPY file with a label for each input")
+    weights: Path | None = _key("An IDX or NPY file with a weight for each training row")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -99,7 +100,10 @@ class DataSettings(Reading):
     split: Literal["random", "last"] = _key("Which rows a fraction takes", "random")
     split_seed: Annotated[int, Ge(0), Lt(2**64)] = _key("The seed of a random split", 0)
     group: ColumnKey | None = _key("Rows that share this column stay in one split")
-    label: ColumnKey | tuple[ColumnKey, ...] | None = _key("The column to predict; under mse, may be a list")
+    label: ColumnKey | tuple[ColumnKey, ...] | None = _key("The column to predict, or a list of several")
+    tags: str | None = _key("What separates the tags in the label column, under multilabel")
+    target: Literal["log"] | None = _key("`log` trains on ln(1 + y), and predicts y")
+    weight: ColumnKey | None = _key("The column that says how much each training row counts")
     classes: Annotated[int, Ge(2), Le(MAX_CLASSES)] | tuple[str, ...] | None = _key(
         "The classes in order, or a count N: for 0 to N-1, or of the labels if they are words"
     )
@@ -117,6 +121,12 @@ class DataSettings(Reading):
         super().__post_init__()
         if sum(self.fractions.values()) >= 1:
             raise ValueError("valid and test together take every row. Give smaller fractions.")
+        if self.weight is not None and self.train.weights:
+            raise ValueError("weight names a column, and train gives a file of weights too. Keep one.")
+        if self.tags and self.target:
+            raise ValueError("target is for numbers, and tags for a multilabel head. Keep one.")
+        if self.tags == "":
+            raise ValueError("tags is empty. Give what separates them, in quotes: ';' or ' '.")
         if isinstance(self.classes, tuple):
             _check_classes(self.classes)
         if self.shape and (size := math.prod(self.shape)) > MAX_FEATURES:

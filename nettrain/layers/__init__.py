@@ -9,7 +9,10 @@ from nettrain.layers.dropout import Dropout
 from nettrain.layers.glu import GLU
 from nettrain.layers.heads.base import Head, Supervised
 from nettrain.layers.heads.index_learner import IndexLearner
+from nettrain.layers.heads.mae import MeanAbsoluteError
 from nettrain.layers.heads.mse import MeanSquaredError
+from nettrain.layers.heads.multilabel import MultiLabel
+from nettrain.layers.heads.quantile import Quantile
 from nettrain.layers.heads.softmax import Softmax
 from nettrain.layers.norms import BatchNorm, LayerNorm
 from nettrain.layers.pooling import AveragePool, GlobalPool, MaxPool
@@ -31,8 +34,11 @@ __all__ = [
     "LayerNorm",
     "LeakyReLU",
     "MaxPool",
+    "MeanAbsoluteError",
     "MeanSquaredError",
+    "MultiLabel",
     "PReLU",
+    "Quantile",
     "Softmax",
     "Supervised",
 ]

@@ -18,6 +18,7 @@ MOST_LISTED = 100_000
 def manifest_text(model: Model, sha256: str) -> str:
     encoding, record = model.encoding, model.to_json()
     targets = zip(encoding.target_names, encoding.target_center, encoding.target_scale, strict=True)
+    log = {"log": True} if encoding.target.log else {}
     manifest = {
         "format_version": FORMAT_VERSION,
         "sha256": sha256,
@@ -25,7 +26,9 @@ def manifest_text(model: Model, sha256: str) -> str:
         "network": record["config"].pop("network"),
         "input_shape": encoding.signature.shape,
         "classes": encoding.classes,
-        "targets": [{"column": name, "center": center, "scale": scale} for name, center, scale in targets],
+        "targets": [
+            {"column": name, "center": center, "scale": scale, **log} for name, center, scale in targets
+        ],
         "inputs": listed_inputs(encoding),
         **record,
     }

@@ -110,7 +110,9 @@ def with_data_saved(config: Mapping[str, Any], folder: Path) -> Mapping[str, Any
 
 def saved_split(split: Any, folder: Path) -> Any:
     if isinstance(split, Mapping):
-        files = {key: saved(split[key], folder) for key in ("file", "inputs", "labels") if key in split}
+        files = {
+            key: saved(split[key], folder) for key in ("file", "inputs", "labels", "weights") if key in split
+        }
         return {**split, **files}
     return saved(split, folder)
 

@@ -9,7 +9,18 @@ from tests.cuda.emulation import AMPERE, emulated_backend
 from tests.network.test_random_networks import random_network
 
 # Emulated tensor cores are slow, so these stand for the rest. A real card runs them all.
-FUSED = ["relu", "width one", "formulas", "dropout", "residual", "embeddings", "bytes", "index learner"]
+FUSED = [
+    "multilabel",
+    "quantile",
+    "relu",
+    "width one",
+    "formulas",
+    "dropout",
+    "residual",
+    "embeddings",
+    "bytes",
+    "index learner",
+]
 
 
 def disagreements(case, backend):

@@ -67,6 +67,47 @@ def test_the_head_can_be_given():
     assert "valid" not in train("index.yaml", "train.epochs=1")
 
 
+@pytest.mark.parametrize("head", ["mae", "quantile"])
+def test_other_heads_for_numbers(head):
+    assert init({"x": NOISE, "y": NOISE[::-1]}, "--head", head)[0].head.kind == head
+    assert "mae" in train("rows.yaml", "train.epochs=1", "train.ensemble=1")["valid"]
+    assert "Did you mean" in refusal("init", "rows.csv", "--head", head + "s", "-o", "other.yaml")
+
+
+@pytest.mark.parametrize(
+    ("columns", "arguments"),
+    [
+        ({"y": [0, 1, 1] * 20, "z": [True, False] * 30}, ["--label", "z"]),
+        ({"y": ["a;b", "b", ""] * 20}, ["data.tags=;"]),
+    ],
+)
+def test_tags_get_the_multilabel_head(columns, arguments):
+    config, _ = init({"x": NOISE, "w": range(60)} | columns, *arguments, "data.weight=w")
+    assert (config.head.kind, config.data.weight, config.data.id) == ("multilabel", "w", ())
+    assert "f1" in train("rows.yaml", "train.epochs=1", "train.ensemble=1")["valid"]
+
+
+@pytest.mark.parametrize(
+    ("target", "suggested"),
+    [
+        (np.exp(5 + 1.5 * NOISE), True),
+        (100 + NOISE, False),
+        (np.exp(5 + 1.5 * NOISE) - 50, False),
+        (1e3 - np.exp(NOISE), False),
+    ],
+)
+def test_a_log_is_suggested_for_a_long_tail_and_not_switched_on(target, suggested):
+    config, notes = init({"x": NOISE[::-1], "y": target})
+    text = Path("rows.yaml").read_text()
+    assert (config.data.target, "target: log" in notes, "# target: log" in text) == (
+        None,
+        suggested,
+        suggested,
+    )
+    Path("rows.yaml").write_text(text.replace("# target: log", "target: log"))
+    assert (load_config("rows.yaml").data.target == "log") == suggested
+
+
 def test_columns_that_are_not_to_be_learnt_from():
     rows = np.random.default_rng(0).permutation(60)
     columns = {

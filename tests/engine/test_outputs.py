@@ -13,6 +13,9 @@ HEADS = {
     "two classes": Case("softmax", classes=2),
     "three classes": Case("softmax: {class_weights: balanced}"),
     "numbers": Case("mse"),
+    "logs": Case("mae", log=True),
+    "tags": Case("multilabel"),
+    "quantiles": Case("quantile", targets=1),
 }
 
 
@@ -33,7 +36,7 @@ def test_an_average_of_members_outputs_is_the_ensembles(name, shares):
     )
     right = np.average([Predictor(each).outputs(examples) for each in members], axis=0, weights=shares)
     np.testing.assert_allclose(Predictor(engine).outputs(examples), right, atol=1e-5)
-    np.testing.assert_allclose(judge.predict(mean), head.restore(right, signature), atol=1e-5)
+    np.testing.assert_allclose(judge.predict(mean), head.restore(right, signature), 1e-5, 1e-5)
     found, right = judge.score(mean), Scorer(engine, examples, (1,)).score()
     assert found.pop("mistakes", None) == right.pop("mistakes", None)
     assert found == pytest.approx(right, rel=1e-5)

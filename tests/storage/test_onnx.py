@@ -19,7 +19,7 @@ from nettrain.network import Network
 from nettrain.plan.expressions import PRIMITIVES
 from nettrain.storage.model import Model
 from nettrain.storage.onnx import graph, printer
-from tests.cases import CASES
+from tests.cases import CASES, entries_of
 
 SHIPPED = sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))
 
@@ -55,7 +55,9 @@ class Exported:
         if self.output == "features":
             return self.model.embed(rows)
         table = self.model.predict(rows, probabilities=self.output == "probabilities").to_pandas()
-        return table.filter(regex="^p_" if self.output == "probabilities" else "^prediction").to_numpy()
+        return table.filter(
+            regex={"probabilities": "^p_", "quantiles": "^q_"}.get(self.output, "^prediction")
+        ).to_numpy()
 
     def assert_matches(self, rows):
         expected, found = self.own(rows), self.run(rows)
@@ -63,14 +65,20 @@ class Exported:
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * max(1, np.abs(expected).max()))
 
 
-def on_arrays(network, folder, shape=(5,), classes=3, targets=2, seed=0):
+def on_arrays(network, folder, shape=(5,), classes=3, targets=2, seed=0, log=False):
     random, entries = np.random.default_rng(seed), yaml.safe_load(f"[{network}]")
     inputs = random.normal(3, 2, (40, *shape)).astype("f4")
-    regression = "mse" in entries[-1]
+    labels = {
+        "numbers": random.normal(50, 9, (40, targets)),
+        "tags": random.integers(0, 2, (40, classes)),
+    }.get(entries_of(network)[-1].layer.goal, np.arange(40) % classes)
     np.save(folder / "x.npy", inputs)
-    np.save(folder / "y.npy", random.normal(50, 9, (40, targets)) if regression else np.arange(40) % classes)
-    files = {"inputs": folder / "x.npy", "labels": folder / "y.npy"}
-    return Exported(load_config({"data": {"train": files}, "network": entries}), folder, seed), inputs
+    np.save(folder / "y.npy", labels)
+    keys = {
+        "train": {"inputs": folder / "x.npy", "labels": folder / "y.npy"},
+        "target": "log" if log else None,
+    }
+    return Exported(load_config({"data": keys, "network": entries}), folder, seed), inputs
 
 
 def test_every_primitive_has_a_form():
@@ -80,7 +88,7 @@ def test_every_primitive_has_a_form():
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.shape != (0,)])
 def test_every_layer_and_head_at_any_batch_size(name, tmp_path):
     case = CASES[name]
-    exported, inputs = on_arrays(case.entries, tmp_path, case.shape, case.classes, case.targets)
+    exported, inputs = on_arrays(case.entries, tmp_path, case.shape, case.classes, case.targets, log=case.log)
     for rows in (1, 2, 37):
         exported.assert_matches(inputs[:rows])
 

@@ -23,6 +23,7 @@ class Roles:
     group: int | None = None
     categorical: frozenset[int] = frozenset()
     dates: dict[int, str] = field(default_factory=dict)
+    weight: int | None = None
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,9 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
     ids = columns("id", settings.id) or list(reader.ids)
     ignored = columns("ignore", settings.ignore)
     group = columns("group", () if settings.group is None else (settings.group,))
+    weight = columns("weight", () if settings.weight is None else (settings.weight,))
+    if weight[1:]:
+        names.one(reader.title(weight[0]))
     if both := [at for at in labels if at in ids or at in ignored]:
         raise DataError(
             f"{reader.name}: column {reader.title(both[0])!r} is the label, and also under `data.id` or "
@@ -144,7 +148,7 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
         )
     if len(labels) > len(settings.label_keys) > 0:
         names.one(reader.title(labels[0]))
-    taken = {*labels, *ids, *ignored, *reader.labels}
+    taken = {*labels, *ids, *ignored, *weight, *reader.labels}
     inputs = (
         [] if reader.shape is not None else [column for column in _titled(reader) if column[1] not in taken]
     )
@@ -158,7 +162,15 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
             note(f"{reader.name}: column {at + 1} is an unnamed index, and is not learnt from.")
             inputs.remove((name, at))
     named_ids = {reader.title(at): at for at in ids}
-    return Roles(inputs, tuple(labels), named_ids, next(iter(group), None), categorical, dates)
+    return Roles(
+        inputs,
+        tuple(labels),
+        named_ids,
+        next(iter(group), None),
+        categorical,
+        dates,
+        next(iter(weight), None),
+    )
 
 
 def _is_index(reader: Reader, at: int) -> bool:

@@ -1,22 +1,16 @@
-"""The output half of the record: classes, or numbers to predict."""
-
-import re
-from dataclasses import dataclass
+"""A file's label columns, read as what the head needs them to be: classes, tags or numbers."""
 
 import numpy as np
 
 from nettrain.data.columns.kinds import Sheet
-from nettrain.data.columns.matching import some_of, warn_of_case_twins
-from nettrain.data.columns.numbers import is_plain_number, looks_numeric
-from nettrain.data.encoding.scaling import fit_scaler
-from nettrain.data.readers.rows import Array, Indices, Words, composed
-from nettrain.data.settings import DataSettings
+from nettrain.data.columns.numbers import looks_numeric
+from nettrain.data.encoding.tags import Tags, read_tags
+from nettrain.data.readers.rows import Array, Words, composed
 from nettrain.errors import DataError
-from nettrain.examples import UNKNOWN_LABEL, Examples, Goal
-from nettrain.notes import warn
-from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value, in_order, one_yes_and_one_no
+from nettrain.examples import Goal
+from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value
 
-Labels = Words | Array  # classes with "" for none, or rows × targets with NaN for none
+Labels = Words | Tags | Array  # classes with "" for none, tags, or rows × targets with NaN for none
 
 
 def read_labels(
@@ -25,10 +19,18 @@ def read_labels(
     goal: Goal,
     label_map: dict[str, str],
     known: tuple[str, ...] = (),
+    separator: str | None = None,
+    log: bool = False,
 ) -> Labels:
-    """`NA` is missing among numbers, but a class among words, be they the file's or the `known` classes."""
+    """`NA` is missing among numbers, but a class among words, be they the file's or the `known` classes.
+
+    `separator` cuts a column into tags, and `log` gives ln(1 + y) for numbers.
+    """
     if goal == "numbers":
-        return _targets(sheet, positions, label_map)
+        targets = _targets(sheet, positions, label_map)
+        return _logged(sheet, positions, targets) if log else targets
+    if goal == "tags":
+        return read_tags(sheet, positions, separator, lambda words: _mapped(words, label_map))
     words = sheet.words(positions[0]) if len(positions) == 1 else _from_one_hot(sheet, positions)
     words = _mapped(words, label_map)
     if sheet.is_verbatim(positions[0]):
@@ -67,6 +69,17 @@ def _target(sheet: Sheet, at: int, label_map: dict[str, str]) -> Array:
     return column if isinstance(column, np.ndarray) else column.dense()
 
 
+def _logged(sheet: Sheet, positions: tuple[int, ...], targets: Array) -> Array:
+    if len(faults := np.argwhere(targets <= -1)):
+        row, column = faults[0]
+        raise DataError(
+            f"{sheet.row_place(row)}: the target {sheet.reader.title(positions[column])!r} is "
+            f"{targets[row, column]:g}, but `data.target: log` takes ln(1 + y), which needs y above -1. "
+            "If it stands for no value, list it under `data.missing`. Otherwise train without the log."
+        )
+    return np.asarray(np.log1p(targets))
+
+
 def is_one_hot(sheet: Sheet, positions: tuple[int, ...]) -> bool:
     """Only a file of labels may be one-hot; several columns of a table are several targets."""
     if positions != sheet.reader.labels:
@@ -81,7 +94,7 @@ def _from_one_hot(sheet: Sheet, positions: tuple[int, ...]) -> Words:
     raise DataError(
         f"{sheet.reader.labels_name or sheet.reader.name} has {len(positions):,} labels a row, but classes "
         "need one, or a single 1 among 0s. "
-        "Give one label, or end the network with mse to predict several numbers."
+        "Give one label, or end the network with mse for several numbers or multilabel for several tags."
     )
 
 
@@ -89,6 +102,8 @@ def labelled(labels: Labels) -> Array:
     """Which rows have a label."""
     if isinstance(labels, Words):
         return np.array([bool(value) for value in labels.values])[labels.codes]
+    if isinstance(labels, Tags):
+        return labels.labelled
     return np.asarray(~np.isnan(labels).any(axis=1))
 
 
@@ -96,120 +111,3 @@ def class_codes(labels: Words) -> Array:
     """A number for each row that is the same within a class."""
     found: dict[object, int] = {}
     return np.array([found.setdefault(by_value(value), len(found)) for value in labels.values])[labels.codes]
-
-
-@dataclass(frozen=True)
-class Target:
-    goal: Goal
-    classes: tuple[str, ...] = ()
-    names: tuple[str, ...] = ()
-    center: tuple[float, ...] = ()
-    scale: tuple[float, ...] = ()
-
-    def attach(self, examples: Examples, labels: Labels, rows: Indices, place: str) -> Examples:
-        if not isinstance(labels, Words):
-            if labels.shape[1] != len(self.names):
-                raise DataError(
-                    f"{place} has {labels.shape[1]} target(s) a row, but the model predicts "
-                    f"{len(self.names)}: "
-                    f"{some_of(self.names)}. Give those."
-                )
-            targets = (labels[rows] - self.center) / self.scale
-            return examples.with_fields(targets=targets.astype(np.float32))
-        found = Vocabulary(self.classes).find(labels.values)
-        self._report_unknown(labels, found, rows, place)
-        codes = np.where(found == UNKNOWN, UNKNOWN_LABEL, found).astype(np.int32)
-        return examples.with_fields(labels=codes[labels.codes[rows]])
-
-    def _report_unknown(self, labels: Words, found: Array, rows: Indices, place: str) -> None:
-        counted = zip(labels.values, labels.counts(rows).tolist(), found, strict=True)
-        counts = {value: (count, at) for value, count, at in counted if value and count}
-        unknown = {value: count for value, (count, at) in counts.items() if at == UNKNOWN}
-        if not unknown:
-            return
-        total, strangers = sum(count for count, _ in counts.values()), sum(unknown.values())
-        fault = (
-            f"{place}: {strangers:,} of {total:,} rows have a label that the model does not know: "
-            f"{some_of(unknown)}."
-        )
-        if 2 * strangers > total:
-            raise DataError(
-                f"{fault} Its classes are {some_of(self.classes)}. If these are the same under other names, "
-                "rename them with `data.label_map`, as in {OLD: NEW}."
-            )
-        warn(f"{fault} They count as mistakes, and are left out of the NLL.")
-
-    def check_training_labels(self, sheet: Sheet, labels: Labels | None, rows: Indices) -> None:
-        """A class that the head has no output for cannot be trained on."""
-        if not isinstance(labels, Words):
-            return
-        strangers = (Vocabulary(self.classes).find(labels.values) == UNKNOWN)[labels.codes] & labelled(labels)
-        if len(faults := rows[strangers[rows]]):
-            raise DataError(
-                f"{sheet.row_place(faults[0])}: the label "
-                f"{labels.values[labels.codes[faults[0]]]!r} is not among the "
-                f"classes, {some_of(self.classes)}. Rename it with `data.label_map`, or add it to "
-                "`data.classes`; "
-                "a head from `train.init` keeps the classes that it had."
-            )
-
-
-def fixed_classes(settings: DataSettings) -> tuple[str, ...] | None:
-    if isinstance(settings.classes, int):
-        return tuple(map(str, range(settings.classes)))
-    return None if settings.classes is None else tuple(composed(name.strip()) for name in settings.classes)
-
-
-def fit_target(
-    sheet: Sheet,
-    labels: Labels | None,
-    names: tuple[str, ...],
-    goal: Goal,
-    settings: DataSettings,
-    rows: Indices,
-    verbatim: bool = False,
-) -> Target:
-    """Labels are `verbatim` where the file declares them to be text, as the names of folders are."""
-    place = sheet.reader.labels_name or sheet.reader.name
-    if labels is None:
-        return Target(goal)
-    if isinstance(labels, Words):
-        present = labels.present(rows)  # A count means 0 to N-1, which words cannot be.
-        counted = settings.classes == len(present) and not any(map(is_plain_number, present))
-        classes = (not counted and fixed_classes(settings)) or _classes(place, labels, rows, goal, verbatim)
-        if goal == "classes" and len(classes) < 2:
-            raise DataError(
-                f"{place}: every training row has the label {some_of(classes)}, so there is "
-                "nothing to tell apart. "
-                "Check `data.label`, or give rows of at least two classes."
-            )
-        return Target(goal, classes)
-    if settings.classes is not None:
-        raise DataError(
-            "`data.classes` is set, but mse predicts numbers. Remove it, or end the network with softmax."
-        )
-    scaler, _ = fit_scaler(labels, rows, "none" if settings.scale == "none" else "standard", None)
-    scale = np.divide(1, scaler.factor, np.ones(len(names)), where=scaler.factor > 0)
-    return Target(goal, (), names, tuple(scaler.center.tolist()), tuple(scale.tolist()))
-
-
-def _classes(place: str, labels: Words, rows: Indices, goal: Goal, verbatim: bool) -> tuple[str, ...]:
-    """Of several spellings of one number, the shortest names the class."""
-    spellings = sorted(labels.present(rows), key=lambda value: (len(value), value), reverse=True)
-    shortest = {by_value(value): value for value in spellings}
-    classes = in_order(spellings if verbatim else one_yes_and_one_no(shortest.values()))
-    joined = (value for value in spellings if shortest[by_value(value)] != re.sub(r"^\+|\.0*$", "", value))
-    if not verbatim and (twin := next((each for each in joined if each != shortest[by_value(each)]), None)):
-        warn(
-            f"{place}: labels such as {twin!r} and {shortest[by_value(twin)]!r} are the same number, so they "
-            "are one class. To keep them apart, list every class in quotes under `data.classes`."
-        )
-    warn_of_case_twins(
-        f"{place}: some labels", classes, "If they are one class, join them with `data.label_map`."
-    )
-    if goal == "classes" and len(classes) > max(len(rows) / 4, 20):
-        warn(
-            f"{place}: {len(rows):,} training rows have {len(classes):,} different labels. "
-            "If the label is a quantity and not a class, end the network with mse."
-        )
-    return classes

@@ -1,7 +1,7 @@
 """The preprocessing record: fitted on the training rows, stored with the model, applied by every command."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from nettrain.data.columns.dates import DateStyle
 from nettrain.data.columns.roles import Schema
 from nettrain.data.encoding.features import Category, Features, Phase
-from nettrain.data.encoding.labels import Target
 from nettrain.data.encoding.piecewise import Ramps
 from nettrain.data.encoding.scaling import Scaler
+from nettrain.data.encoding.target import Target
 from nettrain.data.readers.rows import REVISION, Array
 from nettrain.data.settings import MAX_FEATURES, Reading
 from nettrain.errors import ModelError
@@ -37,8 +37,9 @@ class Encoding:
     @property
     def signature(self) -> Signature:
         features, target = self.features, self.target
-        targets = Targets(target.names, target.center, target.scale)
-        return Signature(features.shape, features.embeddings, target.classes, targets, self.rows)
+        targets = Targets(target.names, target.center, target.scale, target.log)
+        signature = Signature(features.shape, features.embeddings, target.classes, targets, self.rows)
+        return replace(signature, tag_separator=target.separator or signature.tag_separator)
 
     @property
     def goal(self) -> Goal:
@@ -97,7 +98,7 @@ class Encoding:
                     for each in features.categories
                 ],
             },
-            "target": vars(self.target),
+            "target": {key: value for key, value in vars(self.target).items() if value not in (None, False)},
             "rows": self.rows,
             "schema": {key: value for key, value in vars(self.schema).items() if key != "twins" or value},
             "reading": self.reading.overrides(),
@@ -176,6 +177,7 @@ def _check(encoding: Encoding) -> None:
         features.columns or (),
         target.classes,
         target.names,
+        [target.separator or ""],
         *(each.values for each in features.categories),
     ]
     checks = {

@@ -120,6 +120,10 @@ class Supervised(Head):
         """The table of restored predictions. `every` asks also for columns that are usually left out."""
         raise NotImplementedError
 
+    def metadata(self) -> dict[str, Sequence[Any]]:
+        """For an ONNX file: what its output's columns mean, if they are not the classes or the targets."""
+        return {}
+
     def head_shape(self, features: Shape, signature: Signature) -> Shape:
         return (self.width(signature),)
 

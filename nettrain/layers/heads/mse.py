@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+from nettrain.examples import Signature
 from nettrain.layers.base import register
 from nettrain.layers.heads.regression import Regression
 from nettrain.plan import Array, Plan
@@ -12,3 +13,6 @@ class MeanSquaredError(Regression):
 
     def penalty(self, plan: Plan, error: Array) -> Array:
         return error * error
+
+    def loss(self, signature: Signature) -> str:
+        return "rmsle" if signature.targets.log else "rmse"

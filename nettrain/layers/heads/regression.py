@@ -1,5 +1,6 @@
 """What the heads that predict numbers have in common."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,6 +12,8 @@ from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_s
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
 
+RMSE, MAE, RMSLE = (ScoreKind(name, name.upper()) for name in ("rmse", "mae", "rmsle"))
+
 
 @dataclass(frozen=True)
 class Regression(Supervised):
@@ -18,7 +21,7 @@ class Regression(Supervised):
 
     goal = "numbers"
     fields = ("targets",)
-    scores: ClassVar[tuple[ScoreKind, ...]] = (ScoreKind("rmse", "RMSE"), ScoreKind("mae", "MAE"))
+    scores: ClassVar[tuple[ScoreKind, ...]] = (RMSE, MAE, RMSLE)
     precision = "tf32"
     prediction_name = "prediction"
 
@@ -35,15 +38,26 @@ class Regression(Supervised):
         return Verdict(outputs, self.measures(plan, outputs, truth), objective)
 
     def measures(self, plan: Plan, outputs: Array, truth: Truth) -> dict[str, Array]:
-        error = outputs - truth.batch["targets"]
-        return {"squared error": error * error, "absolute error": np.abs(error)}
+        error, log_error = linear_error(plan, outputs, truth), outputs - truth.batch["targets"]
+        measures = {"squared log error": log_error * log_error} if truth.signature.targets.log else {}
+        return measures | {"squared error": error * error, "absolute error": np.abs(error)}
 
     def score(self, totals: Totals, truth: Truth) -> Score:
-        rows, units = len(truth.examples), np.array(truth.signature.targets.scale)
+        rows, targets = len(truth.examples), truth.signature.targets
+
+        def mean(name: str, units: Any) -> float:
+            return float(np.mean(totals[name] * units) / rows)
+
         return {
-            "rmse": float(np.sqrt(np.mean(totals["squared error"] * units**2) / rows)),
-            "mae": float(np.mean(totals["absolute error"] * units) / rows),
+            "rmse": math.sqrt(mean("squared error", targets.units**2)),
+            "mae": mean("absolute error", targets.units),
+            "rmsle": math.sqrt(mean("squared log error", np.square(targets.scale))) if targets.log else None,
         }
+
+    def metric(self, asked: str | None, signature: Signature) -> str:
+        if asked == "rmsle" and not signature.targets.log:
+            raise ValueError("rmsle needs `data.target: log`. Set that, or use rmse or mae.")
+        return super().metric(asked, signature)
 
     def restore(self, predictions: Array, signature: Signature, constant: MakeConstant = np.asarray) -> Array:
         return signature.targets.restore(predictions, constant)
@@ -51,3 +65,9 @@ class Regression(Supervised):
     def columns(self, predictions: NDArray[Any], signature: Signature, every: bool) -> dict[str, Any]:
         names = [f"prediction_{name}" for name in signature.targets.names]
         return dict(zip(names if len(names) > 1 else ["prediction"], predictions.T, strict=True))
+
+
+def linear_error(plan: Plan, outputs: Array, truth: Truth) -> Array:
+    """How far the outputs lie above the targets. Times the targets' `units`, it is in the user's own."""
+    targets = truth.signature.targets
+    return targets.linear(outputs, plan.constant) - targets.linear(truth.batch["targets"], plan.constant)

@@ -45,6 +45,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         "classes": encoding.classes,
         "targets": encoding.target_names,
         "input_shape": encoding.signature.shape,
+        **(head.metadata() if isinstance(head := model.network.head, Supervised) else {}),
     }
     helper.set_model_props(result, {key: json.dumps(list(names)) for key, names in metadata.items()})
     return result

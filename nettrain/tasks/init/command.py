@@ -20,7 +20,12 @@ from nettrain.tasks.init.recipe import choose
 from nettrain.tasks.init.survey import Survey, survey
 from nettrain.tasks.init.text import config_text
 
-USUAL_HEADS: dict[Goal, str] = {"classes": "softmax", "numbers": "mse", "optional": "index_learner"}
+USUAL_HEADS: dict[Goal, str] = {
+    "classes": "softmax",
+    "numbers": "mse",
+    "tags": "multilabel",
+    "optional": "index_learner",
+}
 
 
 def init(
@@ -37,14 +42,15 @@ def init(
         f"{Path(os.path.abspath(data)).name.lstrip('.').partition('.')[0] or 'config'}.yaml"
     )
     _refuse_existing(output)
-    settings = _with_split_folders(_settings(data, label, labels, overrides))
+    goal = _goal_of(head) if head else None
+    settings = _with_split_folders(_settings(data, label, labels, overrides, head))
     with each_note_once():  # The file is read twice: to choose the settings, and to try them.
-        found = survey(settings, _goal_of(head) if head else None)
+        found = survey(settings, goal)
         settings = _completed(settings, found)
         dataset = load(settings, found.goal)
     head = head or USUAL_HEADS[found.goal]
     _explain(head, found)
-    text = config_text(choose(settings, dataset, head, _has_gpu()), found.reason, output.parent)
+    text = config_text(choose(settings, dataset, head, _has_gpu()), found, output.parent)
     _refuse_existing(output)
     write_text(output, text)
     return output
@@ -70,14 +76,15 @@ def _refuse_existing(output: Path) -> None:
 
 
 def _settings(
-    data: Path, label: Sequence[ColumnKey], labels: Path | None, overrides: Sequence[str]
+    data: Path, label: Sequence[ColumnKey], labels: Path | None, overrides: Sequence[str], head: str | None
 ) -> DataSettings:
     if others := [override for override in overrides if not override.startswith("data.")]:
         raise InputError(
             f"init takes only `data` keys, not {others[0]!r}. Edit the rest in the config that it writes."
         )
     files = {"inputs": str(data), "labels": str(labels)} if labels else {"file": str(data)}
-    settings = load_config({"data": {"train": files}, "network": ["softmax"]}, overrides).data
+    # With no head in the network, the `data` keys of every head pass.
+    settings = load_config({"data": {"train": files}, "network": [head or "relu"]}, overrides).data
     return replace(settings, label=label[0] if len(label) == 1 else tuple(label)) if label else settings
 
 
@@ -111,6 +118,11 @@ def _completed(settings: DataSettings, found: Survey) -> DataSettings:
 
 def _explain(head: str, found: Survey) -> None:
     note(f"The head is {head}, because {found.reason}. --head chooses another.")
+    if found.skewed:
+        note(
+            "The target has a long tail of large values. If errors matter in proportion to it, "
+            "set `data.target: log`; the config has that line as a comment."
+        )
     for key in found.ids:
         note(
             f"Column {key!r} differs on every row, so it is under `id`: copied to predictions, "

@@ -13,13 +13,16 @@ from nettrain.data.columns.numbers import parse_number
 from nettrain.data.columns.roles import training_roles
 from nettrain.data.disk.residency import Holder
 from nettrain.data.encoding.labels import Labels, class_codes, is_one_hot, labelled, read_labels
-from nettrain.data.loading import no_label, training_request
+from nettrain.data.encoding.tags import Tags
+from nettrain.data.loading import no_label, training_labels, training_request
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Array, SparseColumn, Words
 from nettrain.data.settings import ColumnKey, DataSettings
 from nettrain.examples import Goal
+from nettrain.vocabulary import truth_of
 
 _FEW_CLASSES = 20
+_SKEWED = 1  # the skewness above which a tail counts as long
 _ENOUGH_ROWS = 10  # In fewer, any column may be unique, or match the label, by chance.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id$)|[a-z](Id|ID)$")
 
@@ -29,6 +32,7 @@ class Survey:
     goal: Goal
     reason: str  # why the label suggests this goal
     labelled_rows: int
+    skewed: bool  # The targets have a long tail, which a log would shorten.
     ids: list[ColumnKey]  # unique to each row
     rare: list[ColumnKey]  # text whose values mostly occur once
     giveaways: list[ColumnKey]  # each alone tells the label
@@ -48,10 +52,11 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
             {*inputs, *roles.labels}, {*roles.labels, *roles.categorical, *roles.dates}
         ),
     )
-    label_map = settings.label_map or {}
     goal, reason = (goal, "you asked for it") if goal else _choose_goal(sheet, roles.labels, settings)
-    labels = read_labels(sheet, roles.labels, goal, label_map) if roles.labels else None
-    found = Survey(goal, reason, 0 if labels is None else int(labelled(labels).sum()), [], [], [])
+    labels = training_labels(sheet, roles, goal, settings)
+    rows = 0 if labels is None else int(labelled(labels).sum())
+    skewed = isinstance(labels, np.ndarray) and not settings.target and all(map(_log_would_help, labels.T))
+    found = Survey(goal, reason, rows, skewed, [], [], [])
     titles = Counter(reader.names)
     for at in inputs if sheet.rows.count >= _ENOUGH_ROWS else ():
         kind = column_kind(sheet, roles, at)
@@ -73,11 +78,18 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
 
 
 def _choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSettings) -> tuple[Goal, str]:
+    if settings.tags:
+        return "tags", "`data.tags` is set"
+    if settings.target:
+        return "numbers", "`data.target` is set"
     if settings.classes is not None:
         return "classes", "`data.classes` is set"
     if len(positions) > 1:
         if is_one_hot(sheet, positions):
             return "classes", "the labels are one-hot"
+        cells = (value for at in positions for value in sheet.words(at).values)
+        if all(sheet.is_missing_number(value) or truth_of(value) is not None for value in cells):
+            return "tags", "there are several labels a row, each 0 or 1"
         return "numbers", "there are several labels a row"
     labels = read_labels(sheet, positions, "classes", settings.label_map or {})
     assert isinstance(labels, Words)
@@ -106,6 +118,19 @@ def _choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSetting
     return "numbers", f"the label is a number with {len(values):,} different values"
 
 
+def _log_would_help(target: Array) -> bool:
+    """Whether it has a long tail above, and ln(1 + y) has under half its skewness."""
+    values = target[~np.isnan(target)]
+    if len(values) < 2 * _ENOUGH_ROWS or values.min() < 0:
+        return False
+    return _skewness(values) > max(_SKEWED, 2 * abs(_skewness(np.log1p(values))))
+
+
+def _skewness(values: Array) -> float:
+    deviation = values.std()
+    return float(np.mean(((values - values.mean()) / deviation) ** 3)) if deviation else 0.0
+
+
 def _category_codes(sheet: Sheet, at: int) -> Array:
     words = sheet.categories(at)
     return np.where(labelled(words), words.codes, np.nan)
@@ -124,6 +149,10 @@ def _gives_away(values: Array, ordered: bool, labels: Labels) -> bool:
     values = values[rows]
     if isinstance(labels, Words):
         return _tells_class(values, ordered, class_codes(labels)[rows])
+    if isinstance(labels, Tags):
+        return any(
+            _tells_class(values, ordered, tag[labels.codes[rows]]) for tag in labels.sets.T[:_FEW_CLASSES]
+        )
     return ordered and any(_tracks(values, target) for target in labels[rows].T)
 
 

@@ -9,21 +9,29 @@ from typing import Any
 from nettrain.config.yaml_text import dump
 from nettrain.data.settings import DataSettings, Source
 from nettrain.tasks.init.recipe import Choice
+from nettrain.tasks.init.survey import Survey
 
 _COMMENTS = {
     "train": "Paths are relative to this file.",
     "valid": "Rows held out to choose the best epoch. Add `test` for a score that chooses nothing.",
     "label": "What to predict.",
+    "tags": "What separates the tags of a row.",
+    "target": "Trains on ln(1 + y), and predicts y.",
+    "weight": "How much each training row counts.",
     "id": "Copied to predictions, and not learnt from.",
     "ignore": "Left out.",
     "bins": "Each number also gets an input for each of so many ranges, to learn sharp steps from.",
 }
+_LOG_ADVICE = [
+    "# The target has a long tail. If errors matter in proportion to it, remove the next line's # mark.",
+    "# target: log",
+]
 
 
-def config_text(choice: Choice, reason: str, folder: Path) -> str:
+def config_text(choice: Choice, found: Survey, folder: Path) -> str:
     sections = {
-        "data": _data(choice.data, folder),
-        "network": [*choice.layers, f"# The head: {reason}.", f"- {choice.head}"],
+        "data": _data(choice.data, folder) + _LOG_ADVICE * found.skewed,
+        "network": [*choice.layers, f"# The head: {found.reason}.", f"- {choice.head}"],
         "train": choice.training,
     }
     body = (f"{name}:\n" + textwrap.indent("\n".join(lines), "  ") for name, lines in sections.items())

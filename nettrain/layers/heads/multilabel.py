@@ -1,0 +1,64 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.examples import Signature
+from nettrain.layers.base import register
+from nettrain.layers.elementwise import FUNCTIONS, sigmoid
+from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
+from nettrain.layers.heads.classifying import AUC, NLL, area_under_curve, log_mean, probability_columns
+from nettrain.layers.heads.scores import Score, ScoreKind
+from nettrain.plan import Array, Plan, Tensor
+
+softplus = FUNCTIONS["softplus"]
+
+
+@register("multilabel")
+@dataclass(frozen=True)
+class MultiLabel(Supervised):
+    """A dense layer to the tags, then a sigmoid for each, trained on the NLL's mean over rows and tags."""
+
+    goal = "tags"
+    fields = ("tags",)
+    scores = (NLL, AUC, ScoreKind("f1", "F1", "highest", ".4f"))
+    prediction_name = "probabilities"
+
+    def width(self, signature: Signature) -> int:
+        return len(signature.classes)
+
+    def assess(self, plan: Plan, outputs: Array, truth: Truth) -> Verdict:
+        present, predicted = truth.batch["tags"] > 0, outputs >= 0
+        nll = softplus(np.where(present, -outputs, outputs))
+        measures = {
+            "nll": plan.row_sum(nll),
+            "found": plan.row_sum(predicted & present),
+            "wrong": plan.row_sum(np.logical_xor(predicted, present)),
+        }
+        shares = row_shares(plan, truth, outputs.rows) * (1 / outputs.columns)
+        return Verdict(outputs, measures, nll * shares, kept={"logits": outputs})
+
+    def score(self, totals: Totals, truth: Truth) -> Score:
+        tags, found, wrong = truth.examples["tags"], totals["found"].item(), totals["wrong"].item()
+        areas = map(area_under_curve, totals["logits"].T, tags.T) if "logits" in totals else ()
+        known = [area for area in areas if area is not None]  # A tag that all rows have, or none, has no AUC.
+        return {
+            "nll": totals["nll"].item() / tags.size,
+            "auc": fmean(known) if known else None,
+            "f1": 2 * found / max(2 * found + wrong, 1),
+        }
+
+    def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
+        yes, no = (log_mean([-softplus(sign * logits) for logits in outputs], shares) for sign in (-1, 1))
+        return yes - no
+
+    def predict(self, plan: Plan, outputs: Tensor) -> Array:
+        return sigmoid(outputs)
+
+    def columns(self, predictions: NDArray[Any], signature: Signature, every: bool) -> dict[str, Any]:
+        names = np.array(signature.classes, object)
+        tags = [signature.tag_separator.join(names[row]) for row in predictions >= 0.5]
+        return {"prediction": tags, **probability_columns(predictions, signature.classes)}

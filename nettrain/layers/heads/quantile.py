@@ -1,0 +1,93 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Annotated, Any
+
+import numpy as np
+from annotated_types import Gt, Lt, MinLen
+from numpy.typing import NDArray
+
+from nettrain.examples import Signature
+from nettrain.layers.base import register
+from nettrain.layers.heads.base import Totals, Truth
+from nettrain.layers.heads.regression import Regression, linear_error
+from nettrain.layers.heads.scores import Score, ScoreKind
+from nettrain.plan import Array, Plan, Tensor
+
+MOST_LEVELS = 99  # Sorting the outputs takes a reduction for each.
+
+
+@register("quantile", main="levels")
+@dataclass(frozen=True)
+class Quantile(Regression):
+    """A dense layer to one output for each level, trained on the pinball loss's mean over rows and levels.
+
+    Each output trains on its own level. They are sorted before they are scored or predicted, so that they
+    never cross, which never raises the pinball loss.
+    """
+
+    levels: Annotated[tuple[Annotated[float, Gt(0), Lt(1)], ...], MinLen(1)] = (0.1, 0.5, 0.9)
+
+    scores = (
+        *Regression.scores,
+        ScoreKind("pinball", "pinball"),
+        ScoreKind("coverage", "coverage", None, ".4f"),
+    )
+    prediction_name = "quantiles"
+
+    def __post_init__(self) -> None:
+        if len(set(self.levels)) < len(self.levels):
+            raise ValueError("levels lists one level twice. Keep one.")
+        if len(self.levels) > MOST_LEVELS:
+            raise ValueError(f"levels lists {len(self.levels)} levels, and the limit is {MOST_LEVELS}.")
+        object.__setattr__(self, "levels", tuple(sorted(self.levels)))
+
+    @property
+    def _middle(self) -> int:
+        """The place of the level nearest 0.5, or of the lower of two."""
+        return int(np.abs(np.array(self.levels) - 0.5).round(12).argmin())
+
+    def width(self, signature: Signature) -> int:
+        if (count := len(signature.targets.names)) != 1:
+            raise ValueError(
+                f"quantile predicts one number, but `data.label` gives {count}. Train a model for each."
+            )
+        return len(self.levels)
+
+    def penalty(self, plan: Plan, error: Array) -> Array:
+        return error * ((error > 0) - plan.constant(np.array(self.levels)))
+
+    def measures(self, plan: Plan, outputs: Array, truth: Truth) -> dict[str, Array]:
+        ordered, target = self.predict(plan, outputs), truth.batch["targets"]
+        lowest, middle, highest = (ordered.part(at, at + 1) for at in (0, self._middle, ordered.columns - 1))
+        return super().measures(plan, middle, truth) | {
+            "pinball": plan.row_sum(self.penalty(plan, linear_error(plan, ordered, truth))),
+            "covered": (lowest <= target) & (target <= highest),
+        }
+
+    def score(self, totals: Totals, truth: Truth) -> Score:
+        rows, levels = len(truth.examples), len(self.levels)
+        return super().score(totals, truth) | {
+            "pinball": (totals["pinball"] * truth.signature.targets.units).item() / (rows * levels),
+            "coverage": totals["covered"].item() / rows if levels > 1 else None,
+        }
+
+    def loss(self, signature: Signature) -> str:
+        return "pinball"
+
+    def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
+        return super().average(plan, [self.predict(plan, each) for each in outputs], shares)
+
+    def predict(self, plan: Plan, outputs: Array) -> Array:
+        """Sorts each row: place k takes the largest output that has at most k others below it."""
+        places, lowest = plan.constant(np.arange(outputs.columns)), -plan.row_max(-outputs)
+        columns = (outputs.part(at, at + 1) for at in range(outputs.columns))
+        fitting = (np.where(plan.row_sum(outputs < each) <= places, each, lowest) for each in columns)
+        return plan.compute(reduce(np.maximum, fitting), "float32")
+
+    def columns(self, predictions: NDArray[Any], signature: Signature, every: bool) -> dict[str, Any]:
+        each = {f"q_{level}": column for level, column in zip(self.levels, predictions.T, strict=True)}
+        return {"prediction": predictions[:, self._middle], **each}
+
+    def metadata(self) -> dict[str, Sequence[Any]]:
+        return {"levels": self.levels}
