@@ -7,7 +7,6 @@
 #define __global__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
-#define __shared__ static
 using std::max;
 using std::min;
 

@@ -16,6 +16,7 @@ from nettrain.data.settings import Source
 from nettrain.engine import Engine, Predictor, Scorer, Trainer
 from nettrain.storage.model import network_of
 from nettrain.tasks.prepare import recipe_of
+from tests.cases import Case
 from tests.cuda.emulation import EmulatedCublas, EmulatedCudnn, EmulatedGpu
 
 library = pytest.importorskip("cuda.bindings.nvrtc")
@@ -73,7 +74,8 @@ class CompilingGpu(EmulatedGpu):
         declared = self.compiled[source, exact]
 
         def launch_of(name, blocks, shared_bytes, *more, **named):
-            self.shared_bytes.append(declared[name] + shared_bytes)
+            assert not declared[name], "Nothing counts static shared memory. Use shared_memory()."
+            self.shared_bytes.append(shared_bytes)
             return lambda addresses: None
 
         return launch_of
@@ -128,6 +130,14 @@ def test_an_example_compiles_and_fits_in_shared_memory(name, stand_ins):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_one_example_compiles_just_as_on_each_card(architecture):
     assert_compiles_and_fits(*example("letter-sigmoid"), CompilingGpu(CARDS[architecture], (), {}))
+
+
+def test_column_sums_beside_a_deep_product_fit_a_small_card():
+    formula = "{formula: a * x + b + c * x ** 2 + d * x ** 3, params: {a: 1, b: 0, c: 0, d: 0}}"
+    entries = f"dense: 64, expr: {formula}, dense: 64, layer_norm, prelu, softmax"
+    gpu = CompilingGpu(CARDS["sm_89"], UNOPTIMISED, {})
+    Case(entries, (336,), rows=336, batch_size=336).trainer(compiling_backend(gpu, "tf32"))
+    assert 0 < max(gpu.shared_bytes) <= gpu.card.shared_bytes
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

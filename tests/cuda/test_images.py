@@ -2,12 +2,13 @@
 
 import pytest
 
+from nettrain.backends.cuda.card import CARDS
 from nettrain.backends.cuda.images import with_images
 from nettrain.engine.checking import check_backend, failures
 from nettrain.network import Pass
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.operations import Assign
-from tests.cases import Case
+from tests.cases import CASES, Case
 from tests.cuda.emulation import emulated_backend
 
 SHAPE = (7, 6, 3)
@@ -43,3 +44,12 @@ def test_pooling_first_changes_no_result(entries):
         case.network(), case.examples(), case.full_recipe(), emulated_backend(), case.rate
     )
     assert not failures(findings)
+
+
+@pytest.mark.parametrize("name", ["conv", "conv strides", "conv and norms"])
+def test_a_card_that_cudnn_has_dropped_convolves_by_patches(name):
+    case, backend = CASES[name], emulated_backend(card=CARDS["sm_70"])
+    backend.cudnn = None
+    assert not failures(
+        check_backend(case.network(), case.examples(), case.full_recipe(), backend, case.rate)
+    )

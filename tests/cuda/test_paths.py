@@ -133,3 +133,13 @@ def test_the_persistent_kernel_learns_letters_as_well_as_the_graph(monkeypatch, 
     print(f"test mistakes over five seeds: persistent {in_one_kernel}, graph {in_a_graph}")
     assert abs(np.mean(in_one_kernel) - np.mean(in_a_graph)) <= np.ptp(in_a_graph)
     assert max(in_one_kernel) < 200  # of 4,000
+
+
+def test_a_deep_product_leaves_room_for_a_second_block(uncompiled):
+    case = Case("dense: 520, tanh, softmax", (700,), rows=128, batch_size=128)
+    for card in (AMPERE, HOPPER):
+        tasks = case.trainer(emulated_backend("tf32", card=card)).steps[0].program.launches
+        tiles = [
+            part for task in tasks for part in getattr(task, "routines", []) if "TileProduct" in part.body
+        ]
+        assert max(part.shared_bytes for part in tiles) < card.shared_bytes // 2

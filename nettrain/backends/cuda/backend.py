@@ -117,7 +117,7 @@ class CudaBackend:
             card = self.gpu.card
             steps = steps_of(operations, members, plan.precision, card, self.cublas.supports)
             phases = persistent_phases(steps, aliases, card) if members.count == 1 else []
-            tasks = phases or tasks_of(steps, aliases, max(card.multiprocessors // members.count, 1))
+            tasks = phases or tasks_of(steps, aliases, card, max(card.multiprocessors // members.count, 1))
             owners = owners_of(tasks, aliases)
             allocated = {each: self._memory(each, members.count) for each in dict.fromkeys(owners.values())}
             memory = {base: allocated[owner] for base, owner in owners.items()}

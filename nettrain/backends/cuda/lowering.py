@@ -50,7 +50,9 @@ def steps_of(
     return with_chains(with_epilogues(fuse(work, aliases, Group), aliases), aliases, card)
 
 
-def tasks_of(steps: list[Step], aliases: Aliases, blocks: int, persistent: bool = False) -> list[Task]:
+def tasks_of(
+    steps: list[Step], aliases: Aliases, card: Card, blocks: int, persistent: bool = False
+) -> list[Task]:
     """`blocks` is how many can run at once."""
     users = Counter(base for step in steps for base in access_of(step.parts, aliases).touched)
     tiled = sum(step.matmul.out.size for step in steps if isinstance(step, OwnProduct))
@@ -64,9 +66,10 @@ def tasks_of(steps: list[Step], aliases: Aliases, blocks: int, persistent: bool 
 
     def task(step: Step) -> Task:
         if isinstance(step, OwnProduct) and persistent:  # The tiles of all products must share the blocks.
-            return Kernel([tile_routine(step, needed, blocks * step.matmul.out.size / tiled, private)])
+            share = blocks * step.matmul.out.size / tiled
+            return Kernel([tile_routine(step, needed, card, share, private)])
         if isinstance(step, OwnProduct):
-            return Kernel([tile_routine(step, needed, 2 * blocks)])
+            return Kernel([tile_routine(step, needed, card, 2 * blocks)])
         if isinstance(step, Chain):
             return Kernel([chain_routine(step, needed, blocks)])
         return Kernel([group_routine(step, needed)]) if isinstance(step, Group) else step

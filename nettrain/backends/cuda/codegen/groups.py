@@ -11,6 +11,7 @@ from nettrain.backends.fusion.groups import Fusable, extent
 from nettrain.plan import Tensor
 from nettrain.plan.operations import Assign, ColumnSum, RowReduce
 
+WARPS = THREADS // 32
 BUSY_BLOCKS = 512  # About what fills a large card. A constant, since it decides the order of sums.
 
 
@@ -20,7 +21,7 @@ def group_routine(group: Group, needed: Callable[[Tensor], bool]) -> Routine:
     frame = Frame(stored=lambda tensor: tensor in again or needed(tensor))
     code = RowCode(frame, group.columns, widest_vector(group, group.rows * group.columns >= 1 << 19))
     write = _along_rows if group.count(RowReduce) else _down_columns if group.count(ColumnSum) else _flat
-    return frame.routine(*write(group, code))
+    return write(group, code)
 
 
 def widest_vector(group: Group, plenty: bool) -> int:
@@ -77,24 +78,26 @@ def epilogue_lines(group: Group, frame: Frame, vector: int) -> list[str]:
     return ["[&](int row, int column) {", *indented([*code.scope.lines, *vector_code.loads, *finish]), "}"]
 
 
-def _flat(group: Group, code: RowCode) -> tuple[list[str], int]:
+def _flat(group: Group, code: RowCode) -> Routine:
     """A thread for each vector."""
     total = group.rows * math.ceil(group.columns / code.vector)
     index = "unsigned" if total < 1 << 31 else "long long"
     lines = [f"const {index} index = ({index})block * THREADS + threadIdx.x;", *flat_lines(group, code)]
-    return lines, math.ceil(total / THREADS)
+    return code.frame.routine(lines, math.ceil(total / THREADS))
 
 
-def _along_rows(group: Group, code: RowCode) -> tuple[list[str], int]:
+def _along_rows(group: Group, code: RowCode) -> Routine:
     lanes = min(power_of_two(math.ceil(group.columns / code.vector)), THREADS)
     while lanes > 32 and group.rows * lanes > BUSY_BLOCKS // 2 * THREADS:
         lanes //= 2
-    return row_lines(group, code, lanes, f"block * {THREADS // lanes}"), math.ceil(
-        group.rows * lanes / THREADS
+    lines, blocks = (
+        row_lines(group, code, lanes, f"block * {THREADS // lanes}"),
+        math.ceil(group.rows * lanes / THREADS),
     )
+    return code.frame.routine(lines, blocks, shared_bytes=4 * WARPS if lanes > 32 else 0)
 
 
-def _down_columns(group: Group, code: RowCode) -> tuple[list[str], int]:
+def _down_columns(group: Group, code: RowCode) -> Routine:
     """Blocks tile the columns and split the rows. The last block of a tile to finish adds up the splits."""
     vector, vectors = code.vector, math.ceil(group.columns / code.vector)
     lanes = min(power_of_two(vectors), 8)
@@ -104,7 +107,7 @@ def _down_columns(group: Group, code: RowCode) -> tuple[list[str], int]:
     vector_code = VectorCode(code, group.operations, {op: f"sums[{at}][k]" for at, op in enumerate(sums)})
     subtotals = code.frame.pointer(Tensor((tiles * splits * lanes * len(sums) * vector,)), writing=True)
     arrivals = code.frame.pointer(Tensor((tiles,), "uint32"), writing=True)
-    return [
+    lines = [
         f"const int tile = block % {tiles}, split = block / {tiles};",
         f"const int column = (tile * {lanes} + threadIdx.x % {lanes}) * {vector};",
         f"const int rows = column < {group.columns} ? {group.rows} : 0;",
@@ -117,7 +120,9 @@ def _down_columns(group: Group, code: RowCode) -> tuple[list[str], int]:
         "if (!rows) return;",
         f"const int count = min({group.columns} - column, {vector});",
         *(line for at, op in enumerate(sums) for line in vector_code.stores(op.written, f"sums[{at}]")),
-    ], tiles * splits
+    ]
+    shared_numbers = WARPS * len(sums) * vector * lanes + 4  # and a flag, padded to 16 bytes
+    return code.frame.routine(lines, tiles * splits, shared_bytes=4 * shared_numbers)
 
 
 def power_of_two(at_least: int) -> int:

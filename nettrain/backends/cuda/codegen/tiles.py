@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Container
 from dataclasses import replace
 
+from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.codegen.groups import epilogue_lines
 from nettrain.backends.cuda.codegen.printer import STORED_AS, indented
 from nettrain.backends.cuda.codegen.statements import Frame
@@ -15,13 +16,16 @@ from nettrain.plan.operations import MatMul
 
 TILES = ((32, 32), (32, 64), (64, 64))  # height and width
 SHALLOW = 256  # Up to this depth, adding up the results of more than two warps costs more than it saves.
-MOST_OPERAND_BYTES = (
-    96 << 10
-)  # Two blocks then share a multiprocessor, and one computes while the other loads.
+MOST_OPERAND_BYTES = 96 << 10
+RESERVED_BYTES = 1 << 10  # of shared memory, which CUDA keeps for each block
 
 
 def tile_routine(
-    product: OwnProduct, needed: Callable[[Tensor], bool], most_blocks: float, private: Container[Tensor] = ()
+    product: OwnProduct,
+    needed: Callable[[Tensor], bool],
+    card: Card,
+    most_blocks: float,
+    private: Container[Tensor] = (),
 ) -> Routine:
     """With the smallest tiles of which there are at most `most_blocks`, or else with the largest.
 
@@ -32,7 +36,7 @@ def tile_routine(
     tiles = [(min(height, _side(rows)), min(width, _side(columns))) for height, width in TILES]
     counts = {tile: math.ceil(rows / tile[0]) * math.ceil(columns / tile[1]) for tile in tiles}
     height, width = next((tile for tile in tiles if counts[tile] <= most_blocks), tiles[-1])
-    chunk = _chunk(matmul, height, width)
+    chunk = _chunk(matmul, height, width, card)
     splits = 2 if matmul.depth <= SHALLOW else THREADS // 32 // (height // 32 * width // 32)
 
     resident = 0
@@ -69,12 +73,12 @@ def _side(length: int) -> int:
     return max(32, 1 << (length - 1).bit_length())
 
 
-def _chunk(matmul: MatMul, height: int, width: int) -> int:
-    """The depth in as few equal parts as fit."""
+def _chunk(matmul: MatMul, height: int, width: int, card: Card) -> int:
+    """The depth in as few equal parts as let two blocks share a multiprocessor: one computes while the other
+    loads."""
+    most_bytes = min(MOST_OPERAND_BYTES, (card.shared_bytes - RESERVED_BYTES) // 2)
     chunks = (round_up(math.ceil(matmul.depth / parts), 16) for parts in range(1, matmul.depth + 1))
-    return next(
-        chunk for chunk in chunks if _operand_bytes(matmul, height, width, chunk) <= MOST_OPERAND_BYTES
-    )
+    return next(chunk for chunk in chunks if _operand_bytes(matmul, height, width, chunk) <= most_bytes)
 
 
 def _operand_bytes(matmul: MatMul, height: int, width: int, chunk: int) -> int:

@@ -19,7 +19,6 @@ from nettrain.plan.operations import ColumnSum, Operation, Watch
 Link = Group | OwnProduct
 
 MOST_LINKS = 48
-STATIC_SHARED_BYTES = 12 << 10  # what other routines of the same kernel may declare
 
 
 def group_of(link: Link) -> Group:
@@ -127,11 +126,7 @@ def _extends(chain: Chain, link: Link, card: Card) -> bool:
 
 
 def _is_sound(chain: Chain, card: Card) -> bool:
-    return (
-        _keeps_to_rows(chain)
-        and _fills_all(chain)
-        and chain.shared_bytes(16) <= card.shared_bytes - STATIC_SHARED_BYTES
-    )
+    return _keeps_to_rows(chain) and _fills_all(chain) and chain.shared_bytes(16) <= card.shared_bytes
 
 
 def _keeps_to_rows(chain: Chain) -> bool:

@@ -1,4 +1,6 @@
 // Totals across threads, always added in the same order, so that a run repeats bit for bit.
+// They use the start of shared_memory(), for which codegen/groups.py asks. Static shared memory would add up
+// over the routines that are joined in one kernel, and could pass the card's limit.
 
 struct Sum { INLINE static float of(float a, float b) { return a + b; } };
 struct Max { INLINE static float of(float a, float b) { return maximum(a, b); } };
@@ -9,7 +11,7 @@ template <int LANES, class Combine> INLINE float reduce_lanes(float total) {
     for (int gap = (LANES < 32 ? LANES : 32) / 2; gap > 0; gap /= 2)
         total = Combine::of(total, __shfl_xor_sync(~0u, total, gap));
     if constexpr (LANES > 32) {
-        __shared__ float of_warp[THREADS / 32];
+        float* of_warp = reinterpret_cast<float*>(shared_memory());
         __syncthreads();  // A slower warp may still be reading the previous reduction's totals.
         if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = total;
         __syncthreads();
@@ -23,7 +25,7 @@ template <int LANES, class Combine> INLINE float reduce_lanes(float total) {
 
 // Threads that are LANES apart hold sums for the same columns. Leaves their totals with the first LANES.
 template <int LANES, int N> INLINE void pool_block(float* sums) {
-    __shared__ float of_warp[THREADS / 32][N][LANES];
+    auto of_warp = reinterpret_cast<float(*)[N][LANES]>(shared_memory());
     __syncthreads();  // The first threads may still be reading the previous call's totals.
 #pragma unroll
     for (int n = 0; n < N; n++) {
@@ -46,7 +48,7 @@ INLINE bool reduce_columns(float (&by_sum)[SUMS][V], float* subtotals, unsigned*
     float* sums = by_sum[0];
     pool_block<LANES, N>(sums);
     if constexpr (SPLITS > 1) {
-        __shared__ bool last;
+        int& last = reinterpret_cast<int*>(shared_memory())[THREADS / 32 * N * LANES];  // past pool_block's
         float* of_tile = subtotals + tile * SPLITS * N * LANES + threadIdx.x % LANES;
         if (threadIdx.x < LANES) {
 #pragma unroll

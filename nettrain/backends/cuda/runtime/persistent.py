@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from nettrain.backends.cuda.card import PORTABLE_CLUSTER, Card
 from nettrain.backends.cuda.codegen.source import CudaSource
-from nettrain.backends.cuda.fusion.chains import STATIC_SHARED_BYTES, Chain
+from nettrain.backends.cuda.fusion.chains import Chain
 from nettrain.backends.cuda.layout import Aliases
 from nettrain.backends.cuda.lowering import MOST_POINTERS, Step, tasks_of
 from nettrain.backends.cuda.runtime.feeding import FeedBuffer
@@ -33,11 +33,11 @@ def persistent_phases(steps: list[Step], aliases: Aliases, card: Card) -> list[K
         return []
     if not any(isinstance(step, Chain) for step in steps):
         return []
-    tasks = tasks_of(steps, aliases, CLUSTER, persistent=True)
+    tasks = tasks_of(steps, aliases, card, CLUSTER, persistent=True)
     phases = [task for task in tasks if isinstance(task, Kernel) and task.blocks <= CLUSTER]
     if len(phases) < len(tasks) or len(phases) > MOST_PHASES or len(_tensors(phases)) > MOST_POINTERS:
         return []
-    return phases if _shared_bytes(phases) <= card.shared_bytes - STATIC_SHARED_BYTES else []
+    return phases if _shared_bytes(phases) <= card.shared_bytes else []
 
 
 def _shared_bytes(phases: list[Kernel]) -> int:
