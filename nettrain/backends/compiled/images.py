@@ -27,17 +27,17 @@ def _pixels(images: Tensor, places: Pair, stride: int) -> Table:
     return offsets((count, height * line), (places[0], stride * line), (places[1], stride * channels))
 
 
-def _taps(images: Tensor, size: Pair, depth: int) -> Table:
-    """Where the first `depth` channels of each pixel under a window lie, from its corner."""
+def _taps(images: Tensor, size: Pair) -> Table:
+    """Where the numbers under a window lie, from its corner."""
     _, _, width, channels = images.shape
-    return offsets((size[0], width * channels), (size[1], channels), (depth, 1))
+    return offsets((size[0], width * channels), (size[1], channels), (channels, 1))
 
 
 def _patches(x: Tensor, window: Window) -> tuple[Factor, list[KernelCall]]:
     """A row for each place of the window, with the numbers under it."""
     padded, padding = _padded(x, window.before, window.after)
     corners = _pixels(padded, window.places(x.shape[1:]), window.stride)
-    return Factor(padded, corners, _taps(padded, window.size, x.columns)), padding
+    return Factor(padded, corners, _taps(padded, window.size)), padding
 
 
 @calls_of.register
@@ -80,21 +80,24 @@ def _input_gradient(operation: InputGradient, threads: int) -> list[KernelCall]:
     return calls
 
 
-def _pooling(pool: Pool) -> list[Argument]:
-    x, window = pool.x, pool.window
-    corners, taps = _pixels(x, window.places(x.shape[1:]), window.stride), _taps(x, window.size, 1)
-    return [corners, taps, window.area, x.columns, int(pool.how == "mean"), pool.out.rows]
+def _pooling(kernel: str, tensors: list[Argument], pool: Pool, multiple: int) -> list[KernelCall]:
+    """A unit has a multiple of so many lines of the pool's result."""
+    window, (count, down, across, channels) = pool.window, pool.out.shape
+    axes = list(zip(pool.x.shape[1:3], (down, across), window.size, window.before, strict=True))
+    tiled = all(
+        (size, before, side) == (window.stride, 0, places * size) for side, places, size, before in axes
+    )
+    units, each = cut(count * down, across * window.area * channels, multiple)
+    sizes = [*axes[0], *axes[1], window.stride, channels, pool.how == "mean", count * down, each, tiled]
+    return [KernelCall(kernel, units, [*tensors, *sizes])]
 
 
 @calls_of.register
 def _pool(pool: Pool, threads: int) -> list[KernelCall]:
-    units, pixels = cut(pool.out.rows, pool.window.area * pool.x.columns)
-    return [KernelCall("pool_images", units, [pool.out, pool.x, 0, *_pooling(pool), pixels, 0, 0])]
+    return _pooling("pool_images", [pool.out, pool.x, 0], pool, multiple=1)
 
 
 @calls_of.register
 def _pool_gradient(operation: PoolGradient, threads: int) -> list[KernelCall]:
-    pool, x, count = operation.pool, operation.pool.x, operation.out.shape[0]
-    units, images = cut(count, x.size // count)
-    sizes = [images * pool.out.rows // count, x.size, images * x.size // count]
-    return [KernelCall("pool_gradient", units, [operation.out, x, operation.dy, *_pooling(pool), *sizes])]
+    pool = operation.pool
+    return _pooling("pool_gradient", [operation.out, pool.x, operation.dy], pool, multiple=pool.out.shape[1])

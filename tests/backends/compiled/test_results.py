@@ -184,7 +184,7 @@ def test_convolutions_and_pools_of_any_shape_are_exact_on_whole_numbers():
         assert_as_in_numpy(
             lambda plan, *both, w=window: convolve(plan, w, *both), x, whole_numbers(*size, channels, filters)
         )
-        window = Window(size, stride)
+        window = Window(size, stride, *[pair(0, min(size) - 1)] * 2) if filters % 2 else Window((2, 2), 2)
         assert_as_in_numpy(lambda plan, x, w=window: pool(plan, w, x, "mean"), x, rtol=1e-6)
         assert_as_in_numpy(lambda plan, x, w=window: pool(plan, w, x, "max"), np.where(x == -4, np.nan, x))
 

@@ -21,54 +21,88 @@ void pad(const struct padding *p, long unit) {
     }
 }
 
+struct axis {
+    long side, places, size, before;  // of the image, of the result, of the window and of the padding
+};
+
 struct pool {
     float *out;
     const float *x, *dy;
-    const long *corners;      // for each pixel of y, where its window starts in x
-    const long *taps;         // for each pixel of the window, how far it lies from the corner
-    long area, channels, is_mean, pixels, pixels_a_unit;
-    long x_size, x_a_unit;  // For the gradient, a unit is whole images.
+    struct axis down, across;
+    long stride, channels, is_mean;
+    long lines, lines_a_unit;  // of the result. For the gradient, a unit is whole images.
+    long is_tiled;             // Every pixel is under the window exactly once.
 };
+
+// The part of a window that lies inside the image.
+struct window {
+    long corner, height, width, line;
+};
+
+INLINE struct window window_at(const struct pool *p, long image, long down, long across) {
+    long top = down * p->stride - p->down.before, left = across * p->stride - p->across.before;
+    long bottom = least(top + p->down.size, p->down.side), right = least(left + p->across.size, p->across.side);
+    top = top < 0 ? 0 : top;
+    left = left < 0 ? 0 : left;
+    long line = p->across.side * p->channels;
+    return (struct window){(image * p->down.side + top) * line + left * p->channels, bottom - top, right - left, line};
+}
+
+#define FOR_TAPS(window, channels) \
+    for (long row = 0; row < window.height; row++) \
+        for (long tap = row * window.line, end = tap + window.width * channels; tap < end; tap += channels)
 
 void pool_images(const struct pool *pool, long unit) {
     const struct pool p = *pool;
-    for (long pixel = unit * p.pixels_a_unit; pixel < least((unit + 1) * p.pixels_a_unit, p.pixels); pixel++)
-        FOR_VECTORS(0, p.channels,
-            const float *x = p.x + p.corners[pixel] + column;
-            floats y = load(x, count);
-            for (long tap = 1; tap < p.area; tap++) {
-                floats next = load(x + p.taps[tap], count);
-                y = p.is_mean ? y + next : maximum(y, next);
-            }
-            store(p.out + pixel * p.channels + column, p.is_mean ? y / (float)p.area : y, count);
-        )
+    float area = p.down.size * p.across.size;
+    for (long line = unit * p.lines_a_unit; line < least((unit + 1) * p.lines_a_unit, p.lines); line++)
+        for (long across = 0, image = line / p.down.places; across < p.across.places; across++) {
+            struct window window = window_at(&p, image, line - image * p.down.places, across);
+            float *out = p.out + (line * p.across.places + across) * p.channels;
+            FOR_VECTORS(0, p.channels,
+                const float *x = p.x + window.corner + column;
+                floats y = splat(p.is_mean ? 0 : -INFINITE);
+                if (p.is_mean) FOR_TAPS(window, p.channels) y += load(x + tap, count);
+                else FOR_TAPS(window, p.channels) y = maximum(y, load(x + tap, count));
+                store(out + column, p.is_mean ? y / area : y, count);
+            )
+        }
 }
 
 // Which tap takes the gradient in each lane: the first of equal maxima, or the last NaN.
-INLINE ints winners(const struct pool *p, const float *x, int count) {
-    floats highest = load(x, count);
-    ints winner = {};
-    for (int tap = 1; tap < p->area; tap++) {
-        floats next = load(x + p->taps[tap], count);
+INLINE ints winners(const float *x, struct window window, long channels, int count) {
+    floats highest = splat(-INFINITE);
+    ints winner = {}, number = {};
+    FOR_TAPS(window, channels) {
+        floats next = load(x + tap, count);
         mask wins = (next > highest) | (next != next);
         highest = choose(wins, next, highest);
-        winner = (wins & tap) | (~wins & winner);
+        winner = (ints)choose(wins, (floats)number, (floats)winner);
+        number += 1;
     }
     return winner;
 }
 
 void pool_gradient(const struct pool *pool, long unit) {
     const struct pool p = *pool;
-    memset(p.out + unit * p.x_a_unit, 0, least(p.x_a_unit, p.x_size - unit * p.x_a_unit) * sizeof(float));
-    for (long pixel = unit * p.pixels_a_unit; pixel < least((unit + 1) * p.pixels_a_unit, p.pixels); pixel++)
-        FOR_VECTORS(0, p.channels,
-            long corner = p.corners[pixel] + column;
-            floats dy = load(p.dy + pixel * p.channels + column, count), share = dy / (float)p.area;
-            ints winner = p.is_mean ? (ints){} : winners(&p, p.x + corner, count);
-            for (int tap = 0; tap < p.area; tap++) {
-                float *dx = p.out + corner + p.taps[tap];
-                floats part = p.is_mean ? share : dy * choose(winner == tap, splat(1), splat(0));
-                store(dx, load(dx, count) + part, count);
-            }
-        )
+    float area = p.down.size * p.across.size;
+    long first = unit * p.lines_a_unit, last = least(first + p.lines_a_unit, p.lines);
+    long image_size = p.down.side * p.across.side * p.channels;
+    if (!p.is_tiled)
+        memset(p.out + first / p.down.places * image_size, 0, (last - first) / p.down.places * image_size * sizeof(float));
+    for (long line = first; line < last; line++)
+        for (long across = 0, image = line / p.down.places; across < p.across.places; across++) {
+            struct window window = window_at(&p, image, line - image * p.down.places, across);
+            FOR_VECTORS(0, p.channels,
+                floats dy = load(p.dy + (line * p.across.places + across) * p.channels + column, count);
+                floats won = p.is_mean ? dy / area : dy, lost = p.is_mean ? won : dy * 0;
+                ints winner = p.is_mean ? (ints){} : winners(p.x + window.corner + column, window, p.channels, count);
+                float *dx = p.out + window.corner + column;
+                FOR_TAPS(window, p.channels) {
+                    floats part = choose(winner == 0, won, lost);
+                    store(dx + tap, p.is_tiled ? part : load(dx + tap, count) + part, count);
+                    winner -= 1;
+                }
+            )
+        }
 }
