@@ -62,7 +62,6 @@ class Dataset:
     train: Split
     valid: Split | None = None
     test: Split | None = None
-    weight_column: str | None = None
 
     @property
     def splits(self) -> dict[str, Split]:
@@ -80,8 +79,6 @@ class Dataset:
         """Each column in order, and how it was understood. A long run of like ones is one entry."""
         schema, features = self.encoding.schema, self.encoding.features
         meanings = _meanings(self.encoding)
-        if self.weight_column:
-            meanings.setdefault(self.weight_column, "row weight")
         names = [*schema.columns, *(name for name in schema.labels if name not in schema.columns)]
         runs: list[tuple[list[str], str]] = []
         for name in names:
@@ -119,6 +116,7 @@ def _meanings(encoding: Encoding) -> dict[str, str]:
         meanings[features.number_columns[at]] += ", with missing cells"
     meanings |= {category.column: _category(category) for category in features.categories}
     meanings |= dict.fromkeys(encoding.schema.ids, "id")
+    meanings |= {encoding.schema.weight: "row weight"} if encoding.schema.weight else {}
     return meanings | dict.fromkeys(encoding.schema.labels, _label(encoding.target))
 
 

@@ -67,13 +67,12 @@ def load(
     scaled_train = splits["train"]
     if settings.augment:
         splits["train"] = file.in_own_units(splits["train"], values)
-    weight = None if file.roles.weight is None else reader.title(file.roles.weight)
     del file, values
     for name in ("valid", "test"):
         if isinstance(source := getattr(settings, name), Source):
             splits[name] = _held_out_file(source, encoding, settings)
-    warn_of_copies(Dataset(encoding, **splits | {"train": scaled_train}, weight_column=weight))
-    return Dataset(encoding, **splits, weight_column=weight)
+    warn_of_copies(Dataset(encoding, **splits | {"train": scaled_train}))
+    return Dataset(encoding, **splits)
 
 
 @blaming_the_data()

@@ -102,7 +102,7 @@ class DataSettings(Reading):
     group: ColumnKey | None = _key("Rows that share this column stay in one split")
     label: ColumnKey | tuple[ColumnKey, ...] | None = _key("The column to predict, or a list of several")
     tags: str | None = _key("What separates the tags in the label column, under multilabel")
-    target: Literal["log"] | None = _key("`log` trains on ln(1 + y), and predicts y")
+    target: Literal["log"] | str | None = _key("`log` trains on ln(1 + y), and predicts y")
     weight: ColumnKey | None = _key("The column that says how much each training row counts")
     classes: Annotated[int, Ge(2), Le(MAX_CLASSES)] | tuple[str, ...] | None = _key(
         "The classes in order, or a count N: for 0 to N-1, or of the labels if they are words"
@@ -123,6 +123,10 @@ class DataSettings(Reading):
             raise ValueError("valid and test together take every row. Give smaller fractions.")
         if self.weight is not None and self.train.weights:
             raise ValueError("weight names a column, and train gives a file of weights too. Keep one.")
+        if self.target not in (None, "log"):  # The type lets any text in, so that this can advise.
+            raise ValueError(
+                f"target is {self.target!r}, but can only be log. The column to predict is `label`."
+            )
         if self.tags and self.target:
             raise ValueError("target is for numbers, and tags for a multilabel head. Keep one.")
         if self.tags == "":

@@ -192,6 +192,7 @@ def test_reports_and_tensorboard_show_their_scores():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
+        (("data.target=size",), "The column to predict is `label`"),
         ((LOG,), "data.target changes numbers to predict, and the softmax head has none"),
         (("data.tags=;",), "data.tags lists several labels a row, which the softmax head cannot"),
         ((*REGRESSION, "train.metric=rmsle"), "rmsle needs `data.target: log`"),

@@ -98,6 +98,17 @@ def test_weights_are_no_input_and_go_with_the_training_rows_alone(file):
     assert data.read(file(table("a")), found.encoding)["numbers"].tolist() == [[0]]
 
 
+def test_a_file_with_no_header_needs_no_weights(file):
+    keys = {"label": "y", "weight": "w", "id": ("id",), "scale": "none"}
+    last = load(file("id,x,w,y\np,1,1,a\nq,2,3,b\n"), **keys).encoding
+    for line in ("r,7,5,b\n", "r,7,b\n", "r,7\n", "7\n"):
+        assert data.read(file(line * 2), last, "ignored")["numbers"].tolist() == [[7], [7]]
+    assert data.read(file("r,7,b\n" * 2), last)["labels"].tolist() == [1, 1]
+    first = load(file("id,w,x,y\np,1,1,0\nq,3,2,1\n"), **keys).encoding
+    with pytest.raises(DataError, match="may be the label or the weight 'w'"):
+        data.read(file("r,7,1\n" * 2), first, "ignored")
+
+
 def test_huge_and_tiny_weights_keep_their_ratios(file):
     for weights in (("1e38", "2e38"), ("1e-60", "2e-60")):
         assert load(file(weighted(*weights)), label="y", weight=3).train.examples["weights"].tolist() == [

@@ -8,6 +8,7 @@ from nettrain.engine.checking import random_weights
 from nettrain.engine.outputs import OutputJudge
 from nettrain.network import Ensemble
 from tests.cases import Case, backend_for
+from tests.cuda.emulation import emulated_backend
 
 HEADS = {
     "two classes": Case("softmax", classes=2),
@@ -19,16 +20,18 @@ HEADS = {
 }
 
 
-@pytest.mark.parametrize("shares", [(0.7, 0.2, 0.1), (0, 1, 0)])
+@pytest.mark.parametrize("where", ["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("name", HEADS)
-def test_an_average_of_members_outputs_is_the_ensembles(name, shares):
+def test_an_average_of_members_outputs_is_the_ensembles(name, where):
     network, examples = HEADS[name].network(), HEADS[name].examples()
     head, signature = network.head, network.signature
     ensemble = Ensemble(network.entries, signature, 3)
-    ensemble.shares = shares
-    engine = Engine(ensemble, backend_for("cpu"))
+    ensemble.shares = shares = (0.7, 0, 0.3)
+    engine = Engine(ensemble, emulated_backend() if where == "emulated" else backend_for(where))
     engine.load(random_weights(ensemble, seed=0))
-    members = [Engine(member, engine.backend) for member in ensemble.members]
+    members = [Engine(member, backend_for("cpu")) for member in ensemble.members]
+    for member in members:
+        member.load(engine.weights())
 
     judge = OutputJudge(head, signature, examples)
     mean = judge.average(

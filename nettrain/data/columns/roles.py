@@ -35,6 +35,7 @@ class Schema:
     labels: tuple[str, ...]
     ids: tuple[str, ...]
     twins: dict[str, list[str]] = field(default_factory=dict)  # the role of each column that shares a name
+    weight: str | None = None  # a column that serves for nothing else, so that other files can do without it
 
     @classmethod
     def of(cls, reader: Reader, roles: Roles, used: Container[int]) -> "Schema":
@@ -47,7 +48,10 @@ class Schema:
             for name, places in Names(_titled(reader), reader.name).exact.items()
             if len(places) > 1 and role_of.keys() & places
         }
-        return cls(columns, reader.named, tuple(map(reader.title, roles.labels)), tuple(roles.ids), twins)
+        weight = None if roles.weight is None or roles.weight in role_of else reader.title(roles.weight)
+        return cls(
+            columns, reader.named, tuple(map(reader.title, roles.labels)), tuple(roles.ids), twins, weight
+        )
 
 
 def _width(reader: Reader) -> int:
@@ -213,10 +217,20 @@ def _in_role(columns: list[tuple[str, int]], schema: Schema, role: str) -> list[
 
 
 def _by_position(reader: Reader, schema: Schema, needed: tuple[str, ...]) -> list[tuple[str, int]]:
-    """The training file's columns in its order: all of them, all but the labels, or the inputs alone."""
+    """The training file's columns in its order: all of them, all but the labels, the weight or both, or the
+    inputs alone."""
     inputs = set(needed)
     unlabelled = [name for name in schema.columns if name not in schema.labels]
-    orders = [list(schema.columns), unlabelled, [name for name in schema.columns if name in inputs]]
+    unweighted, neither = (
+        [name for name in order if name != schema.weight] for order in (schema.columns, unlabelled)
+    )
+    orders = [
+        list(schema.columns),
+        unweighted,
+        unlabelled,
+        neither,
+        [name for name in schema.columns if name in inputs],
+    ]
     most = len(reader.names) - len(reader.labels)
     fitting = [order for order in orders if most - reader.padding <= len(order) <= most]
     if not fitting:
@@ -227,6 +241,15 @@ def _by_position(reader: Reader, schema: Schema, needed: tuple[str, ...]) -> lis
             f"{some_of(schema.columns)}. "
             "Give the same columns in the same order."
         )
+    if schema.weight and len(unweighted) == len(unlabelled) and unweighted in fitting:
+        if any(
+            a != b and (a in neither or b in neither) for a, b in zip(unweighted, unlabelled, strict=True)
+        ):
+            raise DataError(
+                f"{reader.name} has no header and lacks one column, which may be the label or the weight "
+                f"{schema.weight!r}. Add a header, or give both columns or neither."
+            )
+        fitting.remove(unlabelled)  # The inputs lie alike either way, and only a label can be of use.
     if any(order != fitting[0][: len(order)] for order in fitting):
         raise DataError(
             f"{reader.name} has no header and its last column is empty, so it is unclear whether "

@@ -100,7 +100,11 @@ class Encoding:
             },
             "target": {key: value for key, value in vars(self.target).items() if value not in (None, False)},
             "rows": self.rows,
-            "schema": {key: value for key, value in vars(self.schema).items() if key != "twins" or value},
+            "schema": {
+                key: value
+                for key, value in vars(self.schema).items()
+                if key not in ("twins", "weight") or value
+            },
             "reading": self.reading.overrides(),
             "label_map": self.label_map,
             "decimals": self.decimals,
