@@ -200,6 +200,13 @@ CASES = {
         " conv: {filters: 3, kernel: 2}, conv: {filters: 5, kernel: 1}, avg_pool: 2, mse",
         shape=(11, 14, 3),
     ),
+    "padding and groups": Case(
+        "conv: {filters: 6, stride: 2, padding: 1, bias: false},"
+        " batch_norm: {momentum: 0.4, epsilon: 0.1, learn_scale: false}, relu,"
+        " max_pool: {size: 3, stride: 2, padding: 1}, conv: {filters: 4, groups: 2},"
+        " layer_norm: {epsilon: 0.01}, avg_pool: {size: 2, padding: 1}, softmax",
+        shape=(8, 10, 3),
+    ),
     "conv and norms": Case(
         "conv: {filters: 16, bias: false}, batch_norm, relu, max_pool: {size: 3, stride: 2},"
         " {conv: {filters: 10, padding: valid, stride: 2}, name: h}, relu, avg_pool: {size: 2, stride: 1},"

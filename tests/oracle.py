@@ -35,8 +35,11 @@ def conv(layer, x, weights):
         outputs = {side: -(-side // layer.stride) for side in x.shape[2:]}
         extra = [max((outputs[side] - 1) * layer.stride + layer.kernel - side, 0) for side in x.shape[:1:-1]]
         x = functional.pad(x, [part for zeros in extra for part in (zeros // 2, zeros - zeros // 2)])
+    zeros = layer.padding if isinstance(layer.padding, int) else 0
     filters = weights["weight"].permute(3, 2, 0, 1).clone(memory_format=torch.contiguous_format)
-    return functional.conv2d(x.contiguous(), filters, weights.get("bias"), layer.stride)
+    return functional.conv2d(
+        x.contiguous(), filters, weights.get("bias"), layer.stride, zeros, 1, layer.groups
+    )
 
 
 def apply(entry, weights, inputs, draw):
@@ -49,7 +52,7 @@ def apply(entry, weights, inputs, draw):
             return conv(layer, x.movedim(-1, 1), weights).movedim(1, -1)
         case "max_pool" | "avg_pool":
             pool = getattr(functional, f"{layer.kind}2d")
-            return pool(x.movedim(-1, 1), layer.size, layer.stride).movedim(1, -1)
+            return pool(x.movedim(-1, 1), layer.size, layer.stride, layer.padding).movedim(1, -1)
         case "global_pool":
             return x.mean((1, 2))
         case "glu":
@@ -66,11 +69,12 @@ def apply(entry, weights, inputs, draw):
         case "dropout":
             return x * (draw(x.shape[layer.batchwise :]) >= layer.rate) / (1 - layer.rate)
         case "layer_norm":
-            return functional.layer_norm(x, x.shape[-1:], weights["scale"], weights["shift"])
+            return functional.layer_norm(x, x.shape[-1:], weights["scale"], weights["shift"], layer.epsilon)
         case "batch_norm":
             tensors = (weights[name] for name in ("running_mean", "running_variance", "scale", "shift"))
             training = len(x) > 1 and not entry.frozen
-            return functional.batch_norm(x.movedim(-1, 1), *tensors, training).movedim(1, -1)
+            options = training, layer.momentum, layer.epsilon
+            return functional.batch_norm(x.movedim(-1, 1), *tensors, *options).movedim(1, -1)
     return NAMESPACE[layer.kind](x)
 
 

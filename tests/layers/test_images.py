@@ -31,6 +31,11 @@ LAYERS = [
     ("conv: {filters: 16, stride: 2}", (8, 7, 16)),
     ("conv: {filters: 1, kernel: 2, stride: 3, padding: valid}", (10, 7, 8)),
     ("conv: {filters: 24, kernel: 1, stride: 2}", (6, 5, 9)),
+    ("conv: {filters: 4, kernel: 7, stride: 2, padding: 3}", (8, 10, 3)),
+    ("conv: {filters: 9, stride: 2, padding: 1}", (8, 6, 16)),
+    ("conv: {filters: 6, groups: 3}", (5, 4, 9)),
+    ("max_pool: {size: 3, stride: 2, padding: 1}", (8, 7, 9)),
+    ("avg_pool: {size: 4, stride: 3, padding: 2}", (3, 8, 2)),
     ("max_pool: 2", (7, 9, 3)),
     ("max_pool: {size: 3, stride: 2}", (8, 7, 17)),
     ("max_pool: {size: 2, stride: 3}", (7, 9, 1)),
@@ -83,11 +88,12 @@ def test_the_cpu_takes_a_large_batch_in_pieces(text):
 
 
 @pytest.mark.parametrize("backend", ["cpu", "emulated", pytest.param("cuda", marks=gpu)])
-def test_ties_nan_and_infinity_in_a_maximum_go_as_in_torch(backend):
+@pytest.mark.parametrize("padding", [0, 1])
+def test_ties_nan_and_infinity_in_a_maximum_go_as_in_torch(padding, backend):
     values, shares = [0, 1, -np.inf, np.nan], [0.3, 0.2, 0.42, 0.08]
     x = np.random.default_rng(1).choice(values, (9, 7, 8, 3), p=shares)
     x[0] = -np.inf
-    for ours, theirs in both_ways("max_pool: {size: 3, stride: 2}", x, backend):
+    for ours, theirs in both_ways(f"max_pool: {{size: 3, stride: 2, padding: {padding}}}", x, backend):
         np.testing.assert_allclose(ours, theirs, atol=1e-6, equal_nan=True)
 
 
@@ -99,6 +105,15 @@ def test_ties_nan_and_infinity_in_a_maximum_go_as_in_torch(backend):
         ("global_pool, global_pool", (8, 8, 3), "global_pool needs an image"),
         ("avg_pool: 3", (2, 8, 1), "at least 3 × 3 pixels, but the data gives 2 × 8 × 1"),
         ("conv: {filters: 4, kernel: 5, padding: valid}", (8, 4, 1), "at least 5 × 5 pixels"),
+        ("conv: {filters: 4, kernel: 5, padding: 1}", (8, 2, 1), "at least 3 × 3 pixels"),
+        ("conv: {filters: 4, padding: 3}", (8, 8, 1), "only zeros at the border. Give it at most 2"),
+        ("conv: {filters: 4, groups: 3}", (8, 8, 3), "4 filters cannot be split into 3 equal groups"),
+        (
+            "conv: {filters: 4, groups: 2}",
+            (8, 8, 3),
+            "split into 2 equal groups, but the data gives 8 × 8 × 3",
+        ),
+        ("max_pool: {size: 3, padding: 2}", (8, 8, 1), "padding is 2, but can be at most half"),
     ],
 )
 def test_an_input_that_does_not_fit_is_refused(text, shape, message):
