@@ -1,14 +1,52 @@
 #!/usr/bin/env bash
 # Every GPU test and benchmark, or just the named parts: benchmarks/gpu.sh [PART ...]
-# Needs the cuda, mpi and test extras, NCCL, PyTorch, JAX with optax, scikit-learn, and the MNIST and
-# Fashion-MNIST files. ADULT is the folder of UCI Adult. Nothing else may be using the card.
+# Needs the cuda, mpi and test extras, NCCL, compute-sanitizer, PyTorch, JAX with optax, scikit-learn, and the
+# MNIST and Fashion-MNIST files. ADULT is the folder of UCI Adult. Nothing else may be using the card.
 set -uo pipefail
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
+cores=$(getconf _NPROCESSORS_ONLN)
+cores=$((cores < 16 ? cores : 16))
+pytest=("$python" -m pytest -m gpu)
+
+# Runs a function once for each further argument, all at once. Each line of output starts with its argument.
+side_by_side() {
+    local jobs=() job status=0
+    for job in "${@:2}"; do
+        (OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 "$1" "$job" 2>&1 | sed -u "s|^|[$job] |") &
+        jobs+=($!)
+    done
+    for job in "${jobs[@]}"; do wait "$job" || status=1; done
+    return $status
+}
+
+# The tests, with the card held to an older one's limits. Those of kills and ranks take longest, and have no
+# kernel that the others lack.
+held() {
+    NETTRAIN_CARD=$1 "${pytest[@]}" -q --tb=short -p no:cacheprovider \
+        --numprocesses $(((cores + 2) / 3)) --dist worksteal \
+        --ignore tests/commands/test_kills.py --ignore tests/parallel
+}
+
+# One shard of the table of cases. The bindings' search for the driver's functions would count as API errors.
+sanitized() {
+    compute-sanitizer "${tool[@]}" --error-exitcode 1 --report-api-errors no --print-limit 5 \
+        --max-connections 64 --launch-timeout 120 \
+        "${pytest[@]}" -q --tb=short -p no:cacheprovider -p tests.cuda.sanitizing --shard "$1" \
+        tests/engine/test_cases.py tests/cuda/test_paths.py::test_each_path_matches_the_cpu
+}
+
+sanitize() {
+    local tool=("$@")
+    side_by_side sanitized $(seq -f "%g/$cores" "$cores")
+}
 
 run() {
     case $1 in
         tests) "$python" -m pytest -q -m gpu --numprocesses 12 ;;
+        held) side_by_side held ${CARDS:-sm_75 sm_80 sm_89} ;;
+        memcheck) sanitize --tool memcheck --padding 256 ;;
+        racecheck) sanitize --tool racecheck --kernel-name 'regex=^kernel[0-9]' ;;  # ours, not NVIDIA's
         streaming) "$python" -m benchmarks.streaming host ;;
         checkpoints) "$python" -m benchmarks.checkpoints --device cuda ;;
         tables) "$python" -m benchmarks.tables ${ADULT:+--adult "$ADULT"} ;;
@@ -16,7 +54,10 @@ run() {
     esac
 }
 
-[ $# -gt 0 ] || set -- tests steps accuracy pretraining command memory epochs sweep tables streaming checkpoints
+[ $# -gt 0 ] || set -- tests held memcheck racecheck \
+    steps accuracy pretraining command memory epochs sweep tables streaming checkpoints
+# Without a GPU the tests would skip, and seem to pass.
+"$python" -c 'from nettrain.backends import why_no_gpu; raise SystemExit(why_no_gpu())' || exit
 status=0
 for part in "$@"; do
     echo "== $part"
