@@ -178,6 +178,17 @@ CASES = {
     "embeddings alone": Case(
         "mse", shape=(0,), targets=1, embeddings=WORDS, rows=32, recipe=ADAMW, rate=0.003
     ),
+    "sparse embeddings": Case(
+        "dense: 7, tanh, softmax",
+        embeddings=WORDS,
+        rate=0.003,
+        recipe={
+            "optimizer": AdamW(epsilon=1e-4),
+            "sparse_embeddings": True,
+            "clip_norm": 0.5,
+            "average": 0.8,
+        },
+    ),
     "bytes": Case("dense: 7, tanh, softmax: {class_weights: balanced}", shape=(33,), inputs="bytes"),
     "sparse": Case(
         "dense: 7, tanh, softmax: {class_weights: {0: 3, 2: 0.5}, label_smoothing: 0.2}",

@@ -99,10 +99,15 @@ class Oracle:
         self.weights = {
             p.name: torch.tensor(start[p.name], requires_grad=p.optimized) for p in self.network.parameters
         }
+        tables = self.network.embeddings.values() if self.recipe.sparse_embeddings else ()
+        self.sparse = {table.name: self.weights[table.name] for table in tables}
 
     def train(self, steps):
         """As `Case.train`."""
         optimizer, losses, history = self.optimizer(), [], []
+        lazy = self.sparse and torch.optim.SparseAdam(
+            self.sparse.values(), self.case.rate, self.recipe.optimizer.betas, self.recipe.optimizer.epsilon
+        )
         for step, rows in enumerate(batches(self.recipe, self.case.rows, steps), start=1):
             optimizer.zero_grad()
             objective, loss, finish = self.judge(self.features(rows, step), rows)
@@ -110,12 +115,17 @@ class Oracle:
             if self.recipe.clip_norm:
                 torch.nn.utils.clip_grad_norm_(self.weights.values(), self.recipe.clip_norm)
             optimizer.step()
+            if lazy:
+                for table in self.sparse.values():
+                    table.grad = table.grad.to_sparse(1)  # the rows that have any
+                lazy.step()
+                lazy.zero_grad()
             finish()
             losses.append(loss.item())
             history.append({name: weight.detach().numpy().copy() for name, weight in self.weights.items()})
         counts = (self.recipe.average or 0.0) ** np.arange(steps)[::-1]
         kept = {name: np.average([each[name] for each in history], 0, counts) for name in self.weights}
-        return np.array(losses), kept
+        return np.array(losses), kept | {name: history[-1][name] for name in self.sparse}
 
     def optimizer(self):
         groups = [
@@ -125,7 +135,7 @@ class Oracle:
                 "lr": self.case.rate * parameter.weight.rate_factor,
             }
             for parameter, weight in zip(self.network.parameters, self.weights.values(), strict=True)
-            if weight.requires_grad
+            if weight.requires_grad and parameter.name not in self.sparse
         ]
         ours = self.recipe.optimizer
         if ours.kind == "sgd":

@@ -54,6 +54,7 @@ class TrainSettings:
     weight_decay: NonNegative = key(0.0, "Leaves biases and norm scales alone.")
     clip_norm: Annotated[float, Gt(0)] | None = key(None, "Scale a longer gradient down to this length.")
     average: Annotated[float, Gt(0), Lt(1)] | None = key(None, "Keep a moving average of the weights.")
+    embedding_updates: Literal["dense", "sparse"] = key("dense", "Move every row, or a batch's own.")
     schedule: Schedule = field(default_factory=Cosine, metadata={"help": "How the learning rate falls."})
     warmup: Annotated[float, Ge(0), Le(MOST)] = key(0.0, "Epochs over which the rate first rises linearly.")
     top_k: Annotated[tuple[Count, ...], MinLen(1)] = key((1,), "Count mistakes for each of these k.")

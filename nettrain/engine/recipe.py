@@ -13,6 +13,7 @@ class Recipe:
     weight_decay: float = 0.0
     clip_norm: float | None = None
     average: float | None = None
+    sparse_embeddings: bool = False
     top_k: tuple[int, ...] = (1,)
     augment: Augment | None = None
 

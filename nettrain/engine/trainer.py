@@ -39,7 +39,7 @@ class Trainer:
         reserved = training_bytes(engine.network, recipe)
         self.source = shared_source(engine.backend, examples, engine.backend.precision, reserved)
         self.diverged, self.noise_key = Tensor((1,), "int32", "state"), Tensor((1,), "uint32", "feed")
-        self.updater = Updater(engine.network, recipe.rules)
+        self.updater = Updater(engine.network, recipe.rules, recipe.sparse_embeddings)
         if recipe.average:
             self._start_from(engine.weights())
         # The full batch's plan comes last, since tuning it waits for whatever is still compiling.
@@ -139,12 +139,19 @@ class Step:
             functools.partial(augment.apply, plan, network.input_shape, self.noise_key) if augment else None
         )
         self.batch = Batch(trainer.source, plan, rows, change)
-        forward = Pass(network, plan, self.batch.fields, self.noise_key, trainer.updater.operand)
+        forward = Pass(
+            network,
+            plan,
+            self.batch.fields,
+            self.noise_key,
+            trainer.updater.operand,
+            self.recipe.sparse_embeddings,
+        )
         self.truth = self.batch.truth(network.signature, self.recipe.top_k)
         verdict = forward.judge(self.truth)
         self.tally = Tally(plan, verdict.measures, rows)
         plan.append(Watch(trainer.diverged, verdict.loss))
-        trainer.updater.update(plan, forward.gradients(verdict))
+        trainer.updater.update(plan, forward.gradients(verdict), forward.lookups)
         for changed in _changes(plan, network):
             plan.append(Watch(trainer.diverged, changed))
         self.program = backend.compile(plan, tune=rows == min(self.recipe.batch_size, len(trainer.examples)))

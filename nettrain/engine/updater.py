@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from nettrain.engine.sparse_updates import TouchedRows
+from nettrain.layers.base import Lookup
 from nettrain.network import Network, Parameter
 from nettrain.optimizers import Rule, Update
 from nettrain.optimizers.base import LIVE, Floats, Steps
@@ -11,10 +13,20 @@ from nettrain.plan import Plan, Precision, Tensor
 
 
 class Updater:
-    def __init__(self, network: Network, rules: Sequence[Rule]) -> None:
+    def __init__(self, network: Network, rules: Sequence[Rule], sparse: bool = False) -> None:
+        """If `sparse`, only the rows of a table that a batch touches move. It is then not averaged."""
         self._rules, names = rules, [name for rule in rules for name in rule.state()]
+        self._sums = {
+            parameter: Tensor(parameter.shape, life="state")
+            for parameter in network.parameters
+            if sparse and parameter.weight.looked_up
+        }
         self._state = {
-            parameter: {name: Tensor(parameter.shape, life="state") for name in names}
+            parameter: {
+                name: Tensor(parameter.shape, life="state")
+                for name in names
+                if not (name == LIVE and parameter in self._sums)
+            }
             for parameter in network.parameters
             if parameter.optimized
         }
@@ -47,10 +59,22 @@ class Updater:
             for tensor, values in zip(tensors, rule.scalars(steps, rates), strict=True)
         }
 
-    def update(self, plan: Plan, gradients: Mapping[Parameter, Tensor]) -> None:
-        updates = [Update(p.weight, p.tensor, self._state[p], gradient) for p, gradient in gradients.items()]
+    def update(
+        self, plan: Plan, gradients: Mapping[Parameter, Tensor], lookups: Mapping[Parameter, Lookup]
+    ) -> None:
+        touched = {
+            p: TouchedRows(plan, p, self._state[p], self._sums[p], lookups[p], gradient)
+            for p, gradient in gradients.items()
+            if p in self._sums
+        }
+        updates = [
+            touched[p].update if p in touched else Update(p.weight, p.tensor, self._state[p], gradient)
+            for p, gradient in gradients.items()
+        ]
         for rule, scalars in zip(self._rules, self._scalars, strict=True):
             updates = rule.apply(plan, updates, scalars)
+        for rows in touched.values():
+            rows.write_back()
         for parameter in gradients:
             if (operand := self.operand(parameter, plan.precision)) is not self.live(parameter):
                 plan.assign(operand, self.live(parameter))

@@ -34,8 +34,17 @@ class Weight:
     multiplied: bool = False  # It enters matrix products, so bf16 training keeps a rounded copy.
     learnt: bool = True  # by the optimiser; otherwise the layer moves it itself
     transposed: bool = False  # in the raw file
+    looked_up: bool = False  # A batch reads only some of its rows, through `Context.look_up`.
     rate_factor: float = 1.0  # multiplies the learning rate
     l1: float | None = None  # The loss gains this times the sum of its absolute values.
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """The rows of a table that a batch reads."""
+
+    rows: Tensor  # one column of integers, which may repeat
+    vectors: Tensor
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,15 @@ class Context:
     noise_stream: int = 0
     # For what a layer moves itself: once the backward pass has a tensor's gradient, it is handed over.
     own_updates: dict[Tensor, Callable[[Tensor], None]] = field(default_factory=dict)
+    lookups: dict[str, Lookup] | None = None  # by the table's name, where only such rows are updated
+
+    def look_up(self, table: str, rows: Expr) -> Expr:
+        """The vectors at these rows. A layer reads each table once."""
+        if self.lookups is None:
+            return self.weights[table].pick(rows)
+        places = self.plan.compute(rows, "int32")
+        self.lookups[table] = Lookup(places, self.plan.compute(self.weights[table].pick(places), "float32"))
+        return self.lookups[table].vectors
 
     def noise(self, shape: Shape) -> Expr:
         assert self.noise_key is not None, "only training draws random numbers"

@@ -8,12 +8,13 @@ from nettrain.plan import Expr, Tensor, View
 
 def embedding_weights(signature: Signature) -> dict[str, Weight]:
     return {
-        f"embedding.{place}": Weight((embedding.count, embedding.width), "normal", decays=True)
+        f"embedding.{place}": Weight(
+            (embedding.count, embedding.width), "normal", decays=True, looked_up=True
+        )
         for place, embedding in enumerate(signature.embeddings)
     }
 
 
 def embed(context: Context, numbers: Expr, codes: Tensor | View) -> Tensor:
-    tables = context.weights.values()
-    vectors = [table.pick(codes.part(place, place + 1)) for place, table in enumerate(tables)]
+    vectors = [context.look_up(name, codes.part(at, at + 1)) for at, name in enumerate(context.weights)]
     return join(context.plan, [numbers, *vectors] if numbers.columns else vectors)

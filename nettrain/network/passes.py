@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from nettrain.layers.base import Context
+from nettrain.layers.base import Context, Lookup
 from nettrain.layers.embedding import embed
 from nettrain.layers.heads.base import Truth, Verdict
 from nettrain.network.entries import INPUT
@@ -16,7 +16,8 @@ Inputs = Mapping[str, Array]  # one batch's fields by name, already scaled
 class Pass:
     """Appends the layers below the head at once. With a `noise_key` they behave as in training.
 
-    `operand` gives the tensor that stands for a parameter in the plan's precision.
+    `operand` gives the tensor that stands for a parameter in the plan's precision. If `sparse`, the
+    gradient of a table is that of the vectors which were looked up in it.
     """
 
     def __init__(
@@ -26,7 +27,9 @@ class Pass:
         inputs: Inputs,
         noise_key: Tensor | None = None,
         operand: Callable[[Parameter, Precision], Tensor] = Parameter.operand,
+        sparse: bool = False,
     ) -> None:
+        self._sparse = sparse
         self.network, self.plan, self._noise_key, self._operand = network, plan, noise_key, operand
         self._contexts: list[tuple[dict[str, Parameter], Context]] = []
         self.values = {INPUT: self._input(inputs)}  # by path
@@ -44,6 +47,11 @@ class Pass:
         """The head's input."""
         return self.values[self._features_path]
 
+    @property
+    def lookups(self) -> dict[Parameter, Lookup]:
+        found = ((parameters, context.lookups or {}) for parameters, context in self._contexts)
+        return {parameters[name]: each for parameters, lookups in found for name, each in lookups.items()}
+
     def flat(self, path: str) -> Tensor:
         """A layer's outputs, with a row for each example."""
         return self.plan.flatten(self.values[path])
@@ -57,8 +65,9 @@ class Pass:
 
     def gradients(self, verdict: Verdict) -> dict[Parameter, Tensor]:
         """Appends the backward pass. Gives the gradients that the optimiser needs, the last layer's first."""
+        vectors = {parameter: lookup.vectors for parameter, lookup in self.lookups.items()}
         learnt = {
-            context.weights[name]: parameter
+            vectors.get(parameter, context.weights[name]): parameter
             for parameters, context in reversed(self._contexts)
             for name, parameter in parameters.items()
             if parameter.optimized
@@ -68,6 +77,8 @@ class Pass:
         for tensor, gradient in backpropagate(self.plan, verdict.objective, [*learnt, *own]):
             if tensor in own:
                 own[tensor](gradient)
+            elif learnt[tensor] in vectors:
+                found[tensor] = gradient
             else:  # At once, so that ranks add up one layer's gradients while they work out the next's.
                 found[tensor] = self.plan.all_reduce(gradient)
         return {parameter: found[tensor] for tensor, parameter in learnt.items()}
@@ -83,6 +94,7 @@ class Pass:
             name: self._operand(parameter, self.plan.precision) for name, parameter in parameters.items()
         }
         training = self._noise_key is not None
-        context = Context(self.plan, weights, training, frozen, self._noise_key, len(self._contexts))
+        stream, lookups = len(self._contexts), dict[str, Lookup]() if self._sparse else None
+        context = Context(self.plan, weights, training, frozen, self._noise_key, stream, lookups=lookups)
         self._contexts.append((parameters, context))
         return context

@@ -8,6 +8,7 @@ from annotated_types import Ge, Le
 from nettrain.layers.base import Fraction
 from nettrain.optimizers.base import Floats, Optimizer, Steps, Update, warmed, without_subnormals
 from nettrain.plan import Expr, Plan
+from nettrain.plan.expressions import as_expr
 
 LEAST_SQUARE = 1e-36  # Does in one pass what without_subnormals does in two, for what is never negative.
 
@@ -37,5 +38,7 @@ class AdamW(Optimizer):
         )
         plan.assign(mean, without_subnormals(first * mean + (1 - first) * gradient))
         plan.assign(square, second * square + (1 - second) * gradient * gradient + LEAST_SQUARE)
+        if update.own_gradient is not None:  # PyTorch's SparseAdam adds it before the correction.
+            epsilon = as_expr(self.epsilon)
         decayed = weight * (1 - update.scaled(rate) * update.decay) if update.decay else weight
         plan.assign(weight, decayed - update.scaled(step_size) * mean / (np.sqrt(square) + epsilon))

@@ -26,6 +26,13 @@ class Update:
     gradient: Array
     decay: float = 0.0
     rate_factor: float = 1.0
+    # Set for some rows of a table, which may repeat. Each has its own part here, and the sum in `gradient`.
+    own_gradient: Tensor | None = None
+
+    @property
+    def squares(self) -> Array:
+        """Numbers whose sum is the gradient's squared length. A row that repeats counts once."""
+        return self.gradient * (self.gradient if self.own_gradient is None else self.own_gradient)
 
     @property
     def weight(self) -> Tensor:

@@ -30,7 +30,8 @@ class Clip(Rule):
     def apply(self, plan: Plan, updates: list[Update], scalars: Sequence[Expr]) -> list[Update]:
         total: Array = plan.compute(0, "float32", (1,))
         for update in updates:
-            squares = plan.row_sum(plan.column_sum(update.gradient * update.gradient))
+            squares = plan.row_sum(plan.column_sum(update.squares))
+            squares = squares if update.own_gradient is None else np.maximum(squares, 0)  # for rounding
             total = plan.compute(total + squares, "float32")
         factor = plan.compute(np.minimum(self.norm / (np.sqrt(total) + 1e-6), 1), "float32")
         return [replace(update, gradient=update.gradient * factor) for update in updates]
@@ -67,6 +68,6 @@ class Average(Rule):
         return [(1 - self.decay) / warmed(self.decay, steps)]
 
     def apply(self, plan: Plan, updates: list[Update], scalars: Sequence[Expr]) -> list[Update]:
-        for update in updates:
+        for update in (update for update in updates if LIVE in update.state):
             plan.assign(update.kept, update.kept + scalars[0] * (update.weight - update.kept))
         return updates

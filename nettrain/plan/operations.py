@@ -29,7 +29,8 @@ class Operation:
 
 @dataclass(frozen=True, eq=False)
 class Assign(Operation):
-    """`out[...] = value`. Picked rows of `out` must differ from one another."""
+    """`out[...] = value`. A row of `out` that is picked twice must get the same value both times, and
+    must not be read again before an operation that cannot be fused, nor since the last."""
 
     value: Expr
 

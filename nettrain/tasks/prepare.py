@@ -24,6 +24,7 @@ def recipe_of(config: Config) -> Recipe:
         weight_decay=train.weight_decay,
         clip_norm=train.clip_norm,
         average=train.average,
+        sparse_embeddings=train.embedding_updates == "sparse",
         top_k=train.top_k,
         augment=config.data.augment,
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nettrain import data
 from nettrain.config import Config
+from nettrain.engine.sparse_updates import note_slow_tables
 from nettrain.errors import ConfigError
 from nettrain.layers import Supervised
 from nettrain.notes import note, warn
@@ -42,6 +43,8 @@ def new_job(config: Config, load: Load = data.load) -> Job:
     dataset = load_data(config, start, load)
     blueprint = blueprint_of(config, dataset)
     blueprint.network.warn_of_habits()
+    if config.train.embedding_updates == "dense":
+        note_slow_tables(blueprint.network, config.train.batch_size)
     weights = start.weights(blueprint.network, dataset.train.fingerprint) if start else {}
     if start:
         blueprint.fingerprints["init"] = checksum("", weights)

@@ -1,0 +1,74 @@
+"""Updates only the rows of a table that a batch has looked up, so that a step's cost ignores its size."""
+
+from collections.abc import Mapping
+
+from nettrain.layers.base import Lookup
+from nettrain.network import Network, Parameter
+from nettrain.notes import note
+from nettrain.optimizers import Update
+from nettrain.plan import Plan, Tensor
+from nettrain.plan.operations import ScatterAdd
+
+LEAST_SLOW_NUMBERS = 250_000  # in all the tables
+
+
+class TouchedRows:
+    """Copies of those rows and of their optimiser state, which the rules move as if they were a weight.
+
+    A row that the batch holds twice is copied twice. Both copies get the sum of its gradients, so both end
+    up the same, and it does not matter which is written back last.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        parameter: Parameter,
+        state: Mapping[str, Tensor],
+        sums: Tensor,
+        lookup: Lookup,
+        gradient: Tensor,
+    ) -> None:
+        """`sums` is scratch space as large as the table. Only its touched rows are ever used."""
+        self._plan = plan
+        self._rows = plan.compute(_whole_batch(plan, lookup.rows), "int32")
+        gradient = _whole_batch(plan, gradient)
+        # No back end fuses across a ScatterAdd. So with the copies made before it, no row is written back
+        # while its twin is still being read.
+        tables = (parameter.tensor, *state.values())
+        self._copies = {table: plan.compute(table.pick(self._rows), "float32") for table in tables}
+        plan.assign(sums.pick(self._rows), 0)
+        plan.append(ScatterAdd(sums, gradient, self._rows))
+        self.update = Update(
+            parameter.weight,
+            self._copies[parameter.tensor],
+            {name: self._copies[table] for name, table in state.items()},
+            plan.compute(sums.pick(self._rows), "float32"),
+            own_gradient=gradient,
+        )
+
+    def write_back(self) -> None:
+        for table, copy in self._copies.items():
+            self._plan.assign(table.pick(self._rows), copy)
+
+
+def _whole_batch(plan: Plan, own: Tensor) -> Tensor:
+    """Every rank's rows, since each must move all that the batch touches."""
+    if plan.share is None:
+        return own
+    spread = plan.compute(0, "float32", (plan.whole(own.rows), own.columns))
+    plan.append(
+        ScatterAdd(spread, plan.compute(own, "float32"), plan.compute(plan.row_numbers(own.rows), "int32"))
+    )
+    return plan.all_reduce(spread)
+
+
+def note_slow_tables(network: Network, batch_size: int) -> None:
+    """For dense updates, where moving the tables is most of a step."""
+    member = network.members[0]
+    tables = [table for table in member.embeddings.values() if table.shape[0] > 10 * batch_size]
+    numbers = sum(table.tensor.size for table in tables)
+    if numbers >= LEAST_SLOW_NUMBERS and 2 * numbers > sum(each.tensor.size for each in member.parameters):
+        note(
+            f"Every step updates all {numbers:,} numbers of the embeddings, though a batch uses few of them. "
+            "train.embedding_updates=sparse moves only those, and is much faster."
+        )
