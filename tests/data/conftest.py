@@ -4,6 +4,11 @@ import logging
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "data-cache"))
+
+
 @pytest.fixture
 def file(tmp_path):
     """Writes text or bytes to a new file."""

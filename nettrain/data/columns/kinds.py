@@ -9,7 +9,7 @@ import numpy as np
 
 from nettrain.data.columns.dates import FIRST_YEAR, DateStyle, format_of, likeliest_styles
 from nettrain.data.columns.durations import parse_duration
-from nettrain.data.columns.numbers import is_plain_number, looks_numeric, parse_number
+from nettrain.data.columns.numbers import is_plain_number, looks_numeric, missing_numbers, parse_number
 from nettrain.data.disk.cache import spill
 from nettrain.data.readers.rows import (
     Array,
@@ -176,9 +176,7 @@ class Sheet:
 
     @cached_property
     def _missing_numbers(self) -> list[float]:
-        marks = (".", self.reader.decimal)
-        numbers = {parse_number(word, mark) for word in self.reader.missing for mark in marks}
-        return [number for number in numbers if number is not None]
+        return missing_numbers(self.reader.missing, self.reader.decimal)
 
     def _unmarked(self, values: Array) -> Array:
         """`missing: [-200]` also covers -200.0, and files that hold no text."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 _MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
 _DRESSED = re.compile(r"([+-]?)[$€£¥₹]?\s?([+-]?)([0-9.,].*?)\s?([$€£¥₹%]?)")
@@ -58,6 +58,12 @@ def parse_number(text: str, decimal: str | None) -> float | None:
 def looks_numeric(text: str) -> bool:
     """Whether a cell is a number under either decimal mark."""
     return parse_number(text, ".") is not None or parse_number(text, ",") is not None
+
+
+def missing_numbers(words: Collection[str], decimal: str | None) -> list[float]:
+    """Those of the cells that mean "no value" which are numbers, such as -200."""
+    numbers = {parse_number(word, mark) for word in words for mark in (".", decimal)}
+    return sorted(number for number in numbers if number is not None)
 
 
 def unit_of(text: str) -> str | None:

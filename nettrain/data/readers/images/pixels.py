@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -29,28 +29,31 @@ def open_image(path: Path) -> Iterator[Image.Image]:
     """Pillow's own limit on pixels is below what a phone's camera takes, so ours stands in for it."""
     theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
     try:
-        with warnings.catch_warnings(action="ignore"), _opened(path) as image:
+        # Given a path, Pillow maps a plain TIFF into memory, and then scrambles one that is stored turned.
+        with warnings.catch_warnings(action="ignore"), path.open("rb") as file, _opened(path, file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise DataError(
                     f"{path} has {image.height:,} × {image.width:,} pixels; the limit is {MAX_PIXELS:,}. "
                     "Save it smaller."
                 )
             yield image
+    except UnidentifiedImageError:
+        raise DataError(f"{path} is not a whole image of a known format. Replace or remove it.") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise DataError(f"{path} is not a whole image ({error}). Replace or remove it.") from None
     finally:
         Image.MAX_IMAGE_PIXELS = theirs
 
 
-def _opened(path: Path) -> Image.Image:
+def _opened(path: Path, file: BinaryIO) -> Image.Image:
     try:
-        return Image.open(path, formats=_FORMATS[:2])
+        return Image.open(file, formats=_FORMATS[:2])
     except UnidentifiedImageError:
-        with path.open("rb") as file:
-            if foreign := foreign_bytes(file.read(1024)):
-                raise DataError(f"{path} cannot be read: {foreign}") from None
+        file.seek(0)
+        if foreign := foreign_bytes(file.read(1024)):
+            raise DataError(f"{path} cannot be read: {foreign}") from None
         Image.init()  # It is slow, and the two usual formats do without it.
-        return Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN])
+        return Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
 
 
 def upright_size(image: Image.Image) -> tuple[int, int]:

@@ -45,6 +45,8 @@ class ImageReader(Reader):
         if request.revision > 1:
             self.textual = self.labels
             self.splits = split_folders(path)
+        elif split_folders(path):
+            warn(f"{path}: its subfolders look like splits, but this model takes them for classes.")
         self.shape = request.shape if request.shape and len(request.shape) == 3 else self._common_shape()
         if self.shape[2] not in MODES:
             raise DataError(f"{path}: images have 1 to 4 channels, not {self.shape[2]}. Change `data.shape`.")

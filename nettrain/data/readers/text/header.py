@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from nettrain.data.columns.numbers import is_plain_number, looks_numeric, parse_number
-from nettrain.data.readers.rows import MISSING, Request, fold
+from nettrain.data.readers.rows import MISSING, Array, Request, fold
 from nettrain.data.readers.text.records import Record
 
 TITLE_LINES = 100  # how far down a header is looked for
@@ -133,13 +133,17 @@ def _is_scale_of_numbers(first: Record, body: list[Record]) -> bool:
     if not ((steps > 0).all() or (steps < 0).all()):
         return False
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-    outside = ~((low <= names) & (names <= high))
     if ((names >= 1800) & (names <= 2100) & (names % 1 == 0)).all():
         consecutive = len(places) > 2 and (abs(steps) == 1).all() and not (row_steps == steps).all(1).any()
-        return bool(consecutive or (outside.all() and not np.allclose(np.median(row_steps, 0), steps, 0, 10)))
+        unlike_years = ~((low >= 1700) & (high <= 2200))
+        return bool(consecutive or (unlike_years.all() and (len(places) > 2 or _outside(names, low, high))))
     even = np.allclose(steps, steps[0]) and not np.isclose(row_steps, row_steps[:, :1]).all(1).any()
-    far = (names > 2 * high - low) | (names < 2 * low - high)
-    return bool((len(places) > 4 and even) or (len(places) > 2 and len(rows) > 9 and far.all()))
+    far = _outside(names, 2 * low - high, 2 * high - low)
+    return bool((len(places) > 4 and even) or (len(places) > 2 and len(rows) > 9 and far))
+
+
+def _outside(values: Array, low: Array, high: Array) -> bool:
+    return bool(((values < low) | (values > high)).all())
 
 
 def _is_numeric(column: tuple[str, ...], absent: set[str]) -> bool:
