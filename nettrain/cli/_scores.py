@@ -18,12 +18,13 @@ def score_line(score: dict[str, Any], counts: bool = True) -> str:
 
 
 def confusion_tables(confusion: dict[str, Any]) -> str:
-    names, matrix = confusion["classes"], confusion["matrix"]
+    names, matrix = confusion["classes"], confusion.get("matrix")
+    totals = map(sum, matrix) if matrix else confusion["rows"]
     shares = [
-        [name, f"{sum(row):,}", *("-" if share is None else f"{share:.2%}" for share in pair)]
-        for name, row, *pair in zip(names, matrix, confusion["precision"], confusion["recall"], strict=True)
+        [name, f"{total:,}", *("-" if share is None else f"{share:.2%}" for share in pair)]
+        for name, total, *pair in zip(names, totals, confusion["precision"], confusion["recall"], strict=True)
     ]
-    if len(names) <= MOST_CLASSES_IN_MATRIX:
+    if matrix:
         counts = [[name, *map(str, row)] for name, row in zip(names, matrix, strict=True)]
         first = "Labels down, predictions across:\n" + table([["", *names], *counts])
     else:

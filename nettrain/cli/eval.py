@@ -1,3 +1,4 @@
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -5,7 +6,7 @@ import click
 
 from nettrain.cli._models import is_override, layer_option, suggesting_overrides, weights_option
 from nettrain.cli._options import PATH, device_option, json_option, print_json
-from nettrain.cli._scores import confusion_tables, score_line
+from nettrain.cli._scores import MOST_CLASSES_IN_MATRIX, confusion_tables, score_line
 from nettrain.errors import InputError
 
 if TYPE_CHECKING:
@@ -93,6 +94,7 @@ def command(
         with_labels(data, labels, "--labels needs DATA"),
         top_k=top_k,
         confusion=confusion,
+        widest_matrix=math.inf if as_json else MOST_CLASSES_IN_MATRIX,
         layer=layer,
         neighbors=with_labels(neighbors, neighbor_labels, "--neighbor-labels needs --neighbors"),
         neighbors_from=neighbors_from,

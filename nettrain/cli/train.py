@@ -58,7 +58,9 @@ def command(
     if as_json:
         print_json(result)
         return
-    click.echo(f"run:   {result['run']} ({result['epochs']:,} epoch{'s' * (result['epochs'] != 1)})")
+    kept = f"; the scores are those of epoch {result['kept']['epoch']:,}" if "kept" in result else ""
+    click.echo(f"run:   {result['run']} ({result['epochs']:,} epoch{'s' * (result['epochs'] != 1)}{kept})")
+    scores = result | result.get("kept", {})
     for split in ("train", "valid", "test"):
-        if split in result:
-            click.echo(f"{split + ':':6} {score_line(result[split])}")
+        if split in scores:
+            click.echo(f"{split + ':':6} {score_line(scores[split])}")

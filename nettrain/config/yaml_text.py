@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ from nettrain.errors import ConfigError
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000
+QUICKLY_PARSED = 10_000  # characters, which take PyYAML a tenth of a second
 STANDARD_TAGS = {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")
 }
@@ -39,8 +42,26 @@ def read_file(path: Path) -> Node:
     return Parser(str(path), path.absolute().parent).parse(text)
 
 
-class Loader(yaml.BaseLoader):
+class Loader(yaml.composer.Composer, yaml.resolver.BaseResolver):
+    """Puts a parser's events together, and stops at the first value past the limit."""
+
     DEFAULT_SCALAR_TAG = "?"  # type: ignore[misc]  # Tells an untagged scalar from `!!str`.
+
+    def __init__(self, parser: Any, place: Callable[[int], str]) -> None:
+        yaml.composer.Composer.__init__(self)
+        yaml.resolver.BaseResolver.__init__(self)
+        self.check_event, self.get_event = parser.check_event, parser.get_event
+        self.peek_event, self._place, self._values = parser.peek_event, place, 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
+        is_key = isinstance(parent, yaml.MappingNode) and index is None
+        self._values += not is_key
+        if self._values > MAX_VALUES:
+            raise ConfigError(
+                f"{self._place(self.peek_event().start_mark.line)}: the config has {self._values:,} values "
+                f"up to here; the limit is {MAX_VALUES:,}."
+            )
+        return super().compose_node(parent, index)
 
 
 class Walked(NamedTuple):
@@ -61,7 +82,7 @@ class Parser:
 
     def parse(self, text: str) -> Node:
         try:
-            root = yaml.compose(text, Loader)
+            root = self.compose(text)
         except yaml.MarkedYAMLError as error:
             raise self.syntax_error(error, text) from None
         except yaml.reader.ReaderError as error:
@@ -74,6 +95,13 @@ class Parser:
         except RecursionError:
             raise too_deep(self.name) from None
         return self.walk(root, 1).node if root else Scalar(self.place(0), "")
+
+    def compose(self, text: str) -> yaml.Node | None:
+        """libyaml is ten times as fast. PyYAML's own parser says better what is wrong."""
+        if yaml.__with_libyaml__ and len(text) > QUICKLY_PARSED:
+            with suppress(yaml.YAMLError, UnicodeError):
+                return Loader(yaml.CBaseLoader(text), self.place).get_single_node()
+        return Loader(yaml.BaseLoader(text), self.place).get_single_node()
 
     def syntax_error(self, error: yaml.MarkedYAMLError, text: str) -> ConfigError:
         # An open quote or bracket, or a key without its colon, is noticed only on some later line.
@@ -118,7 +146,7 @@ class Parser:
         if isinstance(source, yaml.ScalarNode):
             if source.style in ("|", ">") and not source.value:
                 raise ConfigError(f"{place}: a bare {source.style} starts a block of text. {QUOTE_ADVICE}")
-            quoted = source.tag.endswith(":str") or (source.tag == "?" and source.style is not None)
+            quoted = source.tag.endswith(":str") or (source.tag == "?" and bool(source.style))
             return Walked(Scalar(place, source.value, quoted, self.folder), 1, 1)
         is_list = isinstance(source, yaml.SequenceNode)
         children = source.value if is_list else [value for _, value in source.value]

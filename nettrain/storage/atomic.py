@@ -1,12 +1,12 @@
 """Replacing a file so that a kill or a full disk leaves either the old one or the new one, whole."""
 
 import errno
-import glob
+import fcntl
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from nettrain.errors import InputError, RunError
@@ -36,9 +36,9 @@ def replacing(path: Path) -> Iterator[Path]:
     target = path.resolve()  # Writes through a link, as `open` would.
     with writing(path):
         target.parent.mkdir(parents=True, exist_ok=True)
-        # A whole folder, because some libraries put temporary files of their own beside their output.
-        with tempfile.TemporaryDirectory(".partial", f".{target.name}.", target.parent) as folder:
-            temporary = Path(folder, path.name)
+        remove_leftovers(target.parent)
+        with _draft_folder(target) as folder:
+            temporary = folder / path.name
             temporary.touch()
             mode = (target if target.is_file() else temporary).stat().st_mode
             yield temporary
@@ -65,7 +65,38 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def remove_leftovers(path: Path) -> None:
-    """Removes what processes left behind that were killed while replacing `path`."""
-    for folder in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
-        shutil.rmtree(folder, ignore_errors=True)
+@contextmanager
+def _draft_folder(target: Path) -> Iterator[Path]:
+    """A whole folder, because some libraries put temporary files of their own beside their output.
+
+    It is locked while in use. The system frees the lock of a killed process, which marks it as a leftover.
+    """
+    while True:  # Until it is locked, another process may take it for a leftover.
+        with (
+            tempfile.TemporaryDirectory(".partial", f".{target.name}.", target.parent) as name,
+            _lock_on(Path(name), fcntl.LOCK_EX),
+        ):
+            if os.path.isdir(name):
+                yield Path(name)
+                return
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Removes what processes left behind that were killed while replacing a file in `folder`."""
+    for draft in folder.glob(".*.????????.partial"):
+        with _lock_on(draft, fcntl.LOCK_EX | fcntl.LOCK_NB) as abandoned:
+            if abandoned:
+                shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def _lock_on(folder: Path, how: int) -> Iterator[bool]:
+    """Whether it was got. Some shared file systems cannot lock a folder."""
+    with ExitStack() as stack:
+        got = False
+        with suppress(OSError):
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, how)
+            got = True
+        yield got

@@ -1,6 +1,8 @@
 """Exported models: raw weights beside their manifest, or safetensors with the manifest inside."""
 
 import hashlib
+import json
+from contextlib import suppress
 from pathlib import Path
 
 from nettrain.errors import ModelError
@@ -17,20 +19,64 @@ def manifest_path(weights: Path) -> Path:
 
 
 def write_raw(model: Model, path: Path) -> None:
-    """Neither file is replaced until both are written, so a full disk leaves the previous pair."""
-    digest = hashlib.sha256()
-    with replacing(manifest_path(path)) as manifest, replacing(path) as weights:
-        with weights.open("wb") as file:
-            for piece in raw.pieces(model.network.parameters, model.weights):
-                digest.update(piece.data)
-                file.write(piece.data)
-        with writing(manifest_path(path)):
-            manifest.write_text(manifest_text(model, digest.hexdigest()), encoding="utf-8")
-            sync(manifest)
+    """Two files cannot be renamed at once, so the new manifest waits under a name that readers know.
+
+    Renaming the weights then switches from the old pair to the new, whenever a kill or a full disk comes.
+    """
+    manifest, digest = manifest_path(path).resolve(), hashlib.sha256()
+    with writing(manifest):
+        _settle(path)
+        try:
+            with replacing(path) as weights:
+                with weights.open("wb") as file:
+                    for piece in raw.pieces(model.network.parameters, model.weights):
+                        digest.update(piece.data)
+                        file.write(piece.data)
+                with writing(manifest_path(path)):
+                    _write_waiting(manifest, manifest_text(model, digest.hexdigest()))
+        except BaseException:
+            with suppress(OSError):
+                _settle(path)
+            raise
+        _waiting(manifest).replace(manifest)
+        sync(manifest.parent)
+
+
+def _waiting(manifest: Path) -> Path:
+    target = manifest.resolve()
+    return target.with_name(f".{target.name}.next")
+
+
+def _write_waiting(manifest: Path, text: str) -> None:
+    waiting = _waiting(manifest)
+    waiting.write_text(text, encoding="utf-8")
+    if manifest.is_file():
+        waiting.chmod(manifest.stat().st_mode)
+    sync(waiting)
+    sync(waiting.parent)
+
+
+def current_manifest(path: Path) -> Path:
+    """The manifest of raw weights: the one left waiting by a killed export, if the weights are its own."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        waiting = _waiting(manifest_path(path))
+        sha256 = json.loads(waiting.read_bytes())["sha256"]
+        with path.open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() == sha256:
+                return waiting
+    return manifest_path(path)
+
+
+def _settle(path: Path) -> None:
+    """Finishes or undoes an export that was cut short."""
+    manifest = manifest_path(path)
+    if current_manifest(path) != manifest:
+        _waiting(manifest).replace(manifest.resolve())
+    _waiting(manifest).unlink(missing_ok=True)
 
 
 def read_raw(path: Path) -> Model:
-    manifest = manifest_path(path)
+    manifest = current_manifest(path)
     with reading(manifest):
         blueprint, sha256 = parse_manifest(manifest, manifest.read_bytes())
     numbers = raw.read_numbers(path, blueprint.network.parameters)
@@ -39,6 +85,9 @@ def read_raw(path: Path) -> Model:
             f"{path} does not have the sha256 that its manifest {manifest} gives: "
             "one of them is damaged, or they come from different exports.\nExport the model again."
         )
+    if manifest != manifest_path(path):
+        with suppress(OSError):  # Other programs know only the usual name.
+            manifest.replace(manifest_path(path).resolve())
     return blueprint.trained(raw.split(path, numbers, blueprint.network.parameters))
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nettrain.errors import InputError, ModelError
-from nettrain.storage.atomic import remove_leftovers, writing
+from nettrain.storage.atomic import writing
 from nettrain.storage.formats import FORMAT_VERSION, Json, parse_record
-from nettrain.storage.lock import LOCK, locked
+from nettrain.storage.lock import LOCK, HeldFolder, locked
 from nettrain.storage.tensorboard import EVENTS
 
 RUNS = Path("runs")
@@ -47,6 +48,17 @@ class Origin:
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
+        self.held: HeldFolder | None = None  # while it is claimed
+        self._place_at(path)
+
+    def follow(self) -> bool:
+        """Takes up the folder's new name if it has been renamed, and tells whether it had."""
+        if self.held is None or (path := self.held.path) == self.path:
+            return False
+        self._place_at(path)
+        return True
+
+    def _place_at(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.yaml"
         self.metrics = path / "metrics.jsonl"
@@ -108,9 +120,10 @@ def claim(out: Path | None, name: str) -> Iterator[RunFolder]:
         )
     with writing(folder.path):
         folder.path.mkdir(parents=True, exist_ok=True)
-    with locked(folder.path):
-        for path in folder.files:
-            remove_leftovers(path)
+    with locked(folder.path) as folder.held:
+        for file in folder.files:  # Even where a draft cannot be locked, the run's lock makes these ours.
+            for draft in folder.path.glob(f".{file.name}.*.partial"):
+                shutil.rmtree(draft, ignore_errors=True)
         try:
             yield folder
         finally:
@@ -118,3 +131,10 @@ def claim(out: Path | None, name: str) -> Iterator[RunFolder]:
                 if is_new and os.listdir(folder.path) == [LOCK]:
                     (folder.path / LOCK).unlink()
                     folder.path.rmdir()
+
+
+@contextmanager
+def claim_inside(sweep: HeldFolder, name: str) -> Iterator[RunFolder]:
+    """A member's turn may come after its sweep's folder has been renamed."""
+    with claim(sweep.path / name, "") as folder:
+        yield folder

@@ -1,9 +1,12 @@
 """Writing a run's files, in an order that makes a kill at any moment harmless."""
 
 import json
+import os
 from collections.abc import Callable
 from io import FileIO
+from pathlib import Path
 
+from nettrain.errors import NettrainError
 from nettrain.storage.atomic import write_text, writing
 from nettrain.storage.checkpoint import Checkpoint, write_checkpoint
 from nettrain.storage.exports import write_raw
@@ -18,17 +21,17 @@ class RunWriter:
     A run that overwrites another does not call `begin`, and so touches nothing before its first checkpoint.
     """
 
-    def __init__(self, folder: RunFolder, config_text: str, log_event: Callable[[Json], None]) -> None:
+    def __init__(self, folder: RunFolder, config_text: str, log_event: Callable[[Path, Json], None]) -> None:
         self.folder = folder
         self._config_text, self._log_event = config_text, log_event
         self._metrics: FileIO | None = None
 
     def begin(self, metrics: str) -> None:
-        write_text(self.folder.config, self._config_text)
-        write_text(self.folder.metrics, metrics)
+        self._write(lambda folder: write_text(folder.config, self._config_text))
+        self._write(lambda folder: write_text(folder.metrics, metrics))
         self.folder.events.unlink(missing_ok=True)
         for line in metrics.splitlines():
-            self._log_event(json.loads(line))
+            self._log_epoch(json.loads(line))
         with writing(self.folder.metrics):
             self._metrics = FileIO(self.folder.metrics, "a")
 
@@ -42,12 +45,12 @@ class RunWriter:
                 while written < len(data):
                     written += self._metrics.write(data[written:])
             except OSError:
-                self._metrics.truncate(self.folder.metrics.stat().st_size - written)  # No half line.
+                self._metrics.truncate(os.fstat(self._metrics.fileno()).st_size - written)  # No half line.
                 raise
-        self._log_event(epoch)
+        self._log_epoch(epoch)
 
     def save(self, checkpoint: Checkpoint) -> None:
-        write_checkpoint(self.folder.checkpoint, checkpoint)
+        self._write(lambda folder: write_checkpoint(folder.checkpoint, checkpoint))
         self.folder.scores.unlink(missing_ok=True)
         if self._metrics is None:
             self.folder.weights.unlink(missing_ok=True)
@@ -55,10 +58,24 @@ class RunWriter:
             self.begin(checkpoint.metrics)
 
     def save_weights(self, model: Model) -> None:
-        write_raw(model, self.folder.weights)
+        self._write(lambda folder: write_raw(model, folder.weights))
 
     def save_scores(self, scores: Json) -> None:
-        write_text(self.folder.scores, json.dumps({"format_version": FORMAT_VERSION, **scores}) + "\n")
+        text = json.dumps({"format_version": FORMAT_VERSION, **scores}) + "\n"
+        self._write(lambda folder: write_text(folder.scores, text))
+
+    def _log_epoch(self, epoch: Json) -> None:
+        self._write(lambda folder: self._log_event(folder.events, epoch))
+
+    def _write(self, write: Callable[[RunFolder], None]) -> None:
+        """Into the folder under its present name, which may change at any moment, even during the write."""
+        self.folder.follow()
+        try:
+            write(self.folder)
+        except NettrainError:
+            if not self.folder.follow():
+                raise
+            write(self.folder)
 
     def close(self) -> None:
         if self._metrics is not None:

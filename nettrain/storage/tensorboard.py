@@ -1,8 +1,7 @@
 """The epochs' metrics as a TensorBoard event file."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from nettrain.extras import require
@@ -13,12 +12,12 @@ from nettrain.storage.formats import Json
 EVENTS = "events.out.tfevents.nettrain"
 
 
-@contextmanager
-def event_log(folder: Path, enabled: bool) -> Iterator[Callable[[Json], None]]:
-    """Yields a function that logs one line of `metrics.jsonl`."""
-    if enabled:
-        require("tensorboard", "train.tensorboard")
-    yield lambda line: log_epoch(folder / EVENTS, line) if enabled else None
+def event_log(enabled: bool) -> Callable[[Path, Json], None]:
+    """A function that logs one line of `metrics.jsonl` to an event file."""
+    if not enabled:
+        return lambda path, line: None
+    require("tensorboard", "train.tensorboard")
+    return log_epoch
 
 
 def log_epoch(path: Path, line: Json) -> None:

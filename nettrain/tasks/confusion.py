@@ -31,16 +31,22 @@ class Confusion:
         matrix[labels, predictions] = counts
         return matrix
 
-    def to_json(self) -> Json:
-        """Precision is None for a class that is never predicted, and recall for one that never occurs."""
-        matrix = self.matrix()
-        predicted = np.bincount(self.cells[:, 1], self.cells[:, 2], len(self.classes))
-        right = matrix.diagonal()
+    def to_json(self, with_matrix: bool = True) -> Json:
+        """Precision is None for a class that is never predicted, and recall for one that never occurs.
+
+        The matrix alone grows with the square of the classes. Without it, each class's rows are given.
+        """
+        labels, predictions, counts = self.cells.T
+
+        def by_class(classes: NDArray[np.int64], chosen: NDArray[np.bool_] | slice) -> NDArray[np.int64]:
+            return np.bincount(classes[chosen], counts[chosen], len(self.classes)).astype(np.int64)
+
+        right, rows = by_class(labels, labels == predictions), by_class(labels, labels != UNKNOWN_LABEL)
         return {
             "classes": list(self.classes),
-            "matrix": matrix.tolist(),
-            "precision": shares(right, predicted),
-            "recall": shares(right, matrix.sum(axis=1)),
+            **({"matrix": self.matrix().tolist()} if with_matrix else {"rows": rows.tolist()}),
+            "precision": shares(right, by_class(predictions, slice(None))),
+            "recall": shares(right, rows),
         }
 
 

@@ -1,5 +1,6 @@
 """Scoring a trained model."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -31,6 +32,7 @@ def evaluate(
     *,
     top_k: Iterable[int] | None = None,
     confusion: bool = False,
+    widest_matrix: float = math.inf,
     layer: str | None = None,
     neighbors: Source | None = None,
     neighbors_from: int | None = None,
@@ -61,7 +63,8 @@ def evaluate(
     scorer = Scorer(engine, examples, ks or model.config.train.top_k, classifying=confusion)
     score = scorer.score()
     if confusion:
-        score["confusion"] = Confusion.of(scorer, model.encoding.classes).to_json()
+        classes = model.encoding.classes
+        score["confusion"] = Confusion.of(scorer, classes).to_json(len(classes) <= widest_matrix)
     return score
 
 

@@ -33,7 +33,11 @@ def run_as_command(monkeypatch):
         (RunError("Diverged."), 1, "Error: Diverged.\n"),
         (PermissionError(errno.EACCES, "Permission denied", "a"), 2, "Error: a: Permission denied.\n"),
         (OSError(errno.ENOSPC, "No space left on device"), 1, "Error: No space left on device.\n"),
-        (MemoryError(), 1, "Error: Out of memory. Try a smaller network or train.batch_size.\n"),
+        (
+            MemoryError(),
+            1,
+            "Error: Out of memory. Free some, or try fewer rows, a smaller network or train.batch_size.\n",
+        ),
         (KeyboardInterrupt(), 130, ""),
     ],
 )

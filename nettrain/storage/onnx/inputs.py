@@ -1,14 +1,20 @@
 """From the raw `numbers` and `categories` to the network's input, by the manifest's list of inputs."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from nettrain.data import Encoding
+from nettrain.data.columns.numbers import missing_numbers
 from nettrain.storage.formats import Json
 from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
+from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value
+
+TRUTHS = ("true", "false", "yes", "no", "t", "f", "y", "n", "1", "0")
 
 
 class InputPrinter:
@@ -18,6 +24,8 @@ class InputPrinter:
         self.graph, self.inputs = graph, encoding.inputs()
         self.number_places = {name: place for place, name in enumerate(encoding.number_columns)}
         self.category_places = {name: place for place, name in enumerate(encoding.category_columns)}
+        markers = missing_numbers(encoding.reading.missing or (), encoding.reading.decimal)
+        self.markers = [marker for marker in markers if abs(marker) <= np.finfo(np.float32).max]
         self.known: dict[str, list[str]] = {name: [] for name in self.category_places}
         for each in self.inputs:
             if each["op"] in ("equals", "embedding"):
@@ -48,6 +56,8 @@ class InputPrinter:
         picks = [self.number_places[each["column"]] for each in inputs]
         x = graph.pick_columns("numbers", picks, len(self.number_places))
         missing = graph.add("IsNaN", x)
+        for marker in self.markers:
+            missing = graph.add("Or", missing, graph.add("Equal", x, graph.constant(marker)))
         if op == "missing":
             return graph.cast(missing, np.float32)
         if op == "ramp":
@@ -109,12 +119,17 @@ def gathered(inputs: list[Json], key: str) -> Any:
 
 
 def spellings(values: list[str]) -> dict[str, int]:
-    """The usual cases are listed, because ONNX's own case folding needs a locale that servers often lack."""
-    alike = Counter(value.casefold() for value in values)
-    codes = {
-        spelling: code
-        for code, value in enumerate(values, 1)
-        if alike[value.casefold()] == 1
-        for spelling in (value.lower(), value.upper(), value.title(), value.capitalize())
-    }
-    return codes | {value: code for code, value in enumerate(values, 1)}
+    """The usual ways to write each value, with the code that `predict` gives them.
+
+    They are listed because ONNX's own case folding needs a locale that servers often lack.
+    """
+    texts = list(dict.fromkeys(text for value in (*values, *TRUTHS) for text in usual_spellings(value)))
+    found = Vocabulary(values).find(texts).tolist()
+    return {text: at + 1 for text, at in zip(texts, found, strict=True) if at != UNKNOWN}
+
+
+def usual_spellings(value: str) -> Iterator[str]:
+    """A program that takes the code 01001 for a number writes it as 1001 or 1001.0."""
+    yield from (value, value.lower(), value.upper(), value.title(), value.capitalize())
+    if isinstance(number := by_value(value), Decimal) and abs(number.adjusted()) < 30:
+        yield from (str(int(number)), str(float(number)))

@@ -5,7 +5,7 @@ from pathlib import Path
 from nettrain.errors import InputError, ModelError
 from nettrain.notes import note
 from nettrain.storage.checkpoint import read_checkpoint
-from nettrain.storage.exports import manifest_path, read_raw, read_safetensors
+from nettrain.storage.exports import current_manifest, read_raw, read_safetensors
 from nettrain.storage.model import Model
 from nettrain.storage.run_folder import RUNS, RunFolder, runs_newest_first
 from nettrain.storage.sweep_folder import SweepFolder
@@ -40,7 +40,7 @@ def read_saved(path: Path) -> Model | None:
         raise ModelError(f"{path} is for an ONNX runtime; nettrain does not read it.\nGive {MODEL_FORMS}.")
     if path.suffix.lower() == ".safetensors":
         return read_checkpoint(path).model if holds(path, "checkpoint") else read_safetensors(path)
-    if path.suffix.lower() != ".json" and manifest_path(path).exists():
+    if path.suffix.lower() != ".json" and current_manifest(path).exists():
         return read_raw(path)
     return None
 

@@ -44,7 +44,7 @@ def scores_table(runs: Runs, color_of: dict[str, str]) -> Html:
     """Of the kept weights. For a run that has not finished, those of its latest epoch."""
     rows = []
     for name, run in runs.items():
-        scores = run.scores or (run.metrics[-1] if run.metrics else {})
+        scores = run.scores | run.scores.get("kept", {}) or (run.metrics[-1] if run.metrics else {})
         row = {
             "run": joined([tag("span", "■ ", style=f"color: {color_of[name]}"), name]),
             "epochs": f"{len(run.metrics):,}{'' if run.scores else ' so far'}",

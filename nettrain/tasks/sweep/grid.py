@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -19,7 +19,7 @@ from nettrain.ranks import require_alone
 from nettrain.storage.atomic import writing
 from nettrain.storage.formats import Json
 from nettrain.storage.lock import locked
-from nettrain.storage.run_folder import Origin, claim, make_numbered_folder
+from nettrain.storage.run_folder import Origin, claim_inside, make_numbered_folder
 from nettrain.storage.sweep_folder import SweepFolder, sweep_to_resume
 from nettrain.tasks.prepare import check_fits, recipe_of
 from nettrain.tasks.sweep.side_by_side import Member, train_side_by_side
@@ -60,16 +60,20 @@ def sweep(
         folder = SweepFolder(out or make_numbered_folder(f"{source.stem}-sweep"))
         with writing(folder.path):
             folder.path.mkdir(parents=True, exist_ok=True)
-        with locked(folder.path), signals.deferring():
+        with locked(folder.path) as held, signals.deferring():
             runs = folder.enrol(origin, list(map(grid.varied, configs)))
             note(f"Sweeping {len(runs):,} member{'s' * (len(runs) > 1)} into {folder.path}.")
             members = []
             for (overrides, config), run, size in zip(configs.items(), runs, sizes, strict=True):
                 own = Origin(origin.config, overrides, origin.time)
                 members.append(
-                    Member(run, size, Order(config, own, claim(run, ""), resume, load=shared.load))
+                    Member(
+                        run, size, Order(config, own, claim_inside(held, run.name), resume, load=shared.load)
+                    )
                 )
             train_side_by_side(members, backend, signals, watch)
+            folder = SweepFolder(held.path)
+            members = [replace(member, run=folder.path / member.run.name) for member in members]
         if signals.received:
             raise Stopped(signals.received, folder.path)
     return Ranking(folder.path, ranked(members, metric))

@@ -89,7 +89,8 @@ def turns(
     Returns its scores, or None if a signal came and it was saved.
     """
     config, load = order.config, order.load
-    with order.claim as folder, event_log(folder.path, config.train.tensorboard) as log_event:
+    log_event = event_log(config.train.tensorboard)
+    with order.claim as folder:
         previous = resuming.checkpoint_to_resume(folder, order.resume, order.overwrite)
         job = resumed_job(config, folder.path, previous, load) if previous else new_job(config, load)
         heading = folder.heading((order.resume and folder.origin()) or order.origin)
@@ -105,7 +106,8 @@ def turns(
             signals.saved_in = folder.path
         if signals.received:
             return None
-        return {"run": str(folder.path), "device": backend.name, **conclude(job, engine, model, writer)}
+        scores = conclude(job, engine, model, writer)
+        return {"run": str(folder.path), "device": backend.name, **scores}
 
 
 def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
@@ -173,6 +175,8 @@ def conclude(job: Job, engine: Engine, model: Model, writer: RunWriter) -> Json:
     assert progress.last is not None
     engine.load(model.weights)
     scores = {"epochs": progress.epoch, "train": progress.last["train"]}
+    if progress.kept and progress.kept is not progress.last:
+        scores["kept"] = {key: progress.kept[key] for key in ("epoch", "train")}
     logged = progress.kept or ({} if progress.position.step else progress.last)  # for these very weights
     confused, extras = confused_split(job), {}
     for name, split in splits.items():
