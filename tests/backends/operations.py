@@ -5,6 +5,7 @@ import numpy as np
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.gradients import backpropagate
 from nettrain.plan.stacking import Outline, Stack
+from tests.backends.sequence_operations import sequence_rows
 
 SHAPES = [(1, 1), (1, 33), (31, 1), (7, 9), (33, 130), (2, 3, 5), (3, 8, 16)]
 PRODUCTS = [(1, 1, 1), (7, 9, 5), (33, 17, 40), (16, 8, 24)]  # rows, depth, columns
@@ -68,6 +69,7 @@ def _table():
         shapes = [(2, rows, depth), (depth, columns), (columns,)]
         yield "a b + bias", (lambda on, a, b, bias: on.matmul(a, b, bias=bias)), shapes
     yield "a reshaped", (lambda on, a, b: on.matmul(a, on.reshape(b, (1, 64)))), [(3, 1), (8, 8)]
+    yield from sequence_rows()
 
 
 OPERATIONS = {f"{name} of {shapes}": (compute, shapes) for name, compute, shapes in _table()}
@@ -88,10 +90,11 @@ def weights_of(shape):
     return 0.5 + np.cos(np.arange(np.prod(shape))).reshape(shape)
 
 
-def run(backend, members=1):
+def run(backend, members=1, names=OPERATIONS):
     """For each row, its result and its inputs' gradients, each with a first axis of members."""
     plan, stack, given, kept = Plan(backend.precision), Stack(1, members), {}, {}
-    for name, (compute, shapes) in OPERATIONS.items():
+    for name in names:
+        compute, shapes = OPERATIONS[name]
         given[name] = inputs = [Tensor(shape, plan.dtype, "state") for shape in shapes]
         own = Plan(backend.precision)
         y = own.compute(compute(own, *map(own.compute, inputs)))

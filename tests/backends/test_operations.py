@@ -1,6 +1,7 @@
 """Each operation against NumPy and finite differences in float64, and then on each back end against that."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from nettrain.plan import Plan, Tensor
 from nettrain.plan.stacking import Outline, Stack
 from tests.backends.operations import OPERATIONS, Numpy, inputs_of, run, weights_of
 from tests.cases import PRECISIONS, backend_for
-from tests.cuda.emulation import emulated_backend
+from tests.cuda.emulation import HOPPER, emulated_backend
 
 TOLERANCES = {"float32": 1e-5, "tf32": 2**-8, "bf16": 2**-6}
 norm = np.linalg.norm
@@ -51,13 +52,22 @@ BACKENDS = [
 @pytest.mark.parametrize(("device", "precision", "members"), BACKENDS)
 def test_a_back_end_agrees_on_every_operation(device, precision, members):
     backend = emulated_backend(precision) if device == "emulated" else backend_for(device, precision)
-    wrong = [
+    assert not disagreements(backend, members)
+
+
+def test_scans_and_attention_agree_in_tf32_on_a_card_with_hardly_any_shared_memory():
+    backend = emulated_backend("tf32", card=replace(HOPPER, shared_bytes=24 << 10))
+    assert not disagreements(backend, 1, [name for name in OPERATIONS if name.startswith(("lstm", "attend"))])
+
+
+def disagreements(backend, members, names=OPERATIONS):
+    tolerance = TOLERANCES[backend.precision]
+    return [
         (name, place)
-        for name, results in run(backend, members).items()
+        for name, results in run(backend, members, names).items()
         for place, (found, right) in enumerate(zip(results, reference()[name], strict=True))
-        if not norm(found - right[:members]) <= TOLERANCES[precision] * max(norm(right[:members]), 1)
+        if not norm(found - right[:members]) <= tolerance * max(norm(right[:members]), 1)
     ]
-    assert not wrong
 
 
 @pytest.mark.parametrize(

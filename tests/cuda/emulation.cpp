@@ -87,6 +87,7 @@ template <class T, class Use> void across_warp(const T& own, Use use) {
 }  // namespace emulation
 
 void __syncthreads() { emulation::wait(emulation::AT_BLOCK_BARRIER); }
+void __syncwarp() { emulation::wait(emulation::AT_WARP_BARRIER); }
 void cluster_barrier() { emulation::wait(emulation::AT_CLUSTER_BARRIER); }
 char* shared_memory() { return emulation::running->shared; }
 

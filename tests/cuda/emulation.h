@@ -28,6 +28,7 @@ template <class... T> void call(void (*kernel)(T...), void** pointers) {
 #define EXPORT(kernel) extern "C" void body_of_##kernel(void** pointers) { emulation::call(kernel, pointers); }
 
 void __syncthreads();
+void __syncwarp();
 float __shfl_xor_sync(unsigned, float value, int gap);
 inline void __threadfence() {}
 inline void atomicAdd(double* total, double more) { *total += more; }

@@ -16,6 +16,7 @@ from nettrain.backends.cuda.fusion.groups import Group, Reshaped
 from nettrain.backends.cuda.fusion.own_products import OwnProduct, with_epilogues
 from nettrain.backends.cuda.images import Ready, with_images
 from nettrain.backends.cuda.layout import Aliases, Members, pitch
+from nettrain.backends.cuda.sequences import with_sequences
 from nettrain.backends.cuda.tasks import THREADS, Exchange, Kernel, Product, Routine, Task
 from nettrain.backends.fusion.groups import Fusable, fuse
 from nettrain.backends.fusion.memory import access_of
@@ -41,6 +42,7 @@ def steps_of(
     """The plan, fused as far as it goes."""
     work: list[Fusable | Task] = []
     aliases, operations = members.aliases, with_images(operations, precision, card.has_cudnn)
+    operations = with_sequences(operations, precision, card)
     for item in with_products(operations, members.count, precision, card, supported):
         if isinstance(item, Reshape):
             if aliases[item.written.tensor] is item.out:

@@ -1,5 +1,6 @@
 """Reverse-mode automatic differentiation: a backward pass, written from the operations of the forward one."""
 
+from nettrain.plan.gradients import sequences  # noqa: F401  (registers its gradients)
 from nettrain.plan.gradients.backward import backpropagate
 from nettrain.plan.gradients.primitives import Chosen, Summed, either
 

@@ -58,6 +58,11 @@ template <class T> INLINE void multiply_add(float (&sums)[4], const unsigned (&a
     else asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 " OPERANDS);
 #undef OPERANDS
 }
+#else
+// Older cards call none of these, but templates name them.
+template <bool TRANSPOSED> __device__ void load_blocks(unsigned (&r)[4], const void* row);
+template <class T> __device__ void multiply_add(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1);
+__device__ unsigned to_tf32(float x);
 #endif
 
 #if __CUDA_ARCH__ >= 900

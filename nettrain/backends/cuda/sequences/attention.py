@@ -1,0 +1,57 @@
+"""Attention: the routines of attention.cuh, with tiles that fit the card's shared memory."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from nettrain.backends.cuda.card import Card
+from nettrain.backends.cuda.codegen.printer import STORED_AS
+from nettrain.backends.cuda.images.ready import Ready
+from nettrain.backends.cuda.layout import numpy_type, round_up, shared_pitch
+from nettrain.backends.cuda.sequences.calling import SPARE_SHARED_BYTES, call, template
+from nettrain.errors import ConfigError
+from nettrain.plan import Tensor
+from nettrain.plan.sequences import Attend, AttendGradient
+
+HEADERS = ("fragments.cuh", "attention.cuh")
+# The steps that a block owns, and those that it meets at a time. Going back, twice the scores need registers.
+FORWARD_TILES = ((128, 64), (128, 32), (64, 32), (32, 16), (16, 16))
+BACKWARD_TILES = FORWARD_TILES[1:]
+
+
+def attend(operation: Attend, log_totals: Tensor, exact: bool, card: Card) -> Ready:
+    return _call("forward", operation, [operation.out, log_totals], [operation.qkv], exact, card)
+
+
+def attend_gradient(
+    operation: AttendGradient, log_totals: Tensor, exact: bool, card: Card
+) -> Iterator[Ready]:
+    out, qkv, y, dy, means = operation.out, operation.qkv, operation.y, operation.dy, Tensor(log_totals.shape)
+    yield _call("backward_queries", operation, [out, means], [qkv, log_totals, y, dy], exact, card)
+    yield _call("backward_keys", operation, [out], [means, qkv, log_totals, dy], exact, card)
+
+
+def _call(
+    name: str,
+    operation: Attend | AttendGradient,
+    written: Sequence[Tensor],
+    read: Sequence[Tensor],
+    exact: bool,
+    card: Card,
+) -> Ready:
+    qkv, heads, backward = operation.qkv, operation.heads, isinstance(operation, AttendGradient)
+    (batch, steps, columns), itemsize = qkv.shape, numpy_type(qkv).itemsize
+    size = columns // 3 // heads
+    for most in BACKWARD_TILES if backward else FORWARD_TILES:
+        own, tile = (min(each, round_up(steps, 16)) for each in most)
+        numbers = own * shared_pitch(tile) + (2 * tile + (1 + backward) * own) * shared_pitch(size)
+        if numbers * itemsize <= card.shared_bytes - SPARE_SHARED_BYTES:
+            kind = template(
+                "Attention", STORED_AS[qkv.dtype], exact, steps, heads, size, operation.causal, own, tile
+            )
+            blocks = batch * heads * math.ceil(steps / own)
+            return call(
+                f"{kind}::{name}", blocks, written, [*read, operation.lengths], HEADERS, numbers * itemsize
+            )
+    raise ConfigError(
+        f"An attention head of {size} numbers does not fit this GPU's shared memory. Give it more heads."
+    )

@@ -1,0 +1,37 @@
+"""A call of one of the hand-written routines on sequences."""
+
+import math
+from collections.abc import Sequence
+
+from nettrain.backends.cuda.images.ready import Ready
+from nettrain.backends.cuda.tasks import THREADS, Kernel, Routine
+from nettrain.plan import Tensor
+
+SPARE_SHARED_BYTES = 8 << 10  # for the routines that share a kernel with it
+
+
+def template(name: str, *arguments: object) -> str:
+    texts = (str(each).lower() if isinstance(each, bool) else str(each) for each in arguments)
+    return f"{name}<{', '.join(texts)}>"
+
+
+def blocks_for(threads: int) -> int:
+    return math.ceil(threads / THREADS)
+
+
+def call(
+    function: str,
+    blocks: int,
+    written: Sequence[Tensor | None],
+    read: Sequence[Tensor | None],
+    headers: tuple[str, ...] = (),
+    shared_bytes: int = 0,
+) -> Ready:
+    """`function(block, written…, read…)`, with nullptr for a tensor that is absent."""
+    tensors, outputs = tuple(dict.fromkeys(filter(None, [*written, *read]))), list(filter(None, written))
+    pointers = (f"t{tensors.index(tensor)}" if tensor else "nullptr" for tensor in (*written, *read))
+    body = f"    {function}(block, {', '.join(pointers)});"
+    routine = Routine(
+        body, blocks, tensors, frozenset(outputs), headers=("steps.cuh", *headers), shared_bytes=shared_bytes
+    )
+    return Ready(outputs[0], Kernel([routine]))
