@@ -112,7 +112,7 @@ def read_neighbors(model: Model, source: Source, own_classes: bool) -> tuple[Enc
     """Unless the model's `own_classes` are wanted, they come from the neighbours: it may have had none."""
     if own_classes:
         return model.encoding, read(source, model.encoding, "optional")
-    settings = replace(model.config.data, train=source, valid=None, test=None, group=None)
+    settings = replace(model.config.data, train=source, valid=None, test=None, group=None, weight=None)
     dataset = load(settings, "optional", model.encoding, new_labels=True)
     return dataset.encoding, dataset.train.examples
 

@@ -161,6 +161,11 @@ def test_batches_that_weigh_nothing_do_no_harm():
     assert train(*KINDS["mae"], "train.batch_size=1", "train.epochs=1")["train"]["mae"] > 0
 
 
+def test_an_index_learners_neighbours_need_no_weights():
+    train("network.4=index_learner", "data.ignore=[size, tags, far, red, tall]", "train.epochs=1")
+    assert score("run", "test.csv", "--neighbors", "test.csv") == {"rows": 61, "neighbor_mistakes": 0}
+
+
 def test_other_weights_cannot_resume_a_run():
     train(*KINDS["mae"])
     pd.read_csv("train.csv", dtype=str).assign(w=1).to_csv("train.csv", index=False)
