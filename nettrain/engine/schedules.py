@@ -25,6 +25,11 @@ class Timeline:
     def of(cls, steps_per_epoch: int, epochs: int, warmup: float = 0) -> "Timeline":
         return cls(steps_per_epoch, epochs * steps_per_epoch, round(warmup * steps_per_epoch))
 
+    def progress(self, steps: NDArray[np.int64], end: float = 1.0) -> NDArray[np.float64]:
+        """From 0 after the warm-up to `end` after the last step."""
+        length = max(self.total_steps - self.warmup_steps, 1)
+        return np.asarray(end * np.maximum(steps - self.warmup_steps, 0) / length)
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -63,8 +68,19 @@ class Cosine(Schedule):
     def decay(
         self, steps: NDArray[np.int64], timeline: Timeline, accuracies: Sequence[float]
     ) -> NDArray[np.float64]:
-        length = max(timeline.total_steps - timeline.warmup_steps, 1)
-        return np.asarray(0.5 + 0.5 * np.cos(np.pi * np.maximum(steps - timeline.warmup_steps, 0) / length))
+        return np.asarray(0.5 + 0.5 * np.cos(timeline.progress(steps, np.pi)))
+
+
+@dataclass(frozen=True)
+class Linear(Schedule):
+    """A straight line, from 1 after the warm-up to 0 after the last step."""
+
+    kind = "linear"
+
+    def decay(
+        self, steps: NDArray[np.int64], timeline: Timeline, accuracies: Sequence[float]
+    ) -> NDArray[np.float64]:
+        return 1 - timeline.progress(steps)
 
 
 @dataclass(frozen=True)
@@ -109,4 +125,6 @@ def gain(accuracies: Sequence[float], epoch: int) -> float:
     return round(accuracies[epoch] - accuracies[epoch - 1], 9)  # Or 90.1 − 90.0 would be under 0.1.
 
 
-SCHEDULES: dict[str, type[Schedule]] = {each.kind: each for each in (Constant, Cosine, Exponential, Newbob)}
+SCHEDULES: dict[str, type[Schedule]] = {
+    each.kind: each for each in (Constant, Cosine, Linear, Exponential, Newbob)
+}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nettrain.config import load_config
-from nettrain.engine.schedules import Constant, Cosine, Exponential, Newbob, Timeline
+from nettrain.engine.schedules import Constant, Cosine, Exponential, Linear, Newbob, Timeline
 from nettrain.tasks.training import progress
 
 STEPS, EPOCHS = 7, 6
@@ -20,6 +20,8 @@ def warmed(torch, optimizer, steps, then):
 PYTORCH = {
     "constant": (Constant(), 0, lambda torch, sgd: torch.ConstantLR(sgd, factor=1)),
     "cosine": (Cosine(), 0, lambda torch, sgd: torch.CosineAnnealingLR(sgd, STEPS * EPOCHS)),
+    "linear": (Linear(), 0, lambda torch, sgd: torch.LinearLR(sgd, 1, 0, STEPS * EPOCHS)),
+    "warm linear": (Linear(), 2, lambda torch, sgd: warmed(torch, sgd, 14, torch.LinearLR(sgd, 1, 0, 28))),
     "exponential": (Exponential(0.3), 0, lambda torch, sgd: torch.StepLR(sgd, STEPS, np.exp(-0.3))),
     "warm constant": (Constant(), 2, lambda torch, sgd: warmed(torch, sgd, 14, torch.ConstantLR(sgd, 1))),
     "warm cosine": (
