@@ -140,7 +140,8 @@ def _open(data: Data, encoding: Encoding, every_row: bool = False) -> tuple[Read
 def labelled_rows(reader: Reader, labels: Labels) -> Indices:
     has_label = labelled(labels)
     if not has_label.any():
-        where = "Put the images in one subfolder for each class" if reader.ids else "Fill in the label column"
+        in_folders = reader.ids and not reader.is_table
+        where = "Put the images in one subfolder for each class" if in_folders else "Fill in the label column"
         raise DataError(
             f"{reader.labels_name or reader.name}: no row has a label. {where}, or use `nettrain predict`, "
             "which needs none."
@@ -152,7 +153,7 @@ def labelled_rows(reader: Reader, labels: Labels) -> Indices:
 
 
 def _no_labels(reader: Reader, encoding: Encoding) -> DataError:
-    if reader.separator is None and (reader.shape is not None or not reader.named):
+    if reader.separator is None and (not reader.is_table or not reader.named):
         fault = "has no labels. Give them with `--labels FILE` (in a config: `{inputs: FILE, labels: FILE}`)"
     else:
         fault = f"lacks the label column {some_of(encoding.schema.labels)}, which scoring needs. Add it"

@@ -14,6 +14,7 @@ from nettrain.layers.augment import Augment
 
 Format = Literal["csv", "jsonl", "excel", "parquet", "npy", "idx", "libsvm", "arff", "images"]
 Scale = Literal["standard", "robust", "unit", "none"]
+Resize = Literal["stretch", "crop", "pad"]
 SplitName = Literal["train", "valid", "test"]
 ColumnKey = int | str  # a position from 1 (negative: from the end), or a name
 Size = Annotated[int, Gt(0)]
@@ -47,6 +48,8 @@ class Reading:
     )
     missing: tuple[str, ...] | None = _key("The cells that mean 'no value', besides an empty one")
     encoding: str | None = _key("The text encoding, if not UTF-8")
+    files: ColumnKey | None = _key("The column that gives each row's image file, from the table's folder")
+    resize: Resize | None = _key("How an image file of another shape is brought to `shape`")
 
     def __post_init__(self) -> None:
         mark = WHITESPACE if self.separator is None else self.separator

@@ -92,19 +92,19 @@ def resolve(reader: Reader, names: Names, setting: str, key: ColumnKey) -> list[
     if isinstance(key, str):
         if found := names.every(key):
             return found
-        if reader.shape is not None:
+        if not reader.is_table:
             advice = "Its inputs are not columns with names; remove the key."
         elif reader.named:
             advice = suggestion(key, map(reader.title, range(width)))
         else:
             advice = f"No header was found, so give a position from 1 to {width}, or set `data.header`."
         raise DataError(f"{reader.name} has no column {key!r}, which `data.{setting}` names. {advice}")
-    if reader.shape is not None and (setting, key) != ("label", 1):
+    if not reader.is_table and (setting, key) != ("label", 1):
         raise DataError(
             f"{reader.name}: its inputs are not columns, so `data.{setting}: {key}` cannot apply. "
             "Remove the key."
         )
-    width -= len(reader.labels) if reader.shape is None else 0
+    width -= len(reader.labels) if reader.is_table else 0
     at = key - 1 if key > 0 else width - reader.appended + key
     namesakes = [other for other in names.every(str(key)) if other != at]
     if namesakes and not 0 <= at < width:  # A year, say, which is too large to be a position.
@@ -116,11 +116,20 @@ def resolve(reader: Reader, names: Names, setting: str, key: ColumnKey) -> list[
             f"Give the name of the column you mean in quotes, as in \"data.{setting}='{key}'\"."
         )
     if not 0 <= at < width:
-        advice = f"Give a position from 1 to {width}." if reader.shape is None else "Remove the key."
-        if reader.shape is None and not reader.named:
+        advice = f"Give a position from 1 to {width}." if reader.is_table else "Remove the key."
+        if reader.is_table and not reader.named:
             advice += " If it is a name, set `data.header: true`, since no header was found."
         raise DataError(f"{reader.name} has no column {key}, which `data.{setting}` names. {advice}")
     return [at]
+
+
+def column_of(reader: Reader, setting: str, key: ColumnKey) -> int:
+    """For a setting that takes one column."""
+    names = Names(_titled(reader), reader.name)
+    first, *namesakes = resolve(reader, names, setting, key)
+    if namesakes:
+        names.one(reader.title(first))
+    return first
 
 
 def date_formats(reader: Reader, dates: dict[ColumnKey, str] | None) -> dict[int, str]:
@@ -153,9 +162,12 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
     if len(labels) > len(settings.label_keys) > 0:
         names.one(reader.title(labels[0]))
     taken = {*labels, *ids, *ignored, *weight, *reader.labels}
-    inputs = (
-        [] if reader.shape is not None else [column for column in _titled(reader) if column[1] not in taken]
-    )
+    inputs = [column for column in _titled(reader) if column[1] not in taken]
+    if reader.lists_files:
+        used = {*group, *reader.ids}
+        if spare := [name for name, at in inputs if at not in used and reader.names[at]]:
+            note(f"{reader.name}: only the images are learnt from, and not {some_of(spare)}.")
+    inputs = inputs if reader.shape is None else []
     categorical = frozenset(columns("categorical", settings.categorical))
     dates = date_formats(reader, reader.reading.dates)
     dates = {
@@ -189,7 +201,8 @@ def matching_roles(reader: Reader, schema: Schema, needed: tuple[str, ...] | Non
         own = Names(_titled(reader), reader.name)
         ids = {reader.title(at): at for at in reader.ids}
         ids |= {name: at for name in schema.ids if (at := own.one(name)) is not None}
-        return Roles([], reader.labels, ids)
+        listed = [at for name in schema.labels if reader.lists_files and (at := own.one(name)) is not None]
+        return Roles([], reader.labels or tuple(listed if len(listed) == len(schema.labels) else ()), ids)
     columns = [column for column in _titled(reader) if column[1] not in reader.labels]
     if needed is None:
         columns = [(name, at) for name, at in columns if at < _width(reader) and not _is_index(reader, at)]

@@ -81,7 +81,7 @@ class Holder:
     @cached_property
     def _cache(self) -> Cache:
         allow_many_files()
-        return Cache(str(self._data.path), partial(_files_of, self._data))
+        return Cache(str(self._data.path), lambda: _files_of(self._data) + self._reader.listed_files())
 
     @cached_property
     def _layout(self) -> str:

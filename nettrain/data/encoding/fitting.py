@@ -179,7 +179,7 @@ def _nothing_to_learn_from(reader: Reader, roles: Roles) -> DataError:
         return DataError(
             f"{fault}: besides the label there is only {some_of(unused)}, left out as empty, as an id or "
             "as mostly unique text. Free text and file names are not learnt from as categories. For images, "
-            "give a folder with a subfolder for each class."
+            "name their column as `data.files`, or give a folder with a subfolder for each class."
         )
     hint = f" It was split at {reader.separator!r}; if that is wrong, set `data.separator`."
     return DataError(f"{fault}, besides its label.{hint if reader.separator else ''}")

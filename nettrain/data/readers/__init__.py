@@ -1,6 +1,7 @@
 """One reader a format, and the choice among them."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,8 @@ from nettrain.data.readers.files.recognition import format_of
 from nettrain.data.readers.libsvm import LibsvmReader
 from nettrain.data.readers.partitions import partition_cells, with_partitions
 from nettrain.data.readers.rows import Reader, Request, Rows, fold, no_rows
-from nettrain.data.readers.shards import ShardReader, fixed_folder, is_sharded
-from nettrain.data.settings import Source
+from nettrain.data.readers.shards import ShardReader, fixed_folder, is_sharded, matches
+from nettrain.data.settings import DataSettings, Reading, Source
 from nettrain.errors import DataError
 from nettrain.extras import require
 
@@ -21,6 +22,38 @@ Data = Any  # a path, a Source, a pyarrow.Table, a NumPy array, or a pair of arr
 
 def open_reader(data: Data, request: Request) -> Reader:
     """Readers that need pyarrow or Pillow are imported only once they are chosen."""
+    key = request.reading.files
+    names = (*request.names, key) if isinstance(key, str) else request.names
+    reader = _open_data(data, replace(request, names=names))
+    if key is not None and reader.is_table:
+        from nettrain.data.readers.images.listed import ListedImageReader
+
+        folder = fixed_folder(data.path.parent) if isinstance(data, Source) else Path()
+        return ListedImageReader(reader, key, folder, request)
+    if not request.fitted:  # A model carries these keys on to whatever it is given.
+        _refuse_image_keys(reader, request.reading)
+    return reader
+
+
+def holds_image_files(settings: DataSettings) -> bool:
+    """Whether the training rows are decoded from files, and so can be brought to any shape."""
+    reading = Reading(**settings.overrides() | settings.train.overrides())
+    return reading.files is not None or format_of(matches(settings.train.path)[0], reading) == "images"
+
+
+def _refuse_image_keys(reader: Reader, reading: Reading) -> None:
+    if reading.files is not None:
+        raise DataError(
+            f"{reader.name} is not a table, so `data.files` names no column of it. Remove the key."
+        )
+    if reading.resize and not reader.ids:
+        raise DataError(
+            f"{reader.name}: `data.resize` is for image files, and arrays and tables are never resampled. "
+            "Remove the key or, if a column names the images, set `data.files`."
+        )
+
+
+def _open_data(data: Data, request: Request) -> Reader:
     if isinstance(data, Source) and is_sharded(data.path):
         root = fixed_folder(data.path)
         return ShardReader(data, request, lambda shard: _open_partition(shard, root, request))
@@ -64,9 +97,9 @@ def _open_source(source: Source, request: Request) -> Reader:
     if format == "libsvm":
         return LibsvmReader(path, request)
     if format == "images":
-        from nettrain.data.readers.images.reader import ImageReader
+        from nettrain.data.readers.images.reader import FolderReader
 
-        return ImageReader(path, request)
+        return FolderReader(path, request)
     if format == "parquet":
         from nettrain.data.readers.arrow import ParquetReader
 

@@ -117,6 +117,7 @@ class Reader(ABC):
     shape: tuple[int, ...] | None = None  # of a row of the matrix; () until the rows show it
     labels: tuple[int, ...] = ()
     ids: tuple[int, ...] = ()
+    lists_files: bool = False  # it is a table all the same, and the matrix comes from files that it names
     deep: bool = False  # its pixels have more than 8 bits a channel
     splits: Mapping[SplitName, Path] = MappingProxyType({})  # of a folder that holds train, test and so on
     labels_name: str | None = None  # of the file that holds the labels, if they have their own
@@ -138,6 +139,15 @@ class Reader(ABC):
     def load_bytes(self) -> int:
         """About how much memory it takes to load all rows at once. 0 for rows that always stay in memory."""
         return 0
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the settings may give its columns roles."""
+        return self.shape is None or self.lists_files
+
+    def listed_files(self) -> list[Path]:
+        """Those that it reads besides its own."""
+        return []
 
     def locate(self, row: int) -> str:
         """The place of a row (from 0), for a message."""

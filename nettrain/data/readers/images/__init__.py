@@ -1,1 +1,1 @@
-"""Folders of images."""
+"""Image files: those of a folder, or those that a table lists."""

@@ -94,5 +94,6 @@ def _files_under(folder: Path) -> list[str]:
         folders[:] = [
             name for name in folders if not is_hidden(name) and os.path.realpath(here / name) not in above
         ]
-        found += [(here / name).relative_to(folder).as_posix() for name in files if not is_hidden(name)]
+        prefix = "".join(f"{part}/" for part in here.relative_to(folder).parts)
+        found += [prefix + name for name in files if not is_hidden(name)]
     return found

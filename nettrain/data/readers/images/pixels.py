@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,6 +13,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from nettrain.data.readers.files.foreign import foreign_bytes
 from nettrain.data.readers.rows import Array
+from nettrain.data.settings import Resize
 from nettrain.errors import DataError
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -22,6 +24,34 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)  # EXIF
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # as Pillow makes colour grey
 _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The form that every image is brought to."""
+
+    shape: tuple[int, ...]
+    resize: Resize
+    deep: bool  # Its pixels are floats, with the values that the files hold.
+    drafts: bool  # A large JPEG may be decoded at a fraction of its size, which is several times quicker.
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float32 if self.deep else np.uint8)
+
+    def fitted(self, image: Image.Image) -> Array:
+        (height, width, _), how = self.shape, Image.Resampling.BILINEAR
+        if image.size == (width, height):
+            return np.asarray(image)
+        if self.resize == "stretch":
+            return np.asarray(image.resize((width, height), how))
+        if self.resize == "crop":
+            return np.asarray(ImageOps.fit(image, (width, height), how))
+        factor = min(width / image.width, height / image.height)
+        inner = image.resize((max(round(image.width * factor), 1), max(round(image.height * factor), 1)), how)
+        padded = Image.new(image.mode, (width, height))
+        padded.paste(inner, ((width - inner.width) // 2, (height - inner.height) // 2))
+        return np.asarray(padded)
 
 
 @contextmanager
@@ -67,8 +97,10 @@ def is_deep(image: Image.Image) -> bool:
     return image.mode[0] in "IF" or _raw_mode(image)[:-1] in ("RGB;16", "RGBA;16", "RGBX;16", "LA;16")
 
 
-def byte_pixels(image: Image.Image, shape: tuple[int, ...]) -> Array:
-    height, width, channels = shape
+def byte_pixels(image: Image.Image, frame: Frame) -> Array:
+    channels = frame.shape[2]
+    if frame.drafts:  # Twice the size that is needed leaves the smoothing to the resampling.
+        image.draft(None, (2 * max(frame.shape[:2]),) * 2)
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode[0] == "I":  # Pillow would clip 16-bit greys to 255.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -76,14 +108,14 @@ def byte_pixels(image: Image.Image, shape: tuple[int, ...]) -> Array:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     if image.mode != MODES[channels]:
         image = image.convert(MODES[channels])
-    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+    return frame.fitted(image)
 
 
-def deep_pixels(image: Image.Image, path: Path, shape: tuple[int, ...]) -> Array:
+def deep_pixels(image: Image.Image, path: Path, frame: Frame) -> Array:
     """The file's own values as floats. An 8-bit image among deep ones is stretched to their range."""
-    height, width, channels = shape
+    channels = frame.shape[2]
     if not is_deep(image):
-        return byte_pixels(image, shape) * np.float32(BYTE_IN_16_BITS)
+        return byte_pixels(image, frame) * np.float32(BYTE_IN_16_BITS)
     values, white = _all_bits(image, path), np.float32(255 * BYTE_IN_16_BITS)
     colours = 1 if values.shape[2] < 3 else 3
     colour, alpha = values[..., :colours], values[..., colours:]
@@ -94,8 +126,7 @@ def deep_pixels(image: Image.Image, path: Path, shape: tuple[int, ...]) -> Array
     planes = [colour[..., at % colour.shape[2]] for at in range(1 if channels < 3 else 3)]
     if channels in (2, 4):
         planes.append(alpha[..., 0] if alpha.size else np.full_like(planes[0], white))
-    resized = (Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in planes)
-    return np.stack([np.asarray(plane) for plane in resized], axis=2)
+    return np.stack([frame.fitted(Image.fromarray(plane)) for plane in planes], axis=2)
 
 
 def _all_bits(image: Image.Image, path: Path) -> Array:

@@ -1,0 +1,159 @@
+"""Many image files as one matrix of pixels. What was slow to come by is kept for the next command."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL
+
+from nettrain.data.disk.cache import Cache, digest
+from nettrain.data.readers.images.pixels import (
+    MODES,
+    Frame,
+    byte_pixels,
+    deep_pixels,
+    is_deep,
+    open_image,
+    upright_size,
+)
+from nettrain.data.readers.images.workers import map_over_cores
+from nettrain.data.readers.rows import Array, Request, chunk_rows
+from nettrain.data.settings import MAX_FEATURES
+from nettrain.errors import DataError, RunError
+from nettrain.notes import note, warn
+
+BLOCK_BYTES = 128 << 20  # of pixels that are decoded at once
+SECONDS_WORTH_KEEPING = 0.5
+DOUBTS = (
+    "have several frames, of which the first is read",
+    "are cut to the 8 bits that the model learnt from",
+)
+
+
+@dataclass(frozen=True)
+class Headers:
+    """What the files say of themselves before any is decoded, with an item for each."""
+
+    sizes: Array  # height and width
+    coloured: Array
+    deep: Array
+
+
+class ImageFiles:
+    """`names` are relative to `folder`. `place` is what messages call them all."""
+
+    def __init__(self, place: str, folder: Path, names: Sequence[str]) -> None:
+        self.place, self.folder, self.names = place, folder, names
+
+    def paths(self) -> list[Path]:
+        return [self.folder / name for name in self.names]
+
+    @cached_property
+    def headers(self) -> Headers:
+        def read() -> list[Array]:
+            return [np.array(map_over_cores(partial(_header, self.folder), self.names), np.int64)]
+
+        (table,) = self._kept("headers", read)
+        return Headers(table[:, :2], table[:, 2] > 0, table[:, 3] > 0)
+
+    def frame(self, request: Request) -> Frame:
+        shape = request.shape if request.shape and len(request.shape) == 3 else self._common_shape()
+        if shape[2] not in MODES:
+            raise DataError(
+                f"{self.place}: images have 1 to 4 channels, not {shape[2]}. Change `data.shape`."
+            )
+        deep = request.deep if request.fitted else bool(self.headers.deep.any())
+        return Frame(shape, request.reading.resize or "stretch", deep, drafts=request.revision > 1)
+
+    def matrix(self, frame: Frame) -> Array:
+        def decode() -> list[Array]:
+            matrix = np.empty((len(self.names), math.prod(frame.shape)), frame.dtype)
+            doubts = np.zeros((len(self.names), len(DOUBTS)), bool)
+            for row, (pixels, own) in enumerate(self._decoded(frame)):
+                matrix[row], doubts[row] = pixels, own
+            return [matrix, doubts]
+
+        matrix, doubts = self._kept(f"pixels-{digest(frame)}", decode)
+        self._warn(doubts)
+        return matrix
+
+    def chunks(self, frame: Frame) -> Iterator[Array]:
+        """The matrix a few rows at a time, in memory that does not grow with the number of files."""
+        size, rows, doubts = chunk_rows(math.prod(frame.shape) // 8), [], []
+        for pixels, own in self._decoded(frame):
+            rows.append(pixels)
+            doubts.append(own)
+            if len(rows) == size or len(doubts) == len(self.names):
+                yield np.stack(rows, dtype=frame.dtype)
+                rows = []
+        self._warn(np.array(doubts))
+
+    def _decoded(self, frame: Frame) -> Iterator[tuple[Array, tuple[bool, bool]]]:
+        size = max(BLOCK_BYTES // (math.prod(frame.shape) * frame.dtype.itemsize), 1)
+        for first in range(0, len(self.names), size):
+            yield from map_over_cores(partial(_pixels, self.folder, frame), self.names[first : first + size])
+
+    def _warn(self, doubts: Array) -> None:
+        for doubt, rows in zip(DOUBTS, doubts.T, strict=True):
+            if rows.any():
+                warn(f"{self.place}: {rows.sum():,} image(s) such as {self.names[rows.argmax()]} {doubt}.")
+
+    def _common_shape(self) -> tuple[int, int, int]:
+        sizes, channels = self.headers.sizes, 3 if self.headers.coloured.any() else 1
+        if (odd := (sizes != sizes[0]).any(axis=1)).any():
+            rows = (0, int(odd.argmax()))
+            found = " and ".join(f"{self.names[row]} is {sizes[row, 0]} × {sizes[row, 1]}" for row in rows)
+            raise DataError(
+                f"{self.place}: the images differ in size: {found}. "
+                f"Set `data.shape`, such as [64, 64, {channels}], to bring them all to one."
+            )
+        height, width = sizes[0].tolist()
+        if (size := height * width * channels) > MAX_FEATURES:
+            raise DataError(
+                f"{self.place}: each image makes {size:,} input features; the limit is {MAX_FEATURES:,}. "
+                f"Set a smaller `data.shape`, such as [64, 64, {channels}]."
+            )
+        return height, width, channels
+
+    @cached_property
+    def _cache(self) -> Cache | None:
+        with suppress(OSError):  # Decoding says which file is gone.
+            return Cache(f"{self.place} (decoded)", self.paths)
+        return None
+
+    def _kept(self, kind: str, make: Callable[[], list[Array]]) -> list[Array]:
+        key, cache = f"{kind}-{PIL.__version__}", self._cache
+        if cache and (found := next(cache.entries(key), None)):
+            return [np.load(found[0] / name) for name in found[1]]
+        started, arrays = time.perf_counter(), make()
+
+        def save(folder: Path) -> Any:
+            for number, array in enumerate(arrays):
+                np.save(folder / f"{number}.npy", array)
+            return [f"{number}.npy" for number in range(len(arrays))]
+
+        if cache and time.perf_counter() - started >= SECONDS_WORTH_KEEPING:
+            try:
+                cache.entry(key, save)
+            except RunError:
+                note(f"{cache.folder} cannot be written, so the next command reads these images again.")
+        return arrays
+
+
+def _header(folder: Path, name: str) -> tuple[int, int, bool, bool]:
+    with open_image(folder / name) as image:
+        return *upright_size(image), image.getbands()[0] not in ("1", "L", "I", "F"), is_deep(image)
+
+
+def _pixels(folder: Path, frame: Frame, name: str) -> tuple[Array, tuple[bool, bool]]:
+    """Flat, and with whether each of DOUBTS holds."""
+    with open_image(path := folder / name) as image:
+        animated = image.format in ("GIF", "TIFF", "WEBP") and getattr(image, "is_animated", False)
+        doubts = bool(animated), not frame.deep and is_deep(image)
+        return (deep_pixels(image, path, frame) if frame.deep else byte_pixels(image, frame)).ravel(), doubts
