@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.backends.compiled.calls import Address, Argument, InNumpy, KernelCall
-from nettrain.backends.compiled.compiler import Compiler
+from nettrain.backends.compiled.compiler import RUN, Compiler
 from nettrain.backends.cpu.calls import Calls, Matrix
 from nettrain.backends.cpu.operations import lower
 from nettrain.plan import Tensor
@@ -28,7 +28,7 @@ class BoundStep:
         numpy: Calls,
     ) -> None:
         """`numpy` lends its scratch to the operations that have no kernel."""
-        self._arrays, self._run = arrays, _Run(compiler.address("run"))
+        self._arrays, self._run = arrays, _Run(compiler.address(RUN))
         self._addresses = {tensor: array.ctypes.data for tensor, array in arrays.items()}
         self._in_numpy: dict[int, list[Callable[[], object]]] = {}
         self._arguments: list[NDArray[np.int64]] = []
@@ -40,7 +40,7 @@ class BoundStep:
             else:
                 self._arguments.append(np.array(list(map(self._word, call.arguments)), np.int64))
                 self._calls[place] = (
-                    compiler.address(call.kernel),
+                    compiler.address(call),
                     self._arguments[-1].ctypes.data,
                     call.units,
                 )

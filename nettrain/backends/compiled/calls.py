@@ -46,9 +46,10 @@ class Generated:
 class KernelCall:
     """Its units may run in any order, on any threads, with the same result."""
 
-    kernel: str | Generated  # A name is that of a function in kernels/.
+    kernel: str | Generated  # A name is that of a function in `library`.
     units: int
     arguments: Sequence[Argument]
+    library: str = "runtime"
 
     @property
     def tensors(self) -> list[Tensor]:

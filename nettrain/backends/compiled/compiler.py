@@ -2,29 +2,41 @@
 
 import ctypes
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, cached_property
 from importlib.resources import files
 
-from nettrain.backends.compiled.calls import Generated
+from nettrain.backends.compiled.calls import Generated, KernelCall
 from nettrain.backends.compiled.libraries import BuildError, Libraries, compiler_command, digest
 from nettrain.backends.compiled.products import SCRATCH_NUMBERS
 
 HEADERS = ("vectors.h", "functions.h", "loops.h")
-RUNTIME = ("threads.c", "product.c", "rows.c", "images.c")  # the same for every plan
+WRITTEN = {  # The files of each library that is the same for every plan
+    "runtime": ("threads.c", "tiles.h", "product.c", "rows.c", "images.c"),
+    "sequences": (
+        "tiles.h",
+        *(f"sequences/{name}" for name in ("packed.h", "scans.c", "attention.c", "spans.c")),
+    ),
+}
 LOOPS_A_LIBRARY = 16  # Libraries are built side by side.
+RUN = KernelCall("run", 0, [])  # which runs all other calls
 
 
 def _pasted(names: Iterable[str]) -> str:
-    return "".join(files(__package__).joinpath("kernels", name).read_text("utf-8") for name in names)
+    return "".join(files(__package__).joinpath(f"kernels/{name}").read_text("utf-8") for name in names)
+
+
+@cache
+def _written(library: str) -> tuple[str, str]:
+    """Its key and its source."""
+    source = f"#define SCRATCH_NUMBERS {SCRATCH_NUMBERS}\n{_pasted(WRITTEN[library])}"
+    return f"{library}_{digest(source.encode())}", source
 
 
 class Compiler:
     def __init__(self, command: tuple[str, ...]) -> None:
         self._libraries = Libraries(command, _pasted(HEADERS))
-        self._source = f"#define SCRATCH_NUMBERS {SCRATCH_NUMBERS}\n{_pasted(RUNTIME)}"
-        self._runtime = f"runtime_{digest(self._source.encode())}"
         self._builders = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
         self._found: dict[str, ctypes.CDLL | Future[ctypes.CDLL]] = {}
 
@@ -32,28 +44,27 @@ class Compiler:
     def fault(self) -> str | None:
         """Why nothing can be compiled, if that is so. It tries the compiler, unless that once worked."""
         try:
-            if not self._has(self._runtime) and not self._libraries.cached("trial"):
+            if not self._libraries.cached("trial"):
                 self._libraries.build("#include <pthread.h>\n#include <stdatomic.h>\n", ["trial"])
         except BuildError as error:
             return str(error)
         return None
 
-    def request(self, kernels: Iterable[str | Generated]) -> None:
+    def request(self, calls: Sequence[KernelCall]) -> None:
         """Returns at once."""
-        if not self._has(self._runtime):
-            self._build({self._runtime: self._source})
-        missing = [
-            each
-            for each in dict.fromkeys(kernels)
-            if isinstance(each, Generated) and not self._has(each.name)
-        ]
+        for key, source in map(_written, dict.fromkeys(call.library for call in (RUN, *calls))):
+            if not self._has(key):
+                self._build({key: source})
+        loops = dict.fromkeys(call.kernel for call in calls if isinstance(call.kernel, Generated))
+        missing = [loop for loop in loops if not self._has(loop.name)]
         for first in range(0, len(missing), LOOPS_A_LIBRARY):
-            self._build({each.name: each.source for each in missing[first : first + LOOPS_A_LIBRARY]})
+            self._build({loop.name: loop.source for loop in missing[first : first + LOOPS_A_LIBRARY]})
 
-    def address(self, kernel: str | Generated) -> int:
+    def address(self, call: KernelCall) -> int:
         """Of a kernel that was requested. It waits for the build, and may raise BuildError."""
-        key, name = (kernel.name, kernel.name) if isinstance(kernel, Generated) else (self._runtime, kernel)
-        library = found.result() if isinstance(found := self._found[key], Future) else found
+        name = call.kernel.name if isinstance(call.kernel, Generated) else call.kernel
+        found = self._found[name if isinstance(call.kernel, Generated) else _written(call.library)[0]]
+        library = found.result() if isinstance(found, Future) else found
         return ctypes.cast(library[name], ctypes.c_void_p).value or 0
 
     def wait(self) -> None:

@@ -1,12 +1,16 @@
 """Convolutions as products whose tables walk over the padded images, and pools."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nettrain.backends.compiled.calls import Argument, KernelCall, Table, cut, offsets
-from nettrain.backends.compiled.lowering import calls_of
+from nettrain.backends.compiled.lowering import Context, calls_of
 from nettrain.backends.compiled.products import Factor, Product, matrix
 from nettrain.plan import Tensor
 from nettrain.plan.images import Convolve, InputGradient, Pair, Pool, PoolGradient, WeightGradient, Window
+
+MANY_CHANNELS = 256  # With fewer, adding to the result for each tap costs more than the padding does.
 
 
 def _padded(images: Tensor, before: Pair, after: Pair) -> tuple[Tensor, list[KernelCall]]:
@@ -41,20 +45,45 @@ def _patches(x: Tensor, window: Window) -> tuple[Factor, list[KernelCall]]:
 
 
 @calls_of.register
-def _convolve(operation: Convolve, threads: int) -> list[KernelCall]:
+def _convolve(operation: Convolve, context: Context) -> list[KernelCall]:
+    if operation.x.columns >= MANY_CHANNELS and (products := _tap_by_tap(operation)):
+        return [call for product in products for call in product.calls(context.threads)]
     out, (patches, padding) = operation.out, _patches(operation.x, operation.window)
-    return padding + Product(out, matrix(out).rows, patches, matrix(operation.weight)).calls(threads)
+    return padding + Product(out, matrix(out).rows, patches, matrix(operation.weight)).calls(context.threads)
+
+
+def _tap_by_tap(operation: Convolve) -> list[Product]:
+    """For each pixel of the window, a product over just the places where it is not on the padding.
+
+    On an image of 7 × 7 that saves a fifth. There are none unless one of them can fill the whole result.
+    """
+    (x, weight, out), window = operation.sides, operation.window
+    count, height, width, channels = x.shape
+    places, filters = np.indices((count, *out.shape[1:3])).reshape(3, -1), matrix(weight)
+    products = []
+    for tap, (row, column) in enumerate(np.ndindex(window.size)):
+        down = places[1] * window.stride + row - window.before[0]
+        across = places[2] * window.stride + column - window.before[1]
+        inside = np.flatnonzero((down >= 0) & (down < height) & (across >= 0) & (across < width))
+        a = Factor(
+            x, ((places[0] * height + down) * width + across)[inside] * channels, offsets((channels, 1))
+        )
+        b = Factor(weight, filters.rows[tap * channels :][:channels], filters.columns)
+        products += [Product(out, inside * out.columns, a, b, adds=True)] if len(inside) else []
+    products.sort(key=lambda product: -len(product.out_rows))
+    covers = products and len(products[0].out_rows) == out.rows
+    return [replace(products[0], adds=False), *products[1:]] if covers else []
 
 
 @calls_of.register
-def _weight_gradient(operation: WeightGradient, threads: int) -> list[KernelCall]:
+def _weight_gradient(operation: WeightGradient, context: Context) -> list[KernelCall]:
     out, (patches, padding) = operation.out, _patches(operation.x, operation.window)
     transposed = Factor(patches.tensor, patches.columns, patches.rows)
-    return padding + Product(out, matrix(out).rows, transposed, matrix(operation.dy)).calls(threads)
+    return padding + Product(out, matrix(out).rows, transposed, matrix(operation.dy)).calls(context.threads)
 
 
 @calls_of.register
-def _input_gradient(operation: InputGradient, threads: int) -> list[KernelCall]:
+def _input_gradient(operation: InputGradient, context: Context) -> list[KernelCall]:
     """Pixels that lie a stride apart meet the same taps of the weight. Each such grid is one product."""
     dx, weight, window, stride = operation.out, operation.weight, operation.window, operation.window.stride
     sides, size, before = np.array(dx.shape[1:3]), np.array(window.size), np.array(window.before)
@@ -76,7 +105,7 @@ def _input_gradient(operation: InputGradient, threads: int) -> list[KernelCall]:
         tap = channels * filters
         taps = offsets((down, stride * size[1] * tap), (across, stride * tap), (filters, 1))
         b = Factor(weight, (first_tap[0] * size[1] + first_tap[1]) * tap + taps, offsets((channels, filters)))
-        calls += Product(dx, start(dx, first) + _pixels(dx, places, stride), a, b).calls(threads)
+        calls += Product(dx, start(dx, first) + _pixels(dx, places, stride), a, b).calls(context.threads)
     return calls
 
 
@@ -93,11 +122,11 @@ def _pooling(kernel: str, tensors: list[Argument], pool: Pool, multiple: int) ->
 
 
 @calls_of.register
-def _pool(pool: Pool, threads: int) -> list[KernelCall]:
+def _pool(pool: Pool, context: Context) -> list[KernelCall]:
     return _pooling("pool_images", [pool.out, pool.x, 0], pool, multiple=1)
 
 
 @calls_of.register
-def _pool_gradient(operation: PoolGradient, threads: int) -> list[KernelCall]:
+def _pool_gradient(operation: PoolGradient, context: Context) -> list[KernelCall]:
     pool = operation.pool
     return _pooling("pool_gradient", [operation.out, pool.x, operation.dy], pool, multiple=pool.out.shape[1])

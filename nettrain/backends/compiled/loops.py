@@ -170,7 +170,7 @@ class Loop:
         self._sums += [add_parts(out, parts)] if self.units > 1 else []
         start = self.printer.argument(Address(parts), f"{number} *")
         own = self.printer.define(f"{number} *", "{} + unit * {}", start, self._width)
-        self.printer.lines[Level.UNIT].append(f"__builtin_memset({own}, 0, {self._width} * sizeof *{own});")
+        self.printer.lines[Level.UNIT].append(f"memset({own}, 0, {self._width} * sizeof *{own});")
         so_far = self.printer.define(vector, f"load_{vector}({{}} + {{}}, count)", own, COLUMN)
         total = self.printer.define(vector, "{} + {}", so_far, self.printer.cast(value, vector))
         self.printer.lines[Level.VECTOR].append(f"store_{vector}({own} + column, {total}, count);")

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import singledispatch
 
 from nettrain.backends.compiled.calls import InNumpy, KernelCall, cut, offsets
@@ -10,10 +11,19 @@ from nettrain.backends.compiled.loops import Group, Loop, printable
 from nettrain.backends.compiled.products import product_of
 from nettrain.backends.fusion.groups import Fusable, fuse
 from nettrain.backends.fusion.memory import Aliases, access_of
-from nettrain.plan import tensors_of
+from nettrain.plan import Tensor, tensors_of
 from nettrain.plan.operations import MatMul, Operation, Permute, Reshape, ScatterAdd
 
 Step = list[KernelCall | InNumpy]
+
+
+@dataclass(frozen=True)
+class Context:
+    operations: list[Operation]  # of the whole step
+    threads: int
+    kept: dict[Tensor, Tensor] = field(
+        default_factory=dict
+    )  # by the operation that gave a tensor, for its gradient
 
 
 def step_of(operations: list[Operation], aliases: Aliases, threads: int) -> Step:
@@ -27,37 +37,39 @@ def step_of(operations: list[Operation], aliases: Aliases, threads: int) -> Step
     users = Counter(base for access in accesses for base in access.touched)
     needed = {tensor for tensor in tensors_of(operations) if users[aliases[tensor]] > 1}
     step: Step = []
+    context = Context(operations, threads)
     for item in fused:
         if isinstance(item, Group):
             step += Loop(item, needed).calls()
         elif isinstance(item, InNumpy):
             step.append(item)
         else:
-            step += calls_of(item, threads) if _in_float32(item) else [InNumpy(item)]
+            step += calls_of(item, context) if _in_float32(item) else [InNumpy(item)]
     return step
 
 
 def _in_float32(operation: Operation) -> bool:
-    picks = operation.picks if isinstance(operation, ScatterAdd) else None
+    """The kernels take no other numbers, besides picks and lengths in int32."""
+    whole = {getattr(operation, name, None) for name in ("picks", "lengths")}
     return all(
-        tensor.dtype == "int32" if tensor is picks else tensor.dtype in ("bf16", "float32")
+        tensor.dtype == "int32" if tensor in whole else tensor.dtype in ("bf16", "float32")
         for tensor in tensors_of([operation])
     )
 
 
 @singledispatch
-def calls_of(operation: Operation, threads: int) -> Sequence[KernelCall | InNumpy]:
+def calls_of(operation: Operation, context: Context) -> Sequence[KernelCall | InNumpy]:
     """For an operation that is not fused."""
     return [InNumpy(operation)]
 
 
 @calls_of.register
-def _matmul(operation: MatMul, threads: int) -> list[KernelCall]:
-    return product_of(operation).calls(threads)
+def _matmul(operation: MatMul, context: Context) -> list[KernelCall]:
+    return product_of(operation).calls(context.threads)
 
 
 @calls_of.register
-def _permute(operation: Permute, threads: int) -> list[KernelCall]:
+def _permute(operation: Permute, context: Context) -> list[KernelCall]:
     out, shape = operation.written.tensor, operation.source.shape
     *others, (columns, stride) = [(shape[axis], math.prod(shape[axis + 1 :])) for axis in operation.axes]
     while others and (columns == 1 or others[-1][1] == columns * stride):  # The two axes can be one.
@@ -71,10 +83,10 @@ def _permute(operation: Permute, threads: int) -> list[KernelCall]:
 
 
 @calls_of.register
-def _scatter_add(operation: ScatterAdd, threads: int) -> list[KernelCall]:
+def _scatter_add(operation: ScatterAdd, context: Context) -> list[KernelCall]:
     out, values = operation.written.tensor, operation.values
     units = min(
-        cut(values.rows, values.columns)[0], threads, math.ceil(values.columns / 8)
+        cut(values.rows, values.columns)[0], context.threads, math.ceil(values.columns / 8)
     )  # Each reads all picks.
     return [
         KernelCall(

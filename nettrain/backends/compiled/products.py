@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nettrain.backends.compiled.calls import KernelCall, Table, add_parts, offsets
+from nettrain.backends.compiled.calls import Argument, KernelCall, Table, add_parts, offsets
 from nettrain.plan import Tensor
 from nettrain.plan.operations import MatMul
 
-MOST_DEPTH = 320  # at a time, so that a tile's rows of `a` stay in the first cache
+MOST_DEPTH = 384  # at a time, so that a tile's rows of `a` stay in the first cache
 PACKED_NUMBERS = 1 << 16  # of `b` at a time, which stay in the second
 WIDEST_PANEL, TILE_ROWS = 64, 6
-SCRATCH_NUMBERS = 2 * PACKED_NUMBERS  # with room for the panels' padding
+FAR = 192  # A transposed `a` whose depths lie so far apart is packed too.
+SCRATCH_NUMBERS = 2 * PACKED_NUMBERS  # with room for the panels' padding, and for some rows of `a`
 
 UNIT_MULTIPLICATIONS = 1 << 16  # Fewer are done sooner than handed to another thread.
 LONG_UNIT_MULTIPLICATIONS = (
@@ -30,6 +31,10 @@ class Factor:
     rows: Table
     columns: Table
 
+    @property
+    def column_stride(self) -> int:
+        return int(self.columns[1] - self.columns[0]) if len(self.columns) > 1 else 1
+
 
 @dataclass(frozen=True)
 class Product:
@@ -41,6 +46,7 @@ class Product:
     b: Factor
     bias: Tensor | None = None
     groups: int = 1
+    adds: bool = False  # to what is in `out`
 
     def calls(self, threads: int) -> list[KernelCall]:
         a, b = self.a, self.b
@@ -57,17 +63,30 @@ class Product:
             for rows in _ranges(len(a.rows), row_blocks, TILE_ROWS)
             for columns in _ranges(len(b.columns), column_blocks, WIDEST_PANEL)
         ]
-        stride = int(b.columns[1]) if len(b.columns) > 1 else 1
-        tables = [a.rows, a.columns, b.rows, self.out_rows]
+        far_apart = a.column_stride >= FAR and len(b.columns) >= WIDEST_PANEL
+        tables: list[Argument] = [
+            a.rows,
+            a.columns,
+            b.rows,
+            self.out_rows,
+            offsets((step, TILE_ROWS)) if far_apart else 0,
+        ]
         operands = [a.tensor, b.tensor, self.bias or 0, target]
         call = KernelCall(
-            "multiply", len(blocks), [*operands, *tables, stride, step, np.array(blocks, np.int64)]
+            "multiply",
+            len(blocks),
+            [*operands, *tables, b.column_stride, step, self.adds, np.array(blocks, np.int64)],
         )
         return [call, add_parts(self.out, target)] if parts > 1 else [call]
 
     def _parts(self) -> int:
         """A small, deep product is cut along its depth. That changes the rounding, so threads have no say."""
-        if self.groups > 1 or self.bias or len(self.a.rows) * len(self.b.columns) < self.out.size:
+        if (
+            self.groups > 1
+            or self.bias
+            or self.adds
+            or len(self.a.rows) * len(self.b.columns) < self.out.size
+        ):
             return 1
         parts = max(min(len(self.b.rows) // PART_DEPTH, PARTS_NUMBERS // self.out.size, MOST_PARTS), 1)
         return 1 << parts.bit_length() - 1

@@ -12,7 +12,7 @@ from nettrain.backends.base import Picked, Speed, feeds_of
 from nettrain.backends.compiled.arena import byte_count, lay_out, numpy_type
 from nettrain.backends.compiled.binding import BoundStep
 from nettrain.backends.compiled.calls import KernelCall
-from nettrain.backends.compiled.compiler import Compiler
+from nettrain.backends.compiled.compiler import RUN, Compiler
 from nettrain.backends.compiled.lowering import step_of
 from nettrain.backends.compiled.products import SCRATCH_NUMBERS
 from nettrain.backends.cpu.backend import own_feed
@@ -45,8 +45,8 @@ class CompiledProgram:
         self._threads_a_member, workers = (1, min(threads, self._members)) if apart else (threads, 1)
         self._aliases, self._feeds, self._compiler = Aliases(operations), feeds_of(operations), compiler
         self._step = step_of(operations, self._aliases, self._threads_a_member)
-        self._kernels = [call.kernel for call in self._step if isinstance(call, KernelCall)]
-        compiler.request(self._kernels)
+        self._calls = [call for call in self._step if isinstance(call, KernelCall)]
+        compiler.request(self._calls)
         self._offsets, arena_bytes = lay_out([call.tensors for call in self._step], self._aliases)
         self._tensors = {tensor for call in self._step for tensor in call.tensors}
         bases = {self._aliases[tensor] for tensor in self._tensors}
@@ -57,8 +57,8 @@ class CompiledProgram:
 
     def wait(self) -> None:
         """For the compiler. It may raise BuildError."""
-        for kernel in ("run", *self._kernels):
-            self._compiler.address(kernel)
+        for call in (RUN, *self._calls):
+            self._compiler.address(call)
 
     def run(self, steps: int, feeds: Mapping[Tensor, Any]) -> None:
         waiting, stop = iter(range(self._members)), threading.Event()

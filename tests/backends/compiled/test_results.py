@@ -15,6 +15,7 @@ from nettrain.plan import Plan, Tensor
 from nettrain.plan.expressions import PRIMITIVES, call
 from nettrain.plan.images import Convolve, InputGradient, Pool, PoolGradient, WeightGradient, Window
 from nettrain.plan.operations import Watch
+from nettrain.plan.sequences import GATES, Scan
 from tests.backends import operations
 from tests.cases import CASES
 from tests.network.test_random_networks import random_network
@@ -187,6 +188,17 @@ def test_convolutions_and_pools_of_any_shape_are_exact_on_whole_numbers():
         window = Window(size, stride, *[pair(0, min(size) - 1)] * 2) if filters % 2 else Window((2, 2), 2)
         assert_as_in_numpy(lambda plan, x, w=window: pool(plan, w, x, "mean"), x, rtol=1e-6)
         assert_as_in_numpy(lambda plan, x, w=window: pool(plan, w, x, "max"), np.where(x == -4, np.nan, x))
+
+
+@pytest.mark.parametrize("cell", GATES)
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_that_has_no_gradient_keeps_only_its_state(cell, reverse):
+    def write(plan, inputs, weight, lengths):
+        return [plan.append(Scan(plan.temporary((23, 9, 70)), cell, reverse, inputs, weight, None, lengths))]
+
+    inputs, weight = whole_numbers(23, 9, GATES[cell] * 70) / 3, whole_numbers(70, GATES[cell] * 70) / 30
+    lengths = np.random.default_rng(0).integers(1, 10, (23, 1), np.int32)
+    assert_as_in_numpy(write, inputs, weight, lengths, atol=1e-5)
 
 
 @pytest.mark.parametrize("threads", [1, 3, 16])  # With 16, the members take turns on all.

@@ -1,6 +1,8 @@
 // Vectors as wide as the processor's, in the notation that GCC and Clang share.
 // The few instructions that it lacks are written as assembly, since <immintrin.h> takes long to read.
 
+#include <string.h>
+
 #ifndef LANES
 #if defined(__AVX512F__)
 #define LANES 16
@@ -25,7 +27,6 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
 #define VECTOR(type, lanes) type __attribute__((vector_size(lanes * sizeof(type))))
 #define AT(vector, address) (((struct __attribute__((packed, may_alias)) { vector value; } *)(address))->value)
 
@@ -39,8 +40,10 @@ typedef VECTOR(float, 4) four;
 typedef VECTOR(int, 4) four_ints;
 
 #if defined(__clang__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
+#define UNROLLED _Pragma("GCC unroll 16")
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (four_ints){__VA_ARGS__})
 #endif
 

@@ -1,0 +1,99 @@
+// The inside of every product a @ b. A block of b is copied into panels, which stay in the second cache.
+// A tile is a few rows of a times one panel, and is summed in registers.
+
+#if defined(__AVX512F__) || defined(NEON)
+#define TILE_VECTORS 4  // With 32 registers, 24 hold sums.
+#else
+#define TILE_VECTORS 2
+#endif
+#define TILE_ROWS 6
+#define SHORT_TILE_ROWS 4
+#define PANEL_COLUMNS (TILE_VECTORS * LANES)
+
+struct tile {
+    const float *a[TILE_ROWS];
+    float *out[TILE_ROWS];
+    const long *depths;
+    long depth, rows, panel_size;
+    const float *bias;
+    int adds;  // to what is in out, such as the sum over an earlier stretch of the depth
+};
+
+// One row more than it needs, or all panels would compete for the same sets of the cache.
+INLINE long panel_size(long depth) { return (depth + 1) * PANEL_COLUMNS; }
+
+static void pack(float *panels, const float *b, const long *depths, long depth, long columns) {
+    for (long k = 0; k < depth; k++) {
+        const float *from = b + depths[k];
+        float *to = panels + k * PANEL_COLUMNS;
+        long left = columns;
+        for (; left >= PANEL_COLUMNS; left -= PANEL_COLUMNS, from += PANEL_COLUMNS, to += panel_size(depth))
+            UNROLLED for (int j = 0; j < PANEL_COLUMNS; j += LANES) store(to + j, load(from + j, LANES), LANES);
+        for (long j = 0; j < left; j += LANES) store(to + j, load(from + j, least(left - j, LANES)), LANES);
+    }
+}
+
+// The depths must rise, so that four which span four places lie side by side.
+static void pack_transposed(float *panels, const float *b, const long *depths, long depth, long columns, long stride) {
+    for (long j = 0; j < (columns + LANES - 1) / LANES * LANES; j += 4) {
+        const float *from[4];  // Lanes past the last column repeat it.
+        UNROLLED for (int i = 0; i < 4; i++) from[i] = b + least(j + i, columns - 1) * stride;
+        float *to = panels + j / PANEL_COLUMNS * panel_size(depth) + j % PANEL_COLUMNS;
+        for (long k = 0; k < depth;) {
+            long at = depths[k];
+            if (k + 4 > depth || depths[k + 3] != at + 3) {
+                AT(four, to + k++ * PANEL_COLUMNS) = (four){from[0][at], from[1][at], from[2][at], from[3][at]};
+                continue;
+            }
+            transpose_four(to + k * PANEL_COLUMNS, PANEL_COLUMNS, from, at);
+            k += 4;
+        }
+    }
+}
+
+// `rows` and `vectors` are constants wherever it is inlined, and so the sums are registers.
+INLINE void multiply_tile(const struct tile *tile, const float *panel, long column, long width, int rows, int vectors) {
+    floats sums[TILE_ROWS][TILE_VECTORS];
+    UNROLLED for (int i = 0; i < rows; i++) {
+        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
+        UNROLLED for (int j = 0; j < vectors * LANES; j += 16) __builtin_prefetch(tile->out[i] + column + j, 1);
+    }
+    const long *depths = tile->depths, *end = depths + tile->depth;
+    _Pragma("GCC unroll 4") for (; depths < end; depths++, panel += PANEL_COLUMNS) {
+        floats b[TILE_VECTORS];
+        UNROLLED for (int j = 0; j < vectors; j++) b[j] = load(panel + j * LANES, LANES);
+        UNROLLED for (int i = 0; i < rows; i++) {
+            floats a = splat(tile->a[i][*depths]);
+            UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += a * b[j];
+        }
+    }
+    int last = width - (vectors - 1) * LANES;  // the lanes of the last vector that are in use
+    UNROLLED for (int i = 0; i < rows; i++) {
+        if (i == tile->rows) break;
+        float *out = tile->out[i] + column;
+        const float *added = tile->adds ? out : tile->bias ? tile->bias + column : 0;
+        UNROLLED for (int j = 0; j < vectors; j++) {
+            long at = j * LANES;
+            if (j < vectors - 1 || last == LANES) store(out + at, added ? sums[i][j] + load(added + at, LANES) : sums[i][j], LANES);
+            else store(out + at, added ? sums[i][j] + load(added + at, last) : sums[i][j], last);
+        }
+    }
+}
+
+INLINE void multiply_rows(const struct tile *tile, const float *panel, long columns, int rows) {
+    for (long column = 0; column < columns; column += PANEL_COLUMNS, panel += tile->panel_size) {
+        long width = least(columns - column, PANEL_COLUMNS);
+        if (width <= LANES) multiply_tile(tile, panel, column, width, rows, 1);
+        else if (TILE_VECTORS > 2 && width <= 2 * LANES) multiply_tile(tile, panel, column, width, rows, 2);
+        else if (TILE_VECTORS > 3 && width <= 3 * LANES) multiply_tile(tile, panel, column, width, rows, 3);
+        else multiply_tile(tile, panel, column, width, rows, TILE_VECTORS);
+    }
+}
+
+// How many of the rows that are left the next tile takes. Two short tiles waste less than a whole one and a stub.
+INLINE long tile_rows(long left) { return left == 2 * SHORT_TILE_ROWS ? SHORT_TILE_ROWS : least(left, TILE_ROWS); }
+
+INLINE void multiply_panels(const struct tile *tile, const float *panels, long columns) {
+    if (tile->rows > SHORT_TILE_ROWS) multiply_rows(tile, panels, columns, TILE_ROWS);
+    else multiply_rows(tile, panels, columns, SHORT_TILE_ROWS);
+}
