@@ -78,6 +78,9 @@ class Signature:
     targets: Targets = Targets()
     rows: int = 0  # of the training data; the index learner owns a vector for each
     tag_separator: str = ";"  # in predictions
+    continuous: int = (
+        0  # So many of a table's first inputs are numbers. The rest stand for categories or bins.
+    )
 
     @property
     def inputs(self) -> dict[str, Field]:
@@ -141,6 +144,7 @@ class Examples:
     | `targets` | targets          | float32          | Numbers to predict, standardised           |
     | `tags`    | tags             | uint8            | 1 for each tag that the row has            |
     | `weights` | one number       | float32          | How much it counts in training, 0 to 1     |
+    | `folds`   | one number       | int32            | Asks for out-of-fold results: its fold     |
 
     The engine carries any field to a plan under its name, without knowing what it means.
     """

@@ -56,7 +56,9 @@ class Case:
         classes = tuple(map(str, range(self.classes)))
         names = tuple(map(str, range(self.targets)))
         targets = Targets(names, (0,) * self.targets, (1,) * self.targets, self.log)
-        signature = Signature(self.shape, self.embeddings, classes, targets, self.rows)
+        signature = Signature(
+            self.shape, self.embeddings, classes, targets, self.rows, continuous=min(self.shape[0], 3)
+        )
         return Network(entries_of(self.entries), signature)
 
     def full_recipe(self):
@@ -174,6 +176,11 @@ CASES = {
         recipe={**ADAMW, "average": 0.8, "weight_decay": 0.5},
         rate=0.003,
     ),
+    "columns": Case(
+        "columns: {encoding: [bins, steps, waves], size: 3, width: 2, l1: 0.01}, dense: 7, tanh, softmax",
+        embeddings=WORDS,
+    ),
+    "columns of waves": Case("columns: waves, mse", rows=33, recipe=ADAMW, rate=0.003),
     "embeddings": Case("dense: 7, tanh, softmax: {label_smoothing: 0.1}", embeddings=WORDS),
     "embeddings alone": Case(
         "mse", shape=(0,), targets=1, embeddings=WORDS, rows=32, recipe=ADAMW, rate=0.003

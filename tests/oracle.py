@@ -42,12 +42,28 @@ def conv(layer, x, weights):
     )
 
 
+def columns(x, weights, count):
+    soft, numbers = x / torch.sqrt(1 + (x / 3) ** 2), x[:, :count, None]
+    codes = {}
+    if "low" in weights:
+        codes["ramp_table"] = ((numbers - weights["low"][..., 0]) * weights["slope"][..., 0]).clamp(
+            0, 1
+        ) - 0.5
+    if "phase" in weights:
+        turns = soft[:, :count, None] * weights["frequency"][..., 0]
+        codes["wave_table"] = torch.cos(2 * torch.pi * turns + weights["phase"][..., 0])
+    vectors = sum(torch.einsum("bck,cwk->bcw", each, weights[table]) for table, each in codes.items())
+    return torch.cat([soft * weights["gate"], (vectors * weights["gate"][:count, None]).flatten(1)], 1)
+
+
 def apply(entry, weights, inputs, draw):
     """`draw(shape)` gives this layer's uniform numbers for this step."""
     layer, x = entry.layer, inputs[0]
     match layer.kind:
         case "dense":
             return dense(x, weights)
+        case "columns":
+            return columns(x, weights, layer.numbers)
         case "conv":
             return conv(layer, x.movedim(-1, 1), weights).movedim(1, -1)
         case "max_pool" | "avg_pool":
@@ -111,6 +127,8 @@ class Oracle:
         for step, rows in enumerate(batches(self.recipe, self.case.rows, steps), start=1):
             optimizer.zero_grad()
             objective, loss, finish = self.judge(self.features(rows, step), rows)
+            for node in (node for node in self.network.nodes if node.entry.layer.kind == "columns"):
+                objective = objective + node.entry.layer.l1 * self.own_weights(node)["gate"].abs().sum()
             objective.backward()
             if self.recipe.clip_norm:
                 torch.nn.utils.clip_grad_norm_(self.weights.values(), self.recipe.clip_norm)

@@ -51,10 +51,12 @@ def paragraphs(description: "Description") -> Iterator[str]:
         yield f"Targets: {listed(encoding.target_names)}"
     yield table(layer_table(description.network), text_columns=3)
     if (members := len(description.network.members)) > 1:
-        yield f"These are the layers of the first of {members} members. The others follow it in the raw file."
+        rest = "A blend keeps only some" if description.is_blend else "The others follow it in the raw file"
+        yield f"These are the layers of the first of {members} members. {rest}."
     parameters = number_count(description.network.parameters)
+    bound = "at most " * description.is_blend
     yield (
-        f"Parameters: {parameters:,} ({4 * parameters:,} bytes as raw weights)\n"
+        f"Parameters: {bound}{parameters:,} ({4 * parameters:,} bytes as raw weights)\n"
         f"Memory to train: about {math.ceil(description.training_bytes / 1e6):,} MB, besides the data"
     )
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from nettrain.config.blend import without_key
 from nettrain.config.forms import form_of
 from nettrain.config.settings import Config, Init, TrainSettings
 from nettrain.config.tree import Node, is_blank, tree_of
@@ -25,6 +26,7 @@ __all__ = [
     "json_schema",
     "load_config",
     "to_json",
+    "with_setting",
 ]
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -48,7 +50,20 @@ def overridden(tree: Node, override: str) -> Node:
     value = Parser(place, Path(), numbered=False).parse(text)
     if is_blank(value):  # as an unset shell variable leaves it
         raise ConfigError(f"{place}: found nothing after the =. Give a value, or null to unset the key.")
-    return form_of(Config).assign(tree, "", key.strip().split("."), value)
+    return without_key(form_of(Config).assign(tree, "", key.strip().split("."), value), key.strip())
+
+
+def with_setting(config: Config, setting: Mapping[str, Any]) -> Config:
+    """The config of one combination of its blend's values."""
+    if not setting:
+        return config
+    form, tree = form_of(Config), config.written or tree_of(to_json(config), "config")
+    for key, value in {**setting, "train.blend": None}.items():
+        tree = form.assign(tree, "", key.split("."), tree_of(value, config.place("train.blend")))
+    own: Config = form.read(tree, "")
+    varied = {key.split(".")[1] for key in setting if key.startswith("train.")}
+    train = replace(config.train, blend=None, **{name: getattr(own.train, name) for name in varied})
+    return replace(config, network=own.network, train=train, written=tree)
 
 
 def to_json(value: Any, hint: Any = None) -> Any:

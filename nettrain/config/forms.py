@@ -6,6 +6,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
+from nettrain.config.blend import AnyValue, Unread
 from nettrain.config.containers import FixedList, ListOf, MapOf
 from nettrain.config.entries import Entries
 from nettrain.config.form import Bounded, Form, OneOf
@@ -25,6 +26,8 @@ def form_of(hint: Any) -> Form:
     origin, arguments = get_origin(hint), get_args(hint)
     if hint in SCALARS:
         return SCALARS[hint]
+    if hint is Unread:
+        return AnyValue()
     if hint is Entry:
         return Entries("layer", LAYERS, form_of)
     if hint == Optimizer:

@@ -1,11 +1,13 @@
 """What a config can say. The fields are the keys, and their types drive reading, writing and the schema."""
 
+import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from annotated_types import Ge, Gt, Le, Lt, MinLen
 
+from nettrain.config.blend import MOST_MEMBERS, Blend, check_blend
 from nettrain.config.tree import Node, locate
 from nettrain.data.settings import DataSettings
 from nettrain.engine.schedules import Cosine, Schedule
@@ -60,15 +62,29 @@ class TrainSettings:
     top_k: Annotated[tuple[Count, ...], MinLen(1)] = key((1,), "Count mistakes for each of these k.")
     precision: Precision | None = key(None, "Of products on a GPU. Default: bf16, but tf32 in regression.")
     metric: Metric | None = key(None, "The validation score that keep and patience go by.")
-    keep: Keep | None = key(None, "Which epoch's weights are the result. Default: best with data.valid.")
+    keep: Keep | None = key(None, "Which epoch's weights are the result. Default: best, if validated.")
     patience: Count | None = key(None, "Stop after this many epochs without a better validation score.")
     checkpoint_every: NonNegative | None = key(None, "Seconds between checkpoints; 0 is every epoch.")
     init: Init | None = key(None, "Start from these weights.")
     ensemble: Annotated[int, Ge(1), Le(256)] = key(1, "Train so many members, and average their outputs.")
+    folds: Annotated[int, Ge(2), Le(256)] | None = key(None, "Average so many cross-validated networks.")
+    blend: Blend | None = key(None, "Lists of values by key. The best mix of their combinations is kept.")
     tensorboard: bool = key(False, "Also write TensorBoard event files into the run folder.")
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "top_k", tuple(sorted(set(self.top_k))))
+        object.__setattr__(self, "blend", self.blend or None)
+        check_blend(self.blend or {})
+        if self.networks > MOST_MEMBERS:
+            raise ValueError(
+                f"train.blend, folds and ensemble make {self.networks:,} networks; the limit is "
+                f"{MOST_MEMBERS:,}. List fewer values."
+            )
+
+    @property
+    def networks(self) -> int:
+        """How many are trained."""
+        return math.prod(map(len, (self.blend or {}).values())) * (self.folds or 1) * self.ensemble
 
 
 @dataclass(frozen=True)
@@ -94,12 +110,14 @@ class Config:
             "keep best": train.keep == "best",
             "patience": train.patience is not None,
             "schedule newbob": train.schedule.kind == "newbob",
+            "blend": train.blend is not None,
         }
         for setting, is_set in needs.items():
-            if is_set and self.data.valid is None:
+            if is_set and not self.is_validated:
                 raise ValueError(
                     f"train.{setting} goes by validation scores, but there is no data.valid. "
-                    "Set data.valid to a file, or to a fraction of the training rows such as 0.1."
+                    "Set data.valid to a file, or to a fraction of the training rows such as 0.1; "
+                    "or set train.folds."
                 )
 
     def _check_against_head(self) -> None:
@@ -124,9 +142,10 @@ class Config:
                 f"data.tags lists several labels a row, which the {head.kind} head cannot learn. "
                 "Remove it, or end the network with multilabel."
             )
-        if not isinstance(head, Supervised) and train.ensemble > 1:
+        averaged = {"ensemble": train.ensemble > 1, "folds": train.folds, "blend": train.blend}
+        if not isinstance(head, Supervised) and (name := next(filter(averaged.get, averaged), None)):
             raise ValueError(
-                f"train.ensemble averages predictions, and {head.kind} makes none. Remove it, and get "
+                f"train.{name} averages predictions, and {head.kind} makes none. Remove it, and get "
                 "the features with `nettrain embed`, or start an ensemble with another head by train.init."
             )
 
@@ -139,8 +158,12 @@ class Config:
         return self.train.precision or self.head.precision
 
     @property
+    def is_validated(self) -> bool:
+        return self.data.valid is not None or self.train.folds is not None
+
+    @property
     def keep(self) -> Keep:
-        return self.train.keep or ("last" if self.data.valid is None else "best")
+        return self.train.keep or ("best" if self.is_validated else "last")
 
     def filled(self, signature: Signature) -> "Config":
         """This config with the defaults that depend on the head and the data written out."""

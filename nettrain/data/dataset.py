@@ -14,6 +14,7 @@ from nettrain.data.encoding.features import Category
 from nettrain.data.encoding.record import Encoding
 from nettrain.data.encoding.target import Target
 from nettrain.data.readers.rows import row_blocks
+from nettrain.data.splits import Origins
 from nettrain.examples import Examples, SparseRows
 
 # Stored fingerprints went through these in this order, present or not. Any others follow.
@@ -26,10 +27,16 @@ class Split:
     encoding: Encoding
     missing_cells: int
     known_fingerprint: str | None = None  # where `examples` are not in the form that is hashed
+    origins: Origins | None = None  # of the training split
 
     @property
     def rows(self) -> int:
         return len(self.examples)
+
+    def with_folds(self, count: int) -> Examples:
+        """The training rows, for an ensemble of so many folds to give its out-of-fold results."""
+        assert self.origins
+        return self.examples.with_fields(folds=self.origins.folds(count))
 
     @property
     def features(self) -> int:

@@ -21,7 +21,7 @@ from nettrain.data.pitfalls import warn_of_copies, warn_of_dwarfing_targets
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Array, Indices, Reader, Request, Words, fold
 from nettrain.data.settings import DataSettings, Reading, Source, SplitName
-from nettrain.data.splits import hold_out
+from nettrain.data.splits import Origins, hold_out
 from nettrain.errors import DataError, suggestion
 from nettrain.examples import Goal
 from nettrain.notes import note
@@ -113,6 +113,7 @@ class TrainingFile:
     labels: Labels | None
     rows: dict[SplitName, Indices]
     weights: Array | None
+    origins: Origins
 
     @classmethod
     def open(cls, settings: DataSettings, goal: Goal, features: Features | None) -> "TrainingFile":
@@ -133,9 +134,12 @@ class TrainingFile:
         labels = training_labels(sheet, roles, goal, settings)
         if goal == "optional" and labels is not None and not labelled(labels).any():
             labels = None
-        rows = _split_rows(sheet, roles, labels, goal, settings)
+        classes = class_codes(labels) if isinstance(labels, Words) else None
+        groups = None if roles.group is None else _groups(sheet.categories(roles.group))
+        rows = _split_rows(sheet, labels, goal, settings, classes, groups)
+        origins = Origins(settings, rows["train"], *_taken(rows["train"], classes, groups))
         weights = read_weights(sheet, roles.weight, settings.train.weights, list(rows.values()))
-        return cls(holder, sheet, roles, picks, labels, rows, weights)
+        return cls(holder, sheet, roles, picks, labels, rows, weights, origins)
 
     def split(self, name: SplitName, encoding: Encoding, values: Values) -> Split:
         place = self.sheet.reader.name + (f" ({name} rows)" if name != "train" else "")
@@ -147,7 +151,8 @@ class TrainingFile:
             examples = encoding.target.attach(examples, self.labels, rows, place)
         if name == "train" and self.weights is not None:
             examples = examples.with_fields(weights=relative(self.weights[rows], place))
-        return Split(examples, encoding, sightings.missing_cells)
+        origins = self.origins if name == "train" else None
+        return Split(examples, encoding, sightings.missing_cells, origins=origins)
 
     def in_own_units(self, train: Split, values: Values) -> Split:
         """Augmentation needs images in which 0 is black, so they are scaled after it, batch by batch."""
@@ -204,7 +209,12 @@ def no_label(reader: Reader) -> DataError:
 
 
 def _split_rows(
-    sheet: Sheet, roles: Roles, labels: Labels | None, goal: Goal, settings: DataSettings
+    sheet: Sheet,
+    labels: Labels | None,
+    goal: Goal,
+    settings: DataSettings,
+    classes: Array | None,
+    groups: Array | None,
 ) -> dict[SplitName, Indices]:
     """Only labelled rows are held out. The others are trained on where labels are optional."""
     everything = np.arange(sheet.rows.count)
@@ -217,10 +227,13 @@ def _split_rows(
     trained = everything if goal == "optional" else scored
     if not settings.fractions:
         return {"train": trained}
-    classes = class_codes(labels)[scored] if isinstance(labels, Words) else None
-    groups = None if roles.group is None else _groups(sheet.categories(roles.group))[scored]
-    held = {name: scored[rows] for name, rows in hold_out(settings, len(scored), classes, groups).items()}
+    parts = hold_out(settings, len(scored), *_taken(scored, classes, groups))
+    held = {name: scored[rows] for name, rows in parts.items()}
     return {"train": np.setdiff1d(trained, np.concatenate(list(held.values())), assume_unique=True), **held}
+
+
+def _taken(rows: Indices, *columns: Array | None) -> list[Array | None]:
+    return [None if column is None else column[rows] for column in columns]
 
 
 def _groups(column: Words) -> Array:

@@ -1,6 +1,12 @@
-"""Takes validation and test fractions out of the training file, the same rows every time."""
+"""Takes validation and test fractions out of the training file, and cuts the rest into folds.
+
+The same rows go to the same part every time.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nettrain.data.readers.rows import Array, Indices
 from nettrain.data.settings import DataSettings, SplitName
@@ -32,6 +38,42 @@ def hold_out(
         taken[name] = np.flatnonzero(np.isin(group_of, chosen))
         left = np.setdiff1d(left, chosen)
     return taken
+
+
+@dataclass(frozen=True)
+class Origins:
+    """Where the training rows came from, and what keeps them together or apart."""
+
+    settings: DataSettings
+    places: Indices  # in the file
+    classes: Array | None
+    groups: Array | None
+
+    @property
+    def units(self) -> int:
+        """How many parts the rows could be cut into."""
+        return len(self.places if self.groups is None else np.unique(self.groups))
+
+    def folds(self, count: int) -> NDArray[np.int32]:
+        """Each row's fold. Folds keep the classes' shares and whole groups, or are consecutive rows."""
+        groups = self.places if self.groups is None else self.groups
+        _, firsts, group_of, sizes = np.unique(
+            groups, return_index=True, return_inverse=True, return_counts=True
+        )
+        if len(firsts) < count:
+            raise DataError(
+                f"{self.settings.train.path} has {len(firsts):,} training "
+                f"{'rows' if self.groups is None else 'groups'}, too few for {count} folds. "
+                "Lower train.folds."
+            )
+        folds, turns = np.empty(len(firsts), np.int32), np.arange(len(firsts))
+        if self.settings.split == "last":
+            folds[np.argsort(firsts)] = turns * count // len(firsts)
+        else:
+            strata = np.zeros(len(firsts)) if self.classes is None else self.classes[firsts]
+            keys = _shuffle_keys(self.places[firsts], self.settings.split_seed)
+            folds[np.lexsort((keys, -sizes, strata))] = turns % count
+        return np.asarray(folds[group_of])
 
 
 def _stratified_order(strata: Array, sizes: Array, keys: Array) -> Indices:

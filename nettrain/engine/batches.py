@@ -104,6 +104,11 @@ class Batch:
         scaling = source.examples.scaling
         self.fields["numbers"] = scaling.apply(numbers, plan.constant) if scaling else numbers
 
+    @property
+    def fed(self) -> list[Tensor]:
+        """The feeds whose values follow from the row numbers."""
+        return [self.row_numbers, *self._fed]
+
     def truth(self, signature: Signature, top_k: tuple[int, ...] = (1,)) -> Truth:
         return Truth(signature, self._source.examples, self.fields | {"row_numbers": self.row_numbers}, top_k)
 

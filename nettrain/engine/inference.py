@@ -12,10 +12,11 @@ from nettrain.engine.scores import Tally, score_of, take_totals
 from nettrain.errors import DivergedError, InputError, suggestion
 from nettrain.examples import Examples
 from nettrain.layers.heads.scores import Score
-from nettrain.network import inference_pass
+from nettrain.network import Network, inference_pass
 from nettrain.plan import Plan, Tensor
 
 MOST_ROWS = 8192
+ENSEMBLE_BYTES = 256 << 20
 OVERFLOW = (
     "the network's outputs on this data are not finite. Look for values far outside those it was trained on, "
     "or train with a lower learning_rate."
@@ -24,7 +25,10 @@ OVERFLOW = (
 
 def _rows_at_once(engine: Engine) -> int:
     """From the network alone, so that no result depends on the training batch size."""
-    fitting = engine.backend.traits.batch_bytes // (4 * engine.network.numbers_per_row)
+    network, room = engine.network, engine.backend.traits.batch_bytes
+    # Many members get more room, or their batches would be too short for a product to be quick.
+    room = max(room, min(room * len(network.members) // 4, ENSEMBLE_BYTES))
+    fitting = room // (4 * network.numbers_per_row)
     return min(1 << (max(fitting, 1).bit_length() - 1), MOST_ROWS)
 
 
@@ -100,15 +104,17 @@ class Predictor:
     HEAD_OUTPUT = "\0"  # such as logits
 
     def __init__(self, engine: Engine, layer: str | None = None) -> None:
-        self.engine, self._path = engine, None if layer is None else self._find(engine, layer)
-        self._steps: dict[int, _Prediction] = {}
+        self.engine, self._layer = engine, layer
+        if layer not in (None, self.HEAD_INPUT, self.HEAD_OUTPUT):
+            _check_name(engine.network, str(layer))
+        self._steps: dict[tuple[int, bool], _Prediction] = {}
 
     def outputs(self, examples: Examples) -> NDArray[np.float32]:
         count = len(examples)
         rows = min(_rows_at_once(self.engine), 1 << max(count - 1, 0).bit_length())
-        if rows not in self._steps:
-            self._steps[rows] = _Prediction(self.engine, self._path, rows)
-        step = self._steps[rows]
+        if (kind := (rows, "folds" in examples)) not in self._steps:
+            self._steps[kind] = _Prediction(self.engine, self._layer, *kind)
+        step = self._steps[kind]
         outputs = np.empty((count, step.outputs.columns), np.float32)
         for start in range(0, count, rows):
             # The last row is repeated to fill the last batch, so that one plan serves them all.
@@ -118,32 +124,28 @@ class Predictor:
             raise DivergedError(OVERFLOW)
         return outputs
 
-    @staticmethod
-    def _find(engine: Engine, layer: str) -> str:
-        network = engine.network
-        if layer == Predictor.HEAD_INPUT:
-            return network.nodes[-1].inputs[0]
-        if layer == Predictor.HEAD_OUTPUT:
-            return network.nodes[-1].path
-        names = {name: path for name, path in network.names.items() if path != network.nodes[-1].path}
+
+def _check_name(network: Network, layer: str) -> None:
+    for member in network.members:
+        names = [name for name, path in member.names.items() if path != member.nodes[-1].path]
         if layer not in names:
             raise InputError(f"no entry below the head is named {layer!r}. {suggestion(layer, names)}")
-        return names[layer]
 
 
 class _Prediction:
-    def __init__(self, engine: Engine, path: str | None, rows: int) -> None:
+    def __init__(self, engine: Engine, layer: str | None, rows: int, out_of_fold: bool) -> None:
         network, plan = engine.network, Plan()
         self.backend = engine.backend
         self.inputs = {
             name: Tensor((rows, *field.shape), field.dtype, "feed")
             for name, field in network.signature.inputs.items()
         }
+        self.inputs |= {"folds": Tensor((rows, 1), "int32", "feed")} if out_of_fold else {}
         forward = inference_pass(network, plan, self.inputs)
-        if path is None:
+        if layer is None:
             value = network.supervised.predict(plan, forward.outputs())
         else:
-            value = forward.outputs() if path == network.nodes[-1].path else forward.flat(path)
+            value = forward.outputs() if layer == Predictor.HEAD_OUTPUT else forward.flat(layer or None)
         self.outputs = plan.assign(Tensor(value.shape, life="state"), value)
         self.program = self.backend.compile(plan)
 

@@ -9,18 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.backends.base import Readable, Shuffled, feeds_of
-from nettrain.engine.batches import Batch, Guess, batch_sizes, shared_source
+from nettrain.engine.batches import Guess, batch_sizes, shared_source
 from nettrain.engine.engine import Arrays, Engine
 from nettrain.engine.recipe import Recipe
-from nettrain.engine.scores import Tally, score_of, take_totals
+from nettrain.engine.scores import score_of, take_totals
 from nettrain.engine.shuffles import Shuffles
-from nettrain.engine.updater import Updater
+from nettrain.engine.step import Learner, StepPlan
 from nettrain.examples import Examples
 from nettrain.layers import Supervised
 from nettrain.layers.heads.scores import Score
-from nettrain.network import Network, Parameter, Pass
-from nettrain.plan import Expr, Plan, Tensor, random
-from nettrain.plan.operations import Watch
+from nettrain.network import Network, Parameter
+from nettrain.plan import Plan, Tensor, random
 from nettrain.plan.share import Share
 from nettrain.ranks import Ranks, world
 
@@ -29,17 +28,16 @@ LEAST_ROWS_SHUFFLED = 2048  # on a GPU. Fewer cost the host little.
 SHUFFLING_BYTES = 4 * 32  # a row: its place in the shuffle, for each of the plans that may run side by side
 
 
-class Trainer:
+class Trainer(Learner):
     """Runs blocks of steps. How an epoch is cut into blocks changes nothing in the result."""
 
     def __init__(
         self, engine: Engine, examples: Examples, recipe: Recipe, ranks: Ranks | None = None
     ) -> None:
-        self.engine, self.examples, self.recipe, self.ranks = engine, examples, recipe, ranks
+        super().__init__(engine.network, recipe)
+        self.engine, self.examples, self.ranks = engine, examples, ranks
         reserved = training_bytes(engine.network, recipe)
         self.source = shared_source(engine.backend, examples, engine.backend.precision, reserved)
-        self.diverged, self.noise_key = Tensor((1,), "int32", "state"), Tensor((1,), "uint32", "feed")
-        self.updater = Updater(engine.network, recipe.rules, recipe.sparse_embeddings)
         if recipe.average:
             self._start_from(engine.weights())
         # The full batch's plan comes last, since tuning it waits for whatever is still compiling.
@@ -128,33 +126,16 @@ class Trainer:
         return {f"totals/{step.batch.rows}": step.tally.tensor for step in self.steps} | self.updater.state
 
 
-class Step:
-    """The training step for batches of one size."""
+class Step(StepPlan):
+    """The compiled step for batches of one size."""
 
     def __init__(self, trainer: Trainer, rows: int) -> None:
-        network, backend, self.recipe = trainer.engine.network, trainer.engine.backend, trainer.recipe
+        backend, self.noise_key = trainer.engine.backend, trainer.noise_key
         plan = Plan(backend.precision, Share(trainer.ranks, rows) if trainer.ranks else None)
-        self.noise_key, augment = trainer.noise_key, self.recipe.augment
-        change = (
-            functools.partial(augment.apply, plan, network.input_shape, self.noise_key) if augment else None
+        super().__init__(plan, trainer, trainer.source, rows)
+        self.program = backend.compile(
+            plan, tune=rows == min(trainer.recipe.batch_size, len(trainer.examples))
         )
-        self.batch = Batch(trainer.source, plan, rows, change)
-        forward = Pass(
-            network,
-            plan,
-            self.batch.fields,
-            self.noise_key,
-            trainer.updater.operand,
-            self.recipe.sparse_embeddings,
-        )
-        self.truth = self.batch.truth(network.signature, self.recipe.top_k)
-        verdict = forward.judge(self.truth)
-        self.tally = Tally(plan, verdict.measures, rows)
-        plan.append(Watch(trainer.diverged, verdict.loss))
-        trainer.updater.update(plan, forward.gradients(verdict), forward.lookups)
-        for changed in _changes(plan, network):
-            plan.append(Watch(trainer.diverged, changed))
-        self.program = backend.compile(plan, tune=rows == min(self.recipe.batch_size, len(trainer.examples)))
         self.draws_noise = self.noise_key in feeds_of(plan.operations())
 
     def run(
@@ -164,12 +145,6 @@ class Step:
         next_rows: Guess | None = None,
     ) -> None:
         self.program.run(len(scalars[self.noise_key]), {**self.batch.feeds(rows, next_rows), **scalars})
-
-
-def _changes(plan: Plan, network: Network) -> list[Expr]:
-    """The weights, or the rows of them, that a step writes."""
-    weights = {parameter.tensor for parameter in network.parameters}
-    return [operation.out for operation in plan.operations() if operation.written.tensor in weights]
 
 
 def training_bytes(network: Network, recipe: Recipe) -> int:

@@ -2,6 +2,7 @@
 
 from nettrain.layers.activations import Expression, LeakyReLU, PReLU
 from nettrain.layers.base import LAYERS, Layer
+from nettrain.layers.columns import Columns
 from nettrain.layers.concat import Concat
 from nettrain.layers.conv import Conv
 from nettrain.layers.dense import Dense
@@ -22,6 +23,7 @@ __all__ = [
     "LAYERS",
     "AveragePool",
     "BatchNorm",
+    "Columns",
     "Concat",
     "Conv",
     "Dense",

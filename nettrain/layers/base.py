@@ -1,11 +1,14 @@
 """What a layer is: settings that cannot change, and the operations it adds to a plan."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Annotated, ClassVar, Literal, TypeVar
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, cast
 
+import numpy as np
 from annotated_types import Ge, Gt, Le, Lt
+from numpy.typing import NDArray
 
+from nettrain.examples import Signature
 from nettrain.plan import Expr, Plan, Shape, Tensor
 
 Size = Annotated[int, Ge(1)]
@@ -14,6 +17,8 @@ Positive = Annotated[float, Gt(0), Le(3.4e38)]
 NonNegative = Annotated[float, Ge(0), Le(3.4e38)]
 Fraction = Annotated[float, Ge(0), Lt(1)]
 Padding = Annotated[int, Ge(0)]
+
+Fit = TypeVar("Fit")
 
 
 class ShapeError(Exception):
@@ -35,6 +40,7 @@ class Weight:
     learnt: bool = True  # by the optimiser; otherwise the layer moves it itself
     transposed: bool = False  # in the raw file
     looked_up: bool = False  # A batch reads only some of its rows, through `Context.look_up`.
+    deviation: float = 0.05  # of a normal start
     rate_factor: float = 1.0  # multiplies the learning rate
     l1: float | None = None  # The loss gains this times the sum of its absolute values.
 
@@ -45,6 +51,21 @@ class Lookup:
 
     rows: Tensor  # one column of integers, which may repeat
     vectors: Tensor
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Training rows, for a layer that fits weights to them before the first step."""
+
+    inputs: NDArray[np.float32]  # rows × the signature's continuous inputs, scaled
+    labels: NDArray[np.float64]  # rows × numbers that stand for what is predicted
+    _fits: dict[object, Any] = field(default_factory=dict)
+
+    def once(self, fit: Callable[["Sample", int], Fit], size: int) -> Fit:
+        """`fit(self, size)`, which the members that train on the same rows share."""
+        if (fit, size) not in self._fits:
+            self._fits[fit, size] = fit(self, size)
+        return cast(Fit, self._fits[fit, size])
 
 
 @dataclass(frozen=True)
@@ -82,6 +103,20 @@ class Layer:
     main: ClassVar[str | None] = None  # the option that `KIND: MAIN` sets
     # Options that change how it trains or starts, or name its inputs, but not what its weights mean
     training_options: ClassVar[tuple[str, ...]] = ()
+    reads_data: ClassVar[bool] = False  # whether its input must be the network's own
+
+    def for_data(self, signature: Signature) -> "Layer":
+        """With whatever its sizes take from the data."""
+        return self
+
+    def fitted(self, sample: Sample) -> dict[str, NDArray[np.float32]]:
+        """The weights that start from the training rows. It is asked only if it `reads_data`."""
+        return {}
+
+    def meaning(self) -> dict[str, object]:
+        """The options that decide what its weights mean."""
+        options = (key.name for key in fields(self) if key.init and key.compare)
+        return {name: getattr(self, name) for name in options if name not in self.training_options}
 
     def reads(self) -> tuple[str | None, ...]:
         """The names of its inputs. None is the entry's own input."""

@@ -1,26 +1,26 @@
-"""Several networks of one design, whose predictions are averaged."""
+"""Several networks on the same data, whose predictions are averaged."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.examples import Signature
 from nettrain.layers.concat import join
 from nettrain.layers.heads.base import Truth, Verdict
-from nettrain.network.entries import Entry
 from nettrain.network.network import Network
 from nettrain.network.passes import Inputs, Pass
-from nettrain.plan import Plan, Tensor
+from nettrain.plan import Array, Plan, Tensor
 
 
 class Ensemble(Network):
     """Has the layers of its first member, and the parameters of all, one member after another."""
 
-    def __init__(self, entries: Sequence[Entry], signature: Signature, size: int) -> None:
-        self._members = [Network(entries, signature, f"member{number}.") for number in range(size)]
-        super().__init__(entries, signature, self._members[0].prefix)
-        self.shares = (1 / size,) * size  # of each member in the average
+    def __init__(
+        self, members: Sequence[Network], shares: Sequence[float], folds: Sequence[int] = ()
+    ) -> None:
+        """`shares` sum to 1. `folds` has the fold that each member was not trained on, if there are any."""
+        super().__init__(members[0].entries, members[0].signature, members[0].prefix)
+        self._members, self.shares, self.folds = members, shares, folds
         self.parameters = [parameter for member in self._members for parameter in member.parameters]
 
     @property
@@ -44,19 +44,25 @@ class Ensemble(Network):
 
 
 class EnsemblePass:
-    """Every member's forward pass, in one plan."""
+    """Every member's forward pass, in one plan. Where rows name their `folds`, each is answered only by the
+    members that were not trained on it."""
 
     def __init__(self, ensemble: Ensemble, plan: Plan, inputs: Inputs) -> None:
-        self.network, self.plan = ensemble, plan
+        self.network, self.plan, self._folds = ensemble, plan, inputs.get("folds")
         self._passes = [Pass(member, plan, inputs) for member in ensemble.members]
 
-    def flat(self, path: str) -> Tensor:
+    def flat(self, name: str | None) -> Tensor:
         """A layer's outputs in each member, side by side."""
-        return join(self.plan, [each.flat(path) for each in self._passes])
+        return join(self.plan, [each.flat(name) for each in self._passes])
 
     def outputs(self) -> Tensor:
-        outputs = [each.outputs() for each in self._passes]
-        return self.plan.compute(self.network.supervised.average(self.plan, outputs, self.network.shares))
+        ensemble, outputs = self.network, [each.outputs() for each in self._passes]
+        shares: Sequence[Array] = ensemble.shares
+        if self._folds is not None:
+            folds: Array = self._folds
+            both = zip(ensemble.folds, shares, strict=True)
+            shares = [np.equal(folds, fold) * (share * len(set(ensemble.folds))) for fold, share in both]
+        return self.plan.compute(ensemble.supervised.average(self.plan, outputs, shares))
 
     def judge(self, truth: Truth) -> Verdict:
         return self.network.supervised.assess(self.plan, self.outputs(), truth)

@@ -15,7 +15,6 @@ from nettrain.network.entries import INPUT, Entry, Link, wire
 from nettrain.notes import warn
 from nettrain.plan import Precision, Shape, Tensor
 
-EMBEDDING_DEVIATION = 0.05
 MOST_OUTPUTS = 10**15  # Past any memory. It keeps sizes that double in each round of a repeat countable.
 
 
@@ -50,7 +49,7 @@ class Parameter:
                 bound = math.sqrt(6 / (math.prod(window) * (inputs + outputs)))
                 return (generator.random(self.shape, np.float32) - np.float32(0.5)) * np.float32(2 * bound)
             case "normal":
-                return generator.standard_normal(self.shape, np.float32) * np.float32(EMBEDDING_DEVIATION)
+                return generator.standard_normal(self.shape, np.float32) * np.float32(self.weight.deviation)
             case 0:
                 return np.zeros(self.shape, np.float32)  # Takes no memory until it is written.
             case value:
@@ -134,7 +133,10 @@ class Network:
             warn(f"{self.nodes[-1].entry.place}: every weight is frozen, so training changes nothing.")
 
     def _node(self, link: Link) -> Node:
-        entry, layer = link.entry, link.entry.layer
+        layer = link.entry.layer.for_data(self.signature)
+        entry = replace(link.entry, layer=layer)
+        if layer.reads_data and link.inputs != (INPUT,):
+            raise entry.error(f"{layer.kind} works on the data itself. Put it first, or give it from: input.")
         inputs = [self.shape_of(path) for path in link.inputs]
         try:
             if isinstance(layer, Head):

@@ -52,9 +52,9 @@ class Pass:
         found = ((parameters, context.lookups or {}) for parameters, context in self._contexts)
         return {parameters[name]: each for parameters, lookups in found for name, each in lookups.items()}
 
-    def flat(self, path: str) -> Tensor:
-        """A layer's outputs, with a row for each example."""
-        return self.plan.flatten(self.values[path])
+    def flat(self, name: str | None) -> Tensor:
+        """The outputs of the entry with that name, or else the head's input, with a row for each example."""
+        return self.plan.flatten(self.features if name is None else self.values[self.network.names[name]])
 
     def outputs(self) -> Tensor:
         """Of a head that predicts."""

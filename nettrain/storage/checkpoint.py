@@ -36,14 +36,14 @@ class Checkpoint:
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     state, kept = checkpoint.state, checkpoint.model.weights
     tensors = {STATE + name: tensor for name, tensor in state.items()}
-    tensors |= {KEPT + name: tensor for name, tensor in kept.items() if tensor is not state[name]}
+    tensors |= {KEPT + name: tensor for name, tensor in kept.items() if tensor is not state.get(name)}
     tensors[METRICS] = np.frombuffer(checkpoint.metrics.encode(), np.uint8)  # It can outgrow the header.
     record = checkpoint.model.to_json() | {
         "position": asdict(checkpoint.position),
         "device": checkpoint.device,
         "tuning": checkpoint.tuning,
     }
-    write_tensors(path, "checkpoint", json.dumps(record), tensors)
+    write_tensors(path, "checkpoint", json.dumps(record), tensors, checkpoint.model.format_version)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -51,7 +51,10 @@ def read_checkpoint(path: Path) -> Checkpoint:
     record = json.loads(text)
     blueprint = read_blueprint(path, record)
     state = {name.removeprefix(STATE): tensor for name, tensor in tensors.items() if name.startswith(STATE)}
-    kept = {p.name: tensors.get(KEPT + p.name, state[p.name]) for p in blueprint.network.parameters}
+    kept = {
+        p.name: tensors[KEPT + p.name if KEPT + p.name in tensors else STATE + p.name]
+        for p in blueprint.network.parameters
+    }
     return Checkpoint(
         model=blueprint.trained(check_finite(path, kept)),
         state=state,

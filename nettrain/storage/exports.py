@@ -97,7 +97,9 @@ def write_safetensors(model: Model, path: Path) -> None:
     for piece in raw.pieces(parameters, model.weights):
         digest.update(piece.data)
     tensors = {p.name: model.weights[p.name].T if p.transposed else model.weights[p.name] for p in parameters}
-    write_tensors(path, "manifest", manifest_text(model, digest.hexdigest()), tensors)
+    write_tensors(
+        path, "manifest", manifest_text(model, digest.hexdigest()), tensors, model.simplest().format_version
+    )
 
 
 def read_safetensors(path: Path) -> Model:

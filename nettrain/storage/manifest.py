@@ -8,7 +8,7 @@ from pathlib import Path
 from nettrain.data import Encoding
 from nettrain.errors import ConfigError, ModelError
 from nettrain.storage import raw
-from nettrain.storage.formats import FORMAT_VERSION, Json, damaged, parse_record
+from nettrain.storage.formats import Json, damaged, parse_record
 from nettrain.storage.model import Blueprint, Model, read_blueprint
 
 CHECKSUMS = ("sha256", "manifest_sha256")
@@ -16,11 +16,12 @@ MOST_LISTED = 100_000
 
 
 def manifest_text(model: Model, sha256: str) -> str:
+    model = model.simplest()
     encoding, record = model.encoding, model.to_json()
     targets = zip(encoding.target_names, encoding.target_center, encoding.target_scale, strict=True)
     log = {"log": True} if encoding.target.log else {}
     manifest = {
-        "format_version": FORMAT_VERSION,
+        "format_version": model.format_version,
         "sha256": sha256,
         "tensors": raw.layout(model.network.parameters),
         "network": record["config"].pop("network"),

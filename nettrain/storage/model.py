@@ -1,16 +1,16 @@
 """A trained model, and the record that describes it in a checkpoint or a manifest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from nettrain.config import Config, from_json, to_json
+from nettrain.config import Config, from_json, to_json, with_setting
 from nettrain.data import Encoding
 from nettrain.errors import ModelError
-from nettrain.examples import Signature
-from nettrain.network import Ensemble, Network
-from nettrain.storage.formats import Json, Weights
+from nettrain.network import Network
+from nettrain.storage.formats import BLEND_VERSION, FORMAT_VERSION, Json, Weights
+from nettrain.storage.members import Member, members_from_json, members_to_json, network_of
 
 
 @dataclass(frozen=True)
@@ -21,32 +21,43 @@ class Blueprint:
     encoding: Encoding
     network: Network
     fingerprints: dict[str, str]  # of the rows it was trained with, by split
+    members: tuple[Member, ...] = field(default=(), kw_only=True)  # that a blend has kept
 
     def to_json(self) -> Json:
         return {
             "config": to_json(self.config),
             "encoding": self.encoding.to_json(),
             "fingerprints": self.fingerprints,
+            **({"members": members_to_json(self.config, self.members)} if self.members else {}),
         }
 
+    @property
+    def format_version(self) -> int:
+        return BLEND_VERSION if self.members else FORMAT_VERSION
+
     def trained(self, weights: Weights) -> "Model":
-        return Model(self.config, self.encoding, self.network, self.fingerprints, weights)
+        return Model(
+            self.config, self.encoding, self.network, self.fingerprints, weights, members=self.members
+        )
 
 
 @dataclass(frozen=True)
 class Model(Blueprint):
     weights: Weights
 
-
-def network_of(config: Config, signature: Signature) -> Network:
-    size = config.train.ensemble
-    return Network(config.network, signature) if size == 1 else Ensemble(config.network, signature, size)
+    def simplest(self) -> "Model":
+        """A blend that has kept one setting alone is a plain model of that setting."""
+        if not self.members or any(each.setting != self.members[0].setting for each in self.members):
+            return self
+        return replace(self, config=with_setting(self.config, self.members[0].setting), members=())
 
 
 def read_blueprint(path: Path, record: Json) -> Blueprint:
     config = from_json(Config, record["config"], str(path))
     encoding = Encoding.from_json(record["encoding"])
-    return Blueprint(config, encoding, network_of(config, encoding.signature), record["fingerprints"])
+    members = members_from_json(record.get("members", ()))
+    network = network_of(config, encoding.signature, members)
+    return Blueprint(config, encoding, network, record["fingerprints"], members=members)
 
 
 def check_finite(path: Path, weights: Weights) -> Weights:

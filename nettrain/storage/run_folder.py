@@ -66,8 +66,9 @@ class RunFolder:
         self.weights = path / "weights.bin"
         self.manifest = path / "weights.json"
         self.scores = path / "scores.json"
+        self.out_of_fold = path / "out-of-fold.csv"
         self.events = path / EVENTS
-        self.results = (self.weights, self.manifest, self.scores)
+        self.results = (self.weights, self.manifest, self.scores, self.out_of_fold)
         self.files = (self.config, self.metrics, self.checkpoint, self.events, *self.results)
 
     def holds_run(self) -> bool:

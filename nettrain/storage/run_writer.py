@@ -6,12 +6,15 @@ from collections.abc import Callable
 from io import FileIO
 from pathlib import Path
 
+import pyarrow as pa
+
 from nettrain.errors import NettrainError
 from nettrain.storage.atomic import write_text, writing
 from nettrain.storage.checkpoint import Checkpoint, write_checkpoint
 from nettrain.storage.exports import write_raw
 from nettrain.storage.formats import FORMAT_VERSION, Json
 from nettrain.storage.model import Model
+from nettrain.storage.predictions import save_tables
 from nettrain.storage.run_folder import RunFolder
 
 
@@ -52,6 +55,7 @@ class RunWriter:
     def save(self, checkpoint: Checkpoint) -> None:
         self._write(lambda folder: write_checkpoint(folder.checkpoint, checkpoint))
         self.folder.scores.unlink(missing_ok=True)
+        self.folder.out_of_fold.unlink(missing_ok=True)
         if self._metrics is None:
             self.folder.weights.unlink(missing_ok=True)
             self.folder.manifest.unlink(missing_ok=True)
@@ -59,6 +63,9 @@ class RunWriter:
 
     def save_weights(self, model: Model) -> None:
         self._write(lambda folder: write_raw(model, folder.weights))
+
+    def save_out_of_fold(self, table: pa.Table) -> None:
+        self._write(lambda folder: save_tables([table], folder.out_of_fold))
 
     def save_scores(self, scores: Json) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, **scores}) + "\n"

@@ -17,11 +17,11 @@ from nettrain.storage.atomic import replacing
 from nettrain.storage.formats import FORMAT_VERSION, Tensors, check_version, damaged, reading
 
 
-def write_tensors(path: Path, kind: str, text: str, tensors: Tensors) -> None:
+def write_tensors(path: Path, kind: str, text: str, tensors: Tensors, version: int = FORMAT_VERSION) -> None:
     """Stores `tensors`, and `text` in the metadata under the key `kind`."""
     # The library would write any other layout scrambled.
     tensors = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
-    metadata = {"format_version": str(FORMAT_VERSION), kind: text, "checksum": checksum(text, tensors)}
+    metadata = {"format_version": str(version), kind: text, "checksum": checksum(text, tensors)}
     with replacing(path) as temporary:
         try:
             save_file(tensors, temporary, metadata)

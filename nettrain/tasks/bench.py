@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from nettrain.backends import Device, open_backend
 from nettrain.config import ConfigSource, load_config
 from nettrain.engine import Engine, Trainer
+from nettrain.engine.starts import sampler, starting_weights
 from nettrain.engine.timing import step_seconds, stretch_of
 from nettrain.notes import note
 from nettrain.ranks import require_alone
@@ -24,7 +25,8 @@ def bench(source: ConfigSource, overrides: Iterable[str] = (), device: Device = 
         note(f"Timing one of the ensemble's {len(network.members)} members.")
     engine = Engine(network.members[0], backend)
     check_fits(engine.network, recipe, backend)
-    engine.load(network.initial_weights(recipe.seed) | job.given_weights)
+    sample = sampler(job.dataset.train.examples, network.signature)
+    engine.load(starting_weights(engine.network, recipe.seed, sample) | job.given_weights)
     trainer = Trainer(engine, job.dataset.train.examples, recipe)
     stretch = stretch_of(trainer, config.train.learning_rate, at_least=trainer.block_steps)
     return {

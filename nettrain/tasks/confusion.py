@@ -18,10 +18,13 @@ class Confusion:
     @classmethod
     def of(cls, scorer: Scorer, classes: tuple[str, ...]) -> "Confusion":
         """The scorer must be a classifying one, and have scored."""
-        labels = scorer.examples["labels"]
-        pairs, counts = np.unique(
-            labels.astype(np.int64) * len(classes) + scorer.classes(), return_counts=True
-        )
+        return cls.counted(scorer.examples["labels"], scorer.classes(), classes)
+
+    @classmethod
+    def counted(
+        cls, labels: NDArray[np.int32], predicted: NDArray[np.int64], classes: tuple[str, ...]
+    ) -> "Confusion":
+        pairs, counts = np.unique(labels.astype(np.int64) * len(classes) + predicted, return_counts=True)
         return cls(classes, np.column_stack([*np.divmod(pairs, len(classes)), counts]))
 
     def matrix(self) -> NDArray[np.int64]:

@@ -24,6 +24,7 @@ class Description:
     dataset: Dataset
     network: Network
     training_bytes: int
+    is_blend: bool  # Its network then has every member that is tried.
 
     def to_json(self) -> Json:
         return {
@@ -45,7 +46,7 @@ def describe(config: Config) -> Description:
         warn(
             f"Training needs about {needed / 1e9:,.2f} GB, and this machine's CPU has {limit / 1e9:,.2f} GB."
         )
-    return Description(job.dataset, network, needed)
+    return Description(job.dataset, network, needed, bool(config.train.blend))
 
 
 def layers_of(network: Network) -> list[Json]:

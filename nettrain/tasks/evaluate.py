@@ -38,7 +38,7 @@ def evaluate(
     neighbors_from: int | None = None,
     device: Device | Backend = "auto",
 ) -> Json:
-    """The score on `data`, else on the model's test data, else on its validation data."""
+    """The score on `data`, else on the model's test data, else on its validation data, else out of fold."""
     head = model.config.head
     ks = None if top_k is None else tuple(sorted(set(top_k)))
     if ks is not None and (not ks or ks[0] < 1):
@@ -127,14 +127,29 @@ def held_out(model: Model, encoding: Encoding | None = None) -> Examples | None:
             split = own_split(model, name, encoding)
             if isinstance(model.config.head, Supervised) or "labels" in split.examples:
                 return split.examples
-    return None
+    return out_of_fold(model, folds) if (folds := model.config.train.folds) else None
+
+
+def out_of_fold(model: Model, folds: int) -> Examples:
+    note(f"Scoring the training rows out of fold ({model.config.data.train.path}).")
+    split = own_split(model, "train")
+    if has_changed(model, "train", split):
+        raise DataError(
+            f"{model.config.data.train.path} has changed since training, so it is not known which of its "
+            "rows each member was trained on.\nRestore the file, or give a file to score as DATA."
+        )
+    return split.with_folds(folds)
 
 
 def own_split(model: Model, name: SplitName, encoding: Encoding | None = None) -> Split:
     try:
         split = load_split(model.config.data, encoding or model.encoding, name)
     except DataError as error:
-        instead = "--neighbors FILE" if name == "train" else "a file to score as DATA"
+        instead = (
+            "--neighbors FILE"
+            if name == "train" and not model.config.train.folds
+            else "a file to score as DATA"
+        )
         key = "train" if name in model.config.data.fractions else name
         raise DataError(
             f"{error}\nThis is the model's data.{name}. You can give {instead} instead, "

@@ -73,7 +73,7 @@ def outputs_of(
     model: Model, data: Data, layer: str | None, device: Device | Backend
 ) -> Iterator[tuple[Ids, NDArray[Any]]]:
     predictor = Predictor(inference_engine(model, inference_backend(device, urgent=True)), layer)
-    fitting = max(1, CHUNK_NUMBERS // model.network.numbers_per_row)
+    fitting = max(1, CHUNK_NUMBERS // model.network.members[0].numbers_per_row)
     size = 1 << (fitting.bit_length() - 1)  # A predictor would fill any other size up to a power of two.
     for chunk in stream(as_configured(model, data), model.encoding):
         for first in range(0, len(chunk.examples), size):

@@ -14,7 +14,7 @@ from nettrain.backends.cuda.runtime import shuffling, snapshots
 from nettrain.config import load_config
 from nettrain.data.settings import Source
 from nettrain.engine import Engine, Predictor, Scorer, Trainer
-from nettrain.storage.model import network_of
+from nettrain.storage.members import network_of
 from nettrain.tasks.prepare import recipe_of
 from tests.cases import Case
 from tests.cuda.emulation import EmulatedCublas, EmulatedCudnn, EmulatedGpu

@@ -6,7 +6,7 @@ import pytest
 from nettrain.engine import Engine, Predictor, Scorer
 from nettrain.engine.checking import random_weights
 from nettrain.engine.outputs import OutputJudge
-from nettrain.network import Ensemble
+from nettrain.network import Ensemble, Network
 from tests.cases import Case, backend_for
 from tests.cuda.emulation import emulated_backend
 
@@ -25,7 +25,7 @@ HEADS = {
 def test_an_average_of_members_outputs_is_the_ensembles(name, where):
     network, examples = HEADS[name].network(), HEADS[name].examples()
     head, signature = network.head, network.signature
-    ensemble = Ensemble(network.entries, signature, 3)
+    ensemble = Ensemble([Network(network.entries, signature, f"member{at}.") for at in range(3)], [1 / 3] * 3)
     ensemble.shares = shares = (0.7, 0, 0.3)
     engine = Engine(ensemble, emulated_backend() if where == "emulated" else backend_for(where))
     engine.load(random_weights(ensemble, seed=0))

@@ -157,11 +157,15 @@ class Features:
         one_hot = sum(category.one_hot_width for category in self.categories)
         return self.image or (self._ramp_starts[-1] + one_hot,)
 
+    @property
+    def continuous(self) -> int:
+        """How many inputs come before the ramps."""
+        return self.number_count + len(self.flagged) + len(self.phases)
+
     @cached_property
     def _ramp_starts(self) -> list[int]:
         """Where each column's ramps lie among the inputs, and last where the categories do."""
-        first = self.number_count + len(self.flagged) + len(self.phases)
-        return list(accumulate((len(each.centers) for each in self.ramps), initial=first))
+        return list(accumulate((len(each.centers) for each in self.ramps), initial=self.continuous))
 
     @property
     def embeddings(self) -> tuple[Embedding, ...]:

@@ -39,7 +39,8 @@ class Encoding:
         features, target = self.features, self.target
         targets = Targets(target.names, target.center, target.scale, target.log)
         signature = Signature(features.shape, features.embeddings, target.classes, targets, self.rows)
-        return replace(signature, tag_separator=target.separator or signature.tag_separator)
+        separator = target.separator or signature.tag_separator
+        return replace(signature, tag_separator=separator, continuous=features.continuous)
 
     @property
     def goal(self) -> Goal:

@@ -79,5 +79,5 @@ def plan_output(model: Model, plan: Plan, inputs: dict[str, Tensor]) -> tuple[st
         predictions = head.predict(plan, forward.outputs())
         name, value = head.prediction_name, head.restore(predictions, network.signature, plan.constant)
     else:
-        name, value = "features", forward.flat(network.nodes[-1].inputs[0])
+        name, value = "features", forward.flat(None)
     return name, plan.assign(Tensor(value.shape, "float32", "state"), value)

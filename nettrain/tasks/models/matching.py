@@ -1,11 +1,10 @@
 """Whether saved weights belong to a network. Equal sizes do not show that."""
 
-from dataclasses import fields
 from itertools import zip_longest
 from pathlib import Path
 
 from nettrain.errors import ModelError
-from nettrain.network import Network, Node
+from nettrain.network import Ensemble, Network, Node
 
 
 def check_same_layers(network: Network, saved: Network, path: Path, entries: int | None, advice: str) -> None:
@@ -23,6 +22,11 @@ def check_same_members(network: Network, saved: Network, path: Path, place: str)
     ours, theirs = len(network.members), len(saved.members)
     if ours != theirs:
         held = f"an ensemble of {theirs}" if theirs > 1 else "one network"
+        if any(isinstance(each, Ensemble) and each.folds for each in (network, saved)):
+            raise ModelError(
+                f"{place}: {path} holds {held}, but this config has {ours}.\nGive it the same train.folds "
+                "and train.ensemble, or take the weights from one network."
+            )
         raise ModelError(f"{place}: {path} holds {held}, but train.ensemble is {ours}.\nSet it to {theirs}.")
 
 
@@ -30,22 +34,18 @@ def first_nodes(network: Network, entries: int | None) -> list[Node]:
     return [node for node in network.nodes if entries is None or int(node.path.partition(".")[0]) < entries]
 
 
+def layers_of(network: Network) -> list[object]:
+    return list(map(meaning, network.nodes))
+
+
 def meaning(node: Node) -> object:
     tensors = [(name, parameter.shape) for name, parameter in node.named_parameters.items()]
-    return node.path, node.entry.layer.kind, options(node), node.inputs, tensors
-
-
-def options(node: Node) -> dict[str, object]:
-    layer = node.entry.layer
-    irrelevant = layer.training_options
-    return {
-        key.name: getattr(layer, key.name) for key in fields(layer) if key.init and key.name not in irrelevant
-    }
+    return node.path, node.entry.layer.kind, node.entry.layer.meaning(), node.inputs, tensors
 
 
 def described(node: Node | None) -> str:
     if node is None:
         return "no more layers"
-    details = [f"{name} {value}" for name, value in options(node).items()]
+    details = [f"{name} {value}" for name, value in node.entry.layer.meaning().items()]
     details += [f"{p.name} {' × '.join(map(str, p.shape))}" for p in node.parameters[:1]]
     return f"{node.entry.layer.kind} ({', '.join([*details, 'reading ' + ' and '.join(node.inputs)])})"

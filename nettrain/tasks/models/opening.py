@@ -9,9 +9,10 @@ from nettrain.data.settings import Reading
 from nettrain.errors import ConfigError, InputError, ModelError
 from nettrain.notes import note
 from nettrain.storage.exports import manifest_path
-from nettrain.storage.model import Model, network_of
+from nettrain.storage.members import network_of
+from nettrain.storage.model import Model
 from nettrain.storage.raw import read_bare
-from nettrain.tasks.models.matching import check_same_layers, check_same_members
+from nettrain.tasks.models.matching import check_same_layers, check_same_members, layers_of
 from nettrain.tasks.models.saved import CONFIG_SUFFIXES, MODEL_FORMS, newest_run, read_saved
 from nettrain.tasks.models.starting import Start, load_data
 
@@ -39,7 +40,10 @@ def open_model(path: Path | None = None, weights: Path | None = None, overrides:
 
 
 def with_weights(config: Config, weights: Path) -> Model:
-    if saved := read_saved(weights):
+    saved = read_saved(weights)
+    if config.train.blend or (saved and saved.members):
+        return blend_of(config, saved, weights)
+    if saved:
         network = network_of(config, saved.encoding.signature)
         check_same_members(network, saved.network, weights, config.place("train.ensemble"))
         check_same_layers(
@@ -51,6 +55,22 @@ def with_weights(config: Config, weights: Path) -> Model:
     tensors = read_bare(weights, network.parameters)
     note(f"{weights} has no manifest, so only its length was checked against the network.")
     return Model(config, dataset.encoding, network, {}, tensors)
+
+
+def blend_of(config: Config, saved: Model | None, weights: Path) -> Model:
+    """A blend's config does not say which members training kept, so the saved model must."""
+    if saved is None:
+        raise ModelError(
+            f"{weights} has no manifest, and {config.place('train.blend')} trains a blend, whose members "
+            f"only the manifest lists.\nPut {manifest_path(weights).name} back, or export the run again."
+        )
+    tried = {repr(layers_of(each)) for each in network_of(config, saved.encoding.signature).members}
+    if any(repr(layers_of(member)) not in tried for member in saved.network.members):
+        raise ModelError(
+            f"{config.place('network')}: the weights in {weights} belong to another network.\n"
+            f"Give {weights} as the model, with no config."
+        )
+    return reading_as(replace(saved.config, data=config.data), saved)
 
 
 def with_overrides(model: Model, overrides: Sequence[str]) -> Model:

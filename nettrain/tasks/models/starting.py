@@ -58,7 +58,8 @@ class Start:
                 raise ModelError(
                     f"The index table in {self.path} belongs to other training rows than these.\n{ADVICE}"
                 )
-            check_same_layers(network, self.model.network, self.path, self.entries, ADVICE)
+            for ours, theirs in zip(network.members, cycle(self.model.network.members)):
+                check_same_layers(ours, theirs, self.path, self.entries, ADVICE)
             tensors = [self.model.weights[p.name] for p in self._taken(self.model.network)]
         note(f"{len(taken)} of the network's {len(network.parameters)} tensors start from {self.path}.")
         return dict(zip((p.name for p in taken), cycle(tensors)))  # One network starts every member.

@@ -80,10 +80,11 @@ def sweep(
 
 
 def validated(config: Config) -> Config:
-    if config.data.valid is None:
+    if not config.is_validated:
         raise ConfigError(
             f"{config.place('data.valid')}: a sweep ranks its members by validation score, never by test, "
-            "but there is no data.valid.\nSet it to a file, or to a fraction: data.valid=0.1."
+            "but there is no data.valid.\n"
+            "Set it to a file, or to a fraction: data.valid=0.1; or set train.folds."
         )
     return config
 
@@ -96,7 +97,7 @@ def survey(configs: dict[tuple[str, ...], Config], backend: Backend, load: Load)
             job = new_job(config, load)
             check_fits(job.blueprint.network, recipe_of(config), backend)
             sizes.append(training_bytes(job.blueprint.network, recipe_of(config)))
-            if "valid" not in job.scored_splits():
+            if "valid" not in job.scored_splits() and not job.layout:
                 raise ConfigError(f"{config.place('data.valid')}: data.valid has no score to rank by.")
         except InputError as error:
             raise type(error)(f"{error}\nThis is in the member with {' '.join(overrides)}.") from None
@@ -105,7 +106,12 @@ def survey(configs: dict[tuple[str, ...], Config], backend: Backend, load: Load)
         losses.add(config.head.loss(job.blueprint.network.signature))
         metrics.add((str(train.metric), train.top_k[0] if train.metric == "mistakes" else 0))
         rows.add(
-            (repr(config.data.valid), config.data.split, config.data.split_seed, repr(config.data.label))
+            (
+                repr(config.data.valid or train.folds),
+                config.data.split,
+                config.data.split_seed,
+                repr(config.data.label),
+            )
         )
     if len(heads) > 1:
         raise ConfigError(f"Scores under {' and '.join(sorted(heads))} cannot be ranked. Sweep each apart.")

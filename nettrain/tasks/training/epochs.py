@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from nettrain.config import Config, to_json
 from nettrain.engine import Engine, EnsembleTrainer, Trainer
 from nettrain.engine.epoch_ends import EpochEnd, EpochEnds
+from nettrain.engine.folds import FoldTrainer
 from nettrain.errors import DivergedError, RunError
 from nettrain.storage.checkpoint import Checkpoint
-from nettrain.storage.formats import Json, Weights
+from nettrain.storage.formats import Json, Tensors, Weights
 from nettrain.storage.model import Blueprint, Model
 from nettrain.storage.run_writer import RunWriter
 from nettrain.tasks.training.progress import Progress
@@ -46,7 +47,7 @@ class Block:
 class Training:
     blueprint: Blueprint
     engine: Engine
-    trainer: Trainer | EnsembleTrainer
+    trainer: Trainer | EnsembleTrainer | FoldTrainer
     validate: Callable[[], Json] | None
     progress: Progress
     writer: RunWriter
@@ -94,21 +95,24 @@ class Training:
         self.progress.finish_steps(block.rates, self._last_finished - started)
 
     def _finish_epoch(self, end: EpochEnd | None) -> None:
-        scores = {"train": (end or self.trainer).finish_epoch()}
-        if self.validate:
-            try:
-                scores["valid"] = end.validation() if end else self.validate()
-            except RunError as error:
-                raise self._failure("failed", f"on data.valid, {error}", type(error)) from error
-        self.writer.log(*self.progress.finish_epoch(scores))
+        try:
+            valid = {"valid": end.validation() if end else self.validate()} if self.validate else {}
+        except RunError as error:
+            raise self._failure("failed", f"on data.valid, {error}", type(error)) from error
+        self.writer.log(*self.progress.finish_epoch({"train": (end or self.trainer).finish_epoch(), **valid}))
+        self._keep(end)
+
+    def _keep(self, end: EpochEnd | None) -> None:
         if self.progress.kept is self.progress.last:
             self.best = (end or self.engine).weights()
 
+    def _contents(self) -> tuple[Model, Tensors]:
+        """Of a checkpoint."""
+        state, parameters = self.trainer.state(), self.blueprint.network.parameters
+        return self.blueprint.trained(self.best or {p.name: state[p.name] for p in parameters}), state
+
     def _save(self) -> Model:
-        state, backend, progress = self.trainer.state(), self.engine.backend, self.progress
-        model = self.blueprint.trained(
-            self.best or {p.name: state[p.name] for p in self.blueprint.network.parameters}
-        )
+        (model, state), backend, progress = self._contents(), self.engine.backend, self.progress
         self.writer.save(
             Checkpoint(model, state, progress.metrics(), progress.position, backend.name, backend.tuning)
         )

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from nettrain import data
 from nettrain.config import Config
+from nettrain.engine.folds import Layout
 from nettrain.engine.sparse_updates import note_slow_tables
 from nettrain.errors import ConfigError
 from nettrain.layers import Supervised
 from nettrain.notes import note, warn
 from nettrain.storage.checkpoint import Checkpoint
 from nettrain.storage.formats import Weights
-from nettrain.storage.model import Blueprint, network_of
+from nettrain.storage.members import network_of
+from nettrain.storage.model import Blueprint
 from nettrain.storage.tensor_file import checksum
 from nettrain.tasks.models.starting import Start, load_data
 from nettrain.tasks.training import resuming
@@ -28,6 +30,7 @@ class Job:
     progress: Progress
     given_weights: Weights  # by train.init
     previous: Checkpoint | None
+    layout: Layout | None  # under folds or a blend
 
     def scored_splits(self) -> dict[str, data.Split]:
         """The held-out splits. A head that predicts nothing needs labels on both sides."""
@@ -48,7 +51,8 @@ def new_job(config: Config, load: Load = data.load) -> Job:
     weights = start.weights(blueprint.network, dataset.train.fingerprint) if start else {}
     if start:
         blueprint.fingerprints["init"] = checksum("", weights)
-    job = Job(blueprint, dataset, Progress(blueprint.config, dataset.train.rows), weights, None)
+    layout, rows = layout_of(config, dataset)
+    job = Job(blueprint, dataset, Progress(blueprint.config, rows), weights, None, layout)
     check_scored_splits(job)
     return job
 
@@ -66,7 +70,8 @@ def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = da
     resuming.check_same_data(run, old, blueprint)
     for change in changes:
         note(change)
-    progress = Progress(blueprint.config, dataset.train.rows, previous)
+    layout, rows = layout_of(config, dataset)
+    progress = Progress(blueprint.config, rows, previous)
     if not progress.finished():
         note(f"Resuming {run} in epoch {progress.epoch + 1}.")
     else:
@@ -76,7 +81,17 @@ def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = da
         )
         # Settings that trained nothing must not be recorded as if they had.
         blueprint = replace(blueprint, config=replace(blueprint.config, train=old.config.train))
-    return Job(blueprint, dataset, progress, {}, previous)
+    return Job(blueprint, dataset, progress, {}, previous, layout)
+
+
+def layout_of(config: Config, dataset: data.Dataset) -> tuple[Layout | None, int]:
+    """Also gives the rows of an epoch."""
+    train, rows = config.train, dataset.train
+    if not (train.folds or train.blend):
+        return None, rows.rows
+    folds = rows.with_folds(train.folds)["folds"] if train.folds else None
+    layout = Layout(rows.examples, folds, train.ensemble, dataset.valid.examples if dataset.valid else None)
+    return layout, layout.epoch_rows
 
 
 def blueprint_of(config: Config, dataset: data.Dataset) -> Blueprint:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.config import Config
+from nettrain.config import Config, TrainSettings
 from nettrain.engine.schedules import Timeline
 from nettrain.storage.checkpoint import Checkpoint, Position
 from nettrain.storage.formats import Json
@@ -69,8 +69,16 @@ class Progress:
         return rates[first - start : first - start + count]
 
     def _rates_from(self, first: int, count: int) -> NDArray[np.float64]:
-        steps, settings = np.arange(first, first + count), self._settings
-        return settings.learning_rate * settings.schedule.factors(steps, self._timeline, self._accuracies)
+        return self.rates_under(
+            self._settings, np.arange(first, first + count), self._timeline.steps_per_epoch
+        )
+
+    def rates_under(
+        self, settings: TrainSettings, steps: NDArray[np.int64], per_epoch: int
+    ) -> NDArray[np.float64]:
+        """The learning rates at those steps, for members that have settings of their own."""
+        timeline = Timeline.of(per_epoch, self.epochs, settings.warmup)
+        return settings.learning_rate * settings.schedule.factors(steps, timeline, self._accuracies)
 
     def finish_steps(self, rates: NDArray[np.float64], seconds: float) -> None:
         if self.position.step == 0:

@@ -9,9 +9,10 @@ from pathlib import Path
 from nettrain import data
 from nettrain.backends import Backend, Device, allow_queues, open_backend
 from nettrain.config import Config, ConfigSource, config_to_yaml, load_config
-from nettrain.engine import Engine, EnsembleTrainer, Scorer, Trainer
+from nettrain.engine import Engine, EnsembleTrainer, Trainer
 from nettrain.engine.epoch_ends import EpochEnds
 from nettrain.engine.parallel import join_ranks, start_trainer
+from nettrain.engine.starts import sampler, starting_weights
 from nettrain.errors import InputError
 from nettrain.layers import Supervised
 from nettrain.notes import note
@@ -21,11 +22,12 @@ from nettrain.storage.raw import byte_count
 from nettrain.storage.run_folder import Origin, RunFolder, claim
 from nettrain.storage.run_writer import RunWriter
 from nettrain.storage.tensorboard import event_log
-from nettrain.tasks.confusion import Confusion
 from nettrain.tasks.prepare import check_fits, recipe_of
 from nettrain.tasks.scoring import neighbor_scorer
 from nettrain.tasks.training import resuming
+from nettrain.tasks.training.conclusion import conclude, scorer_of
 from nettrain.tasks.training.epochs import Training
+from nettrain.tasks.training.folds import set_up_folds, validated_outputs
 from nettrain.tasks.training.job import Job, Load, new_job, resumed_job
 from nettrain.tasks.training.progress import Progress
 from nettrain.tasks.training.signals import Signals, Stopped, catching_signals
@@ -106,7 +108,7 @@ def turns(
             signals.saved_in = folder.path
         if signals.received:
             return None
-        scores = conclude(job, engine, model, writer)
+        scores = conclude(job, engine, model, writer, validated_outputs(job, training))
         return {"run": str(folder.path), "device": backend.name, **scores}
 
 
@@ -114,15 +116,18 @@ def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
     network, backend, previous = engine.network, engine.backend, job.previous
     recipe = recipe_of(job.blueprint.config)
     check_fits(network, recipe, backend)
-    if previous is None:
-        engine.load(network.initial_weights(recipe.seed) | job.given_weights)
-    elif previous.device == backend.name:
+    if previous and previous.device == backend.name:
         backend.tuning.clear()
         backend.tuning.update(previous.tuning)
-    else:
+    elif previous:
         note(
             f"The device was {previous.device} and is now {backend.name}, so results will differ by rounding."
         )
+    if job.layout:
+        return set_up_folds(job, engine, writer)
+    if previous is None:
+        sample = sampler(job.dataset.train.examples, network.signature)
+        engine.load(starting_weights(network, recipe.seed, sample) | job.given_weights)
     start = EnsembleTrainer if len(network.members) > 1 else start_trainer
     trainer = start(engine, job.dataset.train.examples, recipe)
     best = None
@@ -156,52 +161,7 @@ def has_quick_epochs(trainer: Trainer) -> bool:
 def restate(job: Job, writer: RunWriter) -> Model:
     """A finished run's model. Its checkpoint is written again only for new or moved data files."""
     assert job.previous is not None
-    model = job.blueprint.trained(job.previous.model.weights)
+    model = replace(job.previous.model, config=job.blueprint.config, fingerprints=job.blueprint.fingerprints)
     if model.config != job.previous.model.config:
         writer.save(replace(job.previous, model=model))
     return model
-
-
-def conclude(job: Job, engine: Engine, model: Model, writer: RunWriter) -> Json:
-    """Scores the kept weights, and stores what a report needs once the data files are gone."""
-    progress, splits = job.progress, job.scored_splits()
-    if (reason := progress.early_stop()) and progress.epoch < model.config.train.epochs:
-        note(f"Training ended after epoch {progress.epoch}: {reason}.")
-    if progress.kept:
-        epoch, metric = progress.kept["epoch"], model.config.train.metric
-        note(
-            f"Keeping the weights of epoch {epoch}, the best by validation {metric}, in {writer.folder.path}."
-        )
-    assert progress.last is not None
-    engine.load(model.weights)
-    scores = {"epochs": progress.epoch, "train": progress.last["train"]}
-    if progress.kept and progress.kept is not progress.last:
-        scores["kept"] = {key: progress.kept[key] for key in ("epoch", "train")}
-    logged = progress.kept or ({} if progress.position.step else progress.last)  # for these very weights
-    confused, extras = confused_split(job), {}
-    for name, split in splits.items():
-        if name in logged and name != confused:
-            scores[name] = logged[name]
-        elif not isinstance(model.config.head, Supervised):
-            scores[name] = neighbor_scorer(engine, split.examples, job.dataset.train.examples)()
-        else:
-            scorer = scorer_of(job, engine, name)
-            scores[name] = scorer.score() | logged.get(name, {})
-            if name == confused:
-                cells = Confusion.of(scorer, model.encoding.classes).cells
-                extras["confusion"] = {"split": name, "cells": cells.tolist()}
-    writer.save_scores(scores | extras)
-    return scores
-
-
-def scorer_of(job: Job, engine: Engine, name: str) -> Scorer:
-    """The same during training as after it, so that its kernels are compiled only once."""
-    examples, top_k = job.scored_splits()[name].examples, job.blueprint.config.train.top_k
-    return Scorer(engine, examples, top_k, classifying=name == confused_split(job))
-
-
-def confused_split(job: Job) -> str | None:
-    """The one whose confusion matrix is stored."""
-    if job.blueprint.config.head.goal != "classes":
-        return None
-    return "test" if "test" in job.scored_splits() else "valid"

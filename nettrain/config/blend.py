@@ -1,0 +1,75 @@
+"""`train.blend`: lists of values for some keys, and the config of each combination."""
+
+from itertools import product
+from typing import Any, NewType
+
+from nettrain.config.form import Form, Schema
+from nettrain.config.scalars import Boolean, Number
+from nettrain.config.tree import Mapping, Node, Sequence, is_blank, is_null
+
+Unread = NewType("Unread", object)  # JSON data that gets its type from the key it is later given to
+Blend = dict[str, tuple[Unread, ...]]
+
+MOST_MEMBERS = 4096
+# The other keys say what all the members have in common: their rows, their epochs and how they are judged.
+BLENDABLE = (
+    "network",
+    *(f"train.{key}" for key in ("batch_size", "optimizer", "learning_rate", "weight_decay", "clip_norm")),
+    *(f"train.{key}" for key in ("average", "schedule", "warmup", "seed")),
+)
+
+
+class AnyValue(Form):
+    expected = "a value"
+
+    def fits(self, node: Node) -> bool:
+        return True
+
+    def read(self, node: Node, name: str) -> Any:
+        if isinstance(node, Sequence):
+            return [self.read(item, name) for item in node.items]
+        if isinstance(node, Mapping):
+            return {key: self.read(value, name) for key, value in node.values.items()}
+        if is_blank(node) or is_null(node):
+            return None
+        if Number().fits(node) and (number := Number().parse(node)) is not None:
+            return int(number) if node.text.lstrip("+-").isdigit() else number
+        return Boolean().parse(node) if Boolean().fits(node) else node.text
+
+    def holds(self, value: Any) -> bool:
+        return True
+
+    def schema(self, definitions: Schema) -> Schema:
+        return {}
+
+
+def overlap(key: str, other: str) -> bool:
+    """Whether one dotted key is the other, or lies inside it."""
+    return f"{key}.".startswith(f"{other}.") or f"{other}.".startswith(f"{key}.")
+
+
+def check_blend(blend: Blend) -> None:
+    for key, values in blend.items():
+        if not any(f"{key}.".startswith(f"{allowed}.") for allowed in BLENDABLE):
+            raise ValueError(
+                f"train.blend cannot vary {key!r}. It can vary {', '.join(BLENDABLE)}, and the keys inside "
+                "them. Compare others with `nettrain sweep`."
+            )
+        if not values or any(value in values[:at] for at, value in enumerate(values)):
+            raise ValueError(f"train.blend needs a list of different values for {key!r}.")
+
+
+def combinations(blend: Blend) -> list[dict[str, Any]]:
+    """The last key changes fastest. An empty blend has one combination, which sets nothing."""
+    return [dict(zip(blend, values, strict=True)) for values in product(*blend.values())]
+
+
+def without_key(config: Node, key: str) -> Node:
+    """A key that is overridden has one value, so it leaves the blend."""
+    train = config.values.get("train") if isinstance(config, Mapping) else None
+    blend = train.values.get("blend") if isinstance(train, Mapping) else None
+    if isinstance(config, Mapping) and isinstance(train, Mapping) and isinstance(blend, Mapping):
+        rest = blend.without(*(each for each in blend.values if overlap(each, key)))
+        train = Mapping(train.place, train.values | {"blend": rest}, train.key_places)
+        return Mapping(config.place, config.values | {"train": train}, config.key_places)
+    return config

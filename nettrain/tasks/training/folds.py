@@ -1,0 +1,123 @@
+"""Training under `train.folds` or `train.blend`, and the out-of-fold predictions that it leaves."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from nettrain.config import with_setting
+from nettrain.config.blend import combinations
+from nettrain.config.yaml_text import one_line
+from nettrain.engine import Engine, training_bytes
+from nettrain.engine.engine import Arrays
+from nettrain.engine.epoch_ends import EpochEnd
+from nettrain.engine.folds import FoldTrainer, Setting
+from nettrain.engine.outputs import OutputJudge, Outputs
+from nettrain.network import Network
+from nettrain.notes import note, warn
+from nettrain.ranks import require_alone
+from nettrain.storage.formats import Json, Tensors
+from nettrain.storage.members import members_of, network_of
+from nettrain.storage.model import Model
+from nettrain.storage.run_writer import RunWriter
+from nettrain.tasks.prepare import recipe_of
+from nettrain.tasks.training.epochs import Training
+from nettrain.tasks.training.job import Job
+
+OUTPUTS = "outputs"  # in a checkpoint: the model's, on the rows that it was validated on
+
+
+@dataclass
+class FoldTraining(Training):
+    trainer: FoldTrainer
+    outputs: Outputs | None = None  # as last saved
+
+    def _keep(self, end: EpochEnd | None) -> None:
+        """The trainer has, for each setting."""
+
+    def _contents(self) -> tuple[Model, Tensors]:
+        """A finished blend needs only the settings that it uses, and can train on with those alone."""
+        blueprint, choice, config = self.blueprint, self.trainer.choose(), self.blueprint.config
+        if config.train.blend:
+            members = members_of(config, choice.shares)
+            network = network_of(config, blueprint.encoding.signature, members)
+            blueprint = replace(blueprint, network=network, members=members)
+        trained = (weights for setting in choice.weights.values() for weights in setting)
+        model = blueprint.trained(
+            {
+                member.prefix + name: values
+                for member, weights in zip(blueprint.network.members, trained, strict=True)
+                for name, values in weights.items()
+            }
+        )
+        self.outputs, finished = choice.outputs, self.progress.finished()
+        for number in sorted(self.trainer.diverged) if finished else ():
+            warn(f"The blend's setting {_text(combinations(config.train.blend or {})[number])} diverged.")
+        return model, self.trainer.state(choice.shares if finished else None) | {OUTPUTS: choice.outputs}
+
+
+def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
+    config, layout, previous = job.blueprint.config, job.layout, job.previous
+    require_alone("train.folds" if config.train.folds else "train.blend")
+    assert layout
+    configs = [with_setting(config, setting) for setting in combinations(config.train.blend or {})]
+    state = {name: each for name, each in previous.state.items() if name != OUTPUTS} if previous else {}
+    settings = {
+        number: Setting(
+            Network(configs[number].network, engine.network.signature),
+            recipe_of(configs[number]),
+            partial(job.progress.rates_under, configs[number].train),
+        )
+        for number in FoldTrainer.settings_in(state) or range(len(configs))
+    }
+    train, reserved = config.train, training_bytes(engine.network, recipe_of(config))
+    trainer = FoldTrainer(
+        engine.backend, layout, settings, train.batch_size, train.seed, str(train.metric), reserved
+    )
+
+    def given(number: int, member: int) -> Arrays:
+        prefix = engine.network.members[number * layout.members + member].prefix
+        return {
+            name.removeprefix(prefix): each
+            for name, each in job.given_weights.items()
+            if name.startswith(prefix)
+        }
+
+    if previous:
+        trainer.restore(state)
+        previous.state.clear()  # It is several times the size of the weights.
+    else:
+        trainer.start(given)
+    validate = partial(trainer.validate, keep_best=config.keep == "best")
+    engine.backend.finish_compiling()  # Or it would count as the first epoch's time.
+    return FoldTraining(job.blueprint, engine, trainer, validate, job.progress, writer)
+
+
+def validated_outputs(job: Job, training: Training | None) -> Outputs | None:
+    """Without a training, the run had finished before."""
+    if isinstance(training, FoldTraining):
+        return training.outputs
+    return job.previous.state.get(OUTPUTS) if job.previous else None
+
+
+def note_blend(model: Model) -> None:
+    shares: dict[str, float] = {}
+    for member in model.members:
+        shares[_text(member.setting)] = shares.get(_text(member.setting), 0) + member.weight
+    lines = (f"\n  {share:4.0%} {text}" for text, share in sorted(shares.items(), key=lambda each: -each[1]))
+    tried = len(combinations(model.config.train.blend or {}))
+    note(f"The blend keeps {len(shares)} of its {tried} settings:{''.join(lines)}")
+
+
+def out_of_fold_table(job: Job, outputs: Outputs) -> pa.Table:
+    """As `predict` would give it, after each row's number in the training file and its fold, from 1."""
+    network, origins = job.blueprint.network, job.dataset.train.origins
+    assert origins and job.layout and job.layout.fold_of is not None
+    judge = OutputJudge(network.supervised, network.signature, job.layout.train)
+    results = network.supervised.columns(judge.predict(outputs), network.signature, every=True)
+    return pa.table({"row": np.add(origins.places, 1), "fold": job.layout.fold_of + 1, **results})
+
+
+def _text(setting: Json) -> str:
+    return " ".join(f"{key}={one_line([value])[1:-1]}" for key, value in setting.items())
