@@ -1,11 +1,15 @@
 import re
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from nettrain.cli._options import PATH, overrides_argument
 from nettrain.notes import note
+
+if TYPE_CHECKING:
+    from nettrain.tasks.init.tables import Effort
 
 
 @click.command("init")
@@ -24,6 +28,12 @@ from nettrain.notes import note
     metavar="KIND",
     help="Any head, such as softmax, mse or index_learner. Default: by the label.",
 )
+@click.option(
+    "--effort",
+    type=click.Choice(["quick", "normal", "best"]),
+    default="normal",
+    help="How much the config trains. Default: normal.",
+)
 def command(
     data: Path,
     overrides: tuple[str, ...],
@@ -31,6 +41,7 @@ def command(
     labels: Path | None,
     output: Path | None,
     head: str | None,
+    effort: "Effort",
 ) -> None:
     """Write a commented config that trains well on a data file.
 
@@ -39,6 +50,6 @@ def command(
     from nettrain.tasks.init.command import init
 
     columns = [int(name) if re.fullmatch(r"-?[1-9][0-9]{0,8}", name) else name for name in label]
-    written = init(data, columns, overrides, output=output, head=head, labels=labels)
+    written = init(data, columns, overrides, output=output, head=head, labels=labels, effort=effort)
     click.echo(written)
     note(f"Next: nettrain train {shlex.quote(str(written))}")

@@ -18,6 +18,7 @@ from nettrain.notes import each_note_once, note, warn
 from nettrain.storage.atomic import write_text
 from nettrain.tasks.init.recipe import choose
 from nettrain.tasks.init.survey import Survey, survey
+from nettrain.tasks.init.tables import Effort, ordering_date
 from nettrain.tasks.init.text import config_text
 
 USUAL_HEADS: dict[Goal, str] = {
@@ -36,6 +37,7 @@ def init(
     output: Path | None = None,
     head: str | None = None,
     labels: Path | None = None,
+    effort: Effort = "normal",
 ) -> Path:
     """Writes the config only once its data has loaded, and returns its path."""
     output = output or Path(
@@ -50,7 +52,12 @@ def init(
         dataset = load(settings, found.goal)
     head = head or USUAL_HEADS[found.goal]
     _explain(head, found)
-    text = config_text(choose(settings, dataset, head, _has_gpu()), found, output.parent)
+    if settings.split != "last" and (column := ordering_date(dataset)):
+        note(
+            f"The rows are in the order of the dates in column {column!r}. If the model is for later dates, "
+            "validate it on the last rows: add `valid: 0.2` and `split: last` under `data`."
+        )
+    text = config_text(choose(settings, dataset, head, _has_gpu(), effort), found, output.parent)
     _refuse_existing(output)
     write_text(output, text)
     return output
@@ -107,10 +114,11 @@ def _with_split_folders(settings: DataSettings) -> DataSettings:
 
 
 def _completed(settings: DataSettings, found: Survey) -> DataSettings:
+    """A table is validated by folds, so none of its rows are held out."""
     fraction = 0.2 if found.labelled_rows < 500 else 0.1
     return replace(
         settings,
-        valid=settings.valid or (fraction if found.labelled_rows else None),
+        valid=settings.valid or (fraction if found.labelled_rows and not found.is_table else None),
         id=(*settings.id, *found.ids),
         ignore=(*settings.ignore, *found.rare),
     )

@@ -32,6 +32,7 @@ class Survey:
     goal: Goal
     reason: str  # why the label suggests this goal
     labelled_rows: int
+    is_table: bool  # Its rows are flat, and have labels to predict.
     skewed: bool  # The targets have a long tail, which a log would shorten.
     ids: list[ColumnKey]  # unique to each row
     rare: list[ColumnKey]  # text whose values mostly occur once
@@ -56,7 +57,8 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
     labels = training_labels(sheet, roles, goal, settings)
     rows = 0 if labels is None else int(labelled(labels).sum())
     skewed = isinstance(labels, np.ndarray) and not settings.target and all(map(_log_would_help, labels.T))
-    found = Survey(goal, reason, rows, skewed, [], [], [])
+    is_table = goal != "optional" and not settings.shape and len(reader.shape or ()) != 3
+    found = Survey(goal, reason, rows, is_table, skewed, [], [], [])
     titles = Counter(reader.names)
     for at in inputs if sheet.rows.count >= _ENOUGH_ROWS else ():
         kind = column_kind(sheet, roles, at)

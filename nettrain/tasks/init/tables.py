@@ -1,0 +1,195 @@
+"""The recipe for a table with labels: folds of a blend, as many as the effort and the device can afford.
+
+It goes by the table's sizes alone, never by a clock, so the same file gives the same config.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from nettrain.config.yaml_text import one_line
+from nettrain.data import Dataset
+from nettrain.examples import Signature
+
+Effort = Literal["quick", "normal", "best"]
+
+USUAL_ROWS = 16_000  # A longer table gets more time, by the square root of its rows.
+LARGE_ROWS = 100_000
+LARGE_EMBEDDINGS = 1 << 20  # numbers
+MOST_WEIGHTS = 1 << 26  # of all members together, which bounds the memory and the checkpoint
+
+RAMPS, WAVES, PLAIN = ["bins", "steps"], ["waves"], list[str]()
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Each list's first value is the one that the network is written with."""
+
+    folds: int
+    encodings: list[list[str]]
+    l1: list[float]
+    dropout: list[float]
+
+    @property
+    def members(self) -> int:
+        return self.folds * len(self.encodings) * len(self.l1) * len(self.dropout)
+
+
+# From the largest down. A table gets the first that its budget covers.
+GRIDS = [
+    Grid(8, [RAMPS, WAVES, PLAIN], [3e-4, 0, 3e-3], [0.05, 0.3]),
+    Grid(5, [RAMPS, WAVES], [3e-4, 3e-3], [0.05, 0.3]),
+    Grid(5, [RAMPS, WAVES], [3e-4, 3e-3], [0.15]),
+    Grid(5, [RAMPS, WAVES], [3e-4], [0.15]),
+    Grid(5, [RAMPS], [3e-4], [0.15]),
+    Grid(3, [RAMPS], [3e-4], [0.15]),
+]
+
+
+@dataclass(frozen=True)
+class Means:
+    """What an effort may spend on a device."""
+
+    multiplications: float
+    hidden: int  # the width of the dense layers
+    passes: int  # over the rows, within these limits on steps:
+    steps: tuple[int, int]
+
+
+MEANS: dict[tuple[Effort, bool], Means] = {  # by effort and whether there is a GPU
+    ("quick", False): Means(4e11, 96, 40, (500, 1500)),
+    ("normal", False): Means(3e12, 128, 80, (1000, 3000)),
+    ("best", False): Means(2e13, 192, 120, (1000, 5000)),
+    ("quick", True): Means(1e13, 192, 60, (600, 2000)),
+    ("normal", True): Means(2e14, 192, 120, (1000, 5000)),
+    ("best", True): Means(8e14, 256, 160, (1500, 8000)),
+}
+
+
+@dataclass(frozen=True)
+class Sizes:
+    grid: Grid
+    hidden: int
+    width: int  # of each column's vector
+    batch_size: int
+    steps: int
+
+    def weights(self, signature: Signature) -> int:
+        """Of one member, roughly. Embeddings of categories are looked up, and not counted."""
+        inputs = signature.shape[0] + sum(each.width for each in signature.embeddings)
+        outputs = len(signature.classes) or len(signature.targets.names)
+        vectors = signature.continuous * self.width
+        return (inputs + vectors + 2 * self.hidden + outputs) * self.hidden + 16 * vectors
+
+    def multiplications(self, signature: Signature) -> float:
+        """An update takes about as long as 30 more rows would."""
+        return 3.0 * self.weights(signature) * (self.batch_size + 30) * self.steps * self.grid.members
+
+
+def sizes_for(dataset: Dataset, effort: Effort, has_gpu: bool) -> Sizes:
+    signature, means = dataset.encoding.signature, MEANS[effort, has_gpu]
+    rows, growth = signature.rows, max(math.sqrt(signature.rows / USUAL_ROWS), 1)
+    batch_size = _batch_size(dataset)
+    steps = int(np.clip(means.passes * rows // batch_size, means.steps[0], means.steps[1] * growth))
+    steps = min(steps, 200 * math.ceil(rows / batch_size))
+    # Pixels and sparse rows have too many columns, each of which says too little, to give each a vector.
+    named = dataset.encoding.features.names is not None or signature.continuous <= 256
+    width = min(8, 1 << (1024 // max(signature.continuous, 1)).bit_length() >> 1) * named
+    hidden = means.hidden * (2 if rows >= LARGE_ROWS or len(signature.classes) > 10 else 1)
+    units = dataset.train.origins.units if dataset.train.origins else rows
+    for grid in GRIDS:
+        grid = replace(grid, folds=min(grid.folds, units))
+        if not width or not signature.continuous:
+            grid = replace(grid, encodings=[PLAIN])
+        sizes = Sizes(grid, hidden, width, batch_size, steps)
+        excess = sizes.multiplications(signature) / (means.multiplications * growth)
+        if excess <= 1 and grid.members * sizes.weights(signature) <= MOST_WEIGHTS:
+            return sizes
+    return replace(sizes, steps=max(int(steps / max(excess, 1)), 3 * rows // batch_size, 200))
+
+
+def _batch_size(dataset: Dataset) -> int:
+    """Larger for longer tables, and where a batch would otherwise often lack a rare label altogether."""
+    rows, examples = dataset.train.rows, dataset.train.examples
+    size = 32 if rows < 250 else 128 if rows < 5000 else 256 if rows < LARGE_ROWS else 1024
+    if dataset.encoding.goal == "classes":
+        others = rows - np.bincount(examples["labels"][examples["labels"] >= 0]).max()
+        size = max(size, min(1 << int(2 * rows // max(others, 1)).bit_length(), 1024, rows // 4))
+    return size
+
+
+def layers_of(sizes: Sizes) -> list[str]:
+    grid = sizes.grid
+    options = {"encoding": grid.encodings[0], **({"width": sizes.width} if grid.encodings[0] else {})}
+    return [
+        "# Gives each number a small vector, made from ramps or waves over its range, and each input a gate.",
+        "# The l1 penalty closes the gates of inputs that do not help.",
+        f"- columns: {one_line(options | {'l1': grid.l1[0]})}",
+        "# Wider or more rounds fit more; dropout guards against learning rows by heart.",
+        "- repeat:",
+        "    times: 3",
+        "    layers:",
+        f"      - dense: {sizes.hidden}",
+        "      - silu",
+        f"      - dropout: {grid.dropout[0]}",
+    ]
+
+
+def training_of(sizes: Sizes, dataset: Dataset) -> list[str]:
+    signature, grid = dataset.encoding.signature, sizes.grid
+    per_epoch = math.ceil(signature.rows * (1 - 1 / grid.folds) / sizes.batch_size)
+    epochs = max(round(sizes.steps / per_epoch), 1)
+    lines = [
+        "# AdamW, with a learning rate that rises and then falls along a cosine.",
+        f"epochs: {epochs}",
+        f"batch_size: {sizes.batch_size}",
+        "optimizer: {adamw: {betas: [0.9, 0.95]}}",
+        "learning_rate: 0.004",
+        f"warmup: {min(epochs / 20, 2):.2g}",
+        # Decay acts at every step, so in a long epoch it would forget rows before they come again.
+        f"weight_decay: {min(0.1, 25 / per_epoch):.1g}",
+        "# What is scored and kept is a moving average of the weights.",
+        f"average: {1 - float(f'{min(40 / sizes.steps, 0.1):.1g}'):g}",
+        "# Stop after so many epochs without a better score.",
+        f"patience: {max(epochs // 3, 2)}",
+        *["metric: nll"] * (dataset.encoding.goal == "classes"),
+        "# On a GPU, bf16 would round away the small differences between a column's values.",
+        "precision: tf32",
+    ]
+    if sum(each.count * each.width for each in signature.embeddings) > LARGE_EMBEDDINGS:
+        lines += [
+            "# A step moves only the vectors of the categories in its batch.",
+            "embedding_updates: sparse",
+        ]
+    lines += [
+        "# Each of so many networks is validated on its own part of the rows. The model is their average.",
+        f"folds: {grid.folds}",
+    ]
+    axes: dict[str, list[Any]] = {
+        "network.0.columns.encoding": grid.encodings,
+        "network.0.columns.l1": grid.l1,
+        "network.1.repeat.layers.2.dropout": grid.dropout,
+    }
+    blend = [f"  {key}: {one_line(values)}" for key, values in axes.items() if len(values) > 1]
+    if blend:
+        lines += [
+            "# Every combination is trained, and the mix that validates best is kept.",
+            "blend:",
+            *blend,
+        ]
+    return lines
+
+
+def ordering_date(dataset: Dataset) -> str | None:
+    """The first date column that never falls from one training row to the next, if there is one."""
+    features, examples = dataset.encoding.features, dataset.train.examples
+    if not features.dates:
+        return None
+    numbers = examples["numbers"][np.arange(0, len(examples), math.ceil(len(examples) / USUAL_ROWS))]
+    for column in features.dates:
+        rises = np.diff(numbers[:, features.number_columns.index(column)])
+        if rises.any() and (rises >= 0).all():
+            return column
+    return None
