@@ -110,7 +110,7 @@ def sequence_rows():
         ("lstm", 5, True, [3, 1, 2, 3, 3, 2, 1, 3, 2]),
         ("gru", 33, False, [3, 1]),
         ("gru", 1, True, None),
-        ("lstm", 130, False, [2]),  # A warp has several tiles, and in float32 the weights stay in memory.
+        ("lstm", 130, False, [2]),  # Too many weights for one block
     ]:
         gates = GATES[cell] * size
         shapes = [(len(lengths or [3]), 3, gates), (size, gates), (gates,)][: 2 + (cell == "gru")]

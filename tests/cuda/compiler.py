@@ -44,7 +44,9 @@ def compiled(source):
     library = compiler().library(source)
 
     def launch_of(name, blocks, shared_bytes, as_cluster=False):
-        arguments = library[f"body_of_{name}"], blocks, shared_bytes, int(as_cluster)
+        declared = re.search(rf"__cluster_dims__\((\d+).* {name}\(", source)
+        cluster = blocks if as_cluster else int(declared[1]) if declared else 1
+        arguments = library[f"body_of_{name}"], blocks, shared_bytes, cluster
         return lambda addresses: compiler().launch(*arguments, (ctypes.c_void_p * len(addresses))(*addresses))
 
     return launch_of

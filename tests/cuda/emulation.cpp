@@ -67,9 +67,8 @@ static bool advance(Block& block, int number, int shared_bytes) {
     return release(AT_CLUSTER_BARRIER);
 }
 
-void launch(Body kernel, int count, int shared_bytes, bool cluster, void** pointers) {
+void launch(Body kernel, int count, int shared_bytes, int together, void** pointers) {
     body = kernel, arguments = pointers;
-    const int together = cluster ? count : 1;
     for (int first = count - together; first >= 0; first -= together) {
         for (int at = 0; at < together; at++) prepare(blocks[at], shared_bytes);
         for (bool more = true; std::exchange(more, false);)

@@ -7,6 +7,7 @@
 #define __global__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
+#define __cluster_dims__(...)
 using std::max;
 using std::min;
 
@@ -15,7 +16,7 @@ extern Index threadIdx, blockIdx;
 
 namespace emulation {
 using Body = void (*)(void** pointers);
-extern "C" void launch(Body body, int count, int shared_bytes, bool cluster, void** pointers);
+extern "C" void launch(Body body, int count, int shared_bytes, int together, void** pointers);
 
 template <class... T, size_t... I> void call(void (*kernel)(T...), void** pointers, std::index_sequence<I...>) {
     kernel((T)pointers[I]...);

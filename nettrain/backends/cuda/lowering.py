@@ -126,4 +126,8 @@ def _go_together(first: Kernel, second: Kernel) -> bool:
     brief = (
         blocks <= BUSY_BLOCKS and blocks * shared_bytes <= BUSY_SHARED_BYTES
     ) or second.blocks <= FEW_BLOCKS
-    return brief and len(first.tensors) + len(second.tensors) <= MOST_POINTERS
+    return (
+        brief
+        and not (first.cluster or second.cluster)
+        and len(first.tensors) + len(second.tensors) <= MOST_POINTERS
+    )

@@ -35,6 +35,7 @@ class Routine:
     headers: tuple[str, ...] = ()  # files in kernels/ that the body needs
     shared_bytes: int = 0  # of shared_memory()
     resident_bytes: int = 0  # of shared memory that lasts from step to step, in a persistent kernel
+    cluster: int = 0  # If set, it has a kernel to itself, with so many blocks to a cluster.
 
 
 @dataclass(eq=False)
@@ -54,6 +55,10 @@ class Kernel(Task):
     @property
     def blocks(self) -> int:
         return sum(routine.blocks for routine in self.routines)
+
+    @property
+    def cluster(self) -> int:
+        return max(routine.cluster for routine in self.routines)
 
     @property
     def shared_bytes(self) -> int:

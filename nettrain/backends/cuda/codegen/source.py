@@ -38,7 +38,9 @@ class CudaSource:
             *(_own_copies(kernel, members) if members.count > 1 else ["const int block = blockIdx.x;"]),
             *self._calls(kernel, lambda _: next(names)),
         ]
-        return self._entry(2, _parameters(kernel.tensors, "p", ""), body)
+        return self._entry(
+            1 if kernel.cluster else 2, _parameters(kernel.tensors, "p", ""), body, kernel.cluster
+        )
 
     def add_loop(self, phases: list[Kernel], tensors: list[Tensor], feed_stride: int) -> str:
         """Gives its name. It takes the addresses in the first step, and the number of steps."""
@@ -73,8 +75,9 @@ class CudaSource:
         text = f"({', '.join(['int block', *parameters])}) {{\n{routine.body}\n}}"
         return self._routines.setdefault(text, f"routine{len(self._routines)}")
 
-    def _entry(self, resident_blocks: int, parameters: list[str], body: list[str]) -> str:
-        start = f'extern "C" __global__ void __launch_bounds__(THREADS, {resident_blocks}) NAME'
+    def _entry(self, resident_blocks: int, parameters: list[str], body: list[str], cluster: int = 1) -> str:
+        clustered = f"__cluster_dims__({cluster}, 1, 1) " * (cluster > 1)
+        start = f'extern "C" __global__ void {clustered}__launch_bounds__(THREADS, {resident_blocks}) NAME'
         text = "\n".join([f"{start}({', '.join(parameters)}) {{", *indented(body), "}"])
         return self._entries.setdefault(text, f"kernel{len(self._entries)}")
 

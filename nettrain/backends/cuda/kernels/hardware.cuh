@@ -70,6 +70,8 @@ __device__ unsigned to_tf32(float x);
 INLINE void cluster_barrier() {
     asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
 }
+#else
+__device__ void cluster_barrier();
 #endif
 
 #endif

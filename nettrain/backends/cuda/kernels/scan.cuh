@@ -1,4 +1,5 @@
-// A recurrent layer's whole scan in one kernel. A block takes 8 rows of the batch through all the steps.
+// A recurrent layer's whole scan in one kernel. A block takes 8 rows of the batch through all the steps. Where
+// the weights are too many for its shared memory, a cluster of PARTS blocks does, and shares out the units.
 
 constexpr int KEPT = 5;  // numbers that a unit keeps of each step, for the backward pass
 
@@ -54,14 +55,14 @@ struct Gru {
 // Units are padded with zeros to UNITS, and a line of them is PITCH long. A warp takes 16 units at a time: each
 // lane has the units lane / 4 and lane / 4 + 8 of the rows lane % 4 × 2 and the next, with all their gates.
 //
-// Between steps the block's threads hand each other the state, or going back the gates' gradients, in
-// `exchange`. It has two halves that take turns, so one barrier a step is enough. The exchange and then the
-// weights lie in shared memory where they fit: IN_SHARED counts them.
+// Between steps the threads hand each other the state, or going back the gates' gradients, in `exchange`. It has
+// two halves that take turns, so one barrier a step is enough. It lies in shared memory unless there is `scratch`
+// for it. The weights of the first RESIDENT gates lie there too.
 template <class T, bool EXACT, class Cell, int BATCH, int STEPS, int SIZE, bool REVERSE, int UNITS, int PITCH,
-          int IN_SHARED>
+          int PARTS, int RESIDENT>
 struct Scan {
     static constexpr int GATES = Cell::GATES, N = 16 / sizeof(T), HALF = GATES * 8 * PITCH;
-    static constexpr int TILES = (UNITS / 16 + WARPS - 1) / WARPS;  // for each warp
+    static constexpr int OWN = UNITS / PARTS, TILES = (OWN / 16 + WARPS - 1) / WARPS;  // units a block, tiles a warp
     using Piece = Vector<T, N>;
 
     // One matrix for each gate, with a line for each unit that the product gives.
@@ -73,8 +74,8 @@ struct Scan {
         out[mine.offset] = inside ? weight[from * pitch_of(GATES * SIZE) + mine.row * SIZE + to] : T{};
     }
 
-    template <class Lengths>
-    INLINE static void forward(int block, T* y, float* kept, T* scratch, const T* weights, const T* inputs,
+    template <class Scratch, class Lengths>
+    INLINE static void forward(int block, T* y, float* kept, Scratch scratch, const T* weights, const T* inputs,
                                const float* bias, Lengths lengths) {
         Scan scan(block, scratch, weights, lengths);
         scan.template run<false>([&](int step, int top, float (&carry)[4], const T* state, T* next) {
@@ -104,8 +105,8 @@ struct Scan {
         });
     }
 
-    template <class Lengths>
-    INLINE static void backward(int block, T* out, T* scratch, const T* weights, const float* kept, const T* dy,
+    template <class Scratch, class Lengths>
+    INLINE static void backward(int block, T* out, Scratch scratch, const T* weights, const float* kept, const T* dy,
                                 Lengths lengths) {
         Scan scan(block, scratch, weights, lengths);
         scan.template run<true>([&](int step, int top, float (&carry)[4], const T* later, T* next) {
@@ -135,33 +136,43 @@ struct Scan {
         });
     }
 
-    int first_row, ends[2];
-    T* exchange;
+    int first_row, first_unit, ends[2];
+    T *exchange, *resident;
     const T* weights;
 
-    template <class Lengths> INLINE Scan(int block, T* scratch, const T* arranged, Lengths lengths) {
-        first_row = block * 8;
+    template <class Scratch, class Lengths> INLINE Scan(int block, Scratch scratch, const T* arranged, Lengths lengths) {
+        first_row = block / PARTS * 8, first_unit = block % PARTS * OWN, weights = arranged;
 #pragma unroll
         for (int at = 0; at < 2; at++)
             ends[at] = first_row + row(at) < BATCH ? length_of<STEPS>(lengths, first_row + row(at)) : 0;
-        T* shared = reinterpret_cast<T*>(shared_memory());
-        exchange = IN_SHARED > 0 ? shared : scratch + block * 2LL * HALF;
-        weights = IN_SHARED > 1 ? shared + 2 * HALF : arranged;
-        for (int at = threadIdx.x; at < HALF; at += THREADS) exchange[at] = T{};
-        for (int at = threadIdx.x; IN_SHARED > 1 && at < GATES * UNITS * PITCH / N; at += THREADS)
-            reinterpret_cast<Piece*>(shared + 2 * HALF)[at] = reinterpret_cast<const Piece*>(arranged)[at];
+        resident = reinterpret_cast<T*>(shared_memory());
+        exchange = place_of_exchange(scratch, block / PARTS);
+        for (int at = threadIdx.x; at < HALF && first_unit == 0; at += THREADS) exchange[at] = T{};
+        for (int gate = 0; gate < RESIDENT; gate++) {
+            const Piece* from = reinterpret_cast<const Piece*>(weights + (gate * UNITS + first_unit) * PITCH);
+            Piece* to = reinterpret_cast<Piece*>(resident + gate * OWN * PITCH);
+#pragma unroll 4
+            for (int at = threadIdx.x; at < OWN * PITCH / N; at += THREADS) to[at] = from[at];
+        }
+    }
+
+    INLINE T* place_of_exchange(decltype(nullptr), int) const { return resident + RESIDENT * OWN * PITCH; }
+    INLINE T* place_of_exchange(T* scratch, int cluster) const {
+        expect_changes(scratch);  // Or the compiler could move its loads over a barrier.
+        return scratch + cluster * 2LL * HALF;
     }
 
     template <bool BACKWARD, class Work> INLINE void run(Work work) const {
         float carry[TILES][4] = {};
 #pragma unroll 1
         for (int done = 0; done < STEPS; done++) {
-            __syncthreads();
+            if constexpr (PARTS > 1) cluster_barrier();
+            else __syncthreads();
             const int step = BACKWARD == REVERSE ? done : STEPS - 1 - done;
 #pragma unroll(TILES > 2 ? 1 : TILES)
             for (int tile = 0; tile < TILES; tile++) {
-                const int top = (tile * WARPS + threadIdx.x / 32) * 16;
-                if (top < UNITS) work(step, top, carry[tile], exchange + done % 2 * HALF, exchange + (1 - done % 2) * HALF);
+                const int top = (tile * WARPS + threadIdx.x / 32) * 16, half = done % 2 * HALF;
+                if (top < OWN) work(step, first_unit + top, carry[tile], exchange + half, exchange + HALF - half);
             }
         }
     }
@@ -188,11 +199,13 @@ struct Scan {
                 if constexpr (!EXACT && sizeof(T) == 4) four.at[k] = to_tf32(__uint_as_float(four.at[k]));
             return four;
         };
-#pragma unroll 4
+#pragma unroll(PARTS > 1 ? 8 : 4)
         for (int depth = 0; depth < UNITS; depth += EXACT ? N : 4 * N)
 #pragma unroll
             for (int gate = 0; gate < GATES; gate++) {
-                const T* lines = weights + (gate * UNITS + top + lane / 4) * (long long)PITCH + depth;
+                const T* matrix = gate < RESIDENT ? resident + (gate * OWN + top - first_unit) * PITCH
+                                                  : weights + (gate * UNITS + top) * (long long)PITCH;
+                const T* lines = matrix + lane / 4 * PITCH + depth;
                 const T* others = rows + gate * APART + depth;
                 if constexpr (EXACT) {
 #pragma unroll

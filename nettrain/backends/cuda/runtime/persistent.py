@@ -34,7 +34,9 @@ def persistent_phases(steps: list[Step], aliases: Aliases, card: Card) -> list[K
     if not any(isinstance(step, Chain) for step in steps):
         return []
     tasks = tasks_of(steps, aliases, card, CLUSTER, persistent=True)
-    phases = [task for task in tasks if isinstance(task, Kernel) and task.blocks <= CLUSTER]
+    phases = [
+        task for task in tasks if isinstance(task, Kernel) and task.blocks <= CLUSTER and not task.cluster
+    ]
     if len(phases) < len(tasks) or len(phases) > MOST_PHASES or len(_tensors(phases)) > MOST_POINTERS:
         return []
     return phases if _shared_bytes(phases) <= card.shared_bytes else []

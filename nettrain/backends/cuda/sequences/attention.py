@@ -7,7 +7,7 @@ from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.codegen.printer import STORED_AS
 from nettrain.backends.cuda.images.ready import Ready
 from nettrain.backends.cuda.layout import numpy_type, round_up, shared_pitch
-from nettrain.backends.cuda.sequences.calling import SPARE_SHARED_BYTES, call, template
+from nettrain.backends.cuda.sequences.calling import call, template
 from nettrain.errors import ConfigError
 from nettrain.plan import Tensor
 from nettrain.plan.sequences import Attend, AttendGradient
@@ -44,7 +44,7 @@ def _call(
     for most in BACKWARD_TILES if backward else FORWARD_TILES:
         own, tile = (min(each, round_up(steps, 16)) for each in most)
         numbers = own * shared_pitch(tile) + (2 * tile + (1 + backward) * own) * shared_pitch(size)
-        if numbers * itemsize <= card.shared_bytes - SPARE_SHARED_BYTES:
+        if numbers * itemsize <= card.shared_bytes:
             kind = template(
                 "Attention", STORED_AS[qkv.dtype], exact, steps, heads, size, operation.causal, own, tile
             )

@@ -7,8 +7,6 @@ from nettrain.backends.cuda.images.ready import Ready
 from nettrain.backends.cuda.tasks import THREADS, Kernel, Routine
 from nettrain.plan import Tensor
 
-SPARE_SHARED_BYTES = 8 << 10  # for the routines that share a kernel with it
-
 
 def template(name: str, *arguments: object) -> str:
     texts = (str(each).lower() if isinstance(each, bool) else str(each) for each in arguments)
@@ -26,12 +24,19 @@ def call(
     read: Sequence[Tensor | None],
     headers: tuple[str, ...] = (),
     shared_bytes: int = 0,
+    cluster: int = 0,
 ) -> Ready:
     """`function(block, written…, read…)`, with nullptr for a tensor that is absent."""
     tensors, outputs = tuple(dict.fromkeys(filter(None, [*written, *read]))), list(filter(None, written))
     pointers = (f"t{tensors.index(tensor)}" if tensor else "nullptr" for tensor in (*written, *read))
     body = f"    {function}(block, {', '.join(pointers)});"
     routine = Routine(
-        body, blocks, tensors, frozenset(outputs), headers=("steps.cuh", *headers), shared_bytes=shared_bytes
+        body,
+        blocks,
+        tensors,
+        frozenset(outputs),
+        headers=("steps.cuh", *headers),
+        shared_bytes=shared_bytes,
+        cluster=cluster,
     )
     return Ready(outputs[0], Kernel([routine]))

@@ -2,18 +2,31 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from nettrain.backends.cuda.card import Card
+from nettrain.backends.cuda.card import PORTABLE_CLUSTER, Card
 from nettrain.backends.cuda.codegen.printer import STORED_AS
 from nettrain.backends.cuda.images.ready import Ready
-from nettrain.backends.cuda.layout import byte_count, numpy_type, round_up
-from nettrain.backends.cuda.sequences.calling import SPARE_SHARED_BYTES, blocks_for, call, template
+from nettrain.backends.cuda.layout import numpy_type, round_up
+from nettrain.backends.cuda.sequences.calling import blocks_for, call, template
 from nettrain.plan import Tensor
 from nettrain.plan.sequences import GATES, Scan, ScanGradient
 
 HEADERS = ("fragments.cuh", "scan.cuh")
 ROWS = 8  # of the batch, for a block
 KEPT = 5  # as in scan.cuh
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """As scan.cuh describes it."""
+
+    units: int
+    pitch: int
+    parts: int
+    resident: int
+    exchange_fits: bool
+    shared_bytes: int
 
 
 def kept_for_gradient(operation: ScanGradient) -> Tensor:
@@ -38,18 +51,30 @@ def _scan(
     """Arranges the weights, and then scans."""
     weight, gates, backward = operation.weight, GATES[operation.cell], isinstance(operation, ScanGradient)
     (batch, steps, _), size, itemsize = operation.inputs.shape, weight.rows, numpy_type(weight).itemsize
-    units, blocks = round_up(size, 32), math.ceil(batch / ROWS)
-    # A quarter of a warp reads 64 bytes from each of two lines, which this pitch puts into different banks.
-    pitch = (units * itemsize | 64) // itemsize
-    arranged = Tensor((gates * units, pitch), weight.dtype)
-    exchange = Tensor((2 * gates * ROWS, pitch), weight.dtype)
-    needs = [0, byte_count(exchange), byte_count(exchange) + byte_count(arranged)]
-    in_shared = sum(need <= card.shared_bytes - SPARE_SHARED_BYTES for need in needs[1:])
-    scratch = None if in_shared else Tensor((blocks * exchange.rows, pitch), weight.dtype)
-    cell, sizes = operation.cell.title(), (batch, steps, size, operation.reverse, units, pitch, in_shared)
-    kind = template("Scan", STORED_AS[weight.dtype], exact, cell, *sizes)
+    layout, clusters = _layout(size, gates, itemsize, card), math.ceil(batch / ROWS)
+    arranged = Tensor((gates * layout.units, layout.pitch), weight.dtype)
+    scratch = (
+        None if layout.exchange_fits else Tensor((clusters * 2 * gates * ROWS, layout.pitch), weight.dtype)
+    )
+    sizes = batch, steps, size, operation.reverse, layout.units, layout.pitch, layout.parts, layout.resident
+    kind = template("Scan", STORED_AS[weight.dtype], exact, operation.cell.title(), *sizes)
     yield call(
         f"{kind}::{template('arrange', backward)}", blocks_for(arranged.size), [arranged], [weight], HEADERS
     )
     function, read = f"{kind}::{'backward' if backward else 'forward'}", [arranged, *read, operation.lengths]
-    yield call(function, blocks, [*written, scratch], read, HEADERS, needs[in_shared])
+    blocks = clusters * layout.parts
+    yield call(function, blocks, [*written, scratch], read, HEADERS, layout.shared_bytes, layout.parts)
+
+
+def _layout(size: int, gates: int, itemsize: int, card: Card) -> _Layout:
+    """With as few blocks as hold all the weights between them, or else as many as can work together."""
+    most = min(card.cluster_blocks, PORTABLE_CLUSTER) if card.has_clusters else 1
+    for parts in (each for each in (1, 2, 4, 8) if each <= most):
+        units = round_up(size, max(32, 16 * parts))
+        line = units * itemsize | 64  # A quarter of a warp reads 64 bytes of two lines, from different banks.
+        gate, exchange = units // parts * line, 2 * gates * ROWS * line
+        exchange *= parts == 1 and exchange <= card.shared_bytes
+        resident = min((card.shared_bytes - exchange) // gate, gates)
+        if resident == gates:
+            break
+    return _Layout(units, line // itemsize, parts, resident, exchange > 0, exchange + resident * gate)
