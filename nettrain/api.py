@@ -24,12 +24,12 @@ AnyPath = str | os.PathLike[str]
 
 
 class Model:
-    """What `train` and `load` give. Its `data` is a path, a NumPy array, or a pandas or Arrow table."""
+    """What `train` and `load` give. Its `data` is a path, an array, a table or a list of dicts."""
 
     def __init__(
         self, model: stored.Model, path: Path, device: Device, scores: dict[str, Any] | None = None
     ) -> None:
-        self._model, self._device = model, device
+        self._model, self._device, self._loaded = model, device, predict.LoadedModel(model, device)
         self.path = path
         self.classes = model.encoding.classes
         self.scores = scores or {}
@@ -40,9 +40,7 @@ class Model:
     def predict(self, data: Any, *, probabilities: bool = False) -> pa.Table:
         """The table that `nettrain predict` writes: a row for each row of `data`, in order."""
         rows = as_data(data, None, self._model.encoding)
-        return pa.concat_tables(
-            predict.predict(self._model, rows, probabilities=probabilities, device=self._device)
-        )
+        return pa.concat_tables(predict.predict(self._loaded, rows, probabilities=probabilities))
 
     def evaluate(
         self,
@@ -62,7 +60,7 @@ class Model:
     def embed(self, data: Any, *, layer: str | None = None) -> NDArray[np.float32]:
         """Rows × features of the entry named `layer`, or of the head's input."""
         rows = as_data(data, None, self._model.encoding)
-        return np.concatenate(list(predict.embed(self._model, rows, layer=layer, device=self._device)))
+        return np.concatenate(list(predict.embed(self._loaded, rows, layer=layer)))
 
     def export(self, path: AnyPath) -> None:
         """Writes a `.bin` with its manifest, a `.safetensors` or an `.onnx` file."""

@@ -1,4 +1,5 @@
 import io
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -126,3 +127,31 @@ def test_the_public_names_exist():
 
 def test_an_index_named_after_a_column_is_that_column(model):
     assert model.predict(frame("test").set_index(["id", "x"])).equals(model.predict("test.csv"))
+
+
+def test_every_form_of_rows_in_memory_gives_what_the_file_gives(model):
+    rows, wanted = running.table_rows(61, seed=2), model.predict("test.csv").to_pandas()
+    spelt = [row | {"x": str(row["x"])} if at % 2 else row for at, row in enumerate(rows)]
+    forms = [rows, spelt, pd.DataFrame(rows), pd.DataFrame(rows[:5]), pd.DataFrame(rows[:5]).convert_dtypes()]
+    for form in [*forms, rows[0]]:
+        found = model.predict(form).to_pandas()
+        assert len(found) == (1 if form is rows[0] else len(form))
+        pd.testing.assert_frame_equal(found, wanted[: len(found)], rtol=1e-5)
+
+
+def test_a_key_that_one_row_lacks_is_a_missing_cell(model):
+    whole = {"id": "1", "x": 1.0, "y": None, "colour": None}
+    found = model.predict([{"id": "1", "x": 1.0}, whole]).to_pylist()
+    assert found[0] == pytest.approx(found[1])
+    with pytest.raises(nettrain.DataError, match="lacks 2 column"):
+        model.predict([{"id": "1", "x": 1.0}])
+    with pytest.raises(nettrain.DataError, match="row 2 is a list"):
+        model.predict([whole, [1.0]])
+
+
+def test_predicting_again_compiles_nothing_and_threads_do_not_mix_their_rows(model, monkeypatch):
+    rows = running.table_rows(40, seed=2)
+    wanted = [model.predict([row]) for row in rows]
+    monkeypatch.setattr("nettrain.engine.inference.Plan", None)
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(model.predict, rows * 5)) == wanted * 5

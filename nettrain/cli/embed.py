@@ -33,9 +33,9 @@ def command(
     KEY=VALUE says how to read DATA, such as data.skip=1.
     """
     from nettrain.storage.predictions import save_npy
-    from nettrain.tasks.predict import embed
+    from nettrain.tasks.predict import LoadedModel, embed
     from nettrain.tasks.prepare import inference_backend
 
     backend = inference_backend(device, urgent=True)
     opened = open_for_output(model, weights, overrides, data, output, [".npy"])
-    save_npy(embed(opened, data, layer=layer, device=backend), output)
+    save_npy(embed(LoadedModel(opened, backend), data, layer=layer), output)

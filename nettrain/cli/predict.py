@@ -62,19 +62,20 @@ def command(
     Without -o, writes CSV to standard output. KEY=VALUE says how to read DATA, such as data.skip=1.
     """
     from nettrain.storage.predictions import TABLE_WRITERS, save_npy, save_tables, write_csv
-    from nettrain.tasks.predict import predict, predict_array
+    from nettrain.tasks.predict import LoadedModel, predict, predict_array
     from nettrain.tasks.prepare import inference_backend
 
     backend = inference_backend(device, urgent=True)
     opened = open_for_output(model, weights, overrides, data, output, [*TABLE_WRITERS, ".npy"])
+    loaded = LoadedModel(opened, backend)
     if output and output.suffix.lower() == ".npy":
         if columns:
             raise InputError(
                 f"{output} would hold numbers alone, with no --columns.\nWrite a .csv file instead."
             )
-        save_npy(predict_array(opened, data, device=backend), output)
+        save_npy(predict_array(loaded, data), output)
         return
-    tables = predict(opened, data, probabilities=probabilities, columns=columns, device=backend)
+    tables = predict(loaded, data, probabilities=probabilities, columns=columns)
     if output:
         save_tables(tables, output)
     else:

@@ -4,7 +4,7 @@ import hashlib
 import io
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from nettrain.data import Data, Encoding
 from nettrain.data.settings import Source
 from nettrain.errors import DataError
 from nettrain.storage.atomic import replacing
+
+FEW_ROWS = 32
 
 
 def as_data(data: Any, labels: Any, encoding: Encoding) -> Data:
@@ -35,7 +37,14 @@ def is_path(data: Any) -> bool:
 
 
 def is_table(data: Any) -> bool:
-    return isinstance(data, Mapping | pa.Table | pa.RecordBatch) or hasattr(data, "columns")
+    return (
+        isinstance(data, Mapping | pa.Table | pa.RecordBatch) or hasattr(data, "columns") or is_records(data)
+    )
+
+
+def is_records(data: Any) -> bool:
+    """A list with a dict for each row."""
+    return isinstance(data, list | tuple) and bool(data) and isinstance(data[0], Mapping)
 
 
 def as_table(data: Any, wanted: tuple[str, ...] = ()) -> pa.Table:
@@ -45,16 +54,52 @@ def as_table(data: Any, wanted: tuple[str, ...] = ()) -> pa.Table:
         if pandas and isinstance(data, pandas.DataFrame):
             if levels := [name for name in data.index.names if name in wanted and name not in data.columns]:
                 data = data.reset_index(levels)
-            plain = {name: _plain(column, pandas) for name, column in data.rename(columns=str).items()}
-            if len(plain) < len(data.columns):
-                raise ValueError(f"two columns are called {data.columns[data.columns.duplicated()][0]!r}")
-            return pa.Table.from_pandas(pandas.DataFrame(plain, copy=False), preserve_index=False)
-        return pa.table(data)
+            return _from_frame(data, pandas)
+        if isinstance(data, Mapping) and all(each is None or np.isscalar(each) for each in data.values()):
+            return _from_records([data])
+        return _from_records(data) if is_records(data) else pa.table(data)
     except (TypeError, ValueError, pa.ArrowException) as error:
         cause = "; ".join(map(str, error.args))
         raise DataError(
             f"Cannot read the table: {cause}.\nGive each column its own name and one type."
         ) from None
+
+
+def _from_frame(frame: Any, pandas: Any) -> pa.Table:
+    """For a few rows, making a Series of each column would take longer than predicting them."""
+    columns, cells = {}, frame.to_numpy(object) if len(frame) <= FEW_ROWS else None
+    for at, (name, kind) in enumerate(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)):
+        if str(name) in columns:
+            raise ValueError(f"two columns are called {name!r}")
+        try:
+            if cells is not None and isinstance(kind, np.dtype) and kind.kind in "biufO":
+                columns[str(name)] = pa.array(cells[:, at].astype(kind), from_pandas=True)
+            elif cells is not None and isinstance(kind, pandas.StringDtype):
+                columns[str(name)] = pa.array(cells[:, at], pa.large_string(), from_pandas=True)
+            else:
+                columns[str(name)] = pa.array(_plain(frame.iloc[:, at], pandas), from_pandas=True)
+        except (TypeError, ValueError, pa.ArrowException) as error:
+            raise ValueError(*error.args, f"this is in column {name!r}") from None
+    return pa.table(columns)
+
+
+def _from_records(records: Sequence[Any]) -> pa.Table:
+    """A key that a row lacks is a missing cell."""
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, Mapping):
+            raise ValueError(f"row {number} is a {type(record).__name__}, and the first is a dict")
+    names = dict.fromkeys(name for record in records for name in record)
+    return pa.table({str(name): _from_cells([record.get(name) for record in records]) for name in names})
+
+
+def _from_cells(cells: list[Any]) -> pa.Array:
+    """Numbers among text, as JSON often has them, become the text that a CSV file would hold."""
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        if not all(cell is None or np.isscalar(cell) for cell in cells):
+            raise
+        return pa.array([None if cell is None or cell != cell else str(cell) for cell in cells])
 
 
 def _plain(column: Any, pandas: Any) -> Any:

@@ -1,6 +1,8 @@
 """A model's predictions or features for new rows, one chunk after another."""
 
+import threading
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from nettrain.backends import Backend, Device
 from nettrain.data import Data, stream
-from nettrain.engine import Predictor
+from nettrain.engine import Engine, Predictor
 from nettrain.errors import InputError, suggestion
 from nettrain.layers import Supervised
 from nettrain.notes import note
@@ -21,19 +23,52 @@ Ids = dict[str, list[str]]
 CHUNK_NUMBERS = 1 << 24  # in all layers' outputs, for the rows that are predicted at once
 
 
+class LoadedModel:
+    """A model that stays on its back end, with its plans compiled, from one call to the next."""
+
+    def __init__(self, model: Model, device: Device | Backend = "auto") -> None:
+        self.model, self._device = model, device
+        self._predictors: dict[str | None, Predictor] = {}
+        self._lock = threading.Lock()  # A server's threads would otherwise share one plan's memory.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy opens a back end of its own."""
+        return LoadedModel, (self.model, self._device)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return inference_engine(self.model, inference_backend(self._device, urgent=True))
+
+    @cached_property
+    def _rows_at_once(self) -> int:
+        """A power of two, to which a predictor would fill up any other size."""
+        return 1 << (max(1, CHUNK_NUMBERS // self.model.network.members[0].numbers_per_row).bit_length() - 1)
+
+    def outputs(self, data: Data, layer: str | None) -> Iterator[tuple[Ids, NDArray[Any]]]:
+        with self._lock:
+            if layer not in self._predictors:
+                self._predictors[layer] = Predictor(self._engine, layer)
+        for chunk in stream(as_configured(self.model, data), self.model.encoding):
+            for first in range(0, len(chunk.examples), self._rows_at_once):
+                rows = slice(first, first + self._rows_at_once)
+                with self._lock:
+                    outputs = self._predictors[layer].outputs(chunk.examples.take(rows))
+                yield {name: cells[rows] for name, cells in chunk.ids.items()}, outputs
+
+
 def predict(
-    model: Model,
+    loaded: LoadedModel,
     data: Data,
     *,
     probabilities: bool = False,
     columns: Mapping[str, str] | None = None,
-    device: Device | Backend = "auto",
 ) -> Iterator[pa.Table]:
     """A row for each row of `data`, in order. `columns` maps the names wanted to the columns they take."""
+    model = loaded.model
     head, signature, rows = predicting_head(model), model.network.signature, 0
     if probabilities and head.prediction_name != "probabilities":
         raise InputError(f"--probabilities needs classes to predict, and this model's head is {head.kind}.")
-    for ids, outputs in head_outputs(model, data, device):
+    for ids, outputs in head_outputs(loaded, data):
         results = head.columns(outputs, signature, every=probabilities or bool(columns))
         table = id_columns(ids, results, announce=rows == 0) | results
         if columns:
@@ -42,16 +77,14 @@ def predict(
         yield pa.table(table)
 
 
-def predict_array(model: Model, data: Data, *, device: Device | Backend = "auto") -> Iterator[NDArray[Any]]:
+def predict_array(loaded: LoadedModel, data: Data) -> Iterator[NDArray[Any]]:
     """The head's numbers alone: probabilities, or targets in their own units."""
-    return (outputs for _, outputs in head_outputs(model, data, device))
+    return (outputs for _, outputs in head_outputs(loaded, data))
 
 
-def embed(
-    model: Model, data: Data, *, layer: str | None = None, device: Device | Backend = "auto"
-) -> Iterator[NDArray[Any]]:
+def embed(loaded: LoadedModel, data: Data, *, layer: str | None = None) -> Iterator[NDArray[Any]]:
     """Rows × features of the entry named `layer`, or of the head's input."""
-    return (outputs for _, outputs in outputs_of(model, data, layer or Predictor.HEAD_INPUT, device))
+    return (outputs for _, outputs in loaded.outputs(data, layer or Predictor.HEAD_INPUT))
 
 
 def predicting_head(model: Model) -> Supervised:
@@ -63,23 +96,10 @@ def predicting_head(model: Model) -> Supervised:
     return head
 
 
-def head_outputs(model: Model, data: Data, device: Device | Backend) -> Iterator[tuple[Ids, NDArray[Any]]]:
-    head = predicting_head(model)
-    for ids, outputs in outputs_of(model, data, None, device):
-        yield ids, head.restore(outputs, model.network.signature)
-
-
-def outputs_of(
-    model: Model, data: Data, layer: str | None, device: Device | Backend
-) -> Iterator[tuple[Ids, NDArray[Any]]]:
-    predictor = Predictor(inference_engine(model, inference_backend(device, urgent=True)), layer)
-    fitting = max(1, CHUNK_NUMBERS // model.network.members[0].numbers_per_row)
-    size = 1 << (fitting.bit_length() - 1)  # A predictor would fill any other size up to a power of two.
-    for chunk in stream(as_configured(model, data), model.encoding):
-        for first in range(0, len(chunk.examples), size):
-            rows = slice(first, first + size)
-            ids = {name: cells[rows] for name, cells in chunk.ids.items()}
-            yield ids, predictor.outputs(chunk.examples.take(rows))
+def head_outputs(loaded: LoadedModel, data: Data) -> Iterator[tuple[Ids, NDArray[Any]]]:
+    head = predicting_head(loaded.model)
+    for ids, outputs in loaded.outputs(data, None):
+        yield ids, head.restore(outputs, loaded.model.network.signature)
 
 
 def id_columns(ids: Ids, results: Mapping[str, Any], announce: bool) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from nettrain.data.readers.rows import CELL_BYTES, Column, Reader, Request, Rows
 from nettrain.errors import DataError
 
 _MANY_ROWS = 10_000
+_FEW_ROWS = 100  # Python is through these before Arrow's functions have started.
 
 
 def to_rows(
@@ -59,10 +60,14 @@ def _to_column(reader: Reader, column: Any, keep_text: bool, compact: bool) -> C
         return np.asarray(column)  # as floats, if any is missing
     if pa.types.is_duration(kind):
         column = pc.divide(column.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
-    elif not keep_text and (pa.types.is_decimal(kind) or pa.types.is_integer(kind)):
+    elif not keep_text and pa.types.is_integer(kind):
+        return np.asarray(column).astype(np.float64)
+    elif not keep_text and pa.types.is_decimal(kind):
         column = column.cast(pa.float64(), safe=False)
     if pa.types.is_floating(column.type):
         return np.asarray(column)
+    if keep_text and len(column) <= _FEW_ROWS and _is_text(column.type):
+        return Words.of(cell or "" for cell in column.to_pylist())
     column = pc.utf8_trim_whitespace(column.cast(pa.large_string())).fill_null("")
     if not keep_text and (numbers := _plain_numbers(reader, column)) is not None:
         return numbers
