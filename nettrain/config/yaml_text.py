@@ -2,19 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
+from nettrain.config.limits import check_size
 from nettrain.config.scalars import NUMBER
 from nettrain.config.tree import MAX_DEPTH, Mapping, Node, Scalar, Sequence, shown, too_deep
 from nettrain.errors import ConfigError
 
 MAX_BYTES = 1_000_000
-MAX_VALUES = 100_000
 QUICKLY_PARSED = 10_000  # characters, which take PyYAML a tenth of a second
 STANDARD_TAGS = {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")
@@ -43,30 +41,19 @@ def read_file(path: Path) -> Node:
 
 
 class Loader(yaml.composer.Composer, yaml.resolver.BaseResolver):
-    """Puts a parser's events together, and stops at the first value past the limit."""
+    """Puts a parser's events together."""
 
     DEFAULT_SCALAR_TAG = "?"  # type: ignore[misc]  # Tells an untagged scalar from `!!str`.
 
-    def __init__(self, parser: Any, place: Callable[[int], str]) -> None:
+    def __init__(self, parser: Any) -> None:
         yaml.composer.Composer.__init__(self)
         yaml.resolver.BaseResolver.__init__(self)
         self.check_event, self.get_event = parser.check_event, parser.get_event
-        self.peek_event, self._place, self._values = parser.peek_event, place, 0
-
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
-        is_key = isinstance(parent, yaml.MappingNode) and index is None
-        self._values += not is_key
-        if self._values > MAX_VALUES:
-            raise ConfigError(
-                f"{self._place(self.peek_event().start_mark.line)}: the config has {self._values:,} values "
-                f"up to here; the limit is {MAX_VALUES:,}."
-            )
-        return super().compose_node(parent, index)
+        self.peek_event = parser.peek_event
 
 
 class Walked(NamedTuple):
     node: Node
-    values: int  # with every alias written out
     depth: int
 
 
@@ -99,9 +86,14 @@ class Parser:
     def compose(self, text: str) -> yaml.Node | None:
         """libyaml is ten times as fast. PyYAML's own parser says better what is wrong."""
         if yaml.__with_libyaml__ and len(text) > QUICKLY_PARSED:
-            with suppress(yaml.YAMLError, UnicodeError):
-                return Loader(yaml.CBaseLoader(text), self.place).get_single_node()
-        return Loader(yaml.BaseLoader(text), self.place).get_single_node()
+            try:
+                check_size(yaml.parse(text, yaml.CBaseLoader), self.place)
+                return Loader(yaml.CBaseLoader(text)).get_single_node()
+            except (yaml.YAMLError, UnicodeError) as error:
+                if "nesting depth" in str(error):  # It looks ahead, and can meet its own limit before ours.
+                    raise too_deep(self.name) from None
+        check_size(yaml.parse(text, yaml.BaseLoader), self.place)
+        return Loader(yaml.BaseLoader(text)).get_single_node()
 
     def syntax_error(self, error: yaml.MarkedYAMLError, text: str) -> ConfigError:
         # An open quote or bracket, or a key without its colon, is noticed only on some later line.
@@ -126,18 +118,13 @@ class Parser:
         return ConfigError(f"{self.place(number)}: not valid YAML: {cause}.\n    {line[:200]}\n{advice}")
 
     def walk(self, source: yaml.Node, level: int) -> Walked:
-        """Visits an anchor once however often it is used, so a blow-up is counted without being made."""
+        """Visits an anchor once however often it is used."""
         place = self.place(source.start_mark.line)
         if source not in self.walked and level <= MAX_DEPTH:
             self.walked[source] = self.convert(source, place, level)
         walked = self.walked.get(source)
         if walked is None or level + walked.depth - 1 > MAX_DEPTH:
             raise too_deep(place)
-        if walked.values > MAX_VALUES:
-            raise ConfigError(
-                f"{place}: this holds {walked.values:,} values with its aliases written out; "
-                f"the limit is {MAX_VALUES:,}."
-            )
         return walked
 
     def convert(self, source: yaml.Node, place: str, level: int) -> Walked:
@@ -147,7 +134,7 @@ class Parser:
             if source.style in ("|", ">") and not source.value:
                 raise ConfigError(f"{place}: a bare {source.style} starts a block of text. {QUOTE_ADVICE}")
             quoted = source.tag.endswith(":str") or (source.tag == "?" and bool(source.style))
-            return Walked(Scalar(place, source.value, quoted, self.folder), 1, 1)
+            return Walked(Scalar(place, source.value, quoted, self.folder), 1)
         is_list = isinstance(source, yaml.SequenceNode)
         children = source.value if is_list else [value for _, value in source.value]
         walked = [self.walk(child, level + 1) for child in children]
@@ -156,7 +143,7 @@ class Parser:
             node: Node = Sequence(place, nodes)
         else:
             node = mapping(place, [self.walk(key, level + 1).node for key, _ in source.value], nodes)
-        return Walked(node, 1 + sum(w.values for w in walked), 1 + max((w.depth for w in walked), default=0))
+        return Walked(node, 1 + max((w.depth for w in walked), default=0))
 
 
 def mapping(place: str, keys: list[Node], values: tuple[Node, ...]) -> Mapping:

@@ -55,6 +55,8 @@ class Model(Blueprint):
 def read_blueprint(path: Path, record: Json) -> Blueprint:
     config = from_json(Config, record["config"], str(path))
     encoding = Encoding.from_json(record["encoding"])
+    if encoding.features.revision == 1:
+        encoding = replace(encoding, schema=encoding.schema.with_twins(config.data))
     members = members_from_json(record.get("members", ()))
     network = network_of(config, encoding.signature, members)
     return Blueprint(config, encoding, network, record["fingerprints"], members=members)

@@ -46,10 +46,15 @@ def check_fits(network: Network, recipe: Recipe, backend: Backend) -> None:
 def as_configured(model: Model, data: Data) -> Data:
     """A file that the model's config names keeps the keys that were set for it alone."""
     source = Source(data) if isinstance(data, Path) else data
-    for own in model.config.data.sources:
-        if isinstance(source, Source) and source.path.resolve() == own.path.resolve():
-            return replace(source, **own.overrides())
-    return data
+    if not isinstance(source, Source):
+        return data
+    named = [own for own in model.config.data.sources if source.path.resolve() == own.path.resolve()]
+    if not named:
+        return data
+    # One workbook may hold several splits, or a further sheet that the command names.
+    sheets = {own.sheet for own in named}
+    sheet = model.encoding.reading.sheet or (sheets.pop() if len(sheets) == 1 else None)
+    return replace(replace(source, **named[0].overrides()), sheet=sheet)
 
 
 def inference_backend(device: Device | Backend, urgent: bool = False) -> Backend:

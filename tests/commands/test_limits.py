@@ -1,5 +1,6 @@
 """Input that asks for too much is refused at once, in a process that is allowed little memory and time."""
 
+import gzip
 import os
 import resource
 import struct
@@ -17,6 +18,7 @@ IDX = "data: {train: {inputs: images-idx3-ubyte, labels: labels-idx1-ubyte}}\nne
 CASES = {
     "nested aliases": ({"net.yaml": NESTED_ALIASES}, [], ["100,000"]),
     "long config": ({"net.yaml": "# a comment\n" * 100_000}, [], ["1 MB"]),
+    "many values": ({"net.yaml": f"data: [{'1, ' * 100_002}]"}, [], ["100,001", "100,000"]),
     "deep config": ({"net.yaml": "data: " + "[" * 5000 + "]" * 5000}, [], ["32"]),
     "wide layer": ({}, ["network.0.dense=1e12"], ["13,000,000,000,003 parameters", "GB is free"]),
     "layers over the cap": ({}, ["network=[dense: 20000, dense: 20000, softmax]"], ["1.07 GB is free"]),
@@ -30,6 +32,12 @@ CASES = {
         },
         [],
         ["2,147,483,648"],
+    ),
+    "many columns": ({"train.csv": "1," * 10_000_000 + "1\n"}, [], ["10,000,001", "10,000,000"]),
+    "long line": (
+        {"train.csv": gzip.compress(b"x,kind\n1,") + gzip.compress(b"x" * 1_000_000) * 2000},
+        [],
+        ["train.csv:2", "100,000,000"],
     ),
     "LIBSVM index": (
         {"net.yaml": "data: {train: a.libsvm}\nnetwork: [softmax]", "a.libsvm": f"0 1:1\n1 {2**31}:1\n"},

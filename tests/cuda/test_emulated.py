@@ -18,6 +18,7 @@ FUSED = [
     "dropout",
     "residual",
     "embeddings",
+    "sparse embeddings",
     "bytes",
     "index learner",
 ]

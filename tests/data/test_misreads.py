@@ -259,3 +259,8 @@ def test_a_zeroed_block_of_the_disk_cache_is_made_again(file, tmp_path, monkeypa
         damaged.write(bytes(64))
     assert raw(path, label="y", residency="disk") == rows
     assert "is damaged, so it is made again" in said()
+
+
+def test_categories_that_differ_in_a_curly_quote_get_a_warning(file, said):
+    load(file(column(["St. John's", "St. John\u2019s"])), label="y")
+    assert "style of quotes" in said()

@@ -163,3 +163,10 @@ def test_a_nested_value_may_be_ignored(file):
         [1],
         [2],
     ]
+
+
+def test_a_remark_above_json_lines_is_named_and_can_be_skipped(file):
+    path = file(b"// about\n" + FORMATS["jsonl"])
+    with pytest.raises(DataError, match=":1: this line is not valid JSON"):
+        load(path, label="y")
+    assert raw(path, label="y", skip=1) == ROWS

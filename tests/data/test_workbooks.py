@@ -8,6 +8,7 @@ import pytest
 
 from nettrain.data.settings import Source
 from nettrain.errors import DataError
+from tests.commands.running import nettrain, refusal, score
 from tests.data.helpers import dense, label_names, load, raw, streamed
 from tests.data.spellings import TABLE, continental, spell
 
@@ -91,5 +92,14 @@ def test_faults_name_the_sheet_and_the_row(file):
         load(file(workbook(pets=rows)), label="kind")
     with pytest.raises(DataError, match="no sheet with any rows"):
         load(file(workbook(pets=[])), label="kind")
-    with pytest.raises(DataError, match="not a whole workbook"):
+    with pytest.raises(DataError, match="cannot be read as a workbook"):
         load(file(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600)), label="kind")
+
+
+def test_a_command_reads_the_sheet_that_it_is_told_to(file, tmp_path):
+    path = file(workbook(old=TABLE, new=TABLE[:5], next=TABLE[:3]), "pets.xlsx")
+    splits = "train: {file: pets.xlsx, sheet: old}, test: {file: pets.xlsx, sheet: new}"
+    config = file(f"data: {{{splits}, label: kind}}\nnetwork: [softmax]\ntrain: {{epochs: 1}}", "net.yaml")
+    nettrain("train", config, "--out", run := tmp_path / "run")
+    assert [score(run, *given)["rows"] for given in ([], [path, "data.sheet=next"])] == [4, 2]
+    assert "Name one with `data.sheet`" in refusal("eval", run, path)

@@ -21,6 +21,7 @@ Cells = dict[str, int]  # how often each value occurs, but for the missing ones
 TYPED_SHARE = 0.9  # A column is numbers, or dates, if this share of its cells are.
 _SAMPLE = 200
 _FEW_VALUES, _FEW_UNITS = 12, 3
+_TWO_DIGITS = re.compile(r"[0-9]{2}")  # as every date and time has
 _PADDED_CODE = re.compile(r"0[0-9]+")
 
 
@@ -88,6 +89,8 @@ def _are_durations(cells: Cells) -> bool:
 
 def _date_style(sheet: Sheet, at: int, cells: Cells) -> DateStyle | None:
     sample = list(cells)[:_SAMPLE]
+    if not any(map(_TWO_DIGITS.search, sample)):
+        return None
     style = likeliest_styles(sample)[0]
     if 2 * sum(style.days(value) is not None for value in sample) < len(sample):
         return None

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-_MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
+# Minus signs, and the full-width signs and digits of East Asian keyboards
+_TO_ASCII = str.maketrans("\u2212\u2013", "--") | {code: code - 0xFEE0 for code in range(0xFF04, 0xFF1A)}
 _DRESSED = re.compile(r"([+-]?)[$€£¥₹]?\s?([+-]?)([0-9.,].*?)\s?([$€£¥₹%]?)")
 _SPACERS = " '\u2019\u00a0\u202f"
 _EITHER_WAY = re.compile(r"[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*")
@@ -20,7 +21,7 @@ def _grouped_pattern(mark: str, spacers: str) -> re.Pattern[str]:
     return re.compile(rf"[1-9][0-9]{{0,2}}([{spacers}])([0-9]{{2,3}}\1)*[0-9]{{3}}([{mark}][0-9]+)?")
 
 
-_PLAIN = {None: _plain_pattern("."), ".": _plain_pattern("."), ",": _plain_pattern(",")}
+PLAIN = {None: _plain_pattern("."), ".": _plain_pattern("."), ",": _plain_pattern(",")}
 _GROUPED = {
     None: _grouped_pattern(".", _SPACERS),
     ".": _grouped_pattern(".", _SPACERS + ","),
@@ -29,7 +30,7 @@ _GROUPED = {
 
 
 def is_plain_number(text: str, decimal: str | None = ".") -> bool:
-    return _PLAIN[decimal].fullmatch(text) is not None
+    return PLAIN[decimal].fullmatch(text) is not None
 
 
 def parse_number(text: str, decimal: str | None) -> float | None:
@@ -43,7 +44,7 @@ def parse_number(text: str, decimal: str | None) -> float | None:
     bracketed = text.startswith("(") and text.endswith(")")  # an accountant's negative
     if text.endswith("-"):  # and a ledger's
         text = "-" + text[:-1]
-    dressed = _DRESSED.fullmatch((text[1:-1] if bracketed else text).translate(_MINUS_SIGNS))
+    dressed = _DRESSED.fullmatch((text[1:-1] if bracketed else text).translate(_TO_ASCII))
     if not dressed:
         return None
     sign, digits, unit = dressed[1] + dressed[2] + "-" * bracketed, dressed[3], dressed[4]

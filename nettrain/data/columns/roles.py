@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nettrain.data.columns.matching import some_of
 from nettrain.data.readers.rows import Reader, fold
@@ -52,6 +52,22 @@ class Schema:
         return cls(
             columns, reader.named, tuple(map(reader.title, roles.labels)), tuple(roles.ids), twins, weight
         )
+
+    def with_twins(self, settings: DataSettings) -> "Schema":
+        """For a record of the first release, which has none. Only a position could set a twin apart."""
+        keys = {"none": settings.ignore, "id": settings.id, "label": settings.label_keys}
+        role_of = {
+            key - 1 if key > 0 else len(self.columns) + key: role
+            for role, given in keys.items()
+            for key in given
+            if isinstance(key, int)
+        }
+        twins = {
+            name: [role_of.get(at, "input") for at in places]
+            for name, places in Names([(name, at) for at, name in enumerate(self.columns)], "").exact.items()
+            if len(places) > 1 and role_of.keys() & places
+        }
+        return replace(self, twins=twins)
 
 
 def _width(reader: Reader) -> int:

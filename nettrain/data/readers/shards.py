@@ -20,7 +20,7 @@ _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 
 
 def is_sharded(path: Path) -> bool:
-    return _is_pattern(path) or next(_parquet_parts(path), None) is not None
+    return _is_pattern(path) or bool(_parquet_parts(path))
 
 
 def _is_pattern(path: Path) -> bool:
@@ -41,12 +41,18 @@ def matches(path: Path) -> list[Path]:
     raise DataError(f"{path}: no file has this name or matches this pattern. Check the path.")
 
 
-def _parquet_parts(folder: Path) -> Iterator[Path]:
+def _parquet_parts(folder: Path) -> list[Path]:
     """Of a folder that holds one table and nothing else, but for marks such as Spark's _SUCCESS."""
-    inside = [path for path in folder.glob("*") if path.name[0] not in "._"] if folder.is_dir() else []
-    if all("=" in path.name if path.is_dir() else path.suffix in _PARQUET_SUFFIXES for path in inside):
-        for path in inside:
-            yield from _parquet_parts(path) if path.is_dir() else [path]
+    parts, folders = [], [folder] if folder.is_dir() else []
+    while folders:
+        for path in (path for path in folders.pop().glob("*") if path.name[0] not in "._"):
+            if path.is_dir() and "=" in path.name:
+                folders.append(path)
+            elif path.is_file() and path.suffix in _PARQUET_SUFFIXES:
+                parts.append(path)
+            else:
+                return []
+    return parts
 
 
 class ShardReader(Reader):

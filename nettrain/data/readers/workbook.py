@@ -26,13 +26,15 @@ class WorkbookReader(CellReader):
             content = io.BytesIO(file.read())
         try:
             with CalamineWorkbook.from_filelike(content) as book:
-                self._sheet = _chosen_sheet(path, book, request)
+                self._sheet, sheets = _chosen_sheet(path, book, request), len(book.sheet_names)
         except PasswordError:
             raise DataError(f"{path} has a password. Save the workbook without one.") from None
         except CalamineError as error:
             raise DataError(
-                f"{path} is not a whole workbook ({error}). Save it again, as .xlsx or as CSV."
+                f"{path} cannot be read as a workbook ({error}). Save it again, as .xlsx or as CSV."
             ) from None
+        if request.fitted and sheets > 1:
+            note(f"{path}: reading the sheet {self._sheet.name!r}. `data.sheet` chooses another.")
         name, skip = f"{path}[{self._sheet.name}]", request.reading.skip or 0
         layout = sheet_layout(name, _first_records(self._sheet, skip + SAMPLE_LINES), request)
         # Only what was typed as text can tell the decimal mark. Numbers are then spelt to match.
@@ -70,7 +72,7 @@ def _chosen_sheet(path: Path, book: Any, request: Request) -> Any:
             f"{path} has {len(sheets):,} sheets that could hold the data: "
             f"{some_of(sheet.name for sheet in sheets)}. Name one with `data.sheet`."
         )
-    if len(filled) > 1:
+    if len(filled) > 1 and not request.fitted:
         note(f"{path}: the table is on the sheet {sheets[0].name!r}. `data.sheet` chooses another.")
     return sheets[0]
 

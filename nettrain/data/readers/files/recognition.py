@@ -54,7 +54,8 @@ def format_of(path: Path, reading: Reading) -> Format:
 
 def _text_format_of(path: Path, reading: Reading) -> Format:
     first = _first_lines(path, reading)
-    if first and _JSON_ROW.fullmatch(first[0]):
+    objects = [bool(_JSON_ROW.fullmatch(line)) for line in first]
+    if objects[:1] == [True] or (2 * sum(objects) > len(first) and not first[0].startswith("[")):
         return "jsonl"
     if first and first[0][:9].lower() == "@relation":
         return "arff"

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -53,7 +54,12 @@ def usual_width(records: list[Record]) -> int:
 
 def count_names(record: Record, names: tuple[str, ...]) -> int:
     cells = set(fold("\0".join(_uncommented(record.cells))).split("\0"))  # One call, for files that are wide.
-    return sum(fold(name) in cells for name in names)
+    return sum(map(cells.__contains__, _folded(names)))
+
+
+@lru_cache(maxsize=1)
+def _folded(names: tuple[str, ...]) -> list[str]:
+    return list(map(fold, names))
 
 
 def _uncommented(cells: list[str]) -> list[str]:

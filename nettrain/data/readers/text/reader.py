@@ -6,7 +6,7 @@ can pass over blank rows and say on which line a fault lies.
 
 import codecs
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from nettrain.data.columns.numbers import is_plain_number
+from nettrain.data.columns.numbers import PLAIN
 from nettrain.data.readers.arrow import to_rows
 from nettrain.data.readers.files.opening import open_bytes, read_lines
 from nettrain.data.readers.files.packing import PACKED_RATIO, is_packed
@@ -74,18 +74,20 @@ class TextReader(CellReader):
         """From the fastest, which trusts the sample most, to the one that trusts nothing."""
         in_utf8 = codecs.lookup(self.reading.encoding or "utf-8").name.startswith("utf-8")
         if self.separator != WHITESPACE and in_utf8:
-            numeric = self._columns_of(lambda cell: is_plain_number(cell, self.decimal)) - set(text)
+            numeric = self._columns_of(PLAIN[self.decimal]) - set(text)
             floats = dict.fromkeys(numeric, pa.float64())
-            if whole_numbers := numeric & self._columns_of(_SMALL_INTEGER.fullmatch):
+            if whole_numbers := numeric & self._columns_of(_SMALL_INTEGER):
                 yield self._parsed_by_arrow(floats | dict.fromkeys(whole_numbers, pa.int32()), whole)
             yield self._parsed_by_arrow(floats, whole)
             yield self._parsed_by_arrow({}, whole)
         yield text_tables(self._checked_rows(), len(self.names))
 
-    def _columns_of(self, suits: Callable[[str], object]) -> set[int]:
-        """The columns in which every cell of the sample suits, or is missing."""
+    def _columns_of(self, form: re.Pattern[str]) -> set[int]:
+        """The columns in which every cell of the sample has this form, or is missing."""
         missing = {"", *self.missing}
-        return {at for at, cells in enumerate(self.sample_columns) if all(map(suits, cells - missing))}
+        return {
+            at for at, cells in enumerate(self.sample_columns) if all(map(form.fullmatch, cells - missing))
+        }
 
     def _parsed_by_arrow(self, typed: dict[int, Any], whole: bool) -> Iterator[Any]:
         """A slab of lines at a time: given a whole file, pyarrow holds several times its size."""

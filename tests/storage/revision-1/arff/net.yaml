@@ -1,0 +1,3 @@
+data: {train: rows.arff, label: y}
+network: [softmax]
+train: {epochs: 1}

@@ -1,0 +1,3 @@
+data: {train: rows.npy, label: y}
+network: [softmax]
+train: {epochs: 1}

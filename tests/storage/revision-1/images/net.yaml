@@ -1,0 +1,3 @@
+data: {train: rows}
+network: [softmax]
+train: {epochs: 1}

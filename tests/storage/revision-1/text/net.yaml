@@ -1,0 +1,3 @@
+data: {train: rows.csv, label: y}
+network: [softmax]
+train: {epochs: 1}

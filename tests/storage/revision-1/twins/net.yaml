@@ -1,0 +1,3 @@
+data: {train: rows.csv, label: y, ignore: 1}
+network: [softmax]
+train: {epochs: 1}

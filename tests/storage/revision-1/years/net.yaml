@@ -1,0 +1,3 @@
+data: {train: rows.csv, label: 3}
+network: [softmax]
+train: {epochs: 1}
