@@ -27,6 +27,8 @@ class CompiledBackend(CpuBackend):
         self._compiles = urgent or not self.compiler.fault
         if self._compiles:
             self.tuning[COMPILED] = True
+        if self._compiles and not urgent:
+            self.compiler.request([])  # What every plan needs is built while the data is read.
 
     def describe(self) -> str:
         if self.urgent:

@@ -13,7 +13,8 @@ from nettrain.backends.compiled.products import SCRATCH_NUMBERS
 
 HEADERS = ("vectors.h", "functions.h", "loops.h")
 WRITTEN = {  # The files of each library that is the same for every plan
-    "runtime": ("threads.c", "tiles.h", "product.c", "rows.c", "images.c"),
+    "runtime": ("threads.c", "tiles.h", "product.c", "rows.c"),
+    "images": ("images.c",),
     "sequences": (
         "tiles.h",
         *(f"sequences/{name}" for name in ("packed.h", "scans.c", "attention.c", "spans.c")),

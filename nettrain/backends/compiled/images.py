@@ -21,7 +21,7 @@ def _padded(images: Tensor, before: Pair, after: Pair) -> tuple[Tensor, list[Ker
     lines, line = count * out.shape[1], out.shape[2] * channels
     units, each = cut(lines, line)
     sizes = [height, width * channels, out.shape[1], line, before[0], before[1] * channels, lines, each]
-    return out, [KernelCall("pad", units, [out, images, *sizes])]
+    return out, [KernelCall("pad", units, [out, images, *sizes], library="images")]
 
 
 def _pixels(images: Tensor, places: Pair, stride: int) -> Table:
@@ -118,7 +118,7 @@ def _pooling(kernel: str, tensors: list[Argument], pool: Pool, multiple: int) ->
     )
     units, each = cut(count * down, across * window.area * channels, multiple)
     sizes = [*axes[0], *axes[1], window.stride, channels, pool.how == "mean", count * down, each, tiled]
-    return [KernelCall(kernel, units, [*tensors, *sizes])]
+    return [KernelCall(kernel, units, [*tensors, *sizes], library="images")]
 
 
 @calls_of.register

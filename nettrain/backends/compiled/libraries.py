@@ -17,7 +17,10 @@ from nettrain.machine import cache_folder
 
 # No fast-math, which would assume that there is no NaN.
 FLAGS = ["-std=gnu11", "-O2", "-ffp-contract=fast", "-fno-math-errno", "-w", "-shared", "-fPIC", "-pipe"]
-X86_FLAGS = ["-march=native", "-mprefer-vector-width=512"]  # Every 64-bit Arm has the vectors that are used.
+X86_FLAGS = ["-march=native", "-mprefer-vector-width=512"]
+ARM_FLAGS = [
+    "-fno-schedule-insns"
+]  # GCC would move loads up until a tile's sums no longer fit the registers.
 LONGEST_SECONDS = 300
 
 
@@ -55,7 +58,7 @@ class Libraries:
 
     def __init__(self, command: Sequence[str], headers: str) -> None:
         """Every source follows `headers`."""
-        flags = [*FLAGS, *(X86_FLAGS if platform.machine() in ("x86_64", "amd64") else [])]
+        flags = [*FLAGS, *{"x86_64": X86_FLAGS, "aarch64": ARM_FLAGS}.get(platform.machine(), [])]
         self.name, self._headers = command[0], headers
         self._command = [*command, *flags]
         self._loaded: dict[str, ctypes.CDLL] = {}

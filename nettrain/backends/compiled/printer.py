@@ -23,7 +23,7 @@ SPELLINGS = {
     **LOGIC,
     **{name: name + "_of({})" for name in ("floor", "exp", "expm1", "log", "log1p", "tanh", "erf")},
     # Were it fused with a sum in one kernel and not in another, a row's maximum might equal none of the row.
-    "multiply": "rounded({} * {})",
+    "multiply": "opaque({} * {})",
     "negative": "-{}",
     "power": "power({}, {})",
     "maximum": "maximum({}, {})",

@@ -33,7 +33,7 @@ INLINE floats exp_of(floats x) {
     floats fraction = exp_fraction(within(x, -105, 89), &exponent);
     // One factor could not reach the subnormal numbers, nor the largest.
     floats first = power_of_two(exponent >> 1), second = power_of_two(exponent - (exponent >> 1));
-    return rounded((fraction * first + first) * second);
+    return opaque((fraction * first + first) * second);
 }
 
 INLINE floats expm1_of(floats x) {

@@ -51,33 +51,53 @@ static void pack_transposed(float *panels, const float *b, const long *depths, l
     }
 }
 
-// `rows` and `vectors` are constants wherever it is inlined, and so the sums are registers.
+// What a row's sums are added to.
+INLINE const float *addends(const struct tile *tile, long row, long column) {
+    static const float zeros[PANEL_COLUMNS];
+    return tile->adds ? tile->out[row] + column : tile->bias ? tile->bias + column : zeros;
+}
+
+// For a tile that is not full. Once for all shapes, since the compiler's time is the user's too.
+static __attribute__((noinline)) void finish_edge(const struct tile *tile, const float *sums, long first, long width) {
+    for (long row = 0; row < tile->rows; row++, sums += PANEL_COLUMNS) {
+        const float *added = addends(tile, row, first);
+        float *out = tile->out[row] + first;
+        FOR_VECTORS(0, width, store(out + column, load(sums + column, LANES) + load(added + column, count), count);)
+    }
+}
+
+// `rows` and `vectors` are constants wherever these two are inlined, and so the sums are registers.
+INLINE void add_products(floats sums[][TILE_VECTORS], const struct tile *tile, const float *panel, long k, int rows, int vectors) {
+    floats b[TILE_VECTORS];
+    UNROLLED for (int j = 0; j < vectors; j++) b[j] = opaque(load(panel + k * PANEL_COLUMNS + j * LANES, LANES));
+    UNROLLED for (int i = 0; i < rows; i++) {
+        floats a = splat(tile->a[i][tile->depths[k]]);
+        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += a * b[j];
+    }
+}
+
 INLINE void multiply_tile(const struct tile *tile, const float *panel, long column, long width, int rows, int vectors) {
     floats sums[TILE_ROWS][TILE_VECTORS];
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
         UNROLLED for (int j = 0; j < vectors * LANES; j += 16) __builtin_prefetch(tile->out[i] + column + j, 1);
     }
-    const long *depths = tile->depths, *end = depths + tile->depth;
-    _Pragma("GCC unroll 4") for (; depths < end; depths++, panel += PANEL_COLUMNS) {
-        floats b[TILE_VECTORS];
-        UNROLLED for (int j = 0; j < vectors; j++) b[j] = load(panel + j * LANES, LANES);
+    if (rows == TILE_ROWS && vectors == 2) {  // Among so few products, the loop's own counting would show.
+        _Pragma("GCC unroll 4") for (long k = 0; k < tile->depth; k++) add_products(sums, tile, panel, k, rows, vectors);
+    } else {
+        _Pragma("GCC unroll 1") for (long k = 0; k < tile->depth; k++) add_products(sums, tile, panel, k, rows, vectors);
+    }
+    if (rows == TILE_ROWS && tile->rows == rows && width == vectors * LANES) {
         UNROLLED for (int i = 0; i < rows; i++) {
-            floats a = splat(tile->a[i][*depths]);
-            UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += a * b[j];
+            const float *added = addends(tile, i, column);
+            float *out = tile->out[i] + column;
+            UNROLLED for (int j = 0; j < vectors; j++) store(out + j * LANES, sums[i][j] + load(added + j * LANES, LANES), LANES);
         }
+        return;
     }
-    int last = width - (vectors - 1) * LANES;  // the lanes of the last vector that are in use
-    UNROLLED for (int i = 0; i < rows; i++) {
-        if (i == tile->rows) break;
-        float *out = tile->out[i] + column;
-        const float *added = tile->adds ? out : tile->bias ? tile->bias + column : 0;
-        UNROLLED for (int j = 0; j < vectors; j++) {
-            long at = j * LANES;
-            if (j < vectors - 1 || last == LANES) store(out + at, added ? sums[i][j] + load(added + at, LANES) : sums[i][j], LANES);
-            else store(out + at, added ? sums[i][j] + load(added + at, last) : sums[i][j], last);
-        }
-    }
+    floats spilled[TILE_ROWS][TILE_VECTORS];
+    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++) spilled[i][j] = sums[i][j];
+    finish_edge(tile, (float *)spilled, column, width);
 }
 
 INLINE void multiply_rows(const struct tile *tile, const float *panel, long columns, int rows) {

@@ -90,8 +90,8 @@ INLINE int any(mask lanes) {
     return found != 0;
 }
 
-// Hides where x came from, so that the compiler cannot fuse a product with the sum that follows.
-INLINE floats rounded(floats x) {
+// Hides where x came from, so that the compiler can neither fuse a product with a sum nor repeat a load.
+INLINE floats opaque(floats x) {
     __asm__("" : "+" IN_REGISTER(x));
     return x;
 }
