@@ -58,6 +58,8 @@ def parse_number(text: str, decimal: str | None) -> float | None:
 
 def looks_numeric(text: str) -> bool:
     """Whether a cell is a number under either decimal mark."""
+    if text[:1].isalpha():  # A column may have a million different words.
+        return _INFINITE.fullmatch(text) is not None
     return parse_number(text, ".") is not None or parse_number(text, ",") is not None
 
 

@@ -40,6 +40,8 @@ def to_rows(
             raw[at] = _to_column(
                 reader, column, at in text or at in reader.nominal or at in reader.textual, compact
             )
+        except MemoryError:  # Arrow's is one of its own exceptions too.
+            raise
         except pa.ArrowException:
             raise DataError(
                 f"{reader.name}: column {reader.title(at)!r} holds {column.type}, which is neither numbers, "
@@ -175,6 +177,8 @@ class ParquetReader(_SchemaReader):
         try:
             with pq.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False) as parquet:
                 yield parquet
+        except MemoryError:
+            raise
         except (pa.ArrowException, OSError, UnicodeError) as error:
             reason = str(error).strip().partition("\n")[0]
             raise DataError(f"{self.path} is not a whole Parquet file ({reason}). Save it again.") from None
