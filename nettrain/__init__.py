@@ -6,6 +6,7 @@ What `__all__` lists is public. The modules are internal, and may change in any 
 import importlib
 from typing import TYPE_CHECKING
 
+from nettrain import extras
 from nettrain.errors import ConfigError, DataError, InputError, ModelError, NettrainError, RunError
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
         """Imports NumPy and the rest only on first use, so that `nettrain --help` is quick."""
         if name not in __all__:
             raise AttributeError(f"module 'nettrain' has no attribute {name!r}")
+        extras.refuse_windows()
         return getattr(importlib.import_module("nettrain.api"), name)
 
     def __dir__():

@@ -1,4 +1,4 @@
-"""Optional parts of nettrain, and how to install one that is missing."""
+"""What nettrain needs of the system and its optional parts, and how to get what is missing."""
 
 import importlib.util
 import shlex
@@ -13,4 +13,13 @@ def require(package: str, purpose: str) -> None:
         raise InputError(
             f"{purpose} needs the {package} package, which is not installed. Install it with:\n"
             f"    {shlex.quote(sys.executable)} -m pip install {package}"
+        )
+
+
+def refuse_windows() -> None:
+    """Must come before the imports of fcntl, resource and the signals that Windows lacks."""
+    if sys.platform == "win32":
+        raise InputError(
+            "nettrain does not run on Windows itself. Use WSL, which can use an NVIDIA GPU too: "
+            "run wsl --install, and install nettrain there."
         )

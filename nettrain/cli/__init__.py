@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 import click
 
 from nettrain.errors import InputError, NettrainError, RunError, suggestion
+from nettrain.extras import refuse_windows
 from nettrain.notes import logger
 
 BAD_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
@@ -30,6 +31,8 @@ class Commands(click.Group):
         return sorted(m.name for m in pkgutil.iter_modules(__path__) if not m.name.startswith("_"))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        with faults_as_messages():
+            refuse_windows()
         names = self.list_commands(ctx)
         if cmd_name not in names:
             if ctx.resilient_parsing:  # shell completion of a half-typed line
