@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 UNKNOWN = -1
 _IN_NUMBERS = frozenset("0123456789+-.eE")  # Decimal would also take `inf` and `1_000`.
 _TRUTHS: dict[Decimal | str, bool] = {
-    **dict.fromkeys(("true", "yes", "t", "y", Decimal(1)), True),
-    **dict.fromkeys(("false", "no", "f", "n", Decimal(0)), False),
+    **dict.fromkeys(("true", "yes", "on", "t", "y", Decimal(1)), True),
+    **dict.fromkeys(("false", "no", "off", "f", "n", Decimal(0)), False),
 }
 _LETTER_PAIRS = ({"t", "f"}, {"y", "n"})
 

@@ -109,6 +109,18 @@ def test_an_arff_date_has_its_declared_format(file, declared, cells):
     assert [row[0] for row in raw(file(text), label="y")] == [1, 31]
 
 
+def test_declared_numbers_are_one_class_only_where_no_two_are_equal(file):
+    text = "@relation r\n@attribute s string\n@attribute y {%s}\n@data\n'p,q'\t1.1\nNA\t1.10\nr\t2\n"
+    assert [load(file(text % values), label="y").encoding.classes for values in ("1.1,2", "1.1,1.10,2")] == [
+        ("1.1", "2"),
+        ("1.1", "1.10", "2"),
+    ]
+
+
+def test_a_text_that_is_only_na_is_no_empty_column(file):
+    assert raw(file(parquet({"region": ["NA", None], "y": [0, 1]})), label="y") == [[1, 0], [0, 1]]
+
+
 def test_npy_fields_may_be_many_and_in_any_script(file):
     names = ["größe", "身長", *(f"a_long_field_name_{at}" for at in range(600)), "y"]
     path = file(npy(np.rec.fromarrays(np.arange(2 * 603).reshape(603, 2), names=names)))

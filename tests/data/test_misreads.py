@@ -122,6 +122,18 @@ def test_numbers_may_name_the_columns(file, header, names):
         assert (dataset.train.rows, dataset.encoding.target_names) == (12, ("2016",))
 
 
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("Country,2015,2016\na,1500,1600\nb,2600,2900\n", 2),
+        (measurements("id,1,2,3"), 12),
+        (measurements("0.1,0.2,0.3,0.4,0.5", names=False), 12),
+    ],
+)
+def test_other_headers_of_numbers(file, text, rows):
+    assert load(file(text), "numbers", label=-1).train.rows == rows
+
+
 def test_a_first_row_of_years_is_a_row_among_others_like_it(file):
     rows = "".join(f"{1950 + at},{1990 + at},{at % 2}\n" for at in range(12))
     assert load(file(rows), label=-1).train.rows == 12
@@ -152,6 +164,8 @@ def test_the_century_of_two_digit_years_is_said_and_can_be_set(file, said, cells
         ["P1DT2H3M4S", "PT90S"],
         ["26h 3m 4s", "1.5 min"],
         ["1563:04", "01:30"],
+        ["1.02:03:04", "1:30.000"],
+        ["1:02:03:04", "90000ms"],
     ],
 )
 def test_a_duration_is_its_seconds(file, cells):
@@ -166,6 +180,15 @@ def test_what_only_looks_like_a_duration_is_none(file):
     ]
     assert load(file(column(["23:59:00", "24:00:00"])), label="y").encoding.features.dates
     assert raw(file(column(["2D", "3D"])), label="y") == [[1, 0], [0, 1]]
+
+
+def test_lap_times_and_targets_may_be_durations(file):
+    assert raw(file(column(["1:23.5", "2:03.25"])), label="y") == [[83.5], [123.25]]
+    assert raw(file(column(["-1.01:00:00", "1.01:00:00"])), label="y") == [[-90000], [90000]]
+    targets = load(file(column(["0:30:00", "1:00:00"])), "numbers", label="x", scale="none").train.examples[
+        "targets"
+    ]
+    assert targets.tolist() == [[1800], [3600]]
 
 
 def test_an_id_is_not_a_number_with_a_unit(file, said):

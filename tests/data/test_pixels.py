@@ -194,6 +194,12 @@ def test_without_a_shape_a_note_says_where_the_channels_are_taken_to_be(file, sa
     assert raw(file(npy(FIRST)), "optional", shape=(3, 5, 6)) == FIRST.reshape(4, -1).tolist()
 
 
+@pytest.mark.parametrize(("row", "shape"), [((13, 16, 16), (16, 16, 13)), ((8, 8, 13), (8, 8, 13))])
+def test_many_channels_get_a_note_wherever_they_lie(file, said, row, shape):
+    assert load(file(npy(np.zeros((2, *row)))), "optional").encoding.signature.shape == shape
+    assert "data.shape" in said()
+
+
 def test_a_shape_that_would_scramble_the_pixels_is_refused(file):
     with pytest.raises(DataError, match=r"rows of 5 × 6 × 3 values.*would scramble"):
         load(file(npy(LAST)), "optional", shape=(6, 5, 3))

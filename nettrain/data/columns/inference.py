@@ -44,7 +44,7 @@ def _kind_of_words(sheet: Sheet, at: int, column: Words) -> Kind:
     counted = zip(column.values, column.counts().tolist(), strict=True)
     cells = {value: count for value, count in counted if count and not sheet.is_missing_number(value)}
     if not cells:
-        return "empty"
+        return "category" if sheet.is_verbatim(at) and any(column.values) else "empty"
     reader, total = sheet.reader, sum(cells.values())
     place = f"{reader.name}: column {reader.title(at)!r}"
     numbers = sum(count for value, count in cells.items() if looks_numeric(value))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nettrain.data.columns.durations import parse_duration, proves_duration
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.numbers import looks_numeric
 from nettrain.data.encoding.tags import Tags, read_tags
@@ -62,11 +63,19 @@ def _targets(sheet: Sheet, positions: tuple[int, ...], label_map: dict[str, str]
 
 
 def _target(sheet: Sheet, at: int, label_map: dict[str, str]) -> Array:
-    if label_map or isinstance(sheet.rows.columns[at], Words):
+    if isinstance(cells := sheet.rows.columns[at], Words) and not label_map and _are_durations(cells):
+        return np.asarray(sheet.seconds(at))
+    if label_map or isinstance(cells, Words):
         remedy = "a number for it under `data.label_map`. To predict classes, end the network with softmax"
         return sheet.parse_numbers(at, _mapped(sheet.words(at), label_map), remedy)
     column = sheet.numbers(at)
     return column if isinstance(column, np.ndarray) else column.dense()
+
+
+def _are_durations(cells: Words) -> bool:
+    """Targets have no use for a time of day, so 0:30:00 is a length of time too."""
+    first = next((cell for cell in cells.values if any(map(str.isdigit, cell))), "")
+    return proves_duration(first) or (first.count(":") == 2 and parse_duration(first) is not None)
 
 
 def _logged(sheet: Sheet, positions: tuple[int, ...], targets: Array) -> Array:

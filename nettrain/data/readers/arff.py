@@ -16,6 +16,7 @@ from nettrain.data.readers.rows import Column, Reader, Request, Rows, SparseColu
 from nettrain.data.readers.text.cells import cell_chunks
 from nettrain.errors import DataError
 from nettrain.notes import warn
+from nettrain.vocabulary import by_value
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _CELL = re.compile(rf"""\s*+((?:\d++\s++)?(?:{_QUOTED})|(?!['"])[^,%]*+)\s*+(,|%.*|$)""")
@@ -45,12 +46,12 @@ class ArffReader(Reader):
         if first is None:
             raise DataError(f"{path}:{self.data_line}: there is a header but no rows. Give at least one row.")
         self.numeric = set(range(len(self.names))) - self.texts - set(self.declared)
-        if request.revision > 1:
-            self.textual = {*self.declared, *self.texts} - set(self.date_formats)
         self.sparse = first[1].startswith("{")
         # Sparse files declare word counts as {0, 1}, and as categories those would not stay sparse.
         self.nominal = {at for at, values in self.declared.items() if not self.sparse or values != ["0", "1"]}
-        self.textual = {at for at in self.textual if at in self.nominal or at in self.texts}
+        if request.revision > 1:
+            words = (at for at, values in self.declared.items() if not _are_distinct_numbers(values))
+            self.textual = {*words, *self.texts} - set(self.date_formats)
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         with closing(read_lines(self.path, self.reading.encoding)) as lines:
@@ -95,7 +96,8 @@ class ArffReader(Reader):
 
     def _split(self, number: int, line: str, width: int | None = None) -> list[str]:
         """Weka also takes tabs and spaces between cells, though other writers leave spaces inside them."""
-        if width and line.count(",") < width - 1 and len(cells := _spaced(line)) == width:
+        spaced = "\t" in line or line.count(",") < (width or 0) - 1
+        if width and spaced and len(cells := _spaced(line)) == width:
             return cells
         cells, at = [], 0
         while cell := _CELL.match(line, at):
@@ -184,6 +186,11 @@ class ArffReader(Reader):
                 "Mend it, list it under `data.missing`, or the column under `data.categorical`."
             )
         return float(cell)
+
+
+def _are_distinct_numbers(values: list[str]) -> bool:
+    """A row may then spell one otherwise, as 1.0 for 1."""
+    return all(map(is_plain_number, values)) and len(set(map(by_value, values))) == len(values)
 
 
 def _spaced(line: str) -> list[str]:

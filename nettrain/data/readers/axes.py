@@ -14,13 +14,22 @@ _MOST_CHANNELS = 4
 
 def own_shape(name: str, row: Shape) -> tuple[Shape, bool]:
     """The shape that training rows suggest by themselves, and whether their channels come first."""
-    if len(row) == 3 and row[0] <= _MOST_CHANNELS < min(row[1:]):
+    if (
+        len(row) == 3
+        and min(row[1:]) > _MOST_CHANNELS
+        and (row[0] <= _MOST_CHANNELS or row[0] < row[1] == row[2])
+    ):
         shape = (*row[1:], row[0])
         note(
             f"{name}: rows of {_spelt(row)} values are taken to have their channels first, and are read as "
             f"images of {_spelt(shape)}. If the channels are last, set `data.shape: {list(row)}`."
         )
         return shape, True
+    if len(row) == 3 and row[2] > _MOST_CHANNELS:
+        note(
+            f"{name}: rows of {_spelt(row)} values are read as images with {row[2]} channels. If the "
+            f"channels are first, set `data.shape: {[*row[1:], row[0]]}`."
+        )
     return plain_shape(row), False
 
 

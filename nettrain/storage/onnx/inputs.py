@@ -14,7 +14,7 @@ from nettrain.storage.formats import Json
 from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
 from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value
 
-TRUTHS = ("true", "false", "yes", "no", "t", "f", "y", "n", "1", "0")
+TRUTHS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0")
 
 
 class InputPrinter:

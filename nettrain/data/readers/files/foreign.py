@@ -34,14 +34,21 @@ _SIGNATURES = (
     (rb"RIFF.{4}WAVE|fLaC\0|OggS\0|ID3[\x02-\x04]", "a sound file", "Save its features as NPY."),
     (rb"\0.{3}ftyp(hei[cx]|mif1)", "an HEIC image", _AS_IMAGE),
     (rb".{128}DICM\x02\0", "a DICOM image", _AS_IMAGE),
+    (rb"%%MatrixMarket ", "a Matrix Market file", "Save it as LIBSVM or NPY."),
     (rb"version https://git-lfs", "a Git LFS pointer, not the data", "Run `git lfs pull`."),
 )
 # The same for text, from its first lines that are not comments.
 _OPENINGS = (
-    (r"@(problemname|timestamps|univariate)\s", "a .ts file of time series", "Save the series as NPY."),
+    (
+        r"@(problemname|timestamps|univariate|missing|classlabel|targetlabel)\s",
+        "a .ts file of time series",
+        "Save the series as NPY.",
+    ),
     (r"\s*(<!doctype html|<html|<table)", "a web page", "Download the data file itself, not its page."),
     (r"<\?xml|<!doctype", "an XML document", _AS_TABLE),
     (r"""\{\s*"|\[\s*[\[{]""", "a JSON document", "Save it as JSON Lines, with one object on each line."),
+    (r"(\[[^][]*\],?\n)+\Z", "a JSON array on each line", "Save each row as an object, or save CSV."),
+    (r"(.*\n)*\d+(,\d+)+ \d+:[-.\d]+ \d+:", "LIBSVM with several labels a row", _AS_TABLE),
     (r"((\d+\s+)?\|[A-Za-z]\w* +[-+.\d].*\n)+\Z", "in CNTK's text format", _AS_TABLE),
 )
 

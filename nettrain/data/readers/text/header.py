@@ -131,7 +131,7 @@ def _is_scale_of_numbers(first: Record, body: list[Record]) -> bool:
     """Years or wavelengths in order, above rows that are nothing like them."""
     rows = [record.cells for record in body if len(record.cells) == len(first.cells)]
     places = [at for at, cell in enumerate(first.cells) if is_plain_number(cell)][:JUDGED_CELLS]
-    if len(rows) < 4 or len(places) < 2:
+    if len(rows) < 2 or len(places) < 2:
         return False
     cells = [[parse_number(row[at], ".") for at in places] for row in (first.cells, *rows)]
     names, *numbers = np.array(cells, float)
@@ -139,13 +139,18 @@ def _is_scale_of_numbers(first: Record, body: list[Record]) -> bool:
     if not ((steps > 0).all() or (steps < 0).all()):
         return False
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-    if ((names >= 1800) & (names <= 2100) & (names % 1 == 0)).all():
-        consecutive = len(places) > 2 and (abs(steps) == 1).all() and not (row_steps == steps).all(1).any()
-        unlike_years = ~((low >= 1700) & (high <= 2200))
-        return bool(consecutive or (unlike_years.all() and (len(places) > 2 or _outside(names, low, high))))
-    even = np.allclose(steps, steps[0]) and not np.isclose(row_steps, row_steps[:, :1]).all(1).any()
+    whole = not (names % 1).any()
+    counting = whole and (abs(steps) == 1).all() and not (row_steps == steps).all(axis=1).any()
+    if whole and ((names >= 1800) & (names <= 2100)).all():
+        if ((low >= 1700) & (high <= 2200)).any():  # The rows may hold years too.
+            return bool(counting and len(places) > 2)
+        return bool(counting or len(places) > 2 or _outside(names, low, high))
+    if len(places) < 3 or len(rows) < 10:
+        return False
+    even = np.allclose(steps, steps[0]) and not np.isclose(row_steps, row_steps[:, :1]).all(axis=1).any()
+    over_fractions = (np.mean(np.mod(numbers, 1) > 0, axis=0) > 0.5).all()
     far = _outside(names, 2 * low - high, 2 * high - low)
-    return bool((len(places) > 4 and even) or (len(places) > 2 and len(rows) > 9 and far))
+    return bool(far or (counting and over_fractions) or (even and len(places) > 4))
 
 
 def _outside(values: Array, low: Array, high: Array) -> bool:

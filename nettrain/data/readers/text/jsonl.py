@@ -35,6 +35,15 @@ class JsonLinesReader(Reader):
             self._count += 1
         if not keys:
             raise DataError(f"{path} has no columns: its objects are all empty. Give each a key or more.")
+        if (
+            self._count == 1
+            and not request.fitted
+            and any(isinstance(each, list | tuple) for each in keys.values())
+        ):
+            raise DataError(
+                f"{path} is a JSON document. Save it as JSON Lines, with one object on each line, as pandas "
+                'does with to_json(orient="records", lines=True).'
+            )
         self._keys = list(keys)
         self.names = tuple(key.strip() for key in keys)
 
