@@ -16,6 +16,7 @@ UNKNOWN_LABEL = -1
 # Under a log, a target is at most e^40 times its center, so that its square is finite in float32.
 LARGEST_LOG = 40
 INPUTS = ("numbers", "codes")  # the fields that the layers read
+COMPUTED = "outputs of "  # and a layer's path: a field that stands in for the inputs, and the layers up to it
 
 Residency = Literal["device", "host", "disk"]
 # What a head needs the label to be: a class, numbers, any number of tags, or a class if there is one.
@@ -166,6 +167,12 @@ class Examples:
     def known_labels(self) -> int:
         """How many rows have a label that is one of the classes."""
         return int((self["labels"] != UNKNOWN_LABEL).sum()) if "labels" in self else 0
+
+    @property
+    def needed(self) -> list[str]:
+        """The fields that a plan reads."""
+        has_computed = any(name.startswith(COMPUTED) for name in self.fields)
+        return [name for name in self.fields if not (has_computed and name in INPUTS)]
 
     def with_fields(self, **fields: Rows) -> "Examples":
         return replace(self, fields={**self.fields, **fields})

@@ -13,7 +13,7 @@ from nettrain.engine.shuffles import Shuffles
 from nettrain.engine.trainer import SHUFFLE
 from nettrain.examples import Embedding, Examples, Scaling, Signature, SparseRows, Targets
 from nettrain.network import Network
-from nettrain.optimizers import SGD, AdamW
+from nettrain.optimizers import SGD, AdamW, Muon
 from nettrain.plan import random
 
 PRECISIONS = ("float32", "tf32", "bf16")
@@ -217,6 +217,17 @@ CASES = {
         "conv: {filters: 9, kernel: 5, stride: 2}, tanh, conv: {filters: 16, stride: 2}, tanh,"
         " conv: {filters: 3, kernel: 2}, conv: {filters: 5, kernel: 1}, avg_pool: 2, mse",
         shape=(11, 14, 3),
+    ),
+    "muon": Case(
+        "dense: 9, tanh, dense: 4, tanh, softmax",
+        rate=0.01,
+        recipe={"optimizer": Muon(epsilon=1e-4, momentum=0.8, steps=2), "weight_decay": 0.5},
+    ),
+    "whiten and muon": Case(
+        "whiten, tanh, conv: {filters: 5, bias: false}, batch_norm, avg_pool: 2, softmax",
+        shape=(5, 6, 1),
+        rate=0.01,
+        recipe={"optimizer": Muon(epsilon=1e-4, steps=3, rate_factor=4, normalize=True)},
     ),
     "padding and groups": Case(
         "conv: {filters: 6, stride: 2, padding: 1, bias: false},"

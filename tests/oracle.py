@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from nettrain.engine.checking import random_weights
 from nettrain.engine.trainer import NOISE
+from nettrain.layers import Conv
 from nettrain.plan import random
 from tests.cases import batches
 
@@ -66,6 +67,9 @@ def apply(entry, weights, inputs, draw):
             return columns(x, weights, layer.numbers)
         case "conv":
             return conv(layer, x.movedim(-1, 1), weights).movedim(1, -1)
+        case "whiten":
+            plain = Conv(1, padding="valid")
+            return conv(plain, x.movedim(-1, 1), weights).movedim(1, -1)
         case "max_pool" | "avg_pool":
             pool = getattr(functional, f"{layer.kind}2d")
             return pool(x.movedim(-1, 1), layer.size, layer.stride, layer.padding).movedim(1, -1)
@@ -106,6 +110,35 @@ def losses(head, outputs, truth):
         case "quantile":
             levels = torch.tensor(head.levels)
             return torch.maximum(levels * (truth - outputs), (1 - levels) * (outputs - truth))
+
+
+class MuonAndAdamW(torch.optim.AdamW):
+    """PyTorch's own Muon rounds to bfloat16 and takes no filters. This one works on the singular values."""
+
+    def __init__(self, groups, hidden, options):
+        super().__init__(groups, betas=options.betas, eps=options.epsilon)
+        self.options, self.velocities = options, {weight: 0 for weight in hidden}
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            if (weight := group["params"][0]) in self.velocities:
+                self.move(weight, group["lr"] * self.options.rate_factor, group["weight_decay"])
+                weight.grad = None
+        super().step()
+
+    def move(self, weight, rate, decay):
+        momentum = self.options.momentum
+        self.velocities[weight] = velocity = momentum * self.velocities[weight] + weight.grad
+        matrix = (weight.grad + momentum * velocity).flatten(0, -2).double()
+        left, values, right = torch.linalg.svd(matrix / matrix.norm(), full_matrices=False)
+        for _ in range(self.options.steps):
+            values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+        direction = (left * values @ right).reshape(weight.shape)
+        if self.options.normalize:
+            weight.mul_(weight.shape[-1] ** 0.5 / weight.norm()).sub_(rate * direction)
+        else:
+            weight.mul_(1 - rate * decay).sub_(rate * 0.2 * max(matrix.shape) ** 0.5 * direction)
 
 
 class Oracle:
@@ -158,6 +191,12 @@ class Oracle:
         ours = self.recipe.optimizer
         if ours.kind == "sgd":
             return torch.optim.SGD(groups, self.case.rate, momentum=ours.momentum, nesterov=ours.nesterov)
+        if ours.kind == "muon":
+            head = self.network.nodes[-1].parameters
+            hidden = [
+                self.weights[p.name] for p in self.network.parameters if p not in head and len(p.shape) > 1
+            ]
+            return MuonAndAdamW(groups, hidden, ours)
         return torch.optim.AdamW(groups, self.case.rate, betas=ours.betas, eps=ours.epsilon)
 
     def own_weights(self, node):

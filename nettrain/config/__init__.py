@@ -13,6 +13,7 @@ from nettrain.config.tree import Node, is_blank, tree_of
 from nettrain.config.yaml_text import Parser, dump, read_file
 from nettrain.errors import ConfigError
 from nettrain.network import Entry
+from nettrain.network.pretrained import with_known_architectures
 
 __all__ = [
     "NETWORK",
@@ -63,7 +64,8 @@ def with_setting(config: Config, setting: Mapping[str, Any]) -> Config:
     own: Config = form.read(tree, "")
     varied = {key.split(".")[1] for key in setting if key.startswith("train.")}
     train = replace(config.train, blend=None, **{name: getattr(own.train, name) for name in varied})
-    return replace(config, network=own.network, train=train, written=tree)
+    network = with_known_architectures(own.network, config.network)
+    return replace(config, network=network, train=train, written=tree)
 
 
 def to_json(value: Any, hint: Any = None) -> Any:

@@ -12,10 +12,11 @@ from nettrain.config.entries import Entries
 from nettrain.config.form import Bounded, Form, OneOf
 from nettrain.config.kinds import Kinds
 from nettrain.config.records import Record
-from nettrain.config.scalars import Boolean, Choice, FilePath, Number, Text, WholeNumber
+from nettrain.config.scalars import Boolean, Choice, FilePath, NameOrFolder, Number, Text, WholeNumber
 from nettrain.engine.schedules import SCHEDULES, Schedule
 from nettrain.layers import LAYERS
 from nettrain.network import Entry
+from nettrain.network.pretrained import ARCHITECTURES, Architecture, Repository
 from nettrain.optimizers import OPTIMIZERS, Optimizer
 
 SCALARS = {bool: Boolean(), int: WholeNumber(), float: Number(), str: Text(), Path: FilePath()}
@@ -34,6 +35,10 @@ def form_of(hint: Any) -> Form:
         return Kinds("optimizer", OPTIMIZERS, form_of)
     if hint is Schedule:
         return Kinds("schedule", SCHEDULES, form_of)
+    if hint is Architecture:
+        return Kinds("architecture", ARCHITECTURES, form_of)
+    if hint is Repository:
+        return NameOrFolder()
     if origin is Annotated:
         return reduce(Bounded, arguments[1:], form_of(arguments[0]))
     if origin is Literal:

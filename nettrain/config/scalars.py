@@ -98,7 +98,8 @@ class Text(ScalarForm):
 
 class FilePath(ScalarForm):
     expected = "a path"
-    python_type, json_type = Path, "string"
+    python_type: ClassVar[type] = Path
+    json_type = "string"
     rank = 1
 
     def fits(self, node: Node) -> bool:
@@ -117,6 +118,18 @@ class FilePath(ScalarForm):
 
     def write(self, value: Path) -> str:
         return str(value)
+
+
+class NameOrFolder(FilePath):
+    """OWNER/NAME is a name on the Hugging Face hub, unless there is such a folder. It is held as text."""
+
+    expected = "a name on the Hugging Face hub or a folder"
+    python_type: ClassVar[type] = str
+
+    def parse(self, node: Scalar) -> Any:
+        path = super().parse(node)
+        is_name = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", node.text)
+        return path and (node.text if is_name and not os.path.isdir(path) else str(path))
 
 
 class Choice(ScalarForm):

@@ -16,6 +16,7 @@ from nettrain.examples import Signature
 from nettrain.layers import Head, Supervised
 from nettrain.layers.base import NonNegative
 from nettrain.layers.heads.scores import score_kinds
+from nettrain.layers.views import Views
 from nettrain.network import Entry
 from nettrain.network.entries import head_of
 from nettrain.optimizers import AdamW, Optimizer
@@ -69,6 +70,7 @@ class TrainSettings:
     ensemble: Annotated[int, Ge(1), Le(256)] = key(1, "Train so many members, and average their outputs.")
     folds: Annotated[int, Ge(2), Le(256)] | None = key(None, "Average so many cross-validated networks.")
     blend: Blend | None = key(None, "Lists of values by key. The best mix of their combinations is kept.")
+    views: Views | None = key(None, "Average each image's predictions over mirrored or shifted copies.")
     tensorboard: bool = key(False, "Also write TensorBoard event files into the run folder.")
 
     def __post_init__(self) -> None:
@@ -96,6 +98,9 @@ class Config:
 
     def __post_init__(self) -> None:
         self._check_validation_data()
+        alternates = self.data.augment and self.data.augment.flip == "alternate"
+        if (self.train.folds or self.train.blend) and (self.train.views or alternates):
+            raise ValueError("train.folds and train.blend go with neither train.views nor flip: alternate.")
         if isinstance(self.network[-1].layer, Head):  # The network reports any other last entry.
             self._check_against_head()
         layers = self.train.init and self.train.init.layers
@@ -129,6 +134,8 @@ class Config:
             )
         if "mistakes" not in head.metrics and train.schedule.kind == "newbob":
             raise ValueError(f"train.schedule newbob goes by accuracy, which {head.kind} lacks. Use cosine.")
+        if train.views and not isinstance(head, Supervised):
+            raise ValueError(f"train.views averages predictions, and {head.kind} makes none. Remove it.")
         if "mistakes" not in head.metrics and train.top_k != (1,):
             raise ValueError(
                 f"train.top_k counts mistakes among classes, which {head.kind} lacks. Remove it."

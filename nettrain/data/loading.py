@@ -32,6 +32,8 @@ def load(
     settings: DataSettings, goal: Goal, encoding: Encoding | None = None, *, new_labels: bool = False
 ) -> Dataset:
     """With an `encoding`, its inputs are kept and, unless `new_labels`, its classes or target scales."""
+    if encoding and settings.resize is None:
+        settings = replace(settings, resize=encoding.reading.resize)
     file = TrainingFile.open(settings, goal, encoding.features if encoding else None)
     reader, rows, sightings = file.sheet.reader, file.rows["train"], Sightings()
     if encoding and (picks := file.picks):
@@ -195,7 +197,7 @@ def _holds_splits(reader: Reader) -> DataError:
 
 
 def no_label(reader: Reader) -> DataError:
-    if reader.shape is not None:
+    if not reader.is_table:
         return DataError(
             f"{reader.name} has no labels. Give them as `train: {{inputs: FILE, labels: FILE}}`, "
             "or the position of their column as `data.label`."

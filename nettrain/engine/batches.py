@@ -41,7 +41,7 @@ class BatchSource:
         floats: DType = "bf16" if precision == "bf16" and examples.scaling is None else "float32"
         self.fields: dict[str, PlacedField] = {}
         # The inputs come last: they are the largest, and the first to be fed if there is no room.
-        for name in reversed(list(examples.fields)):
+        for name in reversed(examples.needed):
             values = examples[name][:, None] if len(examples[name].shape) == 1 else examples[name]
             dtype = (
                 floats if name == "numbers" and values.dtype != np.uint8 else cast(DType, values.dtype.name)
@@ -89,10 +89,15 @@ def shared_source(
 
 
 class Batch:
-    """A source's rows as one plan sees them. `augment` is given the numbers before their `scaling`."""
+    """A source's rows as one plan sees them. `augment` is given the numbers before their `scaling`, and the
+    rows' places in the source."""
 
     def __init__(
-        self, source: BatchSource, plan: Plan, rows: int, augment: Callable[[Array], Array] | None = None
+        self,
+        source: BatchSource,
+        plan: Plan,
+        rows: int,
+        augment: Callable[[Array, Array], Array] | None = None,
     ) -> None:
         self.rows, self._source = rows, source
         self.row_numbers = Tensor((rows, 1), "int32", "feed")
@@ -100,9 +105,10 @@ class Batch:
         self._place = plan.share.place if plan.share else slice(None)
         self._fed: dict[Tensor, PlacedField] = {}
         self.fields: dict[str, Array] = {name: self._read(field) for name, field in source.fields.items()}
-        numbers = augment(self.fields["numbers"]) if augment else self.fields["numbers"]
-        scaling = source.examples.scaling
-        self.fields["numbers"] = scaling.apply(numbers, plan.constant) if scaling else numbers
+        if augment:
+            self.fields["numbers"] = augment(self.fields["numbers"], self._own)
+        if (scaling := source.examples.scaling) and "numbers" in self.fields:
+            self.fields["numbers"] = scaling.apply(self.fields["numbers"], plan.constant)
 
     @property
     def fed(self) -> list[Tensor]:

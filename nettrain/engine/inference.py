@@ -1,5 +1,6 @@
 """Scores and outputs of a network as it stands, always in float32."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from nettrain.errors import DivergedError, InputError, suggestion
 from nettrain.examples import Examples
 from nettrain.layers.heads.scores import Score
 from nettrain.network import Network, inference_pass
+from nettrain.network.frozen_start import computed_nodes
 from nettrain.plan import Plan, Tensor
 
 MOST_ROWS = 8192
@@ -23,12 +25,13 @@ OVERFLOW = (
 )
 
 
-def _rows_at_once(engine: Engine) -> int:
+def _rows_at_once(engine: Engine, fields: Container[str] = ()) -> int:
     """From the network alone, so that no result depends on the training batch size."""
     network, room = engine.network, engine.backend.traits.batch_bytes
     # Many members get more room, or their batches would be too short for a product to be quick.
     room = max(room, min(room * len(network.members) // 4, ENSEMBLE_BYTES))
-    fitting = room // (4 * network.numbers_per_row)
+    numbers = sum(member.numbers_after(computed_nodes(member, fields)) for member in network.members)
+    fitting = room // (4 * numbers * (len(network.views.each()) if network.views else 1))
     return min(1 << (max(fitting, 1).bit_length() - 1), MOST_ROWS)
 
 
@@ -53,7 +56,7 @@ class Scorer:
         self.tallies: list[Tally] = []
         self._blocks: list[tuple[Program, int, Feeds]] = []
         waiting = np.arange(len(examples), dtype=np.int32)
-        for rows in batch_sizes(len(examples), batch_size or _rows_at_once(engine)):
+        for rows in batch_sizes(len(examples), batch_size or _rows_at_once(engine, examples.fields)):
             plan = Plan()
             batch = Batch(source, plan, rows)
             self._truth = batch.truth(network.signature, top_k)

@@ -36,7 +36,7 @@ def sampler(
             taken = np.sort(np.random.default_rng(0).choice(taken, most, replace=False))
         part = examples.take(taken)
         numbers = part.scaling.apply(part["numbers"]) if part.scaling else part["numbers"]
-        return Sample(numbers[:, : signature.continuous], _labels(part))
+        return Sample(numbers[:, : signature.continuous], _labels(part), signature.shape)
 
     return sample
 

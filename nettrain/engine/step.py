@@ -1,13 +1,11 @@
 """The plan of one training step: from gathering the batch to updating the weights."""
 
-import functools
-
 from nettrain.engine.batches import Batch, BatchSource
 from nettrain.engine.recipe import Recipe
 from nettrain.engine.scores import Tally
 from nettrain.engine.updater import Updater
 from nettrain.network import Network, Pass
-from nettrain.plan import Plan, Tensor
+from nettrain.plan import Array, Plan, Tensor
 from nettrain.plan.operations import Watch
 
 
@@ -18,15 +16,19 @@ class Learner:
         self.network, self.recipe = network, recipe
         self.updater = Updater(network, recipe.rules, recipe.sparse_embeddings)
         self.noise_key = Tensor((1,), "uint32", "feed")
+        self.odd_epoch = Tensor((1,), life="feed")  # 0 or 1
         self.diverged = Tensor((1,), "int32", "state")  # 1 once a loss or a weight has not been finite
 
 
 class StepPlan:
     def __init__(self, plan: Plan, learner: Learner, source: BatchSource, rows: int) -> None:
         network, recipe, updater, key = learner.network, learner.recipe, learner.updater, learner.noise_key
-        augment = recipe.augment
-        change = functools.partial(augment.apply, plan, network.input_shape, key) if augment else None
-        self.plan, self.batch = plan, Batch(source, plan, rows, change)
+
+        def augment(images: Array, places: Array) -> Array:
+            assert recipe.augment
+            return recipe.augment.apply(plan, network.input_shape, key, images, places + learner.odd_epoch)
+
+        self.plan, self.batch = plan, Batch(source, plan, rows, augment if recipe.augment else None)
         forward = Pass(network, plan, self.batch.fields, key, updater.operand, recipe.sparse_embeddings)
         self.truth = self.batch.truth(network.signature, recipe.top_k)
         verdict = forward.judge(self.truth)

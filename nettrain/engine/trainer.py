@@ -19,6 +19,7 @@ from nettrain.examples import Examples
 from nettrain.layers import Supervised
 from nettrain.layers.heads.scores import Score
 from nettrain.network import Network, Parameter
+from nettrain.network.frozen_start import frozen_starts
 from nettrain.plan import Plan, Tensor, random
 from nettrain.plan.share import Share
 from nettrain.ranks import Ranks, world
@@ -66,6 +67,7 @@ class Trainer(Learner):
         numbers = np.arange(done + 1, done + 1 + len(rates))
         keys = random.derive(self._noise_seed, numbers) if self.steps[0].draws_noise else numbers
         values = {self.noise_key: keys, **self.updater.feeds(numbers, rates)}
+        values[self.odd_epoch] = np.full(len(rates), epoch % 2)
         if full:
             next_rows = functools.partial(self._block_from, epoch, first_step + full)
             self.steps[0].run(rows[: full * size], {t: each[:full] for t, each in values.items()}, next_rows)
@@ -156,4 +158,8 @@ def training_bytes(network: Network, recipe: Recipe) -> int:
     rows = min(recipe.batch_size, network.signature.rows or recipe.batch_size)
     scores = 0 if isinstance(network.head, Supervised) else rows  # Such a head compares rows with each other.
     own_rows = math.ceil(rows / ranks.count) if (ranks := world()) else rows
-    return 4 * (weights + 2 * own_rows * (network.numbers_per_row + scores))
+    numbers = sum(
+        member.numbers_after(0 if recipe.augment else max(frozen_starts(member), default=0))
+        for member in network.members
+    )
+    return 4 * (weights + 2 * own_rows * (numbers + scores))

@@ -17,6 +17,7 @@ from nettrain.layers.heads.quantile import Quantile
 from nettrain.layers.heads.softmax import Softmax
 from nettrain.layers.norms import BatchNorm, LayerNorm
 from nettrain.layers.pooling import AveragePool, GlobalPool, MaxPool
+from nettrain.layers.whiten import Whiten
 
 __all__ = [
     "GLU",
@@ -43,4 +44,5 @@ __all__ = [
     "Quantile",
     "Softmax",
     "Supervised",
+    "Whiten",
 ]

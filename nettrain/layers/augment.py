@@ -1,17 +1,26 @@
 """Random changes to the training images, made anew in every step."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from annotated_types import Ge, Le
+from annotated_types import Ge, Gt, Le
 
 from nettrain.layers.base import Fraction
 from nettrain.plan import Array, Plan, Shape, Tensor
 from nettrain.plan.images import Warp
 
 FIRST_STREAM = 1 << 20  # The layers' streams of random numbers count from 0.
+# What each stream decides. New ones go last, or a run that is resumed would draw other numbers.
+DRAWS = (
+    *("down", "across", "turn", "size", "mirror", "light", "area", "crop down", "crop across"),
+    *("height", "width", "hole down", "hole across", "channel 0", "channel 1", "channel 2", "channel 3"),
+)
+
+Share = Annotated[float, Ge(0), Le(1)]
+Draw = Callable[[str], Array]  # a number within ± 1 for each image
 
 
 def _key(help: str, default: float = 0.0) -> Any:
@@ -25,28 +34,74 @@ class Augment:
     shift: Annotated[float, Ge(0), Le(1e6)] = _key("Pixels, down and across")
     rotate: Annotated[float, Ge(0), Le(180)] = _key("Degrees about the centre")
     zoom: Fraction = _key("The size is multiplied by 1 ± this")
-    brightness: Annotated[float, Ge(0), Le(1)] = _key("The file's pixel values are multiplied by 1 ± this")
-    flip: bool = _key("Mirror half of the images, left to right", False)
+    brightness: Share = _key("The file's pixel values are multiplied by 1 ± this")
+    flip: bool | Literal["alternate"] = _key("Mirror half of the images, or each in every other epoch", False)
+    crop: Annotated[float, Gt(0), Le(1)] = _key("The least share of the area that is kept and enlarged", 1.0)
+    stretch: Fraction = _key("Height and width are each multiplied by a 1 ± this of their own")
+    colour: Share = _key("Each channel is multiplied by a 1 ± this of its own")
+    cutout: Annotated[int, Ge(0), Le(10**6)] = _key("Pixels a side of a square that is blacked out", 0)
 
-    def apply(self, plan: Plan, shape: Shape, key: Tensor, images: Array) -> Array:
-        """`images` has a flat image in each row, in the file's own units, in which 0 is black."""
-        down, across, turn, size, mirror, light = (
-            2 * plan.noise((images.rows, 1), key, FIRST_STREAM + stream) - 1 for stream in range(6)
-        )
-        if self.shift or self.rotate or self.zoom or self.flip:
-            angle, shrink = turn * math.radians(self.rotate), 1 / (1 + size * self.zoom)
-            cos, sin = np.cos(angle) * shrink, np.sin(angle) * shrink
-            side = np.where(mirror < 0, -1, 1) if self.flip else 1
+    def apply(self, plan: Plan, shape: Shape, key: Tensor, images: Array, turns: Array = None) -> Array:
+        """`images` has a flat image in each row, in the file's own units, in which 0 is black.
+
+        `turns` is each image's row number, plus 1 in every other epoch, by which flips alternate.
+        """
+
+        def draw(purpose: str) -> Array:
+            return 2 * plan.noise((images.rows, 1), key, FIRST_STREAM + DRAWS.index(purpose)) - 1
+
+        if self.shift or self.flip or self._resamples:
             maps = plan.temporary((images.rows, 6), "float32")
-            terms = (cos, sin * side, self._offset(down), -sin, cos * side, self._offset(across))
-            for column, term in enumerate(terms):
+            for column, term in enumerate(self._map(draw, shape, turns)):
                 plan.assign(maps.part(column, column + 1), term)
-            source = plan.compute(images, "float32")
-            images = plan.append(Warp(plan.temporary(source.shape, "float32"), shape, source, maps))
-        return images * (1 + light * self.brightness) if self.brightness else images
+            images = warped(plan, images, shape, maps)
+        if self.brightness:
+            images = images * (1 + draw("light") * self.brightness)
+        down, across, channel = np.indices(shape).reshape(3, -1)
+        if self.colour:
+            own = range(min(shape[2], 4))
+            casts = (draw(f"channel {at}") * plan.constant(1.0 * (channel % 4 == at)) for at in own)
+            images = images * (1 + self.colour * sum(casts))
+        if self.cutout:
+            rows = self._hole(draw("hole down"), plan.constant(down), shape[0])
+            columns = self._hole(draw("hole across"), plan.constant(across), shape[1])
+            images = np.where(rows & columns, 0, images)
+        return images
+
+    @property
+    def _resamples(self) -> bool:
+        return bool(self.rotate or self.zoom or self.stretch or self.crop < 1 or self.shift % 1)
+
+    def _map(self, draw: Draw, shape: Shape, turns: Array) -> list[Array]:
+        """From the pixels of the changed image to those of the original, as `Warp` takes it."""
+        angle, shrink = draw("turn") * math.radians(self.rotate), 1 / (1 + draw("size") * self.zoom)
+        down, across = self._offset(draw("down")), self._offset(draw("across"))
+        if self.crop < 1:
+            kept = np.sqrt(self.crop + (1 - self.crop) * (draw("area") + 1) / 2)  # of each side
+            shrink = shrink * kept
+            down = down + draw("crop down") * (1 - kept) * (shape[0] / 2)
+            across = across + draw("crop across") * (1 - kept) * (shape[1] / 2)
+        cos, sin = np.cos(angle) * shrink, np.sin(angle) * shrink
+        tall, wide = 1, np.where(self._mirrored(draw, turns), -1, 1) if self.flip else 1
+        if self.stretch:
+            tall, wide = tall / (1 + draw("height") * self.stretch), wide / (1 + draw("width") * self.stretch)
+        return [cos * tall, sin * wide, down, -sin * tall, cos * wide, across]
+
+    def _mirrored(self, draw: Draw, turns: Array) -> Array:
+        return np.floor(turns / 2) < turns / 2 if self.flip == "alternate" else draw("mirror") < 0
 
     def _offset(self, draw: Array) -> Array:
         """Whole pixels where nothing else calls for resampling, which blurs what is then scored sharp."""
-        if self.rotate or self.zoom or self.shift % 1:
+        if self._resamples:
             return draw * self.shift
         return np.minimum(np.floor((draw + 1) * (self.shift + 0.5)) - self.shift, self.shift)
+
+    def _hole(self, draw: Array, places: Array, side: int) -> Array:
+        """Along one axis. Its middle may be any pixel, so some of it can lie outside the image."""
+        first = np.floor((draw + 1) * (side / 2)) - self.cutout // 2
+        return (places >= first) & (places < first + self.cutout)
+
+
+def warped(plan: Plan, images: Array, shape: Shape, maps: Tensor) -> Tensor:
+    source = plan.compute(images, "float32")
+    return plan.append(Warp(plan.temporary(source.shape, "float32"), shape, source, maps))

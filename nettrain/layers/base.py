@@ -34,15 +34,21 @@ class Weight:
     """A tensor that a layer asks for."""
 
     shape: Shape
-    start: float | Literal["glorot", "normal"] = 0.0
+    start: float | Literal["glorot", "normal", "identity"] = 0.0
     decays: bool = False
     multiplied: bool = False  # It enters matrix products, so bf16 training keeps a rounded copy.
     learnt: bool = True  # by the optimiser; otherwise the layer moves it itself
     transposed: bool = False  # in the raw file
     looked_up: bool = False  # A batch reads only some of its rows, through `Context.look_up`.
     deviation: float = 0.05  # of a normal start
+    in_head: bool = False
     rate_factor: float = 1.0  # multiplies the learning rate
     l1: float | None = None  # The loss gains this times the sum of its absolute values.
+
+    @property
+    def is_hidden_matrix(self) -> bool:
+        """Filters count, and tables of vectors do not."""
+        return self.multiplied and len(self.shape) > 1 and not (self.looked_up or self.in_head)
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ class Sample:
 
     inputs: NDArray[np.float32]  # rows × the signature's continuous inputs, scaled
     labels: NDArray[np.float64]  # rows × numbers that stand for what is predicted
+    shape: Shape = ()  # of a row of the data
     _fits: dict[object, Any] = field(default_factory=dict)
 
     def once(self, fit: Callable[["Sample", int], Fit], size: int) -> Fit:

@@ -1,4 +1,4 @@
-"""Several networks on the same data, whose predictions are averaged."""
+"""Predictions that are averaged: over several networks on the same data, or several views of an image."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from nettrain.layers.concat import join
 from nettrain.layers.heads.base import Truth, Verdict
+from nettrain.layers.views import Views
 from nettrain.network.network import Network
 from nettrain.network.passes import Inputs, Pass
 from nettrain.plan import Array, Plan, Tensor
@@ -19,7 +20,7 @@ class Ensemble(Network):
         self, members: Sequence[Network], shares: Sequence[float], folds: Sequence[int] = ()
     ) -> None:
         """`shares` sum to 1. `folds` has the fold that each member was not trained on, if there are any."""
-        super().__init__(members[0].entries, members[0].signature, members[0].prefix)
+        super().__init__(members[0].entries, members[0].signature, members[0].prefix, members[0].views)
         self._members, self.shares, self.folds = members, shares, folds
         self.parameters = [parameter for member in self._members for parameter in member.parameters]
 
@@ -68,7 +69,33 @@ class EnsemblePass:
         return self.network.supervised.assess(self.plan, self.outputs(), truth)
 
 
-def inference_pass(network: Network, plan: Plan, inputs: Inputs) -> Pass | EnsemblePass:
+class ViewsPass:
+    """The forward pass of each of a network's views, in one plan."""
+
+    def __init__(self, network: Network, views: Views, plan: Plan, inputs: Inputs) -> None:
+        self.network, self.plan, self._views = network, plan, views.each()
+        images = (view.of(plan, inputs["numbers"], network.input_shape) for view in self._views)
+        self._passes = [_plain_pass(network, plan, {**inputs, "numbers": each}) for each in images]
+
+    def flat(self, name: str | None) -> Tensor:
+        """For the image as it is."""
+        return self._passes[0].flat(name)
+
+    def outputs(self) -> Tensor:
+        outputs, shares = [each.outputs() for each in self._passes], [view.share for view in self._views]
+        return self.plan.compute(self.network.supervised.average(self.plan, outputs, shares))
+
+    def judge(self, truth: Truth) -> Verdict:
+        return self.network.supervised.assess(self.plan, self.outputs(), truth)
+
+
+def inference_pass(network: Network, plan: Plan, inputs: Inputs) -> Pass | EnsemblePass | ViewsPass:
+    if network.views:
+        return ViewsPass(network, network.views, plan, inputs)
+    return _plain_pass(network, plan, inputs)
+
+
+def _plain_pass(network: Network, plan: Plan, inputs: Inputs) -> Pass | EnsemblePass:
     if isinstance(network, Ensemble):
         return EnsemblePass(network, plan, inputs)
     return Pass(network, plan, inputs)

@@ -4,7 +4,6 @@ import math
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import cast
 
 from nettrain.errors import ConfigError, suggestion
 from nettrain.layers import Expression, Head, Layer
@@ -29,7 +28,7 @@ class Entry:
         return ConfigError(f"{self.place}: {problem}")
 
     def inside(self, outer: "Entry") -> "Entry":
-        """With the options of the `repeat` that holds it."""
+        """With the options of the `repeat` or block that holds it."""
         factors = [factor for factor in (self.rate_factor, outer.rate_factor) if factor]
         return replace(
             self, frozen=self.frozen or outer.frozen, rate_factor=math.prod(factors) if factors else None
@@ -44,13 +43,26 @@ class Repeat(Layer):
     times: Size
     layers: tuple[Entry, ...]
 
+    def __post_init__(self) -> None:
+        if block := next((each.layer for each in self.layers if isinstance(each.layer, Block)), None):
+            raise ValueError(f"{block.kind} cannot be repeated. Put it before the repeat.")
+
+
+@dataclass(frozen=True)
+class Block(Layer):
+    """Stands for entries that it makes itself. They see its input, and none of the config's names."""
+
+    def entries(self) -> list[Entry]:
+        """Raises ValueError if its options do not say enough."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Link:
-    """One layer after `repeat` is written out."""
+    """One layer after `repeat` and blocks are written out."""
 
     entry: Entry
-    path: str  # "2", or inside a repeat "2.ROUND.ENTRY"
+    path: str  # "2", inside a repeat "2.ROUND.ENTRY", or inside a block "2.ENTRY"
     inputs: tuple[str, ...]  # paths, or INPUT
 
 
@@ -81,8 +93,8 @@ def head_of(entries: Sequence[Entry]) -> Head:
     """Raises ConfigError if the last entry is none."""
     head = entries[-1].layer
     if not isinstance(head, Head):
-        wire(entries)
-    return cast(Head, head)
+        raise _no_head(entries[-1])
+    return head
 
 
 def _count(entries: Sequence[Entry]) -> int:
@@ -109,6 +121,9 @@ def _append(
             previous, inner = own_input, [each.inside(entry) for each in layer.layers]
             for turn in range(layer.times):
                 previous = _append(links, inner, names.new_child(), f"{path}.{turn}.", previous)
+        elif isinstance(layer, Block):
+            inner = _written_out(entry, layer)
+            previous = _append(links, inner, ChainMap({INPUT: own_input}), f"{path}.", own_input)
         else:
             _check_reads(entry, names)
             inputs = tuple(
@@ -121,6 +136,14 @@ def _append(
                 raise entry.error(f"the name {entry.name!r} is already taken. Choose another.")
             names[entry.name] = previous
     return previous
+
+
+def _written_out(entry: Entry, block: Block) -> list[Entry]:
+    place = f"{entry.place}, inside {block.kind}"
+    try:
+        return [replace(each.inside(entry), place=place) for each in block.entries()]
+    except ValueError as error:
+        raise entry.error(str(error)) from None
 
 
 def _look_up(entry: Entry, name: str, names: ChainMap[str, str]) -> str:
@@ -158,7 +181,11 @@ def _check_head(last: Entry, links: list[Link]) -> None:
                 f"{link.entry.layer.kind} is a head, so it must be the network's last entry."
             )
     if not isinstance(last.layer, Head):
-        raise last.error(
-            f"the last entry must be a head, not {last.layer.kind}. "
-            "Add softmax for classes, mse for numbers, or index_learner where there are no labels."
-        )
+        raise _no_head(last)
+
+
+def _no_head(last: Entry) -> ConfigError:
+    return last.error(
+        f"the last entry must be a head, not {last.layer.kind}. "
+        "Add softmax for classes, mse for numbers, or index_learner where there are no labels."
+    )

@@ -11,6 +11,7 @@ from nettrain.examples import Signature
 from nettrain.layers import Dense, Head, Supervised
 from nettrain.layers.base import ShapeError, Weight
 from nettrain.layers.embedding import embedding_weights
+from nettrain.layers.views import Views
 from nettrain.network.entries import INPUT, Entry, Link, wire
 from nettrain.notes import warn
 from nettrain.plan import Precision, Shape, Tensor
@@ -44,10 +45,15 @@ class Parameter:
 
     def initial(self, generator: np.random.Generator) -> NDArray[np.float32]:
         match self.weight.start:
-            case "glorot":
+            case "glorot" | "identity" as start:
                 *window, inputs, outputs = self.shape
                 bound = math.sqrt(6 / (math.prod(window) * (inputs + outputs)))
-                return (generator.random(self.shape, np.float32) - np.float32(0.5)) * np.float32(2 * bound)
+                values = (generator.random(self.shape, np.float32) - np.float32(0.5)) * np.float32(2 * bound)
+                if start == "identity":  # The first filters each pass one channel on.
+                    passed = min(inputs, outputs)
+                    values[..., :passed] = 0
+                    values[tuple((side - 1) // 2 for side in window)][:, :passed] = np.eye(inputs, passed)
+                return values
             case "normal":
                 return generator.standard_normal(self.shape, np.float32) * np.float32(self.weight.deviation)
             case 0:
@@ -69,7 +75,10 @@ class Node(Link):
 class Network:
     """Allocates nothing. Raises ConfigError where the entries do not fit each other or the data."""
 
-    def __init__(self, entries: Sequence[Entry], signature: Signature, prefix: str = "") -> None:
+    def __init__(
+        self, entries: Sequence[Entry], signature: Signature, prefix: str = "", views: Views | None = None
+    ) -> None:
+        self.views = views  # over which its predictions are averaged
         self.entries, self.signature = tuple(entries), signature
         self.prefix = prefix  # of its parameters' names
         links, self.names = wire(entries)
@@ -103,8 +112,13 @@ class Network:
     @property
     def numbers_per_row(self) -> int:
         """In the input and every layer's output and scratch, for one example."""
-        scratch = sum(node.entry.layer.scratch(*map(self.shape_of, node.inputs)) for node in self.nodes)
-        return math.prod(self.input_shape) + sum(math.prod(node.shape) for node in self.nodes) + scratch
+        return self.numbers_after(0)
+
+    def numbers_after(self, count: int) -> int:
+        """The same, where the outputs of the first `count` nodes are given."""
+        nodes, given = self.nodes[count:], self.nodes[count - 1].shape if count else self.input_shape
+        scratch = sum(node.entry.layer.scratch(*map(self.shape_of, node.inputs)) for node in nodes)
+        return math.prod(given) + sum(math.prod(node.shape) for node in nodes) + scratch
 
     def shape_of(self, path: str) -> Shape:
         return self.input_shape if path == INPUT else self._nodes[path].shape
@@ -155,7 +169,10 @@ class Network:
                 f"The limit is {MOST_OUTPUTS:,}."
             )
         factor = entry.rate_factor or 1
-        weights = {name: replace(w, rate_factor=w.rate_factor * factor) for name, w in weights.items()}
+        weights = {
+            name: replace(w, rate_factor=w.rate_factor * factor, in_head=isinstance(layer, Head))
+            for name, w in weights.items()
+        }
         position = int(link.path.partition(".")[0])
         return Node(
             entry,

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 
+from nettrain.examples import COMPUTED
 from nettrain.layers.base import Context, Lookup
 from nettrain.layers.embedding import embed
 from nettrain.layers.heads.base import Truth, Verdict
 from nettrain.network.entries import INPUT
-from nettrain.network.network import Network, Parameter
+from nettrain.network.frozen_start import computed_nodes
+from nettrain.network.network import Network, Node, Parameter
 from nettrain.plan import Array, Plan, Precision, Tensor
 from nettrain.plan.gradients import backpropagate
 
@@ -32,9 +34,10 @@ class Pass:
         self._sparse = sparse
         self.network, self.plan, self._noise_key, self._operand = network, plan, noise_key, operand
         self._contexts: list[tuple[dict[str, Parameter], Context]] = []
-        self.values = {INPUT: self._input(inputs)}  # by path
         *layers, head = network.nodes
-        for node in layers:
+        computed = layers[: computed_nodes(network, inputs)]
+        self.values = self._given(computed, inputs) if computed else {INPUT: self._input(inputs)}  # by path
+        for node in layers[len(computed) :]:
             context = self._context(node.named_parameters, node.entry.frozen)
             self.values[node.path] = node.entry.layer.forward(
                 context, *map(self.values.__getitem__, node.inputs)
@@ -82,6 +85,13 @@ class Pass:
             else:  # At once, so that ranks add up one layer's gradients while they work out the next's.
                 found[tensor] = self.plan.all_reduce(gradient)
         return {parameter: found[tensor] for tensor, parameter in learnt.items()}
+
+    def _given(self, computed: list[Node], inputs: Inputs) -> dict[str, Tensor]:
+        for _ in range(bool(self.network.embeddings) + len(computed)):
+            self._context({}, True)  # The layers after them keep their streams of random numbers.
+        last = computed[-1]
+        outputs = self.plan.compute(inputs[COMPUTED + last.path])
+        return {last.path: self.plan.reshape(outputs, (outputs.rows, *last.shape))}
 
     def _input(self, inputs: Inputs) -> Tensor:
         if "codes" not in inputs:

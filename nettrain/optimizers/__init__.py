@@ -2,6 +2,7 @@
 
 from nettrain.optimizers.adamw import AdamW
 from nettrain.optimizers.base import Optimizer, Rule, Update
+from nettrain.optimizers.muon import Muon
 from nettrain.optimizers.rules import Average, Clip, Decay, Penalty, RateFactors
 from nettrain.optimizers.sgd import SGD
 
@@ -12,6 +13,7 @@ __all__ = [
     "Average",
     "Clip",
     "Decay",
+    "Muon",
     "Optimizer",
     "Penalty",
     "RateFactors",
@@ -19,4 +21,4 @@ __all__ = [
     "Update",
 ]
 
-OPTIMIZERS: dict[str, type[Optimizer]] = {optimizer.kind: optimizer for optimizer in (SGD, AdamW)}
+OPTIMIZERS: dict[str, type[Optimizer]] = {optimizer.kind: optimizer for optimizer in (SGD, AdamW, Muon)}

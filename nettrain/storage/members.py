@@ -35,9 +35,14 @@ def network_of(config: Config, signature: Signature, members: Sequence[Member] =
     """Of these members, or of all that the config trains."""
     members = members or members_of(config)
     entries = [each.network for each in configs_of(config, members)]
+    if (views := config.train.views) and len(signature.shape) != 3:
+        raise ConfigError(
+            f"{config.place('train.views')}: train.views mirrors and shifts images, but these rows are not "
+            "images. If each is one, set `data.shape: [height, width, channels]`. Otherwise remove the key."
+        )
     if len(members) == 1:
-        return Network(entries[0], signature)
-    networks = [Network(each, signature, f"member{number}.") for number, each in enumerate(entries)]
+        return Network(entries[0], signature, views=views)
+    networks = [Network(each, signature, f"member{number}.", views) for number, each in enumerate(entries)]
     folds = [member.fold for member in members if member.fold is not None]
     return Ensemble(networks, [member.weight for member in members], folds)
 

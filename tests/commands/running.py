@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from click.testing import CliRunner
 
+from nettrain import load
 from nettrain.cli import main
 
 CONFIG = """\
@@ -95,6 +96,11 @@ def train(*arguments, out="run"):
 
 def score(*arguments):
     return json.loads(nettrain("eval", *arguments, "--json").stdout)
+
+
+def probabilities(model, data, device="cpu"):
+    table = load(model, device=device).predict(data, probabilities=True)
+    return np.stack([table[name] for name in table.column_names if name.startswith("p_")], axis=1)
 
 
 def start(*arguments, **options):

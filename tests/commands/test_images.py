@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.commands.running import nettrain, outcome, refusal, score, train
+import nettrain as library
+from tests.commands.running import metrics, nettrain, outcome, probabilities, refusal, score, tensors, train
 
 CONFIG = """\
 data:
@@ -77,3 +78,59 @@ def test_the_digits_configs_learn(project, config, count):
     nettrain("train", path, "train.epochs=4", "--out", "run")
     mistakes = score("run")[count]
     assert (mistakes["1"] if count == "mistakes" else mistakes) < 54  # of 360
+
+
+def test_under_augmentation_a_frozen_start_is_computed_for_validation_alone(images):
+    keys = ("train", "net.yaml", "network.0.frozen=true", "train.epochs=1")
+    assert "computed once, for 37 rows" in nettrain(*keys).stderr
+    assert "computed once, for 74 rows" in nettrain(*keys, "data.augment=null").stderr
+    assert "computed once" not in nettrain(*keys, "train.views.flip=true").stderr
+
+
+def test_alternate_flips_show_each_image_both_ways_in_two_epochs(images, device):
+    keys = ("train.learning_rate=0", "train.epochs=2", "train.precision=float32", "--device", device)
+    train(*keys, "data.augment={flip: alternate}")
+    np.save("mirrored.npy", np.load("images.npy")[:, :, ::-1])
+    sides = score("run")["nll"], score("run", "mirrored.npy", "--labels", "labels.npy")["nll"]
+    epochs = [epoch["train"]["nll"] for epoch in metrics()]
+    assert sum(epochs) == pytest.approx(sum(sides), rel=1e-6)
+    assert abs(np.subtract.outer(epochs, sides)).min() > 1e-5
+
+
+def test_views_average_the_predictions_of_mirrored_and_shifted_copies(images, device):
+    train("network.5=relu", out="plain")
+    logged = train("network.5=relu", "train.views={flip: true, shift: 1}")["valid"]["nll"]
+    pixels = np.load("images.npy")
+    padded = np.pad(pixels, [(0, 0), (1, 1), (1, 1), (0, 0)], "edge")
+    shifted = [(0.5, pixels), (0.25, padded[:, 2:, 2:]), (0.25, padded[:, :-2, :-2])]
+    expected = sum(
+        share / 2 * probabilities("plain", x[:, :, ::side]) for share, x in shifted for side in (1, -1)
+    )
+    assert abs(expected - probabilities("plain", pixels)).max() > 0.01
+    np.testing.assert_allclose(probabilities("run", pixels, device), expected, atol=1e-5)
+    assert logged == pytest.approx(-np.log(expected[range(37), np.load("labels.npy")]).mean(), rel=1e-5)
+    nettrain("export", "run", "-o", "model.onnx")
+    session = pytest.importorskip("onnxruntime").InferenceSession("model.onnx")
+    np.testing.assert_allclose(session.run(None, {"numbers": pixels.reshape(37, -1)})[0], expected, atol=1e-5)
+
+
+def test_views_are_refused_where_they_mean_nothing(project):
+    assert "these rows are not images" in refusal("describe", "net.yaml", "train.views.flip=true")
+    assert "adds no copy" in refusal("describe", "net.yaml", "train.views.flip=false")
+
+
+def test_whiten_starts_with_uncorrelated_outputs_of_unit_variance_and_keeps_its_filters(images):
+    np.save("images.npy", np.load("images.npy").cumsum(axis=2).cumsum(axis=3))
+    keys = ("network.0={whiten: 2, name: white}", "data.augment=null")
+    train(*keys, "train.learning_rate=0", out="start")
+    outputs = library.load("start").embed(np.load("images.npy"), layer="white").reshape(-1, 2, 12)
+    np.testing.assert_allclose(outputs[:, 0], -outputs[:, 1], atol=1e-4)
+    np.testing.assert_allclose(outputs[:, 0].mean(axis=0), 0, atol=1e-4)
+    covariance = np.cov(outputs[:, 0].T, bias=True)
+    np.testing.assert_allclose(covariance - np.diag(np.diag(covariance)), 0, atol=1e-4)
+    assert (
+        0.3 < np.diag(covariance).min() < 0.999 < np.diag(covariance).max() < 1.001
+    )  # The floor damps some.
+    train(*keys)
+    assert np.array_equal(tensors()["0.weight"], tensors("start")["0.weight"])
+    assert not np.array_equal(tensors()["0.bias"], tensors("start")["0.bias"])

@@ -13,6 +13,7 @@ from tests.cases import Case, backend_for
 from tests.cuda.emulation import emulated_backend
 
 EVERYTHING = Augment(shift=1.5, rotate=20, zoom=0.2, brightness=0.3, flip=True)
+MORE = Augment(crop=0.5, stretch=0.2, colour=0.3, cutout=2)
 CASE = Case(
     "conv: 8, relu, max_pool: 2, conv: {filters: 9, bias: false}, batch_norm, softmax",
     shape=(7, 9, 3),
@@ -74,12 +75,46 @@ def test_brightness_multiplies_a_whole_image_by_one_number():
     assert_fills(factors, 0.6, 1.4)
 
 
+def test_stretch_zooms_height_and_width_apart():
+    images = augmented(Augment(stretch=0.2), coordinates())
+    sizes = 1 / images[:, 11, 15, 0], 1 / images[:, 10, 16, 1]
+    for size in sizes:
+        assert_fills(size, 0.8, 1.2)
+    assert abs(np.corrcoef(sizes)[0, 1]) < 0.2 and abs(images[:, 11, 15, 1]).max() < 1e-5
+
+
+def test_a_crop_keeps_its_share_of_the_area_from_anywhere_inside():
+    images = augmented(Augment(crop=0.3), coordinates())
+    centre = images[:, 10, 15]
+    sides = images[:, 11, 16] - centre
+    np.testing.assert_allclose(sides[:, 0], sides[:, 1], atol=1e-5)
+    assert_fills(sides[:, 0] ** 2, 0.3, 1)
+    roomy = sides[:, 0] < 0.95
+    for place in (centre[roomy] / ((1 - sides[roomy]) * [10.5, 15.5])).T:
+        assert_fills(place, -1, 1)
+
+
+def test_colour_multiplies_each_channel_by_a_number_of_its_own():
+    factors = (augmented(Augment(colour=0.4), picture()) / picture()).reshape(400, -1, 3)
+    assert np.ptp(factors, axis=1).max() < 1e-6
+    assert_fills(factors, 0.6, 1.4)
+    assert abs(np.corrcoef(factors[:, 0].T) - np.eye(3)).max() < 0.2
+
+
+def test_cutout_blacks_out_a_square_around_any_pixel():
+    down, across = np.indices((5, 6))
+    holes = [(abs(down - row) < 2) & (abs(across - column) < 2) for row, column in np.ndindex(5, 6)]
+    images = augmented(Augment(cutout=3), picture())
+    counts = [(images == picture() * ~hole[..., None]).all(axis=(1, 2, 3)).sum() for hole in holes]
+    assert sum(counts) == 400 and min(counts) > 0
+
+
 def test_another_step_draws_other_amounts():
     assert not np.allclose(augmented(EVERYTHING, picture()), augmented(EVERYTHING, picture(), key=8))
 
 
 @pytest.mark.parametrize("where", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("augment", [EVERYTHING, Augment(shift=2, flip=True)])
+@pytest.mark.parametrize("augment", [EVERYTHING, MORE, Augment(shift=2, flip=True)])
 def test_the_gpu_makes_the_same_images(augment, where):
     backend = emulated_backend() if where == "emulated" else backend_for(where)
     found, right = (augmented(augment, picture(), side, copies=33) for side in (backend, None))

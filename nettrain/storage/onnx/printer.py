@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nettrain.plan import Array, Expr, Tensor, View
 from nettrain.plan.expressions import PREDICATES, Call, Constant, walk
-from nettrain.plan.images import Convolve, Pool, Window
+from nettrain.plan.images import Convolve, Pool, Warp, Window
 from nettrain.plan.operations import Assign, MatMul, Operation, Permute, Reshape, RowReduce
 from nettrain.storage.onnx.graph import Graph
 
@@ -128,6 +128,25 @@ class Printer:
         if operation.how == "max":
             return self._slide("MaxPool", operation.window, operation.x)
         return self._slide("AveragePool", operation.window, operation.x, count_include_pad=1)
+
+    @result.register
+    def _(self, operation: Warp) -> str:
+        """GridSample takes each pixel's source as (across, down), from −1 at one edge to 1 at the other."""
+        graph, (height, width, _) = self.graph, operation.shape
+        half = (np.array([height, width]) - 1) / 2
+        places = np.c_[np.indices((height, width)).reshape(2, -1).T - half, np.ones(height * width)]
+        maps = graph.add("Transpose", graph.reshape(self.number(operation.maps), (1, 2, 3)), perm=[0, 2, 1])
+        sources = graph.add("MatMul", graph.constant(places), maps)
+        sources = graph.add("MatMul", sources, graph.constant(np.diag(1 / np.maximum(half, 0.5))[:, ::-1]))
+        images = graph.reshape(self.number(operation.images), (1, *operation.shape))
+        sampled = graph.add(
+            "GridSample",
+            graph.add("Transpose", images, perm=[0, 3, 1, 2]),
+            graph.reshape(sources, (1, height, width, 2)),
+            align_corners=1,
+            padding_mode="border",
+        )
+        return graph.reshape(graph.add("Transpose", sampled, perm=[0, 2, 3, 1]), operation.out.shape)
 
     def _slide(self, operator: str, window: Window, image: Tensor, *weights: str, **options: int) -> str:
         """ONNX has the channels first. Runtimes cancel the transposes between one layer and the next."""

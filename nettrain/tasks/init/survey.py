@@ -95,7 +95,7 @@ def _choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSetting
         return "numbers", "there are several labels a row"
     labels = read_labels(sheet, positions, "classes", settings.label_map or {})
     assert isinstance(labels, Words)
-    if sheet.reader.ids or positions[0] in sheet.reader.nominal:
+    if (sheet.reader.ids and not sheet.reader.is_table) or positions[0] in sheet.reader.nominal:
         return "classes", "the data lists its classes"
     numbers = np.array(
         [

@@ -13,6 +13,7 @@ from nettrain.storage.members import network_of
 from nettrain.storage.model import Model
 from nettrain.storage.raw import read_bare
 from nettrain.tasks.models.matching import check_same_layers, check_same_members, layers_of
+from nettrain.tasks.models.pretrained import with_architectures
 from nettrain.tasks.models.saved import CONFIG_SUFFIXES, MODEL_FORMS, newest_run, read_saved
 from nettrain.tasks.models.starting import Start, load_data
 
@@ -41,6 +42,7 @@ def open_model(path: Path | None = None, weights: Path | None = None, overrides:
 
 def with_weights(config: Config, weights: Path) -> Model:
     saved = read_saved(weights)
+    config = with_architectures(config, saved.config if saved else None)
     if config.train.blend or (saved and saved.members):
         return blend_of(config, saved, weights)
     if saved:

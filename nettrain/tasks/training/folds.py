@@ -65,7 +65,7 @@ def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
     state = {name: each for name, each in previous.state.items() if name != OUTPUTS} if previous else {}
     settings = {
         number: Setting(
-            Network(configs[number].network, engine.network.signature),
+            Network(configs[number].network, engine.network.signature, views=config.train.views),
             recipe_of(configs[number]),
             partial(job.progress.rates_under, configs[number].train),
         )

@@ -16,6 +16,7 @@ from nettrain.storage.formats import Weights
 from nettrain.storage.members import network_of
 from nettrain.storage.model import Blueprint
 from nettrain.storage.tensor_file import checksum
+from nettrain.tasks.models.pretrained import published_weights, with_architectures
 from nettrain.tasks.models.starting import Start, load_data
 from nettrain.tasks.training import resuming
 from nettrain.tasks.training.progress import Progress
@@ -28,7 +29,7 @@ class Job:
     blueprint: Blueprint
     dataset: data.Dataset
     progress: Progress
-    given_weights: Weights  # by train.init
+    given_weights: Weights  # by train.init and pretrained entries
     previous: Checkpoint | None
     layout: Layout | None  # under folds or a blend
 
@@ -43,6 +44,7 @@ class Job:
 
 def new_job(config: Config, load: Load = data.load) -> Job:
     start = Start.of(config)
+    config = with_architectures(config, start.model.config if start and start.model else None)
     dataset = load_data(config, start, load)
     blueprint = blueprint_of(config, dataset)
     blueprint.network.warn_of_habits()
@@ -51,6 +53,7 @@ def new_job(config: Config, load: Load = data.load) -> Job:
     weights = start.weights(blueprint.network, dataset.train.fingerprint) if start else {}
     if start:
         blueprint.fingerprints["init"] = checksum("", weights)
+    weights |= published_weights(blueprint.network, dataset.train.examples, weights)
     layout, rows = layout_of(config, dataset)
     job = Job(blueprint, dataset, Progress(blueprint.config, rows), weights, None, layout)
     check_scored_splits(job)
@@ -59,6 +62,7 @@ def new_job(config: Config, load: Load = data.load) -> Job:
 
 def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = data.load) -> Job:
     old = previous.model
+    config = with_architectures(config, old.config)
     changes = resuming.allowed_changes(run, old.config, config.filled(old.encoding.signature))
     dataset = load(config.data, config.head.goal, old.encoding)
     blueprint = blueprint_of(config, dataset)

@@ -28,6 +28,7 @@ from nettrain.tasks.training import resuming
 from nettrain.tasks.training.conclusion import conclude, scorer_of
 from nettrain.tasks.training.epochs import Training
 from nettrain.tasks.training.folds import set_up_folds, validated_outputs
+from nettrain.tasks.training.frozen_start import with_frozen_start
 from nettrain.tasks.training.job import Job, Load, new_job, resumed_job
 from nettrain.tasks.training.progress import Progress
 from nettrain.tasks.training.signals import Signals, Stopped, catching_signals
@@ -97,8 +98,11 @@ def turns(
         job = resumed_job(config, folder.path, previous, load) if previous else new_job(config, load)
         heading = folder.heading((order.resume and folder.origin()) or order.origin)
         writer = RunWriter(folder, heading + config_to_yaml(job.blueprint.config), log_event)
-        engine = Engine(job.blueprint.network, backend)
-        training = None if job.progress.finished() else set_up(job, engine, writer)
+        engine, training = Engine(job.blueprint.network, backend), None
+        if not job.progress.finished():
+            check_fits(engine.network, recipe_of(config), backend)
+            job = with_frozen_start(job, backend)
+            training = set_up(job, engine, writer)
         with closing(writer), signals.deferring():
             if not (order.overwrite and folder.holds_run()):
                 writer.begin(job.progress.metrics())
@@ -115,7 +119,6 @@ def turns(
 def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
     network, backend, previous = engine.network, engine.backend, job.previous
     recipe = recipe_of(job.blueprint.config)
-    check_fits(network, recipe, backend)
     if previous and previous.device == backend.name:
         backend.tuning.clear()
         backend.tuning.update(previous.tuning)

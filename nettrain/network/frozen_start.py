@@ -1,0 +1,43 @@
+"""The first layers of a network, where they give a row the same outputs in every epoch."""
+
+import copy
+from collections.abc import Container
+from dataclasses import replace
+
+from nettrain.examples import COMPUTED
+from nettrain.layers import Dropout
+from nettrain.network.entries import INPUT
+from nettrain.network.network import Network
+
+
+def frozen_starts(network: Network) -> list[int]:
+    """Each number of first nodes that could be computed once, the largest first.
+
+    They hold a matrix product, nothing in them learns or is random, and later nodes read only the last.
+    """
+    if len(network.input_shape) == 2 or not all(p.frozen for p in network.embeddings.values()):
+        return []  # Sequences differ in length.
+    last_reader = {path: at for at, node in enumerate(network.nodes) for path in node.inputs}
+    counts, needed_until, has_product = [], last_reader[INPUT], False
+    for at, node in enumerate(network.nodes[:-1]):
+        if isinstance(node.entry.layer, Dropout) or (node.parameters and not node.entry.frozen):
+            break
+        has_product |= any(parameter.weight.multiplied for parameter in node.parameters)
+        if has_product and needed_until <= at and len(node.shape) != 2:
+            counts.append(at + 1)
+        needed_until = max(needed_until, last_reader[node.path])
+    return counts[::-1]
+
+
+def computed_nodes(network: Network, fields: Container[str]) -> int:
+    """For how many first nodes one of these fields stands in."""
+    return next((at + 1 for at, node in enumerate(network.nodes) if COMPUTED + node.path in fields), 0)
+
+
+def first_part(network: Network, count: int) -> Network:
+    """With only so many nodes below its head, which it has no weights for. It shares the others' tensors."""
+    part, nodes = copy.copy(network), network.nodes[:count]
+    part.nodes = [*nodes, replace(network.nodes[-1], inputs=(nodes[-1].path,), named_parameters={})]
+    part.views = None
+    part.parameters = [*network.embeddings.values(), *(p for node in nodes for p in node.parameters)]
+    return part

@@ -1,0 +1,64 @@
+"""What a published architecture is: entries of our own, each with its place in the published weights."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.layers import Expression, Layer
+from nettrain.layers.base import Number, Positive, Size
+from nettrain.network.entries import Entry
+from nettrain.plan import Shape
+
+Values = NDArray[Any]
+Published = Callable[[str], Values]  # looks a tensor up by the name that it has in the published file
+Convert = Callable[[Published, Shape], dict[str, Values]]  # also given the shape of the images
+
+
+class Unsupported(Exception):
+    """What a config.json describes that none of our architectures is."""
+
+
+@dataclass(frozen=True)
+class Part:
+    entry: Entry
+    convert: Convert = field(default=lambda published, image: {})  # gives the entry's weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    kind: ClassVar[str]
+    unused: ClassVar[tuple[str, ...]]  # Published tensors whose names hold one of these are left out.
+
+    pixels: Size = 224  # a side of the images that it was made for
+    mean: tuple[Number, Number, Number] = (0.485, 0.456, 0.406)  # of red, green and blue in ImageNet
+    deviation: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
+
+    @classmethod
+    def described_by(cls, config: Mapping[str, Any]) -> dict[str, Any] | None:
+        """Its options by a published config.json, or None if that is of another kind."""
+        raise NotImplementedError
+
+    def body(self) -> Iterator[Part]:
+        """From standardised pixels to features."""
+        raise NotImplementedError
+
+    def parts(self) -> list[Part]:
+        standardise = Expression("(x - mean) / deviation", {"mean": 0, "deviation": 1})
+        statistics = {"mean": np.array(self.mean), "deviation": np.array(self.deviation)}
+        return [Part(Entry(standardise, frozen=True), lambda published, image: statistics), *self.body()]
+
+
+def renamed(layer: Layer, names: Mapping[str, str], name: str | None = None) -> Part:
+    """For a layer whose weights are published as they are, under these names."""
+    return Part(
+        Entry(layer, name),
+        lambda published, image: {ours: published(theirs) for ours, theirs in names.items()},
+    )
+
+
+def filters_last(weight: Values) -> Values:
+    """PyTorch has (filters, channels, height, width)."""
+    return weight.transpose(2, 3, 1, 0)

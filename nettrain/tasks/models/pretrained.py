@@ -1,0 +1,102 @@
+"""What a `pretrained` entry brings to a run: its architecture, the form of its images, and its weights."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nettrain.config import Config
+from nettrain.data.readers import holds_image_files
+from nettrain.data.settings import DataSettings
+from nettrain.errors import ConfigError, InputError
+from nettrain.examples import Examples
+from nettrain.network import Entry, Network, Node
+from nettrain.network.pretrained import Architecture, Pretrained, with_known_architectures
+from nettrain.notes import note, warn
+from nettrain.plan import Shape
+from nettrain.storage import hub
+from nettrain.storage.formats import Weights
+
+
+def with_architectures(config: Config, earlier: Config | None = None) -> Config:
+    """Fills in each `pretrained` entry, and the `data` keys that the first one brings.
+
+    What an `earlier` config says of the same model is taken from there, so a run needs the hub only once.
+    """
+
+    def filled(entry: Entry) -> Entry:
+        if not isinstance(layer := entry.layer, Pretrained) or layer.architecture:
+            return entry
+        try:
+            architecture = hub.read_architecture(layer.model)
+        except InputError as error:
+            raise type(error)(f"{entry.place}: {error}") from None
+        return replace(entry, layer=replace(layer, architecture=architecture))
+
+    if not _pretrained(config):
+        return config
+    entries = with_known_architectures(config.network, earlier.network if earlier else ())
+    config = replace(config, network=tuple(map(filled, entries)))
+    architecture = _pretrained(config)[0].architecture
+    assert architecture
+    return replace(config, data=_images_for(architecture, config))
+
+
+def _pretrained(config: Config) -> list[Pretrained]:
+    return [entry.layer for entry in config.network if isinstance(entry.layer, Pretrained)]
+
+
+def _images_for(architecture: Architecture, config: Config) -> DataSettings:
+    """Arrays and tables of pixels are never resampled, so they keep their own size."""
+    data = config.data
+    if data.scale not in (None, "unit", "none"):
+        raise ConfigError(
+            f"{config.place('data.scale')}: data.scale is {data.scale}, but a pretrained network scales its "
+            "pixels as it was trained to. Remove the key, or set it to none if they run from 0 to 1."
+        )
+    if holds_image_files(data):
+        shape = data.shape or (architecture.pixels, architecture.pixels, 3)
+        data = replace(data, shape=shape, resize=data.resize or "crop")
+    return replace(data, scale=data.scale or "unit")
+
+
+def published_weights(network: Network, train: Examples, given: Weights) -> Weights:
+    """For every member's `pretrained` entries, but those that are `given` weights already."""
+    weights, read = Weights(), dict[tuple[Pretrained, Shape], list[Weights]]()
+    for member in network.members:
+        for position, entry in enumerate(member.entries):
+            nodes = [node for node in member.nodes if node.path.startswith(f"{position}.")]
+            if not isinstance(layer := entry.layer, Pretrained) or nodes[0].parameters[0].name in given:
+                continue
+            if (key := (layer, nodes[0].shape)) not in read:
+                read[key] = _read(entry, layer, nodes)
+                note(f"Entry {position} starts from {layer.model}{', and stays frozen' * entry.frozen}.")
+            for node, values in zip(nodes, read[key], strict=True):
+                weights |= {p.name: values[name] for name, p in node.named_parameters.items()}
+    if read and isinstance(network.entries[0].layer, Pretrained):
+        _warn_of_units(train)
+    return weights
+
+
+def _read(entry: Entry, layer: Pretrained, nodes: list[Node]) -> list[Weights]:
+    assert layer.architecture
+    if len(image := nodes[0].shape) != 3 or image[2] != 3:
+        raise entry.error(
+            f"pretrained needs images of 3 channels, but is given {' × '.join(map(str, image))}.\n"
+            "Give image files a data.shape that ends in 3. "
+            "For grey arrays, put `concat: [input, input, input]` before it."
+        )
+    try:
+        return hub.read_weights(layer.model, layer.architecture, nodes)
+    except InputError as error:
+        raise type(error)(f"{entry.place}: {error}") from None
+
+
+def _warn_of_units(train: Examples) -> None:
+    first = train.take(np.arange(min(len(train), 16)))
+    pixels = first.scaling.apply(first["numbers"]) if first.scaling else first["numbers"]
+    low, high = float(pixels.min()), float(pixels.max())
+    if low < 0 or not 1.01 / 255 < high < 1.01:
+        warn(
+            f"A pretrained network takes pixels of 0 to 1, but after data.scale the first images run from "
+            f"{low:.3g} to {high:.3g}. Use unit for pixels of 0 to 255, and none for those of 0 to 1."
+        )

@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.pretrained import published
+
+CONFIG = """\
+data: {train: photos, valid: 0.25}
+network:
+  - {pretrained: tiny, frozen: true}
+  - dropout: 0.1
+  - softmax
+train: {epochs: 3, batch_size: 5, learning_rate: 0.01, schedule: constant, keep: last}
+"""
+
+
+@pytest.fixture
+def photos(tmp_path, monkeypatch):
+    """The working directory, with net.yaml, a tiny ResNet, and 16 images of several sizes, dark or light."""
+    monkeypatch.chdir(tmp_path)
+    generator = np.random.default_rng(0)
+    for number in range(16):
+        (folder := Path("photos", ("dark", "light")[number % 2])).mkdir(parents=True, exist_ok=True)
+        pixels = generator.integers(0, 128, (70 + number, 90, 3), np.uint8) + 100 * (number % 2)
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    published.resnet(Path("tiny"))
+    Path("net.yaml").write_text(CONFIG)
+    return tmp_path

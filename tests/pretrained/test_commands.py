@@ -1,0 +1,137 @@
+"""The `pretrained` entry through the command line. No test reaches the hub."""
+
+import json
+import shutil
+import sys
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from tests.commands.running import nettrain, outcome, probabilities, refusal, score, tensors, train
+
+
+@pytest.fixture
+def hub(photos, monkeypatch):
+    """Stands in for huggingface_hub, and has the folder `tiny` as someone/tiny."""
+
+    def download(name, file):
+        if name != "someone/tiny":
+            raise ConnectionError("Name or service not known\nand more")
+        return str(photos / "tiny" / file)
+
+    module = SimpleNamespace(hf_hub_download=download, __spec__=ModuleSpec("huggingface_hub", None))
+    monkeypatch.setitem(sys.modules, "huggingface_hub", module)
+
+
+def stem():
+    return load_file("tiny/model.safetensors")["conv1.weight"].transpose(2, 3, 1, 0)
+
+
+def test_it_brings_its_images_and_describe_shows_its_layers(photos):
+    layers = json.loads(nettrain("describe", "net.yaml", "--json").stdout)["layers"]
+    assert [(each["entry"], each["kind"], each["shape"]) for each in layers[:2]] == [
+        ("0.0", "expr", [20, 20, 3]),
+        ("0.1", "conv", [10, 10, 64]),
+    ]
+    train("data.shape=[9, 12, 3]", "train.epochs=1")
+    data = json.loads(Path("run/weights.json").read_text())["config"]["data"]
+    assert (data["shape"], data["resize"], data["scale"]) == ([9, 12, 3], "crop", "unit")
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_a_run_and_its_exports_need_the_hub_no_more(hub, frozen, device):
+    keys = ("network.0.pretrained=someone/tiny", f"network.0.frozen={frozen}", "--device", device)
+    train(*keys, out="whole")
+    train(*keys, "train.epochs=1")
+    published = stem()
+    shutil.rmtree("tiny")
+    logged = train(*keys, "--resume")["valid"]
+    assert outcome() == outcome("whole")
+    assert np.array_equal(tensors()["0.1.weight"], published) == frozen
+    assert np.allclose(tensors()["0.1.weight"], published, atol=0.2)
+    nettrain("export", "run", "-o", "model.safetensors")
+    for model in (["model.safetensors"], ["net.yaml", *keys[:2], "--weights", "run/weights.bin"]):
+        assert score(*model)["nll"] == pytest.approx(logged["nll"], rel=1e-3, abs=1e-6)
+    train(*keys, "train.init={from: run, layers: 1}", "train.epochs=1", out="again")
+
+
+def test_onnx_gives_the_same_probabilities(photos):
+    runtime = pytest.importorskip("onnxruntime")
+    train("train.epochs=1", "train.learning_rate=0")
+    nettrain("export", "run", "-o", "model.onnx")
+    images = np.random.default_rng(0).integers(0, 256, (3, 20, 20, 3), np.uint8)
+    (found,) = runtime.InferenceSession("model.onnx").run(
+        None, {"numbers": np.float32(images.reshape(3, -1))}
+    )
+    np.testing.assert_allclose(found, probabilities("run", images), rtol=1e-3, atol=1e-6)
+
+
+def test_every_member_of_a_blend_starts_from_it(photos):
+    result = nettrain(
+        "train", "net.yaml", "train.folds=2", "train.blend={network.1.dropout: [0, 0.2]}", "--out", "run"
+    )
+    assert "computed once" in result.stderr
+    stems = [values for name, values in tensors().items() if name.endswith(".0.1.weight")]
+    assert len(stems) >= 2 and all(np.array_equal(each, stem()) for each in stems)
+    assert score("run")["rows"] == 4
+
+
+def test_its_gradients_pass_the_check(photos):
+    nettrain("check", "net.yaml", "network.0.frozen=false", "data.shape=[6, 6, 3]", "--device", "cpu")
+
+
+@pytest.mark.parametrize(
+    ("override", "words"),
+    [
+        ("network.0.pretrained=someone/else", ["service not known\nCheck", "`pretrained: ./FOLDER`"]),
+        ("network.0.pretrained=resnet18", ["resnet18 is not a folder", "timm/resnet18.a1_in1k"]),
+        ("network.0.pretrained=photos", ["has no config.json"]),
+        ("data.scale=standard", ["scales its pixels as it was trained to"]),
+        ("data.shape=[8, 8, 1]", ["needs images of 3 channels, but is given 8 × 8 × 1"]),
+        ("network.0={repeat: {times: 2, layers: [pretrained: tiny]}}", ["pretrained cannot be repeated"]),
+        ("train.blend={network.0.pretrained: [a/b, c/d]}", ["train.blend cannot bring in a/b"]),
+    ],
+)
+def test_a_config_that_cannot_work_is_refused(hub, override, words):
+    message = refusal("describe", "net.yaml", override)
+    assert all(each in message for each in words), message
+
+
+def test_without_the_extra_a_folder_works_and_a_name_says_what_to_install(photos, monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    nettrain("describe", "net.yaml")
+    assert "pip install huggingface_hub" in refusal("describe", "net.yaml", "network.0.pretrained=some/one")
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ({"architecture": "convnext_tiny"}, "nettrain lacks: convnext_tiny.\nThese are supported: timm's"),
+        ({"architecture": "resnet18", "model_args": {"stem_type": "deep"}}, "model_args stem_type"),
+        ({"architecture": "resnet18"}, "lacks the tensor layer2.1.conv1.weight"),
+        ({"architecture": "resnet18", "model_args": {"layers": [1, 1, 1, 1]}}, "also has layer1.1"),
+        ({"architecture": "resnet18", "model_args": {"layers": [2, 1, 1, 1]}}, "the shape (1, 1, 64, 8)"),
+        ({"architecture": "resnet18", "model_args": {"layers": 3}}, "does not describe a network"),
+        ([1], "does not describe a network"),
+    ],
+)
+def test_another_architecture_is_refused(photos, config, words):
+    Path("tiny/config.json").write_text(json.dumps(config))
+    assert words in refusal("describe", "net.yaml")
+
+
+def test_damaged_weights_are_refused(photos):
+    path = Path("tiny/model.safetensors")
+    save_file(load_file(path) | {"bn1.bias": np.full(64, np.nan, "f4")}, path)
+    assert "0.2.shift a number that is not finite" in refusal("describe", "net.yaml")
+    path.write_bytes(path.read_bytes()[:-9])
+    assert "Download it again" in refusal("describe", "net.yaml")
+
+
+def test_pixels_in_other_units_get_a_warning(photos):
+    assert "takes pixels of 0 to 1" not in nettrain("describe", "net.yaml").stderr
+    assert "takes pixels of 0 to 1" in nettrain("describe", "net.yaml", "data.scale=none").stderr
