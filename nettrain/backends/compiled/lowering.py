@@ -8,7 +8,7 @@ from functools import singledispatch
 
 from nettrain.backends.compiled.calls import InNumpy, KernelCall, cut, offsets
 from nettrain.backends.compiled.loops import Group, Loop, printable
-from nettrain.backends.compiled.products import product_of
+from nettrain.backends.compiled.products import matmul_calls
 from nettrain.backends.fusion.groups import Fusable, fuse
 from nettrain.backends.fusion.memory import Aliases, access_of
 from nettrain.plan import Tensor, tensors_of
@@ -65,7 +65,7 @@ def calls_of(operation: Operation, context: Context) -> Sequence[KernelCall | In
 
 @calls_of.register
 def _matmul(operation: MatMul, context: Context) -> list[KernelCall]:
-    return product_of(operation).calls(context.threads)
+    return matmul_calls(operation, context.threads)
 
 
 @calls_of.register

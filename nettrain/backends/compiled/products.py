@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nettrain.backends.compiled.calls import Argument, KernelCall, Table, add_parts, offsets
+from nettrain.backends.compiled.calls import Argument, KernelCall, Table, add_parts, cut, offsets
 from nettrain.plan import Tensor
 from nettrain.plan.operations import MatMul
 
 MOST_DEPTH = 384  # at a time, so that a tile's rows of `a` stay in the first cache
 PACKED_NUMBERS = 1 << 16  # of `b` at a time, which stay in the second
-WIDEST_PANEL, TILE_ROWS = 64, 6
+WIDEST_VECTOR, WIDEST_PANEL, TILE_ROWS = 16, 64, 6
+FEW_ROWS, SHALLOW = 32, 32
 FAR = 192  # A transposed `a` whose depths lie so far apart is packed too.
 SCRATCH_NUMBERS = 2 * PACKED_NUMBERS  # with room for the panels' padding, and for some rows of `a`
 
@@ -75,9 +76,23 @@ class Product:
         call = KernelCall(
             "multiply",
             len(blocks),
-            [*operands, *tables, b.column_stride, step, self.adds, np.array(blocks, np.int64)],
+            [
+                *operands,
+                *tables,
+                b.column_stride,
+                step,
+                self.adds,
+                self._pitch_in_place(),
+                np.array(blocks, np.int64),
+            ],
         )
         return [call, add_parts(self.out, target)] if parts > 1 else [call]
+
+    def _pitch_in_place(self) -> int:
+        """Packing `b` does not pay for a few rows, if its depths are evenly spaced and its vectors whole."""
+        b, pitches = self.b, np.unique(np.diff(self.b.rows))
+        plain = b.column_stride == 1 and len(pitches) == 1 and len(b.columns) % WIDEST_VECTOR == 0
+        return int(pitches[0]) if plain and len(self.a.rows) <= FEW_ROWS and len(b.rows) <= SHALLOW else 0
 
     def _parts(self) -> int:
         """A small, deep product is cut along its depth. That changes the rounding, so threads have no say."""
@@ -120,10 +135,16 @@ def matrix(tensor: Tensor, transposed: bool = False, groups: int = 1) -> Factor:
     return Factor(tensor, columns, rows) if transposed else Factor(tensor, rows, columns)
 
 
-def product_of(matmul: MatMul) -> Product:
-    out, groups = matmul.written.tensor, matmul.groups
+def matmul_calls(matmul: MatMul, threads: int) -> list[KernelCall]:
+    out, groups, depth = matmul.written.tensor, matmul.groups, matmul.depth
+    rows = out.rows // groups
+    if matmul.transpose_b and not matmul.bias and max(rows, out.columns) <= min(FEW_ROWS, depth // 4):
+        units, each = cut(groups, (rows + out.columns) * depth)
+        return [
+            KernelCall("dot_rows", units, [matmul.a, matmul.b, out, groups, rows, out.columns, depth, each])
+        ]
     a, b = matrix(matmul.a, matmul.transpose_a, groups), matrix(matmul.b, matmul.transpose_b, groups)
-    return Product(out, matrix(out, groups=groups).rows, a, b, matmul.bias, groups)
+    return Product(out, matrix(out, groups=groups).rows, a, b, matmul.bias, groups).calls(threads)
 
 
 def _ranges(length: int, count: int, multiple: int) -> list[tuple[int, int]]:

@@ -1,7 +1,8 @@
-"""Runs a compiled plan: one network on all threads, or each of its members on one."""
+"""Runs a compiled plan: one network on all threads, or its members side by side."""
 
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -21,11 +22,18 @@ from nettrain.backends.fusion.memory import Aliases
 from nettrain.plan import Plan, Tensor
 
 SPEED = Speed(multiplications=4e10, numbers=1e10, operations=2e6)  # of one thread
+SCALING = 0.7  # Threads that share a step wait for one another: its speed is about this power of their count.
 GATHERED_BYTES = 1 << 20  # of picked rows at a time, unless one step needs more
 
 
+def teams(members: int, threads: int) -> tuple[int, int]:
+    """How many members run side by side, and on how many threads each."""
+    choices = ((count, threads // count) for count in range(1, min(members, threads) + 1))
+    return max(choices, key=lambda choice: choice[0] * choice[1] ** SCALING)
+
+
 class Worker:
-    """The memory that a thread needs for whichever member it runs."""
+    """The memory that a team of threads needs for whichever member it runs."""
 
     def __init__(self, arena_bytes: int) -> None:
         self.arena, self.scratch = zeros((arena_bytes,), np.uint8), zeros((SCRATCH_NUMBERS,), np.float32)
@@ -40,9 +48,7 @@ class CompiledProgram:
         self, plan: Plan, lasting: Callable[[Tensor], Matrix], compiler: Compiler, threads: int
     ) -> None:
         operations, self._members = plan.operations(), plan.members
-        # Threads that share a step wait for one another, so members take one each if that leaves few idle.
-        apart = self._members > 1 and self._members / math.ceil(self._members / threads) >= threads / 2
-        self._threads_a_member, workers = (1, min(threads, self._members)) if apart else (threads, 1)
+        workers, self._threads_a_member = teams(self._members, threads)
         self._aliases, self._feeds, self._compiler = Aliases(operations), feeds_of(operations), compiler
         self._step = step_of(operations, self._aliases, self._threads_a_member)
         self._calls = [call for call in self._step if isinstance(call, KernelCall)]
@@ -52,7 +58,7 @@ class CompiledProgram:
         bases = {self._aliases[tensor] for tensor in self._tensors}
         self._lasting = {base: lasting(base) for base in bases if base not in self._offsets}
         self._workers = [Worker(arena_bytes) for _ in range(workers)]
-        speedup = workers if apart else math.sqrt(threads)
+        speedup = workers * self._threads_a_member**SCALING
         self.step_seconds = SPEED.seconds(operations) * self._members / speedup
 
     def wait(self) -> None:
@@ -61,11 +67,20 @@ class CompiledProgram:
             self._compiler.address(call)
 
     def run(self, steps: int, feeds: Mapping[Tensor, Any]) -> None:
-        waiting, stop = iter(range(self._members)), threading.Event()
+        # Five members on two workers would leave one idle at the end. Ten halves do not.
+        turns = len(self._workers) // math.gcd(self._members, len(self._workers))
+        waiting, stop = deque((member, 0) for member in range(self._members)), threading.Event()
 
         def work(worker: Worker) -> None:
-            for member in waiting:
-                self._run_member(worker, member, steps, feeds, stop.is_set)
+            while not stop.is_set():
+                try:
+                    member, first = waiting.popleft()
+                except IndexError:
+                    return
+                end = min(first + math.ceil(steps / turns), steps)
+                self._run_member(worker, member, range(first, end), feeds, stop.is_set)
+                if end < steps:
+                    waiting.append((member, end))
 
         if len(self._workers) == 1:
             return work(self._workers[0])
@@ -79,7 +94,7 @@ class CompiledProgram:
         self,
         worker: Worker,
         member: int,
-        steps: int,
+        steps: range,
         feeds: Mapping[Tensor, Any],
         stopped: Callable[[], bool],
     ) -> None:
@@ -87,9 +102,9 @@ class CompiledProgram:
             arrays = {tensor: self._array(tensor, worker, member) for tensor in self._tensors}
             worker.steps[member] = BoundStep(self._step, arrays, self._compiler, worker.numpy)
         picked = sum(byte_count(tensor) for tensor in self._feeds if isinstance(feeds[tensor], Picked))
-        at_once = max(GATHERED_BYTES // picked if picked else steps, 1)
-        for first in range(0, steps, at_once):
-            some = slice(first, min(first + at_once, steps))
+        at_once = max(GATHERED_BYTES // picked if picked else len(steps), 1)
+        for first in steps[::at_once]:
+            some = slice(first, min(first + at_once, steps.stop))
             values = {
                 tensor: _values(tensor, own_feed(tensor, feeds[tensor], member), some)
                 for tensor in self._feeds

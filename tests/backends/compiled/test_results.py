@@ -201,7 +201,7 @@ def test_a_scan_that_has_no_gradient_keeps_only_its_state(cell, reverse):
     assert_as_in_numpy(write, inputs, weight, lengths, atol=1e-5)
 
 
-@pytest.mark.parametrize("threads", [1, 3, 16])  # With 16, the members take turns on all.
+@pytest.mark.parametrize("threads", [1, 3, 16])  # With 16, each member has three.
 def test_members_keep_apart_also_through_an_operation_that_runs_in_numpy(threads):
     plan, members, steps = Plan(), 5, 7
     plan.members = members

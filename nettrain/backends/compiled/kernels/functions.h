@@ -8,10 +8,11 @@
 
 INLINE floats absolute(floats x) { return (floats)((words)x & 0x7FFFFFFFu); }
 INLINE floats times_sign_of(floats x, floats sign) { return (floats)((words)x ^ ((words)sign & 0x80000000u)); }
-INLINE floats maximum(floats a, floats b) { return choose((a < b) | (b != b), b, a); }
-INLINE floats minimum(floats a, floats b) { return choose((a > b) | (b != b), b, a); }
+// A mask's set bits are a NaN.
+INLINE floats maximum(floats a, floats b) { return (floats)((ints)at_least(a, b) | (b != b)); }
+INLINE floats minimum(floats a, floats b) { return (floats)((ints)at_most(a, b) | (b != b)); }
 INLINE floats sign(floats x) { return choose(x > 0, splat(1), choose(x < 0, splat(-1), x)); }
-INLINE floats within(floats x, float low, float high) { return minimum(maximum(x, splat(low)), splat(high)); }
+INLINE floats within(floats x, float low, float high) { return at_most(at_least(x, splat(low)), splat(high)); }
 INLINE floats power_of_two(ints exponent) { return (floats)((words)(exponent + 127) << 23); }
 
 INLINE floats floor_of(floats x) {

@@ -15,6 +15,7 @@ struct product {
     const long *a_rows, *a_depths, *b_depths, *out_rows;
     const long *strip_depths;  // null unless a is to be packed too
     long b_stride, depth_step, adds;
+    long b_pitch;  // from one depth to the next, if b is to be read where it lies, and else 0
     const struct block *blocks;  // one for each unit of work
 };
 
@@ -46,8 +47,10 @@ void multiply(const struct product *product, long unit, float *scratch) {
     struct tile tile = {.bias = product->bias ? product->bias + block->first_column : 0, .adds = product->adds};
     do {  // With no depth at all, it writes zeros.
         tile.depth = least(product->depth_step, block->end_depth - k);
-        tile.panel_size = panel_size(tile.depth);
-        if (product->b_stride == 1) pack(panels, b, product->b_depths + k, tile.depth, columns);
+        tile.panel_size = product->b_pitch ? PANEL_COLUMNS : panel_size(tile.depth);
+        tile.pitch = product->b_pitch ? product->b_pitch : PANEL_COLUMNS;
+        if (product->b_pitch) panels = (float *)b + product->b_depths[k];
+        else if (product->b_stride == 1) pack(panels, b, product->b_depths + k, tile.depth, columns);
         else pack_transposed(panels, b, product->b_depths + k, tile.depth, columns, product->b_stride);
         for (long row = block->first_row, strip_start = 0, strip_end = 0; row < block->end_row; row += tile.rows) {
             long left = block->end_row - row;
@@ -68,4 +71,33 @@ void multiply(const struct product *product, long unit, float *scratch) {
         }
         tile.adds = 1;
     } while ((k += tile.depth) < block->end_depth);
+}
+
+// a times the transpose of b, for each of many groups with few rows. Each number of out is a sum along two rows.
+struct dots {
+    const float *a, *b;
+    float *out;
+    long groups, rows, columns, depth, groups_a_unit;
+};
+
+void dot_rows(const struct dots *dots, long unit) {
+    enum { ROWS = 2, COLUMNS = 4 };
+    const struct dots d = *dots;
+    for (long group = unit * d.groups_a_unit; group < least((unit + 1) * d.groups_a_unit, d.groups); group++)
+        for (long row = 0; row < d.rows; row += ROWS)
+            for (long first = 0; first < d.columns; first += COLUMNS) {
+                long own[ROWS], other[COLUMNS];  // Past the edge they repeat the last.
+                UNROLLED for (int i = 0; i < ROWS; i++) own[i] = group * d.rows + least(row + i, d.rows - 1);
+                UNROLLED for (int j = 0; j < COLUMNS; j++) other[j] = least(first + j, d.columns - 1);
+                const float *b = d.b + group * d.columns * d.depth;
+                floats sums[ROWS][COLUMNS] = {};
+                FOR_VECTORS(0, d.depth,
+                    UNROLLED for (int j = 0; j < COLUMNS; j++) {
+                        floats theirs = opaque(load(b + other[j] * d.depth + column, count));
+                        UNROLLED for (int i = 0; i < ROWS; i++) sums[i][j] += load(d.a + own[i] * d.depth + column, count) * theirs;
+                    }
+                )
+                UNROLLED for (int i = 0; i < ROWS; i++)
+                    UNROLLED for (int j = 0; j < COLUMNS; j++) d.out[own[i] * d.columns + other[j]] = reduced(sums[i][j], 0);
+            }
 }

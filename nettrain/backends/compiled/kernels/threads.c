@@ -19,29 +19,31 @@ struct call {
     long units;
 };
 
-static struct {
-    // Each thread's units, with the next in the low half and the end in the high half.
-    struct { atomic_ulong units; } ALONE_ON_ITS_LINE shares[MOST_THREADS];
+struct share {
+    atomic_ulong units;  // with the next in the low half and the end in the high half
+    struct pool *pool;
+} ALONE_ON_ITS_LINE;
+
+// Its first thread is whichever calls `run`. Members that run side by side each take a pool.
+struct pool {
+    struct share shares[MOST_THREADS];
     atomic_long unfinished ALONE_ON_ITS_LINE;
     const struct call *call ALONE_ON_ITS_LINE;
     atomic_long sharing;  // how many threads the call is shared among
     atomic_long sleeping ALONE_ON_ITS_LINE;
-    long helpers;
-    pthread_mutex_t owner, bed;
+    long asked, threads;  // The system may refuse some.
+    atomic_int taken;
+    pthread_mutex_t bed;
     pthread_cond_t alarm;
-} pool;
+    struct pool *older;
+};
 
-static void empty_pool(void) {
-    memset(&pool, 0, sizeof pool);
-    pthread_mutex_init(&pool.owner, 0);
-    pthread_mutex_init(&pool.bed, 0);
-    pthread_cond_init(&pool.alarm, 0);
-}
+static struct pool *_Atomic newest_pool;
 
-__attribute__((constructor)) static void set_up_pool(void) {
-    empty_pool();
-    pthread_atfork(0, 0, empty_pool);  // A child has none of its parent's threads.
-}
+static void forget_pools(void) { newest_pool = 0; }
+
+// A child has none of its parent's threads.
+__attribute__((constructor)) static void prepare_for_forks(void) { pthread_atfork(0, 0, forget_pools); }
 
 static double now(void) {
     struct timespec time;
@@ -62,74 +64,84 @@ static int spin(long spins) {
 static int has_next(unsigned long units) { return (unsigned)units < units >> 32; }
 
 // Does the thread's own units from the first, and then what is left of the others' from the last.
-static void work(long thread, float *scratch) {
-    long done = 0, sharing = pool.sharing;
+static void work(struct pool *pool, long thread, float *scratch) {
+    long done = 0, sharing = pool->sharing;
     for (long turn = 0; turn < sharing; turn++) {
-        atomic_ulong *share = &pool.shares[(thread + turn) % sharing].units;
+        atomic_ulong *share = &pool->shares[(thread + turn) % sharing].units;
         for (unsigned long units = *share; has_next(units);) {
             if (!atomic_compare_exchange_weak(share, &units, turn ? units - (1ul << 32) : units + 1)) continue;
             // Only now is the call known: it cannot end while this thread holds one of its units.
-            pool.call->kernel(pool.call->arguments, turn ? (units >> 32) - 1 : (unsigned)units, scratch);
+            pool->call->kernel(pool->call->arguments, turn ? (units >> 32) - 1 : (unsigned)units, scratch);
             done++;
             units = *share;
         }
     }
-    if (done) pool.unfinished -= done;
+    if (done) pool->unfinished -= done;
 }
 
-static void await_work(long thread) {
-    atomic_ulong *share = &pool.shares[thread].units;
+static void await_work(struct pool *pool, atomic_ulong *share) {
     double since = 0;
     for (long spins = 1; !has_next(*share); spins++) {
         if (!spin(spins)) continue;
         if (!since) since = now();
         if (now() - since < SECONDS_AWAKE) continue;
-        pthread_mutex_lock(&pool.bed);
-        pool.sleeping++;
-        if (!has_next(*share)) pthread_cond_wait(&pool.alarm, &pool.bed);
-        pthread_mutex_unlock(&pool.bed);
+        pthread_mutex_lock(&pool->bed);
+        pool->sleeping++;
+        if (!has_next(*share)) pthread_cond_wait(&pool->alarm, &pool->bed);
+        pthread_mutex_unlock(&pool->bed);
         since = 0;
     }
 }
 
-static void *help(void *thread) {
+static void *help(void *given) {
+    struct share *own = given;
     float *scratch = aligned_alloc(64, SCRATCH_NUMBERS * sizeof(float));
     while (scratch) {
-        await_work((long)thread);
-        work((long)thread, scratch);
+        await_work(own->pool, &own->units);
+        work(own->pool, own - own->pool->shares, scratch);
     }
     return 0;
 }
 
-// Gives how many threads there are, the caller included, which is fewer if the system refuses more.
-static long start_helpers(long threads) {
-    if (pool.helpers + 1 >= threads) return threads;
+// One that nobody is using, or else a new one.
+static struct pool *take_pool(long threads) {
+    for (struct pool *pool = newest_pool; pool; pool = pool->older)
+        if (pool->asked == threads && !atomic_exchange(&pool->taken, 1)) return pool;
+    struct pool *pool = aligned_alloc(_Alignof(struct pool), sizeof *pool);
+    if (!pool) return 0;
+    *pool = (struct pool){.asked = threads, .threads = 1, .taken = 1};
+    pthread_mutex_init(&pool->bed, 0);
+    pthread_cond_init(&pool->alarm, 0);
     sigset_t all, before;  // Signals must go to Python's threads.
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (pthread_t helper; pool.helpers + 1 < least(threads, MOST_THREADS); pool.helpers++)
-        if (pthread_create(&helper, 0, help, (void *)(pool.helpers + 1))) break;
+    for (pthread_t helper; pool->threads < least(threads, MOST_THREADS); pool->threads++) {
+        pool->shares[pool->threads].pool = pool;
+        if (pthread_create(&helper, 0, help, pool->shares + pool->threads)) break;
+    }
     pthread_sigmask(SIG_SETMASK, &before, 0);
-    return pool.helpers + 1;
+    for (pool->older = newest_pool; !atomic_compare_exchange_weak(&newest_pool, &pool->older, pool);) {}
+    return pool;
 }
 
-static void share(const struct call *call, long threads, float *scratch) {
-    pool.call = call;
-    atomic_store_explicit(&pool.sharing, threads, memory_order_relaxed);
-    atomic_store_explicit(&pool.unfinished, call->units, memory_order_relaxed);
+static void share(struct pool *pool, const struct call *call, float *scratch) {
+    long threads = least(pool->threads, call->units);
+    pool->call = call;
+    atomic_store_explicit(&pool->sharing, threads, memory_order_relaxed);
+    atomic_store_explicit(&pool->unfinished, call->units, memory_order_relaxed);
     for (long thread = threads - 1; thread >= 0; thread--) {
         unsigned long first = call->units * thread / threads, end = call->units * (thread + 1) / threads;
-        atomic_store_explicit(&pool.shares[thread].units, end << 32 | first, memory_order_release);
+        atomic_store_explicit(&pool->shares[thread].units, end << 32 | first, memory_order_release);
     }
     atomic_thread_fence(memory_order_seq_cst);  // A helper on its way to bed sees its units, or is seen here.
-    if (pool.sleeping) {
-        pthread_mutex_lock(&pool.bed);
-        pool.sleeping = 0;
-        pthread_cond_broadcast(&pool.alarm);
-        pthread_mutex_unlock(&pool.bed);
+    if (pool->sleeping) {
+        pthread_mutex_lock(&pool->bed);
+        pool->sleeping = 0;
+        pthread_cond_broadcast(&pool->alarm);
+        pthread_mutex_unlock(&pool->bed);
     }
-    work(0, scratch);
-    for (long spins = 1; pool.unfinished; spins++) spin(spins);
+    work(pool, 0, scratch);
+    for (long spins = 1; pool->unfinished; spins++) spin(spins);
 }
 
 struct feed {
@@ -149,8 +161,7 @@ struct run {
 // Positions count calls, through all the steps. Goes from one towards `end` for about so many seconds, and gives
 // the next position. That is negated where it has stopped early, at a call that Python must do first.
 long run(const struct run *run, long position, long end, double seconds) {
-    int pooled = run->threads > 1 && !pthread_mutex_trylock(&pool.owner);
-    long threads = pooled ? start_helpers(run->threads) : 1;
+    struct pool *pool = run->threads > 1 ? take_pool(run->threads) : 0;
     for (double deadline = now() + seconds; position < end;) {
         long step = position / run->call_count;
         const struct call *call = run->calls + position % run->call_count;
@@ -162,10 +173,10 @@ long run(const struct run *run, long position, long end, double seconds) {
             position = -position;
             break;
         }
-        if (threads > 1 && call->units > 1) share(call, least(threads, call->units), run->scratch);
+        if (pool && call->units > 1) share(pool, call, run->scratch);
         else for (long unit = 0; unit < call->units; unit++) call->kernel(call->arguments, unit, run->scratch);
         if ((call->units > 1 || call == run->calls) && now() > deadline) break;
     }
-    if (pooled) pthread_mutex_unlock(&pool.owner);
+    if (pool) pool->taken = 0;
     return position;
 }

@@ -14,7 +14,8 @@ struct tile {
     const float *a[TILE_ROWS];
     float *out[TILE_ROWS];
     const long *depths;
-    long depth, rows, panel_size;
+    long depth, rows;
+    long panel_size, pitch;  // from one panel to the next, and from one depth to the next within it
     const float *bias;
     int adds;  // to what is in out, such as the sum over an earlier stretch of the depth
 };
@@ -69,7 +70,7 @@ static __attribute__((noinline)) void finish_edge(const struct tile *tile, const
 // `rows` and `vectors` are constants wherever these two are inlined, and so the sums are registers.
 INLINE void add_products(floats sums[][TILE_VECTORS], const struct tile *tile, const float *panel, long k, int rows, int vectors) {
     floats b[TILE_VECTORS];
-    UNROLLED for (int j = 0; j < vectors; j++) b[j] = opaque(load(panel + k * PANEL_COLUMNS + j * LANES, LANES));
+    UNROLLED for (int j = 0; j < vectors; j++) b[j] = opaque(load(panel + k * tile->pitch + j * LANES, LANES));
     UNROLLED for (int i = 0; i < rows; i++) {
         floats a = splat(tile->a[i][tile->depths[k]]);
         UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += a * b[j];
@@ -87,7 +88,7 @@ INLINE void multiply_tile(const struct tile *tile, const float *panel, long colu
     } else {
         _Pragma("GCC unroll 1") for (long k = 0; k < tile->depth; k++) add_products(sums, tile, panel, k, rows, vectors);
     }
-    if (rows == TILE_ROWS && tile->rows == rows && width == vectors * LANES) {
+    if (tile->rows == rows && width == vectors * LANES) {
         UNROLLED for (int i = 0; i < rows; i++) {
             const float *added = addends(tile, i, column);
             float *out = tile->out[i] + column;

@@ -84,10 +84,40 @@ INLINE floats choose(mask condition, floats a, floats b) {
 }
 
 INLINE int any(mask lanes) {
+#if defined(AVX) && LANES == 8
+    int signs;
+    __asm__("vmovmskps %1, %0" : "=r"(signs) : "x"(lanes));
+    return signs;
+#elif defined(AVX)
+    unsigned short bits;
+    __asm__("vptestmd %1, %1, %0" : "=k"(bits) : "v"(lanes));
+    return bits;
+#else
     typedef VECTOR(long, LANES / 2) pairs;
     long found = 0;
     UNROLLED for (int pair = 0; pair < LANES / 2; pair++) found |= ((pairs)lanes)[pair];
     return found != 0;
+#endif
+}
+
+// Both give NaN where x is NaN. The bound must not be.
+
+INLINE floats at_least(floats x, floats bound) {
+#if defined(AVX)
+    __asm__("vmaxps %1, %2, %0" : "=v"(x) : "v"(x), "v"(bound));
+    return x;
+#else
+    return choose(x < bound, bound, x);
+#endif
+}
+
+INLINE floats at_most(floats x, floats bound) {
+#if defined(AVX)
+    __asm__("vminps %1, %2, %0" : "=v"(x) : "v"(x), "v"(bound));
+    return x;
+#else
+    return choose(x > bound, bound, x);
+#endif
 }
 
 // Hides where x came from, so that the compiler can neither fuse a product with a sum nor repeat a load.

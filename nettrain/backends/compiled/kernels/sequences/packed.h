@@ -23,7 +23,7 @@ struct result {
 
 // `depth` may be less than was packed.
 static __attribute__((noinline)) void multiply_packed(struct result out, struct factor a, struct packed b, long depth) {
-    struct tile tile = {.depths = a.depths, .depth = depth, .panel_size = panel_size(b.depth), .adds = out.adds};
+    struct tile tile = {.depths = a.depths, .depth = depth, .panel_size = panel_size(b.depth), .pitch = PANEL_COLUMNS, .adds = out.adds};
     long width = (CACHED_NUMBERS / tile.panel_size + 1) * PANEL_COLUMNS;
     for (long column = 0; column < out.columns; column += width)
         for (long row = 0; row < out.rows; row += tile.rows) {
