@@ -4,9 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from nettrain.backends.cuda import packages
 from nettrain.backends.cuda.card import CARDS, Card
@@ -114,6 +116,13 @@ def test_a_faulty_cublas_is_refused_on_just_the_cards_that_it_fails(loading, cap
             assert all(words in str(error) for words in ("/lib/lt", "wrong results", "pip install"))
             refused.append(version)
     assert refused == (FAULTY if capability[0] in (10, 11) else [])
+
+
+def test_the_extras_accept_no_faulty_cublas():
+    extras = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    for version in FAULTY + SOUND:
+        (wanted,) = (Requirement(text) for text in extras[f"cuda{version[0]}"] if "cublas" in text)
+        assert wanted.specifier.contains(packages.dotted([*version, 3])) == (version in SOUND)
 
 
 @pytest.mark.parametrize("card", [CARDS["sm_70"], Card((8, 0), 108, 163 << 10, cuda=(12, 4))])

@@ -16,6 +16,7 @@ from nettrain.backends.cuda.card import PORTABLE_CLUSTER, Card
 from nettrain.backends.cuda.runtime import nvrtc
 from nettrain.backends.cuda.tasks import THREADS, Launch
 from nettrain.errors import RunError
+from nettrain.machine import thread_count
 
 EMPTY_KERNEL = 'extern "C" __global__ void kernel0() {}'
 
@@ -55,7 +56,7 @@ def finish_compiling() -> None:
 
 @functools.cache
 def _compilers() -> futures.ThreadPoolExecutor:
-    return futures.ThreadPoolExecutor(4)
+    return futures.ThreadPoolExecutor(min(max(thread_count(), 4), 16))
 
 
 def _compiled(source: str, options: tuple[str, ...], device: int, card: Card) -> dict[str, Any]:
