@@ -15,7 +15,7 @@ from nettrain.stored_rows import StoredRows
 UNKNOWN_LABEL = -1
 # Under a log, a target is at most e^40 times its center, so that its square is finite in float32.
 LARGEST_LOG = 40
-INPUTS = ("numbers", "codes")  # the fields that the layers read
+INPUTS = ("numbers", "codes", "tokens")  # the fields that the layers read
 COMPUTED = "outputs of "  # and a layer's path: a field that stands in for the inputs, and the layers up to it
 
 Residency = Literal["device", "host", "disk"]
@@ -73,7 +73,9 @@ class Targets:
 class Signature:
     """What a network knows of its data. Its input is the numbers, then each embedding."""
 
-    shape: tuple[int, ...]  # of one row's numbers: (features,) or (height, width, channels)
+    shape: tuple[
+        int, ...
+    ]  # of one row's numbers: (features,), (steps, channels) or (height, width, channels)
     embeddings: tuple[Embedding, ...] = ()
     classes: tuple[str, ...] = ()  # or the tags
     targets: Targets = Targets()
@@ -83,11 +85,29 @@ class Signature:
         0  # So many of a table's first inputs are numbers. The rest stand for categories or bins.
     )
 
+    # Of sequences, whose `shape` has the steps of the longest training row:
+    ragged: bool = False  # whether they differ in length
+    stepwise: bool = False  # whether each step has a label
+    tokens: int = 0  # If each step is a token, how many different ones there are.
+    next_token: bool = False  # whether a step's label is the token after it
+
+    @property
+    def is_sequence(self) -> bool:
+        return len(self.shape) == 2
+
+    def with_steps(self, steps: int, ragged: bool) -> "Signature":
+        """For other sequences than those of training."""
+        return replace(self, shape=(steps, self.shape[1]), ragged=ragged)
+
     @property
     def inputs(self) -> dict[str, Field]:
         """The fields that the layers read, once they are scaled."""
-        codes = {"codes": Field((len(self.embeddings),), "int32")} if self.embeddings else {}
-        return {"numbers": Field((math.prod(self.shape),), "float32"), **codes}
+        steps = self.shape[0] if self.is_sequence else 1
+        lengths = {"lengths": Field((1,), "int32")} if self.ragged else {}
+        if self.tokens:
+            return {"tokens": Field((steps,), "int32"), **lengths}
+        codes = {"codes": Field((steps * len(self.embeddings),), "int32")} if self.embeddings else {}
+        return {"numbers": Field((math.prod(self.shape),), "float32"), **codes, **lengths}
 
 
 @dataclass(frozen=True)
@@ -146,6 +166,10 @@ class Examples:
     | `tags`    | tags             | uint8            | 1 for each tag that the row has            |
     | `weights` | one number       | float32          | How much it counts in training, 0 to 1     |
     | `folds`   | one number       | int32            | Asks for out-of-fold results: its fold     |
+    | `tokens`  | steps            | int32            | The row to look up in `embedding`'s table  |
+    | `lengths` | one number       | int32            | Its real steps, if not all rows are full   |
+
+    A sequence has its inputs, and any label for each step, one step after another, with zeros up to `steps`.
 
     The engine carries any field to a plan under its name, without knowing what it means.
     """
@@ -153,6 +177,7 @@ class Examples:
     fields: Mapping[str, Rows]
     scaling: Scaling | None = None  # that `numbers` still need, and get batch by batch
     residency: Residency | None = None  # where the user wants the inputs held; None for the fastest that fits
+    steps: int = 0  # of sequences
 
     def __len__(self) -> int:
         return int(self["numbers"].shape[0])
@@ -173,6 +198,34 @@ class Examples:
         """The fields that a plan reads."""
         has_computed = any(name.startswith(COMPUTED) for name in self.fields)
         return [name for name in self.fields if not (has_computed and name in INPUTS)]
+
+    @property
+    def lengths(self) -> NDArray[np.int32]:
+        return np.asarray(self["lengths"]) if "lengths" in self else np.full(len(self), self.steps, np.int32)
+
+    def of_real_steps(self, values: NDArray[Any]) -> NDArray[Any]:
+        """From a row for each sequence, one for each real step."""
+        return np.asarray(
+            values.reshape(len(self), self.steps, -1)[np.arange(self.steps) < self.lengths[:, None]]
+        )
+
+    @cached_property
+    def step_by_step(self) -> "Examples":
+        """Sequences that have a label for each step, as a row without inputs for each real step."""
+        fields = {name: self.of_real_steps(self[name]) for name in ("targets", "tags") if name in self}
+        fields |= {"labels": self.of_real_steps(self["labels"])[:, 0]} if "labels" in self else {}
+        fields |= {"weights": np.repeat(self["weights"], self.lengths)} if "weights" in self else {}
+        return Examples({"numbers": np.zeros((self.lengths.sum(), 0), np.float32), **fields})
+
+    def padded_to(self, steps: int) -> "Examples":
+        """The inputs of sequences, none of which is longer."""
+
+        def padded(values: NDArray[Any]) -> NDArray[Any]:
+            width = values.shape[1] // self.steps * steps
+            return np.pad(values[:, :width], [(0, 0), (0, max(width - values.shape[1], 0))])
+
+        inputs = {name: padded(self[name]) for name in INPUTS if name in self}
+        return Examples({**inputs, "lengths": self.lengths}, steps=steps)
 
     def with_fields(self, **fields: Rows) -> "Examples":
         return replace(self, fields={**self.fields, **fields})

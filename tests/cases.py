@@ -1,6 +1,6 @@
 """The one table of small networks that every check runs through. A layer with no row here fails a test."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import yaml
@@ -13,6 +13,7 @@ from nettrain.engine.shuffles import Shuffles
 from nettrain.engine.trainer import SHUFFLE
 from nettrain.examples import Embedding, Examples, Scaling, Signature, SparseRows, Targets
 from nettrain.network import Network
+from nettrain.network.steps import answers_each_step
 from nettrain.optimizers import SGD, AdamW, Muon
 from nettrain.plan import random
 
@@ -51,6 +52,8 @@ class Case:
     embeddings: tuple[Embedding, ...] = ()
     weighted: bool = False
     log: bool = False
+    ragged: bool = False
+    tokens: int = 0
 
     def network(self):
         classes = tuple(map(str, range(self.classes)))
@@ -59,13 +62,38 @@ class Case:
         signature = Signature(
             self.shape, self.embeddings, classes, targets, self.rows, continuous=min(self.shape[0], 3)
         )
+        signature = replace(signature, ragged=self.ragged, tokens=self.tokens, stepwise=self.stepwise)
         return Network(entries_of(self.entries), signature)
+
+    @property
+    def stepwise(self):
+        return len(self.shape) == 2 and answers_each_step(entries_of(self.entries))
 
     def full_recipe(self):
         usual = {"optimizer": SGD(momentum=0.5), "batch_size": self.batch_size, "top_k": (1, 2)}
         return Recipe(**usual | self.recipe)
 
     def examples(self):
+        return self._sequences() if len(self.shape) == 2 else self._rows()
+
+    def _sequences(self):
+        """Their padding holds numbers like any others, which must change nothing."""
+        (steps, channels), generator = self.shape, np.random.default_rng(2)
+        each, whole = (
+            replace(self, shape=(channels,), rows=self.rows * count)._rows() for count in (steps, 1)
+        )
+        by_step = (
+            each.fields.keys() - {"weights"} if self.stepwise else each.fields.keys() & {"numbers", "codes"}
+        )
+        fields = whole.fields | {name: each[name].reshape(self.rows, -1) for name in sorted(by_step)}
+        if self.tokens:
+            tokens = generator.integers(0, self.tokens, (self.rows, steps), np.int32)
+            fields |= {"numbers": fields["numbers"][:, :0], "tokens": tokens}
+        if self.ragged:
+            fields["lengths"] = generator.integers(1, steps + 1, self.rows, np.int32)
+        return Examples(fields, steps=steps)
+
+    def _rows(self):
         generator, width = np.random.default_rng(1), int(np.prod(self.shape))
         numbers, scaling = generator.standard_normal((self.rows, width), np.float32), None
         if self.inputs == "bytes":
@@ -98,11 +126,12 @@ class Case:
         """Each step's mean loss, and the weights after the last."""
         trainer, losses = self.trainer(backend), []
         loss = trainer.engine.network.head.loss(trainer.engine.network.signature)
-        for step in range(steps):
+        counts = trainer.examples.lengths if self.stepwise else np.ones(self.rows)
+        for step, rows in enumerate(batches(trainer.recipe, self.rows, steps)):
             epoch, place = divmod(step, trainer.steps_per_epoch)
             trainer.run(epoch, place, [self.rate])
-            score, rows = trainer.finish_epoch(), min(self.batch_size, self.rows - place * self.batch_size)
-            losses.append(score[loss] ** (2 if loss in ("rmse", "rmsle") else 1) * self.rows / rows)
+            score, share = trainer.finish_epoch(), counts[rows].sum() / counts.sum()
+            losses.append(score[loss] ** (2 if loss in ("rmse", "rmsle") else 1) / share)
         return np.array(losses), trainer.engine.weights()
 
 
@@ -239,10 +268,46 @@ CASES = {
     "conv and norms": Case(
         "conv: {filters: 16, bias: false}, batch_norm, relu, max_pool: {size: 3, stride: 2},"
         " {conv: {filters: 10, padding: valid, stride: 2}, name: h}, relu, avg_pool: {size: 2, stride: 1},"
-        " {global_pool: {}, name: a}, {max_pool: {size: 1, stride: 2}, from: h}, {global_pool: {}, name: b},"
+        " {global_pool: {}, name: a}, {max_pool: {size: 1, stride: 2}, from: h}, {global_pool: max, name: b},"
         " concat: [a, b], softmax",
         shape=(17, 15, 3),
     ),
+    "sequence conv": Case(
+        "conv: {filters: 6, kernel: 4, dilation: 2, bias: false}, batch_norm, tanh, max_pool: 2,"
+        " conv: {filters: 8, stride: 2, padding: valid, groups: 2}, avg_pool: {size: 2, stride: 1},"
+        " {expr: {formula: a + x, params: {a: 1}}, name: h}, {global_pool: max, name: a},"
+        " {global_pool: mean, from: h, name: b}, concat: [a, b], softmax",
+        shape=(19, 3),
+        rows=19,
+        batch_size=8,
+        ragged=True,
+    ),
+    "recurrent": Case(
+        "lstm: {size: 5, bidirectional: true}, gru: {size: 3, bidirectional: true}, global_pool: last, mse",
+        shape=(5, 2),
+        rows=12,
+        batch_size=9,
+        ragged=True,
+    ),
+    "language model": Case(
+        "{embedding: 8, name: skip}, attention: {heads: 2, causal: true}, dropout: 0.2, expr: x + skip,"
+        " layer_norm, conv: {filters: 16, padding: causal}, glu, softmax: {class_weights: balanced}",
+        shape=(6, 1),
+        rows=8,
+        batch_size=4,
+        ragged=True,
+        tokens=11,
+        weighted=True,
+    ),
+    "labelled steps": Case(
+        "context: [2, 1], dense: 6, attention: {heads: 2, rotary: false}, mae",
+        shape=(5, 2),
+        rows=8,
+        batch_size=4,
+        ragged=True,
+        embeddings=WORDS[:1],
+    ),
+    "flattened": Case("embedding: 3, flatten, softmax", shape=(4, 1), rows=16, tokens=300),
     "weighted rows": Case(
         "dense: 7, tanh, softmax: {class_weights: balanced, label_smoothing: 0.1}", weighted=True
     ),

@@ -9,6 +9,7 @@ from nettrain.engine.trainer import NOISE
 from nettrain.layers import Conv
 from nettrain.plan import random
 from tests.cases import batches
+from tests.sequence_oracle import apply_to_sequences
 
 NAMESPACE = {
     **{name: getattr(torch, name) for name in ("exp", "sin", "cos", "abs", "sign", "floor", "sqrt", "log")},
@@ -74,7 +75,7 @@ def apply(entry, weights, inputs, draw):
             pool = getattr(functional, f"{layer.kind}2d")
             return pool(x.movedim(-1, 1), layer.size, layer.stride, layer.padding).movedim(1, -1)
         case "global_pool":
-            return x.mean((1, 2))
+            return x.mean((1, 2)) if layer.how == "mean" else x.flatten(1, 2).max(1).values
         case "glu":
             return functional.glu(x, layer.axis + (layer.axis >= 0))
         case "leaky_relu":
@@ -202,21 +203,39 @@ class Oracle:
     def own_weights(self, node):
         return {name: self.weights[parameter.name] for name, parameter in node.named_parameters.items()}
 
-    def features(self, rows, step):
-        numbers, scaling = self.examples["numbers"][rows], self.examples.scaling
+    def input(self, rows):
+        batch, steps = self.examples.take(rows), self.examples.steps or 1
+        numbers, scaling = batch["numbers"].reshape(len(rows) * steps, -1), batch.scaling
         parts = [torch.tensor((numbers - scaling.center) * scaling.factor if scaling else numbers)]
         for place, table in enumerate(self.network.embeddings.values()):
-            parts.append(self.weights[table.name][torch.tensor(self.examples["codes"][rows, place])])
-        values = {"input": torch.cat(parts, 1).reshape(len(rows), *self.network.input_shape)}
+            parts.append(
+                self.weights[table.name][torch.tensor(batch["codes"].reshape(len(numbers), -1)[:, place])]
+            )
+        if "tokens" in batch:
+            x = torch.tensor(batch["tokens"])
+        else:
+            x = torch.cat(parts, 1).reshape(len(rows), *self.network.input_shape)
+        return [row[:length] for row, length in zip(x, batch.lengths, strict=True)] if batch.steps else x
+
+    def features(self, rows, step):
+        values = {"input": self.input(rows)}
         key = random.derive(random.key_of(self.recipe.seed, NOISE), step)
-        for stream, node in enumerate(self.network.nodes[:-1], start=bool(self.network.embeddings)):
+        for stream, node in enumerate(
+            self.network.nodes[:-1], start=bool(self.network.embeddings or self.examples.steps)
+        ):
 
             def draw(shape, stream=stream):
                 bits = random.derive(random.derive(key, stream), np.arange(shape.numel()))
                 return torch.tensor(random.uniform(bits)).reshape(shape)
 
             inputs = [values[path] for path in node.inputs]
-            values[node.path] = apply(node.entry, self.own_weights(node), inputs, draw)
+            arguments = node.entry, self.own_weights(node), inputs, draw
+            if isinstance(inputs[0], list):
+                values[node.path] = apply_to_sequences(
+                    *arguments, self.network.shape_of(node.inputs[0])[0], apply
+                )
+            else:
+                values[node.path] = apply(*arguments)
         return values[self.network.nodes[-1].inputs[0]]
 
     def judge(self, features, rows):
@@ -224,7 +243,10 @@ class Oracle:
         head, weights = self.network.head, self.own_weights(self.network.nodes[-1])
         if head.kind == "index_learner":
             return self.judge_indices(features.flatten(1), weights["table"], torch.tensor(rows))
-        outputs, batch = dense(features, weights), self.examples.take(rows)
+        batch = self.examples.take(rows)
+        if self.case.stepwise:
+            features, batch = torch.cat(features), batch.step_by_step
+        outputs = dense(features, weights)
         truth, counts = torch.tensor(batch[head.fields[0]]), self.row_weights(rows)
         if head.kind == "softmax":
             classes, labels = self.class_weights(), truth.long()
@@ -241,13 +263,21 @@ class Oracle:
         return objective, losses(head, outputs, truth.float()).mean(), lambda: None
 
     def row_weights(self, rows):
-        return torch.tensor(self.examples["weights"][rows]) if self.case.weighted else torch.ones(len(rows))
+        weights = (
+            torch.tensor(self.examples["weights"][rows]) if self.case.weighted else torch.ones(len(rows))
+        )
+        return (
+            weights.repeat_interleave(torch.tensor(self.examples.lengths[rows]))
+            if self.case.stepwise
+            else weights
+        )
 
     def class_weights(self):
         given, classes = self.network.head.class_weights, self.network.signature.classes
         if given == "balanced":
             counts = self.row_weights(np.arange(self.case.rows))
-            return counts.sum() / len(classes) / torch.tensor(self.examples["labels"]).bincount(counts)
+            labels = (self.examples.step_by_step if self.case.stepwise else self.examples)["labels"]
+            return counts.sum() / len(classes) / torch.tensor(labels).bincount(counts)
         return given and torch.tensor([given.get(name, 1.0) for name in classes])
 
     def judge_indices(self, features, table, rows):

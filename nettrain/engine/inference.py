@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from nettrain.backends.base import Feeds, Program, Readable
 from nettrain.engine.batches import Batch, batch_sizes, shared_source
 from nettrain.engine.engine import Engine
+from nettrain.engine.lengths import by_length
 from nettrain.engine.scores import Tally, score_of, take_totals
 from nettrain.errors import DivergedError, InputError, suggestion
 from nettrain.examples import Examples
 from nettrain.layers.heads.scores import Score
 from nettrain.network import Network, inference_pass
 from nettrain.network.frozen_start import computed_nodes
+from nettrain.network.steps import flattens, lengths_at
 from nettrain.plan import Plan, Tensor
 
 MOST_ROWS = 8192
@@ -25,13 +27,14 @@ OVERFLOW = (
 )
 
 
-def _rows_at_once(engine: Engine, fields: Container[str] = ()) -> int:
-    """From the network alone, so that no result depends on the training batch size."""
+def _rows_at_once(engine: Engine, fields: Container[str] = (), steps: int = 0) -> int:
+    """From the network and any `steps` alone, so that no result depends on the training batch size."""
     network, room = engine.network, engine.backend.traits.batch_bytes
     # Many members get more room, or their batches would be too short for a product to be quick.
     room = max(room, min(room * len(network.members) // 4, ENSEMBLE_BYTES))
     numbers = sum(member.numbers_after(computed_nodes(member, fields)) for member in network.members)
     fitting = room // (4 * numbers * (len(network.views.each()) if network.views else 1))
+    fitting = fitting * network.signature.shape[0] // steps if steps else fitting
     return min(1 << (max(fitting, 1).bit_length() - 1), MOST_ROWS)
 
 
@@ -52,17 +55,23 @@ class Scorer:
         self.engine, self.examples = engine, examples
         network, source = engine.network, shared_source(engine.backend, examples, "float32")
         self.kept: dict[str, Tensor] = {}  # of every row, where the head asks for that
-        self._classes = Tensor((len(examples), 1), life="state")
+        self._classes = Tensor(
+            (len(examples), examples.steps if network.signature.stepwise else 1), life="state"
+        )
         self.tallies: list[Tally] = []
         self._blocks: list[tuple[Program, int, Feeds]] = []
         waiting = np.arange(len(examples), dtype=np.int32)
-        for rows in batch_sizes(len(examples), batch_size or _rows_at_once(engine, examples.fields)):
+        for rows in batch_sizes(
+            len(examples), batch_size or _rows_at_once(engine, examples.fields, examples.steps)
+        ):
             plan = Plan()
             batch = Batch(source, plan, rows)
             self._truth = batch.truth(network.signature, top_k)
             verdict = inference_pass(network, plan, batch.fields).judge(self._truth)
             if classifying:
                 likeliest = plan.row_argmax(verdict.outputs, plan.row_max(verdict.outputs))
+                if network.signature.stepwise:
+                    likeliest = plan.flatten(plan.compute(likeliest))
                 plan.assign(self._classes.pick(batch.row_numbers), likeliest)
             for name, value in verdict.kept.items():
                 kept = self.kept.setdefault(name, Tensor((len(examples), value.columns), life="state"))
@@ -92,9 +101,15 @@ class Scorer:
         )
         return score_of(self.engine.network.head, {**totals, **kept}, self._truth)
 
+    @property
+    def scored(self) -> Examples:
+        """With a row for each answer, which for a head on a sequence is each real step."""
+        return self.examples.step_by_step if self.engine.network.signature.stepwise else self.examples
+
     def classes(self) -> NDArray[np.int64]:
-        """As found by the last scoring."""
-        return self.engine.backend.read(self._classes)[:, 0].astype(np.int64)
+        """For each row of `scored`, as found by the last scoring."""
+        found = self.engine.backend.read(self._classes).astype(np.int64)
+        return (found if self.scored is self.examples else self.examples.of_real_steps(found))[:, 0]
 
 
 class Predictor:
@@ -110,15 +125,27 @@ class Predictor:
         self.engine, self._layer = engine, layer
         if layer not in (None, self.HEAD_INPUT, self.HEAD_OUTPUT):
             _check_name(engine.network, str(layer))
-        self._steps: dict[tuple[int, bool], _Prediction] = {}
+        self._steps: dict[tuple[int, int, bool, bool], _Prediction] = {}
 
     def outputs(self, examples: Examples) -> NDArray[np.float32]:
+        """A row for each example or, where they are sequences, for each real step."""
+        network = self.engine.network
+        if not network.signature.is_sequence:
+            return self._outputs(examples)
+        named = network.names.get(self._layer or "")
+        lengths = lengths_at(network.nodes, named or network.nodes[-1].inputs[0], examples.lengths)
+        if not flattens(network.nodes):
+            return by_length(examples, self._outputs, lengths)
+        outputs = self._outputs(examples)
+        return outputs.reshape(-1, outputs.shape[-1])
+
+    def _outputs(self, examples: Examples) -> NDArray[np.float32]:
         count = len(examples)
-        rows = min(_rows_at_once(self.engine), 1 << max(count - 1, 0).bit_length())
-        if (kind := (rows, "folds" in examples)) not in self._steps:
+        rows = min(_rows_at_once(self.engine, steps=examples.steps), 1 << max(count - 1, 0).bit_length())
+        if (kind := (rows, examples.steps, "lengths" in examples, "folds" in examples)) not in self._steps:
             self._steps[kind] = _Prediction(self.engine, self._layer, *kind)
         step = self._steps[kind]
-        outputs = np.empty((count, step.outputs.columns), np.float32)
+        outputs = np.empty((count, *step.outputs.shape[1:]), np.float32)
         for start in range(0, count, rows):
             # The last row is repeated to fill the last batch, so that one plan serves them all.
             picked = np.minimum(np.arange(start, start + rows), count - 1)
@@ -136,12 +163,15 @@ def _check_name(network: Network, layer: str) -> None:
 
 
 class _Prediction:
-    def __init__(self, engine: Engine, layer: str | None, rows: int, out_of_fold: bool) -> None:
+    def __init__(
+        self, engine: Engine, layer: str | None, rows: int, steps: int, ragged: bool, out_of_fold: bool
+    ) -> None:
         network, plan = engine.network, Plan()
         self.backend = engine.backend
+        signature = network.signature.with_steps(steps, ragged) if steps else network.signature
         self.inputs = {
             name: Tensor((rows, *field.shape), field.dtype, "feed")
-            for name, field in network.signature.inputs.items()
+            for name, field in signature.inputs.items()
         }
         self.inputs |= {"folds": Tensor((rows, 1), "int32", "feed")} if out_of_fold else {}
         forward = inference_pass(network, plan, self.inputs)

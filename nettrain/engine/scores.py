@@ -9,6 +9,7 @@ from nettrain.backends.base import Readable
 from nettrain.layers import Head
 from nettrain.layers.heads.base import Totals, Truth
 from nettrain.layers.heads.scores import Score
+from nettrain.layers.heads.stepwise import as_scored
 from nettrain.plan import Expr, Plan, Tensor
 
 
@@ -33,5 +34,9 @@ def take_totals(reader: Readable, tallies: Sequence[Tally]) -> Totals:
 
 def score_of(head: Head, totals: Totals, truth: Truth) -> Score:
     """Leaves out what these rows cannot tell, such as the AUC of one class alone."""
+    sequences = {"sequences": len(truth.examples)} if truth.signature.stepwise else {}
+    totals, truth = as_scored(totals, truth)
     values = head.score(totals, truth).items()
-    return {"rows": len(truth.examples)} | {name: value for name, value in values if value is not None}
+    return {"rows": len(truth.examples), **sequences} | {
+        name: value for name, value in values if value is not None
+    }

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from nettrain.layers.base import Lookup
 from nettrain.network import Network, Parameter
 from nettrain.notes import note
@@ -56,9 +58,9 @@ def _whole_batch(plan: Plan, own: Tensor) -> Tensor:
     if plan.share is None:
         return own
     spread = plan.compute(0, "float32", (plan.whole(own.rows), own.columns))
-    plan.append(
-        ScatterAdd(spread, plan.compute(own, "float32"), plan.compute(plan.row_numbers(own.rows), "int32"))
-    )
+    first = plan.first_row * own.rows // plan.share.rows  # A sequence has a row here for each step.
+    places = plan.constant(first + np.arange(own.rows)[:, None], "int32")
+    plan.append(ScatterAdd(spread, plan.compute(own, "float32"), plan.compute(places, "int32")))
     return plan.all_reduce(spread)
 
 

@@ -7,6 +7,7 @@ from nettrain.layers.concat import Concat
 from nettrain.layers.conv import Conv
 from nettrain.layers.dense import Dense
 from nettrain.layers.dropout import Dropout
+from nettrain.layers.flatten import Flatten
 from nettrain.layers.glu import GLU
 from nettrain.layers.heads.base import Head, Supervised
 from nettrain.layers.heads.index_learner import IndexLearner
@@ -17,11 +18,15 @@ from nettrain.layers.heads.quantile import Quantile
 from nettrain.layers.heads.softmax import Softmax
 from nettrain.layers.norms import BatchNorm, LayerNorm
 from nettrain.layers.pooling import AveragePool, GlobalPool, MaxPool
+from nettrain.layers.sequences import GRU, LSTM, Attention, Neighbors, TokenEmbedding
 from nettrain.layers.whiten import Whiten
 
 __all__ = [
     "GLU",
+    "GRU",
     "LAYERS",
+    "LSTM",
+    "Attention",
     "AveragePool",
     "BatchNorm",
     "Columns",
@@ -30,6 +35,7 @@ __all__ = [
     "Dense",
     "Dropout",
     "Expression",
+    "Flatten",
     "GlobalPool",
     "Head",
     "IndexLearner",
@@ -40,9 +46,11 @@ __all__ = [
     "MeanAbsoluteError",
     "MeanSquaredError",
     "MultiLabel",
+    "Neighbors",
     "PReLU",
     "Quantile",
     "Softmax",
     "Supervised",
+    "TokenEmbedding",
     "Whiten",
 ]

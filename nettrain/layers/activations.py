@@ -14,13 +14,16 @@ from nettrain.plan import Shape, Tensor
 class Elementwise(Layer):
     """Applies `parsed()`, in which `x` is the entry's input. Other names are weights or earlier entries."""
 
+    keeps_padding = True
+
     def parsed(self) -> Formula:
         return Formula.of(FUNCTIONS[self.kind], "x")
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         variables = {name or "x": x for name, x in zip(self.reads(), inputs, strict=True)}
         value = self.parsed().value({**variables, **context.weights})
-        return context.plan.compute(value, shape=inputs[0].shape)
+        # Masked within the expression, so that a pole at 0 cannot reach a weight's gradient from the padding.
+        return context.plan.compute(context.masked(value), shape=inputs[0].shape)
 
 
 for _kind, _function in FUNCTIONS.items():

@@ -9,7 +9,8 @@ from annotated_types import Ge, Gt, Le, Lt
 from numpy.typing import NDArray
 
 from nettrain.examples import Signature
-from nettrain.plan import Expr, Plan, Shape, Tensor
+from nettrain.plan import Array, Expr, Plan, Shape, Tensor
+from nettrain.plan.sequences import Span
 
 Size = Annotated[int, Ge(1)]
 Number = Annotated[float, Ge(-3.4e38), Le(3.4e38)]  # The bounds refuse NaN too.
@@ -88,6 +89,13 @@ class Context:
     # For what a layer moves itself: once the backward pass has a tensor's gradient, it is handed over.
     own_updates: dict[Tensor, Callable[[Tensor], None]] = field(default_factory=dict)
     lookups: dict[str, Lookup] | None = None  # by the table's name, where only such rows are updated
+    # Where its input is sequences that may differ in length. Their padding is zeros.
+    lengths: Tensor | None = None  # (batch, 1)
+    real: Array = None  # (batch, steps, 1): 1 at a real step
+
+    def masked(self, value: Array) -> Array:
+        """With zeros in the padding."""
+        return value if self.real is None else np.where(self.real > 0, value, 0)
 
     def look_up(self, table: str, rows: Expr) -> Expr:
         """The vectors at these rows. A layer reads each table once."""
@@ -111,6 +119,8 @@ class Layer:
     # Options that change how it trains or starts, or name its inputs, but not what its weights mean
     training_options: ClassVar[tuple[str, ...]] = ()
     reads_data: ClassVar[bool] = False  # whether its input must be the network's own
+    keeps_padding: ClassVar[bool] = False  # It leaves a sequence's padding zero. After others it is cleared.
+    ends_sequence: ClassVar[bool] = False  # It makes one row of all the steps.
 
     def for_data(self, signature: Signature) -> "Layer":
         """With whatever its sizes take from the data."""
@@ -139,6 +149,14 @@ class Layer:
     def scratch(self, *inputs: Shape) -> int:
         """How many numbers it keeps for one example besides its output, where they are many."""
         return 0
+
+    def span(self) -> Span | None:
+        """The window that it moves along a sequence, from which the lengths of its output follow."""
+        return None
+
+    def looks_ahead(self) -> str | None:
+        """If a step of its output depends on later steps, how to make it causal."""
+        return None
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         """The plan works out the backward pass from this."""

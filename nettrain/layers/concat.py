@@ -26,6 +26,7 @@ class Concat(Layer):
     names: Annotated[tuple[str, ...], MinLen(1)]
 
     training_options = ("names",)
+    keeps_padding = True
 
     def reads(self) -> tuple[str | None, ...]:
         return self.names

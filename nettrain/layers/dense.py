@@ -8,7 +8,7 @@ from nettrain.plan import Shape, Tensor
 @register("dense", main="size")
 @dataclass(frozen=True)
 class Dense(Layer):
-    """y = x W + b. An image is flattened first, in height, width, channel order.
+    """y = x W + b, for each step of a sequence. An image is flattened first, in height, width, channel order.
 
     W is (inputs, size) and starts Glorot-uniform; b is (size,) and starts at zero.
     """
@@ -17,12 +17,15 @@ class Dense(Layer):
     bias: bool = True
 
     def output_shape(self, *inputs: Shape) -> Shape:
-        return (self.size,)
+        return (inputs[0][0], self.size) if len(inputs[0]) == 2 else (self.size,)
 
     def weights(self, *inputs: Shape) -> dict[str, Weight]:
-        matrix = Weight((math.prod(inputs[0]), self.size), "glorot", decays=True, multiplied=True)
+        width = inputs[0][-1] if len(inputs[0]) == 2 else math.prod(inputs[0])
+        matrix = Weight((width, self.size), "glorot", decays=True, multiplied=True)
         return {"weight": matrix} | ({"bias": Weight((self.size,), multiplied=True)} if self.bias else {})
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
-        plan, weights = context.plan, context.weights
-        return plan.matmul(plan.flatten(inputs[0]), weights["weight"], bias=weights.get("bias"))
+        plan, weights, (x,) = context.plan, context.weights, inputs
+        return plan.matmul(
+            x if len(x.shape) == 3 else plan.flatten(x), weights["weight"], bias=weights.get("bias")
+        )

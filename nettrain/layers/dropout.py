@@ -13,6 +13,7 @@ class Dropout(Layer):
     batchwise: bool = False
 
     training_options = ("rate", "batchwise")
+    keeps_padding = True
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, shape = context.plan, inputs[0].shape

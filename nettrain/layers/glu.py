@@ -13,10 +13,14 @@ class GLU(Layer):
 
     axis: int = -1
 
+    keeps_padding = True
+
     def output_shape(self, *inputs: Shape) -> Shape:
         shape = list(inputs[0])
         if not -len(shape) <= self.axis < len(shape):
             raise ShapeError(f"an input with an axis {self.axis}", "Axes count from 0, without the batch.")
+        if len(shape) == 2 and self.axis % 2 == 0:
+            raise ShapeError("to work along a sequence's channels", "Leave out axis.")
         size = shape[self.axis]
         if size % 2:
             need = "an even input width" if len(shape) == 1 else f"an even size along axis {self.axis}"

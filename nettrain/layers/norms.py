@@ -39,32 +39,34 @@ class BatchNorm(Layer):
             "running_variance": Weight(shape, 1.0, learnt=False),
         }
 
+    def looks_ahead(self) -> str | None:
+        return "Its statistics take in all the steps. Use layer_norm, which is causal."
+
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, weights, (x,) = context.plan, context.weights, inputs
         from_batch = context.training and not context.frozen and plan.whole(x.shape[0]) > 1
         running = weights["running_mean"], weights["running_variance"]
-        mean, variance = self._measure(context, x) if from_batch else running
+        lengths: Array = context.lengths
+        rows: Array = plan.all_reduce(plan.column_sum(lengths * 1)) if lengths else plan.whole(x.rows)
+        mean, variance = self._measure(context, x, rows) if from_batch else running
         inverse_deviation = 1 / np.sqrt(variance + self.epsilon)
         standard = (x - mean) * inverse_deviation
 
         def gradients(dy: Array, y: Array, x: Array, scale: Array, shift: Array) -> list[Array]:
             """The two sums that scale and shift need also give all that goes through the statistics."""
             dscale, dshift = plan.column_sum(dy * standard), plan.column_sum(dy)
-            rows, all_dshift, all_dscale = (
-                plan.whole(x.rows),
-                plan.all_reduce(dshift),
-                plan.all_reduce(dscale),
-            )
+            all_dshift, all_dscale = plan.all_reduce(dshift), plan.all_reduce(dscale)
             through_statistics = all_dshift / rows + standard * (all_dscale / rows) if from_batch else 0
             return [(dy - through_statistics) * (scale * inverse_deviation), Summed(dscale), Summed(dshift)]
 
         scale, shift = weights["scale"], weights["shift"]
         return plan.compute(with_gradient(standard * scale + shift, [x, scale, shift], gradients))
 
-    def _measure(self, context: Context, x: Tensor) -> tuple[Array, Array]:
-        plan, rows = context.plan, context.plan.whole(x.rows)
+    def _measure(self, context: Context, x: Tensor, rows: Array) -> tuple[Array, Array]:
+        """`rows` counts only the real steps of sequences, whose padding is zeros."""
+        plan = context.plan
         mean = plan.all_reduce(plan.column_sum(x)) * (1 / rows)
-        centered = x - mean
+        centered = context.masked(x - mean)
         squares = plan.all_reduce(plan.column_sum(centered * centered))
         for name, seen in (("running_mean", mean), ("running_variance", squares / (rows - 1))):
             running = context.weights[name]

@@ -1,12 +1,14 @@
-"""Layers that shrink an image, channel by channel."""
+"""Layers that shrink an image or a sequence, channel by channel."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from nettrain.layers.base import Context, Layer, Padding, ShapeError, Size, register
-from nettrain.layers.conv import require_image
+from nettrain.layers.conv import require_image, require_steps
 from nettrain.plan import Plan, Shape, Tensor
 from nettrain.plan.images import Pool, Window
+from nettrain.plan.sequences import MOST_STEPS, Span, pool_steps
 
 
 def _pool(plan: Plan, x: Tensor, window: Window, how: Literal["max", "mean"]) -> Tensor:
@@ -16,7 +18,10 @@ def _pool(plan: Plan, x: Tensor, window: Window, how: Literal["max", "mean"]) ->
 
 @dataclass(frozen=True)
 class Pooling(Layer):
-    """Takes squares of `size` pixels a side, `stride` apart. Leftover rows and columns are dropped."""
+    """Takes squares of `size` pixels a side, `stride` apart. Leftover rows and columns are dropped.
+
+    On a sequence it takes `size` steps. A row that has fewer gives one step, from those that it has.
+    """
 
     how: ClassVar[Literal["max", "mean"]]
 
@@ -32,7 +37,18 @@ class Pooling(Layer):
         stride, border = min(self.stride or self.size, max(image[:2]) + 2 * self.padding), (self.padding,) * 2
         return Window((self.size, self.size), stride, border, border)
 
+    def span(self) -> Span:
+        return Span(self.size, min(self.stride or self.size, MOST_STEPS))
+
+    def looks_ahead(self) -> str | None:
+        return "Leave it out. A conv with padding: causal looks only back." if self.size > 1 else None
+
     def output_shape(self, *inputs: Shape) -> Shape:
+        if len(inputs[0]) == 2:
+            if self.padding:
+                raise ShapeError("an image for padding", "On a sequence, leave it out.")
+            require_steps(inputs[0], self.span(), "Give it a smaller size. global_pool takes any length.")
+            return self.span().places(inputs[0][0]), inputs[0][1]
         require_image(image := inputs[0])
         if (least := self.size - 2 * self.padding) > min(image[:2]):
             raise ShapeError(
@@ -42,6 +58,8 @@ class Pooling(Layer):
         return (*self.window(image).places(image), image[2])
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
+        if len(inputs[0].shape) == 3:
+            return pool_steps(context.plan, inputs[0], self.how, context.lengths, self.span())
         return _pool(context.plan, inputs[0], self.window(inputs[0].shape[1:]), self.how)
 
 
@@ -61,16 +79,29 @@ class AveragePool(Pooling):
     how = "mean"
 
 
-@register("global_pool")
+@register("global_pool", main="how")
 @dataclass(frozen=True)
 class GlobalPool(Layer):
-    """The mean of each channel over the whole image: (height, width, channels) becomes (channels,)."""
+    """One number for each channel, from the whole image or all the steps. `last` takes a row's last step."""
+
+    how: Literal["mean", "max", "last"] = "mean"
+
+    ends_sequence = True
 
     def output_shape(self, *inputs: Shape) -> Shape:
-        require_image(inputs[0])
+        if len(inputs[0]) != 2:
+            require_image(inputs[0])
+            if self.how == "last":
+                raise ShapeError("a sequence for last", "On an image, give it mean or max.")
         return inputs[0][-1:]
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
-        plan, (batch, height, width, channels) = context.plan, inputs[0].shape
-        y = _pool(plan, inputs[0], Window((height, width), max(height, width)), "mean")
-        return plan.reshape(y, (batch, channels))
+        plan, (x,) = context.plan, inputs
+        batch, *sides, channels = x.shape
+        if len(sides) == 1 or self.how != "mean":
+            return pool_steps(
+                plan, plan.reshape(x, (batch, math.prod(sides), channels)), self.how, context.lengths
+            )
+        return plan.reshape(
+            _pool(plan, x, Window((sides[0], sides[1]), max(sides)), "mean"), (batch, channels)
+        )

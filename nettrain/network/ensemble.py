@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from nettrain.layers.concat import join
 from nettrain.layers.heads.base import Truth, Verdict
+from nettrain.layers.heads.stepwise import assess
 from nettrain.layers.views import Views
 from nettrain.network.network import Network
 from nettrain.network.passes import Inputs, Pass
@@ -66,7 +67,7 @@ class EnsemblePass:
         return self.plan.compute(ensemble.supervised.average(self.plan, outputs, shares))
 
     def judge(self, truth: Truth) -> Verdict:
-        return self.network.supervised.assess(self.plan, self.outputs(), truth)
+        return assess(self.network.supervised, self.plan, self.outputs(), truth)
 
 
 class ViewsPass:

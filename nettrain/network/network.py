@@ -13,6 +13,7 @@ from nettrain.layers.base import ShapeError, Weight
 from nettrain.layers.embedding import embedding_weights
 from nettrain.layers.views import Views
 from nettrain.network.entries import INPUT, Entry, Link, wire
+from nettrain.network.steps import check_steps, check_tokens
 from nettrain.notes import warn
 from nettrain.plan import Precision, Shape, Tensor
 
@@ -88,6 +89,7 @@ class Network:
         for link in links:
             self._nodes[link.path] = self._node(link)
         self.nodes = list(self._nodes.values())
+        check_steps(self.nodes, signature, len(self.shape_of(self.nodes[-1].inputs[0])) == 2)
         self.embeddings = _parameters(
             prefix + INPUT, -1, embedding_weights(signature), _input_is_frozen(self.nodes)
         )
@@ -137,7 +139,7 @@ class Network:
             self.head.goal == "classes"
             and last
             and isinstance(last.entry.layer, Dense)
-            and last.shape == (classes,)
+            and last.shape[-1] == classes
         ):
             warn(
                 f"{last.entry.place}: {self.head.kind} has its own dense layer to the {classes} classes, "
@@ -151,6 +153,7 @@ class Network:
         entry = replace(link.entry, layer=layer)
         if layer.reads_data and link.inputs != (INPUT,):
             raise entry.error(f"{layer.kind} works on the data itself. Put it first, or give it from: input.")
+        check_tokens(link, self.signature)
         inputs = [self.shape_of(path) for path in link.inputs]
         try:
             if isinstance(layer, Head):

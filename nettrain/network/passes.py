@@ -1,18 +1,21 @@
 """Writes a network's forward and backward pass into a plan."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 
 from nettrain.examples import COMPUTED
 from nettrain.layers.base import Context, Lookup
 from nettrain.layers.embedding import embed
 from nettrain.layers.heads.base import Truth, Verdict
+from nettrain.layers.heads.stepwise import assess
 from nettrain.network.entries import INPUT
 from nettrain.network.frozen_start import computed_nodes
+from nettrain.network.inputs import Inputs as Inputs
+from nettrain.network.inputs import sequence_input
 from nettrain.network.network import Network, Node, Parameter
-from nettrain.plan import Array, Plan, Precision, Tensor
+from nettrain.plan import Plan, Precision, Tensor
 from nettrain.plan.gradients import backpropagate
-
-Inputs = Mapping[str, Array]  # one batch's fields by name, already scaled
+from nettrain.plan.sequences import real_steps
 
 
 class Pass:
@@ -34,14 +37,13 @@ class Pass:
         self._sparse = sparse
         self.network, self.plan, self._noise_key, self._operand = network, plan, noise_key, operand
         self._contexts: list[tuple[dict[str, Parameter], Context]] = []
+        # For each path that has the data's steps: their lengths and which are real, unless all are.
+        self._steps: dict[str, tuple[Tensor | None, Tensor | None]] = {}
         *layers, head = network.nodes
         computed = layers[: computed_nodes(network, inputs)]
         self.values = self._given(computed, inputs) if computed else {INPUT: self._input(inputs)}  # by path
         for node in layers[len(computed) :]:
-            context = self._context(node.named_parameters, node.entry.frozen)
-            self.values[node.path] = node.entry.layer.forward(
-                context, *map(self.values.__getitem__, node.inputs)
-            )
+            self.values[node.path] = self._forward(node)
         self._head_context = self._context(head.named_parameters, head.entry.frozen)
         self._features_path = head.inputs[0]
 
@@ -56,14 +58,20 @@ class Pass:
         return {parameters[name]: each for parameters, lookups in found for name, each in lookups.items()}
 
     def flat(self, name: str | None) -> Tensor:
-        """The outputs of the entry with that name, or else the head's input, with a row for each example."""
-        return self.plan.flatten(self.features if name is None else self.values[self.network.names[name]])
+        """The outputs of the entry with that name, or else the head's input, with a row for each example.
+
+        Where the data's steps remain, they keep their axis.
+        """
+        path = self._features_path if name is None else self.network.names[name]
+        return self.values[path] if path in self._steps else self.plan.flatten(self.values[path])
 
     def outputs(self) -> Tensor:
         """Of a head that predicts."""
         return self.network.supervised.outputs(self._head_context, self.features)
 
     def judge(self, truth: Truth) -> Verdict:
+        if truth.signature.stepwise:
+            return assess(self.network.supervised, self.plan, self.outputs(), truth)
         return self.network.head.judge(self._head_context, self.features, truth)
 
     def gradients(self, verdict: Verdict) -> dict[Parameter, Tensor]:
@@ -93,7 +101,31 @@ class Pass:
         outputs = self.plan.compute(inputs[COMPUTED + last.path])
         return {last.path: self.plan.reshape(outputs, (outputs.rows, *last.shape))}
 
+    def _forward(self, node: Node) -> Tensor:
+        layer, context = node.entry.layer, self._context(node.named_parameters, node.entry.frozen)
+        lengths, real = self._steps.get(node.inputs[0], (None, None))
+        y = layer.forward(
+            replace(context, lengths=lengths, real=real), *map(self.values.__getitem__, node.inputs)
+        )
+        if node.inputs[0] not in self._steps or layer.ends_sequence:
+            return y
+        if lengths and (span := layer.span()) and not span.keeps_length:
+            lengths = self.plan.compute(span.lengths(lengths), "int32")
+            real = real_steps(self.plan, lengths, y.shape[1])
+        self._steps[node.path] = lengths, real
+        return y if layer.keeps_padding else self.plan.compute(replace(context, real=real).masked(y))
+
+    def _sequence(self, inputs: Inputs) -> Tensor:
+        context = self._context(self.network.embeddings, False)
+        x = sequence_input(self.network, context, inputs)
+        lengths = self.plan.compute(inputs["lengths"], "int32") if "lengths" in inputs else None
+        real = lengths and real_steps(self.plan, lengths, x.shape[1])
+        self._steps[INPUT] = lengths, real
+        return x if "tokens" in inputs else self.plan.compute(replace(context, real=real).masked(x))
+
     def _input(self, inputs: Inputs) -> Tensor:
+        if self.network.signature.is_sequence:
+            return self._sequence(inputs)
         if "codes" not in inputs:
             shape = (inputs["numbers"].rows, *self.network.input_shape)
             return self.plan.reshape(self.plan.compute(inputs["numbers"]), shape)

@@ -16,6 +16,7 @@ from nettrain.plan.operations import Operation
 Cell = Literal["lstm", "gru"]
 Reduction = Literal["sum", "mean", "max", "last"]
 
+MOST_STEPS = 100_000  # in a row
 GATES: dict[Cell, int] = {"lstm": 4, "gru": 3}
 
 

@@ -18,7 +18,7 @@ class Confusion:
     @classmethod
     def of(cls, scorer: Scorer, classes: tuple[str, ...]) -> "Confusion":
         """The scorer must be a classifying one, and have scored."""
-        return cls.counted(scorer.examples["labels"], scorer.classes(), classes)
+        return cls.counted(scorer.scored["labels"], scorer.classes(), classes)
 
     @classmethod
     def counted(

@@ -85,7 +85,9 @@ def test_every_primitive_has_a_form():
     assert printer.OPERATORS.keys() | printer.COMPOSED.keys() == PRIMITIVES
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.shape != (0,)])
+@pytest.mark.parametrize(
+    "name", [name for name, case in CASES.items() if case.shape != (0,) and len(case.shape) != 2]
+)
 def test_every_layer_and_head_at_any_batch_size(name, tmp_path):
     case = CASES[name]
     exported, inputs = on_arrays(case.entries, tmp_path, case.shape, case.classes, case.targets, log=case.log)

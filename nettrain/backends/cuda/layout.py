@@ -73,7 +73,8 @@ class Aliases(memory.Aliases):
 
     def shares(self, source: Tensor, out: Tensor) -> bool:
         aligned = source.columns % ALIGNMENT == out.columns % ALIGNMENT == 0
-        return source.life == "temporary" and aligned and out not in self._ragged
+        same_rows = source.columns == out.columns and len(source.shape) > 1 and len(out.shape) > 1
+        return source.life == "temporary" and (aligned or same_rows) and out not in self._ragged
 
 
 @dataclass(frozen=True)

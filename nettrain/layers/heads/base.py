@@ -125,7 +125,7 @@ class Supervised(Head):
         return {}
 
     def head_shape(self, features: Shape, signature: Signature) -> Shape:
-        return (self.width(signature),)
+        return Dense(self.width(signature)).output_shape(features)
 
     def head_weights(self, features: Shape, signature: Signature) -> dict[str, Weight]:
         return Dense(self.width(signature)).weights(features)

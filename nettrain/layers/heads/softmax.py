@@ -1,3 +1,4 @@
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -19,9 +20,11 @@ from nettrain.layers.heads.classifying import (
     log_mean,
     probability_columns,
 )
-from nettrain.layers.heads.scores import Score
+from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
 from nettrain.vocabulary import UNKNOWN, Vocabulary
+
+LARGEST_EXPONENT = 700  # whose power of e is finite
 
 
 @register("softmax")
@@ -38,7 +41,7 @@ class Softmax(Supervised):
     training_options = ("label_smoothing", "class_weights")
     goal = "classes"
     fields = ("labels",)
-    scores = (NLL, MISTAKES, AUC)
+    scores = (NLL, MISTAKES, AUC, ScoreKind("perplexity", "perplexity", None, ".2f"))
     prediction_name = "probabilities"
 
     def width(self, signature: Signature) -> int:
@@ -63,6 +66,8 @@ class Softmax(Supervised):
 
     def score(self, totals: Totals, truth: Truth) -> Score:
         score = cross_entropy_score(totals, truth.top_k, truth.examples.known_labels)
+        if truth.signature.next_token:
+            score["perplexity"] = math.exp(min(score["nll"], LARGEST_EXPONENT))
         if "margins" in totals:
             score["auc"] = area_under_curve(totals["margins"][:, 0], truth.examples["labels"])
         return score
@@ -71,7 +76,7 @@ class Softmax(Supervised):
         classes = len(signature.classes)
         if asked == "auc" and classes != 2:
             raise ValueError(f"auc needs two classes, but the data has {classes}. Use mistakes or nll.")
-        return asked or ("auc" if classes == 2 else "mistakes")
+        return asked or ("nll" if signature.next_token else "auc" if classes == 2 else "mistakes")
 
     def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
         shifted = [logits - plan.row_max(logits) for logits in outputs]

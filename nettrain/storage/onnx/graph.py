@@ -1,5 +1,6 @@
 """An ONNX graph under construction. Values are known by their names."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ class Graph:
         self.nodes: list[onnx.NodeProto] = []
         self.initializers: list[onnx.TensorProto] = []
         self._bytes = 0
+        self.first_input = "numbers"
+        # Sizes in the plan that stand for a number of steps, each with the scalar that holds the real one.
+        self.varying: dict[int, str] = {}
 
     def add(self, operator: str, *inputs: str, outputs: int = 1, **attributes: Any) -> str:
         """Appends a node, and gives the name of its first output."""
@@ -46,7 +50,7 @@ class Graph:
 
     def reshape(self, value: str, shape: tuple[int, ...]) -> str:
         """The first axis takes what is left over, since it grows with the batch."""
-        return self.add("Reshape", value, self.integers([-1, *shape[1:]]))
+        return self.add("Reshape", value, self._sizes([-1, *shape[1:]]))
 
     def columns(self, value: str, start: int, stop: int) -> str:
         return self.add("Slice", value, *(self.integers([each]) for each in (start, stop, -1)))
@@ -60,4 +64,16 @@ class Graph:
         return self.add("Concat", *values, axis=-1) if values[1:] else values[0]
 
     def batch_shape(self, *rest: int) -> str:
-        return self.add("Concat", self.add("Shape", "numbers", end=1), self.integers(rest), axis=0)
+        return self.add("Concat", self.add("Shape", self.first_input, end=1), self._sizes(rest), axis=0)
+
+    def count(self, end: str) -> str:
+        """0, 1, 2, … up to that scalar."""
+        return self.add("Range", self.integers(0), end, self.integers(1))
+
+    def _sizes(self, sizes: Sequence[int]) -> str:
+        if self.varying.keys().isdisjoint(sizes):
+            return self.integers(sizes)
+        scalars = (self.varying.get(size) or self.integers(size) for size in sizes)
+        return self.add(
+            "Concat", *(self.add("Unsqueeze", each, self.integers([0])) for each in scalars), axis=0
+        )

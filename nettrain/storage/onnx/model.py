@@ -12,6 +12,7 @@ from nettrain.layers import Supervised
 from nettrain.network import inference_pass
 from nettrain.plan import Plan, Tensor
 from nettrain.storage.model import Model
+from nettrain.storage.onnx import sequences  # noqa: F401  (registers its operations)
 from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
 from nettrain.storage.onnx.inputs import InputPrinter
 from nettrain.storage.onnx.printer import Printer

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.plan import Array, Expr, Tensor, View
+from nettrain.plan import Array, ColumnNumber, Expr, Tensor, View
 from nettrain.plan.expressions import PREDICATES, Call, Constant, walk
 from nettrain.plan.images import Convolve, Pool, Warp, Window
 from nettrain.plan.operations import Assign, MatMul, Operation, Permute, Reshape, RowReduce
@@ -67,7 +67,8 @@ class Printer:
     def __init__(self, graph: Graph, stored: Mapping[Tensor, tuple[str | None, NDArray[Any]]]) -> None:
         self.graph = graph
         self.names: dict[Expr, str] = {}
-        self._stored = stored  # with their names; only those that are read enter the file
+        self.makers: dict[Expr, Operation] = {}
+        self.stored = stored  # with their names; only those that are read enter the file
         self._parts: dict[Tensor, dict[int, str]] = {}
 
     def print(self, operation: Operation) -> None:
@@ -75,7 +76,7 @@ class Printer:
         if isinstance(operation.out, View):
             self._parts.setdefault(operation.out.tensor, {})[operation.out.start] = result
         else:
-            self.names[operation.out] = result
+            self.names[operation.out], self.makers[operation.out] = result, operation
 
     @singledispatchmethod
     def result(self, operation: Operation) -> str:
@@ -180,6 +181,9 @@ class Printer:
         match node:
             case Constant():
                 return self.graph.constant(node.value)
+            case ColumnNumber(columns=count):
+                end = self.graph.varying.get(count) or self.graph.integers(count)
+                return self.graph.cast(self.graph.count(end), np.float32)
             case Call():
                 return self._call(node)
             case View():
@@ -187,7 +191,7 @@ class Printer:
             case Tensor() if node in self._parts:
                 return self.graph.join([name for _, name in sorted(self._parts[node].items())])
             case Tensor():
-                name, values = self._stored[node]
+                name, values = self.stored[node]
                 return self.graph.constant(values, name=name)
         raise NotImplementedError(f"{type(node).__name__} has no ONNX form")
 

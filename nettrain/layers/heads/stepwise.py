@@ -1,0 +1,49 @@
+"""A head on a sequence answers for each step. To the head, every real step is then a row of its own."""
+
+from dataclasses import replace
+
+from nettrain.examples import Examples
+from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict
+from nettrain.plan import Array, Plan, Tensor
+from nettrain.plan.sequences import pool_steps, real_steps
+
+
+def assess(head: Supervised, plan: Plan, outputs: Tensor, truth: Truth) -> Verdict:
+    """The head's own verdict, or on sequences one that leaves out the padding and has a row for each."""
+    if not truth.signature.stepwise:
+        return head.assess(plan, outputs, truth)
+    (rows, steps, _), batch = outputs.shape, truth.batch
+
+    def by_step(value: Array, dtype: Array = None) -> Tensor:
+        return plan.reshape(plan.compute(value, dtype), (rows * steps, value.size // (rows * steps)))
+
+    def by_row(value: Array, *shape: int) -> Tensor:
+        return plan.reshape(plan.compute(value, "float32"), (rows, *shape))
+
+    fields = {name: by_step(batch[name], "int32" if name == "labels" else "float32") for name in head.fields}
+    lengths = plan.compute(batch["lengths"], "int32") if "lengths" in batch else None
+    weights: Array = by_step(real_steps(plan, lengths, steps)) if lengths else 1
+    if "weights" in batch:
+        weights = weights * by_step(plan.compute(batch["weights"], "float32", (rows, steps)), "float32")
+    fields |= {"weights": weights} if lengths or "weights" in batch else {}
+    own = head.assess(plan, by_step(outputs), _with_steps_as_rows(replace(truth, batch=fields)))
+    measures = {
+        name: pool_steps(plan, by_row(value, steps, value.columns), "sum", lengths)
+        for name, value in own.measures.items()
+    }
+    kept = {name: by_row(value, steps * value.columns) for name, value in own.kept.items()}
+    return Verdict(outputs, measures, own.objective, kept)
+
+
+def as_scored(totals: Totals, truth: Truth) -> tuple[Totals, Truth]:
+    """As the head's `score` takes them. Sums have one axis, and what was kept of each row has two."""
+    if not truth.signature.stepwise:
+        return totals, truth
+    of_steps = truth.examples.of_real_steps
+    totals = {name: values if values.ndim == 1 else of_steps(values) for name, values in totals.items()}
+    return totals, _with_steps_as_rows(truth)
+
+
+def _with_steps_as_rows(truth: Truth) -> Truth:
+    steps: Examples = truth.examples.step_by_step
+    return replace(truth, examples=steps)

@@ -1,0 +1,46 @@
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nettrain.examples import Signature
+from nettrain.layers.base import Context, Layer, ShapeError, Size, Weight, register
+from nettrain.plan import Array, ColumnNumber, Shape, Tensor
+
+FEW_TOKENS = 256
+DEVIATION = 0.3
+
+
+@register("embedding", main="width")
+@dataclass(frozen=True)
+class TokenEmbedding(Layer):
+    """A learnt vector for each token. The table is (tokens, width), and starts normal, with deviation 0.3."""
+
+    width: Size
+    count: int = field(default=0, compare=False, metadata={"key": None})  # of different tokens
+
+    reads_data = True
+
+    def for_data(self, signature: Signature) -> "TokenEmbedding":
+        return replace(self, count=signature.tokens)
+
+    def output_shape(self, *inputs: Shape) -> Shape:
+        if not self.count:
+            raise ShapeError("tokens", "Set data.tokens to read text. For numbers, use a dense layer.")
+        return inputs[0][0], self.width
+
+    def weights(self, *inputs: Shape) -> dict[str, Weight]:
+        shape, few = (self.count, self.width), self.count <= FEW_TOKENS
+        table = Weight(shape, "normal", decays=True, multiplied=few, looked_up=True, deviation=DEVIATION)
+        return {"table": table}
+
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
+        plan, table, (tokens,) = context.plan, context.weights["table"], inputs
+        if not context.training:
+            return plan.compute(table.pick(tokens))
+        if self.count <= FEW_TOKENS and context.lookups is None:
+            # Each token then comes up so often that a product is the quickest way to add up its gradients.
+            own: Array = tokens
+            numbers: Array = ColumnNumber((self.count,))
+            return plan.matmul(plan.compute(np.equal(numbers, own)), table)
+        vectors = plan.compute(context.look_up("table", plan.reshape(tokens, (tokens.rows, 1))))
+        return plan.reshape(vectors, (*tokens.shape[:-1], self.width))
