@@ -23,7 +23,7 @@ side_by_side() {
 # The tests, with the card held to an older one's limits. Those of kills and ranks take longest, and have no
 # kernel that the others lack.
 held() {
-    NETTRAIN_CARD=$1 "${pytest[@]}" -q --tb=short -p no:cacheprovider \
+    NETTRAIN_CARD=$1 "${pytest[@]}" -v --tb=short -p no:cacheprovider \
         --numprocesses $(((cores + 2) / 3)) --dist worksteal \
         --ignore tests/commands/test_kills.py --ignore tests/parallel
 }
@@ -31,8 +31,8 @@ held() {
 # One shard of the table of cases. The bindings' search for the driver's functions would count as API errors.
 sanitized() {
     compute-sanitizer "${tool[@]}" --error-exitcode 1 --report-api-errors no --print-limit 5 \
-        --max-connections 64 --launch-timeout 120 \
-        "${pytest[@]}" -q --tb=short -p no:cacheprovider -p tests.cuda.sanitizing --shard "$1" \
+        --destroy-on-device-error kernel --show-backtrace device --max-connections 64 --launch-timeout 120 \
+        "${pytest[@]}" -v --tb=short -p no:cacheprovider -p tests.cuda.sanitizing --shard "$1" \
         tests/engine/test_cases.py tests/cuda/test_paths.py::test_each_path_matches_the_cpu
 }
 
