@@ -15,6 +15,8 @@ from nettrain.data.readers.files.packing import is_packed
 from nettrain.data.readers.rows import CELL_BYTES, Column, Reader, Request, Rows, Words, chunk_rows
 from nettrain.errors import DataError
 
+# Each column of each chunk has a fixed cost. Chunks of a fixed size would make a wide table's quadratic.
+LEAST_CHUNK_ROWS = 200
 _MANY_ROWS = 10_000
 _FEW_ROWS = 100  # Python is through these before Arrow's functions have started.
 
@@ -148,7 +150,7 @@ class TableReader(_SchemaReader):
 
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
         table = self.table.select(positions := sorted(wanted))
-        size = max(len(table), 1) if whole else chunk_rows(len(positions))
+        size = max(len(table), 1) if whole else max(chunk_rows(len(positions)), LEAST_CHUNK_ROWS)
         return self._rows((table.slice(start, size) for start in range(0, len(table), size)), positions, text)
 
 
@@ -192,6 +194,6 @@ class ParquetReader(_SchemaReader):
                 "with `data.ignore`."
             )
         with self._open() as file:
-            size = chunk_rows(len(names))
+            size = max(chunk_rows(len(names)), LEAST_CHUNK_ROWS)
             parts = map(file.read, [names]) if whole else file.iter_batches(size, columns=names)
             yield from self._rows((part.select(names) for part in parts), positions, text)

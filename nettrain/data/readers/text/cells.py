@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from nettrain.data.readers.arrow import to_rows
+from nettrain.data.readers.arrow import LEAST_CHUNK_ROWS, to_rows
 from nettrain.data.readers.rows import Reader, Request, Rows, chunk_rows
 from nettrain.data.readers.text.layout import Layout
 from nettrain.data.readers.text.records import Record
@@ -18,7 +18,7 @@ from nettrain.notes import note
 def text_tables(rows: Iterable[list[str]], width: int) -> Iterator[Any]:
     """Arrow tables of strings from rows of cells."""
     rows, names = iter(rows), [str(at) for at in range(width)]
-    while batch := list(islice(rows, max(chunk_rows(4 * width), 64))):
+    while batch := list(islice(rows, max(chunk_rows(4 * width), LEAST_CHUNK_ROWS))):
         yield pa.table([pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)], names)
 
 

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from nettrain.data.columns.numbers import PLAIN
-from nettrain.data.readers.arrow import to_rows
+from nettrain.data.readers.arrow import LEAST_CHUNK_ROWS, to_rows
 from nettrain.data.readers.files.opening import open_bytes, read_lines
 from nettrain.data.readers.files.packing import PACKED_RATIO, is_packed
 from nettrain.data.readers.rows import CELL_BYTES, Request, Rows
@@ -28,7 +28,7 @@ from nettrain.errors import DataError
 from nettrain.notes import warn
 
 _BLOCK_ROWS = 1500
-_LONGEST_BLOCK = 1 << 23  # bytes
+_USUAL_BLOCK, _LARGEST_BLOCK = 1 << 23, 1 << 26  # bytes
 _QUOTE_ADVICE = "If quotes mean nothing in this file, set `data.quote: none`."
 _SMALL_INTEGER = re.compile("-?[0-9]{1,6}")
 
@@ -94,7 +94,8 @@ class TextReader(CellReader):
         types = {str(at): typed.get(at, pa.string()) for at in range(len(self.names))}
         # Each column of each block has a fixed cost, so a block holds many rows however long they are.
         row_bytes = sum(len(cell) + 1 for cell in self.layout.sample[0].cells)
-        block = min(max(_BLOCK_ROWS * row_bytes, 1 << 20), _LONGEST_BLOCK)
+        block = min(max(_BLOCK_ROWS * row_bytes, 1 << 20), _USUAL_BLOCK)
+        block = min(max(block, LEAST_CHUNK_ROWS * row_bytes), _LARGEST_BLOCK)
         reading = pyarrow.csv.ReadOptions(
             column_names=list(types), skip_rows=self.layout.first_line - 1, block_size=block
         )
@@ -109,7 +110,7 @@ class TextReader(CellReader):
             null_values=[space + cell for cell in ("", *self.missing) for space in ("", " ")],
             decimal_point=self.decimal or ".",
         )
-        size = block * (min(2 * pa.cpu_count(), 16) if whole else 1)
+        size = block * (min(2 * pa.cpu_count(), 16) if whole and block <= _USUAL_BLOCK else 1)
         with open_bytes(self.path) as file:
             while slab := file.read(size) + self._to_line_end(file):
                 yield _regular(
@@ -118,7 +119,7 @@ class TextReader(CellReader):
                 reading.skip_rows = 0
 
     def _to_line_end(self, file: BinaryIO) -> bytes:
-        if len(rest := file.readline(_LONGEST_BLOCK)) == _LONGEST_BLOCK:
+        if len(rest := file.readline(_USUAL_BLOCK)) == _USUAL_BLOCK:
             raise _Irregular
         return rest
 
