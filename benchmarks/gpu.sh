@@ -31,7 +31,8 @@ held() {
 # One shard of the table of cases. The bindings' search for the driver's functions would count as API errors.
 sanitized() {
     compute-sanitizer "${tool[@]}" --error-exitcode 1 --report-api-errors no --print-limit 5 \
-        --destroy-on-device-error kernel --show-backtrace device --max-connections 64 --launch-timeout 120 \
+        --destroy-on-device-error kernel --show-backtrace device --launch-timeout 120 \
+        --port $((49152 + 100 * ${1%/*})) --max-connections 64 \
         "${pytest[@]}" -v --tb=short -p no:cacheprovider -p tests.cuda.sanitizing --shard "$1" \
         tests/engine/test_cases.py tests/cuda/test_paths.py::test_each_path_matches_the_cpu
 }
@@ -46,7 +47,7 @@ run() {
         tests) "$python" -m pytest -q -m gpu --numprocesses 12 ;;
         held) side_by_side held ${CARDS:-sm_75 sm_80 sm_89} ;;
         memcheck) sanitize --tool memcheck --padding 256 ;;
-        racecheck) sanitize --tool racecheck --kernel-name 'regex=^kernel[0-9]' ;;  # ours, not NVIDIA's
+        racecheck) sanitize --tool racecheck --racecheck-num-workers 2 --kernel-name 'regex=^kernel[0-9]' ;;  # ours
         streaming) "$python" -m benchmarks.streaming host ;;
         checkpoints) "$python" -m benchmarks.checkpoints --device cuda ;;
         tables) "$python" -m benchmarks.tables ${ADULT:+--adult "$ADULT"} ;;
