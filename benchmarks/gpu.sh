@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Every GPU test and benchmark, or just the named parts: benchmarks/gpu.sh [PART ...]
 # Needs the cuda, mpi and test extras, NCCL, compute-sanitizer, PyTorch, JAX with optax, scikit-learn, and the
-# MNIST and Fashion-MNIST files. ADULT is the folder of UCI Adult. Nothing else may be using the card.
+# MNIST and Fashion-MNIST files. TABLES is the folder of the suite of tables. Nothing else may be using the card.
 set -uo pipefail
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
@@ -50,7 +50,7 @@ run() {
         racecheck) sanitize --tool racecheck --racecheck-num-workers 2 --kernel-name 'regex=^kernel[0-9]' ;;  # ours
         streaming) "$python" -m benchmarks.streaming host ;;
         checkpoints) "$python" -m benchmarks.checkpoints --device cuda ;;
-        tables) "$python" -m benchmarks.tables ${ADULT:+--adult "$ADULT"} ;;
+        tables) "$python" -m benchmarks.tables "${TABLES:?the folder of the suite}" ;;
         *) "$python" -m "benchmarks.$1" ;;
     esac
 }

@@ -1,134 +1,145 @@
-"""Runs `nettrain init` and `nettrain train` on five tables, beside scikit-learn's models at their defaults.
+"""Runs `nettrain init` and `nettrain train` on a suite of tables, beside default CatBoost and LightGBM.
 
-    python -m benchmarks.tables [--seeds 3] [--jobs 1] [--adult FOLDER] [TABLE | FILE:LABEL ...]
+    python -m benchmarks.tables FOLDER [--effort normal] [--device auto] [--jobs 1] [--cores N]
+                                       [--peers] [TABLE ...]
 
-Each figure is the test error's mean ± half its range over the seeds: percent wrong, or RMSE. Penguins,
-concrete and a CSV file of your own have no test file, so every fourth row is held out. Adult's folder holds
-UCI's adult.data.gz and adult.test.gz. The seconds are the longest `init` plus `train`, and mean something
-only with one job. It needs pandas and scikit-learn.
+FOLDER holds NAME.train.csv.gz and NAME.test.csv.gz, and TABLES.json: for each name its `label`, its `task`
+(`class` or `number`) and, unless --peers trains them again, each peer's `loss` and `cpu_seconds` on one
+thread. A loss is the test NLL or RMSE. Our seconds are those of both commands from start to exit, with empty
+caches. --cores pins each job to so many cores of its own. --peers needs pandas, catboost and lightgbm.
 """
 
 import argparse
 import json
+import os
+import queue
 import subprocess
 import sys
 import tempfile
 import time
-import warnings
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from sklearn import compose, ensemble, impute, neural_network, pipeline, preprocessing
 
-ROOT = Path(__file__).parents[1]
-LABELS = {
-    "letter": "letter",
-    "adult": "income",
-    "digits": "label",
-    "penguins": "species",
-    "concrete": "compressive_strength",
-}
-MOST_CLASSES = 50
+PEERS = ("catboost", "lightgbm")
 
 
-def read_adult(path, skipped):
-    names = [*(f"column_{number}" for number in range(1, 15)), "income"]
-    rows = pd.read_csv(path, names=names, skiprows=skipped, skipinitialspace=True, na_values="?")
-    return rows.assign(income=rows["income"].str.rstrip("."))
-
-
-def splits(table, adult):
-    folder = ROOT / "data" / table
-    if table == "adult":
-        return read_adult(adult / "adult.data.gz", 0), read_adult(adult / "adult.test.gz", 1)
-    if (folder / "test.csv").exists():
-        return pd.read_csv(folder / "train.csv"), pd.read_csv(folder / "test.csv")
-    rows = pd.read_csv(folder / f"{table}.csv" if table in LABELS else table)
-    return rows[rows.index % 4 != 3], rows[rows.index % 4 == 3]
-
-
-def with_nettrain(label, train, test, seed):
-    """The test error, and the seconds that `init` and `train` took."""
+def with_nettrain(files, about, effort, device, cores):
     with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"XDG_CACHE_HOME": folder, "CUPY_CACHE_DIR": folder}
+        if device == "cpu":
+            environment["CUDA_VISIBLE_DEVICES"] = ""  # `init` sizes its recipe by whether it sees a GPU.
 
         def nettrain(*arguments):
-            command = [sys.executable, "-m", "nettrain", *arguments]
-            result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+            pinned = ["taskset", "--cpu-list", ",".join(map(str, cores))] if cores else []
+            command = [*pinned, sys.executable, "-m", "nettrain", *map(str, arguments)]
+            result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
             assert result.returncode == 0, result.stderr
             return result.stdout
 
-        train.to_csv(Path(folder, "rows.csv"), index=False)
-        test.to_csv(Path(folder, "test.csv"), index=False)
-        began = time.perf_counter()
-        nettrain("init", "rows.csv", "--label", label)
-        nettrain("train", "rows.yaml", f"train.seed={seed}", "--out", "run")
+        # Whole numbers can be classes or amounts, and the peers are told which too.
+        head, began = "softmax" if about["task"] == "class" else "mse", time.perf_counter()
+        nettrain(
+            "init", files[0], "--label", about["label"], "--head", head, "--effort", effort, "-o", "t.yaml"
+        )
+        valid = json.loads(nettrain("train", "t.yaml", "--out", "run", "--device", device, "--json"))["valid"]
         seconds = time.perf_counter() - began
-        score = json.loads(nettrain("eval", "run", "test.csv", "--json", "--device", "cpu"))
-    return score["rmse"] if "rmse" in score else 100 * score["mistakes"]["1"] / score["rows"], seconds
+        test = json.loads(nettrain("eval", "run", files[1], "--device", "cpu", "--json"))
+    name = "nll" if head == "softmax" else "rmse"
+    return {"loss": test[name], "out_of_fold": valid[name], "seconds": seconds}
 
 
-def boosting(regresses, seed):
-    kind = ensemble.HistGradientBoostingRegressor if regresses else ensemble.HistGradientBoostingClassifier
-    return kind(random_state=seed)  # It takes categories and missing cells as they are.
+def peer_inputs(files, about):
+    """A date becomes its day number, weekday and day of the year, and other text a category."""
+    import pandas as pd
+
+    train, test = (pd.read_csv(file, keep_default_na=False, na_values=[""]) for file in files)
+    x = pd.concat([train, test], ignore_index=True)
+    y = x.pop(about["label"])
+    y = pd.factorize(y, sort=True)[0] if about["task"] == "class" else y.to_numpy(float)
+    if "date" in x:
+        day = pd.to_datetime(x.pop("date"))
+        x = x.assign(days=(day - day.min()).dt.days, weekday=day.dt.dayofweek, yearday=day.dt.dayofyear)
+    for column in x.select_dtypes(exclude=["number", "bool"]):
+        x[column] = x[column].fillna("").astype(str).astype("category")
+    x.columns = [f"c{place}" for place in range(x.shape[1])]
+    return x[: len(train)], y[: len(train)], x[len(train) :], y[len(train) :]
 
 
-def mlp(regresses, seed):
-    """Inputs and targets are standardised and categories are one-hot, as its guide advises."""
-    numbers = pipeline.make_pipeline(impute.SimpleImputer(), preprocessing.StandardScaler())
-    columns = compose.make_column_transformer(
-        (numbers, compose.make_column_selector(dtype_include="number")),
-        remainder=preprocessing.OneHotEncoder(handle_unknown="ignore"),
-        sparse_threshold=0,
+def with_peers(files, about):
+    import catboost
+    import lightgbm
+
+    x, y, test_x, test_y = peer_inputs(files, about)
+    kind, categories = (
+        "Classifier" if about["task"] == "class" else "Regressor",
+        list(x.select_dtypes("category")),
     )
-    if not regresses:
-        return pipeline.make_pipeline(columns, neural_network.MLPClassifier(random_state=seed))
-    model = pipeline.make_pipeline(columns, neural_network.MLPRegressor(random_state=seed))
-    return compose.TransformedTargetRegressor(model, transformer=preprocessing.StandardScaler())
+    models = (
+        getattr(catboost, f"CatBoost{kind}")(
+            cat_features=categories, thread_count=1, verbose=0, allow_writing_files=False
+        ),
+        getattr(lightgbm, f"LGBM{kind}")(n_jobs=1, verbose=-1),
+    )
+    results = {}
+    for peer, model in zip(PEERS, models, strict=True):
+        began = time.process_time()
+        model.fit(x, y)
+        seconds = time.process_time() - began
+        if about["task"] == "class":
+            loss = -np.log(
+                np.maximum(model.predict_proba(test_x)[np.arange(len(test_y)), test_y], 1e-15)
+            ).mean()
+        else:
+            loss = np.sqrt(np.mean((model.predict(test_x) - test_y) ** 2))
+        results[peer] = {"loss": loss, "cpu_seconds": seconds}
+    return results
 
 
-def with_peer(peer, label, train, test, seed):
-    warnings.filterwarnings("ignore", "Stochastic Optimizer")  # At its defaults it stops at 200 epochs.
-    regresses = train[label].dtype.kind in "if" and train[label].nunique() > MOST_CLASSES
-    rows = pd.concat([train, test]).drop(columns=label)
-    rows = rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category"))
-    model = peer(regresses, seed).fit(rows[: len(train)], train[label])
-    predicted, truth = model.predict(rows[len(train) :]), test[label].to_numpy()
-    return np.sqrt(np.mean((predicted - truth) ** 2)) if regresses else 100 * np.mean(predicted != truth)
-
-
-def cell(errors):
-    return f"{np.mean(errors):.2f} ± {np.ptp(errors) / 2:.2f}"
-
-
-def verdict(ours, theirs):
-    """Level where the ranges over the seeds overlap."""
-    return "ahead" if max(ours) < min(theirs) else "behind" if min(ours) > max(theirs) + 1e-9 else "level"
+def report(rows):
+    """Prints each table as it finishes."""
+    print(f"{'':16}{'out of fold':>12}{'test':>11}{'ratio':>7}{'s':>7}", *(f"{p:>11}{'s':>6}" for p in PEERS))
+    ratios, seconds = {"nettrain": {}, "lightgbm": {}}, []
+    for name, ours, peers in rows:
+        for trainer, loss in (("nettrain", ours["loss"]), ("lightgbm", peers["lightgbm"]["loss"])):
+            ratios[trainer][name] = loss / peers["catboost"]["loss"]
+        seconds.append(ours["seconds"])
+        own = f"{ours['out_of_fold']:12.5g}{ours['loss']:11.5g}{ratios['nettrain'][name]:7.3f}{seconds[-1]:7.1f}"
+        theirs = (f"{peers[peer]['loss']:11.5g}{peers[peer]['cpu_seconds']:6.1f}" for peer in PEERS)
+        print(f"{name:16}{own}", *theirs, flush=True)
+    for trainer, each in ratios.items():
+        mean, worst = np.exp(np.mean(np.log(list(each.values())))), max(each, key=each.get)
+        wins = f"{sum(ratio < 1 for ratio in each.values())} of {len(each)}"
+        print(f"{trainer} over CatBoost: {mean:.3f}, winning {wins}; worst {worst}, {each[worst]:.3f}")
+    print(f"nettrain's seconds: median {np.median(seconds):.1f}, longest {max(seconds):.1f}")
 
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("tables", nargs="*")
+    parser.add_argument("--effort", default="normal")
+    parser.add_argument("--device", default="auto")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--adult", type=Path, default=ROOT / "data" / "adult")
-    parser.add_argument("--no-peers", action="store_true")
-    parser.add_argument("tables", nargs="*", default=list(LABELS))
-    arguments = parser.parse_args()
-    peers, seeds = () if arguments.no_peers else (boosting, mlp), range(arguments.seeds)
-    print(f"{'':10}{'nettrain':>14}{'seconds':>9}", *(f"{peer.__name__:>22}" for peer in peers))
-    with ProcessPoolExecutor(arguments.jobs) as pool:
-        work = {}
-        for table in arguments.tables:
-            name, _, label = table.partition(":")
-            given = (label or LABELS[name], *splits(name, arguments.adult))
-            work[table] = [[pool.submit(with_nettrain, *given, seed) for seed in seeds]]
-            work[table] += [[pool.submit(with_peer, peer, *given, seed) for seed in seeds] for peer in peers]
-        for table, futures in work.items():
-            own, *others = ([future.result() for future in each] for each in futures)
-            errors, seconds = zip(*own, strict=True)
-            cells = (f"{cell(theirs):>14} {verdict(errors, theirs):>7}" for theirs in others)
-            print(f"{table:10}{cell(errors):>14}{max(seconds):9.1f}", *cells, flush=True)
+    parser.add_argument("--cores", type=int, default=0)
+    parser.add_argument("--peers", action="store_true")
+    arguments = parser.parse_intermixed_args()
+    suite, free = json.loads((arguments.folder / "TABLES.json").read_text()), queue.Queue()
+    for job in range(arguments.jobs):
+        free.put(sorted(os.sched_getaffinity(0))[job * arguments.cores :][: arguments.cores])
+
+    def measure(name):
+        about, cores = suite[name], free.get()
+        files = [arguments.folder.resolve() / f"{name}.{split}.csv.gz" for split in ("train", "test")]
+        try:
+            ours = with_nettrain(files, about, arguments.effort, arguments.device, cores)
+            return name, ours, with_peers(files, about) if arguments.peers else about
+        finally:
+            free.put(cores)
+
+    with ThreadPoolExecutor(1 if arguments.peers else arguments.jobs) as pool:
+        report(pool.map(measure, arguments.tables or suite))
 
 
 if __name__ == "__main__":

@@ -32,13 +32,16 @@ def train(config, *overrides, out="run"):
     return json.loads(nettrain("train", config, *overrides, "--out", out, "--json").stdout)
 
 
+FEW = ("train.blend=null", "train.folds=2")  # of the recipe's dozens of members
+
+
 NOISE = np.random.default_rng(0).normal(size=60).round(3)
 
 
 def test_three_commands():
     penguins = ROOT / "data/penguins/penguins.csv"
-    nettrain("init", penguins, "--label", "Species", "-o", "configs/birds.yaml")
-    assert train("configs/birds.yaml", "train.epochs=10")["valid"]["mistakes"]["1"] <= 2
+    nettrain("init", penguins, "--label", "Species", "-o", "configs/birds.yaml", "--effort", "quick")
+    assert train("configs/birds.yaml", "train.epochs=10")["valid"]["mistakes"]["1"] <= 0.03 * 344
     predicted = [row["prediction"] for row in parse_table(nettrain("predict", "run", penguins).stdout)]
     truth = [row["species"] for row in parse_table(penguins.read_text())]
     assert sum(a != b for a, b in zip(predicted, truth, strict=True)) <= 5
@@ -56,7 +59,7 @@ def test_three_commands():
 )
 def test_the_head_is_chosen_and_explained(labels, head, reason):
     config, notes = init({"x": NOISE, "y": labels})
-    assert (config.head.kind, config.data.valid) == (head, 0.2)
+    assert (config.head.kind, config.data.valid) == (head, None) and config.train.folds
     assert f"The head is {head}, because" in notes
     assert reason in notes
 
@@ -70,7 +73,7 @@ def test_the_head_can_be_given():
 @pytest.mark.parametrize("head", ["mae", "quantile"])
 def test_other_heads_for_numbers(head):
     assert init({"x": NOISE, "y": NOISE[::-1]}, "--head", head)[0].head.kind == head
-    assert "mae" in train("rows.yaml", "train.epochs=1", "train.ensemble=1")["valid"]
+    assert "mae" in train("rows.yaml", "train.epochs=1", *FEW)["valid"]
     assert "Did you mean" in refusal("init", "rows.csv", "--head", head + "s", "-o", "other.yaml")
 
 
@@ -84,7 +87,7 @@ def test_other_heads_for_numbers(head):
 def test_tags_get_the_multilabel_head(columns, arguments):
     config, _ = init({"x": NOISE, "w": range(60)} | columns, *arguments, "data.weight=w")
     assert (config.head.kind, config.data.weight, config.data.id) == ("multilabel", "w", ())
-    assert "f1" in train("rows.yaml", "train.epochs=1", "train.ensemble=1")["valid"]
+    assert "f1" in train("rows.yaml", "train.epochs=1", *FEW)["valid"]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +153,7 @@ def test_keys_that_the_file_needs_are_written_into_the_config():
     assert "only `data` keys" in refusal("init", "rows.csv", "--label", "y", "train.epochs=1")
     assert not Path("rows.yaml").exists()
     nettrain("init", "rows.csv", "--label", "2", "data.encoding=cp1252", "data.dates={day: '%d/%m/%Y'}")
-    assert train("rows.yaml", "train.epochs=1")["train"]["rows"] == 8
+    assert train("rows.yaml", "train.epochs=1", *FEW)["train"]["rows"] == 10
 
 
 def test_an_existing_config_is_never_replaced():
@@ -175,7 +178,7 @@ def test_the_same_table_saved_another_way_gives_the_same_weights():
     def weights(name, text):
         Path(f"{name}.csv").write_bytes(text.encode())
         nettrain("init", f"{name}.csv", "--label", "kind")
-        train(f"{name}.yaml", "train.epochs=2", out=name)
+        train(f"{name}.yaml", "train.epochs=2", *FEW, out=name)
         return Path(name, "weights.bin").read_bytes()
 
     body = SPELLINGS["semicolons and decimal commas"](
@@ -190,7 +193,7 @@ def test_adult_as_published(shared_data):
     folder = shared_data / "adult"
     keys = f"data.test={folder}/adult.test.gz", "data.label_map={'<=50K.': '<=50K', '>50K.': '>50K'}"
     nettrain("init", folder / "adult.data.gz", "--label", "15", *keys)
-    score = train("adult.yaml", "train.epochs=2")["test"]
+    score = train("adult.yaml", "train.epochs=3", *FEW)["test"]
     assert score["rows"] == 16_281
     assert score["mistakes"]["1"] <= 0.15 * 16_281
 
@@ -200,28 +203,64 @@ def test_the_shipped_tables_train():
     assert train(ROOT / "configs/concrete.yaml", "train.epochs=40", out="other")["test"]["rmse"] < 6
 
 
-@pytest.mark.parametrize(
-    ("rows", "columns", "has_gpu", "bins", "members"),
-    [
-        (60, 2, False, 32, 4),
-        (60, 2, True, 32, 8),
-        (6000, 2, False, 32, 1),
-        (60, 256, True, 8, 8),
-        (60, 600, True, None, 8),
-    ],
-)
-def test_the_recipe_goes_by_size_and_device(rows, columns, has_gpu, bins, members, monkeypatch):
-    monkeypatch.setattr(
-        "nettrain.tasks.init.command.why_no_gpu", lambda: None if has_gpu else "there is none"
-    )
+def random_table(rows, columns):
     numbers = np.random.default_rng(0).normal(size=(columns, rows)).round(2)
-    config, _ = init(
-        {f"x{at}": values for at, values in enumerate(numbers)} | {"y": ["a", "b"] * (rows // 2)}
+    return {f"x{at}": values for at, values in enumerate(numbers)} | {"y": ["a", "b"] * (rows // 2)}
+
+
+def test_more_effort_or_a_gpu_trains_more(monkeypatch):
+    def work(effort, has_gpu):
+        monkeypatch.setattr("nettrain.tasks.init.command.why_no_gpu", lambda: None if has_gpu else "none")
+        config, _ = init(random_table(2000, 10), "--effort", effort, "-o", f"{effort}-{has_gpu}.yaml")
+        assert config.train.folds and config.data.valid is None
+        return config.train.networks * config.train.epochs
+
+    cpu, gpu = (
+        [work(effort, has_gpu) for effort in ("quick", "normal", "best")] for has_gpu in (False, True)
     )
-    assert (config.data.bins, config.train.ensemble) == (bins, members)
+    assert cpu == sorted(set(cpu)) and gpu == sorted(set(gpu))
+    assert all(ours < theirs for ours, theirs in zip(cpu, gpu, strict=True))
+
+
+@pytest.mark.parametrize(("columns", "inputs"), [(100, 900), (500, 1500), (3000, 3000)])
+def test_many_columns_get_shorter_vectors_or_none(columns, inputs):
+    init(random_table(20, columns))
+    assert json.loads(nettrain("describe", "rows.yaml", "--json").stdout)["layers"][0]["shape"] == [inputs]
+
+
+def test_a_rare_label_gets_larger_batches():
+    table = random_table(3000, 1)
+    usual, rare = (
+        init(table | {"y": np.arange(3000) % every == 0}, "-o", f"{every}.yaml")[0] for every in (2, 200)
+    )
+    assert rare.train.batch_size >= 400 > usual.train.batch_size
+
+
+def test_a_few_groups_get_as_many_folds():
+    assert init(random_table(60, 1) | {"g": list("pqr") * 20}, "data.group=g")[0].train.folds == 3
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+def test_rows_in_the_order_of_a_date_get_advice(ordered):
+    days = np.datetime64("2024-01-01") + (np.arange(60) if ordered else np.arange(60) * 7 % 60)
+    notes = init(random_table(60, 1) | {"day": days})[1]
+    assert ("dates in column 'day'" in notes and "split: last" in notes) == ordered
+
+
+def test_the_recipe_works_with_overrides_and_sweep():
+    init(random_table(60, 2), "--effort", "quick")
+    held = train("rows.yaml", "train.epochs=1", "train.ensemble=2", "data.valid=0.2")
+    assert (held["train"]["rows"], held["valid"]["rows"]) == (48, 12)
+    arguments = "train.epochs=1", "network.0.columns.l1=0,0.1", "train.folds=2", "--json"
+    assert [
+        run["valid"]["rows"] for run in json.loads(nettrain("sweep", "rows.yaml", *arguments).stdout)
+    ] == [60, 60]
 
 
 def test_the_recipe_learns_a_spike_in_a_long_tail():
     amounts = np.random.default_rng(0).choice(np.geomspace(1, 1e6, 30).round(1), 600)
     init({"amount": amounts, "y": np.where(np.isin(amounts, np.unique(amounts)[[3, 4, 20, 25]]), "a", "b")})
-    assert train("rows.yaml", "train.epochs=10", "train.ensemble=1")["valid"]["mistakes"]["1"] == 0
+    assert (
+        train("rows.yaml", "train.epochs=30", "train.blend=null", "train.folds=5")["valid"]["mistakes"]["1"]
+        == 0
+    )

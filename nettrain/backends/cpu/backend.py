@@ -18,20 +18,35 @@ SPEED = Speed(multiplications=3e10, numbers=1e9, operations=1e5)
 
 @dataclass(frozen=True)
 class CpuProgram:
-    members: list[tuple[Calls, dict[Tensor, Matrix]]]  # each one's calls, and where its feeds go
+    """Members take turns in one set of arrays, each bringing its own copies in and taking its state out."""
+
+    calls: Calls
+    feeds: list[Tensor]
+    members: int
+    copies: dict[Tensor, Matrix]  # members × rows × columns, of each lasting tensor that has several
     step_seconds: float
     path = "numpy"
 
     def run(self, steps: int, feeds: Mapping[Tensor, Any]) -> None:
-        for member, (calls, places) in enumerate(self.members):
-            given = [(array, own_feed(tensor, feeds[tensor], member)) for tensor, array in places.items()]
-            # A branch that is not taken may overflow; divergence has its own check.
-            with np.errstate(all="ignore"):
-                for step in range(steps):
-                    for array, values in given:
-                        array[...] = values[step]
-                    for call in calls.queue:
-                        call()
+        arrays = self.calls.arrays
+        for member in range(self.members):
+            own = {tensor: each[member % tensor.members] for tensor, each in self.copies.items()}
+            for tensor, values in own.items():
+                arrays[tensor][...] = values
+            self._run(
+                steps, [(arrays[tensor], own_feed(tensor, feeds[tensor], member)) for tensor in self.feeds]
+            )
+            for tensor in (tensor for tensor in own if tensor.life == "state"):
+                own[tensor][...] = arrays[tensor]
+
+    def _run(self, steps: int, given: list[tuple[Matrix, Any]]) -> None:
+        # A branch that is not taken may overflow; divergence has its own check.
+        with np.errstate(all="ignore"):
+            for step in range(steps):
+                for array, values in given:
+                    array[...] = values[step]
+                for call in self.calls.queue:
+                    call()
 
 
 def own_feed(tensor: Tensor, feed: NDArray[Any] | Picked, member: int) -> Any:
@@ -102,31 +117,27 @@ class CpuBackend:
         operations = plan.operations()
         for tensor, values in plan.constants.items():
             self.write(tensor, values)
-        touched = tensors_of(operations)
-        passing = {tensor: self._zeros(tensor) for tensor in touched if tensor.life in ("temporary", "feed")}
         sources = {op.out: op.source for op in operations if isinstance(op, Reshape)}
-        members = []
-        for member in range(plan.members):  # They take turns, so one set of temporaries serves all.
-            arrays: dict[Tensor, Matrix] = {}
-            for tensor in touched:
-                if tensor in sources:
-                    arrays[tensor] = arrays[sources[tensor]].reshape(tensor.rows, tensor.columns)
-                else:
-                    whole = passing[tensor] if tensor in passing else self._array(tensor)
-                    arrays[tensor] = whole[member % tensor.members * tensor.rows :][: tensor.rows]
-            calls = Calls(arrays, self.real)
-            for operation in operations:
-                lower(operation, calls)
-            members.append((calls, {tensor: arrays[tensor] for tensor in feeds_of(operations)}))
-        return CpuProgram(members, plan.members * SPEED.seconds(operations))
+        arrays, copies = dict[Tensor, Matrix](), dict[Tensor, Matrix]()
+        for tensor in tensors_of(operations):
+            matrix, lasts = (tensor.rows, tensor.columns), tensor.life in ("state", "data")
+            if tensor in sources:
+                arrays[tensor] = arrays[sources[tensor]].reshape(matrix)
+            elif lasts and tensor.members == 1:
+                arrays[tensor] = self._array(tensor)
+            else:
+                arrays[tensor] = zeros(matrix, self._dtype(tensor))
+                copies |= {tensor: self._array(tensor).reshape(tensor.members, *matrix)} if lasts else {}
+        calls = Calls(arrays, self.real)
+        for operation in operations:
+            lower(operation, calls)
+        seconds = plan.members * SPEED.seconds(operations)
+        return CpuProgram(calls, feeds_of(operations), plan.members, copies, seconds)
 
     def _array(self, tensor: Tensor) -> Matrix:
         if tensor not in self.lasting:
-            self.lasting[tensor] = self._zeros(tensor)
+            self.lasting[tensor] = zeros((tensor.members * tensor.rows, tensor.columns), self._dtype(tensor))
         return self.lasting[tensor]
-
-    def _zeros(self, tensor: Tensor) -> Matrix:
-        return zeros((tensor.members * tensor.rows, tensor.columns), self._dtype(tensor))
 
     def _dtype(self, tensor: Tensor) -> np.dtype[Any]:
         return np.dtype(self.real if tensor.dtype in ("bf16", "float32") else tensor.dtype)
