@@ -105,9 +105,9 @@ def report(rows):
         for trainer, loss in (("nettrain", ours["loss"]), ("lightgbm", peers["lightgbm"]["loss"])):
             ratios[trainer][name] = loss / peers["catboost"]["loss"]
         seconds.append(ours["seconds"])
-        own = f"{ours['out_of_fold']:12.5g}{ours['loss']:11.5g}{ratios['nettrain'][name]:7.3f}{seconds[-1]:7.1f}"
+        own = f"{ours['out_of_fold']:12.5g}{ours['loss']:11.5g}{ratios['nettrain'][name]:7.3f}"
         theirs = (f"{peers[peer]['loss']:11.5g}{peers[peer]['cpu_seconds']:6.1f}" for peer in PEERS)
-        print(f"{name:16}{own}", *theirs, flush=True)
+        print(f"{name:16}{own}{seconds[-1]:7.1f}", *theirs, flush=True)
     for trainer, each in ratios.items():
         mean, worst = np.exp(np.mean(np.log(list(each.values())))), max(each, key=each.get)
         wins = f"{sum(ratio < 1 for ratio in each.values())} of {len(each)}"

@@ -14,7 +14,7 @@ from nettrain.layers.base import Sample
 Floats = NDArray[np.floating[Any]]
 Ramps = list[list[tuple[float, float]]]  # for each column
 
-LEAST_LEAF = 16  # rows, or a 32nd of them if that is fewer
+LEAST_LEAF = 16  # rows, or a 64th of them if that is fewer
 LEAVES_A_CUT = 8  # of the tree on all columns, for each cut that one column may have
 
 
@@ -56,7 +56,7 @@ class _Split:
 
 def _tree(columns: Floats, labels: Floats, splits: int) -> Iterator[_Split]:
     """Always splits the leaf that gains most."""
-    least = int(np.clip(len(labels) // 32, 1, LEAST_LEAF))
+    least = int(np.clip(len(labels) // 64, 1, LEAST_LEAF))
     leaves = list(_best_split(columns, labels, np.argsort(columns, axis=1, kind="stable"), least))
     while leaves and splits:
         yield (split := heapq.heappop(leaves))
