@@ -47,7 +47,12 @@ CASES = {
     "config values, in mappings": lambda: ("100,000", config_with("x", ["{a: 1}"] * 50_001), ROWS),
     "config values, by alias": lambda: ("100,000", CONFIG + f"a: &a [{'1, ' * 99_000}]\nb: *a", ROWS),
     "config depth": lambda: ("32", config_with("x", ["1"] * 90_000 + ["[" * 5000 + "]" * 5000]), ROWS),
-    "layers": lambda: ("10,000", DATA + f"network: [{'dense: 2, ' * 10_001}softmax]", ROWS),
+    "layers": lambda: ("10,000", DATA + f"network: [{'dense: 2, ' * 49_000}softmax]", ROWS),
+    "layers, by repeat": lambda: (
+        "10,000",
+        DATA + "network: [repeat: {times: 1e9, layers: [relu]}, softmax]",
+        ROWS,
+    ),
     "formula": lambda: ("2,000", DATA + f"network: [expr: x{' + x' * 200_000}, softmax]", ROWS),
     "CSV columns": lambda: ("10,000,000", CONFIG, (b"1," * 10_000_000 + b"1\n") * 3),
     "CSV columns, named": lambda: ("10,000,000", CONFIG, b",".join(b"c%d" % at for at in range(10_000_001))),

@@ -23,6 +23,7 @@ CASES = {
     "wide layer": ({}, ["network.0.dense=1e12"], ["13,000,000,000,003 parameters", "GB is free"]),
     "layers over the cap": ({}, ["network=[dense: 20000, dense: 20000, softmax]"], ["1.07 GB is free"]),
     "many layers": ({}, ["network.2={repeat: {times: 1e9, layers: [relu]}}"], ["1,000,000,004", "10,000"]),
+    "many listed layers": ({"net.yaml": f"network: [{'relu, ' * 10_001}]"}, [], ["10,001 layers", "10,000"]),
     "long formula": ({}, ["network.2={expr: x" + " + x" * 600 + "}"], ["2,401", "2,000"]),
     "IDX rows": (
         {
