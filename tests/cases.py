@@ -247,6 +247,10 @@ CASES = {
         " conv: {filters: 3, kernel: 2}, conv: {filters: 5, kernel: 1}, avg_pool: 2, mse",
         shape=(11, 14, 3),
     ),
+    "patches": Case(
+        "patches: {width: 6, size: 2, class_token: true}, tanh, global_pool, softmax",
+        shape=(5, 6, 3),
+    ),
     "muon": Case(
         "dense: 9, tanh, dense: 4, tanh, softmax",
         rate=0.01,

@@ -68,6 +68,10 @@ def apply(entry, weights, inputs, draw):
             return columns(x, weights, layer.numbers)
         case "conv":
             return conv(layer, x.movedim(-1, 1), weights).movedim(1, -1)
+        case "patches":
+            steps = conv(Conv(1, stride=layer.size, padding="valid"), x.movedim(-1, 1), weights).flatten(2).mT
+            token = [weights["class_token"].expand(len(x), 1, -1)] if layer.class_token else []
+            return torch.cat([steps, *token], 1) + weights["positions"]
         case "whiten":
             plain = Conv(1, padding="valid")
             return conv(plain, x.movedim(-1, 1), weights).movedim(1, -1)
@@ -75,7 +79,7 @@ def apply(entry, weights, inputs, draw):
             pool = getattr(functional, f"{layer.kind}2d")
             return pool(x.movedim(-1, 1), layer.size, layer.stride, layer.padding).movedim(1, -1)
         case "global_pool":
-            return x.mean((1, 2)) if layer.how == "mean" else x.flatten(1, 2).max(1).values
+            return x.flatten(1, -2).mean(1) if layer.how == "mean" else x.flatten(1, 2).max(1).values
         case "glu":
             return functional.glu(x, layer.axis + (layer.axis >= 0))
         case "leaky_relu":

@@ -17,6 +17,7 @@ from nettrain.layers.heads.multilabel import MultiLabel
 from nettrain.layers.heads.quantile import Quantile
 from nettrain.layers.heads.softmax import Softmax
 from nettrain.layers.norms import BatchNorm, LayerNorm
+from nettrain.layers.patches import Patches
 from nettrain.layers.pooling import AveragePool, GlobalPool, MaxPool
 from nettrain.layers.sequences import GRU, LSTM, Attention, Neighbors, TokenEmbedding
 from nettrain.layers.whiten import Whiten
@@ -48,6 +49,7 @@ __all__ = [
     "MultiLabel",
     "Neighbors",
     "PReLU",
+    "Patches",
     "Quantile",
     "Softmax",
     "Supervised",

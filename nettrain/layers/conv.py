@@ -45,6 +45,11 @@ class Conv(Layer):
     bias: bool = True
     groups: Size = 1
     dilation: Size = 1
+    start: Literal["glorot", "identity"] = (
+        "glorot"  # With identity, the first filters pass their channels on.
+    )
+
+    training_options = ("start",)
 
     def __post_init__(self) -> None:
         extent = self.span().extent
@@ -55,6 +60,8 @@ class Conv(Layer):
                 f"conv's padding is {self.padding}, so a kernel of {self.kernel} would see only zeros at "
                 f"the border. Give it at most {extent - 1}."
             )
+        if self.start == "identity" and (self.groups > 1 or self.padding == "causal"):
+            raise ValueError("start: identity goes with neither groups nor causal padding. Leave it out.")
         if self.filters % self.groups:
             raise ValueError(
                 f"conv's {self.filters} filters cannot be split into {self.groups} equal groups."
@@ -109,7 +116,7 @@ class Conv(Layer):
 
     def weights(self, *inputs: Shape) -> dict[str, Weight]:
         shape = (*[self.kernel] * (len(inputs[0]) - 1), inputs[0][-1] // self.groups, self.filters)
-        filters = Weight(shape, "glorot", decays=True, multiplied=True)
+        filters = Weight(shape, self.start, decays=True, multiplied=True)
         bias = Weight((self.filters,), multiplied=len(inputs[0]) == 2)
         return {"weight": filters} | ({"bias": bias} if self.bias else {})
 

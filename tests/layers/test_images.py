@@ -119,3 +119,14 @@ def test_ties_nan_and_infinity_in_a_maximum_go_as_in_torch(padding, backend):
 def test_an_input_that_does_not_fit_is_refused(text, shape, message):
     with pytest.raises(ConfigError, match=message):
         Case(f"{text}, softmax", shape=shape).network()
+
+
+def test_filters_that_start_as_the_identity_pass_their_channels_on():
+    plain, identity = (
+        Case(f"conv: {{filters: 5, start: {start}}}, softmax", shape=(4, 4, 3))
+        .network()
+        .initial_weights(0)["0.weight"]
+        for start in ("glorot", "identity")
+    )
+    expected = torch.nn.init.dirac_(torch.empty(3, 3, 3, 3)).permute(2, 3, 1, 0)
+    np.testing.assert_array_equal(identity, np.concatenate([expected, plain[..., 3:]], axis=-1))

@@ -12,6 +12,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from tests.commands.running import nettrain, outcome, probabilities, refusal, score, tensors, train
+from tests.pretrained import published
 
 
 @pytest.fixture
@@ -47,21 +48,25 @@ def test_a_run_and_its_exports_need_the_hub_no_more(hub, frozen, device):
     keys = ("network.0.pretrained=someone/tiny", f"network.0.frozen={frozen}", "--device", device)
     train(*keys, out="whole")
     train(*keys, "train.epochs=1")
-    published = stem()
+    start = stem()
     shutil.rmtree("tiny")
     logged = train(*keys, "--resume")["valid"]
     assert outcome() == outcome("whole")
-    assert np.array_equal(tensors()["0.1.weight"], published) == frozen
-    assert np.allclose(tensors()["0.1.weight"], published, atol=0.2)
+    assert np.array_equal(tensors()["0.1.weight"], start) == frozen
+    assert np.allclose(tensors()["0.1.weight"], start, atol=0.2)
     nettrain("export", "run", "-o", "model.safetensors")
     for model in (["model.safetensors"], ["net.yaml", *keys[:2], "--weights", "run/weights.bin"]):
         assert score(*model)["nll"] == pytest.approx(logged["nll"], rel=1e-3, abs=1e-6)
     train(*keys, "train.init={from: run, layers: 1}", "train.epochs=1", out="again")
 
 
-def test_onnx_gives_the_same_probabilities(photos):
+@pytest.mark.parametrize("model", ["tiny", "transformer"])
+def test_onnx_gives_the_same_probabilities(photos, model):
     runtime = pytest.importorskip("onnxruntime")
-    train("train.epochs=1", "train.learning_rate=0")
+    published.dinov2(Path("transformer"))
+    train(
+        f"network.0.pretrained={model}", "data.shape=[20, 20, 3]", "train.epochs=1", "train.learning_rate=0"
+    )
     nettrain("export", "run", "-o", "model.onnx")
     images = np.random.default_rng(0).integers(0, 256, (3, 20, 20, 3), np.uint8)
     (found,) = runtime.InferenceSession("model.onnx").run(
@@ -80,8 +85,16 @@ def test_every_member_of_a_blend_starts_from_it(photos):
     assert score("run")["rows"] == 4
 
 
-def test_its_gradients_pass_the_check(photos):
-    nettrain("check", "net.yaml", "network.0.frozen=false", "data.shape=[6, 6, 3]", "--device", "cpu")
+def test_its_gradients_pass_the_check(photos, device):
+    published.dinov2(Path("transformer"), blocks=1)
+    nettrain(
+        "check",
+        "net.yaml",
+        "network.0={pretrained: transformer}",
+        "data.shape=[7, 14, 3]",
+        "--device",
+        device,
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,6 +129,7 @@ def test_without_the_extra_a_folder_works_and_a_name_says_what_to_install(photos
         ({"architecture": "resnet18", "model_args": {"layers": [1, 1, 1, 1]}}, "also has layer1.1"),
         ({"architecture": "resnet18", "model_args": {"layers": [2, 1, 1, 1]}}, "the shape (1, 1, 64, 8)"),
         ({"architecture": "resnet18", "model_args": {"layers": 3}}, "does not describe a network"),
+        ({"model_type": "dinov2", "use_swiglu_ffn": True}, "lacks: dinov2 with use_swiglu_ffn True"),
         ([1], "does not describe a network"),
     ],
 )

@@ -23,8 +23,9 @@ TINY = {
         partial(published.resnet, name="resnet50", layers=(1, 2, 1, 1), channels=(2, 3, 4, 5)),
         (18, 35),
     ),
+    "dinov2": (published.dinov2, (21, 45)),  # Positions shrink one way and grow the other.
 }
-PUBLISHED = ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"]
+PUBLISHED = ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "facebook/dinov2-small"]
 
 
 @pytest.fixture(params=["numpy", "compiled", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -7,6 +7,7 @@ from typing import NewType
 from nettrain.layers.base import register
 from nettrain.network.entries import Block, Entry
 from nettrain.network.pretrained.architecture import Architecture, Unsupported
+from nettrain.network.pretrained.dinov2 import Dinov2
 from nettrain.network.pretrained.resnet import ResNet
 
 __all__ = [
@@ -21,8 +22,11 @@ __all__ = [
 
 Repository = NewType("Repository", str)  # OWNER/NAME on the Hugging Face hub, or a folder's absolute path
 
-ARCHITECTURES: dict[str, type[Architecture]] = {each.kind: each for each in (ResNet,)}
-SUPPORTED = "These are supported: timm's ResNets 18, 34 and 50, such as timm/resnet18.a1_in1k."
+ARCHITECTURES: dict[str, type[Architecture]] = {each.kind: each for each in (ResNet, Dinov2)}
+SUPPORTED = (
+    "These are supported: timm's ResNets 18, 34 and 50, such as timm/resnet18.a1_in1k and "
+    "timm/resnet50.a1_in1k; and DINOv2, such as facebook/dinov2-small."
+)
 
 
 @register("pretrained", main="model")
