@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from nettrain import data
+from nettrain.data.disk import cache
 from nettrain.data.readers.images import decoding, workers
 from nettrain.errors import DataError
 from nettrain.stored_rows import StoredRows
@@ -134,7 +135,7 @@ def test_workers_give_the_same_rows_and_the_first_error(folder, monkeypatch):
 
 
 def test_what_was_slow_to_decode_is_kept_until_a_file_changes(folder, tmp_path, monkeypatch, said):
-    monkeypatch.setattr(decoding, "SECONDS_WORTH_KEEPING", 0)
+    monkeypatch.setattr(cache, "SECONDS_WORTH_KEEPING", 0)
     first = raw(folder)
     with monkeypatch.context() as patch:
         patch.setattr(decoding, "open_image", None)

@@ -20,6 +20,7 @@ train: {epochs: 3, batch_size: 5, learning_rate: 0.01, schedule: constant, keep:
 def photos(tmp_path, monkeypatch):
     """The working directory, with net.yaml, a tiny ResNet, and 16 images of several sizes, dark or light."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     generator = np.random.default_rng(0)
     for number in range(16):
         (folder := Path("photos", ("dark", "light")[number % 2])).mkdir(parents=True, exist_ok=True)

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from nettrain.data.disk import cache
+from nettrain.tasks.training import frozen_start
 from tests.commands.running import nettrain, outcome, probabilities, refusal, score, tensors, train
 from tests.pretrained import published
 
@@ -73,6 +75,24 @@ def test_onnx_gives_the_same_probabilities(photos, model):
         None, {"numbers": np.float32(images.reshape(3, -1))}
     )
     np.testing.assert_allclose(found, probabilities("run", images), rtol=1e-3, atol=1e-6)
+
+
+def test_a_later_run_finds_the_features_unless_the_images_or_the_weights_differ(photos, monkeypatch):
+    computed, compute = [], frozen_start._Outputs._compute
+    monkeypatch.setattr(frozen_start._Outputs, "_compute", lambda *both: computed.append(1) or compute(*both))
+    monkeypatch.setattr(cache, "SECONDS_WORTH_KEEPING", 0)
+
+    def computes(*keys, out):
+        computed.clear()
+        train("train.epochs=1", *keys, out=out)
+        return bool(computed)
+
+    assert computes(out="first") and not computes(out="second")
+    assert outcome("first") == outcome("second")
+    assert computes("data.resize=pad", out="padded")
+    path = "tiny/model.safetensors"
+    save_file(load_file(path) | {"bn1.bias": np.zeros(64, "f4")}, path)
+    assert computes(out="changed")
 
 
 def test_every_member_of_a_blend_starts_from_it(photos):

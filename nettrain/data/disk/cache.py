@@ -7,6 +7,7 @@ import os
 import resource
 import shutil
 import tempfile
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ from nettrain.notes import note
 
 VERSION = 2  # Raise it whenever the same file would be read or encoded differently.
 RECORD, PARTIAL = "record.json", "partial-"
+SECONDS_WORTH_KEEPING = 0.5
 
 
 def root() -> Path:
@@ -69,6 +71,24 @@ class Cache:
                 shutil.rmtree(entry, ignore_errors=True)  # one that is damaged
                 draft.rename(entry)
         return entry, about
+
+    def arrays(self, key: str, make: Callable[[], list[Array]]) -> list[Array]:
+        """For what can do without the cache. It is kept only if it was slow to make, and there is room."""
+        if found := next(self.entries(key), None):
+            return [np.load(found[0] / name) for name in found[1]]
+        started, arrays = time.perf_counter(), make()
+
+        def save(folder: Path) -> list[str]:
+            for number, array in enumerate(arrays):
+                np.save(folder / f"{number}.npy", array)
+            return [f"{number}.npy" for number in range(len(arrays))]
+
+        if time.perf_counter() - started >= SECONDS_WORTH_KEEPING:
+            try:
+                self.entry(key, save)
+            except RunError:
+                note(f"{self.folder} cannot be written, so the next command does this work again.")
+        return arrays
 
     def _state_now(self) -> str:
         # Unlike the time of the last write, that of the last change cannot be carried over by a copy.

@@ -2,23 +2,31 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 
 from nettrain.backends import Backend
 from nettrain.data import Split
+from nettrain.data.disk.cache import Cache, digest, root
 from nettrain.data.disk.residency import memory_for_rows
+from nettrain.data.readers.rows import Array
 from nettrain.engine import Engine, Predictor
 from nettrain.engine.starts import sampler, starting_weights
-from nettrain.examples import COMPUTED
+from nettrain.examples import COMPUTED, Examples
 from nettrain.layers import Supervised
 from nettrain.network import Network
 from nettrain.network.frozen_start import first_part, frozen_starts
 from nettrain.network.pretrained import Pretrained
 from nettrain.notes import note
 from nettrain.storage.formats import Weights
+from nettrain.storage.tensor_file import checksum
 from nettrain.tasks.models.matching import meaning
 from nettrain.tasks.training.job import Job, layout_of
+
+LEAST_ROWS = 32  # between two moves of the progress bar
 
 
 def with_frozen_start(job: Job, backend: Backend) -> Job:
@@ -33,18 +41,47 @@ def with_frozen_start(job: Job, backend: Backend) -> Job:
             break
     else:
         return job
-    last = first.nodes[count - 1]
-    note(f"The network is frozen up to entry {last.path}, so that part is computed once, for {rows:,} rows.")
-    engine = Engine(part, backend)
-    engine.load(weights)
-    predictor = Predictor(engine, Predictor.HEAD_INPUT)
-
-    def computed(split: Split) -> Split:
-        outputs = {COMPUTED + last.path: predictor.outputs(split.examples)}
-        return replace(split, examples=split.examples.with_fields(**outputs))
-
-    dataset = replace(job.dataset, **{name: computed(split) for name, split in splits.items()})  # type: ignore[arg-type]
+    path = first.nodes[count - 1].path
+    note(f"The network is frozen up to entry {path}, so that part is computed once, for {rows:,} rows.")
+    outputs = _Outputs(part, weights, backend)
+    computed: dict[str, Any] = {
+        name: replace(split, examples=split.examples.with_fields(**{COMPUTED + path: outputs.of(split)}))
+        for name, split in splits.items()
+    }
+    dataset = replace(job.dataset, **computed)
     return replace(job, dataset=dataset, layout=layout_of(config, dataset)[0])
+
+
+class _Outputs:
+    def __init__(self, part: Network, weights: Weights, backend: Backend) -> None:
+        self._part, self._weights, self._backend = part, weights, backend
+
+    def of(self, split: Split) -> Array:
+        """Those that are small beside their rows, as a photo's features are, are kept for later runs."""
+        *nodes, _ = self._part.nodes
+        if 4 * math.prod(nodes[-1].shape) > math.prod(self._part.input_shape):
+            return self._compute(split.examples)
+        made_by = version("nettrain"), type(self._backend).__name__, list(map(meaning, nodes))
+        key = digest(split.fingerprint, self._part.input_shape, checksum(repr(made_by), self._weights))
+        cache = Cache(str(root() / "frozen starts"), files=list)
+        return cache.arrays(key, lambda: [self._compute(split.examples)])[0]
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        engine = Engine(self._part, self._backend)
+        engine.load(self._weights)
+        return Predictor(engine, Predictor.HEAD_INPUT)
+
+    def _compute(self, examples: Examples) -> Array:
+        from tqdm import tqdm
+
+        count, pieces = len(examples), []
+        size = max(1 << (count // 100).bit_length(), LEAST_ROWS)
+        with tqdm(total=count, unit="row", leave=False, disable=None, delay=1) as bar:
+            for first in range(0, count, size):
+                pieces.append(self._predictor.outputs(examples.take(slice(first, first + size))))
+                bar.update(len(pieces[-1]))
+        return np.concatenate(pieces)
 
 
 def _unchanging_splits(job: Job) -> dict[str, Split]:

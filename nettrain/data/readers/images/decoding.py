@@ -1,13 +1,11 @@
 """Many image files as one matrix of pixels. What was slow to come by is kept for the next command."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import PIL
@@ -25,11 +23,10 @@ from nettrain.data.readers.images.pixels import (
 from nettrain.data.readers.images.workers import map_over_cores
 from nettrain.data.readers.rows import Array, Request, chunk_rows
 from nettrain.data.settings import MAX_FEATURES
-from nettrain.errors import DataError, RunError
-from nettrain.notes import note, warn
+from nettrain.errors import DataError
+from nettrain.notes import warn
 
 BLOCK_BYTES = 128 << 20  # of pixels that are decoded at once
-SECONDS_WORTH_KEEPING = 0.5
 DOUBTS = (
     "have several frames, of which the first is read",
     "are cut to the 8 bits that the model learnt from",
@@ -128,22 +125,7 @@ class ImageFiles:
         return None
 
     def _kept(self, kind: str, make: Callable[[], list[Array]]) -> list[Array]:
-        key, cache = f"{kind}-{PIL.__version__}", self._cache
-        if cache and (found := next(cache.entries(key), None)):
-            return [np.load(found[0] / name) for name in found[1]]
-        started, arrays = time.perf_counter(), make()
-
-        def save(folder: Path) -> Any:
-            for number, array in enumerate(arrays):
-                np.save(folder / f"{number}.npy", array)
-            return [f"{number}.npy" for number in range(len(arrays))]
-
-        if cache and time.perf_counter() - started >= SECONDS_WORTH_KEEPING:
-            try:
-                cache.entry(key, save)
-            except RunError:
-                note(f"{cache.folder} cannot be written, so the next command reads these images again.")
-        return arrays
+        return self._cache.arrays(f"{kind}-{PIL.__version__}", make) if self._cache else make()
 
 
 def _header(folder: Path, name: str) -> tuple[int, int, bool, bool]:
