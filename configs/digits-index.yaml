@@ -6,7 +6,7 @@ data:
   label: label
   shape: [8, 8, 1]
   scale: standard
-  augment: {shift: 1, rotate: 14, zoom: 0.15, brightness: 0.3}
+  augment: {shift: 1, rotate: 14, stretch: 0.15, brightness: 0.3}
 network:
   - conv: 16
   - relu

@@ -3,7 +3,7 @@
 data:
   train: {inputs: ../data/mnist/train-images-idx3-ubyte.gz, labels: ../data/mnist/train-labels-idx1-ubyte.gz}
   test: {inputs: ../data/mnist/t10k-images-idx3-ubyte.gz, labels: ../data/mnist/t10k-labels-idx1-ubyte.gz}
-  augment: {shift: 2.8, rotate: 14, zoom: 0.2, brightness: 0.4}
+  augment: {shift: 2.8, rotate: 14, stretch: 0.2, brightness: 0.4}
 network:
   - conv: {filters: 32, bias: false}
   - batch_norm
