@@ -32,7 +32,7 @@ class CompiledBackend(CpuBackend):
 
     def describe(self) -> str:
         if self.urgent:
-            return "Steps run in NumPy, and are compiled if there is much to do."
+            return "Steps start in NumPy."
         if self.compiler.fault:
             return f"Steps run in NumPy, which is slower, since {self.compiler.fault}."
         return f"Steps are compiled, and run on {self.threads} thread{'s' * (self.threads > 1)}."

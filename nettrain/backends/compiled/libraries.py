@@ -69,14 +69,20 @@ class Libraries:
             self._folder = cache_folder("cpu") / digest(repr(facts).encode())
 
     def cached(self, key: str) -> ctypes.CDLL | None:
-        if self._folder:
-            with suppress(OSError, ValueError):
-                name = (self._folder / key).read_text("ascii")
-                path = self._folder / f"{name}.so"
-                if name not in self._loaded and digest(path.read_bytes()) == name:
-                    self._loaded[name] = ctypes.CDLL(str(path))
-                return self._loaded.get(name)
+        with suppress(OSError, ValueError):
+            return self._named((self._folder / key).read_text("ascii")) if self._folder else None
         return None
+
+    def _named(self, name: str) -> ctypes.CDLL | None:
+        if name not in self._loaded and self._is_kept(name):
+            with suppress(OSError):
+                self._loaded[name] = ctypes.CDLL(f"{self._folder}/{name}.so")
+        return self._loaded.get(name)
+
+    def _is_kept(self, name: str) -> bool:
+        with suppress(OSError):
+            return self._folder is not None and digest((self._folder / f"{name}.so").read_bytes()) == name
+        return False
 
     def build(self, source: str, keys: Sequence[str]) -> ctypes.CDLL:
         """Each of the keys will find it in the cache, if that can be written."""
@@ -84,9 +90,9 @@ class Libraries:
             with tempfile.TemporaryDirectory(prefix="nettrain-") as folder:
                 path = Path(folder, "library.so")
                 self._compile(self._headers + source, path)
-                self._keep(path.read_bytes(), keys)
+                self._keep(library := path.read_bytes(), keys)
                 # Either of the two folders may forbid running code.
-                return self.cached(keys[0]) or ctypes.CDLL(str(path))
+                return self._named(digest(library)) or ctypes.CDLL(str(path))
         except (OSError, subprocess.TimeoutExpired) as error:
             raise BuildError(f"the C compiler {self.name} does not work ({error})") from error
 
@@ -111,6 +117,8 @@ class Libraries:
             with suppress(OSError):
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)
                 with tempfile.TemporaryDirectory(dir=self._folder) as partial:
-                    for file, content in [(f"{name}.so", library), *((key, name.encode()) for key in keys)]:
+                    # Over NFS, replacing a library would crash any other machine that has it loaded.
+                    files = {} if self._is_kept(name) else {f"{name}.so": library}
+                    for file, content in (files | dict.fromkeys(keys, name.encode())).items():
                         Path(partial, file).write_bytes(content)
                         Path(partial, file).replace(self._folder / file)

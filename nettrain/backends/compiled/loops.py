@@ -90,7 +90,7 @@ class Loop:
     def calls(self) -> list[KernelCall]:
         lines, after = self.printer.lines, self._after
         bounds = f"{self._first}, {self._end}" if self.flat else f"0, {self._width}"
-        loop = [f"FOR_VECTORS({bounds},", *_indented(lines[Level.VECTOR]), ")"]
+        loop = [f"FOR_VECTORS({bounds}, {{", *_indented(lines[Level.VECTOR]), "});"]
         if not self.flat:
             each_row = _indented([*lines[Level.ROW], *loop, *after[Level.ROW]])
             loop = [f"for (long row = {self._first}; row < {self._end}; row++) {{", *each_row, "}"]

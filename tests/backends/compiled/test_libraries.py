@@ -60,6 +60,17 @@ def test_several_can_build_the_same_at_once(cache):
     assert not list(cache.rglob("tmp*"))
 
 
+def test_a_build_gives_its_own_library_though_another_process_takes_over_a_key(monkeypatch):
+    ours, keep = process(), Libraries._keep
+
+    def keep_and_be_overtaken(library, keys):
+        keep(ours, library, keys)
+        process().build("int other(void) { return 0; }", ["a"])
+
+    monkeypatch.setattr(ours, "_keep", keep_and_be_overtaken)
+    assert ours.build(SOURCE, ["a", "b"]).answer() == 42
+
+
 @pytest.mark.parametrize(
     ("command", "why"),
     [

@@ -2,17 +2,21 @@
 // and gives NaN or infinity where NumPy does.
 
 #define INFINITE __builtin_inff()
-#define ROUNDER 0x1.8p23f  // A sum with it is a whole number, which its low bits hold.
+#define ROUNDER 0x1.8p23f      // A sum with it is a whole number, which its low bits hold.
 #define LN2_HIGH 0.693359375f  // so short that its product with any exponent is exact
 #define LN2_LOW -2.12194440e-4f
 
 INLINE floats absolute(floats x) { return (floats)((words)x & 0x7FFFFFFFu); }
-INLINE floats times_sign_of(floats x, floats sign) { return (floats)((words)x ^ ((words)sign & 0x80000000u)); }
+INLINE floats times_sign_of(floats x, floats sign) {
+    return (floats)((words)x ^ ((words)sign & 0x80000000u));
+}
 // A mask's set bits are a NaN.
 INLINE floats maximum(floats a, floats b) { return (floats)((ints)at_least(a, b) | (b != b)); }
 INLINE floats minimum(floats a, floats b) { return (floats)((ints)at_most(a, b) | (b != b)); }
 INLINE floats sign(floats x) { return choose(x > 0, splat(1), choose(x < 0, splat(-1), x)); }
-INLINE floats within(floats x, float low, float high) { return at_most(at_least(x, splat(low)), splat(high)); }
+INLINE floats within(floats x, float low, float high) {
+    return at_most(at_least(x, splat(low)), splat(high));
+}
 INLINE floats power_of_two(ints exponent) { return (floats)((words)(exponent + 127) << 23); }
 
 INLINE floats floor_of(floats x) {
@@ -53,7 +57,8 @@ INLINE floats tanh_of(floats x) {
 // Abramowitz and Stegun 7.1.26, as on the NumPy path.
 INLINE floats erf_of(floats x) {
     floats t = 1 / (1 + 0.3275911f * absolute(x));
-    floats tail = 0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
+    floats tail =
+        0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
     return times_sign_of(absolute(1 - t * tail * exp_of(-x * x)), x);
 }
 
@@ -77,7 +82,8 @@ INLINE floats log1p_of(floats x) {
 
 static __attribute__((noinline, cold, unused)) floats far_sine(floats x, floats near, int cosine) {
     for (int lane = 0; lane < LANES; lane++)
-        if (__builtin_fabsf(x[lane]) > 8192) near[lane] = cosine ? __builtin_cosf(x[lane]) : __builtin_sinf(x[lane]);
+        if (__builtin_fabsf(x[lane]) > 8192)
+            near[lane] = cosine ? __builtin_cosf(x[lane]) : __builtin_sinf(x[lane]);
     return near;
 }
 
@@ -85,7 +91,8 @@ static __attribute__((noinline, cold, unused)) floats far_sine(floats x, floats 
 INLINE floats sine(floats x, int cosine) {
     floats shifted = (cosine ? x * 0.318309886f + 0.5f : x * 0.318309886f) + ROUNDER;
     floats zero = shifted - ROUNDER - (cosine ? 0.5f : 0);
-    floats r = x - zero * 0x1.92p1f - zero * 0x1.fb4p-11f - zero * 0x1.444p-23f - zero * 0x1.68c234p-38f, r2 = r * r;
+    floats r = x - zero * 0x1.92p1f - zero * 0x1.fb4p-11f - zero * 0x1.444p-23f - zero * 0x1.68c234p-38f,
+           r2 = r * r;
     floats rest = -0.1666666f + r2 * (0.008333058f + r2 * (-0.00019809006f + r2 * 2.6044904e-06f));
     floats near = (floats)((words)(r + r * r2 * rest) ^ (words)shifted << 31);
     return any(absolute(x) > 8192) ? far_sine(x, near, cosine) : near;
@@ -115,9 +122,12 @@ INLINE four combined(four a, four b, int highest) {
 }
 
 INLINE float reduced(floats x, int highest) {
-    union { floats whole; four parts[LANES / 4]; } lanes = {x};
+    union {
+        floats whole;
+        four parts[LANES / 4];
+    } lanes = {x};
     four folded = lanes.parts[0];
-    UNROLLED for (int part = 1; part < LANES / 4; part++) folded = combined(folded, lanes.parts[part], highest);
+    FOR_UNROLLED (part, LANES / 4 - 1) folded = combined(folded, lanes.parts[part + 1], highest);
     folded = combined(folded, SHUFFLE(folded, folded, 2, 3, 0, 1), highest);
     return combined(folded, SHUFFLE(folded, folded, 1, 0, 3, 2), highest)[0];
 }

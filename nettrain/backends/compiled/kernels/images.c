@@ -41,14 +41,16 @@ struct window {
 
 INLINE struct window window_at(const struct pool *p, long image, long down, long across) {
     long top = down * p->stride - p->down.before, left = across * p->stride - p->across.before;
-    long bottom = least(top + p->down.size, p->down.side), right = least(left + p->across.size, p->across.side);
-    top = top < 0 ? 0 : top;
-    left = left < 0 ? 0 : left;
+    long bottom = least(top + p->down.size, p->down.side);
+    long right = least(left + p->across.size, p->across.side);
+    top = greatest(top, 0);
+    left = greatest(left, 0);
     long line = p->across.side * p->channels;
-    return (struct window){(image * p->down.side + top) * line + left * p->channels, bottom - top, right - left, line};
+    return (struct window){(image * p->down.side + top) * line + left * p->channels, bottom - top,
+                           right - left, line};
 }
 
-#define FOR_TAPS(window, channels) \
+#define FOR_TAPS(window, channels)                 \
     for (long row = 0; row < window.height; row++) \
         for (long tap = row * window.line, end = tap + window.width * channels; tap < end; tap += channels)
 
@@ -59,13 +61,15 @@ void pool_images(const struct pool *pool, long unit) {
         for (long across = 0, image = line / p.down.places; across < p.across.places; across++) {
             struct window window = window_at(&p, image, line - image * p.down.places, across);
             float *out = p.out + (line * p.across.places + across) * p.channels;
-            FOR_VECTORS(0, p.channels,
+            FOR_VECTORS(0, p.channels, {
                 const float *x = p.x + window.corner + column;
                 floats y = splat(p.is_mean ? 0 : -INFINITE);
-                if (p.is_mean) FOR_TAPS(window, p.channels) y += load(x + tap, count);
-                else FOR_TAPS(window, p.channels) y = maximum(y, load(x + tap, count));
+                if (p.is_mean)
+                    FOR_TAPS (window, p.channels) y += load(x + tap, count);
+                else
+                    FOR_TAPS (window, p.channels) y = maximum(y, load(x + tap, count));
                 store(out + column, p.is_mean ? y / area : y, count);
-            )
+            });
         }
 }
 
@@ -73,7 +77,7 @@ void pool_images(const struct pool *pool, long unit) {
 INLINE ints winners(const float *x, struct window window, long channels, int count) {
     floats highest = splat(-INFINITE);
     ints winner = {}, number = {};
-    FOR_TAPS(window, channels) {
+    FOR_TAPS (window, channels) {
         floats next = load(x + tap, count);
         mask wins = (next > highest) | (next != next);
         highest = choose(wins, next, highest);
@@ -89,20 +93,22 @@ void pool_gradient(const struct pool *pool, long unit) {
     long first = unit * p.lines_a_unit, last = least(first + p.lines_a_unit, p.lines);
     long image_size = p.down.side * p.across.side * p.channels;
     if (!p.is_tiled)
-        memset(p.out + first / p.down.places * image_size, 0, (last - first) / p.down.places * image_size * sizeof(float));
+        memset(p.out + first / p.down.places * image_size, 0,
+               (last - first) / p.down.places * image_size * sizeof(float));
     for (long line = first; line < last; line++)
         for (long across = 0, image = line / p.down.places; across < p.across.places; across++) {
             struct window window = window_at(&p, image, line - image * p.down.places, across);
-            FOR_VECTORS(0, p.channels,
+            FOR_VECTORS(0, p.channels, {
                 floats dy = load(p.dy + (line * p.across.places + across) * p.channels + column, count);
                 floats won = p.is_mean ? dy / area : dy, lost = p.is_mean ? won : dy * 0;
-                ints winner = p.is_mean ? (ints){} : winners(p.x + window.corner + column, window, p.channels, count);
+                ints winner =
+                    p.is_mean ? (ints){} : winners(p.x + window.corner + column, window, p.channels, count);
                 float *dx = p.out + window.corner + column;
-                FOR_TAPS(window, p.channels) {
+                FOR_TAPS (window, p.channels) {
                     floats part = choose(winner == 0, won, lost);
                     store(dx + tap, p.is_tiled ? part : load(dx + tap, count) + part, count);
                     winner -= 1;
                 }
-            )
+            });
         }
 }

@@ -14,24 +14,27 @@ INLINE void store_ints(int *to, ints x, int count) { store(to, (floats)x, count)
 INLINE ints load_bytes(const unsigned char *from, int count) {
     ints x = {};
     if (count == LANES) {
-        UNROLLED for (int lane = 0; lane < LANES; lane++) x[lane] = from[lane];
+        FOR_UNROLLED (lane, LANES) x[lane] = from[lane];
     } else {
         for (int lane = 0; lane < count; lane++) x[lane] = from[lane];
     }
     return x;
 }
 
-#define GATHER(vector, from, places, pitch, count) ({                                            \
-    vector gathered = {};                                                                        \
-    for (int lane = 0; lane < count; lane++) gathered[lane] = (from)[(places)[lane] * (pitch)];  \
-    gathered;                                                                                    \
-})
+#define GATHER(vector, from, places, pitch, count)                                                  \
+    ({                                                                                              \
+        vector gathered = {};                                                                       \
+        for (int lane = 0; lane < count; lane++) gathered[lane] = (from)[(places)[lane] * (pitch)]; \
+        gathered;                                                                                   \
+    })
 #define SCATTER(to, places, pitch, x, count) \
     for (int lane = 0; lane < count; lane++) (to)[(places)[lane] * (pitch)] = (x)[lane]
 
-#define load_doubles(from, count) (count == LANES ? AT(doubles, from) : GATHER(doubles, from, lane_numbers(), 1, count))
-#define store_doubles(to, x, count) \
-    if (count == LANES) AT(doubles, to) = x; else SCATTER(to, lane_numbers(), 1, x, count)
+#define load_doubles(from, count) \
+    (count == LANES ? AT(doubles, from) : GATHER(doubles, from, lane_numbers(), 1, count))
+#define store_doubles(to, x, count)          \
+    if (count == LANES) AT(doubles, to) = x; \
+    else SCATTER(to, lane_numbers(), 1, x, count)
 
 // A pick outside the tensor takes its first or last row.
 INLINE long clipped(long row, long rows) { return row < 0 ? 0 : least(row, rows - 1); }

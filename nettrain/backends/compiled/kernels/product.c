@@ -1,5 +1,5 @@
 // Every matrix product and convolution. Tables say where the numbers lie:
-//     out[out_rows[i] + j] = bias[j] + the sum over k of a[a_rows[i] + a_depths[k]] * b[b_depths[k] + j * b_stride]
+//     out[out_rows[i] + j] = bias[j] + sum over k of a[a_rows[i] + a_depths[k]] * b[b_depths[k] + j * stride]
 
 #define STRIP_ROWS 48
 #define AHEAD 8  // depths
@@ -15,18 +15,20 @@ struct product {
     const long *a_rows, *a_depths, *b_depths, *out_rows;
     const long *strip_depths;  // null unless a is to be packed too
     long b_stride, depth_step, adds;
-    long b_pitch;  // from one depth to the next, if b is to be read where it lies, and else 0
+    long b_pitch;                // from one depth to the next, if b is to be read where it lies, and else 0
     const struct block *blocks;  // one for each unit of work
 };
 
 // Copies whole tiles of rows that lie side by side, as those of a transposed matrix do. Gives how many rows.
 // In place, their depths would be far apart, each on a page of its own and in the same sets of the cache.
-static long pack_strip(float *strip, const float *a, const long *rows, long most, const long *depths, long depth) {
+static long pack_strip(float *strip, const float *a, const long *rows, long most, const long *depths,
+                       long depth) {
     long count = least(most, STRIP_ROWS) / TILE_ROWS * TILE_ROWS;
     for (long row = 1; row < count; row++)
         if (rows[row] != rows[0] + row) count = row / TILE_ROWS * TILE_ROWS;
     for (long k = 0; k < depth && count; k++) {
-        const float *from = a + rows[0] + depths[k], *ahead = a + rows[0] + depths[least(k + AHEAD, depth - 1)];
+        const float *from = a + rows[0] + depths[k];
+        const float *ahead = a + rows[0] + depths[least(k + AHEAD, depth - 1)];
         for (long row = 0; row < count + 15; row += 16) __builtin_prefetch(ahead + row);
         for (long row = 0; row < count; row += TILE_ROWS) {
             float *to = strip + row * depth + k * TILE_ROWS;
@@ -44,7 +46,8 @@ void multiply(const struct product *product, long unit, float *scratch) {
     float *out = product->out + block->out_offset + block->first_column;
     float *strip = scratch, *panels = scratch + STRIP_ROWS * product->depth_step;
     long columns = block->end_column - block->first_column, k = block->first_depth;
-    struct tile tile = {.bias = product->bias ? product->bias + block->first_column : 0, .adds = product->adds};
+    struct tile tile = {.bias = product->bias ? product->bias + block->first_column : 0,
+                        .adds = product->adds};
     do {  // With no depth at all, it writes zeros.
         tile.depth = least(product->depth_step, block->end_depth - k);
         tile.panel_size = product->b_pitch ? PANEL_COLUMNS : panel_size(tile.depth);
@@ -52,12 +55,14 @@ void multiply(const struct product *product, long unit, float *scratch) {
         if (product->b_pitch) panels = (float *)b + product->b_depths[k];
         else if (product->b_stride == 1) pack(panels, b, product->b_depths + k, tile.depth, columns);
         else pack_transposed(panels, b, product->b_depths + k, tile.depth, columns, product->b_stride);
-        for (long row = block->first_row, strip_start = 0, strip_end = 0; row < block->end_row; row += tile.rows) {
+        for (long row = block->first_row, strip_start = 0, strip_end = 0; row < block->end_row;
+             row += tile.rows) {
             long left = block->end_row - row;
             if (product->strip_depths && row >= strip_end) {
                 long most = left % TILE_ROWS == 2 ? left - 8 : left;  // Two short tiles will take the last 8.
                 strip_start = row;
-                strip_end = row + pack_strip(strip, a, product->a_rows + row, most, product->a_depths + k, tile.depth);
+                strip_end = row + pack_strip(strip, a, product->a_rows + row, most, product->a_depths + k,
+                                             tile.depth);
             }
             int packed = row < strip_end;
             tile.rows = tile_rows(left);
@@ -73,7 +78,7 @@ void multiply(const struct product *product, long unit, float *scratch) {
     } while ((k += tile.depth) < block->end_depth);
 }
 
-// a times the transpose of b, for each of many groups with few rows. Each number of out is a sum along two rows.
+// a times the transpose of b, in groups with few rows. Each number of out is a sum along two rows.
 struct dots {
     const float *a, *b;
     float *out;
@@ -87,17 +92,17 @@ void dot_rows(const struct dots *dots, long unit) {
         for (long row = 0; row < d.rows; row += ROWS)
             for (long first = 0; first < d.columns; first += COLUMNS) {
                 long own[ROWS], other[COLUMNS];  // Past the edge they repeat the last.
-                UNROLLED for (int i = 0; i < ROWS; i++) own[i] = group * d.rows + least(row + i, d.rows - 1);
-                UNROLLED for (int j = 0; j < COLUMNS; j++) other[j] = least(first + j, d.columns - 1);
+                FOR_UNROLLED (i, ROWS) own[i] = group * d.rows + least(row + i, d.rows - 1);
+                FOR_UNROLLED (j, COLUMNS) other[j] = least(first + j, d.columns - 1);
                 const float *b = d.b + group * d.columns * d.depth;
                 floats sums[ROWS][COLUMNS] = {};
-                FOR_VECTORS(0, d.depth,
-                    UNROLLED for (int j = 0; j < COLUMNS; j++) {
+                FOR_VECTORS(0, d.depth, {
+                    FOR_UNROLLED(j, COLUMNS) {
                         floats theirs = opaque(load(b + other[j] * d.depth + column, count));
-                        UNROLLED for (int i = 0; i < ROWS; i++) sums[i][j] += load(d.a + own[i] * d.depth + column, count) * theirs;
-                    }
-                )
-                UNROLLED for (int i = 0; i < ROWS; i++)
-                    UNROLLED for (int j = 0; j < COLUMNS; j++) d.out[own[i] * d.columns + other[j]] = reduced(sums[i][j], 0);
+                        FOR_UNROLLED(i, ROWS) sums[i][j] += load(d.a + own[i] * d.depth + column, count) * theirs;
             }
+});
+FOR_UNROLLED (i, ROWS)
+    FOR_UNROLLED (j, COLUMNS) d.out[own[i] * d.columns + other[j]] = reduced(sums[i][j], 0);
+}
 }

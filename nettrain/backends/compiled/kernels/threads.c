@@ -1,5 +1,5 @@
 // Runs a step's calls one after another, and shares each call's units of work among a pool of threads.
-// No result depends on which thread does a unit, so one that the system has put aside is simply not waited for.
+// No result depends on which thread does a unit, so one that the system has put aside is not waited for.
 
 #include <pthread.h>
 #include <sched.h>
@@ -69,7 +69,8 @@ static void work(struct pool *pool, long thread, float *scratch) {
     for (long turn = 0; turn < sharing; turn++) {
         atomic_ulong *share = &pool->shares[(thread + turn) % sharing].units;
         for (unsigned long units = *share; has_next(units);) {
-            if (!atomic_compare_exchange_weak(share, &units, turn ? units - (1ul << 32) : units + 1)) continue;
+            if (!atomic_compare_exchange_weak(share, &units, turn ? units - (1ul << 32) : units + 1))
+                continue;
             // Only now is the call known: it cannot end while this thread holds one of its units.
             pool->call->kernel(pool->call->arguments, turn ? (units >> 32) - 1 : (unsigned)units, scratch);
             done++;
@@ -120,7 +121,8 @@ static struct pool *take_pool(long threads) {
         if (pthread_create(&helper, 0, help, pool->shares + pool->threads)) break;
     }
     pthread_sigmask(SIG_SETMASK, &before, 0);
-    for (pool->older = newest_pool; !atomic_compare_exchange_weak(&newest_pool, &pool->older, pool);) {}
+    for (pool->older = newest_pool; !atomic_compare_exchange_weak(&newest_pool, &pool->older, pool);) {
+    }
     return pool;
 }
 
@@ -158,8 +160,8 @@ struct run {
     float *scratch;
 };
 
-// Positions count calls, through all the steps. Goes from one towards `end` for about so many seconds, and gives
-// the next position. That is negated where it has stopped early, at a call that Python must do first.
+// Positions count calls, through all the steps. Goes from one towards `end` for about so many seconds, and
+// gives the next position. That is negated where it has stopped early, at a call that Python must do first.
 long run(const struct run *run, long position, long end, double seconds) {
     struct pool *pool = run->threads > 1 ? take_pool(run->threads) : 0;
     for (double deadline = now() + seconds; position < end;) {
@@ -174,7 +176,8 @@ long run(const struct run *run, long position, long end, double seconds) {
             break;
         }
         if (pool && call->units > 1) share(pool, call, run->scratch);
-        else for (long unit = 0; unit < call->units; unit++) call->kernel(call->arguments, unit, run->scratch);
+        else
+            for (long unit = 0; unit < call->units; unit++) call->kernel(call->arguments, unit, run->scratch);
         if ((call->units > 1 || call == run->calls) && now() > deadline) break;
     }
     if (pool) pool->taken = 0;

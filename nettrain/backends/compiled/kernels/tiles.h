@@ -29,21 +29,23 @@ static void pack(float *panels, const float *b, const long *depths, long depth, 
         float *to = panels + k * PANEL_COLUMNS;
         long left = columns;
         for (; left >= PANEL_COLUMNS; left -= PANEL_COLUMNS, from += PANEL_COLUMNS, to += panel_size(depth))
-            UNROLLED for (int j = 0; j < PANEL_COLUMNS; j += LANES) store(to + j, load(from + j, LANES), LANES);
+            FOR_UNROLLED (j, TILE_VECTORS) store(to + j * LANES, load(from + j * LANES, LANES), LANES);
         for (long j = 0; j < left; j += LANES) store(to + j, load(from + j, least(left - j, LANES)), LANES);
     }
 }
 
 // The depths must rise, so that four which span four places lie side by side.
-static void pack_transposed(float *panels, const float *b, const long *depths, long depth, long columns, long stride) {
+static void pack_transposed(float *panels, const float *b, const long *depths, long depth, long columns,
+                            long stride) {
     for (long j = 0; j < (columns + LANES - 1) / LANES * LANES; j += 4) {
         const float *from[4];  // Lanes past the last column repeat it.
-        UNROLLED for (int i = 0; i < 4; i++) from[i] = b + least(j + i, columns - 1) * stride;
+        FOR_UNROLLED (i, 4) from[i] = b + least(j + i, columns - 1) * stride;
         float *to = panels + j / PANEL_COLUMNS * panel_size(depth) + j % PANEL_COLUMNS;
         for (long k = 0; k < depth;) {
             long at = depths[k];
             if (k + 4 > depth || depths[k + 3] != at + 3) {
-                AT(four, to + k++ * PANEL_COLUMNS) = (four){from[0][at], from[1][at], from[2][at], from[3][at]};
+                AT(four, to + k++ * PANEL_COLUMNS) =
+                    (four){from[0][at], from[1][at], from[2][at], from[3][at]};
                 continue;
             }
             transpose_four(to + k * PANEL_COLUMNS, PANEL_COLUMNS, from, at);
@@ -59,45 +61,55 @@ INLINE const float *addends(const struct tile *tile, long row, long column) {
 }
 
 // For a tile that is not full. Once for all shapes, since the compiler's time is the user's too.
-static __attribute__((noinline)) void finish_edge(const struct tile *tile, const float *sums, long first, long width) {
+static __attribute__((noinline)) void finish_edge(const struct tile *tile, const float *sums, long first,
+                                                  long width) {
     for (long row = 0; row < tile->rows; row++, sums += PANEL_COLUMNS) {
         const float *added = addends(tile, row, first);
         float *out = tile->out[row] + first;
-        FOR_VECTORS(0, width, store(out + column, load(sums + column, LANES) + load(added + column, count), count);)
+        FOR_VECTORS(0, width, {
+            store(out + column, load(sums + column, LANES) + load(added + column, count), count);
+        });
     }
 }
 
 // `rows` and `vectors` are constants wherever these two are inlined, and so the sums are registers.
-INLINE void add_products(floats sums[][TILE_VECTORS], const struct tile *tile, const float *panel, long k, int rows, int vectors) {
+INLINE void add_products(floats sums[][TILE_VECTORS], const struct tile *tile, const float *panel, long k,
+                         int rows, int vectors) {
     floats b[TILE_VECTORS];
-    UNROLLED for (int j = 0; j < vectors; j++) b[j] = opaque(load(panel + k * tile->pitch + j * LANES, LANES));
-    UNROLLED for (int i = 0; i < rows; i++) {
+    FOR_UNROLLED (j, vectors) b[j] = opaque(load(panel + k * tile->pitch + j * LANES, LANES));
+    FOR_UNROLLED (i, rows) {
         floats a = splat(tile->a[i][tile->depths[k]]);
-        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += a * b[j];
+        FOR_UNROLLED (j, vectors) sums[i][j] += a * b[j];
     }
 }
 
-INLINE void multiply_tile(const struct tile *tile, const float *panel, long column, long width, int rows, int vectors) {
+INLINE void multiply_tile(const struct tile *tile, const float *panel, long column, long width, int rows,
+                          int vectors) {
     floats sums[TILE_ROWS][TILE_VECTORS];
-    UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
-        UNROLLED for (int j = 0; j < vectors * LANES; j += 16) __builtin_prefetch(tile->out[i] + column + j, 1);
+    FOR_UNROLLED (i, rows) {
+        FOR_UNROLLED (j, vectors) sums[i][j] = splat(0);
+        FOR_UNROLLED (line, (vectors * LANES + 15) / 16)
+            __builtin_prefetch(tile->out[i] + column + 16 * line, 1);
     }
     if (rows == TILE_ROWS && vectors == 2) {  // Among so few products, the loop's own counting would show.
-        _Pragma("GCC unroll 4") for (long k = 0; k < tile->depth; k++) add_products(sums, tile, panel, k, rows, vectors);
+#pragma GCC unroll 4
+        for (long k = 0; k < tile->depth; k++) add_products(sums, tile, panel, k, rows, vectors);
     } else {
-        _Pragma("GCC unroll 1") for (long k = 0; k < tile->depth; k++) add_products(sums, tile, panel, k, rows, vectors);
+#pragma GCC unroll 1
+        for (long k = 0; k < tile->depth; k++) add_products(sums, tile, panel, k, rows, vectors);
     }
     if (tile->rows == rows && width == vectors * LANES) {
-        UNROLLED for (int i = 0; i < rows; i++) {
+        FOR_UNROLLED (i, rows) {
             const float *added = addends(tile, i, column);
             float *out = tile->out[i] + column;
-            UNROLLED for (int j = 0; j < vectors; j++) store(out + j * LANES, sums[i][j] + load(added + j * LANES, LANES), LANES);
+            FOR_UNROLLED (j, vectors)
+                store(out + j * LANES, sums[i][j] + load(added + j * LANES, LANES), LANES);
         }
         return;
     }
     floats spilled[TILE_ROWS][TILE_VECTORS];
-    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++) spilled[i][j] = sums[i][j];
+    FOR_UNROLLED (i, rows)
+        FOR_UNROLLED (j, vectors) spilled[i][j] = sums[i][j];
     finish_edge(tile, (float *)spilled, column, width);
 }
 
@@ -111,8 +123,10 @@ INLINE void multiply_rows(const struct tile *tile, const float *panel, long colu
     }
 }
 
-// How many of the rows that are left the next tile takes. Two short tiles waste less than a whole one and a stub.
-INLINE long tile_rows(long left) { return left == 2 * SHORT_TILE_ROWS ? SHORT_TILE_ROWS : least(left, TILE_ROWS); }
+// Of the next tile. Two short tiles waste less than a whole one and a stub.
+INLINE long tile_rows(long left) {
+    return left == 2 * SHORT_TILE_ROWS ? SHORT_TILE_ROWS : least(left, TILE_ROWS);
+}
 
 INLINE void multiply_panels(const struct tile *tile, const float *panels, long columns) {
     if (tile->rows > SHORT_TILE_ROWS) multiply_rows(tile, panels, columns, TILE_ROWS);

@@ -28,7 +28,8 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define VECTOR(type, lanes) type __attribute__((vector_size(lanes * sizeof(type))))
-#define AT(vector, address) (((struct __attribute__((packed, may_alias)) { vector value; } *)(address))->value)
+#define AT(vector, address) \
+    (((struct __attribute__((packed, may_alias)) { vector value; } *)(address))->value)
 
 typedef VECTOR(float, LANES) floats;
 typedef VECTOR(double, LANES) doubles;
@@ -47,6 +48,8 @@ typedef VECTOR(int, 4) four_ints;
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (four_ints){__VA_ARGS__})
 #endif
 
+#define FOR_UNROLLED(index, count) UNROLLED for (int index = 0; index < (count); index++)
+
 // Writes four numbers from each of four rows as four columns.
 INLINE void transpose_four(float *to, long pitch, const float *const from[4], long at) {
     four p = AT(four, from[0] + at), q = AT(four, from[1] + at);
@@ -60,14 +63,21 @@ INLINE void transpose_four(float *to, long pitch, const float *const from[4], lo
 }
 
 // Runs the statements for each vector of a row, with `column` at its start and `count` of its lanes in use.
-#define FOR_VECTORS(first, end, ...)                                                 \
-    {                                                                                \
-        long column = first;                                                         \
-        for (; column + LANES <= end; column += LANES) { enum { count = LANES }; __VA_ARGS__ } \
-        if (column < end) { const int count = end - column; __VA_ARGS__ }            \
-    }
+#define FOR_VECTORS(first, end, ...)                     \
+    do {                                                 \
+        long column = first;                             \
+        for (; column + LANES <= end; column += LANES) { \
+            enum { count = LANES };                      \
+            __VA_ARGS__;                                 \
+        }                                                \
+        if (column < end) {                              \
+            const int count = end - column;              \
+            __VA_ARGS__;                                 \
+        }                                                \
+    } while (0)
 
 INLINE long least(long a, long b) { return a < b ? a : b; }
+INLINE long greatest(long a, long b) { return a > b ? a : b; }
 
 INLINE floats splat(float x) { return x - (floats){}; }  // Adding zero would turn -0 into 0.
 INLINE ints splat_ints(int x) { return x + (ints){}; }
@@ -77,7 +87,9 @@ INLINE ints lane_numbers(void) {
     return AT(ints, numbers);
 }
 
-INLINE mask first_lanes(int count) { return count == LANES ? splat_ints(-1) : (mask)(lane_numbers() < count); }
+INLINE mask first_lanes(int count) {
+    return count == LANES ? splat_ints(-1) : (mask)(lane_numbers() < count);
+}
 
 INLINE floats choose(mask condition, floats a, floats b) {
     return (floats)(((ints)a & condition) | ((ints)b & ~condition));
@@ -95,7 +107,7 @@ INLINE int any(mask lanes) {
 #else
     typedef VECTOR(long, LANES / 2) pairs;
     long found = 0;
-    UNROLLED for (int pair = 0; pair < LANES / 2; pair++) found |= ((pairs)lanes)[pair];
+    FOR_UNROLLED (pair, LANES / 2) found |= ((pairs)lanes)[pair];
     return found != 0;
 #endif
 }
@@ -145,11 +157,14 @@ INLINE floats load(const void *from, int count) {
     if (__builtin_constant_p(count) && count == LANES) return AT(floats, from);
     floats x = {};
 #if defined(AVX) && LANES == 16
-    __asm__("vmovups %1, %0%{%2%}%{z%}" : "=v"(x) : "m"(AT(floats, from)), "Yk"((unsigned short)((1 << count) - 1)));
+    __asm__("vmovups %1, %0%{%2%}%{z%}"
+            : "=v"(x)
+            : "m"(AT(floats, from)), "Yk"((unsigned short)((1 << count) - 1)));
 #elif defined(AVX)
     __asm__("vmaskmovps %1, %2, %0" : "=x"(x) : "m"(AT(floats, from)), "x"(lane_numbers() < count));
 #else
-    UNROLLED for (int lane = 0; lane < LANES; lane++) if (lane < count) x[lane] = ((const float *)from)[lane];
+    FOR_UNROLLED (lane, LANES)
+        if (lane < count) x[lane] = ((const float *)from)[lane];
 #endif
     return x;
 }
@@ -164,6 +179,7 @@ INLINE void store(void *to, floats x, int count) {
 #elif defined(AVX)
     __asm__("vmaskmovps %1, %2, %0" : "+m"(AT(floats, to)) : "x"(x), "x"(lane_numbers() < count));
 #else
-    UNROLLED for (int lane = 0; lane < LANES; lane++) if (lane < count) ((float *)to)[lane] = x[lane];
+    FOR_UNROLLED (lane, LANES)
+        if (lane < count) ((float *)to)[lane] = x[lane];
 #endif
 }

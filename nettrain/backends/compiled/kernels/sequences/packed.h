@@ -22,8 +22,13 @@ struct result {
 };
 
 // `depth` may be less than was packed.
-static __attribute__((noinline)) void multiply_packed(struct result out, struct factor a, struct packed b, long depth) {
-    struct tile tile = {.depths = a.depths, .depth = depth, .panel_size = panel_size(b.depth), .pitch = PANEL_COLUMNS, .adds = out.adds};
+static __attribute__((noinline)) void multiply_packed(struct result out, struct factor a, struct packed b,
+                                                      long depth) {
+    struct tile tile = {.depths = a.depths,
+                        .depth = depth,
+                        .panel_size = panel_size(b.depth),
+                        .pitch = PANEL_COLUMNS,
+                        .adds = out.adds};
     long width = (CACHED_NUMBERS / tile.panel_size + 1) * PANEL_COLUMNS;
     for (long column = 0; column < out.columns; column += width)
         for (long row = 0; row < out.rows; row += tile.rows) {
@@ -33,7 +38,8 @@ static __attribute__((noinline)) void multiply_packed(struct result out, struct 
                 tile.a[i] = a.at + (row + least(i, tile.rows - 1)) * a.stride;
                 tile.out[i] = out.at + (row + least(i, tile.rows - 1)) * out.stride + column;
             }
-            multiply_panels(&tile, b.panels + column / PANEL_COLUMNS * tile.panel_size, least(width, out.columns - column));
+            multiply_panels(&tile, b.panels + column / PANEL_COLUMNS * tile.panel_size,
+                            least(width, out.columns - column));
         }
 }
 
@@ -44,4 +50,6 @@ static struct packed packed_into(float *panels, struct factor b, long depth, lon
     return (struct packed){panels, depth};
 }
 
-INLINE long length_of(const int *lengths, long row, long steps) { return lengths ? clipped(lengths[row], steps + 1) : steps; }
+INLINE long length_of(const int *lengths, long row, long steps) {
+    return lengths ? clipped(lengths[row], steps + 1) : steps;
+}
