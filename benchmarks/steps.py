@@ -7,44 +7,38 @@ Each trainer has a process of its own, and the card to itself. The ratio is the 
 
 import argparse
 import gc
+import importlib
 import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
+from benchmarks.sequences.workloads import SEQUENCES
 from benchmarks.workloads import COMPARED, WORKLOADS
 from nettrain.engine.timing import step_seconds
 
 TRAINERS = ["nettrain", "jax", "torch-graph", "torch-compile", "torch-eager"]
 
 
-def prepare(trainer, workload):
-    if trainer == "nettrain":
-        from benchmarks import with_nettrain
-
-        return with_nettrain.prepare(workload)
-    if trainer == "jax":
-        from benchmarks import with_jax
-
-        return with_jax.prepare(workload)
-    from benchmarks import with_torch
-
-    return with_torch.prepare(workload, trainer.removeprefix("torch-"))
+def prepare(trainer, name):
+    library, *mode = trainer.split("-")
+    package = "benchmarks.sequences" if name in SEQUENCES else "benchmarks"
+    return importlib.import_module(f"{package}.with_{library}").prepare((WORKLOADS | SEQUENCES)[name], *mode)
 
 
 def microseconds(trainer, name):
     gc.collect()  # Frees the previous workload.
-    return step_seconds(prepare(trainer, WORKLOADS[name])) * 1e6
+    return step_seconds(prepare(trainer, name)) * 1e6
 
 
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--trainers", default=",".join(TRAINERS[:4]))
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
+    parser.add_argument("workloads", nargs="*", default=[*WORKLOADS, *SEQUENCES])
     arguments = parser.parse_args()
     trainers, times = arguments.trainers.split(","), {name: {} for name in arguments.workloads}
     for trainer in trainers:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            for name in (name for name in times if name in COMPARED or trainer == "nettrain"):
+            for name in (name for name in times if name in (*COMPARED, *SEQUENCES) or trainer == "nettrain"):
                 times[name][trainer] = process.submit(microseconds, trainer, name).result()
                 print(f"{trainer} on {name}: {times[name][trainer]:.1f} µs", file=sys.stderr)
 

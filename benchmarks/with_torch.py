@@ -66,6 +66,11 @@ def prepare(w, mode):
             if w.index:
                 table.index_add_(0, ids, picked.grad, alpha=-LEARNING_RATE)
 
+    return stretch_of(steps, order, mode)
+
+
+def stretch_of(steps, order, mode):
+    """`steps(batches)` over all of `order`, as one CUDA graph unless the mode is eager."""
     graph = torch.cuda.CUDAGraph()
     if mode != "eager":
         side = torch.cuda.Stream()
@@ -80,6 +85,6 @@ def prepare(w, mode):
         # Naming `steps` here also keeps alive every tensor that the graph points at.
         steps(order) if mode == "eager" else graph.replay()
         torch.cuda.synchronize()
-        return w.steps
+        return len(order)
 
     return run
