@@ -21,6 +21,7 @@ from nettrain.plan import Plan, Tensor
 
 MOST_ROWS = 8192
 ENSEMBLE_BYTES = 256 << 20
+FEW_ROWS, FEW_ROWS_BYTES = 8, 384 << 20  # With fewer, a deep network spends its time on fetching its weights.
 OVERFLOW = (
     "the network's outputs on this data are not finite. Look for values far outside those it was trained on, "
     "or train with a lower learning_rate."
@@ -33,7 +34,8 @@ def _rows_at_once(engine: Engine, fields: Container[str] = (), steps: int = 0) -
     # Many members get more room, or their batches would be too short for a product to be quick.
     room = max(room, min(room * len(network.members) // 4, ENSEMBLE_BYTES))
     numbers = sum(member.numbers_after(computed_nodes(member, fields)) for member in network.members)
-    fitting = room // (4 * numbers * (len(network.views.each()) if network.views else 1))
+    row_bytes = 4 * numbers * (len(network.views.each()) if network.views else 1)
+    fitting = max(room // row_bytes, min(FEW_ROWS_BYTES // row_bytes, FEW_ROWS))
     fitting = fitting * network.signature.shape[0] // steps if steps else fitting
     return min(1 << (max(fitting, 1).bit_length() - 1), MOST_ROWS)
 

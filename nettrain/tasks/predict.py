@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from nettrain.backends import Backend, Device
 from nettrain.data import Data, stream
 from nettrain.engine import Engine, Predictor
+from nettrain.engine.inference import FEW_ROWS
 from nettrain.errors import InputError, suggestion
 from nettrain.layers import Supervised
 from nettrain.notes import note
@@ -42,7 +43,9 @@ class LoadedModel:
     @cached_property
     def _rows_at_once(self) -> int:
         """A power of two, to which a predictor would fill up any other size."""
-        return 1 << (max(1, CHUNK_NUMBERS // self.model.network.members[0].numbers_per_row).bit_length() - 1)
+        return 1 << (
+            max(FEW_ROWS, CHUNK_NUMBERS // self.model.network.members[0].numbers_per_row).bit_length() - 1
+        )
 
     def outputs(self, data: Data, layer: str | None) -> Iterator[tuple[Ids, NDArray[Any]]]:
         with self._lock:
