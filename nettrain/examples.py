@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -26,11 +26,16 @@ MakeConstant = Callable[[NDArray[Any]], Array]  # `plan.constant` in a plan, and
 
 @dataclass(frozen=True)
 class Embedding:
-    """A category column that is looked up in a learnt table of `count` vectors, `width` numbers each."""
+    """A column that is looked up in a learnt table of `count` vectors, `width` numbers each.
+
+    A category has one code. Free text has up to `slots` of them, then zeros, and sums their vectors.
+    """
 
     column: str
     count: int
     width: int
+    slots: int = 1
+    factors: tuple[float, ...] = field(default=(), repr=False)  # of each vector in that sum; the first is 0
 
 
 @dataclass(frozen=True)
@@ -106,7 +111,8 @@ class Signature:
         lengths = {"lengths": Field((1,), "int32")} if self.ragged else {}
         if self.tokens:
             return {"tokens": Field((steps,), "int32"), **lengths}
-        codes = {"codes": Field((steps * len(self.embeddings),), "int32")} if self.embeddings else {}
+        slots = sum(embedding.slots for embedding in self.embeddings)
+        codes = {"codes": Field((steps * slots,), "int32")} if slots else {}
         return {"numbers": Field((math.prod(self.shape),), "float32"), **codes, **lengths}
 
 
@@ -160,7 +166,7 @@ class Examples:
     | Field     | One row          | Type             | Holds                                      |
     | --------- | ---------------- | ---------------- | ------------------------------------------ |
     | `numbers` | features, flat   | float32 or uint8 | The input. It is the one field all have.   |
-    | `codes`   | embeddings       | int32            | The row to look up in each embedding       |
+    | `codes`   | slots            | int32            | The rows to look up in each embedding      |
     | `labels`  | one number       | int32            | An index into the classes or UNKNOWN_LABEL |
     | `targets` | targets          | float32          | Numbers to predict, standardised           |
     | `tags`    | tags             | uint8            | 1 for each tag that the row has            |

@@ -104,9 +104,11 @@ class Case:
             kept[2] = False
             starts = np.concatenate([[0], kept.sum(axis=1).cumsum()])
             numbers = SparseRows(starts, kept.nonzero()[1].astype(np.int32), numbers[kept], width)
-        counts = [embedding.count for embedding in self.embeddings]
+        counts = [embedding.count for embedding in self.embeddings for _ in range(embedding.slots)]
         makers = {
-            "codes": lambda: generator.integers(0, counts, (self.rows, len(counts)), np.int32),
+            "codes": lambda: (
+                generator.integers(0, counts, (self.rows, len(counts)), np.int32) * self._filled()
+            ),
             "labels": lambda: generator.integers(0, self.classes, self.rows, np.int32),
             "targets": lambda: generator.standard_normal((self.rows, self.targets), np.float32),
             "tags": lambda: generator.integers(0, 2, (self.rows, self.classes), np.uint8),
@@ -115,6 +117,16 @@ class Case:
         names = ["codes"] * bool(counts) + [*entries_of(self.entries)[-1].layer.fields]
         names += ["weights"] * self.weighted
         return Examples({"numbers": numbers} | {name: makers[name]() for name in names}, scaling)
+
+    def _filled(self):
+        """Texts are of every length from none to all their slots, and then padded."""
+        lengths = np.arange(self.rows)[:, None] * 7
+        return np.hstack(
+            [
+                np.arange(e.slots) < (lengths % (e.slots + 1) if e.factors else lengths + 1)
+                for e in self.embeddings
+            ]
+        )
 
     def trainer(self, backend):
         """At the start, from random weights: an index table too."""
@@ -144,6 +156,9 @@ def side_by_side(kinds):
 
 ADAMW = {"optimizer": AdamW()}
 WORDS = (Embedding("few", 4, 3), Embedding("many", 50, 7))
+TITLE = Embedding("title", 9, 3, slots=5, factors=(0, *np.linspace(0.5, 4, 8)))
+# A batch of these is too many rows for the simple scatter kernel.
+ESSAY = Embedding("essay", 300, 16, slots=144, factors=(0, *np.linspace(1, 8, 299)))
 
 # A layer before batch_norm has no bias under AdamW, which would blow up the rounding in its zero gradient.
 CASES = {
@@ -224,6 +239,15 @@ CASES = {
             "clip_norm": 0.5,
             "average": 0.8,
         },
+    ),
+    "free text": Case("dense: 7, tanh, softmax", embeddings=(WORDS[0], TITLE)),
+    "sparse free text": Case(
+        "softmax",
+        shape=(0,),
+        embeddings=(TITLE, ESSAY),
+        rows=32,
+        rate=0.003,
+        recipe={"optimizer": AdamW(epsilon=1e-4), "sparse_embeddings": True},
     ),
     "bytes": Case("dense: 7, tanh, softmax: {class_weights: balanced}", shape=(33,), inputs="bytes"),
     "sparse": Case(

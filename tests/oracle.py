@@ -211,9 +211,22 @@ class Oracle:
         batch, steps = self.examples.take(rows), self.examples.steps or 1
         numbers, scaling = batch["numbers"].reshape(len(rows) * steps, -1), batch.scaling
         parts = [torch.tensor((numbers - scaling.center) * scaling.factor if scaling else numbers)]
-        for place, table in enumerate(self.network.embeddings.values()):
+        embeddings = self.network.signature.embeddings
+        fields = (
+            torch.tensor(batch["codes"]).reshape(len(numbers), -1).split([e.slots for e in embeddings], 1)
+            if embeddings
+            else ()
+        )
+        for table, embedding, codes in zip(self.network.embeddings.values(), embeddings, fields, strict=True):
+            shares = (
+                functional.normalize(torch.tensor(embedding.factors).float()[codes])
+                if embedding.factors
+                else None
+            )
             parts.append(
-                self.weights[table.name][torch.tensor(batch["codes"].reshape(len(numbers), -1)[:, place])]
+                functional.embedding_bag(
+                    codes, self.weights[table.name], mode="sum", per_sample_weights=shares
+                )
             )
         if "tokens" in batch:
             x = torch.tensor(batch["tokens"])

@@ -15,7 +15,7 @@ MOST_MEMBERS = 4096
 BLENDABLE = (
     "network",
     *(f"train.{key}" for key in ("batch_size", "optimizer", "learning_rate", "weight_decay", "clip_norm")),
-    *(f"train.{key}" for key in ("average", "schedule", "warmup", "seed")),
+    *(f"train.{key}" for key in ("average", "schedule", "warmup", "seed", "text_rate_factor")),
 )
 
 

@@ -58,6 +58,7 @@ class TrainSettings:
     clip_norm: Annotated[float, Gt(0)] | None = key(None, "Scale a longer gradient down to this length.")
     average: Annotated[float, Gt(0), Lt(1)] | None = key(None, "Keep a moving average of the weights.")
     embedding_updates: Literal["dense", "sparse"] = key("dense", "Move every row, or a batch's own.")
+    text_rate_factor: NonNegative = key(1.0, "Multiplies the learning rate of free text's n-grams.")
     schedule: Schedule = field(default_factory=Cosine, metadata={"help": "How the learning rate falls."})
     warmup: Annotated[float, Ge(0), Le(MOST)] = key(0.0, "Epochs over which the rate first rises linearly.")
     top_k: Annotated[tuple[Count, ...], MinLen(1)] = key((1,), "Count mistakes for each of these k.")
@@ -103,6 +104,8 @@ class Config:
             raise ValueError("train.folds and train.blend go with neither train.views nor flip: alternate.")
         if isinstance(self.network[-1].layer, Head):  # The network reports any other last entry.
             self._check_against_head()
+        if self.train.text_rate_factor != 1 and not self.data.text:
+            raise ValueError("train.text_rate_factor is for free text, and there is no data.text. Remove it.")
         layers = self.train.init and self.train.init.layers
         if layers and layers > len(self.network):
             raise ValueError(

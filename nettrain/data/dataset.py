@@ -52,6 +52,7 @@ class Split:
         # Scaling hides a change of units from the rows, and a renamed class from their labels.
         meaning = [record["features"][key] for key in ("center", "factor")]
         meaning += [[each["values"] for each in record["features"]["categories"]]]
+        meaning += [each["ngrams"] for each in record["features"].get("texts", ())]
         meaning += [record["target"][key] for key in ("classes", "center", "scale")]
         digest = hashlib.sha256(json.dumps(meaning).encode())
         fields = dict.fromkeys(ALWAYS_HASHED) | dict(self.examples.fields)
@@ -123,6 +124,9 @@ def _meanings(encoding: Encoding) -> dict[str, str]:
         meanings[features.number_columns[at]] += ", with missing cells"
     meanings |= {category.column: _category(category) for category in features.categories}
     meanings |= dict.fromkeys(encoding.schema.ids, "id")
+    for text in features.texts:
+        also = ", and id" * (text.column in encoding.schema.ids)
+        meanings[text.column] = f"free text, {len(text.ngrams):,} n-grams, at most {text.slots:,} a row{also}"
     meanings |= {encoding.schema.weight: "row weight"} if encoding.schema.weight else {}
     return meanings | dict.fromkeys(encoding.schema.labels, _label(encoding.target))
 

@@ -126,9 +126,9 @@ class TrainingFile:
         if not roles.labels and goal != "optional":
             raise no_label(reader)
         picks = pick(reader, roles, features) if features else None
-        text = {*roles.categorical, *roles.dates, *(picks.text if picks else ())}
+        text = {*roles.categorical, *roles.dates, *roles.texts, *(picks.text if picks else ())}
         text |= set(roles.labels if goal != "numbers" or settings.label_map else ())
-        inputs = picks.columns if picks else {at for _, at in roles.inputs}
+        inputs = picks.columns if picks else {*roles.texts, *(at for _, at in roles.inputs)}
         group = set() if roles.group is None else {roles.group}
         weight = set() if roles.weight is None else {roles.weight}
         holder = Holder(settings.train, reader, settings.residency)
@@ -172,6 +172,7 @@ def training_request(settings: DataSettings, features: Features | None = None) -
         *settings.id,
         *settings.ignore,
         *settings.categorical,
+        *settings.text,
         *filter(None, [settings.group, settings.weight]),
     )
     names = [key for key in settings.label_keys if isinstance(key, str)]

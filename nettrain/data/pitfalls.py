@@ -62,6 +62,7 @@ def _rows_repeat_by_chance(dataset: Dataset) -> bool:
     # For each column, the chance that two rows agree in it.
     chances = [max(float(each @ each) - 1 / count, 1 / count**2) for each in shares]
     chances += [1 / max(len(category.values), 1) for category in features.categories]
+    chances += [1 / max(len(text.ngrams), 1) ** 2 for text in features.texts]
     return len(examples) * math.prod(chances) > _COPIED_SHARE / 10
 
 

@@ -114,6 +114,7 @@ class DataSettings(Reading):
     id: tuple[ColumnKey, ...] = _key("Columns copied to predictions and not learnt from", ())
     ignore: tuple[ColumnKey, ...] = _key("Columns left out", ())
     categorical: tuple[ColumnKey, ...] = _key("Columns read as categories though they look numeric", ())
+    text: tuple[ColumnKey, ...] = _key("Columns of free text, learnt from by their words", ())
     scale: Scale | None = _key("How numbers are scaled; the default suits the format")
     bins: Annotated[int, Ge(2), Le(1024)] | None = _key("Also encode each number by this many ramps")
     shape: tuple[Size, Size, Size] | None = _key("Read each row as an image: height, width, channels")

@@ -14,6 +14,7 @@ class Recipe:
     clip_norm: float | None = None
     average: float | None = None
     sparse_embeddings: bool = False
+    text_rate_factor: float = 1.0
     top_k: tuple[int, ...] = (1,)
     augment: Augment | None = None
 
@@ -22,4 +23,11 @@ class Recipe:
         """In the order in which they act on a step's gradients."""
         clip = [Clip(self.clip_norm)] if self.clip_norm else []
         average = [Average(self.average)] if self.average else []
-        return [Penalty(), *clip, Decay(self.weight_decay), RateFactors(), self.optimizer, *average]
+        return [
+            Penalty(),
+            *clip,
+            Decay(self.weight_decay),
+            RateFactors(self.text_rate_factor),
+            self.optimizer,
+            *average,
+        ]

@@ -43,6 +43,7 @@ class Weight:
     looked_up: bool = False  # A batch reads only some of its rows, through `Context.look_up`.
     deviation: float = 0.05  # of a normal start
     in_head: bool = False
+    of_text: bool = False  # It holds the vectors of n-grams, whose learning rate has a factor of its own.
     rate_factor: float = 1.0  # multiplies the learning rate
     l1: float | None = None  # The loss gains this times the sum of its absolute values.
 

@@ -1,20 +1,49 @@
-"""The network's input: the numbers, then a learnt vector for each category column that has many values."""
+"""The network's input: the numbers, then a learnt vector for each column of many categories or free text."""
 
-from nettrain.examples import Signature
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from nettrain.examples import Embedding, Signature
 from nettrain.layers.base import Context, Weight
 from nettrain.layers.concat import join
-from nettrain.plan import Expr, Tensor, View
+from nettrain.plan import Array, Expr, Tensor, View
+
+TINY = 1e-12  # A text with no known n-gram gets zeros, not 0 / 0.
 
 
 def embedding_weights(signature: Signature) -> dict[str, Weight]:
+    """N-grams start at 0, so that one which training has seldom or never met adds no noise."""
     return {
         f"embedding.{place}": Weight(
-            (embedding.count, embedding.width), "normal", decays=True, looked_up=True
+            (each.count, each.width),
+            0.0 if each.factors else "normal",
+            decays=True,
+            looked_up=True,
+            of_text=bool(each.factors),
         )
-        for place, embedding in enumerate(signature.embeddings)
+        for place, each in enumerate(signature.embeddings)
     }
 
 
-def embed(context: Context, numbers: Expr, codes: Tensor | View) -> Tensor:
-    vectors = [context.look_up(name, codes.part(at, at + 1)) for at, name in enumerate(context.weights)]
+def embed(context: Context, embeddings: Sequence[Embedding], numbers: Expr, codes: Tensor | View) -> Tensor:
+    ranges = pairwise(accumulate((each.slots for each in embeddings), initial=0))
+    vectors = [
+        _vector(context, table, embedding, codes.part(*columns))
+        for table, embedding, columns in zip(context.weights, embeddings, ranges, strict=True)
+    ]
     return join(context.plan, [numbers, *vectors] if numbers.columns else vectors)
+
+
+def _vector(context: Context, table: str, embedding: Embedding, codes: View) -> Array:
+    """Of free text, Σ factor × vector / √(Σ factor²) over its n-grams: a dense layer on its TF-IDF."""
+    if embedding.slots == 1:
+        return context.look_up(table, codes)
+    plan, (rows, slots) = context.plan, codes.shape
+    listed = plan.reshape(plan.compute(codes, "int32"), (rows * slots, 1))
+    vectors = plan.reshape(plan.compute(context.look_up(table, listed)), (rows, slots, embedding.width))
+    known = plan.constant(np.array(embedding.factors, np.float32)[:, None])
+    factors: Array = plan.reshape(plan.compute(known.pick(listed)), (rows, slots))
+    shares = plan.compute(factors / np.sqrt(np.maximum(plan.row_sum(factors * factors), TINY)))
+    return plan.flatten(plan.matmul(plan.reshape(shares, (rows, 1, slots)), vectors))

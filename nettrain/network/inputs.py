@@ -31,5 +31,5 @@ def sequence_input(network: Network, context: Context, inputs: Inputs) -> Tensor
             f"at {link.entry.place}. Give it those, or train one with global_pool, which takes any length."
         )
     if "codes" in parts:
-        return embed(context, parts.get("numbers", Tensor((0,))), parts["codes"])
+        return embed(context, signature.embeddings, parts.get("numbers", Tensor((0,))), parts["codes"])
     return x

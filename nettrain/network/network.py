@@ -120,6 +120,7 @@ class Network:
         """The same, where the outputs of the first `count` nodes are given."""
         nodes, given = self.nodes[count:], self.nodes[count - 1].shape if count else self.input_shape
         scratch = sum(node.entry.layer.scratch(*map(self.shape_of, node.inputs)) for node in nodes)
+        scratch += sum(each.slots * each.width for each in self.signature.embeddings if each.slots > 1)
         return math.prod(given) + sum(math.prod(node.shape) for node in nodes) + scratch
 
     def shape_of(self, path: str) -> Shape:

@@ -129,7 +129,8 @@ class Pass:
         if "codes" not in inputs:
             shape = (inputs["numbers"].rows, *self.network.input_shape)
             return self.plan.reshape(self.plan.compute(inputs["numbers"]), shape)
-        return embed(self._context(self.network.embeddings, False), inputs["numbers"], inputs["codes"])
+        context = self._context(self.network.embeddings, False)
+        return embed(context, self.network.signature.embeddings, inputs["numbers"], inputs["codes"])
 
     def _context(self, parameters: dict[str, Parameter], frozen: bool) -> Context:
         weights = {

@@ -49,10 +49,14 @@ class Decay(Rule):
 
 @dataclass(frozen=True)
 class RateFactors(Rule):
-    """Multiplies each weight's learning rate by the factor of its entry."""
+    """Multiplies each weight's learning rate by the factor of its entry, or by that for free text."""
+
+    text: float = 1.0
 
     def apply(self, plan: Plan, updates: list[Update], scalars: Sequence[Expr]) -> list[Update]:
-        return [replace(each, rate_factor=each.rate_factor * each.declared.rate_factor) for each in updates]
+        factors = (self.text if each.declared.of_text else each.declared.rate_factor for each in updates)
+        both = zip(updates, factors, strict=True)
+        return [replace(each, rate_factor=each.rate_factor * factor) for each, factor in both]
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ def recipe_of(config: Config) -> Recipe:
         clip_norm=train.clip_norm,
         average=train.average,
         sparse_embeddings=train.embedding_updates == "sparse",
+        text_rate_factor=train.text_rate_factor,
         top_k=train.top_k,
         augment=config.data.augment,
     )

@@ -19,6 +19,7 @@ FUSED = [
     "residual",
     "embeddings",
     "sparse embeddings",
+    "free text",
     "bytes",
     "index learner",
 ]

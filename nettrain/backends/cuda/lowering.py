@@ -25,6 +25,7 @@ from nettrain.plan import Precision, Tensor
 from nettrain.plan.operations import AllReduce, Assign, Operation, Permute, Reshape, ScatterAdd
 
 FEW_BLOCKS = 16
+FEW_SCATTERED_ROWS, SCATTER_BLOCKS = 2048, 64
 BUSY_SHARED_BYTES = 28 << 20  # about all that a large card has
 MOST_POINTERS = 256  # A kernel's arguments may take 4 KB.
 
@@ -89,10 +90,12 @@ def task_of(operation: Operation) -> Task:
 def _scatter_add(operation: ScatterAdd) -> Task:
     out, values, picks = operation.written.tensor, operation.values, operation.picks
     shape = f"{values.rows}, {values.columns}, {pitch(values)}, {pitch(picks)}"
-    body = f"    scatter_add<{shape}>(block, t0, t1, t2);"
-    blocks = math.ceil(values.size / THREADS)
+    call, blocks, shared = f"scatter_add<{shape}>", math.ceil(values.size / THREADS), 0
+    if values.rows > FEW_SCATTERED_ROWS:
+        call, blocks, shared = f"scatter_add_many<{shape}, {SCATTER_BLOCKS}>", SCATTER_BLOCKS, 4 * THREADS
+    body, tensors = f"    {call}(block, t0, t1, t2);", (out, values, picks)
     return Kernel(
-        [Routine(body, blocks, (out, values, picks), frozenset({out}), headers=("scatter_add.cuh",))]
+        [Routine(body, blocks, tensors, frozenset({out}), headers=("scatter_add.cuh",), shared_bytes=shared)]
     )
 
 

@@ -24,6 +24,7 @@ class Roles:
     categorical: frozenset[int] = frozenset()
     dates: dict[int, str] = field(default_factory=dict)
     weight: int | None = None
+    texts: tuple[int, ...] = ()  # of free text. They are learnt from even if they are ids too.
 
 
 @dataclass(frozen=True)
@@ -189,8 +190,10 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
     dates = {
         at: format for at, format in dates.items() if not (at in categorical and at in reader.date_formats)
     }
+    texts = tuple(dict.fromkeys(column_of(reader, "text", key) for key in settings.text))
+    _check_texts(reader, texts, label=labels, ignore=ignored, weight=weight, categorical=categorical)
     for name, at in list(inputs):
-        if _is_index(reader, at) and at not in categorical and at not in dates:
+        if _is_index(reader, at) and at not in {*categorical, *dates, *texts}:
             note(f"{reader.name}: column {at + 1} is an unnamed index, and is not learnt from.")
             inputs.remove((name, at))
     named_ids = {reader.title(at): at for at in ids}
@@ -202,7 +205,21 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
         categorical,
         dates,
         next(iter(weight), None),
+        texts,
     )
+
+
+def _check_texts(reader: Reader, texts: tuple[int, ...], **others: Container[int]) -> None:
+    if texts and reader.shape is not None:
+        raise DataError(
+            f"{reader.name}: only its files are learnt from, so `data.text` cannot apply. Remove it."
+        )
+    for setting, columns in others.items():
+        if both := [at for at in texts if at in columns]:
+            raise DataError(
+                f"{reader.name}: column {reader.title(both[0])!r} is under both `data.text` and "
+                f"`data.{setting}`. Take it out of one."
+            )
 
 
 def _is_index(reader: Reader, at: int) -> bool:

@@ -21,7 +21,7 @@ from nettrain.data.encoding.record import Encoding
 from nettrain.data.readers import Data, whole_rows
 from nettrain.data.readers.arrays import ArrayReader
 from nettrain.data.readers.joining import MATRIX, Joined, Pile, join
-from nettrain.data.readers.rows import Array, Indices, Reader, Rows, Words, row_blocks
+from nettrain.data.readers.rows import Array, Indices, Reader, Rows, row_blocks
 from nettrain.data.readers.shards import matches
 from nettrain.data.settings import Source
 from nettrain.errors import DataError
@@ -53,9 +53,11 @@ class Holder:
 
     def encode(self, encoding: Encoding, values: Values, rows: Indices, sightings: Sightings) -> Examples:
         features, numbers = encoding.features, values.numbers
-        # Categories and bins can make a table many times larger than it was read.
-        widens = not isinstance(numbers, SparseRows) and bool(features.categories or features.ramps)
-        if not self._goes_to_disk(4 * len(rows) * math.prod(features.shape) * widens):
+        # Categories, bins and text can make a table many times larger than it was read.
+        widens = not isinstance(numbers, SparseRows) and bool(
+            features.categories or features.ramps or features.texts
+        )
+        if not self._goes_to_disk(4 * len(rows) * _row_size(features) * widens):
             examples = features.encode(values, rows, sightings)
         elif isinstance(numbers, np.memmap) and numbers.filename:
             examples = _in_place(features, numbers, rows, sightings)
@@ -119,7 +121,7 @@ class Holder:
             found = Sightings()
             with ExitStack() as stack:
                 files = {name: stack.enter_context((folder / name).open("wb")) for name in stored}
-                for block in row_blocks(len(rows), math.prod(features.shape)):
+                for block in row_blocks(len(rows), _row_size(features)):
                     examples = features.encode(_part(values, rows[block]), np.arange(len(rows[block])), found)
                     for name, file in files.items():
                         file.write(examples[name].data)
@@ -151,19 +153,21 @@ def _serves(record: Any, wanted: Collection[int], text: Collection[int]) -> bool
     )
 
 
+def _row_size(features: Features) -> int:
+    return math.prod(features.shape) + sum(text.slots for text in features.texts)
+
+
 def _record(matrix: Array) -> np.dtype[Any]:
     return np.dtype((matrix.dtype, matrix.shape[1:]))
 
 
 def _part(values: Values, rows: Indices) -> Values:
     """Some rows, with only their own words: looking all of them up for every block would be slow."""
-    categories = []
-    for words in values.categories:
-        used, codes = np.unique(words.codes[rows], return_inverse=True)
-        categories.append(Words([words.values[code] for code in used], codes))
     numbers = values.numbers
     return Values(
-        [column[rows] for column in numbers] if isinstance(numbers, list) else numbers[rows], categories
+        [column[rows] for column in numbers] if isinstance(numbers, list) else numbers[rows],
+        [words.part(rows) for words in values.categories],
+        [words.part(rows) for words in values.texts],
     )
 
 

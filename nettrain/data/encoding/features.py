@@ -1,7 +1,7 @@
 """The input half of the record: what each column becomes. The one place where inputs are encoded.
 
 A row of inputs is the scaled numbers, their missing-cell indicators, the dates' phases, the ramps,
-the one-hot categories, and last the embeddings.
+the one-hot categories, and last the embeddings: of categories, and then of free text.
 """
 
 import math
@@ -16,6 +16,7 @@ import numpy as np
 
 from nettrain.data.columns.dates import DateStyle
 from nettrain.data.columns.matching import some_of
+from nettrain.data.encoding.ngrams import Text
 from nettrain.data.encoding.piecewise import Ramps
 from nettrain.data.encoding.scaling import Numbers, Scaler, each_band, has_gaps, sparse_subset
 from nettrain.data.readers.rows import REVISION, Array, Indices, Words
@@ -30,6 +31,7 @@ class Values:
 
     numbers: Numbers  # dates among them, as days since 1970
     categories: list[Words]
+    texts: list[Words] = field(default_factory=list)
 
 
 @dataclass
@@ -126,6 +128,7 @@ class Features:
     phases: tuple[Phase, ...] = ()
     categories: tuple[Category, ...] = ()
     ramps: tuple[Ramps, ...] = ()
+    texts: tuple[Text, ...] = ()
     durations: tuple[str, ...] = ()  # number columns that are lengths of time, in seconds
     deep: bool = False  # the pixels are 16-bit, or floats as their files hold them
     revision: int = REVISION  # of the rules by which files are read
@@ -148,8 +151,12 @@ class Features:
     @property
     def columns(self) -> tuple[str, ...] | None:
         """All the columns that another file must have."""
+        if self.names is None:
+            return None
         return (
-            None if self.names is None else (*self.names, *(category.column for category in self.categories))
+            *self.names,
+            *(each.column for each in self.categories),
+            *(each.column for each in self.texts),
         )
 
     @property
@@ -170,7 +177,10 @@ class Features:
     @property
     def embeddings(self) -> tuple[Embedding, ...]:
         embedded = (category for category in self.categories if category.embedding)
-        return tuple(Embedding(each.column, len(each.values) + 1, each.embedding) for each in embedded)
+        return (
+            *(Embedding(each.column, len(each.values) + 1, each.embedding) for each in embedded),
+            *(text.embedding for text in self.texts),
+        )
 
     def encode(self, values: Values, rows: Indices, sightings: Sightings) -> Examples:
         """`rows` must be in ascending order."""
@@ -189,8 +199,11 @@ class Features:
             shown = np.flatnonzero(hot < category.one_hot_width)
             out[shown, start + hot[shown]] = 1
             start += category.one_hot_width
+        for text, cells in zip(self.texts, values.texts, strict=True):
+            codes.append(text.encode(cells, rows))
+            blank += [] if codes[-1].any() else [text.column]
         sightings.add_rows(len(rows), blank)
-        return Examples({"numbers": out} | ({"codes": np.stack(codes, axis=1)} if codes else {}))
+        return Examples({"numbers": out} | ({"codes": np.column_stack(codes)} if codes else {}))
 
     @property
     def scaling(self) -> Scaling:
@@ -203,7 +216,12 @@ class Features:
 
     def _compact(self, numbers: Numbers, rows: Indices) -> Examples | None:
         """Bytes and sparse rows stay as they are where scaling is all that they need."""
-        if isinstance(numbers, list) or math.prod(self.shape) != self.number_count or self.categories:
+        if (
+            isinstance(numbers, list)
+            or math.prod(self.shape) != self.number_count
+            or self.categories
+            or self.texts
+        ):
             return None
         if isinstance(numbers, SparseRows):
             scaling = None if self.scaler.is_identity else self.scaling
@@ -263,3 +281,5 @@ class Features:
                 "values": list(each.values),
                 "width": each.embedding,
             }
+        for text in self.texts:
+            yield {"column": text.column, "op": "ngrams", "slots": text.slots, "width": text.width}

@@ -12,6 +12,7 @@ from nettrain.data.columns.matching import some_of, warn_of_case_twins
 from nettrain.data.columns.roles import Names, Roles
 from nettrain.data.encoding.features import Category, Features, Phase, Sightings, Values
 from nettrain.data.encoding.gathering import Picks, as_bytes, gather
+from nettrain.data.encoding.ngrams import Text
 from nettrain.data.encoding.piecewise import Ramps, fit_ramps
 from nettrain.data.encoding.scaling import Numbers, fit_scaler, holds_bytes, width_of
 from nettrain.data.readers.rows import Array, Indices, Reader, Words
@@ -55,6 +56,10 @@ def fit_features(
             _category(reader, at, words, rows)
             for at, words in zip(picks.categories, values.categories, strict=True)
         ),
+        texts=tuple(
+            Text.fit(reader.title(at), cells, rows)
+            for at, cells in zip(picks.texts, values.texts, strict=True)
+        ),
         durations=tuple(map(reader.title, sorted(picks.durations))),
         deep=deep,
     )
@@ -68,8 +73,8 @@ def fit_features(
 
 def _pick_by_kind(sheet: Sheet, roles: Roles) -> Picks:
     reader = sheet.reader
-    kinds = {at: column_kind(sheet, roles, at) for _, at in roles.inputs}
-    names = Names([(name, at) for name, at in roles.inputs if kinds[at] != "empty"], reader.name)
+    kinds = {at: column_kind(sheet, roles, at) for _, at in roles.inputs if at not in roles.texts}
+    names = Names([(name, at) for name, at in roles.inputs if kinds.get(at) != "empty"], reader.name)
     for name in names.exact:
         names.one(name)
     last = len(reader.names) - reader.padding
@@ -78,7 +83,8 @@ def _pick_by_kind(sheet: Sheet, roles: Roles) -> Picks:
     dates = {at: kind for at, kind in kinds.items() if isinstance(kind, DateStyle)}
     numbers = [at for at, kind in kinds.items() if kind not in ("category", "empty")]
     durations = frozenset(at for at, kind in kinds.items() if kind == "duration")
-    return Picks(numbers, dates, [at for at, kind in kinds.items() if kind == "category"], durations)
+    categories = [at for at, kind in kinds.items() if kind == "category"]
+    return Picks(numbers, dates, categories, durations, texts=roles.texts)
 
 
 def _sparse_extent(sheet: Sheet) -> tuple[int, int]:
@@ -178,7 +184,7 @@ def _nothing_to_learn_from(reader: Reader, roles: Roles) -> DataError:
     ]:
         return DataError(
             f"{fault}: besides the label there is only {some_of(unused)}, left out as empty, as an id or "
-            "as mostly unique text. Free text and file names are not learnt from as categories. For images, "
+            "as mostly unique text. List free text under `data.text`. For images, "
             "name their column as `data.files`, or give a folder with a subfolder for each class."
         )
     hint = f" It was split at {reader.separator!r}; if that is wrong, set `data.separator`."

@@ -27,14 +27,15 @@ class Picks:
     durations: frozenset[int] = frozenset()
     flags: frozenset[int] = frozenset()  # numbers that may have been 0 or 1 throughout the training rows
     known: dict[int, tuple[str, ...]] = field(default_factory=dict)  # the model's values of each category
+    texts: tuple[int, ...] = ()  # columns of free text
 
     @property
     def text(self) -> set[int]:
-        return {*self.dates, *self.categories}
+        return {*self.dates, *self.categories, *self.texts}
 
     @property
     def columns(self) -> set[int]:
-        return {*(self.numbers or ()), *self.categories}
+        return {*(self.numbers or ()), *self.categories, *self.texts}
 
 
 def pick(reader: Reader, roles: Roles, features: Features) -> Picks:
@@ -45,7 +46,10 @@ def pick(reader: Reader, roles: Roles, features: Features) -> Picks:
         if len(roles.inputs) != features.number_count:
             raise _misfit(reader, f"{len(roles.inputs):,} input columns", features)
         return Picks([at for _, at in roles.inputs], {}, [])
-    names = Names(roles.inputs, reader.name)
+    texts = {fold(each.column) for each in features.texts}  # These alone can be ids as well.
+    names = Names(
+        [*roles.inputs, *(each for each in roles.ids.items() if fold(each[0]) in texts)], reader.name
+    )
     found = {name: at for name in features.columns if (at := names.one(name)) is not None}
     # Of the model's `x` and `X`, a file's one `x` is only the first.
     spelt = {at for name, at in found.items() if name in names.exact}
@@ -73,6 +77,7 @@ def pick(reader: Reader, roles: Roles, features: Features) -> Picks:
         frozenset(found[name] for name in features.durations),
         frozenset(found[features.number_columns[at]] for at in _possible_flags(features)),
         {found[each.column]: each.values for each in features.categories},
+        tuple(found[each.column] for each in features.texts),
     )
 
 
@@ -84,7 +89,7 @@ def _possible_flags(features: Features) -> Array:
 
 def _check_matrix(reader: Reader, features: Features) -> None:
     shape = reader.shape or ()
-    if features.categories or features.dates:
+    if features.categories or features.dates or features.texts:
         raise DataError(
             f"{reader.name} holds only numbers, but the model learnt from a table with categories or dates. "
             f"Give a table with the columns {some_of(features.columns or ())}."
@@ -126,7 +131,8 @@ def gather(sheet: Sheet, picks: Picks, width: int, first_index: int, sightings: 
         return Values(
             _rebased(matrix, width, first_index, sightings) if isinstance(matrix, SparseRows) else matrix, []
         )
-    return Values(_joined([sheet.kept(at, _numbers(sheet, picks, at)) for at in picks.numbers]), categories)
+    numbers = _joined([sheet.kept(at, _numbers(sheet, picks, at)) for at in picks.numbers])
+    return Values(numbers, categories, [sheet.kept(at, sheet.categories(at)) for at in picks.texts])
 
 
 def _numbers(sheet: Sheet, picks: Picks, at: int) -> Array | SparseColumn:

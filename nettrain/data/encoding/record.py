@@ -1,7 +1,7 @@
 """The preprocessing record: fitted on the training rows, stored with the model, applied by every command."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from nettrain.data.columns.dates import DateStyle
 from nettrain.data.columns.roles import Schema
 from nettrain.data.encoding.features import Category, Features, Phase
+from nettrain.data.encoding.ngrams import MOST_SLOTS, Text
 from nettrain.data.encoding.piecewise import Ramps
 from nettrain.data.encoding.scaling import Scaler
 from nettrain.data.encoding.target import Target
@@ -87,6 +88,7 @@ class Encoding:
                 "dates": {name: asdict(style) for name, style in features.dates.items()},
                 "phases": [asdict(phase) for phase in features.phases],
                 **({"ramps": [vars(each) for each in features.ramps]} if features.ramps else {}),
+                **({"texts": [_text_record(each) for each in features.texts]} if features.texts else {}),
                 **({"durations": features.durations} if features.durations else {}),
                 **({"deep": True} if features.deep else {}),
                 "categories": [
@@ -152,6 +154,10 @@ def _as(sequence: type[list[Any]] | type[tuple[Any, ...]], value: Any) -> Any:
     return value
 
 
+def _text_record(text: Text) -> dict[str, Any]:
+    return {key.name: getattr(text, key.name) for key in fields(text)}
+
+
 def _packed(values: Array) -> Any:
     """One number stands for a million equal ones."""
     return values[0].item() if len(values) and (values == values[0]).all() else values.tolist()
@@ -167,6 +173,7 @@ def _features(
         dates={name: DateStyle(**style) for name, style in dates.items()},
         phases=tuple(Phase(**phase) for phase in phases),
         ramps=tuple(Ramps(**each) for each in rest.pop("ramps", ())),
+        texts=tuple(Text(**each) for each in rest.pop("texts", ())),
         categories=tuple(Category(**category) for category in categories),
         **rest,
     )
@@ -177,6 +184,7 @@ def _check(encoding: Encoding) -> None:
     count, ramps = features.number_count, features.ramps
     placed: list[Phase | Ramps] = [*features.phases, *ramps]
     numbers = [*vars(features.scaler).values(), target.center, target.scale]
+    numbers += [each.factors for each in features.texts]
     numbers += [each.edges + each.centers for each in ramps]
     texts = [
         features.columns or (),
@@ -184,6 +192,7 @@ def _check(encoding: Encoding) -> None:
         target.names,
         [target.separator or ""],
         *(each.values for each in features.categories),
+        *(each.ngrams for each in features.texts),
     ]
     checks = {
         "an unknown kind of label": target.goal in get_args(Goal),
@@ -193,6 +202,9 @@ def _check(encoding: Encoding) -> None:
         "too few or too many target scales": len(target.names) == len(target.center) == len(target.scale),
         "a bin with no width": all(
             len(each.edges) == len(each.centers) + 1 and (np.diff(each.edges) > 0).all() for each in ramps
+        ),
+        "a text of an impossible size": all(
+            1 < each.slots <= MOST_SLOTS and len(each.factors) == len(each.ngrams) for each in features.texts
         ),
         "an image of another size": features.image is None or math.prod(features.image) == count,
         "a column that does not exist": set(features.dates) <= set(features.names or ())

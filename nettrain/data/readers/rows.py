@@ -45,6 +45,11 @@ class Words:
         merged = Words.of(map(rename, self.values))
         return Words(merged.values, merged.codes[self.codes])
 
+    def part(self, rows: Indices) -> "Words":
+        """Those rows, with only the values that they hold."""
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        return Words([self.values[code] for code in used], codes)
+
     def counts(self, rows: Indices | slice = slice(None)) -> Array:
         return np.bincount(self.codes[rows], minlength=len(self.values))
 

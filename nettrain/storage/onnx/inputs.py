@@ -36,7 +36,7 @@ class InputPrinter:
         """rows × features, scaled."""
         places: dict[tuple[str, bool], list[int]] = defaultdict(list)
         for place, each in enumerate(self.inputs):
-            if each["op"] != "embedding":
+            if each["op"] not in ("embedding", "ngrams"):
                 places[each["op"], each["column"] in self.known].append(place)
         blocks = [
             (self._from_categories if is_category else self._from_numbers)(
@@ -48,8 +48,11 @@ class InputPrinter:
         return self.graph.pick_columns(self.graph.join(blocks), order, len(order)) if blocks else ""
 
     def embedding_codes(self) -> str:
-        """rows × embeddings."""
-        return self._codes_of([each for each in self.inputs if each["op"] == "embedding"])
+        """rows × slots, as floats like all else that a plan computes with. They hold any code exactly."""
+        embedded = [each for each in self.inputs if each["op"] == "embedding"]
+        parts = [self._codes_of(embedded)] if embedded else []
+        parts += ["ngrams"] * any(each["op"] == "ngrams" for each in self.inputs)
+        return self.graph.cast(self.graph.join(parts), np.float32)
 
     def _from_numbers(self, op: str, inputs: list[Json]) -> str:
         graph = self.graph

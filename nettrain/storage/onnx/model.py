@@ -31,6 +31,8 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     ]
     if count := len(encoding.category_columns):
         inputs.append(helper.make_tensor_value_info("categories", TensorProto.STRING, ["rows", count]))
+    if slots := sum(text.slots for text in encoding.features.texts):
+        inputs.append(helper.make_tensor_value_info("ngrams", TensorProto.INT64, ["rows", slots]))
     output = helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", width])
     domains = sorted({node.domain for node in graph.nodes})
     result = helper.make_model(
@@ -46,6 +48,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         "classes": encoding.classes,
         "targets": encoding.target_names,
         "input_shape": encoding.signature.shape,
+        **({"texts": encoding.to_json()["features"]["texts"]} if slots else {}),
         **(head.metadata() if isinstance(head := model.network.head, Supervised) else {}),
     }
     helper.set_model_props(result, {key: json.dumps(list(names)) for key, names in metadata.items()})

@@ -121,6 +121,7 @@ def _completed(settings: DataSettings, found: Survey) -> DataSettings:
         valid=settings.valid or (fraction if found.labelled_rows and not found.is_table else None),
         id=(*settings.id, *found.ids),
         ignore=(*settings.ignore, *found.rare),
+        text=(*settings.text, *found.texts),
     )
 
 
@@ -131,7 +132,12 @@ def _explain(head: str, found: Survey) -> None:
             "The target has a long tail of large values. If errors matter in proportion to it, "
             "set `data.target: log`; the config has that line as a comment."
         )
-    for key in found.ids:
+    for key in found.texts:
+        also = " It differs on every row, so it is under `id` too, and copied to predictions." * (
+            key in found.ids
+        )
+        note(f"Column {key!r} holds free text, so it is under `text`: learnt from by its words.{also}")
+    for key in (key for key in found.ids if key not in found.texts):
         note(
             f"Column {key!r} differs on every row, so it is under `id`: copied to predictions, "
             "not learnt from."

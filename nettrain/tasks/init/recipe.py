@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from nettrain.data import Dataset
 from nettrain.data.settings import DataSettings
-from nettrain.tasks.init import tables
+from nettrain.tasks.init import free_text, tables
 from nettrain.tasks.init.tables import Effort
 
 EPOCH_FACTORS: dict[Effort, float] = {"quick": 0.25, "normal": 1, "best": 3}
@@ -24,6 +24,9 @@ def choose(settings: DataSettings, dataset: Dataset, head: str, has_gpu: bool, e
     if len(signature.shape) == 1 and dataset.encoding.goal != "optional":
         if dataset.encoding.features.names:  # Without them, it may be bytes or sparse rows.
             settings = replace(settings, scale=settings.scale or "robust")
+        if dataset.encoding.features.texts:
+            layers, training = free_text.recipe_for(dataset, effort, has_gpu)
+            return Choice(settings, layers, head, training)
         sizes = tables.sizes_for(dataset, effort, has_gpu)
         return Choice(settings, tables.layers_of(sizes), head, tables.training_of(sizes, dataset))
     if len(signature.shape) == 3:

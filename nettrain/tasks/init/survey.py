@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from unicodedata import category
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.numbers import parse_number
 from nettrain.data.columns.roles import training_roles
 from nettrain.data.disk.residency import Holder
+from nettrain.data.encoding.fitting import ONE_HOT_LIMIT
 from nettrain.data.encoding.labels import Labels, class_codes, is_one_hot, labelled, read_labels
 from nettrain.data.encoding.tags import Tags
 from nettrain.data.loading import no_label, training_labels, training_request
@@ -22,6 +24,7 @@ from nettrain.examples import Goal
 from nettrain.vocabulary import truth_of
 
 _FEW_CLASSES = 20
+_WORDS_IN_TEXT = 2.5  # on average. A first and a last name are not free text.
 _SKEWED = 1  # the skewness above which a tail counts as long
 _ENOUGH_ROWS = 10  # In fewer, any column may be unique, or match the label, by chance.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id$)|[a-z](Id|ID)$")
@@ -37,6 +40,7 @@ class Survey:
     ids: list[ColumnKey]  # unique to each row
     rare: list[ColumnKey]  # text whose values mostly occur once
     giveaways: list[ColumnKey]  # each alone tells the label
+    texts: list[ColumnKey]  # free text
 
 
 @blaming_the_data()
@@ -46,7 +50,7 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
     roles = training_roles(reader, settings)
     if not roles.labels and goal != "optional":
         raise no_label(reader)
-    inputs = [at for _, at in roles.inputs]
+    inputs = [at for _, at in roles.inputs if at not in roles.texts]
     sheet = Sheet(
         reader,
         Holder(settings.train, reader, settings.residency).rows(
@@ -58,7 +62,7 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
     rows = 0 if labels is None else int(labelled(labels).sum())
     skewed = isinstance(labels, np.ndarray) and not settings.target and all(map(_log_would_help, labels.T))
     is_table = goal != "optional" and not settings.shape and len(reader.shape or ()) != 3
-    found = Survey(goal, reason, rows, is_table, skewed, [], [], [])
+    found = Survey(goal, reason, rows, is_table, skewed, [], [], [], [])
     titles = Counter(reader.names)
     for at in inputs if sheet.rows.count >= _ENOUGH_ROWS else ():
         kind = column_kind(sheet, roles, at)
@@ -70,7 +74,11 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
             continue
         present = values[~np.isnan(values)]
         counts = np.unique(present, return_counts=True)[1]
-        if len(counts) == len(values) and (kind == "category" or _is_counting(reader.title(at), values)):
+        varied = 2 * (counts == 1).sum() > len(present) or len(counts) > max(ONE_HOT_LIMIT, len(present) / 5)
+        if kind == "category" and varied and at not in roles.categorical and _is_wordy(sheet.words(at)):
+            found.texts.append(key)
+            found.ids.extend([key] * (len(counts) == len(values)))
+        elif len(counts) == len(values) and (kind == "category" or _is_counting(reader.title(at), values)):
             found.ids.append(key)
         elif kind == "category" and 2 * (counts == 1).sum() > len(present) > 0:
             found.rare.append(key)
@@ -136,6 +144,14 @@ def _skewness(values: Array) -> float:
 def _category_codes(sheet: Sheet, at: int) -> Array:
     words = sheet.categories(at)
     return np.where(labelled(words), words.codes, np.nan)
+
+
+def _is_wordy(column: Words) -> bool:
+    """Scripts without letter case include those without spaces, so two of their letters count as a word."""
+    sample = [value[:200] for value in column.values[:: 1 + len(column.values) // 500] if value]
+    spaced = sum(any(map(str.isalpha, word)) for value in sample for word in value.split())
+    caseless = sum(category(char) == "Lo" for value in sample for char in value)
+    return max(spaced, caseless / 2) >= _WORDS_IN_TEXT * len(sample) > 0
 
 
 def _is_counting(name: str, values: Array) -> bool:

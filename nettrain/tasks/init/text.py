@@ -20,6 +20,7 @@ _COMMENTS = {
     "weight": "How much each training row counts.",
     "id": "Copied to predictions, and not learnt from.",
     "ignore": "Left out.",
+    "text": "Free text, learnt from by its words, pairs of words and pieces of words.",
     "bins": "Each number also gets an input for each of so many ranges, to learn sharp steps from.",
 }
 _LOG_ADVICE = [

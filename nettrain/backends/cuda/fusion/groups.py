@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from nettrain.backends.fusion import groups
 from nettrain.backends.fusion.groups import Fusable, extent
 from nettrain.plan import Expr, Tensor, View
+from nettrain.plan.expressions import views_in
 from nettrain.plan.operations import Assign, ColumnSum, RowReduce, Watch
 
 MOST_OPERATIONS = 32
@@ -67,12 +68,20 @@ class Group(groups.Group):
             self.count(RowReduce) or self.count(ColumnSum) == MOST_COLUMN_SUMS
         ):
             return False
+        if self.columns == 1 and self._writes_picks_of(new):
+            return False
         first_sum = isinstance(new, ColumnSum) and not self.count(ColumnSum)
         if first_sum and isinstance(new.value, Tensor) and new.value.size < CACHED_NUMBERS:
             return False
         if isinstance(new, RowReduce) and self.count(ColumnSum):
             return False
         return len(self.operations) < MOST_OPERATIONS and super().accepts(new)
+
+    def _writes_picks_of(self, new: Fusable) -> bool:
+        """A row's picks are read before its columns are worked out, even where there is only one."""
+        picks = views_in(view.picks for view in (new.written, *new.reads) if view.picks is not None)
+        written = {operation.written.tensor for operation in self.operations}
+        return any(view.tensor in written for view in picks)
 
     def passes_on(self, writer: Fusable, read: View) -> bool:
         known_to_row = (
