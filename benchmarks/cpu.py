@@ -15,12 +15,12 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
+from benchmarks.sequences.workloads import SEQUENCES
 from benchmarks.workloads import LEARNING_RATE, WEIGHT_DECAY, WORKLOADS
 
-STEPS = {"tiny": 256, "small": 32, "residual": 2, "conv": 2}  # in a timed stretch
+STEPS = {"tiny": 256, "small": 32, "residual": 2, "conv": 2, "lstm_small": 8}  # in a timed stretch
 LETTER = Path(__file__).parents[1] / "configs" / "letter.yaml"
 
 
@@ -35,36 +35,15 @@ def take_cores(count):
     os.environ.update(threads, JAX_PLATFORMS="cpu")
 
 
-def rows_of(w):
-    import numpy as np
-
-    return np.random.default_rng(0).standard_normal((w.rows, w.inputs), np.float32)
-
-
-def in_nettrain(w):
-    from benchmarks.with_nettrain import labelled, trainer_of
-    from nettrain.engine.timing import stretch_of
-
-    return stretch_of(trainer_of(w, labelled(w, rows_of(w)), "cpu"), LEARNING_RATE, at_least=w.steps)
-
-
-def in_jax(w, unroll):
-    from benchmarks.with_jax import prepare
-
-    return prepare(w, unroll=unroll)
-
-
-def in_torch(w):
+def in_torch(network, x, y, w):
     import torch
 
-    from benchmarks.with_torch import network_of
-
-    network, x, y = network_of(w, "cpu"), torch.from_numpy(rows_of(w)), torch.randint(w.classes, (w.rows,))
+    x, y = torch.from_numpy(x), torch.from_numpy(y).long()
     optimizer = torch.optim.AdamW(network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
 
     def stretch():
         for rows in torch.randperm(w.rows).split(w.batch):
-            torch.nn.functional.cross_entropy(network(x[rows]), y[rows]).backward()
+            torch.nn.functional.cross_entropy(network(x[rows]).flatten(0, -2), y[rows].flatten()).backward()
             optimizer.step()
             optimizer.zero_grad()
         return w.steps
@@ -72,30 +51,52 @@ def in_torch(w):
     return stretch
 
 
-def contenders(name):
-    """For each library, what prepares a stretch of work in each of its settings."""
-    if name == "resnet18":
-        from benchmarks import resnet
+def on_rows(name):
+    import numpy as np
 
-        return {
-            "nettrain": [resnet.in_nettrain],
-            "JAX": [partial(resnet.in_jax, batch) for batch in (1, resnet.IMAGES)],
-            "PyTorch": [partial(resnet.in_torch, batch) for batch in (1, resnet.IMAGES)],
-        }
-    w = replace(WORKLOADS[name], steps=STEPS.get(name, 8), least_rows=0, dtype="float32")
+    from benchmarks import with_jax, with_nettrain, with_torch
+    from nettrain.engine.timing import stretch_of
+
+    w = replace(WORKLOADS[name], steps=STEPS.get(name, 2), least_rows=0, dtype="float32")
+    examples = with_nettrain.labelled(
+        w, np.random.default_rng(0).standard_normal((w.rows, w.inputs), np.float32)
+    )
     # A scan that is unrolled all the way is no loop, and XLA runs convolutions faster outside loops.
-    unrolls = (1, 8) if w.steps > 8 else (w.steps,) if w.channels else (1, w.steps)
+    unrolls = [w.steps] if w.channels else [1, min(w.steps, 8)]
     return {
-        "nettrain": [partial(in_nettrain, w)],
-        "JAX": [partial(in_jax, w, unroll) for unroll in unrolls],
-        "PyTorch": [partial(in_torch, w)],
+        "nettrain": [stretch_of(with_nettrain.trainer_of(w, examples, "cpu"), LEARNING_RATE, w.steps)],
+        "JAX": [with_jax.prepare(w, unroll=unroll) for unroll in unrolls],
+        "PyTorch": [in_torch(with_torch.network_of(w, "cpu"), examples["numbers"], examples["labels"], w)],
+    }
+
+
+def on_sequences(name):
+    from benchmarks.sequences import with_jax, with_nettrain, with_torch
+
+    w = replace(SEQUENCES[name], steps=STEPS.get(name, 1), dtype="float32")
+    examples = with_nettrain.examples_of(w)
+    x = examples["tokens"] if w.has_tokens else examples["numbers"].reshape(w.rows, w.length, -1)
+    return {
+        "nettrain": [with_nettrain.prepare(w, "cpu")],
+        "JAX": [with_jax.prepare(w, unroll) for unroll in ((1, 4) if w.kind in ("lstm", "gru") else (1,))],
+        "PyTorch": [in_torch(with_torch.network_of(w), x, examples["labels"], w)],
+    }
+
+
+def on_photos():
+    from benchmarks import resnet
+
+    return {
+        "nettrain": [resnet.in_nettrain()],
+        "JAX": [resnet.in_jax(batch) for batch in (1, resnet.IMAGES)],
+        "PyTorch": [resnet.in_torch(batch) for batch in (1, resnet.IMAGES)],
     }
 
 
 def step_seconds(name, rounds, clock, pause):
     """Each library's median in its best setting, after a stretch that is not counted."""
-    stretches = [(library, prepare()) for library, each in contenders(name).items() for prepare in each]
-    times = {each: [] for each in stretches}
+    libraries = on_photos() if name == "resnet18" else (on_sequences if name in SEQUENCES else on_rows)(name)
+    times = {(library, stretch): [] for library, stretches in libraries.items() for stretch in stretches}
     for _ in range(1 + rounds):
         for (_, stretch), seconds in times.items():
             time.sleep(pause)  # The last one's idle threads still spin on the cores.

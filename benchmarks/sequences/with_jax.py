@@ -64,7 +64,7 @@ def transformer_block(h, parameters, key):
     return h + dropped(dense(jax.nn.gelu(dense(normed(h, second_norm), up), False), down), keys[1])
 
 
-def recurrent(w, h, parameters):
+def recurrent(w, h, parameters, unroll):
     own, of_state = jax.tree.map(lambda each: each.astype(h.dtype), parameters)
 
     def lstm(carry, x):
@@ -82,11 +82,11 @@ def recurrent(w, h, parameters):
 
     zeros = jnp.zeros((w.batch, w.width), h.dtype)
     cell, start = (lstm, (zeros, zeros)) if w.kind == "lstm" else (gru, zeros)
-    return jax.lax.scan(cell, start, dense(h.swapaxes(0, 1), own), unroll=UNROLLED)[1].swapaxes(0, 1)
+    return jax.lax.scan(cell, start, dense(h.swapaxes(0, 1), own), unroll=unroll)[1].swapaxes(0, 1)
 
 
-def logits_of(w, parameters, h, key):
-    h = parameters["table"].astype(jnp.bfloat16)[h] if w.has_tokens else h
+def logits_of(w, parameters, h, key, unroll):
+    h = parameters["table"].astype(w.dtype)[h] if w.has_tokens else h
     h = dense(h, parameters["first"]) if "first" in parameters else h
     for number, block in enumerate(parameters["blocks"]):
         if w.kind == "gated":
@@ -96,19 +96,19 @@ def logits_of(w, parameters, h, key):
         elif w.kind == "gpt":
             h = transformer_block(h, block, jax.random.fold_in(key, number))
         else:
-            h = recurrent(w, h, block)
+            h = recurrent(w, h, block, unroll)
     h = normed(h, parameters["norm"]) if "norm" in parameters else h
     return dense(h if w.stepwise else h[:, -1], parameters["head"]).astype(jnp.float32)
 
 
-def prepare(w):
+def prepare(w, unroll=UNROLLED):
     """Gives a function that runs some steps to their end, and returns how many."""
     key, optimizer = jax.random.key(0), optax.adamw(LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     shape = w.rows, w.length
     if w.has_tokens:
         x = jax.random.randint(key, shape, 0, w.inputs)
     else:
-        x = jax.random.normal(key, (*shape, w.inputs), jnp.bfloat16)
+        x = jax.random.normal(key, (*shape, w.inputs), w.dtype)
     y = jax.random.randint(key, shape[: 1 + w.stepwise], 0, w.classes)
     order, keys = (
         jax.random.permutation(key, w.rows).reshape(w.steps, w.batch),
@@ -116,7 +116,7 @@ def prepare(w):
     )
 
     def forward(parameters, h, labels, key):
-        logits = logits_of(w, parameters, h, key)
+        logits = logits_of(w, parameters, h, key, unroll)
         loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
         return loss, (logits.argmax(-1) != labels).sum()
 

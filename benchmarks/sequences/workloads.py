@@ -24,6 +24,7 @@ class SequenceWorkload:
     classes: int
     stepwise: bool  # a label for each step; otherwise the last step gives the one answer
     steps: int = 16  # in a timed stretch
+    dtype: str = "bfloat16"  # of the activations
 
     @property
     def has_tokens(self):
