@@ -35,7 +35,8 @@ def check_size(events: Iterable[yaml.Event], place: Callable[[int], str]) -> Non
             sizes[ended.anchor] = size = values - ended.values_before
             if ended.lists_layers and ended.children > MOST_LAYERS:
                 raise ConfigError(
-                    f"{place(ended.line)}: this lists {ended.children:,} layers; the limit is {MOST_LAYERS:,}."
+                    f"{place(ended.line)}: this lists {ended.children:,} layers; "
+                    f"the limit is {MOST_LAYERS:,}."
                 )
             if size > MAX_VALUES:
                 raise _too_many(place(ended.line), f"{size:,} values with its aliases written out")

@@ -41,12 +41,25 @@ def warn_of_copies(dataset: Dataset) -> None:
         return
     trained = _row_hashes(dataset.train.examples)
     for name, split in held_out.items():
-        copies = int(np.isin(_row_hashes(split.examples), trained).sum())
-        if copies >= max(_COPIED_SHARE * split.rows, 2):
-            warn(
-                f"{copies:,} of the {split.rows:,} {name} rows are copies of training rows, so their scores "
-                "will flatter the model. Remove the duplicates, or keep them in one split with `data.group`."
-            )
+        _warn_if_many(np.isin(_row_hashes(split.examples), trained), name)
+
+
+def warn_of_copies_among_folds(dataset: Dataset, folds: Array) -> None:
+    """The same where each fold is held out in turn. `folds` has that of each training row."""
+    if not _rows_repeat_by_chance(dataset):
+        _, firsts, kinds = np.unique(
+            _row_hashes(dataset.train.examples), return_index=True, return_inverse=True
+        )
+        in_several = np.bincount(kinds, folds != folds[firsts][kinds]) > 0
+        _warn_if_many(in_several[kinds], "out-of-fold")
+
+
+def _warn_if_many(copied: Array, name: str) -> None:
+    if (copies := int(copied.sum())) >= max(_COPIED_SHARE * len(copied), 2):
+        warn(
+            f"{copies:,} of the {len(copied):,} {name} rows are copies of training rows, so their scores "
+            "will flatter the model. Remove the duplicates, or keep them in one split with `data.group`."
+        )
 
 
 def _rows_repeat_by_chance(dataset: Dataset) -> bool:

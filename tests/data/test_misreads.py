@@ -229,9 +229,9 @@ def test_a_line_has_a_limit_in_every_text_format(file, monkeypatch, lines):
         load(file(lines + "1" * 60), label=1)
 
 
-@pytest.mark.parametrize("cell", ["Review number {} was good", "photos/{}.jpg"])
+@pytest.mark.parametrize("cell", ["Review{}", "photos/{}.jpg"])
 def test_a_table_of_text_alone_is_not_blamed_on_its_separator(file, tmp_path, cell):
-    with pytest.raises(DataError, match=r"there is only 'x'.*Free text and file names") as refusal:
+    with pytest.raises(DataError, match=r"there is only 'x'.*`data.text`.*`data.files`") as refusal:
         init(file(column(map(cell.format, range(20)))), ["y"], output=tmp_path / "net.yaml")
     assert "separator" not in str(refusal.value)
 
@@ -287,3 +287,8 @@ def test_a_zeroed_block_of_the_disk_cache_is_made_again(file, tmp_path, monkeypa
 def test_categories_that_differ_in_a_curly_quote_get_a_warning(file, said):
     load(file(column(["St. John's", "St. John\u2019s"])), label="y")
     assert "style of quotes" in said()
+
+
+def test_init_predicts_a_label_of_durations_as_a_number(file, tmp_path):
+    path = file(column(f"{hours}:30:00" for hours in range(30)))
+    assert "the label is a duration" in init(path, ["x"], output=tmp_path / "net.yaml").read_text()

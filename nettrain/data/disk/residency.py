@@ -121,7 +121,7 @@ class Holder:
             found = Sightings()
             with ExitStack() as stack:
                 files = {name: stack.enter_context((folder / name).open("wb")) for name in stored}
-                for block in row_blocks(len(rows), _row_size(features)):
+                for block in row_blocks(len(rows), _row_size(features), at_least=64):
                     examples = features.encode(_part(values, rows[block]), np.arange(len(rows[block])), found)
                     for name, file in files.items():
                         file.write(examples[name].data)

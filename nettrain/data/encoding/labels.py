@@ -63,7 +63,7 @@ def _targets(sheet: Sheet, positions: tuple[int, ...], label_map: dict[str, str]
 
 
 def _target(sheet: Sheet, at: int, label_map: dict[str, str]) -> Array:
-    if isinstance(cells := sheet.rows.columns[at], Words) and not label_map and _are_durations(cells):
+    if isinstance(cells := sheet.rows.columns[at], Words) and not label_map and are_durations(cells):
         return np.asarray(sheet.seconds(at))
     if label_map or isinstance(cells, Words):
         remedy = "a number for it under `data.label_map`. To predict classes, end the network with softmax"
@@ -72,7 +72,7 @@ def _target(sheet: Sheet, at: int, label_map: dict[str, str]) -> Array:
     return column if isinstance(column, np.ndarray) else column.dense()
 
 
-def _are_durations(cells: Words) -> bool:
+def are_durations(cells: Words) -> bool:
     """Targets have no use for a time of day, so 0:30:00 is a length of time too."""
     first = next((cell for cell in cells.values if any(map(str.isdigit, cell))), "")
     return proves_duration(first) or (first.count(":") == 2 and parse_duration(first) is not None)

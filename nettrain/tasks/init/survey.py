@@ -14,19 +14,19 @@ from nettrain.data.columns.numbers import parse_number
 from nettrain.data.columns.roles import training_roles
 from nettrain.data.disk.residency import Holder
 from nettrain.data.encoding.fitting import ONE_HOT_LIMIT
-from nettrain.data.encoding.labels import Labels, class_codes, is_one_hot, labelled, read_labels
-from nettrain.data.encoding.tags import Tags
+from nettrain.data.encoding.labels import are_durations, is_one_hot, labelled, read_labels
 from nettrain.data.loading import no_label, training_labels, training_request
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Array, SparseColumn, Words
 from nettrain.data.settings import ColumnKey, DataSettings
 from nettrain.examples import Goal
+from nettrain.tasks.init.giveaways import Giveaways
 from nettrain.vocabulary import truth_of
 
 _FEW_CLASSES = 20
 _WORDS_IN_TEXT = 2.5  # on average. A first and a last name are not free text.
 _SKEWED = 1  # the skewness above which a tail counts as long
-_ENOUGH_ROWS = 10  # In fewer, any column may be unique, or match the label, by chance.
+_ENOUGH_ROWS = 10  # In fewer, any column may be unique by chance.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id$)|[a-z](Id|ID)$")
 
 
@@ -63,7 +63,7 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
     skewed = isinstance(labels, np.ndarray) and not settings.target and all(map(_log_would_help, labels.T))
     is_table = goal != "optional" and not settings.shape and len(reader.shape or ()) != 3
     found = Survey(goal, reason, rows, is_table, skewed, [], [], [], [])
-    titles = Counter(reader.names)
+    titles, giveaways = Counter(reader.names), None if labels is None else Giveaways(labels)
     for at in inputs if sheet.rows.count >= _ENOUGH_ROWS else ():
         kind = column_kind(sheet, roles, at)
         key = reader.names[at] if reader.names[at] and titles[reader.names[at]] == 1 else at + 1
@@ -82,7 +82,7 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
             found.ids.append(key)
         elif kind == "category" and 2 * (counts == 1).sum() > len(present) > 0:
             found.rare.append(key)
-        elif labels is not None and len(counts) > 1 and _gives_away(values, kind == "number", labels):
+        elif giveaways and len(counts) > 1 and giveaways.include(values, kind == "number"):
             found.giveaways.append(key)
     return found
 
@@ -105,6 +105,8 @@ def _choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSetting
     assert isinstance(labels, Words)
     if (sheet.reader.ids and not sheet.reader.is_table) or positions[0] in sheet.reader.nominal:
         return "classes", "the data lists its classes"
+    if len(labels.values) > _FEW_CLASSES and are_durations(labels) and not settings.label_map:
+        return "numbers", "the label is a duration"
     numbers = np.array(
         [
             parse_number(value, sheet.reader.decimal or ".") or parse_number(value, ".")
@@ -158,41 +160,3 @@ def _is_counting(name: str, values: Array) -> bool:
     """Prices may differ on every row too, but they neither fill their range nor are called an id."""
     dense = float(values.max()) - float(values.min()) < 1.5 * len(values)
     return not (values % 1).any() and (dense or bool(_ID_NAME.search(name)))
-
-
-def _gives_away(values: Array, ordered: bool, labels: Labels) -> bool:
-    rows = labelled(labels) & ~np.isnan(values)
-    if 2 * rows.sum() < max(len(values), 2 * _ENOUGH_ROWS):
-        return False
-    values = values[rows]
-    if isinstance(labels, Words):
-        return _tells_class(values, ordered, class_codes(labels)[rows])
-    if isinstance(labels, Tags):
-        return any(
-            _tells_class(values, ordered, tag[labels.codes[rows]]) for tag in labels.sets.T[:_FEW_CLASSES]
-        )
-    return ordered and any(_tracks(values, target) for target in labels[rows].T)
-
-
-def _tells_class(values: Array, ordered: bool, classes: Array) -> bool:
-    """Whether the column makes under 1% of the mistakes that guessing the commonest class makes."""
-    order = np.lexsort((classes, values))
-    new_value, new_class = np.diff(values[order].astype(float)) != 0, np.diff(classes[order]) != 0
-    sizes = np.bincount(classes)
-    if 4 * (new_value.sum() + 1) <= len(values):  # Few values: look each one up.
-        starts = np.flatnonzero(np.r_[True, new_value | new_class])
-        lengths = np.diff(np.r_[starts, len(values)])
-        mistakes = (
-            len(values) - np.maximum.reduceat(lengths, np.flatnonzero(np.r_[True, new_value][starts])).sum()
-        )
-    elif ordered:  # Many values: thresholds must part the classes.
-        mistakes = new_class.sum() - (np.count_nonzero(sizes) - 1) + (new_class & ~new_value).sum()
-    else:
-        return False
-    return bool(mistakes < 0.01 * (len(values) - sizes.max()))
-
-
-def _tracks(values: Array, target: Array) -> bool:
-    """Whether one rises or falls with the other, whatever the curve."""
-    ranks = [np.searchsorted(np.sort(each), each) for each in (values, target)]
-    return all(map(np.any, ranks)) and bool(abs(np.corrcoef(ranks).flat[1]) > 0.999)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nettrain import data
 from nettrain.config import Config
+from nettrain.data.pitfalls import warn_of_copies_among_folds
 from nettrain.engine.folds import Layout
 from nettrain.engine.sparse_updates import note_slow_tables
 from nettrain.errors import ConfigError
@@ -55,6 +56,8 @@ def new_job(config: Config, load: Load = data.load) -> Job:
         blueprint.fingerprints["init"] = checksum("", weights)
     weights |= published_weights(blueprint.network, dataset.train.examples, weights)
     layout, rows = layout_of(config, dataset)
+    if config.train.folds and not dataset.valid:
+        warn_of_copies_among_folds(dataset, dataset.train.with_folds(config.train.folds)["folds"])
     job = Job(blueprint, dataset, Progress(blueprint.config, rows), weights, None, layout)
     check_scored_splits(job)
     return job
