@@ -10,18 +10,19 @@ from nettrain.backends.compiled.calls import Argument, KernelCall, Table, add_pa
 from nettrain.plan import Tensor
 from nettrain.plan.operations import MatMul
 
+WIDEST_VECTOR, WIDEST_PANEL, TILE_ROWS = 16, 64, 6  # as kernels/tiles.h has them, on any processor
 MOST_DEPTH = 384  # at a time, so that a tile's rows of `a` stay in the first cache
 PACKED_NUMBERS = 1 << 16  # of `b` at a time, which stay in the second
-WIDEST_VECTOR, WIDEST_PANEL, TILE_ROWS = 16, 64, 6
-FEW_ROWS, SHALLOW = 32, 32
-FAR = 192  # A transposed `a` whose depths lie so far apart is packed too.
 SCRATCH_NUMBERS = 2 * PACKED_NUMBERS  # with room for the panels' padding, and for some rows of `a`
 
+FEW_ROWS, SHALLOW = 32, 32  # Up to these, `b` is not worth packing.
+MANY_ROWS = 256  # Past this, the time of packing `b` is lost among the rows.
+FAR = 192  # A transposed `a` whose depths lie so far apart is packed too.
+
 UNIT_MULTIPLICATIONS = 1 << 16  # Fewer are done sooner than handed to another thread.
-LONG_UNIT_MULTIPLICATIONS = (
-    1 << 24
-)  # A thread with more gets several units, which a quicker one can take over.
-PART_DEPTH, PARTS_NUMBERS, MOST_PARTS = 1024, 1 << 20, 32
+LONG_UNIT_MULTIPLICATIONS = 1 << 24  # More are cut further, so that a quick thread can take some over.
+PART_DEPTH, MOST_PARTS = 1024, 32  # of a product that is cut along its depth
+PARTS_NUMBERS = 1 << 20  # in all its parts' results
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Product:
         depth, parts = len(b.rows), self._parts()
         target = Tensor((parts, self.out.size)) if parts > 1 else self.out
         longest = math.ceil(depth / parts)
-        step = math.ceil(longest / math.ceil(longest / MOST_DEPTH) / 4) * 4 if depth else 4
+        step = math.ceil(longest / math.ceil(longest / self._most_depth()) / 4) * 4 if depth else 4
         row_blocks, column_blocks = self._grid(longest, step, math.ceil(threads / (parts * self.groups)))
         a_each, b_each, out_each = (tensor.size // self.groups for tensor in (a.tensor, b.tensor, self.out))
         blocks = [
@@ -87,6 +88,12 @@ class Product:
             ],
         )
         return [call, add_parts(self.out, target)] if parts > 1 else [call]
+
+    def _most_depth(self) -> int:
+        """Where packing `b` is much of the work, wide and shallow blocks of it are the quicker to read."""
+        if self.b.column_stride > 1 or (len(self.a.rows) > MANY_ROWS and self.a.column_stride == 1):
+            return MOST_DEPTH
+        return min(max(PACKED_NUMBERS // len(self.b.columns), MOST_DEPTH // 3), MOST_DEPTH)
 
     def _pitch_in_place(self) -> int:
         """Packing `b` does not pay for a few rows, if its depths are evenly spaced and its vectors whole."""
