@@ -32,7 +32,8 @@ def features(w, parameters, h, key):
             h, weight.astype(w.dtype), (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC")
         )
         h = jax.nn.relu(h + bias.astype(w.dtype))
-        h = jax.lax.reduce_window(h, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+        # Quicker than reduce_window, on a GPU and on a CPU
+        h = h.reshape(w.batch, h.shape[1] // 2, 2, h.shape[2] // 2, 2, -1).max((2, 4))
     h = h.reshape(w.batch, -1)
     for layer in parameters["dense"][: len(w.hidden)]:
         h = ACTIVATIONS[w.activation](dense(h, layer))
