@@ -89,5 +89,6 @@ def offsets(*axes: tuple[int, int]) -> Table:
 
 def add_parts(out: Tensor, parts: Tensor) -> KernelCall:
     """Each row of `parts` is as large as `out`."""
+    assert out.dtype in ("bf16", "float32")
     units, each = cut(out.size, parts.rows, multiple=16)
     return KernelCall("add_parts", units, [out, parts, parts.rows, out.size, each])

@@ -70,6 +70,8 @@ class Loop:
         self._sums: list[KernelCall] = []
         items = self.rows * self.columns if self.flat else self.rows
         self.units, each = cut(items, 1, multiple=16) if self.flat else cut(items, self.columns)
+        if any(isinstance(op, ColumnSum) and op.written.tensor.dtype == "float64" for op in group.operations):
+            self.units, each = 1, items  # Parts are added up only in float32. These are a few scores.
         self._first = self.printer.define("long", "unit * {}", step := self.printer.argument(each))
         self._end = self.printer.define(
             "long", "least({} + {}, {})", self._first, step, self.printer.argument(items)

@@ -19,7 +19,7 @@ FEW_ROWS, SHALLOW = 32, 32  # Up to these, `b` is not worth packing.
 MANY_ROWS = 256  # Past this, the time of packing `b` is lost among the rows.
 FAR = 192  # A transposed `a` whose depths lie so far apart is packed too.
 
-UNIT_MULTIPLICATIONS = 1 << 16  # Fewer are done sooner than handed to another thread.
+THREAD_MULTIPLICATIONS = 1 << 16  # Each further thread that shares a product costs about as much as these.
 LONG_UNIT_MULTIPLICATIONS = 1 << 24  # More are cut further, so that a quick thread can take some over.
 PART_DEPTH, MOST_PARTS = 1024, 32  # of a product that is cut along its depth
 PARTS_NUMBERS = 1 << 20  # in all its parts' results
@@ -119,7 +119,7 @@ class Product:
         panels = math.ceil(columns / WIDEST_PANEL)
         fewest_across = math.ceil(panels / (PACKED_NUMBERS // (max(step, 64) * WIDEST_PANEL)))
         work = rows * columns * depth
-        threads = max(min(threads, work // UNIT_MULTIPLICATIONS), 1)
+        threads = max(min(threads, math.isqrt(work // THREAD_MULTIPLICATIONS)), 1)
         turns = min(max(work // (threads * LONG_UNIT_MULTIPLICATIONS), 1), 8) if threads > 1 else 1
 
         def cost(grid: tuple[int, int]) -> float:

@@ -10,6 +10,7 @@ import pytest
 
 from nettrain.backends.compiled import CompiledBackend
 from nettrain.backends.cpu import CpuBackend
+from nettrain.engine import Scorer
 from nettrain.engine.checking import check_backend, failures
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.expressions import PRIMITIVES, call
@@ -140,6 +141,28 @@ def test_noise_is_the_same_and_whole_numbers_stay_exact(shape):
 def whole_numbers(*shape):
     """Their sums of products are exact in any order."""
     return np.random.default_rng(shape).integers(-4, 5, shape).astype(np.float32)
+
+
+@pytest.mark.parametrize("columns", [1, 19])
+def test_sums_in_float64_keep_its_digits(columns):
+    def write(plan, x):
+        total = plan.column_sum(x, "float64")
+        return [total, plan.compute(total / 3 - plan.column_sum(x), "float64")]
+
+    assert_as_in_numpy(write, whole_numbers(301, columns))
+    assert_as_in_numpy(lambda plan, x: write(plan, x)[:1], whole_numbers(301, columns) + 2**23)
+
+
+@pytest.mark.parametrize("name", ["relu", "quantile", "recurrent"])
+def test_scores_match(name):
+    case = CASES[name]
+    found, right = (
+        Scorer(case.trainer(backend).engine, case.examples(), top_k=(1, 2)).score()
+        for backend in (CompiledBackend(3), CpuBackend())
+    )
+    assert found.keys() == right.keys()
+    for key in right:
+        assert found[key] == pytest.approx(right[key], rel=1e-5), key
 
 
 def test_products_of_any_shape_are_exact_on_whole_numbers():
