@@ -1,4 +1,4 @@
-"""Convolutions as products whose tables walk over the padded images, and pools."""
+"""Convolutions as products whose tables walk over the padded images, pools and warps."""
 
 from dataclasses import replace
 
@@ -8,7 +8,16 @@ from nettrain.backends.compiled.calls import Argument, KernelCall, Table, cut, o
 from nettrain.backends.compiled.lowering import Context, calls_of
 from nettrain.backends.compiled.products import Factor, Product, matrix
 from nettrain.plan import Tensor
-from nettrain.plan.images import Convolve, InputGradient, Pair, Pool, PoolGradient, WeightGradient, Window
+from nettrain.plan.images import (
+    Convolve,
+    InputGradient,
+    Pair,
+    Pool,
+    PoolGradient,
+    Warp,
+    WeightGradient,
+    Window,
+)
 
 MANY_CHANNELS = 256  # With fewer, adding to the result for each tap costs more than the padding does.
 
@@ -130,3 +139,14 @@ def _pool(pool: Pool, context: Context) -> list[KernelCall]:
 def _pool_gradient(operation: PoolGradient, context: Context) -> list[KernelCall]:
     pool = operation.pool
     return _pooling("pool_gradient", [operation.out, pool.x, operation.dy], pool, multiple=pool.out.shape[1])
+
+
+@calls_of.register
+def _warp(warp: Warp, context: Context) -> list[KernelCall]:
+    count = warp.maps.rows
+    units, each = cut(count, warp.out.size // count)
+    return [
+        KernelCall(
+            "warp", units, [warp.out, warp.images, warp.maps, count, *warp.shape, each], library="images"
+        )
+    ]

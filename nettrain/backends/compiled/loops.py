@@ -34,6 +34,8 @@ class Group(groups.Group):
 
 
 def printable(operation: Fusable) -> bool:
+    if any(_crosses(operation.written, read) for read in operation.reads):
+        return False
     nodes = list(walk([operation.value, *operation.out.operands]))
     keys = {node.key for node in nodes if isinstance(node, Noise)}
     wide: set[Expr] = set()  # in float64, which has only arithmetic
@@ -221,6 +223,12 @@ class Loop:
 
 def _is_contiguous(leaf: Expr) -> bool:
     return not isinstance(leaf, View) or (leaf.picks is None and leaf.columns == leaf.tensor.columns)
+
+
+def _crosses(written: View, read: View) -> bool:
+    """Whether a number might be read after another lane or thread has replaced it."""
+    apart = read.start >= written.start + written.columns or written.start >= read.start + read.columns
+    return read.tensor is written.tensor and not apart and _key(read) != _key(written)
 
 
 def _key(view: View) -> object:

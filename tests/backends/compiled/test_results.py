@@ -14,7 +14,7 @@ from nettrain.engine import Scorer
 from nettrain.engine.checking import check_backend, failures
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.expressions import PRIMITIVES, call
-from nettrain.plan.images import Convolve, InputGradient, Pool, PoolGradient, WeightGradient, Window
+from nettrain.plan.images import Convolve, InputGradient, Pool, PoolGradient, Warp, WeightGradient, Window
 from nettrain.plan.operations import Watch
 from nettrain.plan.sequences import GATES, Scan
 from tests.backends import operations
@@ -211,6 +211,14 @@ def test_convolutions_and_pools_of_any_shape_are_exact_on_whole_numbers():
         window = Window(size, stride, *[pair(0, min(size) - 1)] * 2) if filters % 2 else Window((2, 2), 2)
         assert_as_in_numpy(lambda plan, x, w=window: pool(plan, w, x, "mean"), x, rtol=1e-6)
         assert_as_in_numpy(lambda plan, x, w=window: pool(plan, w, x, "max"), np.where(x == -4, np.nan, x))
+
+
+@pytest.mark.parametrize("shape", [(7, 9, 3), (1, 4, 1)])
+def test_a_warp_matches_also_far_outside_the_image(shape):
+    def write(plan, images, maps):
+        return [plan.append(Warp(plan.temporary(images.shape), shape, images, maps))]
+
+    assert_as_in_numpy(write, whole_numbers(11, math.prod(shape)), whole_numbers(11, 6) * np.float32(3 / 8))
 
 
 @pytest.mark.parametrize("cell", GATES)

@@ -1,4 +1,4 @@
-// Padding and pooling of images, which are (batch, height, width, channels). A line is one row of pixels.
+// Padding, pooling and warping of images: (batch, height, width, channels). A line is one row of pixels.
 
 struct padding {
     float *out;
@@ -111,4 +111,45 @@ void pool_gradient(const struct pool *pool, long unit) {
                 }
             });
         }
+}
+
+struct warp {
+    float *out;
+    const float *images, *maps;
+    long count, height, width, channels, images_a_unit;
+};
+
+// Along one axis: the pixels before and after a place, and how near the second is.
+struct between {
+    long before, after;
+    float share;
+};
+
+INLINE struct between source_of(const float *terms, float down, float across, long side) {
+    float place = terms[0] * down + terms[1] * across + (terms[2] + (side - 1) * 0.5f);
+    place = place > 0 ? (place < side - 1 ? place : side - 1) : 0;
+    long before = place;
+    return (struct between){before, before + (place > before), place - before};
+}
+
+void warp(const struct warp *warp, long unit) {
+    const struct warp w = *warp;
+    long line = w.width * w.channels;
+    for (long image = unit * w.images_a_unit; image < least((unit + 1) * w.images_a_unit, w.count); image++) {
+        const float *pixels = w.images + image * w.height * line, *map = w.maps + 6 * image;
+        float *out = w.out + image * w.height * line;
+        for (long row = 0; row < w.height; row++)
+            for (long column = 0; column < w.width; column++) {
+                float down = row - (w.height - 1) * 0.5f, across = column - (w.width - 1) * 0.5f;
+                struct between y = source_of(map, down, across, w.height);
+                struct between x = source_of(map + 3, down, across, w.width);
+                const float *top = pixels + y.before * line, *bottom = pixels + y.after * line;
+                for (long channel = 0; channel < w.channels; channel++) {
+                    long left = x.before * w.channels + channel, right = x.after * w.channels + channel;
+                    float above = top[left] + (top[right] - top[left]) * x.share;
+                    float below = bottom[left] + (bottom[right] - bottom[left]) * x.share;
+                    *out++ = above + (below - above) * y.share;
+                }
+            }
+    }
 }
