@@ -222,7 +222,7 @@ def test_more_effort_or_a_gpu_trains_more(monkeypatch):
     assert all(ours < theirs for ours, theirs in zip(cpu, gpu, strict=True))
 
 
-@pytest.mark.parametrize(("columns", "inputs"), [(100, 900), (500, 1500), (3000, 3000)])
+@pytest.mark.parametrize(("columns", "inputs"), [(100, 500), (500, 1500), (3000, 3000)])
 def test_many_columns_get_shorter_vectors_or_none(columns, inputs):
     init(random_table(20, columns))
     assert json.loads(nettrain("describe", "rows.yaml", "--json").stdout)["layers"][0]["shape"] == [inputs]

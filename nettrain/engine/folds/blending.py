@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from nettrain.engine.outputs import OutputJudge, Outputs
 from nettrain.layers.heads.scores import Score
 
-ROUNDS = 16
+ROUNDS = 10
 
 Rank = tuple[float, ...]  # Lower is better.
 

@@ -20,7 +20,9 @@ LARGE_ROWS = 100_000
 LARGE_EMBEDDINGS = 1 << 20  # numbers
 MOST_WEIGHTS = 1 << 26  # of all members together, which bounds the memory and the checkpoint
 
-RAMPS, WAVES, PLAIN = ["bins", "steps"], ["waves"], list[str]()
+RAMPS, WAVES, BOTH = ["bins", "steps", "splits"], ["waves"], ["steps", "splits", "waves"]
+PLAIN: list[str] = []
+L1 = [1e-4, 2e-3, 1.2e-2]  # from a table whose columns all matter to one that is mostly noise
 
 
 @dataclass(frozen=True)
@@ -29,22 +31,24 @@ class Grid:
 
     folds: int
     encodings: list[list[str]]
+    activations: list[str]
     l1: list[float]
-    dropout: list[float]
+    decays: list[float]
 
     @property
     def members(self) -> int:
-        return self.folds * len(self.encodings) * len(self.l1) * len(self.dropout)
+        return self.folds * math.prod(map(len, (self.encodings, self.activations, self.l1, self.decays)))
 
 
-# From the largest down. A table gets the first that its budget covers.
+# From the largest down. A table gets the first that its means cover.
 GRIDS = [
-    Grid(8, [RAMPS, WAVES, PLAIN], [3e-4, 0, 3e-3], [0.05, 0.3]),
-    Grid(5, [RAMPS, WAVES], [3e-4, 3e-3], [0.05, 0.3]),
-    Grid(5, [RAMPS, WAVES], [3e-4, 3e-3], [0.15]),
-    Grid(5, [RAMPS, WAVES], [3e-4], [0.15]),
-    Grid(5, [RAMPS], [3e-4], [0.15]),
-    Grid(3, [RAMPS], [3e-4], [0.15]),
+    Grid(12, [RAMPS, WAVES], ["silu", "relu"], L1, [0.03, 0.4]),
+    Grid(8, [RAMPS, WAVES], ["silu", "relu"], L1, [0.1]),
+    Grid(5, [RAMPS, WAVES], ["silu", "relu"], L1[::2], [0.1]),
+    Grid(5, [RAMPS, WAVES], ["silu"], L1[::2], [0.1]),
+    Grid(5, [BOTH], ["silu"], L1[::2], [0.1]),
+    Grid(5, [BOTH], ["silu"], [5e-4], [0.1]),
+    Grid(3, [BOTH], ["silu"], [5e-4], [0.1]),
 ]
 
 
@@ -53,18 +57,20 @@ class Means:
     """What an effort may spend on a device."""
 
     multiplications: float
+    members: int
     hidden: int  # the width of the dense layers
+    width: int  # of each column's vector
     passes: int  # over the rows, within these limits on steps:
     steps: tuple[int, int]
 
 
 MEANS: dict[tuple[Effort, bool], Means] = {  # by effort and whether there is a GPU
-    ("quick", False): Means(4e11, 96, 40, (500, 1500)),
-    ("normal", False): Means(3e12, 128, 80, (1000, 3000)),
-    ("best", False): Means(2e13, 192, 120, (1000, 5000)),
-    ("quick", True): Means(1e13, 192, 60, (600, 2000)),
-    ("normal", True): Means(2e14, 192, 120, (1000, 5000)),
-    ("best", True): Means(8e14, 256, 160, (1500, 8000)),
+    ("quick", False): Means(4e11, 10, 64, 4, 30, (400, 1200)),
+    ("normal", False): Means(2.6e12, 40, 96, 4, 66, (600, 2500)),
+    ("best", False): Means(2e13, 96, 128, 8, 80, (700, 3500)),
+    ("quick", True): Means(1e13, 20, 128, 8, 50, (500, 2000)),
+    ("normal", True): Means(6e13, 96, 128, 8, 80, (700, 3500)),
+    ("best", True): Means(4e14, 288, 128, 8, 100, (800, 4500)),
 }
 
 
@@ -80,12 +86,13 @@ class Sizes:
         """Of one member, roughly. Embeddings of categories are looked up, and not counted."""
         inputs = signature.shape[0] + sum(each.width for each in signature.embeddings)
         outputs = len(signature.classes) or len(signature.targets.names)
-        vectors = signature.continuous * self.width
-        return (inputs + vectors + 2 * self.hidden + outputs) * self.hidden + 16 * vectors
+        return (inputs + signature.continuous * self.width + 2 * self.hidden + outputs) * self.hidden
 
     def multiplications(self, signature: Signature) -> float:
-        """An update takes about as long as 30 more rows would."""
-        return 3.0 * self.weights(signature) * (self.batch_size + 30) * self.steps * self.grid.members
+        """All the work, as the products that would take as long. The update is like 15 more rows."""
+        elementwise = 250 * signature.continuous * bool(self.width) + 40 * self.hidden
+        each_row = 3.0 * (self.weights(signature) + elementwise)
+        return each_row * (self.batch_size + 15) * self.steps * self.grid.members
 
 
 def sizes_for(dataset: Dataset, effort: Effort, has_gpu: bool) -> Sizes:
@@ -96,10 +103,10 @@ def sizes_for(dataset: Dataset, effort: Effort, has_gpu: bool) -> Sizes:
     steps = min(steps, 200 * math.ceil(rows / batch_size))
     # Pixels and sparse rows have too many columns, each of which says too little, to give each a vector.
     named = dataset.encoding.features.names is not None or signature.continuous <= 256
-    width = min(8, 1 << (1024 // max(signature.continuous, 1)).bit_length() >> 1) * named
+    width = min(means.width, 1 << (1024 // max(signature.continuous, 1)).bit_length() >> 1) * named
     hidden = means.hidden * (2 if rows >= LARGE_ROWS or len(signature.classes) > 10 else 1)
     units = dataset.train.origins.units if dataset.train.origins else rows
-    for grid in GRIDS:
+    for grid in (grid for grid in GRIDS if grid.members <= means.members):
         grid = replace(grid, folds=min(grid.folds, units))
         if not width or not signature.continuous:
             grid = replace(grid, encodings=[PLAIN])
@@ -132,8 +139,8 @@ def layers_of(sizes: Sizes) -> list[str]:
         "    times: 3",
         "    layers:",
         f"      - dense: {sizes.hidden}",
-        "      - silu",
-        f"      - dropout: {grid.dropout[0]}",
+        f"      - {grid.activations[0]}",
+        "      - dropout: 0.05",
     ]
 
 
@@ -141,17 +148,18 @@ def training_of(sizes: Sizes, dataset: Dataset) -> list[str]:
     signature, grid = dataset.encoding.signature, sizes.grid
     per_epoch = math.ceil(signature.rows * (1 - 1 / grid.folds) / sizes.batch_size)
     epochs = max(round(sizes.steps / per_epoch), 1)
+    # Decay acts at every step, so in a long epoch it would forget rows before they come again.
+    decays = [float(f"{decay * min(100 / per_epoch, 1):.1g}") for decay in grid.decays]
     lines = [
         "# AdamW, with a learning rate that rises and then falls along a cosine.",
         f"epochs: {epochs}",
         f"batch_size: {sizes.batch_size}",
         "optimizer: {adamw: {betas: [0.9, 0.95]}}",
-        "learning_rate: 0.004",
+        f"learning_rate: {0.015 if sizes.hidden <= 128 else 0.008}",
         f"warmup: {min(epochs / 20, 2):.2g}",
-        # Decay acts at every step, so in a long epoch it would forget rows before they come again.
-        f"weight_decay: {min(0.1, 25 / per_epoch):.1g}",
+        f"weight_decay: {decays[0]}",
         "# What is scored and kept is a moving average of the weights.",
-        f"average: {1 - float(f'{min(40 / sizes.steps, 0.1):.1g}'):g}",
+        f"average: {1 - float(f'{min(25 / sizes.steps, 0.1):.1g}'):g}",
         "# Stop after so many epochs without a better score.",
         f"patience: {max(epochs // 3, 2)}",
         *["metric: nll"] * (dataset.encoding.goal == "classes"),
@@ -170,7 +178,8 @@ def training_of(sizes: Sizes, dataset: Dataset) -> list[str]:
     axes: dict[str, list[Any]] = {
         "network.0.columns.encoding": grid.encodings,
         "network.0.columns.l1": grid.l1,
-        "network.1.repeat.layers.2.dropout": grid.dropout,
+        "network.1.repeat.layers.1": grid.activations,
+        "train.weight_decay": decays,
     }
     blend = [f"  {key}: {one_line(values)}" for key, values in axes.items() if len(values) > 1]
     if blend:
