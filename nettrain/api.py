@@ -15,7 +15,7 @@ from nettrain.engine.parallel import join_ranks
 from nettrain.errors import InputError
 from nettrain.storage import model as stored
 from nettrain.storage.run_folder import RUNS
-from nettrain.tasks import evaluate, export, predict
+from nettrain.tasks import evaluate, export, generate, predict
 from nettrain.tasks.in_memory import as_data, with_data_saved
 from nettrain.tasks.models.opening import open_model
 from nettrain.tasks.training.train import train as train_run
@@ -61,6 +61,14 @@ class Model:
         """Rows × features of the entry named `layer`, or of the head's input."""
         rows = as_data(data, None, self._model.encoding)
         return np.concatenate(list(predict.embed(self._loaded, rows, layer=layer)))
+
+    def generate(
+        self, prompt: str = "", *, length: int = 500, temperature: float = 1.0, seed: int = 0
+    ) -> str:
+        """What `nettrain generate` prints: the prompt, and `length` more tokens."""
+        return prompt + "".join(
+            generate.generate(self._model, prompt, length, temperature, seed, self._device)
+        )
 
     def export(self, path: AnyPath) -> None:
         """Writes a `.bin` with its manifest, a `.safetensors` or an `.onnx` file."""

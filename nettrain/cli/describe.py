@@ -43,6 +43,10 @@ def paragraphs(description: "Description") -> Iterator[str]:
         for name, split in dataset.splits.items()
     ]
     yield table([["data", "rows", "features", "missing cells"], *sizes])
+    if encoding.sequences:
+        steps = dataset.train.steps
+        extent = " to ".join(f"{each:,}" for each in sorted({steps["shortest"], steps["longest"]}))
+        yield f"Each training row is a sequence of {extent} steps. The features are those of one step."
     yield table([["column", "read as"], *dataset.column_summary()], text_columns=2)
     if encoding.classes:
         kind = "Tags" if encoding.goal == "tags" else "Classes"

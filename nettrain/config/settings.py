@@ -19,6 +19,7 @@ from nettrain.layers.heads.scores import score_kinds
 from nettrain.layers.views import Views
 from nettrain.network import Entry
 from nettrain.network.entries import head_of
+from nettrain.network.steps import answers_each_step
 from nettrain.optimizers import AdamW, Optimizer
 from nettrain.plan import Precision
 
@@ -164,6 +165,11 @@ class Config:
         return head_of(self.network)
 
     @property
+    def stepwise(self) -> bool:
+        """Whether the head answers for each step, if the data is sequences."""
+        return answers_each_step(self.network)
+
+    @property
     def precision(self) -> Precision:
         return self.train.precision or self.head.precision
 
@@ -177,6 +183,11 @@ class Config:
 
     def filled(self, signature: Signature) -> "Config":
         """This config with the defaults that depend on the head and the data written out."""
+        if signature.is_sequence and (name := "folds" if self.train.folds else self.train.blend and "blend"):
+            raise ConfigError(
+                f"{self.place(f'train.{name}')}: train.{name} is not built for sequences. "
+                "Use data.valid, and train.ensemble to average several networks."
+            )
         try:
             metric = self.head.metric(self.train.metric, signature)
         except ValueError as error:

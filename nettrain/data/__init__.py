@@ -4,8 +4,8 @@ readers/ give one raw form. columns/ says what each column is for and what its c
 record on the training rows and applies it to any others. disk/ holds the rows that memory cannot.
 """
 
-from nettrain.data.applying import Chunk, read, stream
-from nettrain.data.dataset import Dataset, Split
+from nettrain.data.applying import read, stream
+from nettrain.data.dataset import Chunk, Dataset, Split
 from nettrain.data.encoding.record import Encoding
 from nettrain.data.loading import load, load_split
 from nettrain.data.readers import Data

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +12,7 @@ import numpy as np
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.roles import Roles, date_formats, matching_roles
-from nettrain.data.dataset import Split
+from nettrain.data.dataset import Chunk, Split
 from nettrain.data.disk.residency import Holder
 from nettrain.data.encoding.features import Sightings
 from nettrain.data.encoding.gathering import gather_for, pick
@@ -21,6 +21,11 @@ from nettrain.data.encoding.record import Encoding
 from nettrain.data.pitfalls import warn_of_dwarfing_targets
 from nettrain.data.readers import Data, open_reader
 from nettrain.data.readers.rows import Indices, Reader, Request, no_rows
+from nettrain.data.sequences.opening import for_model
+from nettrain.data.sequences.packing import pack
+from nettrain.data.sequences.predicting import packed_chunk, text_chunks
+from nettrain.data.sequences.running import read_text
+from nettrain.data.sequences.steps import StepReader
 from nettrain.data.settings import Source
 from nettrain.errors import DataError, RunError
 from nettrain.examples import Examples, Residency
@@ -29,12 +34,6 @@ from nettrain.notes import note, warn
 # required: rows without a label are left out.  where given: the same, unless no row has one.
 # optional: every row is kept.  ignored: labels are not even read.
 LabelUse = Literal["required", "where given", "optional", "ignored"]
-
-
-@dataclass(frozen=True)
-class Chunk:
-    examples: Examples
-    ids: dict[str, list[str]]
 
 
 @contextmanager
@@ -55,6 +54,8 @@ def read(data: Data, encoding: Encoding, labels: LabelUse = "required") -> Examp
 
 @blaming_the_data()
 def read_split(data: Data, encoding: Encoding, use: LabelUse, residency: Residency | None = None) -> Split:
+    if encoding.signature.next_token:
+        return read_text(_as_source(data), encoding)
     reader, roles = _open(data, encoding)
     holder = Holder(_as_source(data), reader, residency)
     picks, sightings = pick(reader, roles, encoding.features), Sightings()
@@ -86,13 +87,18 @@ def read_split(data: Data, encoding: Encoding, use: LabelUse, residency: Residen
     sightings.report(reader.name)
     if labels is not None:
         examples = encoding.target.attach(examples, labels, rows, reader.labels_name or reader.name)
+    if encoding.sequences and isinstance(reader, StepReader):
+        examples = pack(encoding.sequences, reader, examples, rows, reader.name)
     return Split(examples, encoding, sightings.missing_cells)
 
 
 def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
-    """Every row in order, in memory that does not grow with the file."""
+    """Every row in order, in memory that does not grow with the file, unless that holds sequences."""
     with blaming_the_data():
-        yield from _chunks(*_open(data, encoding, every_row=True), encoding)
+        if encoding.signature.next_token:
+            yield from text_chunks(_as_source(data), encoding)
+        else:
+            yield from _chunks(*_open(data, encoding, every_row=True), encoding)
 
 
 def _chunks(reader: Reader, roles: Roles, encoding: Encoding) -> Iterator[Chunk]:
@@ -108,7 +114,9 @@ def _chunks(reader: Reader, roles: Roles, encoding: Encoding) -> Iterator[Chunk]
         sheet = Sheet(reader, rows)
         values = gather_for(sheet, picks, encoding.features, sightings)
         examples = encoding.features.encode(values, np.arange(rows.count), sightings)
-        yield Chunk(examples, {name: sheet.words(at).cells() for name, at in roles.ids.items()})
+        chunk = Chunk(examples, {name: sheet.words(at).cells() for name, at in roles.ids.items()})
+        record = encoding.sequences
+        yield packed_chunk(record, reader, chunk) if record and isinstance(reader, StepReader) else chunk
     if rows is None:
         raise no_rows(reader)
     sightings.report(reader.name)
@@ -122,9 +130,11 @@ def _open(data: Data, encoding: Encoding, every_row: bool = False) -> tuple[Read
     data = _as_source(data)
     features, schema = encoding.features, encoding.schema
     reading = replace(encoding.reading, **data.overrides()) if isinstance(data, Source) else encoding.reading
+    record = encoding.sequences
+    needed = None if features.columns is None else (*features.columns, *(record.columns if record else ()))
     request = Request(
         reading,
-        names=(features.columns or ()) if schema.named else (),
+        names=(needed or ()) if schema.named else (),
         shape=features.image,
         as_table=features.columns is not None,
         decimals=encoding.decimals,
@@ -132,9 +142,11 @@ def _open(data: Data, encoding: Encoding, every_row: bool = False) -> tuple[Read
         every_row=every_row,
         **features.conventions,
     )
-    reader = open_reader(data, request)
-    roles = matching_roles(reader, schema, features.columns)
-    return reader, replace(roles, dates=date_formats(reader, reading.dates))
+
+    def match(reader: Reader) -> Roles:
+        return replace(matching_roles(reader, schema, needed), dates=date_formats(reader, reading.dates))
+
+    return for_model(open_reader(data, request), record, set(features.columns or ()), match)
 
 
 def labelled_rows(reader: Reader, labels: Labels) -> Indices:

@@ -13,12 +13,21 @@ from nettrain.data.columns.matching import some_of
 from nettrain.data.encoding.features import Category
 from nettrain.data.encoding.record import Encoding
 from nettrain.data.encoding.target import Target
-from nettrain.data.readers.rows import row_blocks
+from nettrain.data.readers.rows import Indices, row_blocks
 from nettrain.data.splits import Origins
 from nettrain.examples import Examples, SparseRows
 
 # Stored fingerprints went through these in this order, present or not. Any others follow.
 ALWAYS_HASHED = ("numbers", "codes", "labels", "targets")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows to predict."""
+
+    examples: Examples
+    ids: dict[str, list[str]]
+    line_order: Indices | None = None  # For each line of a table of steps, its place among the real steps.
 
 
 @dataclass(frozen=True)
@@ -40,8 +49,16 @@ class Split:
 
     @property
     def features(self) -> int:
+        """Of a row, or of one step of a sequence."""
         signature = self.encoding.signature
-        return math.prod(signature.shape) + sum(embedding.width for embedding in signature.embeddings)
+        return math.prod(signature.shape[signature.is_sequence :]) + sum(
+            embedding.width for embedding in signature.embeddings
+        )
+
+    @property
+    def steps(self) -> dict[str, int]:
+        lengths = self.examples.lengths
+        return {"shortest": int(lengths.min()), "longest": int(lengths.max()), "total": int(lengths.sum())}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -54,6 +71,7 @@ class Split:
         meaning += [[each["values"] for each in record["features"]["categories"]]]
         meaning += [each["ngrams"] for each in record["features"].get("texts", ())]
         meaning += [record["target"][key] for key in ("classes", "center", "scale")]
+        meaning += [record["sequences"].get("tokens")] if "sequences" in record else []
         digest = hashlib.sha256(json.dumps(meaning).encode())
         fields = dict.fromkeys(ALWAYS_HASHED) | dict(self.examples.fields)
         for array in (array for values in fields.values() for array in _arrays(values)):
@@ -79,6 +97,7 @@ class Dataset:
     def to_json(self) -> dict[str, Any]:
         figures = {
             name: {"rows": split.rows, "features": split.features, "missing_cells": split.missing_cells}
+            | ({"steps": split.steps} if split.examples.steps else {})
             for name, split in self.splits.items()
         }
         return {**figures, "classes": list(self.encoding.classes)}
@@ -87,6 +106,8 @@ class Dataset:
         """Each column in order, and how it was understood. A long run of like ones is one entry."""
         schema, features = self.encoding.schema, self.encoding.features
         meanings = _meanings(self.encoding)
+        if (record := self.encoding.sequences) and record.is_running_text:
+            return [("running text", meanings[""])]
         names = [*schema.columns, *(name for name in schema.labels if name not in schema.columns)]
         runs: list[tuple[list[str], str]] = []
         for name in names:
@@ -127,8 +148,11 @@ def _meanings(encoding: Encoding) -> dict[str, str]:
     for text in features.texts:
         also = ", and id" * (text.column in encoding.schema.ids)
         meanings[text.column] = f"free text, {len(text.ngrams):,} n-grams, at most {text.slots:,} a row{also}"
+    meanings |= encoding.sequences.meanings() if encoding.sequences else {}
     meanings |= {encoding.schema.weight: "row weight"} if encoding.schema.weight else {}
-    return meanings | dict.fromkeys(encoding.schema.labels, _label(encoding.target))
+    return meanings | dict.fromkeys(
+        encoding.schema.labels, _label(encoding.target) + ", for each step" * encoding.signature.stepwise
+    )
 
 
 def _label(target: Target) -> str:
@@ -141,7 +165,11 @@ def _label(target: Target) -> str:
 
 def _number(encoding: Encoding) -> str:
     image = encoding.features.image
-    return f"pixels of a {' × '.join(map(str, image))} image" if image else "number"
+    return (
+        f"pixels of a {' × '.join(map(str, image))} image"
+        if image
+        else "number" + " at each step" * bool(encoding.sequences)
+    )
 
 
 def _category(category: Category) -> str:

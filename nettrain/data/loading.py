@@ -1,13 +1,13 @@
 """Loads the splits that a config names, fitting the record on the training rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
 from nettrain.data.applying import LabelUse, blaming_the_data, labelled_rows, read_split
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
-from nettrain.data.columns.roles import Roles, Schema, training_roles
+from nettrain.data.columns.roles import Roles, Schema
 from nettrain.data.dataset import Dataset, Split
 from nettrain.data.disk.residency import Holder
 from nettrain.data.encoding.features import Features, Sightings, Values
@@ -20,7 +20,11 @@ from nettrain.data.encoding.weights import read_weights, relative
 from nettrain.data.pitfalls import warn_of_copies, warn_of_dwarfing_targets
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Array, Indices, Reader, Request, Words, fold
-from nettrain.data.settings import DataSettings, Reading, Source, SplitName
+from nettrain.data.sequences.opening import check_kind, for_training
+from nettrain.data.sequences.packing import first_steps, fit_sequences, pack
+from nettrain.data.sequences.running import load_part, load_text
+from nettrain.data.sequences.steps import StepReader
+from nettrain.data.settings import DataSettings, Reading, Source, SplitName, StepColumns
 from nettrain.data.splits import Origins, hold_out
 from nettrain.errors import DataError, suggestion
 from nettrain.examples import Goal
@@ -29,12 +33,22 @@ from nettrain.notes import note
 
 @blaming_the_data()
 def load(
-    settings: DataSettings, goal: Goal, encoding: Encoding | None = None, *, new_labels: bool = False
+    settings: DataSettings,
+    goal: Goal,
+    encoding: Encoding | None = None,
+    *,
+    new_labels: bool = False,
+    stepwise: bool = False,
 ) -> Dataset:
-    """With an `encoding`, its inputs are kept and, unless `new_labels`, its classes or target scales."""
+    """With an `encoding`, its inputs are kept and, unless `new_labels`, its classes or target scales.
+
+    `stepwise` says that, if the rows are sequences, the head answers for each step.
+    """
+    if settings.is_running_text:
+        return load_text(settings, goal, encoding)
     if encoding and settings.resize is None:
         settings = replace(settings, resize=encoding.reading.resize)
-    file = TrainingFile.open(settings, goal, encoding.features if encoding else None)
+    file = TrainingFile.open(settings, goal, encoding, stepwise)
     reader, rows, sightings = file.sheet.reader, file.rows["train"], Sightings()
     if encoding and (picks := file.picks):
         features, values = encoding.features, gather_for(file.sheet, picks, encoding.features, sightings)
@@ -46,23 +60,29 @@ def load(
             f"{reader.name}: `data.augment` changes images, but these rows are not images. "
             "If each is one, set `data.shape: [height, width, channels]`. Otherwise remove `data.augment`."
         )
-    schema = Schema.of(reader, file.roles, picks.columns)
+    schema, sequences, examples = Schema.of(reader, file.roles, picks.columns), None, rows
+    if isinstance(reader, StepReader):
+        examples = first_steps(reader, rows)
+        sequences = fit_sequences(reader, rows, settings, stepwise, encoding.sequences if encoding else None)
     if encoding and not new_labels and encoding.goal == goal != "optional":
         target = kept_target(encoding.target, schema.labels, settings)
     else:
         verbatim = any(at in reader.textual for at in file.roles.labels)
-        target = fit_target(file.sheet, file.labels, schema.labels, goal, settings, rows, verbatim)
+        target = fit_target(
+            file.sheet, file.labels, schema.labels, goal, settings, rows if stepwise else examples, verbatim
+        )
     target.check_training_labels(file.sheet, file.labels, rows)
     if isinstance(file.labels, np.ndarray) and not target.log:
         warn_of_dwarfing_targets(file.sheet, file.roles.labels, file.labels)
     encoding = Encoding(
         features,
         target,
-        len(rows),
+        len(examples),
         schema,
         replace(Reading(**settings.overrides()), dates=None),  # Date formats are stored with the features.
         dict(settings.label_map or {}),
         (reader.separator, reader.decimal) if reader.separator and reader.decimal else None,
+        sequences,
     )
     sightings.report(reader.name)
     splits: dict[str, Split] = {name: file.split(name, encoding, values) for name in file.rows}
@@ -85,7 +105,9 @@ def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> S
         raise DataError(f"There is no {name} data. Set `data.{name}`, or give a file.")
     if name != "train" and isinstance(source, Source):
         return _held_out_file(source, encoding, settings)
-    file = TrainingFile.open(settings, encoding.goal, encoding.features)
+    if settings.is_running_text:
+        return load_part(settings, encoding, name)
+    file = TrainingFile.open(settings, encoding.goal, encoding, encoding.signature.stepwise)
     assert file.picks
     return file.split(name, encoding, gather_for(file.sheet, file.picks, encoding.features, Sightings()))
 
@@ -118,11 +140,16 @@ class TrainingFile:
     origins: Origins
 
     @classmethod
-    def open(cls, settings: DataSettings, goal: Goal, features: Features | None) -> "TrainingFile":
+    def open(
+        cls, settings: DataSettings, goal: Goal, encoding: Encoding | None, stepwise: bool
+    ) -> "TrainingFile":
+        features = encoding.features if encoding else None
         reader = open_reader(settings.train, training_request(settings, features))
         if reader.splits and goal != "optional":
             raise _holds_splits(reader)
-        roles = training_roles(reader, settings)
+        reader, roles = for_training(reader, settings, stepwise)
+        if encoding:
+            check_kind(reader, encoding.sequences)
         if not roles.labels and goal != "optional":
             raise no_label(reader)
         picks = pick(reader, roles, features) if features else None
@@ -153,6 +180,10 @@ class TrainingFile:
             examples = encoding.target.attach(examples, self.labels, rows, place)
         if name == "train" and self.weights is not None:
             examples = examples.with_fields(weights=relative(self.weights[rows], place))
+        if encoding.sequences and isinstance(reader := self.sheet.reader, StepReader):
+            examples = pack(
+                encoding.sequences, reader, examples, rows, place, name == "train" and not self.picks
+            )
         origins = self.origins if name == "train" else None
         return Split(examples, encoding, sightings.missing_cells, origins=origins)
 
@@ -173,6 +204,7 @@ def training_request(settings: DataSettings, features: Features | None = None) -
         *settings.ignore,
         *settings.categorical,
         *settings.text,
+        *filter(None, astuple(settings.sequence) if isinstance(settings.sequence, StepColumns) else ()),
         *filter(None, [settings.group, settings.weight]),
     )
     names = [key for key in settings.label_keys if isinstance(key, str)]
@@ -230,8 +262,15 @@ def _split_rows(
     trained = everything if goal == "optional" else scored
     if not settings.fractions:
         return {"train": trained}
-    parts = hold_out(settings, len(scored), *_taken(scored, classes, groups))
-    held = {name: scored[rows] for name, rows in parts.items()}
+    reader = sheet.reader
+    examples = first_steps(reader, scored) if isinstance(reader, StepReader) else scored
+    parts = hold_out(settings, len(examples), *_taken(examples, classes, groups))
+    held = {name: examples[rows] for name, rows in parts.items()}
+    if isinstance(reader, StepReader):
+        held = {
+            name: np.flatnonzero(np.isin(reader.owners(), reader.owners()[rows]))
+            for name, rows in held.items()
+        }
     return {"train": np.setdiff1d(trained, np.concatenate(list(held.values())), assume_unique=True), **held}
 
 

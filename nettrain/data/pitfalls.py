@@ -37,7 +37,7 @@ def warn_of_dwarfing_targets(sheet: Sheet, positions: tuple[int, ...], targets: 
 def warn_of_copies(dataset: Dataset) -> None:
     """A network scores well on rows that it has learnt by heart, whatever it can do on new ones."""
     held_out = {name: split for name, split in dataset.splits.items() if name != "train"}
-    if not held_out or _rows_repeat_by_chance(dataset):
+    if not held_out or dataset.encoding.sequences or _rows_repeat_by_chance(dataset):
         return
     trained = _row_hashes(dataset.train.examples)
     for name, split in held_out.items():

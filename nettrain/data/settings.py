@@ -11,8 +11,10 @@ from annotated_types import Ge, Gt, Le, Lt
 
 from nettrain.examples import Residency
 from nettrain.layers.augment import Augment
+from nettrain.plan.sequences import MOST_STEPS
 
-Format = Literal["csv", "jsonl", "excel", "parquet", "npy", "idx", "libsvm", "arff", "images"]
+Format = Literal["csv", "jsonl", "excel", "parquet", "npy", "idx", "libsvm", "arff", "images", "ts", "text"]
+TokenUnit = Literal["characters", "words"]
 Scale = Literal["standard", "robust", "unit", "none"]
 Resize = Literal["stretch", "crop", "pad"]
 SplitName = Literal["train", "valid", "test"]
@@ -25,6 +27,8 @@ MAX_CLASSES = 10_000_000
 WHITESPACE = "whitespace"
 NO_QUOTE = "none"
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", " ": WHITESPACE, WHITESPACE: WHITESPACE}
+
+_FOR_RUNNING_TEXT = ("train", "valid", "test", "split", "format", "encoding", "tokens", "window", "residency")
 
 
 def _key(help: str, default: Any = None) -> Any:
@@ -94,6 +98,14 @@ class Source(Reading):
 
 
 @dataclass(frozen=True)
+class StepColumns:
+    """For a table with a line for each step."""
+
+    by: ColumnKey = field(metadata={"help": "Lines that share this column are one sequence"})
+    order: ColumnKey | None = _key("The column that orders a sequence's steps; by default, the file does")
+
+
+@dataclass(frozen=True)
 class DataSettings(Reading):
     """Which files to read, and what their columns are for."""
 
@@ -118,6 +130,9 @@ class DataSettings(Reading):
     scale: Scale | None = _key("How numbers are scaled; the default suits the format")
     bins: Annotated[int, Ge(2), Le(1024)] | None = _key("Also encode each number by this many ramps")
     shape: tuple[Size, Size, Size] | None = _key("Read each row as an image: height, width, channels")
+    sequence: bool | StepColumns | None = _key("Read an array, or a table's lines, as sequences of steps")
+    tokens: TokenUnit | None = _key("What running text, or the one `text` column, is cut into")
+    window: Annotated[int, Ge(1), Le(MOST_STEPS)] | None = _key("The most tokens in a row")
     residency: Residency | None = _key("Where the rows are held; by default, the fastest place that fits")
     augment: Augment | None = _key("Random changes to the training images, made anew in every step")
 
@@ -135,10 +150,33 @@ class DataSettings(Reading):
             raise ValueError("target is for numbers, and tags for a multilabel head. Keep one.")
         if self.tags == "":
             raise ValueError("tags is empty. Give what separates them, in quotes: ';' or ' '.")
+        self._check_tokens()
         if isinstance(self.classes, tuple):
             _check_classes(self.classes)
         if self.shape and (size := math.prod(self.shape)) > MAX_FEATURES:
             raise ValueError(f"shape makes {size:,} input features; the limit is {MAX_FEATURES:,}.")
+
+    def _check_tokens(self) -> None:
+        if self.is_running_text:
+            keys = (key for key in fields(self) if key.name not in _FOR_RUNNING_TEXT)
+            if spare := next((key.name for key in keys if getattr(self, key.name) != key.default), None):
+                raise ValueError(
+                    f"{spare} has no meaning for running text, which format: text reads. Remove it."
+                )
+        elif self.tokens and len(self.text) != 1:
+            raise ValueError("tokens needs `text` to name one column, or for running text, format: text.")
+        elif self.tokens and (
+            spare := next(filter(self.__getattribute__, ("sequence", "scale", "bins")), None)
+        ):
+            raise ValueError(
+                f"{spare} is for numbers, and with tokens the network reads text alone. Remove it."
+            )
+        elif self.window and not self.tokens:
+            raise ValueError("window counts tokens, so it needs `tokens`. Set that, or remove window.")
+
+    @property
+    def is_running_text(self) -> bool:
+        return (self.train.format or self.format) == "text"
 
     @property
     def fractions(self) -> dict[SplitName, float]:

@@ -16,6 +16,8 @@ MOST_ROWS, MOST_CELLS, MOST_CLASSES = 1 << 15, 1 << 21, 16  # of a sample
 
 def starting_weights(network: Network, seed: int, sample: Callable[[], Sample]) -> Arrays:
     weights = network.initial_weights(seed)
+    if network.signature.is_sequence:  # No layer of theirs starts from the rows.
+        return weights
     for node in (node for member in network.members for node in member.nodes if node.entry.layer.reads_data):
         fitted = node.entry.layer.fitted(sample())
         weights |= {node.named_parameters[name].name: values for name, values in fitted.items()}

@@ -19,7 +19,7 @@ def check(
     """Each check's title and findings, as soon as it is done."""
     config = with_architectures(load_config(source, overrides))
     backend, recipe = open_backend(device, config.precision), recipe_of(config)
-    dataset = data.load(config.data, config.head.goal)
+    dataset = data.load(config.data, config.head.goal, stepwise=config.stepwise)
     network, examples = Network(config.network, dataset.encoding.signature), dataset.train.examples
     for side in (backend, CpuBackend()):
         check_fits(network, recipe, side)

@@ -52,6 +52,14 @@ class LoadedModel:
             if layer not in self._predictors:
                 self._predictors[layer] = Predictor(self._engine, layer)
         for chunk in stream(as_configured(self.model, data), self.model.encoding):
+            if chunk.examples.steps:
+                with self._lock:
+                    outputs, order = self._predictors[layer].outputs(chunk.examples), chunk.line_order
+                yield (
+                    chunk.ids,
+                    outputs[order] if order is not None and len(order) == len(outputs) else outputs,
+                )
+                continue
             for first in range(0, len(chunk.examples), self._rows_at_once):
                 rows = slice(first, first + self._rows_at_once)
                 with self._lock:

@@ -26,7 +26,14 @@ CONFIGS = {path.stem: path for path in sorted((Path(__file__).parents[2] / "conf
 # CUDA 13 has dropped the cards before sm_75.
 ARCHITECTURES = [name for name in CARDS if int(name[3:]) in library.nvrtcGetSupportedArchs()[1]]
 # These take longest, and the digits' configs have the same kinds of kernel. One card each is enough.
-ONE_CARD = {"mnist-conv": ["sm_90"], "mnist-index": ["sm_75"], "fashion-mnist-conv": ["sm_89"]}
+ONE_CARD = {
+    "shakespeare-gated": ["sm_80"],
+    "shakespeare-transformer": ["sm_75"],
+    "shapes": ["sm_90"],
+    "mnist-conv": ["sm_90"],
+    "mnist-index": ["sm_75"],
+    "fashion-mnist-conv": ["sm_89"],
+}
 # Optimising is half of the compiler's work, and refuses nothing.
 UNOPTIMISED = ("--Ofast-compile=max", "--minimal") if library.nvrtcVersion()[1:] >= (12, 9) else ()
 
@@ -95,7 +102,9 @@ def stand_ins(tmp_path_factory):
 def example(name, stand_ins=None):
     config = load_config(CONFIGS[name])
     settings = replace(config.data, **stand_ins) if "mnist" in name else config.data
-    return config, data.load(settings, config.head.goal)
+    if settings.is_running_text:  # The plays are not in the checkout either.
+        settings = replace(settings, train=Source(Path(__file__).parents[2] / "docs" / "*.md"))
+    return config, data.load(settings, config.head.goal, stepwise=config.stepwise)
 
 
 def compiling_backend(gpu, precision):

@@ -28,7 +28,7 @@ class Exported:
     """A config's network with random weights, so that no tensor is all zeros or ones."""
 
     def __init__(self, config, folder, seed=0):
-        encoding = data.load(config.data, config.head.goal).encoding
+        encoding = data.load(config.data, config.head.goal, stepwise=config.stepwise).encoding
         network = Network(config.network, encoding.signature)
         stored = Model(config, encoding, network, {}, random_weights(network, seed))
         self.model, self.path = nettrain.Model(stored, folder, "cpu"), folder / "m.onnx"
@@ -225,6 +225,8 @@ def test_a_model_past_the_format_limit_is_refused(tmp_path, monkeypatch):
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
 def test_shipped_configs(path, tmp_path):
     config = load_config(path)
+    if config.data.sequence or config.data.tokens:
+        pytest.skip("tests/sequences has its layers")
     if config.data.train.inputs:  # The image sets are not in the checkout, so random pixels stand in.
         rows = np.random.default_rng(0).integers(0, 256, (20, 28, 28), np.uint8)
         np.save(tmp_path / "x.npy", rows)

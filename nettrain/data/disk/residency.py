@@ -23,6 +23,7 @@ from nettrain.data.readers.arrays import ArrayReader
 from nettrain.data.readers.joining import MATRIX, Joined, Pile, join
 from nettrain.data.readers.rows import Array, Indices, Reader, Rows, row_blocks
 from nettrain.data.readers.shards import matches
+from nettrain.data.sequences.steps import StepReader
 from nettrain.data.settings import Source
 from nettrain.errors import DataError
 from nettrain.examples import Examples, Residency, SparseRows
@@ -40,6 +41,7 @@ def memory_for_rows() -> int:
 
 class Holder:
     def __init__(self, data: Data, reader: Reader, residency: Residency | None) -> None:
+        data = None if isinstance(reader, StepReader) else data  # Sequences are packed in memory.
         self._data, self._reader, self._residency = data, reader, residency
         self._on_disk = residency == "disk" and isinstance(data, Source)
 

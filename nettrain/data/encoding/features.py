@@ -133,6 +133,11 @@ class Features:
     deep: bool = False  # the pixels are 16-bit, or floats as their files hold them
     revision: int = REVISION  # of the rules by which files are read
 
+    @classmethod
+    def none(cls) -> "Features":
+        """For a model that reads tokens alone."""
+        return cls((), Scaler(np.zeros(0), np.zeros(0), np.zeros(0)))
+
     @property
     def conventions(self) -> dict[str, Any]:
         """What a reader's `Request` must say, for a file to be read as the training data was."""

@@ -30,6 +30,8 @@ def fit_features(
 ) -> tuple[Features, Picks, Values]:
     """Kinds are judged from the whole file; statistics and categories come from the training `rows`."""
     reader = sheet.reader
+    if settings.tokens:
+        return Features.none(), Picks([], {}, []), Values([], [])
     picks = Picks(None, {}, []) if reader.shape is not None else _pick_by_kind(sheet, roles)
     first_index, width = _sparse_extent(sheet)
     values = gather(sheet, picks, width, first_index, Sightings())

@@ -36,7 +36,11 @@ _SPACING = _Spacing()
 
 
 def words_of(text: str) -> list[str]:
-    return normalize("NFKC", text).casefold().translate(_SPACING).split()
+    return split_words(normalize("NFKC", text).casefold())
+
+
+def split_words(text: str) -> list[str]:
+    return text.translate(_SPACING).split()
 
 
 def ngrams_of(text: str) -> set[str]:

@@ -14,6 +14,7 @@ from nettrain.data.encoding.piecewise import Ramps
 from nettrain.data.encoding.scaling import Scaler
 from nettrain.data.encoding.target import Target
 from nettrain.data.readers.rows import REVISION, Array
+from nettrain.data.sequences.record import Sequences
 from nettrain.data.settings import MAX_FEATURES, Reading
 from nettrain.errors import ModelError
 from nettrain.examples import Goal, Signature, Targets
@@ -31,6 +32,7 @@ class Encoding:
     reading: Reading
     label_map: dict[str, str]
     decimals: tuple[str, str] | None  # its separator and decimal mark
+    sequences: Sequences | None = None  # The features are then those of one step.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Encoding) and self.to_json() == other.to_json()
@@ -41,7 +43,8 @@ class Encoding:
         targets = Targets(target.names, target.center, target.scale, target.log)
         signature = Signature(features.shape, features.embeddings, target.classes, targets, self.rows)
         separator = target.separator or signature.tag_separator
-        return replace(signature, tag_separator=separator, continuous=features.continuous)
+        signature = replace(signature, tag_separator=separator, continuous=features.continuous)
+        return self.sequences.signature(signature) if self.sequences else signature
 
     @property
     def goal(self) -> Goal:
@@ -111,6 +114,7 @@ class Encoding:
             "reading": self.reading.overrides(),
             "label_map": self.label_map,
             "decimals": self.decimals,
+            **({"sequences": self.sequences.to_json()} if self.sequences else {}),
             **({"revision": features.revision} if features.revision > 1 else {}),
         }
         return dict(_as(list, record))
@@ -135,6 +139,7 @@ class Encoding:
                 Reading(**record["reading"]),
                 dict(record["label_map"]),
                 record["decimals"],
+                Sequences.from_json(record["sequences"]) if "sequences" in record else None,
             )
             _check(encoding)
         except (KeyError, TypeError, ValueError, AttributeError) as error:

@@ -9,6 +9,7 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.readers.arrays import open_array
 from nettrain.data.readers.rows import Array, Indices, SparseColumn, Words
 from nettrain.data.readers.shards import matches
+from nettrain.data.sequences.steps import StepReader
 from nettrain.errors import DataError
 
 _LEAST = 1e-30  # of the largest weight. One over a batch's total must be finite in float32.
@@ -16,9 +17,16 @@ _LEAST = 1e-30  # of the largest weight. One over a batch's total must be finite
 
 def read_weights(sheet: Sheet, column: int | None, file: Path | None, splits: list[Indices]) -> Array | None:
     """One for each row of the sheet. Only those of rows in the `splits` need be valid."""
+
+    def in_file(row: int) -> str:
+        return f"{file}, row {row + 1}: the weight"
+
+    if file is not None and isinstance(reader := sheet.reader, StepReader):
+        of_each = _from_file(file, reader.name, len(reader.lengths))
+        of_each = _checked(of_each, [np.unique(reader.owners()[rows]) for rows in splits], in_file)
+        return of_each[reader.owners()]
     if file is not None:
-        weights = _from_file(file, sheet)
-        return _checked(weights, splits, lambda row: f"{file}, row {row + 1}: the weight")
+        return _checked(_from_file(file, sheet.reader.name, sheet.rows.count), splits, in_file)
     if column is None:
         return None
     title = sheet.reader.title(column)
@@ -41,14 +49,14 @@ def _from_column(sheet: Sheet, at: int) -> Array:
     return numbers.dense() if isinstance(numbers, SparseColumn) else np.asarray(numbers, np.float64)
 
 
-def _from_file(path: Path, sheet: Sheet) -> Array:
+def _from_file(path: Path, inputs: str, rows: int) -> Array:
     arrays = [open_array(each) for each in matches(path)]
     if any(array.width != 1 or array.dtype.kind not in "biuf" for array in arrays):
         raise DataError(f"{path} must hold just one number for each row: its weight.")
     pieces = [piece.ravel() for array in arrays for piece in array.pieces(array.shape[0])]
-    if (count := sum(map(len, pieces))) != sheet.rows.count:
+    if (count := sum(map(len, pieces))) != rows:
         raise DataError(
-            f"{sheet.reader.name} has {sheet.rows.count:,} rows, but {path} has {count:,} weights. "
+            f"{inputs} has {rows:,} rows, but {path} has {count:,} weights. "
             "Give the weights that belong to these inputs."
         )
     return np.concatenate(pieces, dtype=np.float64)

@@ -13,6 +13,7 @@ from nettrain.data.readers.libsvm import LibsvmReader
 from nettrain.data.readers.partitions import partition_cells, with_partitions
 from nettrain.data.readers.rows import Reader, Request, Rows, fold, no_rows
 from nettrain.data.readers.shards import ShardReader, fixed_folder, is_sharded, matches
+from nettrain.data.sequences.steps import StepReader
 from nettrain.data.settings import DataSettings, Reading, Source
 from nettrain.errors import DataError
 from nettrain.extras import require
@@ -56,7 +57,7 @@ def _refuse_image_keys(reader: Reader, reading: Reading) -> None:
 def _open_data(data: Data, request: Request) -> Reader:
     if isinstance(data, Source) and is_sharded(data.path):
         root = fixed_folder(data.path)
-        return ShardReader(data, request, lambda shard: _open_partition(shard, root, request))
+        return ShardReader(data, request, lambda shard: _open_shard(shard, root, request))
     if isinstance(data, Source):
         return _open_partition(data, data.path.parent, request)
     if isinstance(data, np.ndarray | tuple):
@@ -72,6 +73,13 @@ def whole_rows(reader: Reader, wanted: Collection[int], text: Collection[int]) -
     if chunks := list(reader.chunks(wanted, text, whole=True)):
         return chunks[0]
     raise no_rows(reader)
+
+
+def _open_shard(source: Source, root: Path, request: Request) -> Reader:
+    reader = _open_partition(source, root, request)
+    if isinstance(reader, StepReader):
+        raise DataError(f"{source.path}: a .ts file cannot be one of several. Join their lines in one.")
+    return reader
 
 
 def _open_partition(source: Source, root: Path, request: Request) -> Reader:
@@ -104,6 +112,10 @@ def _open_source(source: Source, request: Request) -> Reader:
         from nettrain.data.readers.arrow import ParquetReader
 
         return ParquetReader(path, request)
+    if format == "ts":
+        from nettrain.data.sequences.ts import TsReader
+
+        return TsReader(path, request)
     if format == "arff":
         from nettrain.data.readers.arff import ArffReader
 

@@ -195,7 +195,7 @@ class ArrayReader(Reader):
             count = len(parts[0])
             matrix = self._matrix(parts[0]) if self.shape else None
             cells = [column for part in parts[bool(self.shape) :] for column in _columns(part)]
-            yield Rows(count, {at: _column(cells[at]) for at in wanted}, matrix, number * size)
+            yield Rows(count, {at: column_of(cells[at]) for at in wanted}, matrix, number * size)
 
     def _matrix(self, part: Array) -> Array:
         if self.shape and self._channels_first:
@@ -228,7 +228,7 @@ def _columns(array: Array) -> list[Array]:
     return list(array.reshape(len(array), -1).T)
 
 
-def _column(cells: Array) -> Column:
+def column_of(cells: Array) -> Column:
     if cells.dtype.kind in "biuf":
         return cells
     if cells.dtype.kind == "S":

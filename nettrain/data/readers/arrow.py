@@ -103,6 +103,10 @@ def _columns_of(schema: Any, is_kind: Callable[[Any], bool]) -> set[int]:
     return {at for at, kind in enumerate(schema.types) if is_kind(kind)}
 
 
+def is_list(kind: Any) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
 def _is_text(kind: Any) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return kind in (pa.string(), pa.large_string(), pa.string_view())
@@ -123,6 +127,7 @@ class _SchemaReader(Reader):
         super().__init__(name, request)
         self.names = tuple(name.strip() for name in schema.names)
         self.nominal = _columns_of(schema, pa.types.is_dictionary)
+        self.lists = _columns_of(schema, is_list)
         self.durations = _columns_of(schema, pa.types.is_duration)
         if request.revision > 1:
             self.textual = _columns_of(schema, _is_text)
@@ -148,6 +153,9 @@ class TableReader(_SchemaReader):
             ) from None
         super().__init__("the table", self.table.schema, request)
 
+    def whole_table(self) -> Any:
+        return self.table
+
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
         table = self.table.select(positions := sorted(wanted))
         size = max(len(table), 1) if whole else max(chunk_rows(len(positions)), LEAST_CHUNK_ROWS)
@@ -169,6 +177,10 @@ class ParquetReader(_SchemaReader):
 
     def load_bytes(self) -> int:
         return self._count * len(self.names) * CELL_BYTES
+
+    def whole_table(self) -> Any:
+        with self._open() as file:
+            return file.read()
 
     @contextmanager
     def _open(self) -> Iterator[Any]:

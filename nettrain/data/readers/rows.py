@@ -113,6 +113,7 @@ class Reader(ABC):
     numeric: Collection[int] = ()  # and to be numbers
     textual: Collection[int] = ()  # and to be text, in which `NA` is a value and `1.10` is not `1.1`
     durations: Collection[int] = ()  # and to be lengths of time, which are given in seconds
+    lists: Collection[int] = ()  # and to be lists, which are the steps of a sequence
     date_formats: Mapping[int, str] = MappingProxyType({})  # and to be dates, with their `strptime` formats
     appended: int = 0  # columns at the end that come from the names of the file's folders
     separator: str | None = None

@@ -20,7 +20,11 @@ TRUTHS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0
 class InputPrinter:
     """Inputs of one kind are computed together, so an image's thousands of them take a few nodes."""
 
-    def __init__(self, graph: Graph, encoding: Encoding) -> None:
+    def __init__(
+        self, graph: Graph, encoding: Encoding, numbers: str = "numbers", categories: str = "categories"
+    ) -> None:
+        """`numbers` and `categories` are the graph's values with a row for each example, or for each step."""
+        self._numbers, self._categories = numbers, categories
         self.graph, self.inputs = graph, encoding.inputs()
         self.number_places = {name: place for place, name in enumerate(encoding.number_columns)}
         self.category_places = {name: place for place, name in enumerate(encoding.category_columns)}
@@ -57,7 +61,7 @@ class InputPrinter:
     def _from_numbers(self, op: str, inputs: list[Json]) -> str:
         graph = self.graph
         picks = [self.number_places[each["column"]] for each in inputs]
-        x = graph.pick_columns("numbers", picks, len(self.number_places))
+        x = graph.pick_columns(self._numbers, picks, len(self.number_places))
         missing = graph.add("IsNaN", x)
         for marker in self.markers:
             missing = graph.add("Or", missing, graph.add("Equal", x, graph.constant(marker)))
@@ -101,7 +105,7 @@ class InputPrinter:
     def _code(self, column: str) -> str:
         """One column: 1 + the text's place among the known values, or 0."""
         graph, place, codes = self.graph, self.category_places[column], spellings(self.known[column])
-        text = graph.columns("categories", place, place + 1)
+        text = graph.columns(self._categories, place, place + 1)
         # A split that may not cut is ONNX's only way to trim. It gives no piece at all for blank text.
         pieces = graph.add(
             "StringSplit", graph.add("Squeeze", text, graph.integers([1])), outputs=2, maxsplit=0

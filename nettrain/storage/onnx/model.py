@@ -10,12 +10,14 @@ from onnx import TensorProto, helper
 
 from nettrain.layers import Supervised
 from nettrain.network import inference_pass
-from nettrain.plan import Plan, Tensor
+from nettrain.network.steps import flattens
+from nettrain.plan import Plan, Shape, Tensor
 from nettrain.storage.model import Model
 from nettrain.storage.onnx import sequences  # noqa: F401  (registers its operations)
 from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
 from nettrain.storage.onnx.inputs import InputPrinter
 from nettrain.storage.onnx.printer import Printer
+from nettrain.storage.onnx.sequence_inputs import sequence_inputs
 
 OPSETS = {"": 20, ML_DOMAIN: 3}
 IR_VERSION = 9  # that of those operator sets; the library's default is often too new for runtimes
@@ -24,16 +26,23 @@ ROWS = 2  # A plan needs some batch size. Any but 1, which broadcasts, gives the
 
 def to_onnx(model: Model) -> onnx.ModelProto:
     graph, encoding = Graph(), model.encoding
-    name, value, width = print_network(graph, model)
+    name, value, shape = print_network(graph, model)
     graph.nodes.append(helper.make_node("Identity", [value], [name]))
+    signature, rows = encoding.signature, list[str | int](["rows"])
+    if signature.is_sequence:
+        rows.append(signature.shape[0] if flattens(model.network.nodes) else "steps")
     inputs = [
-        helper.make_tensor_value_info("numbers", TensorProto.FLOAT, ["rows", len(encoding.number_columns)])
+        helper.make_tensor_value_info("tokens", TensorProto.STRING, rows)
+        if signature.tokens
+        else helper.make_tensor_value_info(
+            "numbers", TensorProto.FLOAT, [*rows, len(encoding.number_columns)]
+        )
     ]
     if count := len(encoding.category_columns):
-        inputs.append(helper.make_tensor_value_info("categories", TensorProto.STRING, ["rows", count]))
+        inputs.append(helper.make_tensor_value_info("categories", TensorProto.STRING, [*rows, count]))
     if slots := sum(text.slots for text in encoding.features.texts):
         inputs.append(helper.make_tensor_value_info("ngrams", TensorProto.INT64, ["rows", slots]))
-    output = helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", width])
+    output = helper.make_tensor_value_info(name, TensorProto.FLOAT, [*rows[: len(shape) - 1], shape[-1]])
     domains = sorted({node.domain for node in graph.nodes})
     result = helper.make_model(
         helper.make_graph(graph.nodes, "nettrain", inputs, [output], graph.initializers),
@@ -55,25 +64,32 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     return result
 
 
-def print_network(graph: Graph, model: Model) -> tuple[str, str, int]:
-    """The output's name, its value in the graph and its width."""
-    signature, plan = model.encoding.signature, Plan()
-    inputs = {
-        name: Tensor((ROWS, *each.shape), each.dtype, "data") for name, each in signature.inputs.items()
-    }
-    name, output = plan_output(model, plan, inputs)
+def print_network(graph: Graph, model: Model) -> tuple[str, str, Shape]:
+    """The output's name, its value in the graph and its shape in the plan."""
+    plan, is_sequence = Plan(), model.encoding.signature.is_sequence
+    inputs = sequence_inputs(graph, model, ROWS) if is_sequence else row_inputs(graph, model)
+    name, output = plan_output(model, plan, {field: tensor for field, (tensor, _) in inputs.items()})
 
     stored: dict[Tensor, tuple[str | None, NDArray[Any]]] = {
         parameter.tensor: (parameter.name, model.weights[parameter.name])
         for parameter in model.network.parameters
     }
     stored |= {tensor: (None, values) for tensor, values in plan.constants.items()}
-    printer, raw = Printer(graph, stored), InputPrinter(graph, model.encoding)
-    sources = {"numbers": raw.numbers, "codes": raw.embedding_codes}
-    printer.names.update({tensor: sources[field]() for field, tensor in inputs.items()})
+    printer = Printer(graph, stored)
+    printer.names.update(inputs.values())
     for operation in plan.operations():
         printer.print(operation)
-    return name, printer.number(output), output.columns
+    return name, printer.number(output), output.shape
+
+
+def row_inputs(graph: Graph, model: Model) -> dict[str, tuple[Tensor, str]]:
+    """For each field, a tensor for the plan and its value in the graph."""
+    raw = InputPrinter(graph, model.encoding)
+    sources = {"numbers": raw.numbers, "codes": raw.embedding_codes}
+    return {
+        name: (Tensor((ROWS, *each.shape), each.dtype, "data"), sources[name]())
+        for name, each in model.encoding.signature.inputs.items()
+    }
 
 
 def plan_output(model: Model, plan: Plan, inputs: dict[str, Tensor]) -> tuple[str, Tensor]:

@@ -16,7 +16,9 @@ from nettrain.examples import Goal
 from nettrain.layers import LAYERS, Head
 from nettrain.notes import each_note_once, note, warn
 from nettrain.storage.atomic import write_text
+from nettrain.tasks.init import sequences
 from nettrain.tasks.init.recipe import choose
+from nettrain.tasks.init.sequence_survey import is_running_text
 from nettrain.tasks.init.survey import Survey, survey
 from nettrain.tasks.init.tables import Effort, ordering_date
 from nettrain.tasks.init.text import config_text
@@ -47,12 +49,15 @@ def init(
     goal = _goal_of(head) if head else None
     settings = _with_split_folders(_settings(data, label, labels, overrides, head))
     with each_note_once():  # The file is read twice: to choose the settings, and to try them.
+        if goal in (None, "classes") and is_running_text(settings):
+            settings = sequences.for_running_text(settings, _has_gpu())
         found = survey(settings, goal)
         settings = _completed(settings, found)
-        dataset = load(settings, found.goal)
+        dataset = load(settings, found.goal, stepwise=found.stepwise)
     head = head or USUAL_HEADS[found.goal]
     _explain(head, found)
-    if settings.split != "last" and (column := ordering_date(dataset)):
+    sequences.explain(settings, dataset)
+    if settings.split != "last" and not found.is_sequence and (column := ordering_date(dataset)):
         note(
             f"The rows are in the order of the dates in column {column!r}. If the model is for later dates, "
             "validate it on the last rows: add `valid: 0.2` and `split: last` under `data`."
@@ -116,9 +121,11 @@ def _with_split_folders(settings: DataSettings) -> DataSettings:
 def _completed(settings: DataSettings, found: Survey) -> DataSettings:
     """A table is validated by folds, so none of its rows are held out."""
     fraction = 0.2 if found.labelled_rows < 500 else 0.1
+    few_sequences = found.is_sequence and found.labelled_rows < sequences.FEW and not found.stepwise
+    holds_out = found.labelled_rows and not found.is_table and not few_sequences
     return replace(
         settings,
-        valid=settings.valid or (fraction if found.labelled_rows and not found.is_table else None),
+        valid=settings.valid or (fraction if holds_out else None),
         id=(*settings.id, *found.ids),
         ignore=(*settings.ignore, *found.rare),
         text=(*settings.text, *found.texts),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from nettrain.data import Dataset
 from nettrain.data.settings import DataSettings
-from nettrain.tasks.init import free_text, tables
+from nettrain.tasks.init import free_text, sequences, tables
 from nettrain.tasks.init.tables import Effort
 
 EPOCH_FACTORS: dict[Effort, float] = {"quick": 0.25, "normal": 1, "best": 3}
@@ -29,7 +29,9 @@ def choose(settings: DataSettings, dataset: Dataset, head: str, has_gpu: bool, e
             return Choice(settings, layers, head, training)
         sizes = tables.sizes_for(dataset, effort, has_gpu)
         return Choice(settings, tables.layers_of(sizes), head, tables.training_of(sizes, dataset))
-    if len(signature.shape) == 3:
+    if signature.is_sequence:
+        settings, (layers, training) = sequences.recipe_for(settings, dataset, effort, has_gpu)
+    elif len(signature.shape) == 3:
         layers, training = _convolutions(signature.shape), _image_training(signature.rows, effort)
     else:
         layers, training = _unlabelled_layers(), _unlabelled_training(signature.rows, effort)

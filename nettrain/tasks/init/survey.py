@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from unicodedata import category
 
 import numpy as np
@@ -11,16 +11,18 @@ from nettrain.data.applying import blaming_the_data
 from nettrain.data.columns.inference import TYPED_SHARE, column_kind
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.numbers import parse_number
-from nettrain.data.columns.roles import training_roles
 from nettrain.data.disk.residency import Holder
 from nettrain.data.encoding.fitting import ONE_HOT_LIMIT
 from nettrain.data.encoding.labels import are_durations, is_one_hot, labelled, read_labels
 from nettrain.data.loading import no_label, training_labels, training_request
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Array, SparseColumn, Words
+from nettrain.data.sequences.opening import for_training
+from nettrain.data.sequences.steps import StepReader
 from nettrain.data.settings import ColumnKey, DataSettings
 from nettrain.examples import Goal
 from nettrain.tasks.init.giveaways import Giveaways
+from nettrain.tasks.init.sequence_survey import by_sequence, may_label_steps
 from nettrain.vocabulary import truth_of
 
 _FEW_CLASSES = 20
@@ -41,13 +43,18 @@ class Survey:
     rare: list[ColumnKey]  # text whose values mostly occur once
     giveaways: list[ColumnKey]  # each alone tells the label
     texts: list[ColumnKey]  # free text
+    is_sequence: bool = False
+    stepwise: bool = False  # Each step has a label of its own.
 
 
 @blaming_the_data()
 def survey(settings: DataSettings, goal: Goal | None) -> Survey:
     """Chooses the goal from the labels, unless it is given."""
+    if settings.is_running_text:
+        reason = "each token of running text is a class to predict"
+        return Survey(goal or "classes", reason, 0, False, False, [], [], [], [], True, True)
     reader = open_reader(settings.train, training_request(settings))
-    roles = training_roles(reader, settings)
+    reader, roles = for_training(reader, settings, may_label_steps(reader))
     if not roles.labels and goal != "optional":
         raise no_label(reader)
     inputs = [at for _, at in roles.inputs if at not in roles.texts]
@@ -57,12 +64,23 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
             {*inputs, *roles.labels}, {*roles.labels, *roles.categorical, *roles.dates}
         ),
     )
+    stepwise = False
+    if isinstance(reader, StepReader):
+        sequences = by_sequence(sheet, reader)
+        stepwise = not set(roles.labels) <= set(sequences.rows.columns)
+        sheet, inputs = (
+            (sheet, []) if stepwise else (sequences, [at for at in inputs if at in sequences.rows.columns])
+        )
     goal, reason = (goal, "you asked for it") if goal else _choose_goal(sheet, roles.labels, settings)
     labels = training_labels(sheet, roles, goal, settings)
     rows = 0 if labels is None else int(labelled(labels).sum())
     skewed = isinstance(labels, np.ndarray) and not settings.target and all(map(_log_would_help, labels.T))
     is_table = goal != "optional" and not settings.shape and len(reader.shape or ()) != 3
     found = Survey(goal, reason, rows, is_table, skewed, [], [], [], [])
+    if isinstance(reader, StepReader):
+        found = replace(
+            found, labelled_rows=len(reader.lengths), is_table=False, is_sequence=True, stepwise=stepwise
+        )
     titles, giveaways = Counter(reader.names), None if labels is None else Giveaways(labels)
     for at in inputs if sheet.rows.count >= _ENOUGH_ROWS else ():
         kind = column_kind(sheet, roles, at)
@@ -75,6 +93,7 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
         present = values[~np.isnan(values)]
         counts = np.unique(present, return_counts=True)[1]
         varied = 2 * (counts == 1).sum() > len(present) or len(counts) > max(ONE_HOT_LIMIT, len(present) / 5)
+        varied &= not found.is_sequence  # N-grams are for tables.
         if kind == "category" and varied and at not in roles.categorical and _is_wordy(sheet.words(at)):
             found.texts.append(key)
             found.ids.extend([key] * (len(counts) == len(values)))

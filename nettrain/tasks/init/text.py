@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nettrain.config.yaml_text import dump
-from nettrain.data.settings import DataSettings, Source
+from nettrain.data.settings import DataSettings, Source, StepColumns
 from nettrain.tasks.init.recipe import Choice
 from nettrain.tasks.init.survey import Survey
 
@@ -21,6 +21,9 @@ _COMMENTS = {
     "id": "Copied to predictions, and not learnt from.",
     "ignore": "Left out.",
     "text": "Free text, learnt from by its words, pairs of words and pieces of words.",
+    "sequence": "Each row is a sequence of steps.",
+    "tokens": "What the text is cut into.",
+    "window": "The most tokens that the network sees at once.",
     "bins": "Each number also gets an input for each of so many ranges, to learn sharp steps from.",
 }
 _LOG_ADVICE = [
@@ -46,7 +49,9 @@ def config_text(choice: Choice, found: Survey, folder: Path) -> str:
 def _data(settings: DataSettings, folder: Path) -> list[str]:
     lines = []
     for key, value in sorted(_given(settings, folder).items(), key=lambda item: item[0] not in _COMMENTS):
-        lines += [f"# {_COMMENTS[key]}"] if key in _COMMENTS else []
+        lines += (
+            [f"# {_COMMENTS[key]}"] if key in _COMMENTS and not (key == "text" and settings.tokens) else []
+        )
         lines.append(dump({key: value}).rstrip("\n"))
     return lines
 
@@ -58,6 +63,8 @@ def _given(settings: DataSettings | Source, folder: Path) -> dict[str, Any]:
         if isinstance(value, Source):
             keys = _given(value, folder)
             return keys["file"] if list(keys) == ["file"] else keys
+        if isinstance(value, StepColumns):
+            return {key: column for key, column in vars(value).items() if column is not None}
         if isinstance(value, Path):
             relative = os.path.relpath(value.parent.resolve() / value.name, folder.resolve())
             return relative if not relative.startswith("~") else f"./{relative}"

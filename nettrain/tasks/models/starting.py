@@ -79,11 +79,17 @@ def load_data(
 ) -> data.Dataset:
     """The config's data, encoded as the model that it starts from expects, if there is one."""
     if start is None or start.model is None:
-        return load(config.data, config.head.goal)
+        return load(config.data, config.head.goal, stepwise=config.stepwise)
     for key in ENCODING_KEYS:
         if (value := getattr(config.data, key)) and value != getattr(start.model.config.data, key):
             warn(
                 f"{config.place(f'data.{key}')}: data.{key} has no effect on the inputs, "
                 f"since {start.path} brings its own encoding of them."
             )
-    return load(config.data, config.head.goal, start.model.encoding, new_labels=start.entries is not None)
+    return load(
+        config.data,
+        config.head.goal,
+        start.model.encoding,
+        new_labels=start.entries is not None,
+        stepwise=config.stepwise,
+    )

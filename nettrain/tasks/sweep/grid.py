@@ -152,12 +152,15 @@ class SharedData:
         goal: data.Goal,
         encoding: data.Encoding | None = None,
         new_labels: bool = False,
+        stepwise: bool = False,
     ) -> data.Dataset:
-        key = json.dumps([to_json(settings), goal, encoding and encoding.to_json(), new_labels])
+        key = json.dumps([to_json(settings), goal, encoding and encoding.to_json(), new_labels, stepwise])
         dataset = self._latest = self._in_use.get(key)
         if dataset is None:
-            dataset = self._latest = data.load(settings, goal, encoding, new_labels=new_labels)
+            dataset = self._latest = data.load(
+                settings, goal, encoding, new_labels=new_labels, stepwise=stepwise
+            )
             # A resumed member asks with the encoding that it was given then.
-            resumed = json.dumps([to_json(settings), goal, dataset.encoding.to_json(), False])
+            resumed = json.dumps([to_json(settings), goal, dataset.encoding.to_json(), False, stepwise])
             self._in_use.update({key: dataset, resumed: dataset})
         return dataset

@@ -67,7 +67,7 @@ def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = da
     old = previous.model
     config = with_architectures(config, old.config)
     changes = resuming.allowed_changes(run, old.config, config.filled(old.encoding.signature))
-    dataset = load(config.data, config.head.goal, old.encoding)
+    dataset = load(config.data, config.head.goal, old.encoding, stepwise=config.stepwise)
     blueprint = blueprint_of(config, dataset)
     # The starting weights are needed no longer, unless to see that another path holds the same ones.
     if config.train.init != old.config.train.init and (start := Start.of(config)):

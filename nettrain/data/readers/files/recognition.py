@@ -26,6 +26,9 @@ _MAGIC: dict[Format, re.Pattern[bytes]] = {
 }
 _CONTROL_BYTES = re.compile(rb"[\x00-\x08]")
 _JSON_ROW = re.compile(r'\{\s*(".*)?\}')
+_TS_SETTING = re.compile(
+    r"@(problemname|timestamps|missing|univariate|classlabel|targetlabel)\s", re.IGNORECASE
+)
 _SAMPLE_CHARACTERS = 1 << 20
 
 
@@ -47,7 +50,7 @@ def format_of(path: Path, reading: Reading) -> Format:
             f"{path} is not in a known format: byte {control.start() + 1} is 0x{control[0].hex()}, which "
             f"UTF-8 text does not hold. {FORMATS} If it is text, {ENCODING_ADVICE}."
         )
-    if reading.format in ("csv", "libsvm", "arff", "parquet", "npy", "idx", "images"):
+    if reading.format in ("csv", "libsvm", "arff", "parquet", "npy", "idx", "images", "ts"):
         return reading.format
     return _text_format_of(path, reading)
 
@@ -59,6 +62,8 @@ def _text_format_of(path: Path, reading: Reading) -> Format:
         return "jsonl"
     if first and first[0][:9].lower() == "@relation":
         return "arff"
+    if first and _TS_SETTING.match(first[0]):
+        return "ts"
     if looks_like_libsvm(first):
         return "libsvm"
     if foreign := foreign_text(first):

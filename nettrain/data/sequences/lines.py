@@ -1,0 +1,109 @@
+"""Any table as sequences: one with a line for each step, or one with a text in each row."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from nettrain.data.columns.dates import DateStyle
+from nettrain.data.columns.inference import column_kind
+from nettrain.data.columns.kinds import Sheet
+from nettrain.data.columns.roles import Roles
+from nettrain.data.readers import whole_rows
+from nettrain.data.readers.rows import Array, Indices, Reader, Request, Rows, Words
+from nettrain.data.sequences.steps import StepReader, taken
+from nettrain.errors import DataError
+
+
+class _OverTable(StepReader):
+    def __init__(self, table: Reader) -> None:
+        super().__init__(table.name, Request(table.reading))
+        self._table = table
+        self.take_header(table)
+
+    def _read(self, wanted: Collection[int], text: Collection[int], own: set[int]) -> Sheet:
+        rows = whole_rows(self._table, {*wanted, *own}, {*text, *own})
+        self.take_header(self._table)  # The rows may have shown the decimal mark.
+        return Sheet(self._table, rows)
+
+
+class LineSteps(_OverTable):
+    """Lines that share the column `by` are one sequence, in the file's order or in that of `order`."""
+
+    file_order: Indices  # each row's place in the file
+
+    def __init__(
+        self, table: Reader, roles: Roles, by: int, order: int | None, style: DateStyle | None = None
+    ) -> None:
+        """`style` is how the training file spelt the dates in `order`."""
+        super().__init__(table)
+        self._roles, self.by, self.order, self.style = roles, by, order, style
+
+    def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
+        sheet = self._read(wanted, text, {self.by} | ({self.order} if self.order is not None else set()))
+        keys = sheet.words(self.by)
+        self._refuse_blank(sheet, self.by, np.array([not key for key in keys.values])[keys.codes])
+        _, firsts, codes = np.unique(keys.codes, return_index=True, return_inverse=True)
+        owners = firsts[codes]  # Sequences come in the order of their first lines.
+        times = np.arange(len(owners)) if self.order is None else self._times(sheet, self.order)
+        self.file_order, self.lengths = np.lexsort((times, owners)), np.bincount(codes)[np.argsort(firsts)]
+        self._refuse_repeats(sheet, owners[self.file_order], times[self.file_order])
+        yield Rows(len(owners), {at: taken(sheet.rows.columns[at], self.file_order) for at in wanted})
+
+    def locate(self, row: int) -> str:
+        return self._table.locate(int(self.file_order[row]))
+
+    def locate_sequence(self, sequence: int) -> str:
+        return self.locate(int(self.lengths[:sequence].sum()))
+
+    def _times(self, sheet: Sheet, at: int) -> Array:
+        words = sheet.words(at)
+        self._refuse_blank(sheet, at, np.array(list(map(sheet.is_missing_number, words.values)))[words.codes])
+        kind = (
+            self.style if self.style and at not in self._roles.dates else column_kind(sheet, self._roles, at)
+        )
+        if kind == "category" and DateStyle().days(words.values[0]) is not None:
+            kind = DateStyle()  # So that the error is for a cell that is no date.
+        if isinstance(kind, DateStyle):
+            self.style = kind
+            return sheet.days(at, kind)
+        if kind == "duration":
+            return np.asarray(sheet.seconds(at))
+        return sheet.parse_numbers(at, words, "a column of numbers, dates or times as the sequence's `order`")
+
+    def _refuse_blank(self, sheet: Sheet, at: int, blank: Array) -> None:
+        if blank.any():
+            role = "which sequence it belongs to" if at == self.by else "where in its sequence it lies"
+            raise DataError(
+                f"{sheet.row_place(int(blank.argmax()))}: column {self.title(at)!r} is missing, so this step "
+                f"does not say {role}. Fill it in, or take the line out."
+            )
+
+    def _refuse_repeats(self, sheet: Sheet, owners: Array, times: Array) -> None:
+        if self.order is not None and (repeated := (np.diff(owners) == 0) & (np.diff(times) == 0)).any():
+            row = int(repeated.argmax())
+            key, time = (sheet.words(at).cells()[self.file_order[row]] for at in (self.by, self.order))
+            raise DataError(
+                f"{self.locate(row + 1)}: {self.title(self.order)} {time} is repeated in the sequence "
+                f"{key!r}; it is also at {self.locate(row)}. Give each step its own, or keep one line."
+            )
+
+
+class TextRows(_OverTable):
+    """Each row stays one row here. Its text is cut into tokens when it is packed."""
+
+    texts: Words
+
+    def __init__(self, table: Reader, column: int) -> None:
+        super().__init__(table)
+        self.column = column
+
+    def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
+        sheet = self._read(wanted, text, {self.column})
+        self.texts, self.lengths = sheet.words(self.column), np.ones(sheet.rows.count, int)
+        yield sheet.rows
+
+    def locate(self, row: int) -> str:
+        return self._table.locate(row)
+
+    def locate_sequence(self, sequence: int) -> str:
+        return self.locate(sequence)

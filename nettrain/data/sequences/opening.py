@@ -1,0 +1,132 @@
+"""Chooses the reader that gives a file's steps, for training and for a model's other files."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from nettrain.data.columns.matching import some_of
+from nettrain.data.columns.roles import Names, Roles, column_of, training_roles
+from nettrain.data.readers.arrays import ArrayReader
+from nettrain.data.readers.rows import Reader, fold
+from nettrain.data.sequences.arrays import array_steps
+from nettrain.data.sequences.lines import LineSteps, TextRows
+from nettrain.data.sequences.record import Sequences
+from nettrain.data.sequences.steps import StepReader
+from nettrain.data.settings import DataSettings, StepColumns
+from nettrain.errors import DataError
+
+BY_ADVICE = "For a table with a line for each step, set `data.sequence: {by: COLUMN, order: COLUMN}`."
+
+
+def for_training(reader: Reader, settings: DataSettings, stepwise: bool) -> tuple[Reader, Roles]:
+    """The reader itself, if the file holds no sequences."""
+    reader, roles = _for_training(reader, settings, stepwise)
+    keys = {"shape": settings.shape, "text": roles.texts, "residency: disk": settings.residency == "disk"}
+    if isinstance(reader, StepReader) and (key := next(filter(keys.get, keys), None)):
+        raise DataError(f"{reader.name} holds sequences, which do not go with `data.{key}`. Remove that.")
+    return reader, roles
+
+
+def _for_training(reader: Reader, settings: DataSettings, stepwise: bool) -> tuple[Reader, Roles]:
+    if settings.sequence is True and isinstance(reader, ArrayReader):
+        reader = array_steps(reader, stepwise)
+    roles = training_roles(reader, settings)
+    if isinstance(settings.sequence, StepColumns):
+        return _lines(reader, roles, settings.sequence)
+    if settings.tokens:
+        return _text(reader, roles)
+    if steps := _lists(reader, [at for _, at in roles.inputs], roles.labels if stepwise else ()):
+        reader, roles = steps, training_roles(steps, settings)
+    if settings.sequence is not None and settings.sequence != isinstance(reader, StepReader):
+        raise DataError(
+            f"{reader.name} holds sequences, but `data.sequence` is false. Remove the key."
+            if isinstance(reader, StepReader)
+            else f"{reader.name}: `data.sequence: true` is for one file of an array, or of lists. {BY_ADVICE}"
+        )
+    return reader, roles
+
+
+def for_model(
+    reader: Reader, record: Sequences | None, learnt: set[str], match: Callable[[Reader], Roles]
+) -> tuple[Reader, Roles]:
+    """`learnt` names the columns that the model learnt from."""
+    if record is None:
+        if isinstance(reader, StepReader):
+            raise DataError(f"{reader.name} holds sequences, but the model did not learn from any.")
+        return reader, match(reader)
+    if isinstance(reader, ArrayReader) and reader.inputs.dtype.kind in "biuf" and not record.tokens:
+        reader = array_steps(reader, record.stepwise)
+    roles = match(reader)
+    if record.text is not None:
+        column = _needed(reader, roles, record.text)
+        return TextRows(reader, column), replace(roles, inputs=[])
+    used = {fold(name).removesuffix("_1") for name in learnt} | set(map(fold, learnt))
+    inputs = [at for name, at in roles.inputs if fold(name) in used]
+    if steps := _lists(reader, inputs, roles.labels if record.stepwise else ()):
+        return steps, match(steps)
+    if isinstance(reader, StepReader):
+        return reader, roles
+    if record.by is None:
+        raise DataError(
+            f"{reader.name} holds no sequences, which the model takes. Give an array of rows × steps × "
+            "channels, a .ts file, or a table of lists like its training data."
+        )
+    order = None if record.order is None else _needed(reader, roles, record.order)
+    return LineSteps(reader, roles, _needed(reader, roles, record.by), order, record.order_style), roles
+
+
+def check_kind(reader: Reader, record: Sequences | None) -> None:
+    """That a training file is what an earlier model learnt from."""
+    ours = (
+        ("text" if isinstance(reader, TextRows) else "sequences")
+        if isinstance(reader, StepReader)
+        else "rows"
+    )
+    theirs = ("text" if record.tokens else "sequences") if record else "rows"
+    if ours != theirs:
+        raise DataError(
+            f"{reader.name} is read as {ours}, but the model learnt from {theirs}. Give `data.sequence` and "
+            "`data.tokens` as it had them, or train a new model."
+        )
+
+
+def _lines(reader: Reader, roles: Roles, columns: StepColumns) -> tuple[Reader, Roles]:
+    """The two columns are copied to predictions, as ids are, and not learnt from."""
+    by = column_of(reader, "sequence.by", columns.by)
+    order = None if columns.order is None else column_of(reader, "sequence.order", columns.order)
+    if by == order or {by, order} & set(roles.labels):
+        raise DataError(f"{reader.name}: `by`, `order` and `data.label` must be different columns.")
+    own = {reader.title(at): at for at in (by, order) if at is not None}
+    inputs = [column for column in roles.inputs if column[1] not in own.values()]
+    return LineSteps(reader, roles, by, order), replace(roles, inputs=inputs, ids=own | roles.ids)
+
+
+def _text(reader: Reader, roles: Roles) -> tuple[Reader, Roles]:
+    (column,) = roles.texts
+    if others := [name for name, at in roles.inputs if at != column]:
+        raise DataError(
+            f"{reader.name}: with `data.tokens`, the network reads the column {reader.title(column)!r} "
+            f"alone. Put {some_of(others)} under `data.id` or `data.ignore`, or remove `data.tokens` to "
+            "learn from the text's n-grams beside them."
+        )
+    return TextRows(reader, column), replace(roles, inputs=[], texts=())
+
+
+def _lists(reader: Reader, inputs: list[int], labels: tuple[int, ...]) -> StepReader | None:
+    if not (listed := [at for at in inputs if at in reader.lists]):
+        return None
+    from nettrain.data.sequences.lists import ListSteps
+
+    table: Any = reader
+    if not hasattr(table, "whole_table"):
+        raise DataError(f"{reader.name}: sequences in columns of lists must be in one file. Join them.")
+    return ListSteps(table, [*listed, *(at for at in labels if at in reader.lists)], listed)
+
+
+def _needed(reader: Reader, roles: Roles, name: str) -> int:
+    found = Names([*roles.ids.items(), *roles.inputs], reader.name).every(name)
+    if not found:
+        raise DataError(
+            f"{reader.name} lacks the column {name!r}, which the model's sequences come from. Add it."
+        )
+    return found[0]

@@ -1,0 +1,140 @@
+"""From a row for each step to a row for each sequence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from nettrain.data.readers.rows import Array, Indices
+from nettrain.data.sequences.lines import LineSteps, TextRows
+from nettrain.data.sequences.record import Sequences
+from nettrain.data.sequences.steps import StepReader, empty_sequence
+from nettrain.data.sequences.tokens import Tokens, cut
+from nettrain.data.settings import DataSettings, TokenUnit
+from nettrain.errors import DataError
+from nettrain.examples import INPUTS, Examples
+from nettrain.machine import memory_limit
+from nettrain.notes import note
+from nettrain.plan.sequences import MOST_STEPS
+
+
+def first_steps(reader: StepReader, rows: Indices) -> Indices:
+    """Of the sequences that these rows make up. Raises DataError if they hold only a part of one."""
+    owners = reader.owners()
+    sequences, firsts, counts = np.unique(owners[rows], return_index=True, return_counts=True)
+    if len(partial := sequences[counts < reader.lengths[sequences]]):
+        step = int(np.setdiff1d(np.flatnonzero(owners == partial[0]), rows)[0])
+        raise DataError(
+            f"{reader.locate(step)}: this step has no label, but others of its sequence have. Give one for "
+            "every step, the same if it is the whole sequence's."
+        )
+    return rows[firsts]
+
+
+def fit_sequences(
+    reader: StepReader, rows: Indices, settings: DataSettings, stepwise: bool, earlier: Sequences | None
+) -> Sequences:
+    """With an `earlier` record, its vocabulary is kept."""
+    lengths, record = (
+        reader.lengths[reader.owners()[first_steps(reader, rows)]],
+        Sequences(0, False, stepwise),
+    )
+    if isinstance(reader, LineSteps):
+        order = None if reader.order is None else reader.title(reader.order)
+        record = replace(record, by=reader.title(reader.by), order=order, order_style=reader.style)
+    if isinstance(reader, TextRows) and settings.tokens:
+        texts = [text[: settings.window] for text in _texts(reader, rows, settings.tokens)]
+        tokens = earlier.tokens if earlier else Tokens.fit(settings.tokens, texts)
+        record = replace(record, text=reader.title(reader.column), tokens=tokens, window=settings.window)
+        lengths = np.array(list(map(len, texts)))
+    return replace(record, steps=int(lengths.max()), ragged=bool(lengths.min() < lengths.max()))
+
+
+def pack(
+    record: Sequences,
+    reader: StepReader,
+    steps: Examples,
+    rows: Indices,
+    place: str,
+    trained_on: bool = False,
+) -> Examples:
+    """`steps` are those rows of the reader, encoded. Sequences are padded with zeros to the longest."""
+    sequences = reader.owners()[first_steps(reader, rows)]
+    lengths = reader.lengths[sequences]
+    if isinstance(reader, TextRows):
+        lengths, codes = _tokens(record, reader, rows, place, trained_on)
+        steps = steps.take(np.repeat(np.arange(len(rows)), lengths)).with_fields(tokens=codes)
+    _check_size(reader, sequences, lengths, steps)
+    real, fields = np.arange(lengths.max()) < lengths[:, None], {}
+    for name, values in steps.fields.items():
+        if name in INPUTS or (record.stepwise and name != "weights"):
+            fields[name] = padded(np.asarray(values), real)
+        else:
+            fields[name] = _one_each(reader, name, np.asarray(values), rows, lengths)
+    if trained_on and record.stepwise and not _varies(steps, lengths):
+        note(
+            f"{place}: each sequence has one label, but the network answers for each step, so every step "
+            "learns that label. For one answer a sequence, put global_pool before the head."
+        )
+    fields |= {} if real.all() else {"lengths": lengths.astype(np.int32)}
+    return replace(steps, fields=fields, steps=real.shape[1])
+
+
+def padded(values: Array, real: Array) -> Array:
+    """`real` is sequences × steps, and `values` has a row for each that is true."""
+    out = np.zeros((*real.shape, *values.shape[1:]), values.dtype)
+    out[real] = values
+    return out.reshape(len(real), -1)
+
+
+def _texts(reader: TextRows, rows: Indices, unit: TokenUnit) -> list[Sequence[str]]:
+    texts = [cut(reader.texts.values[code], unit, running=False) for code in reader.texts.codes[rows]]
+    if not all(texts):
+        raise empty_sequence(reader.locate(int(rows[list(map(len, texts)).index(0)])))
+    return texts
+
+
+def _tokens(
+    record: Sequences, reader: TextRows, rows: Indices, place: str, trained_on: bool
+) -> tuple[Array, Array]:
+    assert record.tokens
+    texts, unit = _texts(reader, rows, record.tokens.unit), record.tokens.unit
+    if record.window and (long := sum(len(text) > record.window for text in texts)):
+        note(f"{place}: {long:,} text(s) are cut off after {record.window:,} {unit}, as `data.window` says.")
+    texts = [text[: record.window] for text in texts]
+    return np.array(list(map(len, texts))), record.tokens.encode(list(chain(*texts)), place, trained_on)
+
+
+def _varies(steps: Examples, lengths: Array) -> bool:
+    """Whether any label does within a sequence."""
+    firsts = np.repeat(np.cumsum(lengths) - lengths, lengths)
+    labels = [steps[name] for name in steps.fields if name not in (*INPUTS, "weights")]
+    return not labels or any((each != each[firsts]).any() for each in labels)
+
+
+def _one_each(reader: StepReader, name: str, values: Array, rows: Indices, lengths: Array) -> Array:
+    firsts: Array = values[np.cumsum(lengths) - lengths]
+    if (differs := (np.repeat(firsts, lengths, axis=0) != values).reshape(len(values), -1).any(axis=1)).any():
+        place = reader.locate(int(rows[differs.argmax()]))
+        if name == "weights":
+            raise DataError(f"{place}: the weight changes within a sequence. Give all its steps the same.")
+        raise DataError(
+            f"{place}: the label changes within a sequence, but the network gives one answer for each. To "
+            "answer for each step, leave out its global_pool or flatten."
+        )
+    return firsts
+
+
+def _check_size(reader: StepReader, sequences: Array, lengths: Array, steps: Examples) -> None:
+    place = reader.locate_sequence(int(sequences[lengths.argmax()]))
+    longest = f"{place}: this sequence has {lengths.max():,} steps"
+    cure = "Set `data.window` to cut texts off." if "tokens" in steps else "Cut it into shorter ones."
+    if lengths.max() > MOST_STEPS:
+        raise DataError(f"{longest}; the limit is {MOST_STEPS:,}. {cure}")
+    size = len(lengths) * int(lengths.max()) * sum(steps[name][:1].nbytes for name in INPUTS if name in steps)
+    if size > memory_limit() // 2:
+        raise DataError(
+            f"{longest}, and {len(lengths):,} rows padded to that take {size / 1e9:,.2f} GB, which is "
+            f"over half of the memory. {cure} Or give fewer rows."
+        )

@@ -1,0 +1,59 @@
+"""What every reader of sequences is: a table of steps, one sequence after another, read in one piece."""
+
+from collections.abc import Callable, Collection, Iterator
+
+import numpy as np
+
+from nettrain.data.readers.rows import Array, Column, Indices, Reader, Request, Rows, Words
+from nettrain.errors import DataError
+
+
+class StepReader(Reader):
+    lengths: Array  # the rows of each sequence, known once they are read
+
+    def owners(self) -> Indices:
+        """The sequence of each row, from 0."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    def locate_sequence(self, sequence: int) -> str:
+        return f"{self.name}, row {sequence + 1}"
+
+    def locate(self, row: int) -> str:
+        sequence = int(np.searchsorted(np.cumsum(self.lengths), row, "right"))
+        return f"{self.locate_sequence(sequence)}, step {row - int(self.lengths[:sequence].sum()) + 1}"
+
+
+class MatrixSteps(StepReader):
+    """Steps × channels of numbers, and any labels with a cell for each step."""
+
+    def __init__(self, name: object, request: Request, matrix: Array, lengths: Array, labels: list[Column]):
+        super().__init__(name, request)
+        self.lengths, self.shape, self.labels = lengths, matrix.shape[1:], tuple(range(len(labels)))
+        self.names = ("label",) if len(labels) == 1 else tuple(f"label_{at + 1}" for at in self.labels)
+        self._matrix, self._columns = matrix, labels
+
+    def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
+        yield Rows(len(self._matrix), {at: self._columns[at] for at in wanted}, self._matrix)
+
+
+def taken(column: Column, rows: Indices) -> Column:
+    if isinstance(column, Words):
+        return Words(column.values, column.codes[rows])
+    return (column if isinstance(column, np.ndarray) else column.dense())[rows]
+
+
+def real_length(blank: Array, place: Callable[[], str], gaps: bool = False) -> int:
+    """Up to the last step that is not `blank`. Unless `gaps` are allowed, none before it may be."""
+    filled = np.flatnonzero(~blank)
+    if not len(filled):
+        raise empty_sequence(place())
+    if len(filled) <= filled[-1] and not gaps:
+        raise DataError(
+            f"{place()}: step {blank.argmax() + 1} has no value in any channel, but step {filled[-1] + 1} "
+            "has. Only the steps at a sequence's end can be padding. Fill the gap in, or take it out."
+        )
+    return int(filled[-1]) + 1
+
+
+def empty_sequence(place: str) -> DataError:
+    return DataError(f"{place}: this sequence is empty. Give it at least one step, or take it out.")
