@@ -10,9 +10,7 @@ from nettrain.notes import note
 from nettrain.plan import Plan, Precision
 
 COMPILED = "compiled"  # A key of `tuning`, which checkpoints keep: the two paths round differently.
-PATIENT_SECONDS = (
-    0.5  # in NumPy. They are estimated, not timed, so that the same command gives the same bytes.
-)
+PATIENT_SECONDS = 0.5  # in NumPy. They are estimated, not timed, so that a command repeats to the byte.
 
 
 class CompiledBackend(CpuBackend):

@@ -1,7 +1,6 @@
 """A step's calls with the addresses of their tensors filled in, as kernels/threads.c runs them."""
 
 import ctypes
-import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -79,6 +78,4 @@ class BoundStep:
             return self._addresses[argument.tensor] + argument.offset * self._arrays[argument.tensor].itemsize
         if isinstance(argument, np.ndarray):
             return argument.ctypes.data
-        return int(
-            struct.unpack("q", struct.pack("d", argument))[0] if isinstance(argument, float) else argument
-        )
+        return int(np.float64(argument).view(np.int64) if isinstance(argument, float) else argument)

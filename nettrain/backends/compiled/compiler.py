@@ -1,9 +1,11 @@
 """Turns kernels into the addresses of their code, building in the background what the cache lacks."""
 
+import atexit
 import ctypes
 import os
+import threading
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from functools import cache, cached_property
 from importlib.resources import files
 
@@ -38,8 +40,9 @@ def _written(library: str) -> tuple[str, str]:
 class Compiler:
     def __init__(self, command: tuple[str, ...]) -> None:
         self._libraries = Libraries(command, _pasted(HEADERS))
-        self._builders = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+        self._cores = threading.Semaphore(min(os.cpu_count() or 1, 8))
         self._found: dict[str, ctypes.CDLL | Future[ctypes.CDLL]] = {}
+        atexit.register(self._close, os.getpid())
 
     @cached_property
     def fault(self) -> str | None:
@@ -77,8 +80,23 @@ class Compiler:
         return key in self._found
 
     def _build(self, sources: dict[str, str]) -> None:
-        built = self._builders.submit(self._libraries.build, "\n".join(sources.values()), list(sources))
+        built: Future[ctypes.CDLL] = Future()
+
+        def build() -> None:
+            try:
+                with self._cores:
+                    built.set_result(self._libraries.build("\n".join(sources.values()), list(sources)))
+            except Exception as error:
+                built.set_exception(error)
+
+        # Python would wait for an executor's threads before it ends, and Ctrl-C with it.
+        threading.Thread(target=build, daemon=True).start()
         self._found |= dict.fromkeys(sources, built)
+
+    def _close(self, process: int) -> None:
+        if process == os.getpid():  # A forked child has neither the compilers nor the threads.
+            self._libraries.stop()
+            self.wait()
 
 
 _compiler_for = cache(Compiler)

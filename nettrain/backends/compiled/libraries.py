@@ -7,6 +7,7 @@ import platform
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -50,6 +51,13 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
+def _kill(compiler: "subprocess.Popen[bytes]") -> None:
+    """With the programs that it has started, unless it has ended."""
+    if compiler.returncode is None:
+        with suppress(OSError):
+            os.killpg(compiler.pid, signal.SIGKILL)
+
+
 class Libraries:
     """The cache holds libraries, named by the digests of their bytes, and for each key a file that names one.
 
@@ -62,6 +70,8 @@ class Libraries:
         self.name, self._headers = command[0], headers
         self._command = [*command, *flags]
         self._loaded: dict[str, ctypes.CDLL] = {}
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._stopped = False
         self._folder: Path | None = None
         with suppress(OSError, RuntimeError):  # The compiler, or the user's home, may not exist.
             status = os.stat(shutil.which(self.name) or "")
@@ -96,18 +106,31 @@ class Libraries:
         except (OSError, subprocess.TimeoutExpired) as error:
             raise BuildError(f"the C compiler {self.name} does not work ({error})") from error
 
+    def stop(self) -> None:
+        """Makes every build fail at once, now and later."""
+        self._stopped = True
+        for compiler in list(self._running):
+            _kill(compiler)
+
     def _compile(self, source: str, out: Path) -> None:
         if not shutil.which(self.name):
             raise BuildError(f"there is no C compiler called {self.name}")
-        done = subprocess.run(
+        with subprocess.Popen(
             [*self._command, "-x", "c", "-", "-o", out, "-pthread", "-lm"],
-            input=source.encode(),
-            capture_output=True,
-            timeout=LONGEST_SECONDS,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=os.environ | {"TMPDIR": str(out.parent)},  # One that is stopped leaves its files behind.
             start_new_session=True,  # Ctrl-C must not make it seem to have failed.
-        )
-        if done.returncode:
-            lines = done.stderr.decode(errors="replace").splitlines()
+        ) as compiler:
+            self._running.add(compiler)
+            try:
+                output = compiler.communicate(source.encode(), 0 if self._stopped else LONGEST_SECONDS)[0]
+            finally:
+                self._running.discard(compiler)
+                _kill(compiler)
+        if compiler.returncode:
+            lines = output.decode(errors="replace").splitlines()
             said = next((f" ({line.strip()})" for line in lines if "error" in line), "")
             raise BuildError(f"the C compiler {self.name} does not work{said}")
 

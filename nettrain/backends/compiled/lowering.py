@@ -21,9 +21,7 @@ Step = list[KernelCall | InNumpy]
 class Context:
     operations: list[Operation]  # of the whole step
     threads: int
-    kept: dict[Tensor, Tensor] = field(
-        default_factory=dict
-    )  # by the operation that gave a tensor, for its gradient
+    kept: dict[Tensor, Tensor] = field(default_factory=dict)  # For a result, what its gradient will need.
 
 
 def step_of(operations: list[Operation], aliases: Aliases, threads: int) -> Step:
@@ -77,19 +75,14 @@ def _permute(operation: Permute, context: Context) -> list[KernelCall]:
         columns, stride = columns * length, outer_stride if columns == 1 else stride
     starts = offsets(*others)
     units, each = cut(len(starts), columns, multiple=1 if stride == 1 else 16)
-    return [
-        KernelCall("copy_rows", units, [out, operation.source, starts, len(starts), columns, stride, each])
-    ]
+    sizes = [len(starts), columns, stride, each]
+    return [KernelCall("copy_rows", units, [out, operation.source, starts, *sizes])]
 
 
 @calls_of.register
 def _scatter_add(operation: ScatterAdd, context: Context) -> list[KernelCall]:
     out, values = operation.written.tensor, operation.values
-    units = min(
-        cut(values.rows, values.columns)[0], context.threads, math.ceil(values.columns / 8)
-    )  # Each reads all picks.
-    return [
-        KernelCall(
-            "scatter_add", units, [out, values, operation.picks, out.rows, values.rows, values.columns, units]
-        )
-    ]
+    # Each unit reads all the picks, so narrow rows are not worth sharing out.
+    units = min(cut(values.rows, values.columns)[0], context.threads, math.ceil(values.columns / 8))
+    sizes = [out.rows, values.rows, values.columns, units]
+    return [KernelCall("scatter_add", units, [out, values, operation.picks, *sizes])]

@@ -1,5 +1,8 @@
 """The cache of compiled code, in the folders and company that it may find itself in."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -83,3 +86,11 @@ def test_a_build_gives_its_own_library_though_another_process_takes_over_a_key(m
 def test_a_failure_says_why(command, why):
     with pytest.raises(BuildError, match=why):
         process(command=command).build("not C", ["a"])
+
+
+def test_a_process_that_ends_neither_waits_for_its_compiler_nor_leaves_files(tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    program = "from nettrain.backends.compiled.compiler import system_compiler; system_compiler().request([])"
+    variables = os.environ | {"CC": "sh -c 'sleep 1000'", "TMPDIR": str(temporary)}
+    subprocess.run([sys.executable, "-c", program], env=variables, timeout=100, check=True)
+    assert not list(temporary.iterdir())

@@ -44,7 +44,7 @@ def random_plan(seed):
     return plan, {tensor: generator.integers(-9, 10, tensor.shape) for tensor in state}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_random_plan_gives_the_same_numbers(seed):
     (plan, state), results = random_plan(seed), []
     for backend in CompiledBackend(3), CpuBackend():

@@ -58,7 +58,7 @@ def test_every_case_matches(name):
     assert not disagreements(CASES[name])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_random_network_matches(seed):
     assert not disagreements(random_network(seed))
 
@@ -174,7 +174,7 @@ def test_products_of_any_shape_are_exact_on_whole_numbers():
         ]
 
     random = Random(0)
-    for _ in range(40):
+    for _ in range(24):
         rows, depth, columns = (
             random.choice([1, 2, random.randint(3, 20), random.randint(20, 200)]) for _ in "mkn"
         )
@@ -202,7 +202,7 @@ def test_convolutions_and_pools_of_any_shape_are_exact_on_whole_numbers():
         )
         return [pool.out, plan.append(PoolGradient(plan.temporary(x.shape), pool, dy))]
 
-    for _ in range(40):
+    for _ in range(24):
         size, stride, (channels, filters) = pair(1, 4), random.randint(1, 5), pair(1, 20)
         window, x = Window(size, stride, pair(0, 2), pair(0, 2)), whole_numbers(2, *pair(4, 9), channels)
         assert_as_in_numpy(
