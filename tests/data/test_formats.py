@@ -237,9 +237,10 @@ def test_parquet_types_read_as_their_text_would(file):
 
 
 def test_faulty_parquet(file):
-    content = parquet({"x": [1, 2], "tags": [[1], [2]], "y": ["a", "b"]})
-    with pytest.raises(DataError, match=r"column 'tags' holds list.*data.ignore"):
+    content = parquet({"x": [1, 2], "tags": [{"n": 1}, {"n": 2}], "y": ["a", "b"]})
+    with pytest.raises(DataError, match=r"column 'tags' holds struct.*data.ignore"):
         load(file(content), label="y")
+    content = parquet({"x": [1, 2], "tags": [[1], [2]], "y": ["a", "b"]})
     assert raw(file(content), label="y", ignore=("tags",)) == [[1], [2]]
     with pytest.raises(DataError, match="not a whole Parquet file"):
         load(file(content[:-9]), label="y")
