@@ -1,10 +1,12 @@
 """The rows of operations.py for sequences. NumPy takes each row of the batch alone, without its padding."""
 
 from functools import partial
+from itertools import groupby, product
 
 import numpy as np
 
 from nettrain.plan import Plan
+from nettrain.plan.ctc import NO_PATH, ctc_loss
 from nettrain.plan.sequences import GATES, Attend, Rotate, Scan, Span, pool_steps, unfold
 
 
@@ -91,6 +93,19 @@ def attended(on, qkv, heads, causal, lengths):
     return row_by_row(work, qkv, lengths)
 
 
+def spelt(on, x, labels):
+    """NumPy tries every path. A label that none spells gives 0."""
+    if isinstance(on, Plan):
+        picks = np.array([np.pad(label, (0, 3 - len(label))) for label in labels])
+        loss = ctc_loss(on, on.compute(x, "float32"), on.compute(on.constant(picks), "int32"))
+        return np.where(loss > NO_PATH, 0, loss)
+    totals, (_, steps, columns) = np.zeros((len(x), 1)), x.shape
+    for path in product(range(columns), repeat=steps):
+        if (label := [column for column, _ in groupby(path) if column]) in labels:
+            totals[labels.index(label)] += np.exp(x[labels.index(label), range(steps), path].sum())
+    return -np.log(np.where(totals > 0, totals, 1))
+
+
 def sequence_rows():
     for span, shape in [
         (Span(3, 2, 2, 2, 2), (3, 9, 5)),
@@ -124,3 +139,5 @@ def sequence_rows():
     ]:
         shape = (len(lengths or [steps]), steps, 3 * heads * size)
         yield "attend", partial(attended, heads=heads, causal=causal, lengths=lengths), [shape]
+    labels = [[1, 2, 1], [2, 2], [], [1], [1, 1, 2], [1, 1, 1], [2, -1]]
+    yield from (("ctc", partial(spelt, labels=labels), [(7, steps, 3)]) for steps in (1, 4))

@@ -19,7 +19,7 @@ WRITTEN = {  # The files of each library that is the same for every plan
     "images": ("images.c",),
     "sequences": (
         "tiles.h",
-        *(f"sequences/{name}" for name in ("packed.h", "scans.c", "attention.c", "spans.c")),
+        *(f"sequences/{name}" for name in ("packed.h", "scans.c", "attention.c", "spans.c", "ctc.c")),
     ),
 }
 LOOPS_A_LIBRARY = 16  # Libraries are built side by side.

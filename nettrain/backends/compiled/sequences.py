@@ -9,6 +9,7 @@ from nettrain.backends.compiled.calls import Argument, KernelCall, Table, cut, o
 from nettrain.backends.compiled.lowering import Context, calls_of
 from nettrain.backends.compiled.products import TILE_ROWS, WIDEST_PANEL, Factor, matrix
 from nettrain.plan import Tensor
+from nettrain.plan.ctc import CtcGradient, CtcLoss
 from nettrain.plan.sequences import (
     Attend,
     AttendGradient,
@@ -153,3 +154,20 @@ def _pool(pool: PoolSteps, context: Context) -> list[KernelCall]:
 def _pool_gradient(pool: PoolStepsGradient, context: Context) -> list[KernelCall]:
     tensors = [pool.out, pool.x, pool.y, pool.dy, pool.lengths]
     return _spanning("pool_steps_gradient", tensors, pool.x, pool.span, get_args(Reduction).index(pool.how))
+
+
+@calls_of.register
+def _ctc(ctc: CtcLoss, context: Context) -> list[KernelCall]:
+    (rows, steps, columns), dy = ctc.x.shape, ctc.dy if isinstance(ctc, CtcGradient) else None
+    scratch = Tensor((rows, 3 * steps + 1, ctc.states + 4))  # as struct lattice lays it out
+    arguments: list[Argument] = [
+        ctc.out,
+        scratch,
+        ctc.x,
+        ctc.picks,
+        dy or 0,
+        steps,
+        columns,
+        ctc.picks.columns,
+    ]
+    return [_call("ctc_gradient" if dy else "ctc_loss", rows, arguments)]

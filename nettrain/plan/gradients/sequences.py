@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from nettrain.plan.builder import Plan
+from nettrain.plan.ctc import CtcGradient, CtcLoss
 from nettrain.plan.expressions import Tensor
 from nettrain.plan.gradients.operations import Gradients, gradients_of
 from nettrain.plan.sequences import (
@@ -61,3 +62,8 @@ def _rotate(operation: Rotate, plan: Plan, dy: Tensor) -> Gradients:
 def _attend(attend: Attend, plan: Plan, dy: Tensor) -> Gradients:
     forward = attend.heads, attend.causal, attend.qkv, attend.lengths
     yield attend.qkv, plan.append(AttendGradient(plan.temporary(attend.qkv.shape), *forward, attend.out, dy))
+
+
+@gradients_of.register
+def _ctc(loss: CtcLoss, plan: Plan, dy: Tensor) -> Gradients:
+    yield loss.x, plan.append(CtcGradient(plan.temporary(loss.x.shape, "float32"), loss.x, loss.picks, dy))

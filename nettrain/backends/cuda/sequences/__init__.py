@@ -2,15 +2,17 @@
 
 from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.sequences.attention import attend, attend_gradient
+from nettrain.backends.cuda.sequences.ctc import ctc
 from nettrain.backends.cuda.sequences.scans import kept_for_gradient, scan, scan_gradient
 from nettrain.backends.cuda.sequences.steps import pool, rotate, spans
 from nettrain.plan import Precision, Tensor
 from nettrain.plan import sequences as plan
+from nettrain.plan.ctc import CtcLoss
 from nettrain.plan.operations import Operation
 
 
 def with_sequences(operations: list[Operation], precision: Precision, card: Card) -> list[Operation]:
-    """Leaves none of plan/sequences.py's operations."""
+    """Leaves none of the operations of plan/sequences.py and plan/ctc.py."""
     exact, result = precision == "float32" or not card.has_tensor_cores, list[Operation]()
     # What a forward kernel keeps for the backward pass, by its output.
     kept = {op.y: kept_for_gradient(op) for op in operations if isinstance(op, plan.ScanGradient)}
@@ -31,6 +33,8 @@ def with_sequences(operations: list[Operation], precision: Precision, card: Card
                 result.append(attend(operation, kept[out], exact, card))
             case plan.AttendGradient():
                 result += attend_gradient(operation, kept[operation.y], exact, card)
+            case CtcLoss():
+                result.append(ctc(operation))
             case _:
                 result.append(operation)
     return result
