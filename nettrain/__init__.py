@@ -10,7 +10,7 @@ from nettrain import extras
 from nettrain.errors import ConfigError, DataError, InputError, ModelError, NettrainError, RunError
 
 if TYPE_CHECKING:
-    from nettrain.api import Model, load, train
+    from nettrain.api import Model, init, load, train
 
 __all__ = [
     "ConfigError",
@@ -20,6 +20,7 @@ __all__ = [
     "ModelError",
     "NettrainError",
     "RunError",
+    "init",
     "load",
     "train",
 ]
@@ -28,6 +29,8 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
 
     def __getattr__(name):
         """Imports NumPy and the rest only on first use, so that `nettrain --help` is quick."""
+        if name == "sklearn":
+            return importlib.import_module("nettrain.sklearn")
         if name not in __all__:
             raise AttributeError(f"module 'nettrain' has no attribute {name!r}")
         extras.refuse_windows()

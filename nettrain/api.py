@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,12 +11,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nettrain.backends import Device
+from nettrain.data import Data
+from nettrain.data.settings import ColumnKey
 from nettrain.engine.parallel import join_ranks
 from nettrain.errors import InputError
 from nettrain.storage import model as stored
 from nettrain.storage.run_folder import RUNS
 from nettrain.tasks import evaluate, export, generate, predict
-from nettrain.tasks.in_memory import as_data, with_data_saved
+from nettrain.tasks.analysis.importance import REPEATS, importance
+from nettrain.tasks.in_memory import as_data, as_table, is_table, with_data_saved
+from nettrain.tasks.init.as_dict import config_for
+from nettrain.tasks.init.tables import Effort
 from nettrain.tasks.models.opening import open_model
 from nettrain.tasks.training.train import train as train_run
 
@@ -32,15 +37,18 @@ class Model:
         self._model, self._device, self._loaded = model, device, predict.LoadedModel(model, device)
         self.path = path
         self.classes = model.encoding.classes
+        self.threshold = model.threshold
         self.scores = scores or {}
 
     def __repr__(self) -> str:
         return f"<nettrain.Model from {self.path}>"
 
-    def predict(self, data: Any, *, probabilities: bool = False) -> pa.Table:
+    def predict(self, data: Any, *, probabilities: bool = False, threshold: float | None = None) -> pa.Table:
         """The table that `nettrain predict` writes: a row for each row of `data`, in order."""
         rows = as_data(data, None, self._model.encoding)
-        return pa.concat_tables(predict.predict(self._loaded, rows, probabilities=probabilities))
+        return pa.concat_tables(
+            predict.predict(self._loaded, rows, probabilities=probabilities, threshold=threshold)
+        )
 
     def evaluate(
         self,
@@ -49,13 +57,22 @@ class Model:
         *,
         top_k: int | Iterable[int] | None = None,
         confusion: bool = False,
+        threshold: float | None = None,
     ) -> dict[str, Any]:
         """What `nettrain eval --json` prints. `data` defaults to the test data, else the validation data."""
-        if data is None and labels is not None:
-            raise InputError("labels were given without the data that they belong to. Give both.")
-        rows = None if data is None else as_data(data, labels, self._model.encoding)
+        rows = self._labelled(data, labels)
         ks = None if top_k is None else whole_numbers(top_k)
-        return evaluate.evaluate(self._model, rows, top_k=ks, confusion=confusion, device=self._device)
+        return evaluate.evaluate(
+            self._model, rows, top_k=ks, confusion=confusion, threshold=threshold, device=self._device
+        )
+
+    def importance(
+        self, data: Any = None, labels: Any = None, *, repeats: int = REPEATS, seed: int = 0
+    ) -> list[dict[str, Any]]:
+        """What `nettrain importance --json` prints. `data` defaults as in `evaluate`."""
+        return importance(
+            self._model, self._labelled(data, labels), repeats=repeats, seed=seed, device=self._device
+        )
 
     def embed(self, data: Any, *, layer: str | None = None) -> NDArray[np.float32]:
         """Rows × features of the entry named `layer`, or of the head's input."""
@@ -73,6 +90,29 @@ class Model:
     def export(self, path: AnyPath) -> None:
         """Writes a `.bin` with its manifest, a `.safetensors` or an `.onnx` file."""
         export.export(self._model, Path(path))
+
+    def _labelled(self, data: Any, labels: Any) -> Data | None:
+        if data is None and labels is not None:
+            raise InputError("labels were given without the data that they belong to. Give both.")
+        return None if data is None else as_data(data, labels, self._model.encoding)
+
+
+def init(
+    data: Any,
+    label: ColumnKey | Sequence[ColumnKey] | None = None,
+    *overrides: str,
+    labels: Any = None,
+    head: str | None = None,
+    effort: Effort = "normal",
+) -> dict[str, Any]:
+    """The config that `nettrain init` writes, ready for `train`. `labels` go with an array of inputs."""
+    if labels is not None and is_table(data):
+        raise InputError("labels go with an array. Make them a column of the table, and name it as label.")
+    columns = [] if label is None else [label] if isinstance(label, str | int) else list(label)
+    source = data if labels is None else {"inputs": data, "labels": labels}
+    return config_for(
+        {"train": as_table(data) if isinstance(data, Mapping) else source}, head, effort, columns, overrides
+    )
 
 
 def train(

@@ -223,6 +223,10 @@ class Examples:
         fields |= {"weights": np.repeat(self["weights"], self.lengths)} if "weights" in self else {}
         return Examples({"numbers": np.zeros((self.lengths.sum(), 0), np.float32), **fields})
 
+    def by_answer(self, signature: Signature) -> "Examples":
+        """With a row for each of a head's answers."""
+        return self.step_by_step if signature.stepwise else self
+
     def padded_to(self, steps: int) -> "Examples":
         """The inputs of sequences, none of which is longer."""
 

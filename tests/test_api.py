@@ -155,3 +155,16 @@ def test_predicting_again_compiles_nothing_and_threads_do_not_mix_their_rows(mod
     monkeypatch.setattr("nettrain.engine.inference.Plan", None)
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(model.predict, rows * 5)) == wanted * 5
+
+
+def test_init_is_the_command_and_takes_rows_in_memory():
+    running.nettrain("init", "train.csv", "data.ignore=size", "--label", "kind", "--effort", "quick")
+    written = yaml.safe_load(Path("train.yaml").read_text())
+    assert nettrain.init("train.csv", "kind", "data.ignore=size", effort="quick") == written
+    rows, before = pd.read_csv("train.csv"), set(Path().iterdir())
+    config = nettrain.init(rows, "kind", "data.ignore=size", effort="quick")
+    assert config["data"]["train"] is rows
+    assert config | {"data": config["data"] | {"train": "train.csv"}} == written
+    assert set(Path().iterdir()) == before
+    config = nettrain.init(rows[["x", "y"]].to_numpy(), labels=rows["size"], effort="quick")
+    assert nettrain.train(config, "train.epochs=1", device="cpu").scores["valid"]["rows"] == 150

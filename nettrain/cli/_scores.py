@@ -17,6 +17,25 @@ def score_line(score: dict[str, Any], counts: bool = True) -> str:
     return ", ".join([f"{score['rows']:,} rows", *parts] if counts else parts)
 
 
+def further_lines(score: dict[str, Any]) -> list[str]:
+    """How the positive class fares, and what guessing gets."""
+
+    def listed(**titles: str) -> str:
+        return ", ".join(f"{title} {score[name]:.4f}" for name, title in titles.items() if name in score)
+
+    lines = []
+    if "positive" in score:
+        figures = listed(average_precision="average precision", brier="Brier score")
+        lines.append(f"positive class {score['positive']!r}: {figures}")
+    if "threshold" in score:
+        figures = listed(precision="precision", recall="recall", balanced_accuracy="balanced accuracy")
+        lines.append(f"from a probability of {score['threshold']:.4g}: {figures}")
+    if "baseline" in score:
+        guess = "commonest class" if "mistakes" in score else "mean"
+        lines.append(f"baseline, always the {guess}: {score_line(score['baseline'], counts=False)}")
+    return lines
+
+
 def confusion_tables(confusion: dict[str, Any]) -> str:
     names, matrix = confusion["classes"], confusion.get("matrix")
     totals = map(sum, matrix) if matrix else confusion["rows"]

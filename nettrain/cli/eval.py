@@ -4,14 +4,20 @@ from typing import TYPE_CHECKING
 
 import click
 
-from nettrain.cli._models import is_override, layer_option, suggesting_overrides, weights_option
+from nettrain.cli._models import (
+    labels_option,
+    layer_option,
+    sort_arguments,
+    suggesting_overrides,
+    threshold_option,
+    weights_option,
+    with_labels,
+)
 from nettrain.cli._options import PATH, device_option, json_option, print_json
-from nettrain.cli._scores import MOST_CLASSES_IN_MATRIX, confusion_tables, score_line
-from nettrain.errors import InputError
+from nettrain.cli._scores import MOST_CLASSES_IN_MATRIX, confusion_tables, further_lines, score_line
 
 if TYPE_CHECKING:
     from nettrain.backends import Device
-    from nettrain.data.settings import Source
 
 
 def parse_top_k(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, ...] | None:
@@ -20,25 +26,6 @@ def parse_top_k(context: click.Context, option: click.Parameter, text: str | Non
         if text is None
         else tuple(click.IntRange(min=1)(part, option, context) for part in text.split(","))
     )
-
-
-def sort_arguments(arguments: tuple[str, ...]) -> tuple[Path | None, Path | None, list[str]]:
-    """MODEL, DATA and the overrides, any of which may be left out."""
-    paths = [Path(text) for text in arguments if not is_override(text)]
-    if len(paths) > 2:
-        raise click.UsageError(f"Got unexpected extra argument ({paths[2]})")
-    model, data, *_ = *paths, None, None
-    return model, data, list(filter(is_override, arguments))
-
-
-def with_labels(inputs: Path | None, labels: Path | None, needs: str) -> "Source | None":
-    from nettrain.data.settings import Source
-
-    if inputs is not None:
-        return Source(inputs=inputs, labels=labels) if labels else Source(file=inputs)
-    if labels is not None:
-        raise InputError(f"{needs}, the file of inputs that the labels belong to.")
-    return None
 
 
 @click.command("eval")
@@ -51,7 +38,8 @@ def with_labels(inputs: Path | None, labels: Path | None, needs: str) -> "Source
 @click.option(
     "--confusion", is_flag=True, help="Add the confusion matrix, and each class's precision and recall."
 )
-@click.option("--labels", type=PATH, metavar="FILE", help="The labels of DATA, if it is an IDX or NPY file.")
+@threshold_option
+@labels_option
 @weights_option
 @layer_option
 @click.option(
@@ -68,6 +56,7 @@ def command(
     arguments: tuple[str, ...],
     top_k: tuple[int, ...] | None,
     confusion: bool,
+    threshold: float | None,
     labels: Path | None,
     weights: Path | None,
     layer: str | None,
@@ -94,6 +83,7 @@ def command(
         with_labels(data, labels, "--labels needs DATA"),
         top_k=top_k,
         confusion=confusion,
+        threshold=threshold,
         widest_matrix=math.inf if as_json else MOST_CLASSES_IN_MATRIX,
         layer=layer,
         neighbors=with_labels(neighbors, neighbor_labels, "--neighbor-labels needs --neighbors"),
@@ -103,6 +93,6 @@ def command(
     if as_json:
         print_json(score)
         return
-    click.echo(score_line(score))
+    click.echo("\n".join([score_line(score), *further_lines(score)]))
     if confusion:
         click.echo(f"\n{confusion_tables(score['confusion'])}")

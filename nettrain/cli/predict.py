@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from nettrain.cli._models import open_for_output, suggesting_overrides, weights_option
+from nettrain.cli._models import open_for_output, suggesting_overrides, threshold_option, weights_option
 from nettrain.cli._options import PATH, device_option, overrides_argument
 from nettrain.errors import InputError
 
@@ -44,6 +44,7 @@ def parse_columns(context: click.Context, option: click.Parameter, text: str | N
     callback=parse_columns,
     help="Pick and rename, such as ImageId=row,Label=prediction. `row` counts from 1.",
 )
+@threshold_option
 @weights_option
 @device_option
 @suggesting_overrides()
@@ -54,6 +55,7 @@ def command(
     output: Path | None,
     probabilities: bool,
     columns: dict[str, str] | None,
+    threshold: float | None,
     weights: Path | None,
     device: "Device",
 ) -> None:
@@ -69,13 +71,14 @@ def command(
     opened = open_for_output(model, weights, overrides, data, output, [*TABLE_WRITERS, ".npy"])
     loaded = LoadedModel(opened, backend)
     if output and output.suffix.lower() == ".npy":
-        if columns:
+        if columns or threshold is not None:
+            option = "--columns" if columns else "--threshold"
             raise InputError(
-                f"{output} would hold numbers alone, with no --columns.\nWrite a .csv file instead."
+                f"{output} would hold numbers alone, with no {option}.\nWrite a .csv file instead."
             )
         save_npy(predict_array(loaded, data), output)
         return
-    tables = predict(loaded, data, probabilities=probabilities, columns=columns)
+    tables = predict(loaded, data, probabilities=probabilities, columns=columns, threshold=threshold)
     if output:
         save_tables(tables, output)
     else:

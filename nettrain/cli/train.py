@@ -62,5 +62,8 @@ def command(
     click.echo(f"run:   {result['run']} ({result['epochs']:,} epoch{'s' * (result['epochs'] != 1)}{kept})")
     scores = result | result.get("kept", {})
     for split in ("train", "valid", "test"):
-        if split in scores:
-            click.echo(f"{split + ':':6} {score_line(scores[split])}")
+        if score := scores.get(split):
+            baseline = (
+                f"; baseline: {score_line(score['baseline'], counts=False)}" if "baseline" in score else ""
+            )
+            click.echo(f"{split + ':':6} {score_line(score)}{baseline}")

@@ -27,6 +27,7 @@ MOST = 2**31 - 1  # Epochs times steps must fit in 64 bits.
 
 Count = Annotated[int, Ge(1), Le(MOST)]
 Keep = Literal["best", "last"]
+Threshold = Literal["f1", "balanced_accuracy"] | Annotated[float, Ge(0), Le(1)]  # or the best by that score
 if TYPE_CHECKING:
     Metric = str
 else:
@@ -66,6 +67,7 @@ class TrainSettings:
     precision: Precision | None = key(None, "Of products on a GPU. Default: bf16, but tf32 in regression.")
     metric: Metric | None = key(None, "The validation score that keep and patience go by.")
     keep: Keep | None = key(None, "Which epoch's weights are the result. Default: best, if validated.")
+    threshold: Threshold | None = key(None, "Of two classes, call a row positive from this probability.")
     patience: Count | None = key(None, "Stop after this many epochs without a better validation score.")
     checkpoint_every: NonNegative | None = key(None, "Seconds between checkpoints; 0 is every epoch.")
     init: Init | None = key(None, "Start from these weights.")
@@ -120,6 +122,7 @@ class Config:
             "patience": train.patience is not None,
             "schedule newbob": train.schedule.kind == "newbob",
             "blend": train.blend is not None,
+            f"threshold {train.threshold}": isinstance(train.threshold, str),
         }
         for setting, is_set in needs.items():
             if is_set and not self.is_validated:
@@ -192,6 +195,16 @@ class Config:
             metric = self.head.metric(self.train.metric, signature)
         except ValueError as error:
             raise ConfigError(f"{self.place('train.metric')}: train.metric {error}") from None
+        if self.train.threshold is not None and (self.head.goal, len(signature.classes)) != ("classes", 2):
+            found = (
+                f"the data has {len(signature.classes):,}"
+                if self.head.goal == "classes"
+                else f"the head is {self.head.kind}"
+            )
+            raise ConfigError(
+                f"{self.place('train.threshold')}: train.threshold chooses between two classes, but "
+                f"{found}. Remove it."
+            )
         return replace(
             self, train=replace(self.train, precision=self.precision, keep=self.keep, metric=metric)
         )

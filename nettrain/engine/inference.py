@@ -13,6 +13,7 @@ from nettrain.engine.lengths import by_length
 from nettrain.engine.scores import Tally, score_of, take_totals
 from nettrain.errors import DivergedError, InputError, suggestion
 from nettrain.examples import Examples
+from nettrain.layers.heads.base import Totals
 from nettrain.layers.heads.scores import Score
 from nettrain.network import Network, inference_pass
 from nettrain.network.frozen_start import computed_nodes
@@ -28,7 +29,7 @@ OVERFLOW = (
 )
 
 
-def _rows_at_once(engine: Engine, fields: Container[str] = (), steps: int = 0) -> int:
+def rows_at_once(engine: Engine, fields: Container[str] = (), steps: int = 0) -> int:
     """From the network and any `steps` alone, so that no result depends on the training batch size."""
     network, room = engine.network, engine.backend.traits.batch_bytes
     # Many members get more room, or their batches would be too short for a product to be quick.
@@ -40,10 +41,18 @@ def _rows_at_once(engine: Engine, fields: Container[str] = (), steps: int = 0) -
     return min(1 << (max(fitting, 1).bit_length() - 1), MOST_ROWS)
 
 
+def finite_totals(reader: Readable, tallies: list[Tally]) -> Totals:
+    totals = take_totals(reader, tallies)
+    if not all(np.isfinite(sums).all() for sums in totals.values()):
+        raise DivergedError(OVERFLOW)
+    return totals
+
+
 class Scorer:
     """Scores the same examples as often as asked. `batch_size` matters only to a head that compares rows.
 
-    With `classifying`, it also keeps the class that it finds likeliest for each row.
+    With `classifying`, it also keeps the class that it finds likeliest for each row, and with
+    `keeping_outputs` the head's outputs.
     """
 
     def __init__(
@@ -53,31 +62,31 @@ class Scorer:
         top_k: tuple[int, ...],
         batch_size: int | None = None,
         classifying: bool = False,
+        keeping_outputs: bool = False,
     ) -> None:
         self.engine, self.examples = engine, examples
         network, source = engine.network, shared_source(engine.backend, examples, "float32")
         self.kept: dict[str, Tensor] = {}  # of every row, where the head asks for that
-        self._classes = Tensor(
-            (len(examples), examples.steps if network.signature.stepwise else 1), life="state"
-        )
+        self._answers: dict[str, Tensor] = {}  # of every row too, but read only when they are asked for
         self.tallies: list[Tally] = []
         self._blocks: list[tuple[Program, int, Feeds]] = []
         waiting = np.arange(len(examples), dtype=np.int32)
         for rows in batch_sizes(
-            len(examples), batch_size or _rows_at_once(engine, examples.fields, examples.steps)
+            len(examples), batch_size or rows_at_once(engine, examples.fields, examples.steps)
         ):
             plan = Plan()
             batch = Batch(source, plan, rows)
             self._truth = batch.truth(network.signature, top_k)
             verdict = inference_pass(network, plan, batch.fields).judge(self._truth)
+            answers = {"outputs": verdict.outputs} if keeping_outputs else {}
             if classifying:
-                likeliest = plan.row_argmax(verdict.outputs, plan.row_max(verdict.outputs))
-                if network.signature.stepwise:
-                    likeliest = plan.flatten(plan.compute(likeliest))
-                plan.assign(self._classes.pick(batch.row_numbers), likeliest)
-            for name, value in verdict.kept.items():
-                kept = self.kept.setdefault(name, Tensor((len(examples), value.columns), life="state"))
-                plan.assign(kept.pick(batch.row_numbers), value)
+                answers["classes"] = plan.row_argmax(verdict.outputs, plan.row_max(verdict.outputs))
+            if network.signature.stepwise:
+                answers = {name: plan.flatten(plan.compute(value)) for name, value in answers.items()}
+            for tensors, values in (self._answers, answers), (self.kept, verdict.kept):
+                for name, value in values.items():
+                    kept = tensors.setdefault(name, Tensor((len(examples), value.columns), life="state"))
+                    plan.assign(kept.pick(batch.row_numbers), value)
             sums = {name: plan.column_sum(value, "float64") for name, value in verdict.measures.items()}
             self.tallies.append(Tally(plan, sums, rows=1))
             program = engine.backend.compile(plan)
@@ -95,9 +104,7 @@ class Scorer:
             program.run(steps, feeds)
 
     def finish(self, reader: Readable) -> Score:
-        totals = take_totals(reader, self.tallies)
-        if not all(np.isfinite(sums).all() for sums in totals.values()):
-            raise DivergedError(OVERFLOW)
+        totals = finite_totals(reader, self.tallies)
         kept = (
             dict(zip(self.kept, reader.read_all(list(self.kept.values())), strict=True)) if self.kept else {}
         )
@@ -106,12 +113,21 @@ class Scorer:
     @property
     def scored(self) -> Examples:
         """With a row for each answer, which for a head on a sequence is each real step."""
-        return self.examples.step_by_step if self.engine.network.signature.stepwise else self.examples
+        return self.examples.by_answer(self.engine.network.signature)
 
-    def classes(self) -> NDArray[np.int64]:
-        """For each row of `scored`, as found by the last scoring."""
-        found = self.engine.backend.read(self._classes).astype(np.int64)
-        return (found if self.scored is self.examples else self.examples.of_real_steps(found))[:, 0]
+    def classes(self) -> NDArray[np.int64] | None:
+        found = self._answer("classes")
+        return None if found is None else found[:, 0].astype(np.int64)
+
+    def outputs(self) -> NDArray[np.float32] | None:
+        return self._answer("outputs")
+
+    def _answer(self, name: str) -> NDArray[np.float32] | None:
+        """For each row of `scored`, as found by the last scoring. None if it was not kept."""
+        if name not in self._answers:
+            return None
+        found = self.engine.backend.read(self._answers[name])
+        return found if self.scored is self.examples else self.examples.of_real_steps(found)
 
 
 class Predictor:
@@ -143,7 +159,7 @@ class Predictor:
 
     def _outputs(self, examples: Examples) -> NDArray[np.float32]:
         count = len(examples)
-        rows = min(_rows_at_once(self.engine, steps=examples.steps), 1 << max(count - 1, 0).bit_length())
+        rows = min(rows_at_once(self.engine, steps=examples.steps), 1 << max(count - 1, 0).bit_length())
         if (kind := (rows, examples.steps, "lengths" in examples, "folds" in examples)) not in self._steps:
             self._steps[kind] = _Prediction(self.engine, self._layer, *kind)
         step = self._steps[kind]

@@ -1,6 +1,6 @@
 """A trained model, and the record that describes it in a checkpoint or a manifest."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,9 @@ class Blueprint:
     network: Network
     fingerprints: dict[str, str]  # of the rows it was trained with, by split
     members: tuple[Member, ...] = field(default=(), kw_only=True)  # that a blend has kept
+    # The training rows' count of each class, or mean of each target. The first release did not store it.
+    prior: tuple[float, ...] = field(default=(), kw_only=True)
+    threshold: float | None = field(default=None, kw_only=True)  # the least probability of a positive row
 
     def to_json(self) -> Json:
         return {
@@ -29,16 +32,23 @@ class Blueprint:
             "encoding": self.encoding.to_json(),
             "fingerprints": self.fingerprints,
             **({"members": members_to_json(self.config, self.members)} if self.members else {}),
+            **({"prior": self.prior} if self.prior else {}),
+            **({} if self.threshold is None else {"threshold": self.threshold}),
         }
+
+    @property
+    def positive(self) -> int | None:
+        """Of two classes, the rarer in the training rows, or else the second. None for any other model."""
+        if self.config.head.goal != "classes" or len(self.encoding.classes) != 2:
+            return None
+        return 0 if self.prior and self.prior[0] < self.prior[1] else 1
 
     @property
     def format_version(self) -> int:
         return BLEND_VERSION if self.members else FORMAT_VERSION
 
     def trained(self, weights: Weights) -> "Model":
-        return Model(
-            self.config, self.encoding, self.network, self.fingerprints, weights, members=self.members
-        )
+        return Model(**{key.name: getattr(self, key.name) for key in fields(Blueprint)}, weights=weights)
 
 
 @dataclass(frozen=True)
@@ -59,7 +69,8 @@ def read_blueprint(path: Path, record: Json) -> Blueprint:
         encoding = replace(encoding, schema=encoding.schema.with_twins(config.data))
     members = members_from_json(record.get("members", ()))
     network = network_of(config, encoding.signature, members)
-    return Blueprint(config, encoding, network, record["fingerprints"], members=members)
+    answering: Json = {"prior": tuple(record.get("prior", ())), "threshold": record.get("threshold")}
+    return Blueprint(config, encoding, network, record["fingerprints"], members=members, **answering)
 
 
 def check_finite(path: Path, weights: Weights) -> Weights:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.engine import Scorer
 from nettrain.examples import UNKNOWN_LABEL
 from nettrain.storage.formats import Json
 
@@ -14,11 +13,6 @@ from nettrain.storage.formats import Json
 class Confusion:
     classes: tuple[str, ...]
     cells: NDArray[np.int64]  # a row (label, prediction, count) for each pair that occurs
-
-    @classmethod
-    def of(cls, scorer: Scorer, classes: tuple[str, ...]) -> "Confusion":
-        """The scorer must be a classifying one, and have scored."""
-        return cls.counted(scorer.scored["labels"], scorer.classes(), classes)
 
     @classmethod
     def counted(

@@ -14,7 +14,8 @@ from nettrain.layers import Supervised
 from nettrain.notes import note, warn
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
-from nettrain.tasks.confusion import Confusion
+from nettrain.tasks.analysis.binary import threshold_for
+from nettrain.tasks.analysis.judging import Answers, Judgement, answering_scorer
 from nettrain.tasks.prepare import as_configured, inference_engine
 from nettrain.tasks.scoring import neighbor_scorer
 
@@ -32,6 +33,7 @@ def evaluate(
     *,
     top_k: Iterable[int] | None = None,
     confusion: bool = False,
+    threshold: float | None = None,
     widest_matrix: float = math.inf,
     layer: str | None = None,
     neighbors: Source | None = None,
@@ -43,6 +45,7 @@ def evaluate(
     ks = None if top_k is None else tuple(sorted(set(top_k)))
     if ks is not None and (not ks or ks[0] < 1):
         raise InputError("top_k takes one or more numbers from 1.")
+    threshold = threshold_for(model, threshold)
     engine = inference_engine(model, device)
     data = None if data is None else as_configured(model, data)
     neighborly = {"layer": layer, "neighbors": neighbors, "neighbors_from": neighbors_from}
@@ -60,12 +63,13 @@ def evaluate(
     examples = held_out(model) if data is None else read(data, model.encoding, "required")
     if examples is None:
         raise InputError("The model has neither data.test nor data.valid.\nGive the file to score as DATA.")
-    scorer = Scorer(engine, examples, ks or model.config.train.top_k, classifying=confusion)
-    score = scorer.score()
-    if confusion:
-        classes = model.encoding.classes
-        score["confusion"] = Confusion.of(scorer, classes).to_json(len(classes) <= widest_matrix)
-    return score
+    scorer = answering_scorer(engine, examples, ks or model.config.train.top_k)
+    judgement = Judgement(model, Answers.of(scorer), threshold)
+    judgement.warn("these rows")
+    if confusion and judgement.confusion:
+        with_matrix = len(model.encoding.classes) <= widest_matrix
+        return judgement.score | {"confusion": judgement.confusion.to_json(with_matrix)}
+    return judgement.score
 
 
 def neighbor_score(

@@ -17,6 +17,7 @@ from nettrain.errors import InputError, suggestion
 from nettrain.layers import Supervised
 from nettrain.notes import note
 from nettrain.storage.model import Model
+from nettrain.tasks.analysis.binary import called_columns, threshold_for
 from nettrain.tasks.prepare import as_configured, inference_backend, inference_engine
 
 Ids = dict[str, list[str]]
@@ -73,14 +74,17 @@ def predict(
     *,
     probabilities: bool = False,
     columns: Mapping[str, str] | None = None,
+    threshold: float | None = None,
 ) -> Iterator[pa.Table]:
     """A row for each row of `data`, in order. `columns` maps the names wanted to the columns they take."""
     model = loaded.model
     head, signature, rows = predicting_head(model), model.network.signature, 0
     if probabilities and head.prediction_name != "probabilities":
         raise InputError(f"--probabilities needs classes to predict, and this model's head is {head.kind}.")
+    threshold = threshold_for(model, threshold)
     for ids, outputs in head_outputs(loaded, data):
         results = head.columns(outputs, signature, every=probabilities or bool(columns))
+        results |= called_columns(model, outputs, threshold)
         table = id_columns(ids, results, announce=rows == 0) | results
         if columns:
             table = pick({"row": np.arange(rows, rows + len(outputs)) + 1} | table, columns)

@@ -131,3 +131,9 @@ def tensors(run="run"):
         tensor["name"]: numbers[tensor["offset"] // 4 :][: np.prod(tensor["shape"])].reshape(tensor["shape"])
         for tensor in json.loads(Path(run, "weights.json").read_text())["tensors"]
     }
+
+
+def own_scores(score):
+    """The head's own, as an epoch logs them."""
+    added = ("baseline", "positive", "average_precision", "brier")
+    return {name: value for name, value in score.items() if name not in added}

@@ -15,6 +15,7 @@ from tests.commands.running import (
     metrics,
     nettrain,
     outcome,
+    own_scores,
     parse_table,
     refusal,
     score,
@@ -80,7 +81,7 @@ def test_the_best_epoch_is_that_of_the_whole_ensemble(device):
         THREE, "train.metric=nll", "train.epochs=12", "train.learning_rate=0.2", "--device", device
     )
     logged = [line["valid"] for line in metrics()]
-    assert result["valid"] == min(logged, key=lambda valid: valid["nll"])
+    assert own_scores(result["valid"]) == min(logged, key=lambda valid: valid["nll"])
     assert score("run", "valid.csv", "--device", device) == result["valid"]
 
 

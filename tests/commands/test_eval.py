@@ -10,6 +10,7 @@ from tests.commands.running import (
     KINDS,
     REGRESSION,
     nettrain,
+    own_scores,
     parse_table,
     refusal,
     score,
@@ -34,7 +35,7 @@ def linear_model():
 def test_a_raw_file_of_another_program_gets_the_scores_worked_out_by_hand():
     log_sum = math.log(1 + math.e + math.e**2)
     nll = (4 * log_sum - (2 + 1 + 0 + 2) + math.log(3)) / 5
-    assert score(*linear_model(), "--top-k", "2,1,5") == {
+    assert own_scores(score(*linear_model(), "--top-k", "2,1,5")) == {
         "rows": 5,
         "nll": pytest.approx(nll, rel=1e-6),
         "mistakes": {"1": 3, "2": 1, "5": 0},
@@ -118,7 +119,7 @@ def test_a_regression_is_scored_in_its_own_units():
     ]
     errors = np.array(predicted) - [row["size"] for row in table_rows(61, 2)]
     expected = {"rows": 61, "rmse": np.sqrt(np.mean(errors**2)), "mae": np.abs(errors).mean()}
-    assert score("run") == pytest.approx(expected, rel=1e-5)
+    assert own_scores(score("run")) == pytest.approx(expected, rel=1e-5)
 
 
 def arrays(name, count, seed):

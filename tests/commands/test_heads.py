@@ -15,6 +15,7 @@ from tests.commands.running import (
     metrics,
     nettrain,
     outcome,
+    own_scores,
     refusal,
     score,
     table_rows,
@@ -88,7 +89,9 @@ def test_scores_predictions_and_onnx_agree(kind, members):
     result, truth = train(*KINDS[kind], f"train.ensemble={members}"), pd.read_csv("test.csv")
     model = api.load("run", device="cpu")
     table = model.predict(truth[["id", "x", "y", "colour"]]).to_pandas()
-    assert result["test"] == pytest.approx({"rows": 61} | scikit_learns_scores(kind, truth, table), rel=1e-4)
+    assert own_scores(result["test"]) == pytest.approx(
+        {"rows": 61} | scikit_learns_scores(kind, truth, table), rel=1e-4
+    )
 
     for name in ("model.bin", "model.onnx"):
         model.export(name)

@@ -23,6 +23,7 @@ from tests.commands.running import (
     metrics,
     nettrain,
     outcome,
+    own_scores,
     refusal,
     score,
     table_rows,
@@ -107,7 +108,8 @@ def test_the_best_epoch_by_the_metric_is_kept(settings, key):
     while key(scores[-1]) == min(map(key, scores)):  # Finds an epoch to end on that is not the best.
         scores.pop()
     result = train(*NOISY, *settings, f"train.epochs={len(scores)}")
-    assert result["valid"] == min(scores, key=key) == score("run/weights.bin", "valid.csv")
+    assert result["valid"] == score("run/weights.bin", "valid.csv")
+    assert own_scores(result["valid"]) == min(scores, key=key)
 
 
 def test_mistakes_go_by_the_smallest_k_and_ties_by_nll():
@@ -118,7 +120,8 @@ def test_mistakes_go_by_the_smallest_k_and_ties_by_nll():
 
 
 def test_keep_last_keeps_the_last_epoch():
-    assert train(*NOISY, "train.keep=last")["valid"] == metrics()[-1]["valid"] == score("run", "valid.csv")
+    assert train(*NOISY, "train.keep=last")["valid"] == score("run", "valid.csv")
+    assert own_scores(score("run", "valid.csv")) == metrics()[-1]["valid"]
 
 
 def test_test_data_chooses_nothing():
@@ -129,7 +132,7 @@ def test_test_data_chooses_nothing():
 
 def test_patience_ends_the_run_so_many_epochs_after_the_best():
     result = train(*NOISY, "train.epochs=100", "train.patience=3")
-    best = [line["valid"] for line in metrics()].index(result["valid"]) + 1
+    best = [line["valid"] for line in metrics()].index(own_scores(result["valid"])) + 1
     assert result["epochs"] == best + 3 < 100
 
 
@@ -175,7 +178,7 @@ def test_a_run_that_is_still_training_can_be_scored_once_it_has_a_checkpoint():
         6, lambda: seen.append(evaluate(open_model(Path("run")), Path("valid.csv"), device="cpu"))
     ):
         train("train.checkpoint_every=0")
-    assert seen == [metrics()[0]["valid"]]
+    assert list(map(own_scores, seen)) == [metrics()[0]["valid"]]
 
 
 def test_an_existing_run_needs_resume_or_overwrite():

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.commands.running import metrics, nettrain, parse_table, score, tensors, train
+from tests.commands.running import metrics, nettrain, own_scores, parse_table, score, tensors, train
 
 KINDS = ("ensemble", "regression", "images", "index-learner")
 
@@ -50,7 +50,7 @@ def cells(text):
 def test_a_model_gives_what_it_gave(model, kind, rows):
     then = json.loads(Path("finished/scores.json").read_text())["test"]
     moved = ["data.train=train.csv"] * (kind == "index-learner")  # Its neighbours are the training rows.
-    assert score(model, rows, *moved) == nearly(then)
+    assert own_scores(score(model, rows, *moved)) == nearly(then)
     nettrain("embed", model, rows, "-o", "now.npy")
     np.testing.assert_allclose(np.load("now.npy"), np.load("features.npy"), atol=1e-5)
     if kind != "index-learner":

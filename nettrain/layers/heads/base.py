@@ -120,6 +120,16 @@ class Supervised(Head):
         """The table of restored predictions. `every` asks also for columns that are usually left out."""
         raise NotImplementedError
 
+    def prior(self, examples: Examples, signature: Signature) -> tuple[float, ...]:
+        """What `baseline` needs to know of the training rows. Empty if the head has none."""
+        return ()
+
+    def baseline(
+        self, prior: NDArray[Any], examples: Examples, signature: Signature, top_k: tuple[int, ...]
+    ) -> Score:
+        """The score of giving these rows all the same answer, knowing only the `prior`."""
+        raise NotImplementedError
+
     def metadata(self) -> dict[str, Sequence[Any]]:
         """For an ONNX file: what its output's columns mean, if they are not the classes or the targets."""
         return {}

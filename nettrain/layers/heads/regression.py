@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.examples import MakeConstant, Signature
+from nettrain.examples import Examples, MakeConstant, Signature
 from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
@@ -53,6 +53,22 @@ class Regression(Supervised):
             "mae": mean("absolute error", targets.units),
             "rmsle": math.sqrt(mean("squared log error", np.square(targets.scale))) if targets.log else None,
         }
+
+    def prior(self, examples: Examples, signature: Signature) -> tuple[float, ...]:
+        """The mean of each target."""
+        return tuple(signature.targets.restore(examples["targets"]).mean(axis=0).tolist())
+
+    def baseline(
+        self, prior: NDArray[Any], examples: Examples, signature: Signature, top_k: tuple[int, ...]
+    ) -> Score:
+        actual = signature.targets.restore(examples["targets"])
+        score = {
+            "rmse": math.sqrt(np.mean((actual - prior) ** 2)),
+            "mae": float(np.mean(abs(actual - prior))),
+        }
+        if signature.targets.log:
+            score["rmsle"] = math.sqrt(np.mean((np.log1p(actual) - np.log1p(prior)) ** 2))
+        return score
 
     def metric(self, asked: str | None, signature: Signature) -> str:
         if asked == "rmsle" and not signature.targets.log:

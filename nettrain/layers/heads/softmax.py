@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.errors import suggestion
-from nettrain.examples import UNKNOWN_LABEL, Signature
+from nettrain.examples import UNKNOWN_LABEL, Examples, Signature
 from nettrain.layers.base import Fraction, NonNegative, register
 from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
 from nettrain.layers.heads.classifying import (
@@ -91,6 +91,20 @@ class Softmax(Supervised):
         likeliest = np.array(classes, object)[predictions.argmax(axis=1)]
         each = probability_columns(predictions, classes) if every or len(classes) == 2 else {}
         return {"prediction": likeliest, "confidence": predictions.max(axis=1), **each}
+
+    def prior(self, examples: Examples, signature: Signature) -> tuple[float, ...]:
+        """The rows of each class."""
+        labels = examples["labels"]
+        return tuple(np.bincount(labels[labels != UNKNOWN_LABEL], minlength=len(signature.classes)).tolist())
+
+    def baseline(
+        self, prior: NDArray[Any], examples: Examples, signature: Signature, top_k: tuple[int, ...]
+    ) -> Score:
+        """The NLL is that of the classes' shares. A class that training lacked counts as half a row."""
+        counts, commonest = np.array(self.prior(examples, signature)), np.argsort(-prior, kind="stable")
+        nll = -counts @ np.log(np.maximum(prior, 0.5) / prior.sum()) / max(counts.sum(), 1)
+        mistakes = {str(k): len(examples) - int(counts[commonest[:k]].sum()) for k in top_k}
+        return {"nll": float(nll), "mistakes": mistakes}
 
     def _class_weights(self, truth: Truth) -> NDArray[np.float64]:
         classes, examples = truth.signature.classes, truth.examples

@@ -58,6 +58,8 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         "targets": encoding.target_names,
         "input_shape": encoding.signature.shape,
         **({"texts": encoding.to_json()["features"]["texts"]} if slots else {}),
+        **({} if model.positive is None else {"positive": [encoding.classes[model.positive]]}),
+        **({} if model.threshold is None else {"threshold": [model.threshold]}),
         **(head.metadata() if isinstance(head := model.network.head, Supervised) else {}),
     }
     helper.set_model_props(result, {key: json.dumps(list(names)) for key, names in metadata.items()})

@@ -1,7 +1,7 @@
 """`nettrain init`: a first config for a data file."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -46,8 +46,24 @@ def init(
         f"{Path(os.path.abspath(data)).name.lstrip('.').partition('.')[0] or 'config'}.yaml"
     )
     _refuse_existing(output)
+    files = {"inputs": str(data), "labels": str(labels)} if labels else {"file": str(data)}
+    text = text_for({"train": files}, label, overrides, head, effort, output.parent)
+    _refuse_existing(output)
+    write_text(output, text)
+    return output
+
+
+def text_for(
+    data: Mapping[str, Any],
+    label: Sequence[ColumnKey],
+    overrides: Sequence[str],
+    head: str | None,
+    effort: Effort,
+    folder: Path,
+) -> str:
+    """The config for these `data` keys, with paths that start from `folder`."""
     goal = _goal_of(head) if head else None
-    settings = _with_split_folders(_settings(data, label, labels, overrides, head))
+    settings = _with_split_folders(_settings(data, label, overrides, head))
     with each_note_once():  # The file is read twice: to choose the settings, and to try them.
         if goal in (None, "classes") and is_running_text(settings):
             settings = sequences.for_running_text(settings, _has_gpu())
@@ -62,10 +78,7 @@ def init(
             f"The rows are in the order of the dates in column {column!r}. If the model is for later dates, "
             "validate it on the last rows: add `valid: 0.2` and `split: last` under `data`."
         )
-    text = config_text(choose(settings, dataset, head, _has_gpu(), effort), found, output.parent)
-    _refuse_existing(output)
-    write_text(output, text)
-    return output
+    return config_text(choose(settings, dataset, head, _has_gpu(), effort), found, folder)
 
 
 def _goal_of(head: str) -> Goal:
@@ -88,15 +101,14 @@ def _refuse_existing(output: Path) -> None:
 
 
 def _settings(
-    data: Path, label: Sequence[ColumnKey], labels: Path | None, overrides: Sequence[str], head: str | None
+    data: Mapping[str, Any], label: Sequence[ColumnKey], overrides: Sequence[str], head: str | None
 ) -> DataSettings:
     if others := [override for override in overrides if not override.startswith("data.")]:
         raise InputError(
             f"init takes only `data` keys, not {others[0]!r}. Edit the rest in the config that it writes."
         )
-    files = {"inputs": str(data), "labels": str(labels)} if labels else {"file": str(data)}
     # With no head in the network, the `data` keys of every head pass.
-    settings = load_config({"data": {"train": files}, "network": [head or "relu"]}, overrides).data
+    settings = load_config({"data": data, "network": [head or "relu"]}, overrides).data
     return replace(settings, label=label[0] if len(label) == 1 else tuple(label)) if label else settings
 
 

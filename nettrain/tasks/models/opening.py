@@ -7,11 +7,12 @@ from pathlib import Path
 from nettrain.config import Config, differences, load_config, to_json
 from nettrain.data.settings import Reading
 from nettrain.errors import ConfigError, InputError, ModelError
-from nettrain.notes import note
+from nettrain.notes import note, warn
 from nettrain.storage.exports import manifest_path
 from nettrain.storage.members import network_of
 from nettrain.storage.model import Model
 from nettrain.storage.raw import read_bare
+from nettrain.tasks.analysis.baseline import prior_of
 from nettrain.tasks.models.matching import check_same_layers, check_same_members, layers_of
 from nettrain.tasks.models.pretrained import with_architectures
 from nettrain.tasks.models.saved import CONFIG_SUFFIXES, MODEL_FORMS, newest_run, read_saved
@@ -55,8 +56,15 @@ def with_weights(config: Config, weights: Path) -> Model:
     dataset = load_data(config, Start.of(config))
     network = network_of(config, dataset.encoding.signature)
     tensors = read_bare(weights, network.parameters)
+    fixed = None if isinstance(config.train.threshold, str) else config.train.threshold
+    if fixed != config.train.threshold:
+        warn(
+            f"The threshold that training chose was in the manifest, which {weights} lacks. Give --threshold."
+        )
     note(f"{weights} has no manifest, so only its length was checked against the network.")
-    return Model(config, dataset.encoding, network, {}, tensors)
+    return Model(
+        config, dataset.encoding, network, {}, tensors, prior=prior_of(config.head, dataset), threshold=fixed
+    )
 
 
 def blend_of(config: Config, saved: Model | None, weights: Path) -> Model:

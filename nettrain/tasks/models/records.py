@@ -22,6 +22,7 @@ class RunRecord:
     scores: Json  # "epochs", "train", "valid" and "test" as `train --json` gave them; empty if unfinished
     confusion: Confusion | None = None  # of a finished run with classes and held-out data
     confusion_split: str | None = None
+    charts: Json | None = None  # the points of those for two classes or for numbers, and their `split`
 
 
 def read_record(path: Path) -> RunRecord:
@@ -32,10 +33,11 @@ def read_record(path: Path) -> RunRecord:
     with reading(folder.scores), suppress(FileNotFoundError):
         scores = parse_record(folder.scores, folder.scores.read_bytes())
         del scores["format_version"]
+    charts = scores.pop("charts", None)
     if stored := scores.pop("confusion", None):
         confusion = Confusion(model.encoding.classes, np.array(stored["cells"], np.int64))
-        return RunRecord(model, metrics, scores, confusion, stored["split"])
-    return RunRecord(model, metrics, scores)
+        return RunRecord(model, metrics, scores, confusion, stored["split"], charts)
+    return RunRecord(model, metrics, scores, charts=charts)
 
 
 def read_metrics(path: Path) -> list[Json]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm, to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -28,20 +29,25 @@ def colors(count: int) -> list[str]:
     return [to_hex(matplotlib.colormaps["turbo"](place / (count - 1))) for place in range(count)]
 
 
-def line_chart(title: str, curves: Sequence[Curve]) -> Html:
-    figure = Figure(figsize=(3.9, 2.7), layout="constrained")
+def new_chart(title: str, height: float = 2.7) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(3.9, height), layout="constrained")
     axes = figure.subplots()
+    axes.set_title(title, loc="left", fontsize=11)
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def line_chart(title: str, curves: Sequence[Curve]) -> Html:
+    figure, axes = new_chart(title)
     for points, color, dashed in curves:
         marker = "." if len(points) < 8 else ""  # One epoch makes no line.
         axes.plot(
             list(points), list(points.values()), color=color, linestyle="--" if dashed else "-", marker=marker
         )
-    axes.set_title(title, loc="left", fontsize=11)
     axes.set_xlabel("epoch")
     axes.set_ylim(bottom=0 if title != "AUC" else None)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
     return picture(figure, f"{title} by epoch")
 
 

@@ -11,11 +11,14 @@ from nettrain.tasks.describe import layer_table
 from nettrain.tasks.models.records import RunRecord
 from nettrain.tasks.report.charts import Curve, colors, line_chart
 from nettrain.tasks.report.confusion import confusion_section
+from nettrain.tasks.report.importance import importance_section
 from nettrain.tasks.report.markup import Html, joined, table, tag
+from nettrain.tasks.report.predictions import predictions_section
 
 Runs = Mapping[str, RunRecord]
 
 SPLITS: list[str] = ["train", "valid", "test"]
+MOST_RUNS_WITH_IMPORTANCE = 4  # It takes seconds for each.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"  # no script and no network
 HEAD = Html(f"""<meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{POLICY}">
@@ -32,7 +35,8 @@ def page(runs: Runs) -> Html:
         *curves(runs, color_of),
         changed_settings(runs),
     ]
-    details = [run_section(run, name if len(runs) > 1 else None) for name, run in runs.items()]
+    few = len(runs) <= MOST_RUNS_WITH_IMPORTANCE
+    details = [run_section(run, name if len(runs) > 1 else None, few) for name, run in runs.items()]
     return joined([HEAD, tag("title", f"nettrain: {title}"), tag("body", *summary, *details)])
 
 
@@ -54,6 +58,11 @@ def scores_table(runs: Runs, color_of: dict[str, str]) -> Html:
             measures = by_heading(scores.get(split, {})).items()
             rows.append(row | {"data": split} | {heading: figure.text for heading, figure in measures})
             row = {}
+        if baseline := scores.get(split, {}).get("baseline"):
+            rows.append(
+                {"data": f"baseline on {split}"}
+                | {heading: figure.text for heading, figure in by_heading(baseline).items()}
+            )
     columns = list(dict.fromkeys(key for row in rows for key in row))
     return table([columns, *([row.get(key, "") for key in columns] for row in rows)])
 
@@ -100,11 +109,16 @@ def changed_settings(runs: Runs) -> str:
     )
 
 
-def run_section(run: RunRecord, name: str | None) -> Html:
+def run_section(run: RunRecord, name: str | None, with_importance: bool) -> Html:
+    split = run.charts["split"] if run.charts else None
     return tag(
         "section",
         tag("h2", name) if name else "",
         confusion_section(run.confusion, str(run.confusion_split)) if run.confusion else "",
+        predictions_section(run.charts, run.scores[split], f"the {split} data")
+        if run.charts and split
+        else "",
+        importance_section(run.model) if with_importance and run.scores else "",
         tag("h3", "Network"),
         table(layer_table(run.model.network), text_columns=3),
         tag("h3", "Config"),

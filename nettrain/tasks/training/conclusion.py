@@ -7,7 +7,7 @@ from nettrain.notes import note
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RunWriter
-from nettrain.tasks.confusion import Confusion
+from nettrain.tasks.analysis.judging import Answers, Judgement, answering_scorer
 from nettrain.tasks.scoring import neighbor_scorer
 from nettrain.tasks.training.folds import note_blend, out_of_fold_table
 from nettrain.tasks.training.job import Job
@@ -24,37 +24,51 @@ def conclude(job: Job, engine: Engine, model: Model, writer: RunWriter, outputs:
     scores = {"epochs": progress.epoch, "train": progress.last["train"]}
     if progress.kept and progress.kept is not progress.last and not model.members:
         scores["kept"] = {key: progress.kept[key] for key in ("epoch", "train")}
-    logged = progress.kept or ({} if progress.position.step else progress.last)  # for these very weights
-    confused, confusion = confused_split(job), None
-    if job.layout and outputs is not None:
-        head, top_k = model.network.supervised, model.config.train.top_k
-        judge = OutputJudge(head, model.network.signature, job.layout.scored, top_k)
-        scores["valid"], splits = (
-            judge.score(outputs),
-            {name: splits[name] for name in splits.keys() - {"valid"}},
-        )
-        if confused == "valid":
-            confusion = Confusion.counted(
-                job.layout.scored["labels"], outputs.argmax(axis=1), model.encoding.classes
+    if not isinstance(model.config.head, Supervised):
+        logged = progress.kept or ({} if progress.position.step else progress.last)  # for these very weights
+        for name, split in splits.items():
+            scores[name] = (
+                logged.get(name) or neighbor_scorer(engine, split.examples, job.dataset.train.examples)()
             )
-        if folds := model.config.train.folds:
-            if job.layout.valid is not None:
-                outputs = Predictor(engine, Predictor.HEAD_OUTPUT).outputs(
-                    job.dataset.train.with_folds(folds)
-                )
-            writer.save_out_of_fold(out_of_fold_table(job, outputs))
-    for name, split in splits.items():
-        if name in logged and name != confused:
-            scores[name] = logged[name]
-        elif not isinstance(model.config.head, Supervised):
-            scores[name] = neighbor_scorer(engine, split.examples, job.dataset.train.examples)()
-        else:
-            scorer = scorer_of(job, engine, name)
-            scores[name] = scorer.score() | logged.get(name, {})
-            confusion = Confusion.of(scorer, model.encoding.classes) if name == confused else confusion
-    extras = {"confusion": {"split": confused, "cells": confusion.cells.tolist()}} if confusion else {}
+        writer.save_scores(scores)
+        return scores
+    judged = {}
+    if outputs is not None or "valid" in splits:
+        judged["valid"] = Judgement(model, validation_answers(job, engine, outputs), model.threshold)
+    if "test" in splits:
+        judged["test"] = Judgement(model, Answers.of(scorer_of(job, engine, "test")), model.threshold)
+    if outputs is not None and (folds := model.config.train.folds):
+        if "valid" in splits:
+            outputs = Predictor(engine, Predictor.HEAD_OUTPUT).outputs(job.dataset.train.with_folds(folds))
+        writer.save_out_of_fold(out_of_fold_table(job, model, outputs))
+    scores |= {name: judgement.score for name, judgement in judged.items()}
+    extras = {}
+    for name in list(judged)[-1:]:
+        judged[name].warn(f"data.{name}" if name in splits else "the out-of-fold rows")
+        extras = _for_reports(judged[name], name)
     writer.save_scores(scores | extras)
     return scores
+
+
+def validation_answers(job: Job, engine: Engine, outputs: Outputs | None) -> Answers:
+    """From the `outputs` if there are any, and otherwise from the engine's weights."""
+    if job.layout is None or outputs is None:
+        return Answers.of(scorer_of(job, engine, "valid"))
+    network, rows = engine.network, job.layout.scored
+    judge = OutputJudge(network.supervised, network.signature, rows, job.blueprint.config.train.top_k)
+    classes = outputs.argmax(axis=1) if network.head.goal == "classes" else None
+    return Answers(rows, judge.score(outputs), classes, outputs)
+
+
+def scorer_of(job: Job, engine: Engine, name: str) -> Scorer:
+    """The same during training as after it, so that its kernels are compiled only once."""
+    return answering_scorer(engine, job.scored_splits()[name].examples, job.blueprint.config.train.top_k)
+
+
+def _for_reports(judgement: Judgement, split: str) -> Json:
+    confusion, charts = judgement.confusion, judgement.charts()
+    extras = {"confusion": {"split": split, "cells": confusion.cells.tolist()}} if confusion else {}
+    return extras | ({"charts": {"split": split, **charts}} if charts else {})
 
 
 def _note_outcome(job: Job, model: Model, writer: RunWriter) -> None:
@@ -68,16 +82,3 @@ def _note_outcome(job: Job, model: Model, writer: RunWriter) -> None:
         note(
             f"Keeping the weights of epoch {epoch}, the best by validation {metric}, in {writer.folder.path}."
         )
-
-
-def scorer_of(job: Job, engine: Engine, name: str) -> Scorer:
-    """The same during training as after it, so that its kernels are compiled only once."""
-    examples, top_k = job.scored_splits()[name].examples, job.blueprint.config.train.top_k
-    return Scorer(engine, examples, top_k, classifying=name == confused_split(job))
-
-
-def confused_split(job: Job) -> str | None:
-    """The one whose confusion matrix is stored."""
-    if job.blueprint.config.head.goal != "classes":
-        return None
-    return "test" if "test" in job.scored_splits() else "valid"

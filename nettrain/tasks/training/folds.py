@@ -21,6 +21,7 @@ from nettrain.storage.formats import Json, Tensors
 from nettrain.storage.members import members_of, network_of
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RunWriter
+from nettrain.tasks.analysis.binary import called_columns
 from nettrain.tasks.prepare import recipe_of
 from nettrain.tasks.training.epochs import Training
 from nettrain.tasks.training.job import Job
@@ -110,12 +111,14 @@ def note_blend(model: Model) -> None:
     note(f"The blend keeps {len(shares)} of its {tried} settings:{''.join(lines)}")
 
 
-def out_of_fold_table(job: Job, outputs: Outputs) -> pa.Table:
+def out_of_fold_table(job: Job, model: Model, outputs: Outputs) -> pa.Table:
     """As `predict` would give it, after each row's number in the training file and its fold, from 1."""
     network, origins = job.blueprint.network, job.dataset.train.origins
     assert origins and job.layout and job.layout.fold_of is not None
     judge = OutputJudge(network.supervised, network.signature, job.layout.train)
-    results = network.supervised.columns(judge.predict(outputs), network.signature, every=True)
+    predictions = judge.predict(outputs)
+    results = network.supervised.columns(predictions, network.signature, every=True)
+    results |= called_columns(model, predictions, model.threshold)
     return pa.table({"row": np.add(origins.places, 1), "fold": job.layout.fold_of + 1, **results})
 
 

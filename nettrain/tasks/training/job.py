@@ -17,6 +17,7 @@ from nettrain.storage.formats import Weights
 from nettrain.storage.members import network_of
 from nettrain.storage.model import Blueprint
 from nettrain.storage.tensor_file import checksum
+from nettrain.tasks.analysis.baseline import prior_of
 from nettrain.tasks.models.pretrained import published_weights, with_architectures
 from nettrain.tasks.models.starting import Start, load_data
 from nettrain.tasks.training import resuming
@@ -87,7 +88,8 @@ def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = da
             "To train on, raise train.epochs."
         )
         # Settings that trained nothing must not be recorded as if they had.
-        blueprint = replace(blueprint, config=replace(blueprint.config, train=old.config.train))
+        train = replace(old.config.train, threshold=config.train.threshold)
+        blueprint = replace(blueprint, config=replace(blueprint.config, train=train))
     return Job(blueprint, dataset, progress, {}, previous, layout)
 
 
@@ -111,7 +113,13 @@ def blueprint_of(config: Config, dataset: data.Dataset) -> Blueprint:
         if name != "test" or name in config.data.fractions
     }
     fingerprints: dict[str, str] = {name: split.fingerprint for name, split in fixed.items()}
-    return Blueprint(config.filled(encoding.signature), encoding, network, fingerprints)
+    return Blueprint(
+        config.filled(encoding.signature),
+        encoding,
+        network,
+        fingerprints,
+        prior=prior_of(config.head, dataset),
+    )
 
 
 def check_scored_splits(job: Job) -> None:

@@ -18,6 +18,7 @@ MAY_CHANGE = (
     "train.patience",
     "train.checkpoint_every",
     "train.precision",
+    "train.threshold",
     "data.test",
     "data.residency",
 )

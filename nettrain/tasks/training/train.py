@@ -32,6 +32,7 @@ from nettrain.tasks.training.frozen_start import with_frozen_start
 from nettrain.tasks.training.job import Job, Load, new_job, resumed_job
 from nettrain.tasks.training.progress import Progress
 from nettrain.tasks.training.signals import Signals, Stopped, catching_signals
+from nettrain.tasks.training.threshold import with_threshold
 
 MOST_SNAPSHOT_BYTES = 4 << 20  # of weights, which then cross to the host after every epoch
 
@@ -108,11 +109,14 @@ def turns(
                 writer.begin(job.progress.metrics())
             yield training
             model = (yield from training.run(signals, watch)) if training else restate(job, writer)
+            outputs = validated_outputs(job, training)
+            if job.progress.finished():
+                model = with_threshold(job, engine, model, writer, outputs)
             writer.save_weights(model)
             signals.saved_in = folder.path
         if signals.received:
             return None
-        scores = conclude(job, engine, model, writer, validated_outputs(job, training))
+        scores = conclude(job, engine, model, writer, outputs)
         return {"run": str(folder.path), "device": backend.name, **scores}
 
 

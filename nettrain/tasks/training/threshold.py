@@ -1,0 +1,43 @@
+"""`train.threshold`: picked once training has ended, on rows that were not trained on."""
+
+from dataclasses import replace
+
+from nettrain.engine import Engine
+from nettrain.engine.outputs import Outputs
+from nettrain.notes import note, warn
+from nettrain.storage.checkpoint import read_checkpoint
+from nettrain.storage.model import Model
+from nettrain.storage.run_writer import RunWriter
+from nettrain.tasks.analysis.binary import Ranking
+from nettrain.tasks.training.conclusion import validation_answers
+from nettrain.tasks.training.job import Job
+
+
+def with_threshold(
+    job: Job, engine: Engine, model: Model, writer: RunWriter, outputs: Outputs | None
+) -> Model:
+    """The checkpoint is written once more, so a run that stops just before this is mended by resuming."""
+    wanted = model.config.train.threshold
+    threshold = _best(job, engine, model, wanted, outputs) if isinstance(wanted, str) else wanted
+    if threshold != model.threshold:
+        model = replace(model, threshold=threshold)
+        writer.save(replace(read_checkpoint(writer.folder.checkpoint), model=model))
+    return model
+
+
+def _best(job: Job, engine: Engine, model: Model, metric: str, outputs: Outputs | None) -> float | None:
+    engine = Engine(model.network, engine.backend)
+    if outputs is None:
+        engine.load(model.weights)
+    answers, positive = validation_answers(job, engine, outputs), model.positive
+    assert answers.outputs is not None and positive is not None
+    threshold = Ranking.of(answers.outputs, answers.examples["labels"], positive).best_threshold(metric)
+    if threshold is None:
+        warn("The validation rows are all of one class, so no threshold was chosen. Give more of them.")
+    else:
+        name = model.encoding.classes[positive]
+        note(
+            f"A row is called {name!r} from a probability of {threshold:.4g}, "
+            f"the best by validation {metric}."
+        )
+    return threshold
