@@ -29,7 +29,24 @@ def as_data(data: Any, labels: Any, encoding: Encoding) -> Data:
     if is_table(data):
         table = as_table(data, encoding.schema.columns)
         return table if labels is None else with_labels(table, as_array(labels), encoding.schema.labels)
+    if encoding.sequences and isinstance(data, list) and data:
+        data = nan_padded([as_array(row) for row in data])
     return as_array(data) if labels is None else (as_array(data), as_array(labels))
+
+
+def nan_padded(rows: list[NDArray[Any]]) -> NDArray[Any]:
+    """Sequences of their own lengths as one array."""
+    if any(
+        row.dtype.kind not in "biuf" or not row.ndim or row.shape[1:] != rows[0].shape[1:] for row in rows
+    ):
+        raise DataError(
+            "Each sequence in a list must be numbers, as steps × channels, with the same channels. "
+            "Give text as a table's column."
+        )
+    padded = np.full((len(rows), max(map(len, rows)), *rows[0].shape[1:]), np.nan)
+    for place, row in zip(padded, rows, strict=True):
+        place[: len(row)] = row
+    return padded
 
 
 def is_path(data: Any) -> bool:

@@ -36,9 +36,7 @@ def test_a_model_learns_and_takes_lengths_that_it_has_not_seen(save, device):
     assert (test["rows"], test["mistakes"]) == (6, {"1": 0})
     table = parse_table(nettrain("predict", "run", path_of(save(*LONGER, "new"))).stdout)
     assert [row["prediction"] for row in table] == LONGER[1]
-    assert np.allclose(
-        probabilities("run", nan_padded(LONGER[0]))[:, 1], [float(row["p_up"]) for row in table]
-    )
+    assert np.allclose(probabilities("run", LONGER[0])[:, 1], [float(row["p_up"]) for row in table])
 
 
 def test_answers_for_each_step_come_in_the_order_of_the_lines_and_match_the_scores(device):

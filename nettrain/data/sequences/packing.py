@@ -44,8 +44,11 @@ def fit_sequences(
         order = None if reader.order is None else reader.title(reader.order)
         record = replace(record, by=reader.title(reader.by), order=order, order_style=reader.style)
     if isinstance(reader, TextRows) and settings.tokens:
-        texts = [text[: settings.window] for text in _texts(reader, rows, settings.tokens)]
-        tokens = earlier.tokens if earlier else Tokens.fit(settings.tokens, texts)
+        kept = earlier.tokens if earlier else None
+        texts = [
+            text[: settings.window] for text in _texts(reader, rows, kept.unit if kept else settings.tokens)
+        ]
+        tokens = kept or Tokens.fit(settings.tokens, texts)
         record = replace(record, text=reader.title(reader.column), tokens=tokens, window=settings.window)
         lengths = np.array(list(map(len, texts)))
     return replace(record, steps=int(lengths.max()), ragged=bool(lengths.min() < lengths.max()))

@@ -18,6 +18,7 @@ from nettrain.tasks.models.saved import CONFIG_SUFFIXES, newest_run, read_saved
 
 ADVICE = "To take only the first N entries, and so swap the head, write init: {from: PATH, layers: N}."
 ENCODING_KEYS = (
+    "tokens",
     "scale",
     "bins",
     "shape",
