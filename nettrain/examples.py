@@ -78,17 +78,15 @@ class Targets:
 class Signature:
     """What a network knows of its data. Its input is the numbers, then each embedding."""
 
-    shape: tuple[
-        int, ...
-    ]  # of one row's numbers: (features,), (steps, channels) or (height, width, channels)
+    shape: Shape  # of one row's numbers: (features,), (steps, channels) or (height, width, channels)
     embeddings: tuple[Embedding, ...] = ()
     classes: tuple[str, ...] = ()  # or the tags
     targets: Targets = Targets()
     rows: int = 0  # of the training data; the index learner owns a vector for each
     tag_separator: str = ";"  # in predictions
-    continuous: int = (
-        0  # So many of a table's first inputs are numbers. The rest stand for categories or bins.
-    )
+    continuous: int = 0  # So many first inputs of a table are numbers, and not categories or bins.
+    # Where a blend's members encode the numbers in several ways: for each way, the inputs that it reads.
+    variants: Mapping[str, tuple[range, ...]] = field(default_factory=dict, hash=False)
 
     # Of sequences, whose `shape` has the steps of the longest training row:
     ragged: bool = False  # whether they differ in length

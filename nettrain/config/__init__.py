@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nettrain.config.blend import without_key
+from nettrain.config.blend import combinations, without_key
 from nettrain.config.forms import form_of
 from nettrain.config.settings import Config, Init, TrainSettings
 from nettrain.config.tree import Node, is_blank, tree_of
 from nettrain.config.yaml_text import Parser, dump, read_file
+from nettrain.data.settings import DataSettings
 from nettrain.errors import ConfigError
 from nettrain.network import Entry
 from nettrain.network.pretrained import with_known_architectures
@@ -22,6 +23,7 @@ __all__ = [
     "Init",
     "TrainSettings",
     "config_to_yaml",
+    "data_to_load",
     "differences",
     "from_json",
     "json_schema",
@@ -65,7 +67,15 @@ def with_setting(config: Config, setting: Mapping[str, Any]) -> Config:
     varied = {key.split(".")[1] for key in setting if key.startswith("train.")}
     train = replace(config.train, blend=None, **{name: getattr(own.train, name) for name in varied})
     network = with_known_architectures(own.network, config.network)
-    return replace(config, network=network, train=train, written=tree)
+    data = replace(config.data, scale=own.data.scale, bins=own.data.bins)
+    return replace(config, data=data, network=network, train=train, written=tree)
+
+
+def data_to_load(config: Config) -> DataSettings:
+    """Its `data`, with each way of encoding the numbers that its blend tries."""
+    blend = {key: values for key, values in (config.train.blend or {}).items() if key.startswith("data.")}
+    tried = (with_setting(config, setting).data for setting in combinations(blend) if setting)
+    return replace(config.data, variants=tuple((each.scale, each.bins) for each in tried))
 
 
 def to_json(value: Any, hint: Any = None) -> Any:

@@ -14,6 +14,8 @@ MOST_MEMBERS = 4096
 # The other keys say what all the members have in common: their rows, their epochs and how they are judged.
 BLENDABLE = (
     "network",
+    "data.bins",
+    "data.scale",
     *(f"train.{key}" for key in ("batch_size", "optimizer", "learning_rate", "weight_decay", "clip_norm")),
     *(f"train.{key}" for key in ("average", "schedule", "warmup", "seed", "text_rate_factor")),
 )

@@ -135,6 +135,8 @@ class DataSettings(Reading):
     window: Annotated[int, Ge(1), Le(MOST_STEPS)] | None = _key("The most tokens in a row")
     residency: Residency | None = _key("Where the rows are held; by default, the fastest place that fits")
     augment: Augment | None = _key("Random changes to the training images, made anew in every step")
+    # The other ways to encode the numbers that a blend tries, each a `scale` and `bins`
+    variants: tuple[tuple[Scale | None, int | None], ...] = field(default=(), metadata={"key": None})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -201,3 +203,7 @@ def _check_classes(classes: tuple[str, ...]) -> None:
         raise ValueError(f"classes lists {repeated[0]!r} twice. Keep one.")
     if len(names) < 2 or "" in names:
         raise ValueError("classes needs at least two names, none of them empty, or else a count.")
+
+
+def variant_name(scale: Scale | None, bins: int | None) -> str:
+    return f"scale {scale or 'default'}, bins {bins or 'none'}"

@@ -14,23 +14,23 @@ from nettrain.network import Network
 MOST_ROWS, MOST_CELLS, MOST_CLASSES = 1 << 15, 1 << 21, 16  # of a sample
 
 
-def starting_weights(network: Network, seed: int, sample: Callable[[], Sample]) -> Arrays:
+def starting_weights(network: Network, seed: int, sample: Callable[[int], Sample]) -> Arrays:
     weights = network.initial_weights(seed)
     if network.signature.is_sequence:  # No layer of theirs starts from the rows.
         return weights
     for node in (node for member in network.members for node in member.nodes if node.entry.layer.reads_data):
-        fitted = node.entry.layer.fitted(sample())
+        fitted = node.entry.layer.fitted(sample(network.spans[0].start if network.spans else 0))
         weights |= {node.named_parameters[name].name: values for name, values in fitted.items()}
     return weights
 
 
 def sampler(
     examples: Examples, signature: Signature, rows: NDArray[np.int32] | None = None
-) -> Callable[[], Sample]:
-    """Takes its sample from these rows, or from all, when it is first asked."""
+) -> Callable[[int], Sample]:
+    """Gives a sample of these rows, or of all, whose numbers start at the input that is asked for."""
 
     @cache
-    def sample() -> Sample:
+    def sample(first: int) -> Sample:
         taken = np.arange(len(examples)) if rows is None else rows
         if "weights" in examples and (counted := examples["weights"][taken].ravel() > 0).any():
             taken = taken[counted]
@@ -38,7 +38,7 @@ def sampler(
             taken = np.sort(np.random.default_rng(0).choice(taken, most, replace=False))
         part = examples.take(taken)
         numbers = part.scaling.apply(part["numbers"]) if part.scaling else part["numbers"]
-        return Sample(numbers[:, : signature.continuous], _labels(part), signature.shape)
+        return Sample(numbers[:, first : first + signature.continuous], _labels(part), signature.shape)
 
     return sample
 

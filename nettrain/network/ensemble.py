@@ -21,7 +21,8 @@ class Ensemble(Network):
         self, members: Sequence[Network], shares: Sequence[float], folds: Sequence[int] = ()
     ) -> None:
         """`shares` sum to 1. `folds` has the fold that each member was not trained on, if there are any."""
-        super().__init__(members[0].entries, members[0].signature, members[0].prefix, members[0].views)
+        first = members[0]
+        super().__init__(first.entries, first.signature, first.prefix, first.views, first.spans)
         self._members, self.shares, self.folds = members, shares, folds
         self.parameters = [parameter for member in self._members for parameter in member.parameters]
 

@@ -77,14 +77,20 @@ class Network:
     """Allocates nothing. Raises ConfigError where the entries do not fit each other or the data."""
 
     def __init__(
-        self, entries: Sequence[Entry], signature: Signature, prefix: str = "", views: Views | None = None
+        self,
+        entries: Sequence[Entry],
+        signature: Signature,
+        prefix: str = "",
+        views: Views | None = None,
+        spans: tuple[range, ...] = (),
     ) -> None:
+        self.spans = spans  # of the numbers, where it reads only some
         self.views = views  # over which its predictions are averaged
         self.entries, self.signature = tuple(entries), signature
         self.prefix = prefix  # of its parameters' names
         links, self.names = wire(entries)
         embedded = sum(embedding.width for embedding in signature.embeddings)
-        self.input_shape = (*signature.shape[:-1], signature.shape[-1] + embedded)
+        self.input_shape = (*signature.shape[:-1], (sum(map(len, spans)) or signature.shape[-1]) + embedded)
         self._nodes: dict[str, Node] = {}
         for link in links:
             self._nodes[link.path] = self._node(link)

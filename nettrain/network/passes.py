@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nettrain.examples import COMPUTED
 from nettrain.layers.base import Context, Lookup
+from nettrain.layers.concat import join
 from nettrain.layers.embedding import embed
 from nettrain.layers.heads.base import Truth, Verdict
 from nettrain.layers.heads.stepwise import assess
@@ -126,11 +127,13 @@ class Pass:
     def _input(self, inputs: Inputs) -> Tensor:
         if self.network.signature.is_sequence:
             return self._sequence(inputs)
+        numbers = inputs["numbers"]
+        if spans := self.network.spans:
+            numbers = join(self.plan, [numbers.part(span.start, span.stop) for span in spans])
         if "codes" not in inputs:
-            shape = (inputs["numbers"].rows, *self.network.input_shape)
-            return self.plan.reshape(self.plan.compute(inputs["numbers"]), shape)
+            return self.plan.reshape(self.plan.compute(numbers), (numbers.rows, *self.network.input_shape))
         context = self._context(self.network.embeddings, False)
-        return embed(context, self.network.signature.embeddings, inputs["numbers"], inputs["codes"])
+        return embed(context, self.network.signature.embeddings, numbers, inputs["codes"])
 
     def _context(self, parameters: dict[str, Parameter], frozen: bool) -> Context:
         weights = {

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nettrain.config import Config, to_json, with_setting
+from nettrain.config import NETWORK, Config, to_json, with_setting
 from nettrain.config.blend import combinations
+from nettrain.data.settings import variant_name
 from nettrain.errors import ConfigError
 from nettrain.examples import Signature
 from nettrain.network import Ensemble, Network
@@ -34,17 +35,28 @@ def members_of(config: Config, shares: dict[int, float] | None = None) -> tuple[
 def network_of(config: Config, signature: Signature, members: Sequence[Member] = ()) -> Network:
     """Of these members, or of all that the config trains."""
     members = members or members_of(config)
-    entries = [each.network for each in configs_of(config, members)]
-    if (views := config.train.views) and len(signature.shape) != 3:
+    configs = configs_of(config, members)
+    if config.train.views and len(signature.shape) != 3:
         raise ConfigError(
             f"{config.place('train.views')}: train.views mirrors and shifts images, but these rows are not "
             "images. If each is one, set `data.shape: [height, width, channels]`. Otherwise remove the key."
         )
     if len(members) == 1:
-        return Network(entries[0], signature, views=views)
-    networks = [Network(each, signature, f"member{number}.", views) for number, each in enumerate(entries)]
+        return member_network(configs[0], signature)
+    networks = [member_network(each, signature, f"member{number}.") for number, each in enumerate(configs)]
     folds = [member.fold for member in members if member.fold is not None]
     return Ensemble(networks, [member.weight for member in members], folds)
+
+
+def member_network(config: Config, signature: Signature, prefix: str = "") -> Network:
+    """`config` has no blend."""
+    name = variant_name(config.data.scale, config.data.bins)
+    if signature.variants and name not in signature.variants:
+        raise ConfigError(
+            f"{config.place('data')}: the weights are of a blend that encodes its inputs by "
+            f"{'; '.join(signature.variants)}. Give data.scale and data.bins as one of those."
+        )
+    return Network(config.network, signature, prefix, config.train.views, signature.variants.get(name, ()))
 
 
 def configs_of(config: Config, members: Sequence[Member]) -> list[Config]:
@@ -53,9 +65,12 @@ def configs_of(config: Config, members: Sequence[Member]) -> list[Config]:
     return [own[repr(member.setting)] for member in members]
 
 
-def members_to_json(config: Config, members: Sequence[Member]) -> list[Json]:
-    both = zip(members, configs_of(config, members), strict=True)
-    return [vars(member) | {"network": to_json(own)["network"]} for member, own in both]
+def members_to_json(members: Sequence[Member], network: Network) -> list[Json]:
+    def record(member: Member, own: Network) -> Json:
+        inputs = {"inputs": [[span.start, span.stop] for span in own.spans]} if own.spans else {}
+        return vars(member) | {"network": to_json(own.entries, NETWORK), **inputs}
+
+    return list(map(record, members, network.members))
 
 
 def members_from_json(records: Sequence[Json]) -> tuple[Member, ...]:

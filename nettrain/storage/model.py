@@ -31,7 +31,7 @@ class Blueprint:
             "config": to_json(self.config),
             "encoding": self.encoding.to_json(),
             "fingerprints": self.fingerprints,
-            **({"members": members_to_json(self.config, self.members)} if self.members else {}),
+            **({"members": members_to_json(self.members, self.network)} if self.members else {}),
             **({"prior": self.prior} if self.prior else {}),
             **({} if self.threshold is None else {"threshold": self.threshold}),
         }
@@ -57,7 +57,8 @@ class Model(Blueprint):
 
     def simplest(self) -> "Model":
         """A blend that has kept one setting alone is a plain model of that setting."""
-        if not self.members or any(each.setting != self.members[0].setting for each in self.members):
+        settings = {repr(member.setting) for member in self.members}
+        if len(settings) != 1 or self.encoding.features.variants:
             return self
         return replace(self, config=with_setting(self.config, self.members[0].setting), members=())
 

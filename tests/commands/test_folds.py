@@ -274,3 +274,25 @@ def test_a_gpu_trains_a_blend_as_the_cpu_does(other, monkeypatch):
     train(*settings, "--device", "cuda")
     ours, right = ([float(row["prediction"]) for row in out_of_fold(run)] for run in ("run", "cpu"))
     np.testing.assert_allclose(ours, right, rtol=1e-5)
+
+
+def test_members_can_encode_their_numbers_in_different_ways():
+    onnxruntime = pytest.importorskip("onnxruntime")
+    common = *FOLDS, *REGRESSION, "network.0={columns: steps}", "network.1={dense: 9}", "train.epochs=2"
+    train(*common, "train.blend={data.scale: [robust, none], data.bins: [4, null]}", "train.learning_rate=0")
+    first = manifest()["members"][0]["setting"]
+    train(*common, *(f"{key}={json.dumps(value)}" for key, value in first.items()), out="alone")
+    own = [each for span in manifest()["members"][0]["inputs"] for each in manifest()["inputs"][slice(*span)]]
+    assert own == manifest("alone")["inputs"] and len(own) < len(manifest()["inputs"])
+    blend, alone = (read_checkpoint(Path(run, "checkpoint.safetensors")).model for run in ("run", "alone"))
+    np.testing.assert_array_equal(blend.weights["member0.0.low"], alone.weights["member0.0.low"])
+
+    nettrain("export", "run", "-o", "model.onnx")
+    rows = table_rows(61, 2)
+    inputs = {
+        "numbers": np.float32([[row["x"], row["y"]] for row in rows]),
+        "categories": [[row["colour"]] for row in rows],
+    }
+    (served,) = onnxruntime.InferenceSession("model.onnx").run(None, inputs)
+    predicted = parse_table(nettrain("predict", "run/weights.bin", "test.csv").stdout)
+    np.testing.assert_allclose(served[:, 0], [float(row["prediction"]) for row in predicted], rtol=1e-5)

@@ -1,7 +1,7 @@
 """The input half of the record: what each column becomes. The one place where inputs are encoded.
 
 A row of inputs is the scaled numbers, their missing-cell indicators, the dates' phases, the ramps,
-the one-hot categories, and last the embeddings: of categories, and then of free text.
+any variants of those, the one-hot categories, and last the embeddings: of categories, and then of free text.
 """
 
 import math
@@ -129,6 +129,7 @@ class Features:
     categories: tuple[Category, ...] = ()
     ramps: tuple[Ramps, ...] = ()
     texts: tuple[Text, ...] = ()
+    variants: dict[str, "Features"] = field(default_factory=dict)  # the numbers again, for a blend's members
     durations: tuple[str, ...] = ()  # number columns that are lengths of time, in seconds
     deep: bool = False  # the pixels are 16-bit, or floats as their files hold them
     revision: int = REVISION  # of the rules by which files are read
@@ -167,7 +168,7 @@ class Features:
     @property
     def shape(self) -> tuple[int, ...]:
         one_hot = sum(category.one_hot_width for category in self.categories)
-        return self.image or (self._ramp_starts[-1] + one_hot,)
+        return self.image or (self._variant_starts[-1] + one_hot,)
 
     @property
     def continuous(self) -> int:
@@ -176,8 +177,26 @@ class Features:
 
     @cached_property
     def _ramp_starts(self) -> list[int]:
-        """Where each column's ramps lie among the inputs, and last where the categories do."""
+        """Where each column's ramps lie among the inputs, and last where they end."""
         return list(accumulate((len(each.centers) for each in self.ramps), initial=self.continuous))
+
+    @cached_property
+    def _variant_starts(self) -> list[int]:
+        """Where each variant lies among the inputs, and last where the categories do."""
+        return list(
+            accumulate((each.shape[0] for each in self.variants.values()), initial=self._ramp_starts[-1])
+        )
+
+    @property
+    def variant_spans(self) -> dict[str, tuple[range, ...]]:
+        """For each variant, the inputs that its members read."""
+        one_hot = range(self._variant_starts[-1], self.shape[0])
+        ends = zip(self.variants, pairwise(self._variant_starts), strict=True)
+        return {name: tuple(filter(None, [range(*own), one_hot])) for name, own in ends}
+
+    def variant(self, scaler: Scaler, ramps: tuple[Ramps, ...]) -> "Features":
+        """The same numbers alone, encoded in another way."""
+        return replace(self, scaler=scaler, ramps=ramps, categories=(), texts=(), variants={})
 
     @property
     def embeddings(self) -> tuple[Embedding, ...]:
@@ -193,7 +212,11 @@ class Features:
             return compact
         out = np.zeros((len(rows), math.prod(self.shape)), np.float32)
         blank = self._encode_numbers(values.numbers, rows, out, sightings)
-        start, codes = self._ramp_starts[-1], []
+        for variant, (start, stop) in zip(
+            self.variants.values(), pairwise(self._variant_starts), strict=True
+        ):
+            variant._encode_numbers(values.numbers, rows, out[:, start:stop], Sightings())
+        start, codes = self._variant_starts[-1], []
         for category, words in zip(self.categories, values.categories, strict=True):
             indices = category.indices(words, rows, sightings)
             blank += [category.column] if (indices == UNKNOWN).all() else []
@@ -275,6 +298,8 @@ class Features:
             yield {"column": names[phase.number], "op": phase.op, "period": phase.period, "fill": phase.fill}
         for ramps in self.ramps:
             yield from ramps.inputs(names[ramps.number])
+        for variant in self.variants.values():
+            yield from variant.inputs()
         for each in (category for category in self.categories if not category.embedding):
             yield from ({"column": each.column, "op": "equals", "value": value} for value in each.values)
             if each.flagged:

@@ -16,7 +16,7 @@ from nettrain.data.encoding.ngrams import Text
 from nettrain.data.encoding.piecewise import Ramps, fit_ramps
 from nettrain.data.encoding.scaling import Numbers, fit_scaler, holds_bytes, width_of
 from nettrain.data.readers.rows import Array, Indices, Reader, Words
-from nettrain.data.settings import MAX_FEATURES, DataSettings, Scale
+from nettrain.data.settings import MAX_FEATURES, DataSettings, Scale, variant_name
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
 from nettrain.notes import note, warn
@@ -65,6 +65,7 @@ def fit_features(
         durations=tuple(map(reader.title, sorted(picks.durations))),
         deep=deep,
     )
+    features = replace(features, variants=_variants(reader, features, values.numbers, rows, settings))
     _check_size(reader, roles, features)
     for at, style in picks.dates.items():
         sheet.warn_of_short_years(at, style)
@@ -136,6 +137,23 @@ def _phases(picks: Picks, numbers: Numbers, rows: Indices) -> tuple[Phase, ...]:
                 waves = Phase(number, "sin", period), Phase(number, "cos", period)
                 phases += [replace(wave, fill=float(wave.of(days).mean())) for wave in waves]
     return tuple(phases)
+
+
+def _variants(
+    reader: Reader, features: Features, numbers: Numbers, rows: Indices, settings: DataSettings
+) -> dict[str, Features]:
+    if settings.variants and (features.image or not features.names or settings.sequence):
+        raise DataError(
+            f"{reader.name} is no table with columns of numbers, so `train.blend` cannot vary `data.scale` "
+            "or `data.bins`. Compare them with `nettrain sweep`."
+        )
+    return {
+        variant_name(scale, bins): features.variant(
+            fit_scaler(numbers, rows, scale or _default_scale(numbers, rows, None), None)[0],
+            _ramps(reader, numbers, rows, bins, None),
+        )
+        for scale, bins in settings.variants
+    }
 
 
 def _ramps(

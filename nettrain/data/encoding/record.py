@@ -44,6 +44,7 @@ class Encoding:
         signature = Signature(features.shape, features.embeddings, target.classes, targets, self.rows)
         separator = target.separator or signature.tag_separator
         signature = replace(signature, tag_separator=separator, continuous=features.continuous)
+        signature = replace(signature, variants=features.variant_spans)
         return self.sequences.signature(signature) if self.sequences else signature
 
     @property
@@ -79,18 +80,19 @@ class Encoding:
 
     def to_json(self) -> dict[str, Any]:
         features = self.features
+        variants = {name: _numbers_record(each) for name, each in features.variants.items()}
         record = {
             "version": VERSION,
             "features": {
                 "names": features.names,
                 "count": features.number_count,
-                **{name: _packed(values) for name, values in vars(features.scaler).items()},
+                **_numbers_record(features),
                 "image": features.image,
                 "first_index": features.first_index,
                 "flagged": features.flagged,
                 "dates": {name: asdict(style) for name, style in features.dates.items()},
                 "phases": [asdict(phase) for phase in features.phases],
-                **({"ramps": [vars(each) for each in features.ramps]} if features.ramps else {}),
+                **({"variants": variants} if variants else {}),
                 **({"texts": [_text_record(each) for each in features.texts]} if features.texts else {}),
                 **({"durations": features.durations} if features.durations else {}),
                 **({"deep": True} if features.deep else {}),
@@ -163,25 +165,36 @@ def _text_record(text: Text) -> dict[str, Any]:
     return {key.name: getattr(text, key.name) for key in fields(text)}
 
 
+def _numbers_record(features: Features) -> dict[str, Any]:
+    scaler = {name: _packed(values) for name, values in vars(features.scaler).items()}
+    return scaler | ({"ramps": [vars(each) for each in features.ramps]} if features.ramps else {})
+
+
 def _packed(values: Array) -> Any:
     """One number stands for a million equal ones."""
     return values[0].item() if len(values) and (values == values[0]).all() else values.tolist()
 
 
-def _features(
-    count: int, center: Any, factor: Any, fill: Any, dates: Any, phases: Any, categories: Any, **rest: Any
-) -> Features:
+def _features(count: int, dates: Any, phases: Any, categories: Any, **rest: Any) -> Features:
     if count > MAX_FEATURES:
         raise ValueError(f"{count:,} input features; the limit is {MAX_FEATURES:,}")
-    return Features(
-        scaler=Scaler(*(np.full(count, values, np.float64) for values in (center, factor, fill))),
+
+    def numbers(record: dict[str, Any]) -> dict[str, Any]:
+        scaler = Scaler(
+            *(np.full(count, record.pop(key), np.float64) for key in ("center", "factor", "fill"))
+        )
+        return {"scaler": scaler, "ramps": tuple(Ramps(**each) for each in record.pop("ramps", ()))}
+
+    variants = {name: numbers(record) for name, record in rest.pop("variants", {}).items()}
+    features = Features(
+        **numbers(rest),
         dates={name: DateStyle(**style) for name, style in dates.items()},
         phases=tuple(Phase(**phase) for phase in phases),
-        ramps=tuple(Ramps(**each) for each in rest.pop("ramps", ())),
         texts=tuple(Text(**each) for each in rest.pop("texts", ())),
         categories=tuple(Category(**category) for category in categories),
         **rest,
     )
+    return replace(features, variants={name: features.variant(**each) for name, each in variants.items()})
 
 
 def _check(encoding: Encoding) -> None:

@@ -37,7 +37,7 @@ class Grid:
 
     @property
     def members(self) -> int:
-        return self.folds * math.prod(map(len, (self.encodings, self.activations, self.l1, self.decays)))
+        return self.folds * len(self.encodings) * len(self.activations) * len(self.l1) * len(self.decays)
 
 
 # From the largest down. A table gets the first that its means cover.

@@ -6,7 +6,7 @@ from itertools import cycle
 from pathlib import Path
 
 from nettrain import data
-from nettrain.config import Config
+from nettrain.config import Config, data_to_load
 from nettrain.errors import ModelError
 from nettrain.network import Network, Parameter
 from nettrain.notes import note, warn
@@ -80,9 +80,10 @@ def load_data(
 ) -> data.Dataset:
     """The config's data, encoded as the model that it starts from expects, if there is one."""
     if start is None or start.model is None:
-        return load(config.data, config.head.goal, stepwise=config.stepwise)
+        return load(data_to_load(config), config.head.goal, stepwise=config.stepwise)
     for key in ENCODING_KEYS:
-        if (value := getattr(config.data, key)) and value != getattr(start.model.config.data, key):
+        value, is_blended = getattr(config.data, key), f"data.{key}" in (config.train.blend or {})
+        if is_blended or (value and value != getattr(start.model.config.data, key)):
             warn(
                 f"{config.place(f'data.{key}')}: data.{key} has no effect on the inputs, "
                 f"since {start.path} brings its own encoding of them."

@@ -154,13 +154,14 @@ class SharedData:
         new_labels: bool = False,
         stepwise: bool = False,
     ) -> data.Dataset:
-        key = json.dumps([to_json(settings), goal, encoding and encoding.to_json(), new_labels, stepwise])
+        given = to_json(settings), settings.variants
+        key = json.dumps([given, goal, encoding and encoding.to_json(), new_labels, stepwise])
         dataset = self._latest = self._in_use.get(key)
         if dataset is None:
             dataset = self._latest = data.load(
                 settings, goal, encoding, new_labels=new_labels, stepwise=stepwise
             )
             # A resumed member asks with the encoding that it was given then.
-            resumed = json.dumps([to_json(settings), goal, dataset.encoding.to_json(), False, stepwise])
+            resumed = json.dumps([given, goal, dataset.encoding.to_json(), False, stepwise])
             self._in_use.update({key: dataset, resumed: dataset})
         return dataset

@@ -14,11 +14,10 @@ from nettrain.engine.engine import Arrays
 from nettrain.engine.epoch_ends import EpochEnd
 from nettrain.engine.folds import FoldTrainer, Setting
 from nettrain.engine.outputs import OutputJudge, Outputs
-from nettrain.network import Network
 from nettrain.notes import note, warn
 from nettrain.ranks import require_alone
 from nettrain.storage.formats import Json, Tensors
-from nettrain.storage.members import members_of, network_of
+from nettrain.storage.members import member_network, members_of, network_of
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RunWriter
 from nettrain.tasks.analysis.binary import called_columns
@@ -66,7 +65,7 @@ def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
     state = {name: each for name, each in previous.state.items() if name != OUTPUTS} if previous else {}
     settings = {
         number: Setting(
-            Network(configs[number].network, engine.network.signature, views=config.train.views),
+            member_network(configs[number], engine.network.signature),
             recipe_of(configs[number]),
             partial(job.progress.rates_under, configs[number].train),
         )
