@@ -14,7 +14,8 @@ def score_line(score: dict[str, Any], counts: bool = True) -> str:
     for figure in figures(score):
         rows = "" if figure.count is None else f"% ({figure.count:,})" if counts else "%"
         parts.append(f"{figure.title} {figure.text}{rows}")
-    return ", ".join([f"{score['rows']:,} rows", *parts] if counts else parts)
+    unit = "steps" if "sequences" in score else "rows"
+    return ", ".join([f"{score['rows']:,} {unit}", *parts] if counts else parts)
 
 
 def further_lines(score: dict[str, Any]) -> list[str]:

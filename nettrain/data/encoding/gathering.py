@@ -13,6 +13,7 @@ from nettrain.data.disk.cache import spill
 from nettrain.data.encoding.features import Features, Sightings, Values
 from nettrain.data.encoding.scaling import Numbers
 from nettrain.data.readers.rows import Array, Reader, SparseColumn, fold, row_blocks
+from nettrain.data.sequences.steps import StepReader
 from nettrain.errors import DataError, suggestion
 from nettrain.examples import SparseRows
 
@@ -96,7 +97,8 @@ def _check_matrix(reader: Reader, features: Features) -> None:
         )
     other_image = len(shape) == 3 and features.image and shape != features.image
     if shape and (other_image or math.prod(shape) != features.number_count):
-        raise _misfit(reader, f"rows of {' × '.join(map(str, shape))} values", features)
+        unit = "steps" if isinstance(reader, StepReader) else "rows"
+        raise _misfit(reader, f"{unit} of {' × '.join(map(str, shape))} values", features)
 
 
 def _misfit(reader: Reader, found: str, features: Features) -> DataError:

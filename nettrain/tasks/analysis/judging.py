@@ -66,7 +66,7 @@ class Judgement:
 
     def warn(self, place: str) -> None:
         warn_if_no_better(self._model, self.score, place)
-        if self.confusion:
+        if self.confusion and not self._model.encoding.signature.next_token:  # Rare tokens never come first.
             warn_of_unused_classes(self.confusion, place)
 
     def charts(self) -> Json:

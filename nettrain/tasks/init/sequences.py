@@ -18,6 +18,7 @@ FEW = 1000  # Of fewer sequences, none are held out: training has more use for t
 EFFORT: dict[Effort, float] = {"quick": 0.25, "normal": 1, "best": 4}
 # Multiplications in all the forward passes of a training, without and with a GPU
 WORK = {False: 1e12, True: 2e14}
+NARROW_SPEED = 0.6  # of the layers for series, beside those of a language model
 MOST_MEMBERS = 5
 
 
@@ -70,10 +71,10 @@ def _series(dataset: Dataset, work: float, effort: Effort) -> Recipe:
     if signature.stepwise:
         layers, cost = _dilated(usual), (channels + 5 * 64 * _depth(usual)) * 64 * steps
     else:
-        layers, cost = _pooled(usual, steps, channels)
+        layers, cost = _pooled(usual, steps, channels, 32 if len(lengths) < FEW else 64)
     batch_size = min(max(2 ** round(math.log2(len(lengths)) / 2), 16), 128)
     wanted = max(1000 * min(EFFORT[effort], 2) * batch_size / len(lengths), 30 * EFFORT[effort])
-    affordable = work / (cost * len(lengths))
+    affordable = NARROW_SPEED * work / (cost * len(lengths))
     epochs = math.ceil(max(min(wanted, affordable), 5))
     training = _adamw(epochs, batch_size, 0.003, 0.05)
     members = min(int(affordable / epochs), MOST_MEMBERS) if dataset.encoding.goal != "optional" else 1
@@ -85,10 +86,10 @@ def _series(dataset: Dataset, work: float, effort: Effort) -> Recipe:
     return layers, training
 
 
-def _pooled(usual: int, steps: int, channels: int) -> tuple[list[str], int]:
+def _pooled(usual: int, steps: int, channels: int, width: int) -> tuple[list[str], int]:
     """Also gives the multiplications for one row."""
     lines, cost = ["# Convolutions along the steps. Each pool lets those after it see further."], 0
-    rounds = [(64, 9), (64, 7), (128, 5), (128, 3)]
+    rounds = [(width, 9), (width, 7), (2 * width, 5), (2 * width, 3)]
     for place, (filters, kernel) in enumerate(rounds):
         lines += [f"- conv: {{filters: {filters}, kernel: {kernel}, bias: false}}", "- batch_norm", "- relu"]
         cost, channels, later = cost + steps * kernel * channels * filters, filters, len(rounds) - 1 - place
