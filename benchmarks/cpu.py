@@ -112,9 +112,10 @@ def step_seconds(name, rounds, clock, pause):
 def command(*arguments, **variables):
     """Its output, wall seconds and use of resources."""
     began, line = time.perf_counter(), [sys.executable, "-m", "nettrain", *arguments]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, env=os.environ | variables) as process:
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(line, env=os.environ | variables, **streams) as process:
         output, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
-    assert status == 0
+    assert status == 0, f"{line} failed"
     return output, time.perf_counter() - began, usage
 
 
