@@ -33,12 +33,17 @@ sanitized() {
     compute-sanitizer "${tool[@]}" --error-exitcode 1 --report-api-errors no --print-limit 5 \
         --destroy-on-device-error kernel --show-backtrace device --launch-timeout 120 \
         --port $((49152 + 100 * ${1%/*})) --max-connections 64 \
-        "${pytest[@]}" -v --tb=short -p no:cacheprovider -p tests.cuda.sanitizing --shard "$1" \
-        tests/engine/test_cases.py tests/cuda/test_paths.py::test_each_path_matches_the_cpu
+        "${pytest[@]}" -v --tb=short -p no:cacheprovider -p tests.cuda.sanitizing --shard "$1" "${tests[@]}"
 }
 
-sanitize() {
-    local tool=("$@")
+memcheck() {
+    local tool=(--tool memcheck --padding 256)
+    local tests=(tests/engine/test_cases.py tests/cuda/test_paths.py::test_each_path_matches_the_cpu)
+    side_by_side sanitized $(seq -f "%g/$cores" "$cores")
+}
+
+racecheck() {
+    local tool=(--tool racecheck --racecheck-num-workers 2) tests=(tests/cuda/own_kernels.py)
     side_by_side sanitized $(seq -f "%g/$cores" "$cores")
 }
 
@@ -46,8 +51,7 @@ run() {
     case $1 in
         tests) "$python" -m pytest -q -m gpu --numprocesses 12 ;;
         held) side_by_side held ${CARDS:-sm_75 sm_80 sm_89} ;;
-        memcheck) sanitize --tool memcheck --padding 256 ;;
-        racecheck) sanitize --tool racecheck --racecheck-num-workers 2 --kernel-name 'regex=^kernel[0-9]' ;;  # ours
+        memcheck | racecheck) "$1" ;;
         streaming) "$python" -m benchmarks.streaming host ;;
         checkpoints) "$python" -m benchmarks.checkpoints --device cuda ;;
         tables) "$python" -m benchmarks.tables "${TABLES:?the folder of the suite}" ;;

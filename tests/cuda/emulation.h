@@ -16,7 +16,8 @@ extern Index threadIdx, blockIdx;
 
 namespace emulation {
 using Body = void (*)(void** pointers);
-extern "C" void launch(Body body, int count, int shared_bytes, int together, void** pointers);
+// Describes the first race in shared memory, if there was one.
+extern "C" const char* launch(Body body, int count, int shared_bytes, int together, void** pointers);
 
 template <class... T, size_t... I> void call(void (*kernel)(T...), void** pointers, std::index_sequence<I...>) {
     kernel((T)pointers[I]...);

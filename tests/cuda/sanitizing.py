@@ -2,7 +2,7 @@
 
 import pytest
 
-from nettrain.backends.cuda.runtime.tuning import Tuning
+from nettrain.backends.cuda.backend import CudaBackend
 
 
 def pytest_addoption(parser):
@@ -32,4 +32,5 @@ def _exact_allocations():
 @pytest.fixture(autouse=True)
 def _untuned(monkeypatch):
     """Timing under the sanitizer is slow, and must not reach the cache."""
-    monkeypatch.setattr(Tuning, "choose", lambda *_: 0)
+    compile = CudaBackend.compile
+    monkeypatch.setattr(CudaBackend, "compile", lambda self, plan, tune=False: compile(self, plan))

@@ -33,6 +33,7 @@ def chain_routine(chain: Chain, needed: Callable[[Tensor], bool], most_blocks: i
     lines = [f"const int first_row = block * {block_rows};", *declarations]
     multiplied = dict.fromkeys(product.matmul.a for product in chain.products)
     lines += [f"{frame.shared[tensor]}.clear_padding();" for tensor in multiplied if tensor in written]
+    frame.clearing = written.intersection(multiplied)
 
     # Gathering the data's rows is one wait after another, so half of the threads see to it while the
     # others start the copies.
@@ -50,7 +51,7 @@ def chain_routine(chain: Chain, needed: Callable[[Tensor], bool], most_blocks: i
         lines += indented(_flat_loop(group, frame, block_rows, f"(threadIdx.x + {32 * turn}) % {team}", team))
     lines += ["}", "finish_copies();"]
 
-    frame.stand_ins = {place_of(view): copy for view, copy in copies.items()}
+    frame.stand_ins, frame.clearing = {place_of(view): copy for view, copy in copies.items()}, set()
     for link in chain.links[len(early) :]:
         lines += ["__syncthreads();", *_link_lines(link, frame, block_rows)]
     headers = ("fragments.cuh", "row_product.cuh")

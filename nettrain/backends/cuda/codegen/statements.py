@@ -27,6 +27,7 @@ class Frame:
     stored: Callable[[Tensor], bool]  # whether what is assigned to it must reach global memory
     shared: dict[Tensor, str] = field(default_factory=dict)  # its rows from `first_row` on, in shared memory
     stand_ins: dict[Place, Tensor] = field(default_factory=dict)  # shared copies of picked rows
+    clearing: set[Tensor] = field(default_factory=set)  # Other threads are now zeroing their shared padding.
     resident: dict[Tensor, str] = field(default_factory=dict)  # its row, between a first and a last step
     names: "count[int]" = field(default_factory=count)
     pointers: dict[Tensor, str] = field(default_factory=dict)
@@ -171,7 +172,9 @@ class VectorCode:
         # A whole vector may spill over into the padding, but not into another part of the tensor.
         spills = self._ragged and view.start + view.columns < view.tensor.columns
         targets = self.row.targets(view)
-        ways = ("store_vector" if self._aligned(at) and not spills else "store_each" for at in targets)
+        ways = ["store_vector" if self._aligned(at) and not spills else "store_each" for at in targets]
+        if self._ragged and view.tensor in self.row.frame.clearing:
+            ways[0] = "store_each"  # The first target is the one in shared memory.
         return [f"{way}({at.text} + column, {array}, count);" for way, at in zip(ways, targets, strict=True)]
 
     def _add(self, operation: Fusable, totals: dict[Fusable, str]) -> None:

@@ -60,7 +60,6 @@ class Chain:
             )
         whole = {product.matmul.b: round_up(product.matmul.b.rows, 16) for product in self.products}
         by_row = (tensor for tensor in used if tensor.life in ("temporary", "state") and tensor not in whole)
-        # The whole matrices come last: a product of 8 rows reads on into the 8 that would follow.
         return {tensor: 1 if tensor.rows == 1 < self.rows else block_rows for tensor in by_row} | whole
 
     def late_inputs(self) -> list[View]:

@@ -46,16 +46,18 @@ template <class T, int ROWS, int COLUMNS> struct Shared {
 
     // DEPTH_IN_ROWS says which of the two axes is the one that is summed over.
     template <bool DEPTH_IN_ROWS> INLINE Fragment fragment(int outer, int depth) const {
+        // A matrix of 8 rows gives them twice, since another warp may be writing to what follows them.
+        constexpr int OUTER = !DEPTH_IN_ROWS && ROWS < 16 ? 8 : 16;
         const int lane = threadIdx.x % 32;
         Fragment fragment;
         if constexpr (sizeof(T) == 2) {
-            const int row = DEPTH_IN_ROWS ? depth + lane / 16 * 8 + lane % 8 : outer + lane % 16;
+            const int row = DEPTH_IN_ROWS ? depth + lane / 16 * 8 + lane % 8 : outer + lane % OUTER;
             const int column = DEPTH_IN_ROWS ? outer + lane / 8 % 2 * 8 : depth + lane / 16 * 8;
             load_blocks<DEPTH_IN_ROWS>(fragment.at, numbers + row * PITCH + column);
         } else {
 #pragma unroll
             for (int part = 0; part < 4; part++) {
-                const int along = outer + lane / 4 + part % 2 * 8, deep = depth + lane % 4 + part / 2 * 4;
+                const int along = outer + lane / 4 + part * 8 % OUTER, deep = depth + lane % 4 + part / 2 * 4;
                 fragment.at[part] = to_tf32(numbers[DEPTH_IN_ROWS ? deep * PITCH + along : along * PITCH + deep]);
             }
         }

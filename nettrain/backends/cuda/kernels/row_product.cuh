@@ -5,7 +5,6 @@ INLINE void row_product(int first_row, Shared<T, ROWS, DEPTH> a, B b, Epilogue e
 #pragma unroll 1
     for (int left = threadIdx.x / 32 * 16; left < COLUMNS; left += WARPS * 16) {
         Square square;
-        // With 8 rows, a fragment takes in the 8 that follow in memory. Their results are not used.
 #pragma unroll 8
         for (int depth = 0; depth < DEPTH; depth += STRIDE<T>)
             square.add_product<T>(a.template fragment<false>(0, depth), b.template fragment<!TRANSPOSE_B>(left, depth));
