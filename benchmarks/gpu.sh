@@ -24,7 +24,7 @@ side_by_side() {
 # kernel that the others lack.
 held() {
     NETTRAIN_CARD=$1 "${pytest[@]}" -v --tb=short -p no:cacheprovider \
-        --numprocesses $(((cores + 2) / 3)) --dist worksteal \
+        --numprocesses $(((cores + 1) / 2)) --dist worksteal \
         --ignore tests/commands/test_kills.py --ignore tests/parallel
 }
 

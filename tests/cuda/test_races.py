@@ -10,7 +10,10 @@ KERNELS = {
     "write after read": (f"{READ.format(32)} __syncwarp(); {WRITE}", True),
     "two writes": ("slots[threadIdx.x / 2] = 1;", True),
     "a shuffle is no barrier": (f"{WRITE} __shfl_xor_sync(~0u, 0, 1); {READ.format(1)}", True),
-    "the last of several readers writes": ("if (threadIdx.x < 32) { int seen = *slots; } if (threadIdx.x == 31) *slots = 1;", True),
+    "the last of several readers writes": (
+        "if (threadIdx.x < 32) { int seen = *slots; } if (threadIdx.x == 31) *slots = 1;",
+        True,
+    ),
     "within a warp": (f"{WRITE} __syncwarp(); {READ.format(1)}", False),
     "across warps": (f"{WRITE} __syncthreads(); {READ.format(32)} __syncthreads(); {WRITE}", False),
 }
