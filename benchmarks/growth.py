@@ -22,6 +22,7 @@ import pandas as pd
 from click.testing import CliRunner
 
 LIMIT = 15
+REPEATS = 2  # The least counts, since other work on the machine can only add.
 LEAST_MB = 10  # A smaller rise is mostly the allocator's rounding.
 CONFIG = """\
 data: {train: t.csv, label: y, valid: 0.1}
@@ -91,9 +92,8 @@ def measure(case, root):
     for folder, size in zip((tiny, *folders), (0, small, 10 * small), strict=True):
         in_fresh_process(write, folder, case, size)  # A child inherits its parent's peak.
     for command in commands:
-        (seconds, mb), (more_seconds, more_mb) = (
-            in_fresh_process(cost, tiny, each, command) for each in folders
-        )
+        runs = [[in_fresh_process(cost, tiny, each, command) for each in folders] for _ in range(REPEATS)]
+        (seconds, mb), (more_seconds, more_mb) = np.min(runs, axis=0)
         print(
             f"{case:8}{small:7,} {command.split()[0]:8}{seconds:7.2f}{more_seconds:7.2f}"
             f"{more_seconds / seconds:7.1f}{mb:7.0f}{more_mb:7.0f}{more_mb / mb:7.1f}",
