@@ -22,14 +22,13 @@ from tests.cuda.emulation import EmulatedCublas, EmulatedCudnn, EmulatedGpu
 library = pytest.importorskip("cuda.bindings.nvrtc")
 nvrtc = pytest.importorskip("nettrain.backends.cuda.runtime.nvrtc")
 
-CONFIGS = {path.stem: path for path in sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))}
+SHIPPED = sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))
+# The kernels for sequences are slow to compile, so one network below stands for their configs.
+CONFIGS = {path.stem: path for path in SHIPPED if not path.stem.startswith(("shapes", "shakespeare"))}
 # CUDA 13 has dropped the cards before sm_75.
 ARCHITECTURES = [name for name in CARDS if int(name[3:]) in library.nvrtcGetSupportedArchs()[1]]
 # These take longest, and the digits' configs have the same kinds of kernel. One card each is enough.
 ONE_CARD = {
-    "shakespeare-gated": ["sm_80"],
-    "shakespeare-transformer": ["sm_75"],
-    "shapes": ["sm_90"],
     "mnist-conv": ["sm_90"],
     "mnist-index": ["sm_75"],
     "fashion-mnist-conv": ["sm_89"],
@@ -102,9 +101,7 @@ def stand_ins(tmp_path_factory):
 def example(name, stand_ins=None):
     config = load_config(CONFIGS[name])
     settings = replace(config.data, **stand_ins) if "mnist" in name else config.data
-    if settings.is_running_text:  # The plays are not in the checkout either.
-        settings = replace(settings, train=Source(Path(__file__).parents[2] / "docs" / "*.md"))
-    return config, data.load(settings, config.head.goal, stepwise=config.stepwise)
+    return config, data.load(settings, config.head.goal)
 
 
 def compiling_backend(gpu, precision):
@@ -139,6 +136,15 @@ def test_an_example_compiles_and_fits_in_shared_memory(name, stand_ins):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_one_example_compiles_just_as_on_each_card(architecture):
     assert_compiles_and_fits(*example("letter-sigmoid"), CompilingGpu(CARDS[architecture], (), {}))
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+def test_the_kernels_for_sequences_compile_and_fit(architecture):
+    """The LSTM takes a cluster where there are any."""
+    entries = "embedding: 64, attention: {heads: 1, causal: true}, lstm: 256, global_pool: max, softmax"
+    gpu = CompilingGpu(CARDS[architecture], UNOPTIMISED, {})
+    Case(entries, (200, 1), rows=16, ragged=True, tokens=9).trainer(compiling_backend(gpu, "bf16"))
+    assert 0 < max(gpu.shared_bytes) <= gpu.card.shared_bytes
 
 
 def test_column_sums_beside_a_deep_product_fit_a_small_card():

@@ -23,6 +23,7 @@ SHARED = {name: replace(case, rows=2 * case.batch_size + 2) for name, case in CA
     "one row left": replace(CASES["batch norm"], rows=31, batch_size=15),
     "one index left": replace(CASES["index learner"], rows=31, batch_size=15),
     "many rows": Case("dense: 128, tanh, dense: 128, tanh, softmax", (16,), 26, rows=2100, batch_size=256),
+    "sparse tokens": replace(CASES["flattened"], rows=34, recipe=CASES["sparse embeddings"].recipe),
     "augmented": replace(CASES["conv"], recipe={"augment": Augment(1.5, 10, 0.1, 0.2, flip=True)}),
 }
 

@@ -104,6 +104,13 @@ def test_generate_draws_from_the_models_probabilities():
     assert (text[1:][text[:-1] == "a"] == "a").mean() == pytest.approx(after_a, abs=0.06)
 
 
+@pytest.mark.parametrize("name", ["gated", "transformer"])
+def test_the_shipped_language_models_are_sound(name):
+    config = Path(__file__).parents[2] / "configs" / f"shakespeare-{name}.yaml"
+    running(VERSE * 20)
+    assert "sequence of 256 steps" in nettrain("describe", config, "data.train=x.txt").stdout
+
+
 def test_init_knows_running_text_from_a_table():
     Path("x.txt").write_text(VERSE * 40)
     nettrain("init", "x.txt", "-o", "net.yaml")
