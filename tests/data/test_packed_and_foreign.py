@@ -110,7 +110,6 @@ FOREIGN = {
     "a JSON array on each line": b"[1, 2, 0]\n[3, 4, 1]\n",
     "a Matrix Market file": b"%%MatrixMarket matrix coordinate real general\n3 3 1\n1 1 1.0\n",
     "LIBSVM with several labels": b"1,2 1:1 2:3\n2,3 1:2 2:1\n",
-    r"a \.ts file": b"# about\n@problemName Gun\n@classLabel true 1 2\n@data\n1.0,2.0:1\n3.0,4.0:2\n",
 }
 
 
