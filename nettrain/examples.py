@@ -19,8 +19,9 @@ INPUTS = ("numbers", "codes", "tokens")  # the fields that the layers read
 COMPUTED = "outputs of "  # and a layer's path: a field that stands in for the inputs, and the layers up to it
 
 Residency = Literal["device", "host", "disk"]
-# What a head needs the label to be: a class, numbers, any number of tags, or a class if there is one.
-Goal = Literal["classes", "numbers", "tags", "optional"]
+# What a head needs the label to be: a class, numbers, any number of tags, a text to spell, or
+# a class if there is one.
+Goal = Literal["classes", "numbers", "tags", "transcripts", "optional"]
 MakeConstant = Callable[[NDArray[Any]], Array]  # `plan.constant` in a plan, and `np.asarray` on the host
 
 
@@ -80,10 +81,10 @@ class Signature:
 
     shape: Shape  # of one row's numbers: (features,), (steps, channels) or (height, width, channels)
     embeddings: tuple[Embedding, ...] = ()
-    classes: tuple[str, ...] = ()  # or the tags
+    classes: tuple[str, ...] = ()  # or the tags, or the tokens of transcripts
     targets: Targets = Targets()
     rows: int = 0  # of the training data; the index learner owns a vector for each
-    tag_separator: str = ";"  # in predictions
+    tag_separator: str = ";"  # in predictions, also between tokens
     continuous: int = 0  # So many first inputs of a table are numbers, and not categories or bins.
     # Where a blend's members encode the numbers in several ways: for each way, the inputs that it reads.
     variants: Mapping[str, tuple[range, ...]] = field(default_factory=dict, hash=False)
@@ -173,6 +174,7 @@ class Examples:
     | `tokens`  | steps            | int32            | The row to look up in `embedding`'s table  |
     | `lengths` | one number       | int32            | Its real steps, if not all rows are full   |
 
+    `transcripts` has a label's tokens in int32: their numbers from 1 or UNKNOWN_LABEL, and then zeros.
     A sequence has its inputs, and any label for each step, one step after another, with zeros up to `steps`.
 
     The engine carries any field to a plan under its name, without knowing what it means.

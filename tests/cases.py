@@ -112,6 +112,10 @@ class Case:
             "labels": lambda: generator.integers(0, self.classes, self.rows, np.int32),
             "targets": lambda: generator.standard_normal((self.rows, self.targets), np.float32),
             "tags": lambda: generator.integers(0, 2, (self.rows, self.classes), np.uint8),
+            "transcripts": lambda: (
+                generator.integers(1, self.classes + 1, (self.rows, 3), np.int32)
+                * (np.arange(3) < np.arange(1, self.rows + 1)[:, None] % 4)  # from no tokens to three
+            ),
             "weights": lambda: generator.choice(np.float32([0, 0.1, 0.5, 1]), self.rows),
         }
         names = ["codes"] * bool(counts) + [*entries_of(self.entries)[-1].layer.fields]
@@ -139,10 +143,11 @@ class Case:
         trainer, losses = self.trainer(backend), []
         loss = trainer.engine.network.head.loss(trainer.engine.network.signature)
         counts = trainer.examples.lengths if self.stepwise else np.ones(self.rows)
+        is_share = "transcripts" not in trainer.examples  # CTC's score is a mean over the rows it has seen.
         for step, rows in enumerate(batches(trainer.recipe, self.rows, steps)):
             epoch, place = divmod(step, trainer.steps_per_epoch)
             trainer.run(epoch, place, [self.rate])
-            score, share = trainer.finish_epoch(), counts[rows].sum() / counts.sum()
+            score, share = trainer.finish_epoch(), counts[rows].sum() / counts.sum() if is_share else 1
             losses.append(score[loss] ** (2 if loss in ("rmse", "rmsle") else 1) / share)
         return np.array(losses), trainer.engine.weights()
 
@@ -334,6 +339,15 @@ CASES = {
         batch_size=4,
         ragged=True,
         embeddings=WORDS[:1],
+    ),
+    "ctc": Case(
+        "conv: {filters: 5, stride: 2}, tanh, ctc",
+        (11, 2),
+        2,
+        rows=14,
+        batch_size=8,
+        ragged=True,
+        weighted=True,
     ),
     "flattened": Case("embedding: 3, flatten, softmax", shape=(4, 1), rows=16, tokens=300),
     "weighted rows": Case(

@@ -261,6 +261,8 @@ class Oracle:
         if head.kind == "index_learner":
             return self.judge_indices(features.flatten(1), weights["table"], torch.tensor(rows))
         batch = self.examples.take(rows)
+        if head.kind == "ctc":
+            return self.judge_transcripts([dense(row, weights) for row in features], rows)
         if self.case.stepwise:
             features, batch = torch.cat(features), batch.step_by_step
         outputs = dense(features, weights)
@@ -296,6 +298,13 @@ class Oracle:
             labels = (self.examples.step_by_step if self.case.stepwise else self.examples)["labels"]
             return counts.sum() / len(classes) / torch.tensor(labels).bincount(counts)
         return given and torch.tensor([given.get(name, 1.0) for name in classes])
+
+    def judge_transcripts(self, logits, rows):
+        labels, counts = torch.tensor(self.examples["transcripts"][rows]), self.row_weights(rows)
+        padded = torch.nn.utils.rnn.pad_sequence(logits).log_softmax(-1)
+        lengths = list(map(len, logits)), labels.count_nonzero(1).tolist()
+        each = functional.ctc_loss(padded, labels, *lengths, reduction="none", zero_infinity=True)
+        return counts @ each / counts.sum(), each[each > 0].mean(), lambda: None
 
     def judge_indices(self, features, table, rows):
         head, vectors = self.network.head, table[rows].requires_grad_()

@@ -49,7 +49,7 @@ def paragraphs(description: "Description") -> Iterator[str]:
         yield f"Each training row is a sequence of {extent} steps. The features are those of one step."
     yield table([["column", "read as"], *dataset.column_summary()], text_columns=2)
     if encoding.classes:
-        kind = "Tags" if encoding.goal == "tags" else "Classes"
+        kind = {"tags": "Tags", "transcripts": "Tokens"}.get(encoding.goal, "Classes")
         yield f"{kind} ({len(encoding.classes):,}): {listed(encoding.classes)}"
     if encoding.target_names:
         yield f"Targets: {listed(encoding.target_names)}"

@@ -156,7 +156,16 @@ class Config:
                 f"data.tags lists several labels a row, which the {head.kind} head cannot learn. "
                 "Remove it, or end the network with multilabel."
             )
+        if self.data.label_tokens and head.goal != "transcripts":
+            raise ValueError(f"data.label_tokens is for the ctc head, and this is {head.kind}. Remove it.")
+        if self.data.window and not self.data.tokens and head.goal == "transcripts":
+            raise ValueError("data.window would cut words out of sounds whose labels have them. Remove it.")
         averaged = {"ensemble": train.ensemble > 1, "folds": train.folds, "blend": train.blend}
+        if head.goal == "transcripts" and (name := next(filter(averaged.get, averaged), None)):
+            raise ValueError(
+                f"train.{name} averages networks, but under ctc each writes a token at a step of its own "
+                "choice, so their average loses tokens. Remove it."
+            )
         if not isinstance(head, Supervised) and (name := next(filter(averaged.get, averaged), None)):
             raise ValueError(
                 f"train.{name} averages predictions, and {head.kind} makes none. Remove it, and get "

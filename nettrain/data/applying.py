@@ -22,10 +22,10 @@ from nettrain.data.pitfalls import warn_of_dwarfing_targets
 from nettrain.data.readers import Data, open_reader
 from nettrain.data.readers.rows import Indices, Reader, Request, no_rows
 from nettrain.data.sequences.opening import for_model
-from nettrain.data.sequences.packing import pack
+from nettrain.data.sequences.packing import pack, transcript_places
 from nettrain.data.sequences.predicting import packed_chunk, text_chunks
 from nettrain.data.sequences.running import read_text
-from nettrain.data.sequences.steps import StepReader
+from nettrain.data.sequences.steps import SoundSteps, StepReader
 from nettrain.data.settings import Source
 from nettrain.errors import DataError, RunError
 from nettrain.examples import Examples, Residency
@@ -89,7 +89,10 @@ def read_split(data: Data, encoding: Encoding, use: LabelUse, residency: Residen
         examples = encoding.target.attach(examples, labels, rows, reader.labels_name or reader.name)
     if encoding.sequences and isinstance(reader, StepReader):
         examples = pack(encoding.sequences, reader, examples, rows, reader.name)
-    return Split(examples, encoding, sightings.missing_cells)
+    examples = target.spell(examples, labels, reader.name)
+    return Split(
+        examples, encoding, sightings.missing_cells, locate=transcript_places(reader, rows, examples)
+    )
 
 
 def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
@@ -139,6 +142,7 @@ def _open(data: Data, encoding: Encoding, every_row: bool = False) -> tuple[Read
         as_table=features.columns is not None,
         decimals=encoding.decimals,
         headerless=not schema.named,
+        audio=encoding.audio,
         every_row=every_row,
         **features.conventions,
     )
@@ -153,13 +157,18 @@ def labelled_rows(reader: Reader, labels: Labels) -> Indices:
     has_label = labelled(labels)
     if not has_label.any():
         in_folders = reader.ids and not reader.is_table
-        where = "Put the images in one subfolder for each class" if in_folders else "Fill in the label column"
+        kind = "sounds" if isinstance(reader, StepReader) else "images"
+        where = (
+            f"Put the {kind} in one subfolder for each class" if in_folders else "Fill in the label column"
+        )
         raise DataError(
             f"{reader.labels_name or reader.name}: no row has a label. {where}, or use `nettrain predict`, "
             "which needs none."
         )
     if lacking := int((~has_label).sum()):
         first = reader.locate(int(has_label.argmin()))
+        if isinstance(reader, SoundSteps):
+            lacking = len(np.unique(reader.owners()[~has_label]))
         note(f"{reader.name}: {lacking:,} row(s) without a label are left out; the first is at {first}.")
     return np.flatnonzero(has_label)
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -37,6 +38,7 @@ class Split:
     missing_cells: int
     known_fingerprint: str | None = None  # where `examples` are not in the form that is hashed
     origins: Origins | None = None  # of the training split
+    locate: Callable[[int], str] | None = None  # the place of a row that has a transcript
 
     @property
     def rows(self) -> int:
@@ -72,6 +74,7 @@ class Split:
         meaning += [each["ngrams"] for each in record["features"].get("texts", ())]
         meaning += [record["target"][key] for key in ("classes", "center", "scale")]
         meaning += [record["sequences"].get("tokens")] if "sequences" in record else []
+        meaning += [record["sequences"]["audio"]] if self.encoding.audio else []
         digest = hashlib.sha256(json.dumps(meaning).encode())
         fields = dict.fromkeys(ALWAYS_HASHED) | dict(self.examples.fields)
         for array in (array for values in fields.values() for array in _arrays(values)):
@@ -158,12 +161,16 @@ def _meanings(encoding: Encoding) -> dict[str, str]:
 def _label(target: Target) -> str:
     if target.goal == "numbers":
         return "target, learnt as ln(1 + y)" if target.log else "target"
+    if target.unit:
+        return f"transcript, in {len(target.classes):,} different {target.unit}"
     if target.goal == "tags":
         return f"label, {len(target.classes):,} tags" if target.separator else "label, 0 or 1"
     return f"label, {len(target.classes):,} classes"
 
 
 def _number(encoding: Encoding) -> str:
+    if audio := encoding.audio:
+        return f"log-mel bands of a sound at {audio.rate:,} Hz, every {audio.step_ms:g} ms"
     image = encoding.features.image
     return (
         f"pixels of a {' × '.join(map(str, image))} image"

@@ -1,6 +1,6 @@
 """Loads the splits that a config names, fitting the record on the training rows."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 
 import numpy as np
 
@@ -20,11 +20,13 @@ from nettrain.data.encoding.weights import read_weights, relative
 from nettrain.data.pitfalls import warn_of_copies, warn_of_dwarfing_targets
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Array, Indices, Reader, Request, Words, fold
+from nettrain.data.sequences.cropping import loudest_stretches
 from nettrain.data.sequences.opening import check_kind, for_training
-from nettrain.data.sequences.packing import first_steps, fit_sequences, pack
+from nettrain.data.sequences.packing import first_steps, fit_sequences, pack, transcript_places
 from nettrain.data.sequences.running import load_part, load_text
 from nettrain.data.sequences.steps import StepReader
 from nettrain.data.settings import DataSettings, Reading, Source, SplitName, StepColumns
+from nettrain.data.sounds.mel import Audio
 from nettrain.data.splits import Origins, hold_out
 from nettrain.errors import DataError, suggestion
 from nettrain.examples import Goal
@@ -55,11 +57,7 @@ def load(
         _note_unused(file, encoding.schema)
     else:
         features, picks, values = fit_features(file.sheet, file.roles, settings, rows)
-    if settings.augment and not features.image:
-        raise DataError(
-            f"{reader.name}: `data.augment` changes images, but these rows are not images. "
-            "If each is one, set `data.shape: [height, width, channels]`. Otherwise remove `data.augment`."
-        )
+    _check_augment(reader, settings, features)
     schema, sequences, examples = Schema.of(reader, file.roles, picks.columns), None, rows
     if isinstance(reader, StepReader):
         examples = first_steps(reader, rows)
@@ -87,7 +85,10 @@ def load(
     sightings.report(reader.name)
     splits: dict[str, Split] = {name: file.split(name, encoding, values) for name in file.rows}
     scaled_train = splits["train"]
-    if settings.augment:
+    if sequences and sequences.audio and settings.window:
+        cropped = loudest_stretches(scaled_train.examples, settings.window, stepwise, reader.name)
+        splits["train"] = replace(scaled_train, examples=cropped)
+    if settings.augment and features.image:
         splits["train"] = file.in_own_units(splits["train"], values)
     del file, values
     for name in ("valid", "test"):
@@ -110,6 +111,36 @@ def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> S
     file = TrainingFile.open(settings, encoding.goal, encoding, encoding.signature.stepwise)
     assert file.picks
     return file.split(name, encoding, gather_for(file.sheet, file.picks, encoding.features, Sightings()))
+
+
+def _check_augment(reader: Reader, settings: DataSettings, features: Features) -> None:
+    augment = settings.augment
+    if augment and augment.masks and (not isinstance(reader, StepReader) or settings.tokens):
+        raise DataError(
+            f"{reader.name}: `time_mask` and `channel_mask` are for sequences of numbers, and these rows are "
+            "not. Take them out of `data.augment`."
+        )
+    if augment and not features.image and (augment.changes_images or not augment.masks):
+        raise DataError(
+            f"{reader.name}: `data.augment` changes images, but these rows are not images. "
+            + (
+                "Sequences take only `time_mask` and `channel_mask`."
+                if isinstance(reader, StepReader)
+                else "If each is one, set `data.shape: [height, width, channels]`. Otherwise remove "
+                "`data.augment`."
+            )
+        )
+
+
+def _audio_of(settings: DataSettings, encoding: Encoding | None) -> Audio | None:
+    """A model keeps its own, which the settings may not contradict."""
+    ours, theirs = settings.audio, encoding.audio if encoding else None
+    if ours and theirs and replace(ours, rate=ours.rate or theirs.rate) != theirs:
+        raise DataError(
+            f"`data.audio` differs from that of the model that this run starts from, {asdict(theirs)}. "
+            "Remove it."
+        )
+    return theirs or ours
 
 
 def _held_out_file(source: Source, encoding: Encoding, settings: DataSettings) -> Split:
@@ -144,7 +175,8 @@ class TrainingFile:
         cls, settings: DataSettings, goal: Goal, encoding: Encoding | None, stepwise: bool
     ) -> "TrainingFile":
         features = encoding.features if encoding else None
-        reader = open_reader(settings.train, training_request(settings, features))
+        request = replace(training_request(settings, features), audio=_audio_of(settings, encoding))
+        reader = open_reader(settings.train, request)
         if reader.splits and goal != "optional":
             raise _holds_splits(reader)
         reader, roles = for_training(reader, settings, stepwise)
@@ -163,7 +195,7 @@ class TrainingFile:
         labels = training_labels(sheet, roles, goal, settings)
         if goal == "optional" and labels is not None and not labelled(labels).any():
             labels = None
-        classes = class_codes(labels) if isinstance(labels, Words) else None
+        classes = class_codes(labels) if isinstance(labels, Words) and goal != "transcripts" else None
         groups = None if roles.group is None else _groups(sheet.categories(roles.group))
         rows = _split_rows(sheet, labels, goal, settings, classes, groups)
         origins = Origins(settings, rows["train"], *_taken(rows["train"], classes, groups))
@@ -184,8 +216,10 @@ class TrainingFile:
             examples = pack(
                 encoding.sequences, reader, examples, rows, place, name == "train" and not self.picks
             )
+        examples = encoding.target.spell(examples, self.labels, place)
         origins = self.origins if name == "train" else None
-        return Split(examples, encoding, sightings.missing_cells, origins=origins)
+        locate = transcript_places(self.sheet.reader, rows, examples)
+        return Split(examples, encoding, sightings.missing_cells, origins=origins, locate=locate)
 
     def in_own_units(self, train: Split, values: Values) -> Split:
         """Augmentation needs images in which 0 is black, so they are scaled after it, batch by batch."""
@@ -212,6 +246,7 @@ def training_request(settings: DataSettings, features: Features | None = None) -
         Reading(**settings.overrides() | settings.train.overrides()),
         names=tuple(names or (key for key in others if isinstance(key, str))),
         shape=features.image if features else settings.shape,
+        audio=settings.audio,
         as_table=bool(others or (settings.label_keys and not settings.train.labels)),
         **(features.conventions if features else {}),
     )

@@ -9,11 +9,14 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from annotated_types import Ge, Gt, Le, Lt
 
+from nettrain.data.sounds.mel import Audio
 from nettrain.examples import Residency
 from nettrain.layers.augment import Augment
 from nettrain.plan.sequences import MOST_STEPS
 
-Format = Literal["csv", "jsonl", "excel", "parquet", "npy", "idx", "libsvm", "arff", "images", "ts", "text"]
+Format = Literal[
+    "csv", "jsonl", "excel", "parquet", "npy", "idx", "libsvm", "arff", "images", "ts", "text", "audio"
+]
 TokenUnit = Literal["characters", "words"]
 Scale = Literal["standard", "robust", "unit", "none"]
 Resize = Literal["stretch", "crop", "pad"]
@@ -52,7 +55,7 @@ class Reading:
     )
     missing: tuple[str, ...] | None = _key("The cells that mean 'no value', besides an empty one")
     encoding: str | None = _key("The text encoding, if not UTF-8")
-    files: ColumnKey | None = _key("The column that gives each row's image file, from the table's folder")
+    files: ColumnKey | None = _key("The column that gives each row's image or sound, from the table's folder")
     resize: Resize | None = _key("How an image file of another shape is brought to `shape`")
 
     def __post_init__(self) -> None:
@@ -80,7 +83,7 @@ class Source(Reading):
 
     main: ClassVar[str] = "file"
 
-    file: Path | None = _key("A data file, or a folder of images")
+    file: Path | None = _key("A data file, or a folder of images or sounds")
     inputs: Path | None = _key("An IDX or NPY file of inputs")
     labels: Path | None = _key("An IDX or NPY file with a label for each input")
     weights: Path | None = _key("An IDX or NPY file with a weight for each training row")
@@ -117,6 +120,7 @@ class DataSettings(Reading):
     group: ColumnKey | None = _key("Rows that share this column stay in one split")
     label: ColumnKey | tuple[ColumnKey, ...] | None = _key("The column to predict, or a list of several")
     tags: str | None = _key("What separates the tags in the label column, under multilabel")
+    label_tokens: TokenUnit | None = _key("What the label is cut into, under ctc; by default, characters")
     target: Literal["log"] | str | None = _key("`log` trains on ln(1 + y), and predicts y")
     weight: ColumnKey | None = _key("The column that says how much each training row counts")
     classes: Annotated[int, Ge(2), Le(MAX_CLASSES)] | tuple[str, ...] | None = _key(
@@ -132,9 +136,12 @@ class DataSettings(Reading):
     shape: tuple[Size, Size, Size] | None = _key("Read each row as an image: height, width, channels")
     sequence: bool | StepColumns | None = _key("Read an array, or a table's lines, as sequences of steps")
     tokens: TokenUnit | None = _key("What running text, or the one `text` column, is cut into")
-    window: Annotated[int, Ge(1), Le(MOST_STEPS)] | None = _key("The most tokens in a row")
+    window: Annotated[int, Ge(1), Le(MOST_STEPS)] | None = _key(
+        "The most tokens in a row, or steps in a training sound"
+    )
+    audio: Audio | None = _key("How sound files become log-mel steps")
     residency: Residency | None = _key("Where the rows are held; by default, the fastest place that fits")
-    augment: Augment | None = _key("Random changes to the training images, made anew in every step")
+    augment: Augment | None = _key("Random changes to the training rows, made anew in every step")
     # The other ways to encode the numbers that a blend tries, each a `scale` and `bins`
     variants: tuple[tuple[Scale | None, int | None], ...] = field(default=(), metadata={"key": None})
 
@@ -173,8 +180,6 @@ class DataSettings(Reading):
             raise ValueError(
                 f"{spare} is for numbers, and with tokens the network reads text alone. Remove it."
             )
-        elif self.window and not self.tokens:
-            raise ValueError("window counts tokens, so it needs `tokens`. Set that, or remove window.")
 
     @property
     def is_running_text(self) -> bool:

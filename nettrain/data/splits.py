@@ -27,6 +27,8 @@ def hold_out(
             queue = left[np.argsort(-firsts[left])][:-1]
         else:
             queue = left[_stratified_order(strata[left], sizes[left], keys[left])]
+        if not len(queue) and classes is not None and (classes != strata[group_of]).any():
+            queue = left[np.argsort(keys[left])][:-1]  # Groups of mixed classes, as speakers are.
         if not len(queue):
             units = "rows" if settings.group is None else "groups"
             raise DataError(

@@ -28,7 +28,15 @@ class StepPlan:
             assert recipe.augment
             return recipe.augment.apply(plan, network.input_shape, key, images, places + learner.odd_epoch)
 
-        self.plan, self.batch = plan, Batch(source, plan, rows, augment if recipe.augment else None)
+        steps = source.examples.steps
+        self.plan, self.batch = (
+            plan,
+            Batch(source, plan, rows, augment if recipe.augment and not steps else None),
+        )
+        if recipe.augment and steps:
+            fields = self.batch.fields
+            lengths = fields.get("lengths", steps)
+            fields["numbers"] = recipe.augment.masked(plan, steps, key, fields["numbers"], lengths)
         forward = Pass(network, plan, self.batch.fields, key, updater.operand, recipe.sparse_embeddings)
         self.truth = self.batch.truth(network.signature, recipe.top_k)
         verdict = forward.judge(self.truth)

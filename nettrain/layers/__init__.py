@@ -10,6 +10,7 @@ from nettrain.layers.dropout import Dropout
 from nettrain.layers.flatten import Flatten
 from nettrain.layers.glu import GLU
 from nettrain.layers.heads.base import Head, Supervised
+from nettrain.layers.heads.ctc import Ctc
 from nettrain.layers.heads.index_learner import IndexLearner
 from nettrain.layers.heads.mae import MeanAbsoluteError
 from nettrain.layers.heads.mse import MeanSquaredError
@@ -33,6 +34,7 @@ __all__ = [
     "Columns",
     "Concat",
     "Conv",
+    "Ctc",
     "Dense",
     "Dropout",
     "Expression",

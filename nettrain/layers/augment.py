@@ -1,9 +1,9 @@
-"""Random changes to the training images, made anew in every step."""
+"""Random changes to the training images or sequences, made anew in every step."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 from annotated_types import Ge, Gt, Le
@@ -17,9 +17,11 @@ FIRST_STREAM = 1 << 20  # The layers' streams of random numbers count from 0.
 DRAWS = (
     *("down", "across", "turn", "size", "mirror", "light", "area", "crop down", "crop across"),
     *("height", "width", "hole down", "hole across", "channel 0", "channel 1", "channel 2", "channel 3"),
+    *("masked steps", "first step", "masked channels", "first channel"),
 )
 
 Share = Annotated[float, Ge(0), Le(1)]
+Count = Annotated[int, Ge(0), Le(10**6)]
 Draw = Callable[[str], Array]  # a number within ± 1 for each image
 
 
@@ -39,17 +41,41 @@ class Augment:
     crop: Annotated[float, Gt(0), Le(1)] = _key("The least share of the area that is kept and enlarged", 1.0)
     stretch: Fraction = _key("Height and width are each multiplied by a 1 ± this of their own")
     colour: Share = _key("Each channel is multiplied by a 1 ± this of its own")
-    cutout: Annotated[int, Ge(0), Le(10**6)] = _key("Pixels a side of a square that is blacked out", 0)
+    cutout: Count = _key("Pixels a side of a square that is blacked out", 0)
+    time_mask: Count = _key("Of a sequence: the most steps in a stretch that is blanked", 0)
+    channel_mask: Count = _key("Of a sequence: the most neighbouring channels that are blanked", 0)
+
+    @property
+    def masks(self) -> bool:
+        return bool(self.time_mask or self.channel_mask)
+
+    @property
+    def changes_images(self) -> bool:
+        return replace(self, time_mask=0, channel_mask=0) != Augment()
+
+    def masked(self, plan: Plan, steps: int, key: Tensor, numbers: Array, lengths: Array) -> Array:
+        """`numbers` has a flat sequence in each row, already scaled, so 0 is a channel's mean.
+
+        A stretch lies within a row's real steps, and takes at most half of them, or of the channels.
+        """
+        draw, channels = _draws(plan, numbers.rows, key), numbers.columns // steps
+        step, channel = np.indices((steps, channels)).reshape(2, -1)
+        for axis, most, size, places in [
+            ("step", self.time_mask, lengths, step),
+            ("channel", self.channel_mask, channels, channel),
+        ]:
+            if most:
+                width = _up_to(draw(f"masked {axis}s"), np.minimum(most, np.floor(size * 0.5)))
+                first, at = _up_to(draw(f"first {axis}"), size - width), cast(Array, plan.constant(places))
+                numbers = np.where((at >= first) & (at < first + width), 0, numbers)
+        return numbers
 
     def apply(self, plan: Plan, shape: Shape, key: Tensor, images: Array, turns: Array = None) -> Array:
         """`images` has a flat image in each row, in the file's own units, in which 0 is black.
 
         `turns` is each image's row number, plus 1 in every other epoch, by which flips alternate.
         """
-
-        def draw(purpose: str) -> Array:
-            return 2 * plan.noise((images.rows, 1), key, FIRST_STREAM + DRAWS.index(purpose)) - 1
-
+        draw = _draws(plan, images.rows, key)
         if self.shift or self.flip or self._resamples:
             maps = plan.temporary((images.rows, 6), "float32")
             for column, term in enumerate(self._map(draw, shape, turns)):
@@ -100,6 +126,15 @@ class Augment:
         """Along one axis. Its middle may be any pixel, so some of it can lie outside the image."""
         first = np.floor((draw + 1) * (side / 2)) - self.cutout // 2
         return (places >= first) & (places < first + self.cutout)
+
+
+def _draws(plan: Plan, rows: int, key: Tensor) -> Draw:
+    return lambda purpose: 2 * plan.noise((rows, 1), key, FIRST_STREAM + DRAWS.index(purpose)) - 1
+
+
+def _up_to(draw: Array, most: Array) -> Array:
+    """Any whole number from 0 to `most`."""
+    return np.minimum(np.floor((draw + 1) * 0.5 * (most + 1)), most)
 
 
 def warped(plan: Plan, images: Array, shape: Shape, maps: Tensor) -> Tensor:

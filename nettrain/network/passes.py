@@ -45,8 +45,9 @@ class Pass:
         self.values = self._given(computed, inputs) if computed else {INPUT: self._input(inputs)}  # by path
         for node in layers[len(computed) :]:
             self.values[node.path] = self._forward(node)
-        self._head_context = self._context(head.named_parameters, head.entry.frozen)
         self._features_path = head.inputs[0]
+        _, real = self._steps.get(self._features_path, (None, None))
+        self._head_context = replace(self._context(head.named_parameters, head.entry.frozen), real=real)
 
     @property
     def features(self) -> Tensor:

@@ -16,9 +16,9 @@ Changes = tuple[tuple[int, int], ...]
 
 
 def answers_each_step(entries: Sequence[Entry]) -> bool:
-    """Whether the head would receive a sequence, if the data were one."""
+    """Whether the head would, if the data were a sequence."""
     *layers, head = wire(entries)[0]
-    return head.inputs[0] in _length_changes(layers)
+    return head.inputs[0] in _length_changes(layers) and not head.entry.layer.ends_sequence
 
 
 def flattens(links: Sequence[Link]) -> Link | None:
@@ -47,7 +47,8 @@ def check_tokens(link: Link, signature: Signature) -> None:
 
 def check_steps(links: Sequence[Link], signature: Signature, head_has_sequence: bool) -> None:
     head = links[-1].entry
-    if head_has_sequence and not (signature.stepwise and isinstance(head.layer, Supervised)):
+    takes_one = head.layer.ends_sequence or (signature.stepwise and isinstance(head.layer, Supervised))
+    if head_has_sequence and not takes_one:
         raise head.error(
             f"{head.layer.kind} receives a sequence, but here it needs one row for each example. "
             "Put global_pool or flatten before it."

@@ -92,7 +92,7 @@ def save_npy(chunks: Iterable[NDArray[Any]], path: Path) -> None:
     with replacing(path) as temporary, temporary.open("wb") as file:
         for chunk in chunks:
             rows += len(chunk)
-            header = {"descr": chunk.dtype.str, "fortran_order": False, "shape": (rows, chunk.shape[1])}
+            header = {"descr": chunk.dtype.str, "fortran_order": False, "shape": (rows, *chunk.shape[1:])}
             file.seek(0)
             np.lib.format.write_array_header_1_0(file, header)
             file.seek(0, 2)

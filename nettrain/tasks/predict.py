@@ -15,6 +15,7 @@ from nettrain.engine import Engine, Predictor
 from nettrain.engine.inference import FEW_ROWS
 from nettrain.errors import InputError, suggestion
 from nettrain.layers import Supervised
+from nettrain.network.steps import lengths_at
 from nettrain.notes import note
 from nettrain.storage.model import Model
 from nettrain.tasks.analysis.binary import called_columns, threshold_for
@@ -56,6 +57,8 @@ class LoadedModel:
             if chunk.examples.steps:
                 with self._lock:
                     outputs, order = self._predictors[layer].outputs(chunk.examples), chunk.line_order
+                if layer is None:
+                    outputs = self._by_row(outputs, chunk.examples.lengths)
                 yield (
                     chunk.ids,
                     outputs[order] if order is not None and len(order) == len(outputs) else outputs,
@@ -66,6 +69,11 @@ class LoadedModel:
                 with self._lock:
                     outputs = self._predictors[layer].outputs(chunk.examples.take(rows))
                 yield {name: cells[rows] for name, cells in chunk.ids.items()}, outputs
+
+    def _by_row(self, predictions: NDArray[Any], lengths: NDArray[np.int32]) -> NDArray[Any]:
+        network = self.model.network
+        steps = lengths_at(network.nodes, network.nodes[-1].inputs[0], lengths)
+        return predictions if steps is None else network.supervised.by_row(predictions, steps)
 
 
 def predict(

@@ -23,7 +23,8 @@ def assert_matches(model, feeds, rows, lengths):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, case in CASES.items() if len(case.shape) == 2 and not case.tokens]
+    "name",
+    [name for name, case in CASES.items() if len(case.shape) == 2 and not case.tokens and name != "ctc"],
 )
 def test_numbers_of_any_length(name, tmp_path):
     rows, _ = sequences(longest=19)

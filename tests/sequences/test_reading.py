@@ -145,7 +145,6 @@ def test_the_archives_own_files(shared_data):
     [
         ({"format": "text", "label": "a"}, "label has no meaning for running text"),
         ({"tokens": "words"}, "tokens needs `text` to name one column"),
-        ({"window": 5}, "window counts tokens"),
     ],
 )
 def test_keys_that_would_do_nothing_are_refused(keys, message):

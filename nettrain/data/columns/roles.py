@@ -183,7 +183,8 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
     if reader.lists_files:
         used = {*group, *reader.ids}
         if spare := [name for name, at in inputs if at not in used and reader.names[at]]:
-            note(f"{reader.name}: only the images are learnt from, and not {some_of(spare)}.")
+            kind = "sounds" if len(reader.shape or ()) == 1 else "images"
+            note(f"{reader.name}: only the {kind} are learnt from, and not {some_of(spare)}.")
     inputs = inputs if reader.shape is None else []
     categorical = frozenset(columns("categorical", settings.categorical))
     dates = date_formats(reader, reader.reading.dates)

@@ -34,7 +34,7 @@ def read_labels(
         return read_tags(sheet, positions, separator, lambda words: _mapped(words, label_map))
     words = sheet.words(positions[0]) if len(positions) == 1 else _from_one_hot(sheet, positions)
     words = _mapped(words, label_map)
-    if sheet.is_verbatim(positions[0]):
+    if goal == "transcripts" or sheet.is_verbatim(positions[0]):
         return words
     numbers = (looks_numeric(value) or sheet.is_missing_number(value) for value in words.values)
     if all(map(looks_numeric, known)) and all(numbers):

@@ -13,9 +13,11 @@ from nettrain.data.encoding.ngrams import MOST_SLOTS, Text
 from nettrain.data.encoding.piecewise import Ramps
 from nettrain.data.encoding.scaling import Scaler
 from nettrain.data.encoding.target import Target
+from nettrain.data.encoding.transcripts import SEPARATORS
 from nettrain.data.readers.rows import REVISION, Array
 from nettrain.data.sequences.record import Sequences
 from nettrain.data.settings import MAX_FEATURES, Reading
+from nettrain.data.sounds.mel import Audio
 from nettrain.errors import ModelError
 from nettrain.examples import Goal, Signature, Targets
 
@@ -42,10 +44,14 @@ class Encoding:
         features, target = self.features, self.target
         targets = Targets(target.names, target.center, target.scale, target.log)
         signature = Signature(features.shape, features.embeddings, target.classes, targets, self.rows)
-        separator = target.separator or signature.tag_separator
+        separator = SEPARATORS[target.unit] if target.unit else target.separator or signature.tag_separator
         signature = replace(signature, tag_separator=separator, continuous=features.continuous)
         signature = replace(signature, variants=features.variant_spans)
         return self.sequences.signature(signature) if self.sequences else signature
+
+    @property
+    def audio(self) -> Audio | None:
+        return self.sequences.audio if self.sequences else None
 
     @property
     def goal(self) -> Goal:
@@ -213,7 +219,8 @@ def _check(encoding: Encoding) -> None:
         *(each.ngrams for each in features.texts),
     ]
     checks = {
-        "an unknown kind of label": target.goal in get_args(Goal),
+        "an unknown kind of label": target.goal in get_args(Goal)
+        and (target.unit in SEPARATORS) == (target.goal == "transcripts"),
         "a number that is not finite": all(np.isfinite(values).all() for values in numbers),
         "a name that is not text": all(isinstance(text, str) for group in texts for text in group),
         "too few or too many column names": features.names is None or len(features.names) == count,
@@ -224,6 +231,7 @@ def _check(encoding: Encoding) -> None:
         "a text of an impossible size": all(
             1 < each.slots <= MOST_SLOTS and len(each.factors) == len(each.ngrams) for each in features.texts
         ),
+        "a sound of other channels": not encoding.audio or encoding.audio.mels == count,
         "an image of another size": features.image is None or math.prod(features.image) == count,
         "a column that does not exist": set(features.dates) <= set(features.names or ())
         and all(0 <= at < count for at in (*features.flagged, *(each.number for each in placed))),

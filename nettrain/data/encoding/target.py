@@ -11,8 +11,9 @@ from nettrain.data.columns.numbers import is_plain_number
 from nettrain.data.encoding.labels import Labels, labelled
 from nettrain.data.encoding.scaling import fit_scaler
 from nettrain.data.encoding.tags import Tags, fit_tags
+from nettrain.data.encoding.transcripts import fit_tokens, spelt
 from nettrain.data.readers.rows import Array, Indices, Words, composed, fold
-from nettrain.data.settings import DataSettings
+from nettrain.data.settings import DataSettings, TokenUnit
 from nettrain.errors import DataError
 from nettrain.examples import LARGEST_LOG, UNKNOWN_LABEL, Examples, Goal
 from nettrain.notes import warn
@@ -28,16 +29,29 @@ class Target:
     scale: tuple[float, ...] = ()
     log: bool = False  # `center` and `scale` are then those of ln(1 + y)
     separator: str | None = None  # of tags that one column lists
+    unit: TokenUnit | None = None  # of transcripts, whose tokens are the `classes`
 
     def attach(self, examples: Examples, labels: Labels, rows: Indices, place: str) -> Examples:
         if isinstance(labels, Tags):
             return examples.with_fields(tags=labels.matrix(rows, self.classes, place))
         if not isinstance(labels, Words):
             return examples.with_fields(targets=self._standardised(labels[rows], place))
+        if self.unit:  # A number stands for each until `spell`, since the rows may still be steps.
+            return examples.with_fields(labels=labels.codes[rows])
         found = Vocabulary(self.classes).find(labels.values)
         self._report_unknown(labels, found, rows, place)
         codes = np.where(found == UNKNOWN, UNKNOWN_LABEL, found).astype(np.int32)
         return examples.with_fields(labels=codes[labels.codes[rows]])
+
+    def spell(self, examples: Examples, labels: Labels | None, place: str) -> Examples:
+        """Completes `attach`, once steps have been packed into sequences."""
+        if not (self.unit and isinstance(labels, Words)):
+            return examples
+        fields = dict(examples.fields)
+        texts = Words(labels.values, np.asarray(fields.pop("labels"))).cells()
+        return replace(
+            examples, fields=fields | {"transcripts": spelt(texts, self.classes, self.unit, place)}
+        )
 
     def _standardised(self, targets: Array, place: str) -> Array:
         if targets.shape[1] != len(self.names):
@@ -72,7 +86,7 @@ class Target:
 
     def check_training_labels(self, sheet: Sheet, labels: Labels | None, rows: Indices) -> None:
         """A class that the head has no output for cannot be trained on."""
-        if not isinstance(labels, Words):
+        if self.unit or not isinstance(labels, Words):
             return
         strangers = (Vocabulary(self.classes).find(labels.values) == UNKNOWN)[labels.codes] & labelled(labels)
         if len(faults := rows[strangers[rows]]):
@@ -104,6 +118,11 @@ def fit_target(
     place = sheet.reader.labels_name or sheet.reader.name
     if labels is None:
         return Target(goal)
+    if isinstance(labels, Words) and goal == "transcripts":
+        if settings.classes is not None:
+            raise DataError("`data.classes` is set, but ctc takes its tokens from the labels. Remove it.")
+        unit = settings.label_tokens or "characters"
+        return Target(goal, fit_tokens(labels, rows, unit), unit=unit)
     if isinstance(labels, Words):
         present = labels.present(rows)  # A count means 0 to N-1, which words cannot be.
         counted = settings.classes == len(present) and not any(map(is_plain_number, present))
@@ -141,7 +160,12 @@ def kept_target(target: Target, labels: tuple[str, ...], settings: DataSettings)
             f"The model that this run starts from was trained with{'' if target.log else 'out'} "
             f"`data.target: log`. Do the same, {new_head}"
         )
-    if target.goal == "classes" or settings.tags:
+    if settings.label_tokens not in (None, target.unit):
+        raise DataError(
+            f"The model that this run starts from writes {target.unit}. "
+            f"Remove `data.label_tokens`, {new_head}"
+        )
+    if target.goal in ("classes", "transcripts") or settings.tags:
         return replace(target, separator=settings.tags)
     columns = target.names or target.classes
     ours, theirs = list(map(fold, labels)), list(map(fold, columns))

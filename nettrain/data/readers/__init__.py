@@ -9,12 +9,13 @@ import numpy as np
 
 from nettrain.data.readers.arrays import ArrayReader, open_array
 from nettrain.data.readers.files.recognition import format_of
+from nettrain.data.readers.images.listing import names_sounds
 from nettrain.data.readers.libsvm import LibsvmReader
 from nettrain.data.readers.partitions import partition_cells, with_partitions
 from nettrain.data.readers.rows import Reader, Request, Rows, fold, no_rows
 from nettrain.data.readers.shards import ShardReader, fixed_folder, is_sharded, matches
-from nettrain.data.sequences.steps import StepReader
-from nettrain.data.settings import DataSettings, Reading, Source
+from nettrain.data.sequences.steps import SoundSteps, StepReader
+from nettrain.data.settings import ColumnKey, DataSettings, Reading, Source
 from nettrain.errors import DataError
 from nettrain.extras import require
 
@@ -27,13 +28,30 @@ def open_reader(data: Data, request: Request) -> Reader:
     names = (*request.names, key) if isinstance(key, str) else request.names
     reader = _open_data(data, replace(request, names=names))
     if key is not None and reader.is_table:
-        from nettrain.data.readers.images.listed import ListedImageReader
-
         folder = fixed_folder(data.path.parent) if isinstance(data, Source) else Path()
-        return ListedImageReader(reader, key, folder, request)
+        reader = _open_listed(reader, key, folder, request)
     if not request.fitted:  # A model carries these keys on to whatever it is given.
         _refuse_image_keys(reader, request.reading)
     return reader
+
+
+def _open_listed(table: Reader, key: ColumnKey, folder: Path, request: Request) -> Reader:
+    from nettrain.data.readers.files.listed import FileTable
+
+    listed = FileTable(table, key, folder)
+    if names_sounds(folder, listed.names):
+        _require_audio(table.name)
+        from nettrain.data.sounds.readers import ListedSoundReader
+
+        return ListedSoundReader(listed, request)
+    from nettrain.data.readers.images.reader import ListedImageReader
+
+    return ListedImageReader(listed, request)
+
+
+def _require_audio(place: object) -> None:
+    for package in ("soundfile", "soxr"):
+        require(package, f"Reading the sounds of {place}")
 
 
 def holds_image_files(settings: DataSettings) -> bool:
@@ -43,11 +61,11 @@ def holds_image_files(settings: DataSettings) -> bool:
 
 
 def _refuse_image_keys(reader: Reader, reading: Reading) -> None:
-    if reading.files is not None:
+    if reading.files is not None and not reader.lists_files:
         raise DataError(
             f"{reader.name} is not a table, so `data.files` names no column of it. Remove the key."
         )
-    if reading.resize and not reader.ids:
+    if reading.resize and (not reader.ids or isinstance(reader, StepReader)):
         raise DataError(
             f"{reader.name}: `data.resize` is for image files, and arrays and tables are never resampled. "
             "Remove the key or, if a column names the images, set `data.files`."
@@ -77,6 +95,8 @@ def whole_rows(reader: Reader, wanted: Collection[int], text: Collection[int]) -
 
 def _open_shard(source: Source, root: Path, request: Request) -> Reader:
     reader = _open_partition(source, root, request)
+    if isinstance(reader, SoundSteps):
+        raise DataError(f"{source.path}: sounds are not read by a pattern. Give their folder, or a table.")
     if isinstance(reader, StepReader):
         raise DataError(f"{source.path}: a .ts file cannot be one of several. Join their lines in one.")
     return reader
@@ -104,6 +124,13 @@ def _open_source(source: Source, request: Request) -> Reader:
         )
     if format == "libsvm":
         return LibsvmReader(path, request)
+    if path.is_dir() and request.fitted:  # A model reads the files of its own kind, whatever else is there.
+        format = "audio" if request.audio else "images"
+    if format == "audio":
+        _require_audio(path)
+        from nettrain.data.sounds.readers import SoundFolderReader
+
+        return SoundFolderReader(path, request)
     if format == "images":
         from nettrain.data.readers.images.reader import FolderReader
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.data.settings import Reading, SplitName
+from nettrain.data.sounds.mel import Audio
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
 
@@ -100,6 +101,7 @@ class Request:
     fitted: bool = False  # a model is given, and has settled `shape`, `deep` and `revision`
     deep: bool = False  # its images had more than 8 bits a channel
     revision: int = REVISION
+    audio: Audio | None = None  # how sounds become steps
     every_row: bool = False  # each row gets a result, so an empty one is kept
 
 

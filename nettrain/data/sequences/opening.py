@@ -11,7 +11,7 @@ from nettrain.data.readers.rows import Reader, fold
 from nettrain.data.sequences.arrays import array_steps
 from nettrain.data.sequences.lines import LineSteps, TextRows
 from nettrain.data.sequences.record import Sequences
-from nettrain.data.sequences.steps import StepReader
+from nettrain.data.sequences.steps import SoundSteps, StepReader
 from nettrain.data.settings import DataSettings, StepColumns
 from nettrain.errors import DataError
 
@@ -24,7 +24,22 @@ def for_training(reader: Reader, settings: DataSettings, stepwise: bool) -> tupl
     keys = {"shape": settings.shape, "text": roles.texts, "residency: disk": settings.residency == "disk"}
     if isinstance(reader, StepReader) and (key := next(filter(keys.get, keys), None)):
         raise DataError(f"{reader.name} holds sequences, which do not go with `data.{key}`. Remove that.")
+    _check_sound_keys(reader, settings)
     return reader, roles
+
+
+def _check_sound_keys(reader: Reader, settings: DataSettings) -> None:
+    if isinstance(reader, SoundSteps):
+        return
+    if settings.audio:
+        raise DataError(
+            f"{reader.name} holds no sounds, so `data.audio` cannot apply. Remove it or, if a column names "
+            "their files, set `data.files`."
+        )
+    if settings.window and not settings.tokens:
+        raise DataError(
+            f"{reader.name}: `data.window` needs sounds, or `data.tokens`. Set that, or remove it."
+        )
 
 
 def _for_training(reader: Reader, settings: DataSettings, stepwise: bool) -> tuple[Reader, Roles]:
@@ -32,6 +47,8 @@ def _for_training(reader: Reader, settings: DataSettings, stepwise: bool) -> tup
         reader = array_steps(reader, stepwise)
     roles = training_roles(reader, settings)
     if isinstance(settings.sequence, StepColumns):
+        if isinstance(reader, SoundSteps):
+            raise DataError(f"{reader.name}: each sound is a sequence already. Remove `data.sequence`.")
         return _lines(reader, roles, settings.sequence)
     if settings.tokens:
         return _text(reader, roles)
@@ -54,6 +71,11 @@ def for_model(
         if isinstance(reader, StepReader):
             raise DataError(f"{reader.name} holds sequences, but the model did not learn from any.")
         return reader, match(reader)
+    if record.audio and not isinstance(reader, SoundSteps):
+        raise DataError(
+            f"{reader.name} holds no sounds, which the model takes. Give a sound file, a folder of them, or "
+            "a table like the one that it learnt from."
+        )
     if isinstance(reader, ArrayReader) and reader.inputs.dtype.kind in "biuf" and not record.tokens:
         reader = array_steps(reader, record.stepwise)
     roles = match(reader)
@@ -83,6 +105,8 @@ def check_kind(reader: Reader, record: Sequences | None) -> None:
         else "rows"
     )
     theirs = ("text" if record.tokens else "sequences") if record else "rows"
+    ours = "sounds" if isinstance(reader, SoundSteps) else ours
+    theirs = "sounds" if record and record.audio else theirs
     if ours != theirs:
         raise DataError(
             f"{reader.name} is read as {ours}, but the model learnt from {theirs}. Give `data.sequence` and "

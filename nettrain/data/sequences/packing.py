@@ -1,15 +1,15 @@
 """From a row for each step to a row for each sequence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from nettrain.data.readers.rows import Array, Indices
+from nettrain.data.readers.rows import Array, Indices, Reader
 from nettrain.data.sequences.lines import LineSteps, TextRows
 from nettrain.data.sequences.record import Sequences
-from nettrain.data.sequences.steps import StepReader, empty_sequence
+from nettrain.data.sequences.steps import SoundSteps, StepReader, empty_sequence
 from nettrain.data.sequences.tokens import Tokens, cut
 from nettrain.data.settings import DataSettings, TokenUnit
 from nettrain.errors import DataError
@@ -32,6 +32,14 @@ def first_steps(reader: StepReader, rows: Indices) -> Indices:
     return rows[firsts]
 
 
+def transcript_places(reader: Reader, rows: Indices, examples: Examples) -> Callable[[int], str] | None:
+    """For messages about the sequences that these rows make up, once a network is known."""
+    if "transcripts" not in examples or not isinstance(reader, StepReader):
+        return None
+    sequences = reader.owners()[first_steps(reader, rows)]
+    return lambda row: reader.locate_sequence(int(sequences[row]))
+
+
 def fit_sequences(
     reader: StepReader, rows: Indices, settings: DataSettings, stepwise: bool, earlier: Sequences | None
 ) -> Sequences:
@@ -43,6 +51,8 @@ def fit_sequences(
     if isinstance(reader, LineSteps):
         order = None if reader.order is None else reader.title(reader.order)
         record = replace(record, by=reader.title(reader.by), order=order, order_style=reader.style)
+    if isinstance(reader, SoundSteps):
+        record = replace(record, audio=reader.audio)
     if isinstance(reader, TextRows) and settings.tokens:
         kept = earlier.tokens if earlier else None
         texts = [

@@ -6,6 +6,7 @@ from typing import Any, get_args
 from nettrain.data.columns.dates import DateStyle
 from nettrain.data.sequences.tokens import Tokens
 from nettrain.data.settings import TokenUnit
+from nettrain.data.sounds.mel import Audio
 from nettrain.examples import Signature
 from nettrain.plan.sequences import MOST_STEPS
 
@@ -22,6 +23,7 @@ class Sequences:
     text: str | None = None
     tokens: Tokens | None = None
     window: int | None = None  # A text column keeps at most so many tokens.
+    audio: Audio | None = None  # if the steps were made from sounds
 
     @property
     def is_running_text(self) -> bool:
@@ -57,10 +59,15 @@ class Sequences:
         found = replace(
             cls(**record),
             tokens=Tokens(**record["tokens"]) if "tokens" in record else None,
+            audio=Audio(**record["audio"]) if "audio" in record else None,
             order_style=DateStyle(**record["order_style"]) if "order_style" in record else None,
         )
         if not isinstance(found.steps, int) or not 0 < found.steps <= MOST_STEPS:
             raise ValueError(f"sequences of {found.steps} steps")
+        if found.audio and not (
+            isinstance(found.audio.rate, int) and min(found.audio.window, found.audio.step) > 0
+        ):
+            raise ValueError("sounds whose steps have no samples")
         if (tokens := found.tokens) and (
             tokens.unit not in get_args(TokenUnit)
             or not all(isinstance(each, str) for each in tokens.vocabulary)

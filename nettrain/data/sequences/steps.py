@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 import numpy as np
 
 from nettrain.data.readers.rows import Array, Column, Indices, Reader, Request, Rows, Words
+from nettrain.data.sounds.mel import Audio
 from nettrain.errors import DataError
 
 
@@ -21,6 +22,12 @@ class StepReader(Reader):
     def locate(self, row: int) -> str:
         sequence = int(np.searchsorted(np.cumsum(self.lengths), row, "right"))
         return f"{self.locate_sequence(sequence)}, step {row - int(self.lengths[:sequence].sum()) + 1}"
+
+
+class SoundSteps(StepReader):
+    """What is known of the readers in data/sounds/ without importing their libraries."""
+
+    audio: Audio
 
 
 class MatrixSteps(StepReader):

@@ -112,6 +112,10 @@ class Supervised(Head):
     def predict(self, plan: Plan, outputs: Tensor) -> Array:
         return outputs
 
+    def by_row(self, predictions: NDArray[Any], lengths: NDArray[np.int32]) -> NDArray[Any]:
+        """From a row for each real step, one for each answer. They differ if the head `ends_sequence`."""
+        return predictions
+
     def restore(self, predictions: Array, signature: Signature, constant: MakeConstant = np.asarray) -> Array:
         """In the user's units. It is a step of its own so that the host can take it in float64."""
         return predictions

@@ -52,6 +52,11 @@ def cross_entropy_score(totals: Totals, top_k: tuple[int, ...], labelled: int) -
     return {"nll": totals["nll"].item() / max(labelled, 1), "mistakes": mistakes}
 
 
+def softmax(plan: Plan, logits: Array) -> Array:
+    shifted = np.exp(logits - plan.row_max(logits))
+    return shifted / plan.row_sum(shifted)
+
+
 def log_mean(logs: Sequence[Array], shares: Sequence[Array]) -> Array:
     """ln Σ share × e^log. A probability that would underflow must still give its true NLL."""
     terms = [each + np.log(as_expr(share)) for each, share in zip(logs, shares, strict=True)]

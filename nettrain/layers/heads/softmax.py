@@ -19,6 +19,7 @@ from nettrain.layers.heads.classifying import (
     cross_entropy_score,
     log_mean,
     probability_columns,
+    softmax,
 )
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
@@ -83,8 +84,7 @@ class Softmax(Supervised):
         return log_mean([each - np.log(plan.row_sum(np.exp(each))) for each in shifted], shares)
 
     def predict(self, plan: Plan, outputs: Tensor) -> Array:
-        shifted = np.exp(outputs - plan.row_max(outputs))
-        return shifted / plan.row_sum(shifted)
+        return softmax(plan, outputs)
 
     def columns(self, predictions: NDArray[Any], signature: Signature, every: bool) -> dict[str, Any]:
         classes = signature.classes

@@ -18,6 +18,7 @@ from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
 from nettrain.storage.onnx.inputs import InputPrinter
 from nettrain.storage.onnx.printer import Printer
 from nettrain.storage.onnx.sequence_inputs import sequence_inputs
+from nettrain.storage.onnx.sounds import log_mel
 
 OPSETS = {"": 20, ML_DOMAIN: 3}
 IR_VERSION = 9  # that of those operator sets; the library's default is often too new for runtimes
@@ -26,6 +27,8 @@ ROWS = 2  # A plan needs some batch size. Any but 1, which broadcasts, gives the
 
 def to_onnx(model: Model) -> onnx.ModelProto:
     graph, encoding = Graph(), model.encoding
+    if audio := encoding.audio:
+        graph.nodes.append(helper.make_node("Identity", [log_mel(graph, audio)], ["numbers"]))
     name, value, shape = print_network(graph, model)
     graph.nodes.append(helper.make_node("Identity", [value], [name]))
     signature, rows = encoding.signature, list[str | int](["rows"])
@@ -38,6 +41,8 @@ def to_onnx(model: Model) -> onnx.ModelProto:
             "numbers", TensorProto.FLOAT, [*rows, len(encoding.number_columns)]
         )
     ]
+    if audio:
+        inputs = [helper.make_tensor_value_info("samples", TensorProto.FLOAT, ["rows", "samples"])]
     if count := len(encoding.category_columns):
         inputs.append(helper.make_tensor_value_info("categories", TensorProto.STRING, [*rows, count]))
     if slots := sum(text.slots for text in encoding.features.texts):
@@ -57,6 +62,8 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         "classes": encoding.classes,
         "targets": encoding.target_names,
         "input_shape": encoding.signature.shape,
+        **({"rate": [audio.rate]} if audio else {}),
+        **({"separator": [signature.tag_separator]} if encoding.target.unit else {}),
         **({"texts": encoding.to_json()["features"]["texts"]} if slots else {}),
         **({} if model.positive is None else {"positive": [encoding.classes[model.positive]]}),
         **({} if model.threshold is None else {"threshold": [model.threshold]}),

@@ -22,6 +22,7 @@ from nettrain.tasks.models.pretrained import published_weights, with_architectur
 from nettrain.tasks.models.starting import Start, load_data
 from nettrain.tasks.training import resuming
 from nettrain.tasks.training.progress import Progress
+from nettrain.tasks.training.transcripts import check_label_lengths
 
 Load = Callable[..., data.Dataset]  # `data.load`, or one that lets several runs share its results
 
@@ -50,6 +51,7 @@ def new_job(config: Config, load: Load = data.load) -> Job:
     dataset = load_data(config, start, load)
     blueprint = blueprint_of(config, dataset)
     blueprint.network.warn_of_habits()
+    check_label_lengths(blueprint.network, dataset)
     if config.train.embedding_updates == "dense":
         note_slow_tables(blueprint.network, config.train.batch_size)
     weights = start.weights(blueprint.network, dataset.train.fingerprint) if start else {}

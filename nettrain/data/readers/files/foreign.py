@@ -4,7 +4,7 @@ import re
 
 FORMATS = (
     "nettrain reads CSV, TSV and space-aligned text, JSON Lines, workbooks, Parquet, NPY, IDX, LIBSVM and "
-    "ARFF, packed or not, and folders of images."
+    "ARFF, packed or not, and folders of images or sounds."
 )
 _AS_TABLE = "Save it as CSV or Parquet."
 _UNPACK = "Unpack it, and give the file or folder that holds the data."
@@ -31,7 +31,7 @@ _SIGNATURES = (
     (rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01\0", "a Stata file", _AS_TABLE),
     (rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}", "a SAS file", _AS_TABLE),
     (rb"%PDF-", "a PDF document", "Give the table itself, as CSV."),
-    (rb"RIFF.{4}WAVE|fLaC\0|OggS\0|ID3[\x02-\x04]", "a sound file", "Save its features as NPY."),
+    (rb"\0.{3}ftypM4A |FORM.{4}AIF[FC]|NIST_1A\n", "a sound of another kind", "Convert it to WAV or FLAC."),
     (rb"\0.{3}ftyp(hei[cx]|mif1)", "an HEIC image", _AS_IMAGE),
     (rb".{128}DICM\x02\0", "a DICOM image", _AS_IMAGE),
     (rb"%%MatrixMarket ", "a Matrix Market file", "Save it as LIBSVM or NPY."),
@@ -39,11 +39,6 @@ _SIGNATURES = (
 )
 # The same for text, from its first lines that are not comments.
 _OPENINGS = (
-    (
-        r"@(problemname|timestamps|univariate|missing|classlabel|targetlabel)\s",
-        "a .ts file of time series",
-        "Save the series as NPY.",
-    ),
     (r"\s*(<!doctype html|<html|<table)", "a web page", "Download the data file itself, not its page."),
     (r"<\?xml|<!doctype", "an XML document", _AS_TABLE),
     (r"""\{\s*"|\[\s*[\[{]""", "a JSON document", "Save it as JSON Lines, with one object on each line."),

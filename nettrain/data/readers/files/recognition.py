@@ -1,5 +1,6 @@
 """Tells a file's format. A file is known by its content, not by its name."""
 
+import os
 import re
 from contextlib import closing
 from itertools import islice
@@ -17,12 +18,19 @@ IMAGE_MAGIC = re.compile(
     rb"|P[56]\s+(#.*?\n\s*)?\d+\s+\d+\s+(255|1023|4095|65535)\s",
     re.DOTALL,
 )
+SOUND_MAGIC = re.compile(
+    rb"(RIFF|RF64).{4}WAVE|fLaC[\0\x80]|OggS\0|ID3[\x02-\x04]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]", re.DOTALL
+)
+FIRST_SUFFIXES = (".png", ".jpg", ".jpeg")  # all that revision 1 of the reading rules takes
+IMAGE_SUFFIXES = (*FIRST_SUFFIXES, ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm", ".pbm")
+SOUND_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3")
 _MAGIC: dict[Format, re.Pattern[bytes]] = {
     "npy": NPY_MAGIC,
     "idx": IDX_MAGIC,
     "parquet": re.compile(rb"PAR1[\x00-\x1f]"),
     "excel": re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"),  # Other zips have been unpacked.
     "images": IMAGE_MAGIC,
+    "audio": SOUND_MAGIC,
 }
 _CONTROL_BYTES = re.compile(rb"[\x00-\x08]")
 _JSON_ROW = re.compile(r'\{\s*(".*)?\}')
@@ -30,12 +38,16 @@ _TS_SETTING = re.compile(
     r"@(problemname|timestamps|missing|univariate|classlabel|targetlabel)\s", re.IGNORECASE
 )
 _SAMPLE_CHARACTERS = 1 << 20
+_SAMPLE_FILES = 1000
 
 
 def format_of(path: Path, reading: Reading) -> Format:
     """A file's signature outranks `format`, which a model carries on to the files it is given."""
     if path.is_dir():
-        return "images"
+        if reading.format in ("images", "audio"):
+            return reading.format
+        every = (name for _, _, files in os.walk(path, followlinks=True) for name in files)
+        return "audio" if are_sounds(list(islice(every, _SAMPLE_FILES))) else "images"
     with open_bytes(path) as file:
         start = file.read(1024)
     if not start:
@@ -53,6 +65,15 @@ def format_of(path: Path, reading: Reading) -> Format:
     if reading.format in ("csv", "libsvm", "arff", "parquet", "npy", "idx", "images", "ts"):
         return reading.format
     return _text_format_of(path, reading)
+
+
+def are_sounds(names: list[str]) -> bool:
+    """Rather than images. A few covers change nothing, but with a spectrogram for each they are images."""
+    sounds, images = (
+        sum(name.lower().endswith(suffixes) for name in names)
+        for suffixes in (SOUND_SUFFIXES, IMAGE_SUFFIXES)
+    )
+    return sounds > 2 * images
 
 
 def _text_format_of(path: Path, reading: Reading) -> Format:

@@ -1,4 +1,4 @@
-"""Which files of a folder are images, and which of its subfolders are splits rather than classes."""
+"""Which files of a folder are images or sounds, and which subfolders are splits rather than classes."""
 
 import os
 import re
@@ -7,13 +7,18 @@ from pathlib import Path
 
 from nettrain.data.readers.files.foreign import FORMATS, foreign_bytes
 from nettrain.data.readers.files.packing import is_hidden
-from nettrain.data.readers.files.recognition import IMAGE_MAGIC
+from nettrain.data.readers.files.recognition import (
+    FIRST_SUFFIXES,
+    IMAGE_MAGIC,
+    IMAGE_SUFFIXES,
+    SOUND_MAGIC,
+    SOUND_SUFFIXES,
+    are_sounds,
+)
 from nettrain.data.settings import SplitName
 from nettrain.errors import DataError
 from nettrain.notes import note, warn
 
-_FIRST_SUFFIXES = (".png", ".jpg", ".jpeg")  # all that revision 1 of the reading rules takes
-_SUFFIXES = (*_FIRST_SUFFIXES, ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm", ".pbm")
 _SPLIT_WORDS: dict[SplitName, set[str]] = {
     "train": {"train", "training", "trainset"},
     "valid": {"val", "valid", "validation", "validate", "valset", "dev", "eval", "evaluation"},
@@ -24,11 +29,11 @@ _SPLIT_WORDS: dict[SplitName, set[str]] = {
 def image_files(folder: Path, revision: int) -> list[str]:
     """Sorted paths, relative to the folder."""
     found = _files_under(folder)
-    first_kinds = {name for name in found if name.lower().endswith(_FIRST_SUFFIXES)}
+    first_kinds = {name for name in found if name.lower().endswith(FIRST_SUFFIXES)}
     if revision == 1 and first_kinds:
         images = first_kinds
     else:
-        images = {name for name in found if _is_image(folder, name)}
+        images = {name for name in found if _is_kind(folder, name, IMAGE_SUFFIXES, IMAGE_MAGIC)}
     others = sorted(set(found) - images)
     if not images:
         foreign = others and foreign_bytes(_start_of(folder / others[0]))
@@ -37,12 +42,30 @@ def image_files(folder: Path, revision: int) -> list[str]:
             f"{folder} is a folder with no images in it.{held} {FORMATS} For tables, give one file, or a "
             f"pattern such as '{folder / '*.csv'}'."
         )
-    if others:
-        kind = "PNG or JPEG, as the model's images were" if revision == 1 else "images that can be read"
-        note(f"{folder}: {len(others):,} file(s) such as {others[0]} are not {kind}, and are passed over.")
-    if lost := sorted({*map(top_folder, others)} - {"", *map(top_folder, images)}):
-        warn(f"{folder}: no image was read from {', '.join(lost[:5])}, so there is no such class.")
+    kind = "PNG or JPEG, as the model's images were" if revision == 1 else "images that can be read"
+    _report_others(folder, images, others, "image", kind)
     return sorted(images)
+
+
+def sound_files(folder: Path) -> list[str]:
+    """Sorted paths, relative to the folder."""
+    found = _files_under(folder)
+    sounds = {name for name in found if _is_kind(folder, name, SOUND_SUFFIXES, SOUND_MAGIC)}
+    if not sounds:
+        raise DataError(f"{folder} is a folder with no sounds in it. Give WAV, FLAC, OGG or MP3 files.")
+    _report_others(folder, sounds, sorted(set(found) - sounds), "sound", "WAV, FLAC, OGG or MP3")
+    return sorted(sounds)
+
+
+def _report_others(folder: Path, read: set[str], others: list[str], noun: str, kind: str) -> None:
+    if others:
+        note(f"{folder}: {len(others):,} file(s) such as {others[0]} are not {kind}, and are passed over.")
+    if lost := sorted({*map(top_folder, others)} - {"", *map(top_folder, read)}):
+        warn(f"{folder}: no {noun} was read from {', '.join(lost[:5])}, so there is no such class.")
+
+
+def class_folders(names: list[str], in_splits: bool) -> list[str]:
+    return [top_folder(name.partition("/")[2] if in_splits else name) for name in names]
 
 
 def top_folder(name: str) -> str:
@@ -71,9 +94,14 @@ def subfolders(folder: Path) -> list[Path]:
     return []
 
 
-def _is_image(folder: Path, name: str) -> bool:
-    """The suffix counts too, so that a broken image is an error and not a stray file."""
-    return name.lower().endswith(_SUFFIXES) or bool(IMAGE_MAGIC.match(_start_of(folder / name)))
+def names_sounds(folder: Path, names: list[str]) -> bool:
+    """Whether a table's files are sounds rather than images."""
+    return are_sounds(names) or any(SOUND_MAGIC.match(_start_of(folder / name)) for name in names[:1])
+
+
+def _is_kind(folder: Path, name: str, suffixes: tuple[str, ...], magic: re.Pattern[bytes]) -> bool:
+    """The suffix counts too, so that a broken file is an error and not a stray one."""
+    return name.lower().endswith(suffixes) or bool(magic.match(_start_of(folder / name)))
 
 
 def _start_of(path: Path) -> bytes:

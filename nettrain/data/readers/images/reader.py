@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from nettrain.data.readers.files.listed import FileTable
 from nettrain.data.readers.images.decoding import ImageFiles
-from nettrain.data.readers.images.listing import image_files, split_folders, top_folder
+from nettrain.data.readers.images.listing import class_folders, image_files, split_folders
 from nettrain.data.readers.rows import Column, Reader, Request, Rows, SparseColumn, Words
 from nettrain.notes import warn
 
@@ -64,5 +65,21 @@ class FolderReader(ImageReader):
         return str(self.files.folder / self._names[row])
 
     def columns(self, wanted: Collection[int], text: Collection[int]) -> dict[int, Column]:
-        labels = (top_folder(name.partition("/")[2] if self.splits else name) for name in self._names)
+        labels = class_folders(self._names, bool(self.splits))
         return {0: Words.of(labels), 1: Words(self._names, np.arange(len(self._names)))}
+
+
+class ListedImageReader(ImageReader):
+    def __init__(self, table: FileTable, request: Request) -> None:
+        self._table = table
+        table.lend_header(self)
+        super().__init__(ImageFiles(table.reader.name, table.folder, table.names), request)
+
+    def listed_files(self) -> list[Path]:
+        return self.files.paths()
+
+    def locate(self, row: int) -> str:
+        return self._table.reader.locate(row)
+
+    def columns(self, wanted: Collection[int], text: Collection[int]) -> dict[int, Column]:
+        return self._table.columns(self, wanted, text)

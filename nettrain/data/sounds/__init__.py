@@ -1,0 +1,1 @@
+"""Sound files, each read as a sequence of log-mel steps."""

@@ -1,0 +1,111 @@
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.examples import Signature
+from nettrain.layers.base import Context, ShapeError, register
+from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
+from nettrain.layers.heads.classifying import NLL, softmax
+from nettrain.layers.heads.scores import Score, ScoreKind
+from nettrain.plan import Array, ColumnNumber, Plan, Shape, Tensor, with_gradient
+from nettrain.plan.ctc import BLANK, LOG_ZERO, NO_PATH, ctc_loss
+
+Tokens = NDArray[Any]  # a row for each example: its tokens' numbers from 1, and then blanks
+
+
+@register("ctc")
+@dataclass(frozen=True)
+class Ctc(Supervised):
+    """For each step, a dense layer to the blank and the tokens, then softmax.
+
+    It is trained on the batch's mean of each row's NLL, over all the paths that spell the row's label.
+    """
+
+    goal = "transcripts"
+    fields = ("transcripts",)
+    scores = (NLL, ScoreKind("error_rate", "error rate", format=".4f"))
+    prediction_name = "step_probabilities"
+    ends_sequence = True
+
+    def width(self, signature: Signature) -> int:
+        return 1 + len(signature.classes)
+
+    def head_shape(self, features: Shape, signature: Signature) -> Shape:
+        if len(features) != 2 or not signature.is_sequence:
+            raise ShapeError(
+                "a sequence", "Give it sounds or other sequences, with no global_pool or flatten before it."
+            )
+        return super().head_shape(features, signature)
+
+    def outputs(self, context: Context, features: Tensor) -> Tensor:
+        """A step of padding is surely blank, which changes neither a likelihood nor a best path."""
+        logits = super().outputs(context, features)
+        if context.real is None:
+            return logits
+        columns: Array = ColumnNumber((logits.columns,))
+        blank: Array = np.where(columns > BLANK, LOG_ZERO, 0)
+        return context.plan.compute(np.where(context.real > 0, cast(Array, logits), blank))
+
+    def assess(self, plan: Plan, outputs: Array, truth: Truth) -> Verdict:
+        top = plan.row_max(outputs)
+        total = plan.row_sum(np.exp(outputs - top))
+        log_total = with_gradient(
+            top + np.log(total), [outputs], lambda dy, y, logits: [np.exp(logits - top) * (dy / total)]
+        )
+        labels = plan.compute(truth.batch["transcripts"], "int32")
+        loss: Array = ctc_loss(plan, plan.compute(outputs - log_total, "float32"), labels)
+        nll = np.where(loss > NO_PATH, 0, loss)
+        path = plan.flatten(plan.compute(plan.row_argmax(outputs, top), "float32"))
+        measures = {"nll": nll, "spelt": loss < NO_PATH}
+        return Verdict(outputs, measures, nll * row_shares(plan, truth, labels.rows), {"path": path})
+
+    def score(self, totals: Totals, truth: Truth) -> Score:
+        score = {"nll": totals["nll"].item() / max(totals["spelt"].item(), 1)}
+        if "path" in totals:
+            labels = np.asarray(truth.examples["transcripts"])
+            edits = edit_distances(collapsed(totals["path"]), labels)
+            score["error_rate"] = int(edits.sum()) / max(int(np.count_nonzero(labels)), 1)
+        return score
+
+    def metric(self, asked: str | None, signature: Signature) -> str:
+        return asked or "error_rate"
+
+    def predict(self, plan: Plan, outputs: Tensor) -> Array:
+        return softmax(plan, outputs)
+
+    def by_row(self, predictions: NDArray[Any], lengths: NDArray[np.int32]) -> NDArray[Any]:
+        rows = np.zeros((len(lengths), lengths.max(), predictions.shape[1]), predictions.dtype)
+        rows[:, :, BLANK] = 1
+        rows[np.arange(lengths.max()) < lengths[:, None]] = predictions
+        return rows
+
+    def columns(self, predictions: NDArray[Any], signature: Signature, every: bool) -> dict[str, Any]:
+        names, rows = np.array(("", *signature.classes), object), collapsed(predictions.argmax(axis=2))
+        return {"prediction": [signature.tag_separator.join(names[row[row != BLANK]]) for row in rows]}
+
+
+def steps_needed(labels: Tokens) -> NDArray[Any]:
+    """One for each token, and a blank between any two that are the same."""
+    return np.asarray(
+        (labels != BLANK).sum(1) + ((labels[:, 1:] == labels[:, :-1]) & (labels[:, 1:] > 0)).sum(1)
+    )
+
+
+def collapsed(paths: NDArray[Any]) -> Tokens:
+    """What each path spells: repeats are merged, and then blanks are dropped."""
+    tokens = np.where(np.diff(paths, prepend=BLANK) != 0, paths, BLANK).astype(np.int32)
+    in_order = np.take_along_axis(tokens, np.argsort(tokens == BLANK, kind="stable"), 1)
+    return in_order[:, : np.count_nonzero(tokens, 1).max()]
+
+
+def edit_distances(found: Tokens, right: Tokens) -> NDArray[Any]:
+    """Levenshtein's, for all rows at once."""
+    places = np.arange(right.shape[1] + 1)
+    distances = np.tile(places, (len(right), 1))  # from what was found so far to each start of the label
+    for token in found.T[:, :, None]:
+        best = distances + 1
+        best[:, 1:] = np.minimum(best[:, 1:], distances[:, :-1] + (right != token))
+        distances = np.where(token == BLANK, distances, np.minimum.accumulate(best - places, 1) + places)
+    return np.asarray(distances[np.arange(len(right)), np.count_nonzero(right, 1)])
