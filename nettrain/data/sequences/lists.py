@@ -43,6 +43,7 @@ class ListSteps(StepReader):
         steps = pa.table(columns, names).filter(self._without_padding(channels))
         self._steps = TableReader(steps, Request(source.reading))
         self.take_header(self._steps)
+        self.appended = len(names) - len(source.names)
 
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
         self._steps.name = self.name

@@ -23,7 +23,9 @@ def is_running_text(settings: DataSettings) -> bool:
     source = settings.train
     if settings.is_running_text or settings.label_keys or source.labels or settings.format or settings.text:
         return settings.is_running_text
-    if not source.path.is_file() or format_of(source.path, settings) != "csv":
+    if not source.path.is_file() or {".csv", ".tsv"} & set(source.path.suffixes):
+        return False
+    if format_of(source.path, settings) != "csv":
         return False
     with closing(read_lines(source.path, settings.encoding)) as lines:
         sample = [line[:10_000] for line in islice(filter(str.strip, lines), _SAMPLE_LINES)]
