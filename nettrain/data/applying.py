@@ -150,7 +150,7 @@ def _open(data: Data, encoding: Encoding, every_row: bool = False) -> tuple[Read
     def match(reader: Reader) -> Roles:
         return replace(matching_roles(reader, schema, needed), dates=date_formats(reader, reading.dates))
 
-    return for_model(open_reader(data, request), record, set(features.columns or ()), match)
+    return for_model(open_reader(data, request), encoding, match)
 
 
 def labelled_rows(reader: Reader, labels: Labels) -> Indices:

@@ -14,6 +14,7 @@ from tests.sequences.files import (
     as_arrays,
     as_lines,
     as_lists,
+    as_nested_lists,
     as_ts,
     nan_padded,
     sequences,
@@ -94,6 +95,18 @@ def test_a_model_refuses_what_it_cannot_take():
     assert "only sequences of 2 steps" in refusal("predict", "run", path_of(as_ts(ROWS, LABELS)))
     assert "holds no sequences" in refusal("predict", "run", path_of(as_lines(ROWS, LABELS)))
     assert "needs a model of running text" in refusal("generate", "run")
+
+
+@pytest.mark.parametrize(
+    ("save", "message"),
+    [(as_arrays, "steps of 3 values, but the model takes 2"), (as_nested_lists, "more channels")],
+)
+def test_a_further_channel_is_not_dropped_in_silence(save, message):
+    write_config(save(ROWS, LABELS))
+    train()
+    assert message in refusal(
+        "predict", "run", path_of(save([row[:, [0, 1, 1]] for row in ROWS], LABELS, "new"))
+    )
 
 
 @pytest.mark.parametrize(("save", "labels"), [(as_ts, LABELS), (as_lists, LABELS), (as_lists, STEP_LABELS)])

@@ -6,6 +6,7 @@ from typing import Any
 
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.roles import Names, Roles, column_of, training_roles
+from nettrain.data.encoding.record import Encoding
 from nettrain.data.readers.arrays import ArrayReader
 from nettrain.data.readers.rows import Reader, fold
 from nettrain.data.sequences.arrays import array_steps
@@ -63,10 +64,9 @@ def _for_training(reader: Reader, settings: DataSettings, stepwise: bool) -> tup
     return reader, roles
 
 
-def for_model(
-    reader: Reader, record: Sequences | None, learnt: set[str], match: Callable[[Reader], Roles]
-) -> tuple[Reader, Roles]:
-    """`learnt` names the columns that the model learnt from."""
+def for_model(reader: Reader, encoding: Encoding, match: Callable[[Reader], Roles]) -> tuple[Reader, Roles]:
+    """`match` finds the roles of a reader's columns."""
+    record, learnt = encoding.sequences, encoding.features.columns or ()
     if record is None:
         if isinstance(reader, StepReader):
             raise DataError(f"{reader.name} holds sequences, but the model did not learn from any.")
@@ -85,6 +85,12 @@ def for_model(
     used = {fold(name).removesuffix("_1") for name in learnt} | set(map(fold, learnt))
     inputs = [at for name, at in roles.inputs if fold(name) in used]
     if steps := _lists(reader, inputs, roles.labels if record.stepwise else ()):
+        known, added = set(map(fold, encoding.schema.columns)), steps.names[len(reader.names) :]
+        if spare := [name for name in added if fold(name) not in known]:
+            raise DataError(
+                f"{reader.name} has more channels than the model takes, which has none for {some_of(spare)}. "
+                "Give steps like those of its training data."
+            )
         return steps, match(steps)
     if isinstance(reader, StepReader):
         return reader, roles

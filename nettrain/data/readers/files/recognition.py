@@ -35,7 +35,8 @@ _MAGIC: dict[Format, re.Pattern[bytes]] = {
 _CONTROL_BYTES = re.compile(rb"[\x00-\x08]")
 _JSON_ROW = re.compile(r'\{\s*(".*)?\}')
 _TS_SETTING = re.compile(
-    r"@(problemname|timestamps|missing|univariate|classlabel|targetlabel)\s", re.IGNORECASE
+    r"@(problemname|timestamps|missing|univariate|dimensions|equallength|serieslength|classlabel|targetlabel)\s",
+    re.IGNORECASE,
 )
 _SAMPLE_CHARACTERS = 1 << 20
 _SAMPLE_FILES = 1000
