@@ -29,6 +29,7 @@ class StepPlan:
             return recipe.augment.apply(plan, network.input_shape, key, images, places + learner.odd_epoch)
 
         steps = source.examples.steps
+        plan.may_flush = True
         self.plan, self.batch = (
             plan,
             Batch(source, plan, rows, augment if recipe.augment and not steps else None),

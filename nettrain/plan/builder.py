@@ -32,6 +32,7 @@ class Plan:
     def __init__(self, precision: Precision = "float32", share: Share | None = None) -> None:
         self.precision, self.share = precision, share
         self.members = 1  # how many networks run it, each on tensors of its own
+        self.may_flush = False  # whether a back end may round subnormal results to zero, as a GPU always does
         self.first_row = share.place.start if share else 0
         self._reduced: dict[Expr, Tensor] = {}
         self.dtype: DType = "bf16" if precision == "bf16" else "float32"  # of activations and gradients

@@ -1,7 +1,7 @@
 """Makes one plan of several that differ only in their numbers, for a back end to run as many members."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,14 @@ class Outline:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.operations = plan, plan.operations()
-        roots: list[Any] = self.operations
-        self.nodes: list[Node] = list(walk(roots, object, _children))  # type: ignore[arg-type]
+        self.parts: dict[Node, dict[str, Any]] = {}  # the fields of each node
+
+        def children(node: Node) -> list[Any]:
+            self.parts[node] = parts = _parts(node)
+            flat = (each for part in parts.values() for each in (part if isinstance(part, tuple) else [part]))
+            return [part for part in flat if isinstance(part, Node) and not isinstance(part, Constant)]
+
+        self.nodes: list[Node] = list(walk(self.operations, object, children))  # type: ignore[arg-type]
         places = {node: place for place, node in enumerate(self.nodes)}
 
         def outlined(value: Any) -> Hashable:
@@ -34,7 +40,7 @@ class Outline:
 
         self.key = (
             plan.precision,
-            *((identity(node), outlined(tuple(_parts(node).values()))) for node in self.nodes),
+            *((identity(node), outlined(tuple(self.parts[node].values()))) for node in self.nodes),
         )
 
 
@@ -60,7 +66,7 @@ class Stack:
     def plan(self, outlines: Sequence[Outline]) -> Plan:
         first = outlines[0]
         stacked, made = Plan(first.plan.precision), dict[Node, Any]()
-        stacked.members = self.members
+        stacked.members, stacked.may_flush = self.members, first.plan.may_flush
 
         def constant(values: Sequence[Any], like: Tensor) -> Tensor:
             varies = any(not np.array_equal(each, values[0]) for each in values)
@@ -88,8 +94,8 @@ class Stack:
             elif isinstance(node, Tensor):
                 made[node] = self[node] if node.life in ("state", "feed") else node
             else:
-                columns = zip(*(_parts(each).values() for each in alike), strict=True)
-                parts = dict(zip(_parts(node), map(joined, columns), strict=True))
+                own = (outline.parts[each].values() for outline, each in zip(outlines, alike, strict=True))
+                parts = dict(zip(first.parts[node], map(joined, zip(*own, strict=True)), strict=True))
                 is_call = isinstance(node, Call)
                 made[node] = call(node.primitive, *parts["arguments"]) if is_call else replace(node, **parts)
         stacked.written = [made[operation] for operation in first.operations]
@@ -98,9 +104,4 @@ class Stack:
 
 def _parts(node: Node) -> dict[str, Any]:
     bare = plain(node) if isinstance(node, Expr) else node
-    return {field.name: getattr(bare, field.name) for field in fields(bare)}
-
-
-def _children(node: Node) -> list[Any]:
-    parts = (each for part in _parts(node).values() for each in (part if isinstance(part, tuple) else [part]))
-    return [part for part in parts if isinstance(part, Node) and not isinstance(part, Constant)]
+    return {name: getattr(bare, name) for name in bare.__dataclass_fields__}

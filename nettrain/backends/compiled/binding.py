@@ -50,6 +50,7 @@ class BoundStep:
         feeds: Mapping[Tensor, Any],
         threads: int,
         scratch: Matrix,
+        flushes: bool,
         stopped: Callable[[], bool],
     ) -> None:
         """Each feed has a row for each step."""
@@ -58,9 +59,8 @@ class BoundStep:
             for tensor, values in feeds.items()
         ]
         table, count = np.array(fed, np.int64), len(self._calls)
-        job = np.array(
-            [self._calls.ctypes.data, count, table.ctypes.data, len(fed), threads, scratch.ctypes.data]
-        )
+        calls = self._calls.ctypes.data
+        job = np.array([calls, count, table.ctypes.data, len(fed), threads, scratch.ctypes.data, flushes])
         address, position, end = job.ctypes.data, 0, steps * count
         # A branch that is not taken may overflow; divergence has its own check.
         with np.errstate(all="ignore"):

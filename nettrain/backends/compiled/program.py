@@ -48,6 +48,7 @@ class CompiledProgram:
         self, plan: Plan, lasting: Callable[[Tensor], Matrix], compiler: Compiler, threads: int
     ) -> None:
         operations, self._members = plan.operations(), plan.members
+        self._flushes = plan.may_flush
         workers, self._threads_a_member = teams(self._members, threads)
         self._aliases, self._feeds, self._compiler = Aliases(operations), feeds_of(operations), compiler
         self._step = step_of(operations, self._aliases, self._threads_a_member)
@@ -110,7 +111,7 @@ class CompiledProgram:
                 for tensor in self._feeds
             }
             worker.steps[member].run(
-                some.stop - first, values, self._threads_a_member, worker.scratch, stopped
+                some.stop - first, values, self._threads_a_member, worker.scratch, self._flushes, stopped
             )
 
     def _array(self, tensor: Tensor, worker: Worker, member: int) -> Matrix:

@@ -34,9 +34,8 @@ class Cohort:
         for feed in (*first.step.batch.fed, *first.scored_batch.fed, first.places, first.counted):
             stack.share(feed)
         training, scoring, keeping = map(stack.plan, zip(*(each.outlines for each in settings), strict=True))
-        # Training's plan comes last, since tuning it waits for whatever is still compiling.
+        self._training, self.program = training, backend.compile(training)
         self._scoring, self._keeping = backend.compile(scoring), backend.compile(keeping)
-        self.program = backend.compile(training, tune=True)
         self.steps_per_epoch = layout.steps_per_epoch(first.step.batch.rows)
         keys = random.derive(random.key_of(seed, SHUFFLE), np.arange(layout.members))[:, None]
         self._shuffles = [
@@ -46,6 +45,11 @@ class Cohort:
         self._noise_keys = random.derive(random.key_of(seed, NOISE), np.arange(stack.members))
         self._order = lru_cache(maxsize=2)(self._epoch_order)
         self._scoring_feeds = self._feeds_to_score()
+
+    def tune(self) -> None:
+        """Tuning waits for whatever is compiling, so it comes once all cohorts have started on kernels."""
+        if self.backend.traits.accelerator:
+            self.program = self.backend.compile(self._training, tune=True)
 
     def run(self, epoch: int, first_step: int, end: int) -> None:
         steps = epoch * self.steps_per_epoch + np.arange(first_step, end)

@@ -68,6 +68,8 @@ class FoldTrainer:
         self._cohorts = {
             tuple(each): Cohort(backend, layout, list(each.values()), seed) for each in alike.values()
         }
+        for cohort in self._cohorts.values():
+            cohort.tune()
         self.steps_per_epoch = layout.steps_per_epoch(batch_size)
         epoch_seconds = sum(
             each.steps_per_epoch * each.program.step_seconds for each in self._cohorts.values()

@@ -259,3 +259,16 @@ def test_every_operation_matches_for_each_member():
     for name in right:
         for ours, theirs in zip(found[name], right[name], strict=True):
             assert np.linalg.norm(ours - theirs) <= 1e-5 * max(np.linalg.norm(theirs), 1), name
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 flushes")
+def test_only_a_plan_that_allows_it_flushes_subnormal_numbers():
+    def squares(may_flush):
+        def write(plan, x):
+            plan.may_flush = may_flush
+            return [x * x]
+
+        return results(CompiledBackend(3), write, np.full((1000, 256), 1e-20, np.float32))[0]
+
+    assert not squares(may_flush=True).any()
+    assert squares(may_flush=False).all() and np.float32(1e-20) ** 2

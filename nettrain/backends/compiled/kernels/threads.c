@@ -29,6 +29,7 @@ struct pool {
     struct share shares[MOST_THREADS];
     atomic_long unfinished ALONE_ON_ITS_LINE;
     const struct call *call ALONE_ON_ITS_LINE;
+    long flushes;
     atomic_long sharing;  // how many threads the call is shared among
     atomic_long sleeping ALONE_ON_ITS_LINE;
     long asked, threads;  // The system may refuse some.
@@ -61,6 +62,18 @@ static int spin(long spins) {
     return spins % SPINS_BETWEEN_YIELDS == 0 && !sched_yield();
 }
 
+// Sets whether this thread rounds subnormal results to zero, and says whether it did. A confident network makes
+// many, in its probabilities and their gradients, and Intel's processors take a hundred times longer over each.
+static long set_flushing(long flushes) {
+#if defined(__x86_64__)
+    unsigned control = __builtin_ia32_stmxcsr(), flag = 1 << 15;
+    if (!(control & flag) != !flushes) __builtin_ia32_ldmxcsr(control ^ flag);
+    return control & flag;
+#else
+    return flushes;
+#endif
+}
+
 static int has_next(unsigned long units) { return (unsigned)units < units >> 32; }
 
 // Does the thread's own units from the first, and then what is left of the others' from the last.
@@ -72,6 +85,7 @@ static void work(struct pool *pool, long thread, float *scratch) {
             if (!atomic_compare_exchange_weak(share, &units, turn ? units - (1ul << 32) : units + 1))
                 continue;
             // Only now is the call known: it cannot end while this thread holds one of its units.
+            if (thread && !done) set_flushing(pool->flushes);
             pool->call->kernel(pool->call->arguments, turn ? (units >> 32) - 1 : (unsigned)units, scratch);
             done++;
             units = *share;
@@ -158,12 +172,15 @@ struct run {
     const struct feed *feeds;
     long feed_count, threads;
     float *scratch;
+    long flushes;
 };
 
 // Positions count calls, through all the steps. Goes from one towards `end` for about so many seconds, and
 // gives the next position. That is negated where it has stopped early, at a call that Python must do first.
 long run(const struct run *run, long position, long end, double seconds) {
     struct pool *pool = run->threads > 1 ? take_pool(run->threads) : 0;
+    if (pool) pool->flushes = run->flushes;
+    long flushed = set_flushing(run->flushes);
     for (double deadline = now() + seconds; position < end;) {
         long step = position / run->call_count;
         const struct call *call = run->calls + position % run->call_count;
@@ -180,6 +197,7 @@ long run(const struct run *run, long position, long end, double seconds) {
             for (long unit = 0; unit < call->units; unit++) call->kernel(call->arguments, unit, run->scratch);
         if ((call->units > 1 || call == run->calls) && now() > deadline) break;
     }
+    set_flushing(flushed);
     if (pool) pool->taken = 0;
     return position;
 }

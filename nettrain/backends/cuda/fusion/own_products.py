@@ -18,6 +18,7 @@ from nettrain.plan.operations import Assign, ColumnSum, MatMul, Operation, RowRe
 
 SMALL_PRODUCT = 1 << 25  # multiplications
 SMALL_GRADIENT = 1 << 27  # A weight's gradient saves more: its bias's sums, and the optimiser's launch.
+MOST_MEMBERS = 16  # More share a launch's cost, and then a run takes less time than compiling ours would.
 DEEPEST_SMALL_PRODUCT = 512
 MOST_REREAD_BYTES = 12 << 20  # when every few rows read the whole of b
 MOST_WHOLE_BYTES = 150 << 10
@@ -57,7 +58,7 @@ def goes_by_rows(matmul: MatMul, card: Card, members: int = 1) -> bool:
 
 
 def is_own(matmul: MatMul, members: int, precision: Precision, card: Card) -> bool:
-    if precision == "float32" or not card.has_tensor_cores or matmul.groups > 1:
+    if precision == "float32" or not card.has_tensor_cores or matmul.groups > 1 or members > MOST_MEMBERS:
         return False
     small = members * matmul.multiplications <= (SMALL_GRADIENT if matmul.transpose_a else SMALL_PRODUCT)
     return (small and matmul.depth <= DEEPEST_SMALL_PRODUCT) or goes_by_rows(matmul, card, members)
