@@ -8,12 +8,16 @@ from nettrain.errors import InputError
 
 
 def require(package: str, purpose: str) -> None:
-    """Advises the package itself, since pip would look for `nettrain[extra]` on PyPI, where it is not."""
     if importlib.util.find_spec(package) is None:
         raise InputError(
             f"{purpose} needs the {package} package, which is not installed. Install it with:\n"
-            f"    {shlex.quote(sys.executable)} -m pip install {package}"
+            f"    {install_command(package)}"
         )
+
+
+def install_command(package: str) -> str:
+    """Names the package itself, since pip would look for `nettrain[extra]` on PyPI, where it is not."""
+    return f"{shlex.quote(sys.executable)} -m pip install {package}"
 
 
 def refuse_windows() -> None:

@@ -1,4 +1,7 @@
+import sys
+from importlib.machinery import ModuleSpec
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,8 +27,21 @@ def photos(tmp_path, monkeypatch):
     generator = np.random.default_rng(0)
     for number in range(16):
         (folder := Path("photos", ("dark", "light")[number % 2])).mkdir(parents=True, exist_ok=True)
-        pixels = generator.integers(0, 128, (70 + number, 90, 3), np.uint8) + 100 * (number % 2)
+        pixels = generator.integers(0, 128, (96 + number, 110, 3), np.uint8) + 100 * (number % 2)
         Image.fromarray(pixels).save(folder / f"{number}.png")
     published.resnet(Path("tiny"))
     Path("net.yaml").write_text(CONFIG)
     return tmp_path
+
+
+@pytest.fixture
+def hub(photos, monkeypatch):
+    """Stands in for huggingface_hub, and has the folder `tiny` as someone/tiny."""
+
+    def download(name, file):
+        if name != "someone/tiny":
+            raise ConnectionError("Name or service not known\nand more")
+        return str(photos / "tiny" / file)
+
+    module = SimpleNamespace(hf_hub_download=download, __spec__=ModuleSpec("huggingface_hub", None))
+    monkeypatch.setitem(sys.modules, "huggingface_hub", module)

@@ -3,9 +3,7 @@
 import json
 import shutil
 import sys
-from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,19 +13,6 @@ from nettrain.data.disk import cache
 from nettrain.tasks.training import frozen_start
 from tests.commands.running import nettrain, outcome, probabilities, refusal, score, tensors, train
 from tests.pretrained import published
-
-
-@pytest.fixture
-def hub(photos, monkeypatch):
-    """Stands in for huggingface_hub, and has the folder `tiny` as someone/tiny."""
-
-    def download(name, file):
-        if name != "someone/tiny":
-            raise ConnectionError("Name or service not known\nand more")
-        return str(photos / "tiny" / file)
-
-    module = SimpleNamespace(hf_hub_download=download, __spec__=ModuleSpec("huggingface_hub", None))
-    monkeypatch.setitem(sys.modules, "huggingface_hub", module)
 
 
 def stem():

@@ -233,7 +233,7 @@ def test_shipped_configs(path, tmp_path):
         np.save(tmp_path / "y.npy", np.arange(20) % 10)
         files = f"data.train={{inputs: {tmp_path}/x.npy, labels: {tmp_path}/y.npy}}"
         config = load_config(path, [files, "data.test=null", "data.valid=0.5"])
-    elif config.data.train.path.exists():
+    elif config.data.train.path.is_file():
         rows = pd.read_csv(config.data.train.path)[:300]
     else:
         pytest.skip("its data is not in the checkout")

@@ -16,7 +16,7 @@ from nettrain.examples import Goal
 from nettrain.layers import LAYERS, Head
 from nettrain.notes import each_note_once, note, warn
 from nettrain.storage.atomic import write_text
-from nettrain.tasks.init import sequences
+from nettrain.tasks.init import photos, sequences
 from nettrain.tasks.init.recipe import choose
 from nettrain.tasks.init.sequence_survey import is_running_text
 from nettrain.tasks.init.survey import Survey, survey
@@ -67,6 +67,7 @@ def text_for(
     with each_note_once():  # The file is read twice: to choose the settings, and to try them.
         if goal in (None, "classes") and is_running_text(settings):
             settings = sequences.for_running_text(settings, _has_gpu())
+        settings = photos.with_shape(settings, goal)
         found = survey(settings, goal)
         settings = _completed(settings, found)
         dataset = load(settings, found.goal, stepwise=found.stepwise)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from nettrain.data import Dataset
 from nettrain.data.settings import DataSettings
-from nettrain.tasks.init import free_text, sequences, tables
+from nettrain.tasks.init import free_text, photos, sequences, small_images, tables
 from nettrain.tasks.init.tables import Effort
 
 EPOCH_FACTORS: dict[Effort, float] = {"quick": 0.25, "normal": 1, "best": 3}
@@ -31,6 +31,11 @@ def choose(settings: DataSettings, dataset: Dataset, head: str, has_gpu: bool, e
         return Choice(settings, tables.layers_of(sizes), head, tables.training_of(sizes, dataset))
     if signature.is_sequence:
         settings, (layers, training) = sequences.recipe_for(settings, dataset, effort, has_gpu)
+    elif photos.suits(settings, dataset):
+        settings, layers, training = photos.recipe_for(settings, signature.rows, effort, has_gpu)
+    elif small_images.suits(dataset, head):
+        factor, head = EPOCH_FACTORS[effort], small_images.HEAD
+        settings, layers, training = small_images.recipe_for(settings, signature.rows, factor, has_gpu)
     elif len(signature.shape) == 3:
         layers, training = _convolutions(signature.shape), _image_training(signature.rows, effort)
     else:

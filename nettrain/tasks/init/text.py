@@ -8,6 +8,7 @@ from typing import Any
 
 from nettrain.config.yaml_text import dump
 from nettrain.data.settings import DataSettings, Source, StepColumns
+from nettrain.layers.augment import Augment
 from nettrain.tasks.init.recipe import Choice
 from nettrain.tasks.init.survey import Survey
 
@@ -19,6 +20,7 @@ _COMMENTS = {
     "target": "Trains on ln(1 + y), and predicts y.",
     "weight": "How much each training row counts.",
     "id": "Copied to predictions, and not learnt from.",
+    "augment": "Random changes to the training images.",
     "ignore": "Left out.",
     "text": "Free text, learnt from by its words, pairs of words and pieces of words.",
     "sequence": "Each row is a sequence of steps.",
@@ -56,13 +58,15 @@ def _data(settings: DataSettings, folder: Path) -> list[str]:
     return lines
 
 
-def _given(settings: DataSettings | Source, folder: Path) -> dict[str, Any]:
+def _given(settings: DataSettings | Source | Augment, folder: Path) -> dict[str, Any]:
     """The keys that differ from their defaults, as plain values."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, Source):
             keys = _given(value, folder)
             return keys["file"] if list(keys) == ["file"] else keys
+        if isinstance(value, Augment):
+            return _given(value, folder)
         if isinstance(value, StepColumns):
             return {key: column for key, column in vars(value).items() if column is not None}
         if isinstance(value, Path):

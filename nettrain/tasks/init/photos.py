@@ -1,0 +1,103 @@
+"""`init`'s recipe for photos: a head on a pretrained network."""
+
+import importlib.util
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from nettrain.data import Dataset
+from nettrain.data.loading import training_request
+from nettrain.data.readers import holds_image_files, open_reader
+from nettrain.data.readers.images.reader import ImageReader
+from nettrain.data.settings import DataSettings
+from nettrain.examples import Goal
+from nettrain.extras import install_command
+from nettrain.layers.augment import Augment
+from nettrain.notes import note
+from nettrain.tasks.init.tables import Effort
+
+FROZEN, QUICK, TUNED = "timm/resnet50.a1_in1k", "timm/resnet18.a1_in1k", "facebook/dinov2-small"
+LICENCE = "Apache 2.0"  # of all three
+LEAST_TUNED_ROWS = 800
+PIXELS, ENLARGED_PIXELS, SCRATCH_PIXELS = 224, 112, 64  # a side
+LEAST_PIXELS = 96  # a side. Smaller files are not photos, and a smaller `data.shape` trains from scratch.
+LEAST_ENLARGED, MOST_ENLARGED_ROWS = 32, 5000  # Small colour images gain too, while they are few.
+
+
+def with_shape(settings: DataSettings, goal: Goal | None) -> DataSettings:
+    """Chooses the shape that image files are brought to, by their headers."""
+    if settings.shape or not holds_image_files(settings):
+        return settings
+    reader = open_reader(settings.train, replace(training_request(settings), shape=(1, 1, 1)))
+    if not isinstance(reader, ImageReader):  # a pattern
+        return settings
+    sizes, coloured = reader.files.headers.sizes, bool(reader.files.headers.coloured.any())
+    side = np.median(sizes.min(axis=1))
+    is_enlarged = coloured and side >= LEAST_ENLARGED and len(sizes) <= MOST_ENLARGED_ROWS
+    if (side >= LEAST_PIXELS or is_enlarged) and _may_be_pretrained(settings, goal, reader.deep):
+        if _has_hub():
+            pixels = PIXELS if side > ENLARGED_PIXELS / 2 else ENLARGED_PIXELS
+            return replace(settings, shape=(pixels, pixels, 3), resize=settings.resize or "crop")
+        note(
+            "This network learns from these images alone. A pretrained one would probably do far better. "
+            f"For that, run this and then init again:\n    {install_command('huggingface_hub')}"
+        )
+    if (sizes == sizes[0]).all() and side <= 2 * PIXELS:
+        return settings
+    pixels = min(int(side), SCRATCH_PIXELS)
+    note(f"The images are brought to {pixels} × {pixels} pixels. `data.shape` sets another size.")
+    return replace(settings, shape=(pixels, pixels, 3 if coloured else 1))
+
+
+def suits(settings: DataSettings, dataset: Dataset) -> bool:
+    shape, encoding = dataset.encoding.signature.shape, dataset.encoding
+    return (
+        shape[2:] == (3,)
+        and min(shape[:2]) >= LEAST_PIXELS
+        and holds_image_files(settings)
+        and _may_be_pretrained(settings, encoding.goal, encoding.features.deep)
+        and _has_hub()
+    )
+
+
+def _may_be_pretrained(settings: DataSettings, goal: Goal | None, deep: bool) -> bool:
+    """Pixels of 16 bits are more likely measurements, which may fill little of their range."""
+    return goal != "optional" and not deep and settings.scale in (None, "unit")
+
+
+def _has_hub() -> bool:
+    return importlib.util.find_spec("huggingface_hub") is not None
+
+
+def recipe_for(
+    settings: DataSettings, rows: int, effort: Effort, has_gpu: bool
+) -> tuple[DataSettings, list[str], list[str]]:
+    """The data's settings, and the lines of the layers and of `train`."""
+    if has_gpu and effort != "quick" and rows >= LEAST_TUNED_ROWS:
+        settings = replace(settings, augment=settings.augment or Augment(crop=0.6, flip=True))
+        model, how = TUNED, "It is fine-tuned, far more slowly than the head learns."
+        rest = ["  rate_factor: 0.002", "- batch_norm"]
+        training = [f"epochs: {4 if effort == 'normal' else 12}", "warmup: 1", "batch_size: 32"]
+        decay = 1000 / rows
+    else:
+        model, how = QUICK if effort == "quick" else FROZEN, "It stays frozen, and only the head learns."
+        rest, batch_size = ["  frozen: true"], 32 if rows < 5000 else 128
+        epochs = min(max(1000 // math.ceil(rows / batch_size), 20), 50)
+        training, decay = [f"epochs: {epochs}", f"batch_size: {batch_size}"], 200 / rows
+    note(f"The network starts from {model}, which is under the {LICENCE} licence. {how}")
+    layers = [
+        f"# A published network, under the {LICENCE} licence, which the first run downloads.",
+        f"# {how}",
+        f"- pretrained: {model}",
+        *rest,
+        "- dropout: 0.5",
+    ]
+    training += [
+        "# AdamW, with a learning rate that falls along a cosine.",
+        "learning_rate: 0.01",
+        f"weight_decay: {float(f'{min(decay, 1):.1g}'):g}",
+        "# A few validation rows would favour an early epoch by chance.",
+        "keep: last",
+    ]
+    return settings, layers, training

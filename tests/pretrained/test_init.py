@@ -1,0 +1,84 @@
+"""What `init` writes for photos and for small colour images."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from nettrain.config import load_config
+from nettrain.layers.augment import Augment
+from nettrain.tasks.init import command
+from nettrain.tasks.init import photos as photo_recipe
+from tests.commands.running import nettrain
+
+
+@pytest.fixture(autouse=True)
+def without_a_gpu(monkeypatch):
+    monkeypatch.setattr(command, "_has_gpu", lambda: False)
+
+
+def init(*arguments):
+    Path("new.yaml").unlink(missing_ok=True)
+    said = nettrain("init", *arguments, "-o", "new.yaml").stderr
+    return load_config("new.yaml"), said
+
+
+def train(*overrides):
+    nettrain("train", "new.yaml", "train.epochs=1", *overrides)
+
+
+@pytest.mark.parametrize(("has_gpu", "least_rows"), [(False, 1), (True, 1), (True, 100)])
+def test_a_gpu_fine_tunes_a_pretrained_network_on_enough_photos(hub, monkeypatch, has_gpu, least_rows):
+    monkeypatch.setattr(photo_recipe, "LEAST_TUNED_ROWS", least_rows)
+    monkeypatch.setattr(command, "_has_gpu", lambda: has_gpu)
+    config, said = init("photos")
+    first, is_tuned = config.network[0], has_gpu and least_rows == 1
+    assert f"{first.layer.model}, which is under the Apache 2.0 licence" in said
+    assert (config.data.shape, config.data.resize) == ((224, 224, 3), "crop")
+    assert (first.frozen, first.rate_factor) == ((False, 0.002) if is_tuned else (True, None))
+    assert config.data.augment == (Augment(crop=0.6, flip=True) if is_tuned else None)
+    train("network.0.pretrained=tiny", "data.shape=[9, 9, 3]")
+
+
+def test_without_the_extra_photos_are_learnt_from_scratch(photos, monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    config, said = init("photos")
+    assert (config.network[0].layer.kind, config.data.shape) == ("conv", (64, 64, 3))
+    assert "pip install huggingface_hub" in said and "brought to 64 × 64" in said
+
+
+@pytest.mark.parametrize("arguments", [["data.shape=[32, 32, 3]"], ["--head", "index_learner"]])
+def test_a_small_shape_or_no_labels_mean_from_scratch(hub, arguments):
+    assert init("photos", *arguments)[0].network[0].layer.kind == "conv"
+
+
+def test_a_table_of_photos_with_numbers_to_predict(hub):
+    lines = (f"{path},{at / 7:.2f}" for at, path in enumerate(Path("photos").rglob("*.png")))
+    Path("sizes.csv").write_text("\n".join(["image,size", *lines]))
+    config, _ = init("sizes.csv", "--label", "size", "data.files=image", "--effort", "quick")
+    assert (config.network[0].layer.model, config.head.kind) == ("timm/resnet18.a1_in1k", "mse")
+    train("network.0.pretrained=tiny", "data.shape=[9, 9, 3]")
+
+
+def test_a_few_small_colour_files_are_enlarged_for_a_pretrained_network(hub):
+    shutil.copytree("photos", "small")
+    for path in Path("small").rglob("*.png"):
+        Image.open(path).resize((32, 32)).save(path)
+    config, _ = init("small")
+    assert (config.network[0].layer.kind, config.data.shape[0]) == ("pretrained", 112)
+
+
+@pytest.mark.parametrize("has_gpu", [False, True])
+def test_small_colour_arrays_get_the_recipe_of_cifar_10(photos, monkeypatch, has_gpu):
+    monkeypatch.setattr(command, "_has_gpu", lambda: has_gpu)
+    np.save("x.npy", np.random.default_rng(0).integers(0, 256, (600, 24, 24, 3), np.uint8))
+    np.save("y.npy", np.arange(600) % 2)
+    config, said = init("x.npy", "--labels", "y.npy")
+    assert "mirrored" in said and config.data.augment == Augment(shift=2, flip="alternate")
+    shipped = load_config(Path(__file__).parents[2] / "configs" / "cifar10.yaml")
+    assert (config.network == shipped.network) == has_gpu
+    nettrain("describe", "new.yaml")
+    assert init("x.npy", "--labels", "y.npy", "data.augment.shift=1")[0].train.views is None
