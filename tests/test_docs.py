@@ -120,7 +120,7 @@ def flags():
     [
         ("commands.md", flags()),
         ("config.md", [f"`{key.name}`" for key in fields(TrainSettings)]),
-        ("data.md", [f"`{key.name}" for key in fields(DataSettings)]),
+        ("data.md", [f"`{key.name}" for key in fields(DataSettings) if key.metadata.get("key", True)]),
         ("layers.md", [f"`{kind}" for kind in LAYERS]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
