@@ -88,7 +88,8 @@ class SoundFiles:
 @contextmanager
 def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
     try:
-        with path.open("rb") as file, soundfile.SoundFile(file.fileno(), closefd=False) as sound:
+        # Python's own opening says why a file cannot be read, where libsndfile's says "system error".
+        with path.open("rb"), soundfile.SoundFile(bytes(path)) as sound:
             yield sound
     except OSError as error:
         raise DataError(f"{path}: cannot be read: {error.strerror}.") from None

@@ -16,7 +16,7 @@ from nettrain.examples import Goal
 from nettrain.layers import LAYERS, Head
 from nettrain.notes import each_note_once, note, warn
 from nettrain.storage.atomic import write_text
-from nettrain.tasks.init import photos, sequences
+from nettrain.tasks.init import photos, sequences, sounds
 from nettrain.tasks.init.recipe import choose
 from nettrain.tasks.init.sequence_survey import is_running_text
 from nettrain.tasks.init.survey import Survey, survey
@@ -27,6 +27,7 @@ USUAL_HEADS: dict[Goal, str] = {
     "classes": "softmax",
     "numbers": "mse",
     "tags": "multilabel",
+    "transcripts": "ctc",
     "optional": "index_learner",
 }
 
@@ -68,6 +69,7 @@ def text_for(
         if goal in (None, "classes") and is_running_text(settings):
             settings = sequences.for_running_text(settings, _has_gpu())
         settings = photos.with_shape(settings, goal)
+        settings = sounds.with_features(settings)
         found = survey(settings, goal)
         settings = _completed(settings, found)
         dataset = load(settings, found.goal, stepwise=found.stepwise)
@@ -139,6 +141,7 @@ def _completed(settings: DataSettings, found: Survey) -> DataSettings:
     return replace(
         settings,
         valid=settings.valid or (fraction if holds_out else None),
+        label_tokens=settings.label_tokens or found.label_tokens,
         id=(*settings.id, *found.ids),
         ignore=(*settings.ignore, *found.rare),
         text=(*settings.text, *found.texts),

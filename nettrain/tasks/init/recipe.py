@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from nettrain.data import Dataset
 from nettrain.data.settings import DataSettings
-from nettrain.tasks.init import free_text, photos, sequences, small_images, tables
+from nettrain.tasks.init import free_text, photos, sequences, small_images, sounds, tables
 from nettrain.tasks.init.tables import Effort
 
 EPOCH_FACTORS: dict[Effort, float] = {"quick": 0.25, "normal": 1, "best": 3}
@@ -21,7 +21,8 @@ class Choice:
 
 def choose(settings: DataSettings, dataset: Dataset, head: str, has_gpu: bool, effort: Effort) -> Choice:
     signature = dataset.encoding.signature
-    if len(signature.shape) == 1 and dataset.encoding.goal != "optional":
+    is_table = len(signature.shape) == 1 and not sounds.suits(dataset)
+    if is_table and dataset.encoding.goal != "optional":
         if dataset.encoding.features.names:  # Without them, it may be bytes or sparse rows.
             settings = replace(settings, scale=settings.scale or "robust")
         if dataset.encoding.features.texts:
@@ -29,7 +30,10 @@ def choose(settings: DataSettings, dataset: Dataset, head: str, has_gpu: bool, e
             return Choice(settings, layers, head, training)
         sizes = tables.sizes_for(dataset, effort, has_gpu)
         return Choice(settings, tables.layers_of(sizes), head, tables.training_of(sizes, dataset))
-    if signature.is_sequence:
+    if sounds.suits(dataset):
+        settings, (layers, training) = sounds.recipe_for(settings, dataset, effort, has_gpu)
+        head = sounds.SOFTMAX if head == "softmax" else head
+    elif signature.is_sequence:
         settings, (layers, training) = sequences.recipe_for(settings, dataset, effort, has_gpu)
     elif photos.suits(settings, dataset):
         settings, layers, training = photos.recipe_for(settings, signature.rows, effort, has_gpu)

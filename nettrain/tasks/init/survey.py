@@ -18,9 +18,10 @@ from nettrain.data.loading import no_label, training_labels, training_request
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Array, SparseColumn, Words
 from nettrain.data.sequences.opening import for_training
-from nettrain.data.sequences.steps import StepReader
-from nettrain.data.settings import ColumnKey, DataSettings
+from nettrain.data.sequences.steps import SoundSteps, StepReader
+from nettrain.data.settings import ColumnKey, DataSettings, TokenUnit
 from nettrain.examples import Goal
+from nettrain.tasks.init import sounds
 from nettrain.tasks.init.giveaways import Giveaways
 from nettrain.tasks.init.sequence_survey import by_sequence, may_label_steps
 from nettrain.vocabulary import truth_of
@@ -45,6 +46,7 @@ class Survey:
     texts: list[ColumnKey]  # free text
     is_sequence: bool = False
     stepwise: bool = False  # Each step has a label of its own.
+    label_tokens: TokenUnit | None = None  # that suit transcripts
 
 
 @blaming_the_data()
@@ -81,6 +83,8 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
         found = replace(
             found, labelled_rows=len(reader.lengths), is_table=False, is_sequence=True, stepwise=stepwise
         )
+    if goal == "transcripts" and isinstance(labels, Words):
+        found = replace(found, label_tokens=sounds.unit_of(labels))
     titles, giveaways = Counter(reader.names), None if labels is None else Giveaways(labels)
     for at in inputs if sheet.rows.count >= _ENOUGH_ROWS else ():
         kind = column_kind(sheet, roles, at)
@@ -109,6 +113,8 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
 def _choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSettings) -> tuple[Goal, str]:
     if settings.tags:
         return "tags", "`data.tags` is set"
+    if settings.label_tokens:
+        return "transcripts", "`data.label_tokens` is set"
     if settings.target:
         return "numbers", "`data.target` is set"
     if settings.classes is not None:
@@ -124,6 +130,8 @@ def _choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSetting
     assert isinstance(labels, Words)
     if (sheet.reader.ids and not sheet.reader.is_table) or positions[0] in sheet.reader.nominal:
         return "classes", "the data lists its classes"
+    if isinstance(sheet.reader, SoundSteps) and sounds.are_transcripts(labels):
+        return "transcripts", "the sounds' labels are many different texts"
     if len(labels.values) > _FEW_CLASSES and are_durations(labels) and not settings.label_map:
         return "numbers", "the label is a duration"
     numbers = np.array(

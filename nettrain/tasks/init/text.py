@@ -8,6 +8,7 @@ from typing import Any
 
 from nettrain.config.yaml_text import dump
 from nettrain.data.settings import DataSettings, Source, StepColumns
+from nettrain.data.sounds.mel import Audio
 from nettrain.layers.augment import Augment
 from nettrain.tasks.init.recipe import Choice
 from nettrain.tasks.init.survey import Survey
@@ -20,12 +21,14 @@ _COMMENTS = {
     "target": "Trains on ln(1 + y), and predicts y.",
     "weight": "How much each training row counts.",
     "id": "Copied to predictions, and not learnt from.",
-    "augment": "Random changes to the training images.",
+    "augment": "Random changes to the training rows.",
     "ignore": "Left out.",
     "text": "Free text, learnt from by its words, pairs of words and pieces of words.",
     "sequence": "Each row is a sequence of steps.",
     "tokens": "What the text is cut into.",
-    "window": "The most tokens that the network sees at once.",
+    "window": "The most tokens, or steps of a training sound, that the network sees at once.",
+    "audio": "How sounds become log-mel steps.",
+    "label_tokens": "What a transcript is cut into.",
     "bins": "Each number also gets an input for each of so many ranges, to learn sharp steps from.",
 }
 _LOG_ADVICE = [
@@ -58,14 +61,14 @@ def _data(settings: DataSettings, folder: Path) -> list[str]:
     return lines
 
 
-def _given(settings: DataSettings | Source | Augment, folder: Path) -> dict[str, Any]:
+def _given(settings: DataSettings | Source | Augment | Audio, folder: Path) -> dict[str, Any]:
     """The keys that differ from their defaults, as plain values."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, Source):
             keys = _given(value, folder)
             return keys["file"] if list(keys) == ["file"] else keys
-        if isinstance(value, Augment):
+        if isinstance(value, Augment | Audio):
             return _given(value, folder)
         if isinstance(value, StepColumns):
             return {key: column for key, column in vars(value).items() if column is not None}
