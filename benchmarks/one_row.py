@@ -2,7 +2,7 @@
 
     python -m benchmarks.one_row
 
-The figure is the median over 500 different rows' calls, by the wall clock. The first call is timed apart.
+Each figure is the median of 500 calls, by the wall clock and in CPU time. The first call is timed apart.
 """
 
 import statistics
@@ -26,9 +26,9 @@ CALLS = 500
 
 
 def milliseconds(model, row):
-    began = time.perf_counter()
+    wall, processor = time.perf_counter(), time.process_time()
     model.predict(row)
-    return (time.perf_counter() - began) * 1e3
+    return (time.perf_counter() - wall) * 1e3, (time.process_time() - processor) * 1e3
 
 
 def main():
@@ -39,10 +39,11 @@ def main():
             model = nettrain.train(
                 CHECKOUT / "configs" / f"{name}.yaml", "train.epochs=1", out=out, device="cpu"
             )
-        print(f"{name}, {frame.shape[1]} columns: the first call takes {milliseconds(model, rows[0]):.1f} ms")
+        print(f"{name}, {frame.shape[1]} columns: first call {milliseconds(model, rows[0])[0]:.1f} ms")
         for form, convert in FORMS.items():
             times = [milliseconds(model, row) for row in list(map(convert, rows))]
-            print(f"  {form:14} {statistics.median(times):.2f} ms")
+            wall, processor = map(statistics.median, zip(*times, strict=True))
+            print(f"  {form:14} {wall:.2f} ms, and {processor:.2f} ms of CPU time")
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ from nettrain.tasks.in_memory import as_table
 from nettrain.tasks.init.as_dict import config_for
 from nettrain.tasks.init.command import USUAL_HEADS
 from nettrain.tasks.init.tables import Effort
+from nettrain.tasks.predict import LoadedModel, predict
 from nettrain.vocabulary import by_value
 
 __all__ = ["EXPECTED_FAILED_CHECKS", "Classifier", "Regressor"]
@@ -85,6 +86,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         with _as_value_errors(), TemporaryDirectory(prefix="nettrain-") as folder:
             config = self._config(data, goal)
             self.model_ = api.train(config, *self._seeds(), out=folder, device=self.device)
+        self._loaded = LoadedModel(self.model_._model, self.device, steady=True)
         return self
 
     def _config(self, data: dict[str, Any], goal: Goal) -> dict[str, Any]:
@@ -110,7 +112,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         rows = self._rows(X)
         with _as_value_errors():
-            return self.model_.predict(rows, **options)
+            return pa.concat_tables(predict(self._loaded, rows, **options))
 
 
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.argument(
     "arguments", nargs=-1, type=click.Path(readable=False), metavar="[MODEL] [DATA] [KEY=VALUE]..."
 )
-@click.option("--repeats", type=click.IntRange(min=1), default=5, metavar="N", help="Shuffles. Default: 5.")
+@click.option("--repeats", type=click.IntRange(min=1), default=10, metavar="N", help="Shuffles. Default: 10.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Of the shuffles.")
 @labels_option
 @weights_option

@@ -23,28 +23,35 @@ from nettrain.tasks.prepare import as_configured, inference_backend, inference_e
 
 Ids = dict[str, list[str]]
 
+STEADY_ROWS = 256
 CHUNK_NUMBERS = 1 << 24  # in all layers' outputs, for the rows that are predicted at once
 
 
 class LoadedModel:
-    """A model that stays on its back end, with its plans compiled, from one call to the next."""
+    """A model that stays on its back end, with its plans compiled, from one call to the next.
 
-    def __init__(self, model: Model, device: Device | Backend = "auto") -> None:
-        self.model, self._device = model, device
+    A `steady` one runs a table's rows through one plan however few they are, so that not even the rounding
+    of a row's result depends on the others in its call.
+    """
+
+    def __init__(self, model: Model, device: Device | Backend = "auto", steady: bool = False) -> None:
+        self.model, self._device, self._steady = model, device, steady
         self._predictors: dict[str | None, Predictor] = {}
         self._lock = threading.Lock()  # A server's threads would otherwise share one plan's memory.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy opens a back end of its own."""
-        return LoadedModel, (self.model, self._device)
+        return LoadedModel, (self.model, self._device, self._steady)
 
     @cached_property
     def _engine(self) -> Engine:
-        return inference_engine(self.model, inference_backend(self._device, urgent=True))
+        return inference_engine(self.model, inference_backend(self._device, urgent=not self._steady))
 
     @cached_property
     def _rows_at_once(self) -> int:
         """A power of two, to which a predictor would fill up any other size."""
+        if self._steady:
+            return STEADY_ROWS
         return 1 << (
             max(FEW_ROWS, CHUNK_NUMBERS // self.model.network.members[0].numbers_per_row).bit_length() - 1
         )
@@ -66,8 +73,10 @@ class LoadedModel:
                 continue
             for first in range(0, len(chunk.examples), self._rows_at_once):
                 rows = slice(first, first + self._rows_at_once)
+                part = chunk.examples.take(rows)
+                filled = part.take(np.arange(STEADY_ROWS) % len(part)) if self._steady else part
                 with self._lock:
-                    outputs = self._predictors[layer].outputs(chunk.examples.take(rows))
+                    outputs = self._predictors[layer].outputs(filled)[: len(part)]
                 yield {name: cells[rows] for name, cells in chunk.ids.items()}, outputs
 
     def _by_row(self, predictions: NDArray[Any], lengths: NDArray[np.int32]) -> NDArray[Any]:

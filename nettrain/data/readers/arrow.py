@@ -17,6 +17,7 @@ from nettrain.errors import DataError
 
 # Each column of each chunk has a fixed cost. Chunks of a fixed size would make a wide table's quadratic.
 LEAST_CHUNK_ROWS = 200
+_TEXT_TYPES = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
 _MANY_ROWS = 10_000
 _FEW_ROWS = 100  # Python is through these before Arrow's functions have started.
 
@@ -99,8 +100,8 @@ def _plain_numbers(reader: Reader, column: Any) -> Column | None:
     return None
 
 
-def _columns_of(schema: Any, is_kind: Callable[[Any], bool]) -> set[int]:
-    return {at for at, kind in enumerate(schema.types) if is_kind(kind)}
+def _columns_of(types: list[Any], is_kind: Callable[[Any], bool]) -> set[int]:
+    return {at for at, kind in enumerate(types) if is_kind(kind)}
 
 
 def is_list(kind: Any) -> bool:
@@ -109,7 +110,7 @@ def is_list(kind: Any) -> bool:
 
 def _is_text(kind: Any) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind.id in _TEXT_TYPES
 
 
 def _written_as_categories(file: Any) -> set[str]:
@@ -125,12 +126,12 @@ def _written_as_categories(file: Any) -> set[str]:
 class _SchemaReader(Reader):
     def __init__(self, name: object, schema: Any, request: Request) -> None:
         super().__init__(name, request)
-        self.names = tuple(name.strip() for name in schema.names)
-        self.nominal = _columns_of(schema, pa.types.is_dictionary)
-        self.lists = _columns_of(schema, is_list)
-        self.durations = _columns_of(schema, pa.types.is_duration)
+        self.names, types = tuple(name.strip() for name in schema.names), schema.types
+        self.nominal = _columns_of(types, pa.types.is_dictionary)
+        self.lists = _columns_of(types, is_list)
+        self.durations = _columns_of(types, pa.types.is_duration)
         if request.revision > 1:
-            self.textual = _columns_of(schema, _is_text)
+            self.textual = _columns_of(types, _is_text)
         self.decimal = request.reading.decimal
 
     def _rows(self, parts: Iterator[Any], positions: list[int], text: Collection[int]) -> Iterator[Rows]:

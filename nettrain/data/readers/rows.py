@@ -4,6 +4,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -179,6 +180,7 @@ def row_blocks(count: int, width: int, at_least: int = 1) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
+@lru_cache(maxsize=1 << 12)  # Each call of `predict` asks for the same names several times.
 def fold(name: str) -> str:
     """The form in which column names are compared."""
     return composed(name.strip()).casefold()

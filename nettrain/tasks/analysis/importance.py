@@ -13,7 +13,7 @@ from nettrain.storage.model import Model
 from nettrain.tasks.evaluate import held_out
 from nettrain.tasks.prepare import as_configured, inference_engine
 
-REPEATS = 5
+REPEATS = 10
 MOST_COLUMNS = 10_000
 
 

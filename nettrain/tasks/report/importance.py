@@ -4,10 +4,12 @@ from nettrain.errors import NettrainError
 from nettrain.layers.heads.scores import score_kinds
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
-from nettrain.tasks.analysis.importance import REPEATS, importance, why_no_importance
+from nettrain.tasks.analysis.importance import importance, why_no_importance
 from nettrain.tasks.report.markup import Html, joined, table, tag
 
-MOST_ROWS, MOST_COLUMNS, MOST_BARS = 2000, 300, 30
+REPEATS, MOST_COLUMNS, MOST_BARS = 5, 300, 30
+FEWEST_ROWS, MOST_ROWS = 200, 2000
+MULTIPLICATIONS = 2e11  # A few seconds' worth. A large blend gets fewer rows.
 
 
 def importance_section(model: Model) -> Html:
@@ -16,15 +18,18 @@ def importance_section(model: Model) -> Html:
     if why_no_importance(model) or not (data.test or data.valid or model.config.train.folds):
         return Html()
     heading = tag("h3", "Column importance")
-    if len(model.encoding.features.columns or model.encoding.number_columns) > MOST_COLUMNS:
+    columns = len(model.encoding.features.columns or model.encoding.number_columns)
+    if columns > MOST_COLUMNS:
         return joined([heading, tag("p", "There are too many columns to wait for: run nettrain importance.")])
+    weights = sum(each.tensor.size for each in model.network.parameters if not each.weight.looked_up)
+    most_rows = min(max(int(MULTIPLICATIONS / (weights * columns * REPEATS)), FEWEST_ROWS), MOST_ROWS)
     try:
-        items = importance(model, most_rows=MOST_ROWS, device="cpu")
+        items = importance(model, repeats=REPEATS, most_rows=most_rows, device="cpu")
     except NettrainError as error:
         return joined([heading, tag("p", f"This needs the held-out rows. {str(error).splitlines()[0]}")])
     loss = score_kinds()[model.network.head.loss(model.network.signature)].title
     caption = (
-        f"How much {loss} rises on up to {MOST_ROWS:,} held-out rows when a column is shuffled: "
+        f"How much {loss} rises on up to {most_rows:,} held-out rows when a column is shuffled: "
         f"the mean of {REPEATS} shuffles, with their standard deviation."
     )
     if len(items) > MOST_BARS:

@@ -24,7 +24,7 @@ def predictions_section(charts: Json, score: Json, rows: str) -> Html:
         heading = f"Finding the class {score['positive']!r} on {rows}"
         caption = (
             f"Average precision {score['average_precision']:.4f}, Brier score {score['brier']:.4f}. "
-            "Dashed: what guessing gets, and probabilities that come true as often as they say."
+            "Dashed: guessing, and perfect calibration."
         )
         if "threshold" in score:
             caption += f" The dot is the model's threshold, {score['threshold']:.4g}."
