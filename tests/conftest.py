@@ -1,7 +1,9 @@
 import functools
+import gc
 import os
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -31,6 +33,20 @@ def real_card():
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped without one")
     config.addinivalue_line("markers", "card(feature): needs a GPU whose `Card` has that property")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session):
+    if not hasattr(session.config, "workerinput"):  # Workers and ranks inherit the folder.
+        folder = tempfile.TemporaryDirectory()
+        session.config.add_cleanup(folder.cleanup)
+        os.environ["EMULATED_KERNELS"] = folder.name
+
+
+def pytest_collection_finish():
+    """Looking for garbage among all that the tests import would take a tenth of their time."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_runtest_setup(item):

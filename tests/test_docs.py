@@ -10,6 +10,7 @@
 import multiprocessing
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -27,6 +28,7 @@ from nettrain.config.tree import Mapping, Sequence, tree_of
 from nettrain.config.yaml_text import Parser
 from nettrain.data.settings import DataSettings
 from nettrain.layers import LAYERS
+from tests.commands.running import without_pandas
 
 CHECKOUT = Path(__file__).parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
@@ -66,8 +68,10 @@ def run_block(block, place, python):
     elif language == "python":
         python.submit(exec, RUN_AS_MAIN, {"code": code, "place": place}).result()
     elif language == "sh":
+        quicker = f'nettrain() {{ PYTHONPATH={shlex.quote(without_pandas())} command nettrain "$@"; }}\n'
+        script = code if place.startswith("README") else quicker + code
         done = subprocess.run(
-            ["bash", "-e", "-c", code], capture_output=True, text=True, stdin=subprocess.DEVNULL
+            ["bash", "-e", "-c", script], capture_output=True, text=True, stdin=subprocess.DEVNULL
         )
         assert done.returncode == 0, f"{place}\n{code}\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
     else:

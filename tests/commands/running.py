@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -103,9 +104,16 @@ def probabilities(model, data, device="cpu"):
     return np.stack([table[name] for name in table.column_names if name.startswith("p_")], axis=1)
 
 
-def start(*arguments, **options):
+def without_pandas():
+    """A PYTHONPATH for a command's own process."""
+    folder = Path(__file__).parents[1] / "without_pandas"
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+
+
+def start(*arguments, env=os.environ, **options):
     """Starts a command as a process of its own."""
     command = [sys.executable, "-m", "nettrain", *on_cpu(arguments)]
+    options["env"] = {**env, "PYTHONPATH": without_pandas()}
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 

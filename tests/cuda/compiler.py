@@ -1,10 +1,11 @@
 """CUDA source compiled for the CPU with g++, against emulation.h."""
 
 import ctypes
+import fcntl
 import functools
-import itertools
+import hashlib
+import os
 import re
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -16,26 +17,34 @@ WATCHED = [*COMMAND, "-fsanitize=thread", "--param=tsan-instrument-func-entry-ex
 
 
 class Compiler:
-    """Builds what all kernels share just once: the code that runs threads, and a precompiled header."""
+    """Builds what all kernels share just once: the code that runs threads, and a precompiled header.
+
+    The processes of one test run share a folder, so that none builds what another has.
+    """
 
     def __init__(self):
-        self._temporary, self._numbers = tempfile.TemporaryDirectory(), itertools.count()
-        self._folder = Path(self._temporary.name)
-        self._header, self._threads = shutil.copy(HEADER, self._folder), self._folder / "threads.so"
-        subprocess.run([*WATCHED, "-xc++-header", self._header], check=True)
-        source = HEADER.with_suffix(".cpp")
-        subprocess.run([*COMMAND, "-O2", "-shared", "-o", self._threads, source], check=True)
+        self._own = tempfile.TemporaryDirectory()
+        self._folder = Path(os.environ.get("EMULATED_KERNELS", self._own.name))
+        self._built("emulation.h.gch", [*WATCHED, "-xc++-header", HEADER])
+        self._threads = self._built("threads.so", [*COMMAND, "-O2", "-shared", HEADER.with_suffix(".cpp")])
         self.launch = ctypes.PyDLL(self._threads).launch  # PyDLL holds the GIL, so launches never overlap.
         self.launch.restype = ctypes.c_char_p
 
     def library(self, source):
         exports = [f"EXPORT({name})" for name in re.findall(r"__global__ .*?(kernel\d+)\(", source)]
-        path = self._folder / f"{next(self._numbers)}.so"
         # The standard libraries are loaded already, and reading them again would be most of the linking.
-        options = ["-shared", "-nostdlib", "-include", self._header, "-o", path]
+        options = ["-shared", "-nostdlib", "-include", self._folder / HEADER.name]
         command = [*WATCHED, *options, "-xc++", "-", "-xnone", self._threads]
-        subprocess.run(command, input="\n".join([source, *exports]), text=True, check=True)
-        return ctypes.CDLL(path)
+        name = f"{hashlib.sha256(source.encode()).hexdigest()}.so"
+        return ctypes.CDLL(self._built(name, command, "\n".join([source, *exports])))
+
+    def _built(self, name, command, source=""):
+        path = self._folder / name
+        with open(f"{path}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not path.exists():
+                subprocess.run([*command, "-o", path], input=source, text=True, check=True)
+        return path
 
 
 compiler = functools.cache(Compiler)

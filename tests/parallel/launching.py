@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.commands.running import without_pandas
+
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
@@ -36,7 +38,7 @@ def launched(count, *arguments):
     if mpiexec is None:
         pytest.skip("needs mpiexec")
     command = [mpiexec, "-n", str(count), *AS_OWN_MACHINE, sys.executable, *map(str, arguments)]
-    path = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
+    path = os.pathsep.join([str(ROOT), without_pandas()])
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(
         command, env=os.environ | ENVIRONMENT | {"PYTHONPATH": path}, text=True, **pipes

@@ -10,7 +10,7 @@ import yaml
 from nettrain import data
 from nettrain.config import load_config
 
-FIRST_DAY = np.datetime64("2024-01-01")
+DAYS = np.arange("2024-01-01", "2034-01-01", dtype="datetime64[D]")
 POOLED = "conv: 4, relu, global_pool, softmax"
 STEPWISE = "gru: 4, softmax"
 
@@ -39,7 +39,7 @@ def as_arrays(rows, labels, name="x", spare=0):
 def as_lines(rows, labels, name="x", shuffled=True):
     """Step by step in time, so that the sequences are mixed, and each sequence backwards if `shuffled`."""
     lines = [
-        (step, f"s{number:02},{FIRST_DAY + step},{a},{b},{label if isinstance(label, str) else label[step]}")
+        (step, f"s{number:02},{DAYS[step]},{a},{b},{label if isinstance(label, str) else label[step]}")
         for number, (row, label) in enumerate(zip(rows, labels, strict=True))
         for step, (a, b) in enumerate(row)
     ]
