@@ -20,7 +20,7 @@ def test_steps_lie_where_scikit_learns_tree_cuts():
     labels = np.c_[np.sin(3 * INPUTS[:, 0]), INPUTS[:, 1] ** 2]
     for column, ramps in zip(INPUTS.T, steps_of_each(Sample(INPUTS, labels), 8), strict=True):
         fitted = (
-            tree.DecisionTreeRegressor(max_leaf_nodes=9, min_samples_leaf=16)
+            tree.DecisionTreeRegressor(max_leaf_nodes=9, min_samples_leaf=len(INPUTS) // 64)
             .fit(column[:, None], labels)
             .tree_
         )
