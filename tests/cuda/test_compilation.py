@@ -46,6 +46,27 @@ def static_shared_bytes(source, architecture, exact, options=()):
     return {name: sum(map(int, re.findall(r"(\d+) bytes smem", rest))) for name, rest in uses}
 
 
+ROUTINE = re.compile(r"^INLINE void (routine\d+)(\(.*?^})", re.MULTILINE | re.DOTALL)
+KERNEL = re.compile(r'^extern "C" __global__ .*?^}', re.MULTILINE | re.DOTALL)
+OLDEST_CARD = {}  # that each generated kernel has been compiled for, in this process
+
+
+def new_kernels(source, exact, card):
+    """Without those that have been compiled for this card or an older one, whose instructions it has too."""
+    routines = dict(ROUTINE.findall(source))
+
+    def unless_compiled(kernel):
+        code = re.sub(r"\b(routine|kernel)\d+\b", lambda name: routines.get(name[0], ""), kernel[0])
+        if OLDEST_CARD.get((code, exact), (99, 0)) <= card.capability:
+            return ""
+        OLDEST_CARD[code, exact] = card.capability
+        return kernel[0]
+
+    if routines:
+        source = KERNEL.sub(unless_compiled, source)
+    return ROUTINE.sub(lambda routine: routine[0] * (source.count(f"{routine[1]}(") > 1), source)
+
+
 class Nowhere:
     ptr = 0
 
@@ -53,9 +74,9 @@ class Nowhere:
 class CompilingGpu(EmulatedGpu):
     """Has no memory and runs nothing."""
 
-    def __init__(self, card, options, compiled):
+    def __init__(self, card, quickly=True):
         super().__init__(card)
-        self.options, self.compiled, self.shared_bytes = options, compiled, []
+        self.quickly, self.shared_bytes = quickly, []
 
     def zeros(self, size):
         return Nowhere()
@@ -73,14 +94,12 @@ class CompilingGpu(EmulatedGpu):
         return lambda: None
 
     def compile(self, source, exact):
-        if (source, exact) not in self.compiled:
-            self.compiled[source, exact] = static_shared_bytes(
-                source, self.card.architecture, exact, self.options
-            )
-        declared = self.compiled[source, exact]
+        source = new_kernels(source, exact, self.card) if self.quickly else source
+        if "__global__" in source:
+            declared = static_shared_bytes(source, self.card.architecture, exact, UNOPTIMISED * self.quickly)
+            assert declared and not any(declared.values()), "Nothing counts static shared memory."
 
         def launch_of(name, blocks, shared_bytes, *more, **named):
-            assert not declared[name], "Nothing counts static shared memory. Use shared_memory()."
             self.shared_bytes.append(shared_bytes)
             return lambda addresses: None
 
@@ -127,22 +146,21 @@ def assert_compiles_and_fits(config, dataset, gpu):
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_an_example_compiles_and_fits_in_shared_memory(name, stand_ins):
-    """Source that several cards share is compiled for the oldest, whose instructions the others all have."""
-    loaded, compiled = example(name, stand_ins), {}
+    loaded = example(name, stand_ins)
     for architecture in ONE_CARD.get(name, ARCHITECTURES):
-        assert_compiles_and_fits(*loaded, CompilingGpu(CARDS[architecture], UNOPTIMISED, compiled))
+        assert_compiles_and_fits(*loaded, CompilingGpu(CARDS[architecture]))
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_one_example_compiles_just_as_on_each_card(architecture):
-    assert_compiles_and_fits(*example("letter-sigmoid"), CompilingGpu(CARDS[architecture], (), {}))
+    assert_compiles_and_fits(*example("letter-sigmoid"), CompilingGpu(CARDS[architecture], quickly=False))
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 def test_the_kernels_for_sequences_compile_and_fit(architecture):
     """The LSTM takes a cluster where there are any."""
     entries = "embedding: 64, attention: {heads: 1, causal: true}, lstm: 256, global_pool: max, softmax"
-    gpu = CompilingGpu(CARDS[architecture], UNOPTIMISED, {})
+    gpu = CompilingGpu(CARDS[architecture])
     Case(entries, (200, 1), rows=16, ragged=True, tokens=9).trainer(compiling_backend(gpu, "bf16"))
     assert 0 < max(gpu.shared_bytes) <= gpu.card.shared_bytes
 
@@ -150,7 +168,7 @@ def test_the_kernels_for_sequences_compile_and_fit(architecture):
 def test_column_sums_beside_a_deep_product_fit_a_small_card():
     formula = "{formula: a * x + b + c * x ** 2 + d * x ** 3, params: {a: 1, b: 0, c: 0, d: 0}}"
     entries = f"dense: 64, expr: {formula}, dense: 64, layer_norm, prelu, softmax"
-    gpu = CompilingGpu(CARDS["sm_89"], UNOPTIMISED, {})
+    gpu = CompilingGpu(CARDS["sm_89"])
     Case(entries, (336,), rows=336, batch_size=336).trainer(compiling_backend(gpu, "tf32"))
     assert 0 < max(gpu.shared_bytes) <= gpu.card.shared_bytes
 

@@ -64,6 +64,6 @@ def test_the_loss_and_gradient_are_torchs(backend, rows, request):
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 def test_the_kernels_compile(architecture):
     compiling = pytest.importorskip("tests.cuda.test_compilation")
-    gpu = compiling.CompilingGpu(CARDS[architecture], compiling.UNOPTIMISED, {})
+    gpu = compiling.CompilingGpu(CARDS[architecture])
     list(ours(compiling.compiling_backend(gpu, "bf16"), *batch_of(SHORT)))
     assert any("::gradient(" in source for source, _ in gpu.compiled)
