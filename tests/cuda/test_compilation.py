@@ -29,6 +29,7 @@ CONFIGS = {path.stem: path for path in SHIPPED if not path.stem.startswith(("sha
 ARCHITECTURES = [name for name in CARDS if int(name[3:]) in library.nvrtcGetSupportedArchs()[1]]
 # These take longest, and the digits' configs have the same kinds of kernel. One card each is enough.
 ONE_CARD = {
+    "cifar10": ["sm_80"],
     "mnist-conv": ["sm_90"],
     "mnist-index": ["sm_75"],
     "fashion-mnist-conv": ["sm_89"],
@@ -106,21 +107,23 @@ class CompilingGpu(EmulatedGpu):
         return launch_of
 
 
-@pytest.fixture(scope="module")
-def stand_ins(tmp_path_factory):
-    """Blank images in the shape of MNIST and Fashion-MNIST, which are not in the checkout."""
-    folder, sources = tmp_path_factory.mktemp("images"), {}
-    for split, rows in {"train": 60_000, "test": 10_000}.items():
+def stand_ins(folder, shape, counts):
+    """Blank images, for a set that is not in the checkout."""
+    sources = {}
+    for split, rows in zip(("train", "test"), counts, strict=True):
         sources[split] = Source(inputs=folder / f"{split}.npy", labels=folder / f"{split}-labels.npy")
-        np.lib.format.open_memmap(sources[split].inputs, "w+", np.uint8, (rows, 28, 28)).flush()
+        np.lib.format.open_memmap(sources[split].inputs, "w+", np.uint8, (rows, *shape)).flush()
         np.save(sources[split].labels, np.arange(rows) % 10)
     return sources
 
 
-def example(name, stand_ins=None):
-    config = load_config(CONFIGS[name])
-    settings = replace(config.data, **stand_ins) if "mnist" in name else config.data
-    return config, data.load(settings, config.head.goal)
+def example(name, folder=None):
+    config, sources = load_config(CONFIGS[name]), {}
+    if "mnist" in name:
+        sources = stand_ins(folder, (28, 28), (60_000, 10_000))
+    elif name == "cifar10":
+        sources = stand_ins(folder, (32, 32, 3), (4_000, 1_000))
+    return config, data.load(replace(config.data, **sources), config.head.goal)
 
 
 def compiling_backend(gpu, precision):
@@ -145,8 +148,8 @@ def assert_compiles_and_fits(config, dataset, gpu):
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_an_example_compiles_and_fits_in_shared_memory(name, stand_ins):
-    loaded = example(name, stand_ins)
+def test_an_example_compiles_and_fits_in_shared_memory(name, tmp_path):
+    loaded = example(name, tmp_path)
     for architecture in ONE_CARD.get(name, ARCHITECTURES):
         assert_compiles_and_fits(*loaded, CompilingGpu(CARDS[architecture]))
 
