@@ -77,7 +77,7 @@ class CompilingGpu(EmulatedGpu):
 
     def __init__(self, card, quickly=True):
         super().__init__(card)
-        self.quickly, self.shared_bytes = quickly, []
+        self.quickly, self.sources, self.shared_bytes = quickly, [], []
 
     def zeros(self, size):
         return Nowhere()
@@ -95,6 +95,7 @@ class CompilingGpu(EmulatedGpu):
         return lambda: None
 
     def compile(self, source, exact):
+        self.sources.append(source)
         source = new_kernels(source, exact, self.card) if self.quickly else source
         if "__global__" in source:
             declared = static_shared_bytes(source, self.card.architecture, exact, UNOPTIMISED * self.quickly)

@@ -66,4 +66,4 @@ def test_the_kernels_compile(architecture):
     compiling = pytest.importorskip("tests.cuda.test_compilation")
     gpu = compiling.CompilingGpu(CARDS[architecture])
     list(ours(compiling.compiling_backend(gpu, "bf16"), *batch_of(SHORT)))
-    assert any("::gradient(" in source for source, _ in gpu.compiled)
+    assert any("::gradient(" in source for source in gpu.sources)
