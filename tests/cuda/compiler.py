@@ -50,6 +50,10 @@ class Compiler:
 compiler = functools.cache(Compiler)
 
 
+def report_race(kernel, race):
+    raise AssertionError(f"A race in {kernel}: {race}.")
+
+
 @functools.cache
 def compiled(source):
     """Gives `launch_of`, as `Gpu.compile` does."""
@@ -61,8 +65,8 @@ def compiled(source):
         arguments = library[f"body_of_{name}"], blocks, shared_bytes, cluster
 
         def launch(addresses):
-            race = compiler().launch(*arguments, (ctypes.c_void_p * len(addresses))(*addresses))
-            assert not race, f"A race in {name}: {race.decode()}."
+            if race := compiler().launch(*arguments, (ctypes.c_void_p * len(addresses))(*addresses)):
+                report_race(name, race.decode())
 
         return launch
 
