@@ -15,7 +15,7 @@ from nettrain.tasks.init.survey import Survey
 
 _COMMENTS = {
     "train": "Paths are relative to this file.",
-    "valid": "Rows held out to choose the best epoch. Add `test` for a score that chooses nothing.",
+    "valid": "Rows held out to judge the training by. Add `test` for a score that chooses nothing.",
     "label": "What to predict.",
     "tags": "What separates the tags of a row.",
     "target": "Trains on ln(1 + y), and predicts y.",
