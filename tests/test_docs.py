@@ -1,6 +1,7 @@
 """Runs the README and each page of docs/ from top to bottom, in a folder with copies of configs/ and data/.
 
 - `sh` blocks are run by bash, and `python` blocks by one new Python process for the page.
+  Outside the README, a block of plain `nettrain` commands is run in this process, which spares its start-up.
 - A block is written to a file if it opens with a comment that is just a file name, or has `title=NAME`.
 - A `yaml` block must be a valid config, or a valid part of one.
 - `text` and `json` blocks show output.
@@ -20,6 +21,7 @@ from pathlib import Path
 from textwrap import dedent
 
 import pytest
+from click.testing import CliRunner
 
 from nettrain.cli import main
 from nettrain.config import Config, TrainSettings, load_config
@@ -38,6 +40,7 @@ BLOCK = re.compile(
     re.MULTILINE,
 )
 FILE_NAME = re.compile(r"(?:#|//) ([\w./-]+\.\w+)\n")
+PLAIN_COMMANDS = re.compile(r"(?:nettrain [^|&;<>()$*?`\\\n]+(?:#.*)?\n)+")
 RUN_AS_MAIN = "import __main__; exec(compile(code, place, 'exec'), vars(__main__))"
 SMALLEST = {"data": {"train": "rows.csv", "valid": 0.1}, "network": ["softmax"]}
 
@@ -67,6 +70,10 @@ def run_block(block, place, python):
         check_fragment(code)
     elif language == "python":
         python.submit(exec, RUN_AS_MAIN, {"code": code, "place": place}).result()
+    elif language == "sh" and PLAIN_COMMANDS.fullmatch(code) and not place.startswith("README"):
+        for line in code.splitlines():
+            done = CliRunner().invoke(main, shlex.split(line, comments=True)[1:], catch_exceptions=False)
+            assert done.exit_code == 0, f"{place}\n{line}\n{done.output[-2000:]}"
     elif language == "sh":
         quicker = f'nettrain() {{ PYTHONPATH={shlex.quote(without_pandas())} command nettrain "$@"; }}\n'
         script = code if place.startswith("README") else quicker + code
