@@ -60,7 +60,7 @@ def peer_inputs(files, about):
     y = pd.factorize(y, sort=True)[0] if about["task"] == "class" else y.to_numpy(float)
     if "date" in x:
         day = pd.to_datetime(x.pop("date"))
-        x = x.assign(days=(day - day.min()).dt.days, weekday=day.dt.dayofweek, yearday=day.dt.dayofyear)
+        x = x.assign(days=(day - day.min()).dt.days, weekday=day.dt.day_of_week, yearday=day.dt.day_of_year)
     for column in x.select_dtypes(exclude=["number", "bool"]):
         x[column] = x[column].fillna("").astype(str).astype("category")
     x.columns = [f"c{place}" for place in range(x.shape[1])]
