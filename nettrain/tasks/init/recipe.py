@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from nettrain.data import Dataset
 from nettrain.data.settings import DataSettings
 from nettrain.tasks.init import free_text, photos, sequences, small_images, sounds, tables
+from nettrain.tasks.init.adamw import adamw_lines
 from nettrain.tasks.init.tables import Effort
 
 EPOCH_FACTORS: dict[Effort, float] = {"quick": 0.25, "normal": 1, "best": 3}
@@ -60,7 +61,7 @@ def _unlabelled_layers() -> list[str]:
 def _unlabelled_training(rows: int, effort: Effort) -> list[str]:
     batch_size = min(max(2 ** round(math.log2(rows) / 2 + 1), 16), 1024)
     epochs = min(max(2000 // math.ceil(rows / batch_size), 5), 150)
-    return _adamw(math.ceil(epochs * EPOCH_FACTORS[effort]), batch_size, 0.003, 0.05)
+    return adamw_lines(math.ceil(epochs * EPOCH_FACTORS[effort]), batch_size, 0.003, 0.05)
 
 
 def _convolutions(shape: tuple[int, ...]) -> list[str]:
@@ -77,16 +78,4 @@ def _convolutions(shape: tuple[int, ...]) -> list[str]:
 def _image_training(rows: int, effort: Effort) -> list[str]:
     batch_size = min(max(2 ** round(math.log2(rows) / 2), 16), 1024)
     epochs = min(max(2500 // math.ceil(rows / batch_size), 10), 200)
-    return _adamw(math.ceil(epochs * EPOCH_FACTORS[effort]), batch_size, 0.003, 0.05)
-
-
-def _adamw(epochs: int, batch_size: int, rate: float, decay: float) -> list[str]:
-    return [
-        "# AdamW, with a learning rate that falls along a cosine.",
-        *(
-            f"epochs: {epochs}",
-            f"batch_size: {batch_size}",
-            f"learning_rate: {rate}",
-            f"weight_decay: {decay}",
-        ),
-    ]
+    return adamw_lines(math.ceil(epochs * EPOCH_FACTORS[effort]), batch_size, 0.003, 0.05)

@@ -10,6 +10,7 @@ from nettrain.data.readers.arrays import open_array
 from nettrain.data.readers.files.recognition import format_of
 from nettrain.data.settings import DataSettings
 from nettrain.notes import note
+from nettrain.tasks.init.adamw import adamw_lines
 from nettrain.tasks.init.tables import Effort
 
 Recipe = tuple[list[str], list[str]]  # lines of YAML: the layers up to the head, and the train section
@@ -76,7 +77,7 @@ def _series(dataset: Dataset, work: float, effort: Effort) -> Recipe:
     wanted = max(1000 * min(EFFORT[effort], 2) * batch_size / len(lengths), 30 * EFFORT[effort])
     affordable = NARROW_SPEED * work / (cost * len(lengths))
     epochs = math.ceil(max(min(wanted, affordable), 5))
-    training = _adamw(epochs, batch_size, 0.003, 0.05)
+    training = adamw_lines(epochs, batch_size, 0.003, 0.05)
     members = min(int(affordable / epochs), MOST_MEMBERS) if dataset.encoding.goal != "optional" else 1
     if members > 1 and effort != "quick" and len(lengths) < FEW:
         training += [
@@ -129,7 +130,7 @@ def _text(dataset: Dataset, effort: Effort) -> Recipe:
         "- dropout: 0.5",
     ]
     epochs = min(max(2000 * 32 / rows, 5), 50) * min(EFFORT[effort], 2)
-    return layers, _adamw(math.ceil(epochs), 32, 0.003, 0.05)
+    return layers, adamw_lines(math.ceil(epochs), 32, 0.003, 0.05)
 
 
 def _language_model(dataset: Dataset, work: float) -> Recipe:
@@ -161,16 +162,4 @@ def _language_model(dataset: Dataset, work: float) -> Recipe:
         "      - expr: x + skip",
         "- layer_norm",
     ]
-    return layers, [*_adamw(epochs, batch_size, 0.003, 0.1), f"warmup: {epochs / 50:g}"]
-
-
-def _adamw(epochs: int, batch_size: int, rate: float, decay: float) -> list[str]:
-    return [
-        "# AdamW, with a learning rate that falls along a cosine.",
-        *(
-            f"epochs: {epochs}",
-            f"batch_size: {batch_size}",
-            f"learning_rate: {rate}",
-            f"weight_decay: {decay}",
-        ),
-    ]
+    return layers, [*adamw_lines(epochs, batch_size, 0.003, 0.1), f"warmup: {epochs / 50:g}"]
