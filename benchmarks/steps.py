@@ -12,6 +12,7 @@ import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
+from benchmarks.images.workloads import IMAGES
 from benchmarks.sequences.workloads import SEQUENCES
 from benchmarks.workloads import COMPARED, WORKLOADS
 from nettrain.engine.timing import step_seconds
@@ -21,8 +22,9 @@ TRAINERS = ["nettrain", "jax", "torch-graph", "torch-compile", "torch-eager"]
 
 def prepare(trainer, name):
     library, *mode = trainer.split("-")
-    package = "benchmarks.sequences" if name in SEQUENCES else "benchmarks"
-    return importlib.import_module(f"{package}.with_{library}").prepare((WORKLOADS | SEQUENCES)[name], *mode)
+    package = "benchmarks" + ".sequences" * (name in SEQUENCES) + ".images" * (name in IMAGES)
+    workload = (WORKLOADS | IMAGES | SEQUENCES)[name]
+    return importlib.import_module(f"{package}.with_{library}").prepare(workload, *mode)
 
 
 def microseconds(trainer, name):
@@ -33,7 +35,7 @@ def microseconds(trainer, name):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--trainers", default=",".join(TRAINERS[:4]))
-    parser.add_argument("workloads", nargs="*", default=[*WORKLOADS, *SEQUENCES])
+    parser.add_argument("workloads", nargs="*", default=[*WORKLOADS, *IMAGES, *SEQUENCES])
     arguments = parser.parse_args()
     trainers, times = arguments.trainers.split(","), {name: {} for name in arguments.workloads}
     for trainer in trainers:
