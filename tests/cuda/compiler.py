@@ -50,10 +50,6 @@ class Compiler:
 compiler = functools.cache(Compiler)
 
 
-def report_race(kernel, race):
-    raise AssertionError(f"A race in {kernel}: {race}.")
-
-
 @functools.cache
 def compiled(source):
     """Gives `launch_of`, as `Gpu.compile` does."""
@@ -66,7 +62,7 @@ def compiled(source):
 
         def launch(addresses):
             if race := compiler().launch(*arguments, (ctypes.c_void_p * len(addresses))(*addresses)):
-                report_race(name, race.decode())
+                raise AssertionError(f"A race in {name}: {race.decode()}.")
 
         return launch
 

@@ -42,6 +42,7 @@ struct TileProduct {
     }
 
     template <class Started> INLINE void finish(const Started& started) const {
+        __syncthreads();  // The results are in place, and no thread still loads what another's epilogue will store.
 #pragma unroll
         for (int at = 0; at < VECTORS; at++)
             if (M % HEIGHT == 0 || top + row_of(at) < M) hand_over(started.at[at], row_of(at));
@@ -120,6 +121,5 @@ struct TileProduct {
                 if (summing && row % 8 == 0) store_vector(corner + HEIGHT * Results::PITCH + 2 * row + column, pair, 2);
             });
         }
-        __syncthreads();
     }
 };
