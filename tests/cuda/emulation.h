@@ -42,6 +42,9 @@ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x
 // What kernels/hardware.cuh has on a card.
 inline void await_earlier_kernels() {}
 inline void expect_changes(void*) {}
+inline float quick_exp2(float x) { return exp2f(x); }
+inline float quick_reciprocal(float x) { return 1 / x; }
+inline float quick_tanh(float x) { return tanhf(x); }
 inline unsigned to_tf32(float x) { return __float_as_uint(x) + 0x1000 & ~0x1fffu; }
 char* shared_memory();
 void cluster_barrier();

@@ -132,7 +132,7 @@ class CudaBackend:
             return GraphProgram(*common, {task: launches[task] for task in tasks})
 
     def _kernel_launches(self, tasks: Sequence[Task], members: Members, exact: bool) -> dict[Task, Launch]:
-        source = CudaSource()
+        source = CudaSource(exact)
         names = {task: source.add_kernel(task, members) for task in tasks if isinstance(task, Kernel)}
         launch_of = self.gpu.compile(source.text, exact)
         return {

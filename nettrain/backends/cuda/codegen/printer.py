@@ -41,10 +41,9 @@ SPELLINGS = {
     "logical_or": "{} || {}",
     "logical_xor": "{} != {}",
     "logical_not": "!{}",
-} | {
-    name: name + "f({})"
-    for name in ("floor", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf")
-}
+    "exp": "exp_of({})",
+    "erf": "erf_of({})",
+} | {name: name + "f({})" for name in ("floor", "sqrt", "expm1", "log", "log1p", "sin", "cos", "tanh")}
 
 
 @dataclass(frozen=True)

@@ -7,20 +7,22 @@ from nettrain.backends.cuda.layout import Members, numpy_type
 from nettrain.backends.cuda.tasks import THREADS, Kernel, Routine, source_file
 from nettrain.plan import Tensor
 
-HEADERS = ("numbers.cuh", "hardware.cuh", "reductions.cuh")
+HEADERS = ("numbers.cuh", "hardware.cuh", "functions.cuh", "reductions.cuh")
 
 
 class CudaSource:
     """Layers that are alike share their code."""
 
-    def __init__(self) -> None:
+    def __init__(self, exact: bool) -> None:
+        self._exact = exact
         self._headers = dict.fromkeys(HEADERS)
         self._routines: dict[str, str] = {}
         self._entries: dict[str, str] = {}
 
     @property
     def text(self) -> str:
-        parts = [f"constexpr int THREADS = {THREADS};", *map(source_file, self._headers)]
+        parts = [f"constexpr int THREADS = {THREADS};\nconstexpr bool EXACT_FUNCTIONS = {int(self._exact)};"]
+        parts += map(source_file, self._headers)
         parts += [f"INLINE void {name}{text}" for text, name in self._routines.items()]
         parts += [text.replace("NAME", name, 1) for text, name in self._entries.items()]
         return "\n\n".join(parts)

@@ -17,6 +17,26 @@ template <class T> INLINE void expect_changes(T*& pointer) {
     __builtin_assume(__isGlobal(pointer));
 }
 
+INLINE float quick_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+INLINE float quick_reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+// Good to 11 bits, which is enough for bf16 alone.
+INLINE float quick_tanh(float x) {
+#if __CUDA_ARCH__ >= 750
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+#else
+    return tanhf(x);
+#endif
+}
+
 INLINE char* shared_memory() {
     extern __shared__ __align__(16) char bytes[];
     return bytes;

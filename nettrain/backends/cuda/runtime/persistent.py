@@ -57,7 +57,7 @@ class PersistentProgram(ReplayedProgram):
 
     def __post_init__(self) -> None:
         self._buffer, self._tensors = FeedBuffer(self.gpu, self.feeds, MOST_STEPS), _tensors(self.phases)
-        source = CudaSource()
+        source = CudaSource(exact=False)
         name = source.add_loop(self.phases, self._tensors, self._buffer.stride)
         launch_of = self.gpu.compile(source.text, exact=False)
         self._launch = launch_of(name, CLUSTER, _shared_bytes(self.phases), as_cluster=True)
