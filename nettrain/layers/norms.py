@@ -65,9 +65,15 @@ class BatchNorm(Layer):
     def _measure(self, context: Context, x: Tensor, rows: Array) -> tuple[Array, Array]:
         """`rows` counts only the real steps of sequences, whose padding is zeros."""
         plan = context.plan
-        mean = plan.all_reduce(plan.column_sum(x)) * (1 / rows)
-        centered = context.masked(x - mean)
-        squares = plan.all_reduce(plan.column_sum(centered * centered))
+        if x.dtype == "bf16":  # One pass will do: with so few digits in x, float32 has enough to cancel.
+            squares: Array = plan.column_sum(x * x)
+            total = plan.all_reduce(plan.column_sum(x))
+            mean = total * (1 / rows)
+            squares = np.maximum(plan.all_reduce(squares) - total * mean, 0)
+        else:
+            mean = plan.all_reduce(plan.column_sum(x)) * (1 / rows)
+            centered = context.masked(x - mean)
+            squares = plan.all_reduce(plan.column_sum(centered * centered))
         for name, seen in (("running_mean", mean), ("running_variance", squares / (rows - 1))):
             running = context.weights[name]
             plan.assign(running, running + self.momentum * (seen - running))

@@ -14,6 +14,7 @@ from nettrain.backends.cuda.fusion.chains import Chain, with_chains
 from nettrain.backends.cuda.fusion.epilogues import with_products
 from nettrain.backends.cuda.fusion.groups import Group, Reshaped
 from nettrain.backends.cuda.fusion.own_products import OwnProduct, with_epilogues
+from nettrain.backends.cuda.fusion.rematerialization import rematerialize
 from nettrain.backends.cuda.images import Ready, with_images
 from nettrain.backends.cuda.layout import Aliases, Members, pitch
 from nettrain.backends.cuda.sequences import with_sequences
@@ -50,7 +51,8 @@ def steps_of(
                 work.append(Assign(item.out, Reshaped(item.out.shape, item.source)))
         else:
             work.append(item if isinstance(item, Fusable | Task) else task_of(item))
-    return with_chains(with_epilogues(fuse(work, aliases, Group), aliases), aliases, card)
+    rematerialize(steps := fuse(work, aliases, Group), aliases)
+    return with_chains(with_epilogues(steps, aliases), aliases, card)
 
 
 def tasks_of(

@@ -46,7 +46,7 @@ def _permute(operation: Permute, plan: Plan, dy: Tensor) -> Gradients:
 
 @gradients_of.register
 def _matmul(operation: MatMul, plan: Plan, dy: Tensor) -> Gradients:
-    a, b = operation.a, operation.b
+    a, b, unflattened = operation.a, operation.b, dy
     if len(a.shape) > len(b.shape):  # b's gradient is a sum over all of a's rows.
         a, dy = plan.reshape(a, (a.rows, a.columns)), plan.reshape(dy, (dy.rows, dy.columns))
     if operation.transpose_a:
@@ -58,7 +58,7 @@ def _matmul(operation: MatMul, plan: Plan, dy: Tensor) -> Gradients:
     yield operation.a, plan.reshape(da, operation.a.shape)
     yield b, db
     if operation.bias:
-        yield operation.bias, plan.column_sum(dy, operation.bias.dtype)
+        yield operation.bias, plan.column_sum(unflattened, operation.bias.dtype)
 
 
 @gradients_of.register

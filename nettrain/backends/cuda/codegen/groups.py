@@ -13,6 +13,7 @@ from nettrain.plan.operations import Assign, ColumnSum, RowReduce
 
 WARPS = THREADS // 32
 BUSY_BLOCKS = 512  # About what fills a large card. A constant, since it decides the order of sums.
+ROWS_A_THREAD = 4
 
 
 def group_routine(group: Group, needed: Callable[[Tensor], bool]) -> Routine:
@@ -27,7 +28,8 @@ def group_routine(group: Group, needed: Callable[[Tensor], bool]) -> Routine:
 def widest_vector(group: Group, plenty: bool) -> int:
     """Four floats or eight bf16 make 16 bytes. Without plenty of numbers, more threads do better."""
     outputs = [op.written for op in group.operations if isinstance(op, Assign) and op.out.columns > 1]
-    halves = all(view.tensor.dtype == "bf16" for view in outputs)
+    types = {view.tensor.dtype for view in outputs}
+    halves = types <= {"bf16"} or "uint16" in types  # Beside packed moments, only the weight is wider.
     return 1 if group.columns == 1 else 8 if halves and plenty else 4
 
 
@@ -79,11 +81,33 @@ def epilogue_lines(group: Group, frame: Frame, vector: int) -> list[str]:
 
 
 def _flat(group: Group, code: RowCode) -> Routine:
-    """A thread for each vector."""
-    total = group.rows * math.ceil(group.columns / code.vector)
-    index = "unsigned" if total < 1 << 31 else "long long"
-    lines = [f"const {index} index = ({index})block * THREADS + threadIdx.x;", *flat_lines(group, code)]
-    return code.frame.routine(lines, math.ceil(total / THREADS))
+    """A thread for each vector, or for the same vector of several rows."""
+    vectors = math.ceil(group.columns / code.vector)
+    share = math.ceil(group.rows / _rows_a_thread(group))
+    index = "unsigned" if share * vectors < 1 << 31 else "long long"
+    lines = [f"const {index} index = ({index})block * THREADS + threadIdx.x;"]
+    if share == group.rows:
+        lines += flat_lines(group, code)
+    else:
+        vector_code, whole = VectorCode(code, group.operations, {}), group.rows // share
+        lines += [
+            f"if (index >= {share * vectors}) return;",
+            f"const int column = index % {vectors} * {code.vector};",
+            "#pragma unroll",
+            f"for (int turn = 0; turn < {math.ceil(group.rows / share)}; turn++) {{",
+            f"    const int row = index / {vectors} + turn * {share};",
+            f"    if (turn >= {whole} && row >= {group.rows}) break;",
+            *indented([*code.scope.lines, *vector_code.loads, *vector_code.rest]),
+            "}",
+        ]
+    return code.frame.routine(lines, math.ceil(share * vectors / THREADS))
+
+
+def _rows_a_thread(group: Group) -> int:
+    """What is the same in all rows, such as a batch norm's factors, is then loaded and worked out once."""
+    views = (view for operation in group.operations for view in operation.reads)
+    by_column = any(view.rows == 1 < view.columns for view in views)
+    return ROWS_A_THREAD if by_column and group.rows * group.columns >= ROWS_A_THREAD << 19 else 1
 
 
 def _along_rows(group: Group, code: RowCode) -> Routine:
