@@ -29,6 +29,7 @@ class TouchedRows:
         sums: Tensor,
         lookup: Lookup,
         gradient: Tensor,
+        noise_key: Tensor,
     ) -> None:
         """`sums` is scratch space as large as the table. Only its touched rows are ever used."""
         self._plan = plan
@@ -37,7 +38,7 @@ class TouchedRows:
         # No back end fuses across a ScatterAdd. So with the copies made before it, no row is written back
         # while its twin is still being read.
         tables = (parameter.tensor, *state.values())
-        self._copies = {table: plan.compute(table.pick(self._rows), "float32") for table in tables}
+        self._copies = {table: plan.compute(table.pick(self._rows), table.dtype) for table in tables}
         plan.assign(sums.pick(self._rows), 0)
         plan.append(ScatterAdd(sums, gradient, self._rows))
         self.update = Update(
@@ -45,7 +46,9 @@ class TouchedRows:
             self._copies[parameter.tensor],
             {name: self._copies[table] for name, table in state.items()},
             plan.compute(sums.pick(self._rows), "float32"),
+            noise_key,
             own_gradient=gradient,
+            table_rows=self._rows,
         )
 
     def write_back(self) -> None:

@@ -43,7 +43,7 @@ class StepPlan:
         verdict = forward.judge(self.truth)
         self.tally = Tally(plan, verdict.measures, rows)
         plan.append(Watch(learner.diverged, verdict.loss))
-        updater.update(plan, forward.gradients(verdict), forward.lookups)
+        updater.update(plan, forward.gradients(verdict), forward.lookups, key)
         weights = {parameter.tensor for parameter in network.parameters}
         for operation in plan.operations():
             if operation.written.tensor in weights:  # It may write only some rows.

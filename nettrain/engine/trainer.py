@@ -151,10 +151,13 @@ class Step(StepPlan):
 
 def training_bytes(network: Network, recipe: Recipe) -> int:
     """About how much memory training takes in float32, without the data."""
-    copies = 2 + sum(len(rule.state()) for rule in recipe.rules)  # with the weight itself and its gradient
-    weights = sum(
-        parameter.tensor.size * (copies if parameter.optimized else 1) for parameter in network.parameters
-    )
+
+    def bytes_each(parameter: Parameter) -> int:
+        """Of a weight, its gradient and what the rules remember of it."""
+        types = (dtype for rule in recipe.rules for dtype in rule.remembers(parameter.weight).values())
+        return 8 + sum(np.dtype(dtype).itemsize for dtype in types) if parameter.optimized else 4
+
+    weights = sum(parameter.tensor.size * bytes_each(parameter) for parameter in network.parameters)
     rows = min(recipe.batch_size, network.signature.rows or recipe.batch_size)
     scores = 0 if isinstance(network.head, Supervised) else rows  # Such a head compares rows with each other.
     own_rows = math.ceil(rows / ranks.count) if (ranks := world()) else rows
@@ -162,4 +165,4 @@ def training_bytes(network: Network, recipe: Recipe) -> int:
         member.numbers_after(0 if recipe.augment else max(frozen_starts(member), default=0))
         for member in network.members
     )
-    return 4 * (weights + 2 * own_rows * (numbers + scores))
+    return weights + 4 * 2 * own_rows * (numbers + scores)

@@ -15,7 +15,7 @@ from nettrain.plan import Plan, Precision, Tensor
 class Updater:
     def __init__(self, network: Network, rules: Sequence[Rule], sparse: bool = False) -> None:
         """If `sparse`, only the rows of a table that a batch touches move. It is then not averaged."""
-        self._rules, names = rules, [name for rule in rules for name in rule.state()]
+        self._rules = rules
         self._sums = {
             parameter: Tensor(parameter.shape, life="state")
             for parameter in network.parameters
@@ -23,8 +23,9 @@ class Updater:
         }
         self._state = {
             parameter: {
-                name: Tensor(parameter.shape, life="state")
-                for name in names
+                name: Tensor(parameter.shape, dtype, "state")
+                for rule in rules
+                for name, dtype in rule.remembers(parameter.weight).items()
                 if not (name == LIVE and parameter in self._sums)
             }
             for parameter in network.parameters
@@ -60,15 +61,19 @@ class Updater:
         }
 
     def update(
-        self, plan: Plan, gradients: Mapping[Parameter, Tensor], lookups: Mapping[Parameter, Lookup]
+        self,
+        plan: Plan,
+        gradients: Mapping[Parameter, Tensor],
+        lookups: Mapping[Parameter, Lookup],
+        key: Tensor,
     ) -> None:
         touched = {
-            p: TouchedRows(plan, p, self._state[p], self._sums[p], lookups[p], gradient)
+            p: TouchedRows(plan, p, self._state[p], self._sums[p], lookups[p], gradient, key)
             for p, gradient in gradients.items()
             if p in self._sums
         }
         updates = [
-            touched[p].update if p in touched else Update(p.weight, p.tensor, self._state[p], gradient)
+            touched[p].update if p in touched else Update(p.weight, p.tensor, self._state[p], gradient, key)
             for p, gradient in gradients.items()
         ]
         for rule, scalars in zip(self._rules, self._scalars, strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.layers.base import Weight
-from nettrain.plan import Array, Expr, Plan, Tensor
+from nettrain.plan import Array, DType, Expr, Plan, Tensor
 
 Floats = NDArray[np.float64]
 Steps = NDArray[np.int64]
@@ -24,10 +24,12 @@ class Update:
     kept: Tensor  # what is scored and saved
     state: Mapping[str, Tensor]  # what the rules remember of it
     gradient: Array
+    noise_key: Tensor
     decay: float = 0.0
     rate_factor: float = 1.0
     # Set for some rows of a table, which may repeat. Each has its own part here, and the sum in `gradient`.
     own_gradient: Tensor | None = None
+    table_rows: Tensor | None = None  # which rows those are
 
     @property
     def squares(self) -> Array:
@@ -44,9 +46,9 @@ class Update:
 
 @dataclass(frozen=True)
 class Rule:
-    def state(self) -> tuple[str, ...]:
-        """The names of what it remembers for each weight."""
-        return ()
+    def remembers(self, weight: Weight) -> dict[str, DType]:
+        """The names and types of the tensors, each of the weight's shape, that it keeps between steps."""
+        return {}
 
     def scalars(self, steps: Steps, rates: Floats) -> list[Floats]:
         """The numbers that change from step to step, worked out on the host. Steps count from 1."""

@@ -6,10 +6,10 @@ from typing import Annotated, ClassVar
 import numpy as np
 from annotated_types import Ge, Le
 
-from nettrain.layers.base import Fraction, Positive
+from nettrain.layers.base import Fraction, Positive, Weight
 from nettrain.optimizers.adamw import AdamW
 from nettrain.optimizers.base import Update, without_subnormals
-from nettrain.plan import Array, Expr, Plan, Tensor
+from nettrain.plan import Array, DType, Expr, Plan, Tensor
 
 # Of the odd polynomial that a Newton-Schulz step applies to each singular value. Its steep start lifts small
 # ones quickly, and leaves all of them near 1 rather than at it.
@@ -33,6 +33,11 @@ class Muon(AdamW):
     # Rescales each matrix before its step, so that its columns have a mean square length of 1. The rate is
     # then about the share of its length by which it moves, however long the run has gone on.
     normalize: bool = False
+
+    def remembers(self, weight: Weight) -> dict[str, DType]:
+        if self.state == "compact" and weight.is_hidden_matrix:  # It has no second moment to be packed with.
+            return {"mean": "float32"}
+        return super().remembers(weight)
 
     def move(self, plan: Plan, update: Update, scalars: Sequence[Expr]) -> None:
         if not update.declared.is_hidden_matrix:

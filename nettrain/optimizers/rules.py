@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nettrain.layers.base import Weight
 from nettrain.optimizers.base import LIVE, Floats, Rule, Steps, Update, warmed
-from nettrain.plan import Array, Expr, Plan
+from nettrain.plan import Array, DType, Expr, Plan
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,8 @@ class Average(Rule):
 
     decay: float
 
-    def state(self) -> tuple[str, ...]:
-        return (LIVE,)
+    def remembers(self, weight: Weight) -> dict[str, DType]:
+        return {LIVE: "float32"}
 
     def scalars(self, steps: Steps, rates: Floats) -> list[Floats]:
         return [(1 - self.decay) / warmed(self.decay, steps)]

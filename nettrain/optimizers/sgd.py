@@ -2,9 +2,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from nettrain.layers.base import Fraction
+from nettrain.layers.base import Fraction, Weight
 from nettrain.optimizers.base import Floats, Optimizer, Steps, Update, without_subnormals
-from nettrain.plan import Expr, Plan
+from nettrain.plan import DType, Expr, Plan
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,8 @@ class SGD(Optimizer):
         if self.nesterov and not self.momentum:
             raise ValueError("nesterov needs a momentum. Add one, such as momentum: 0.9.")
 
-    def state(self) -> tuple[str, ...]:
-        return ("velocity",) if self.momentum else ()
+    def remembers(self, weight: Weight) -> dict[str, DType]:
+        return {"velocity": "float32"} if self.momentum else {}
 
     def scalars(self, steps: Steps, rates: Floats) -> list[Floats]:
         return [rates]

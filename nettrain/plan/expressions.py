@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 Shape = tuple[int, ...]
-DType = Literal["bf16", "float32", "float64", "uint8", "int32", "uint32"]
+DType = Literal["bf16", "float32", "float64", "uint8", "uint16", "int32", "uint32"]
 
 # An expression or a number. NumPy's own annotations cannot follow a value through __array_ufunc__.
 Array = Any
@@ -30,6 +30,7 @@ PRIMITIVES = (
     | {"add", "subtract", "multiply", "divide", "negative", "power", "maximum", "minimum", "where"}
     | {"absolute", "sign", "floor", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"}
 )
+PACKING = frozenset({"pack", "unpack_ratio", "unpack_square"})  # Only optimisers use these: see packing.py.
 
 
 def _operator(primitive: str, reflected: bool = False) -> Any:
@@ -178,7 +179,7 @@ def as_view(place: Tensor | View) -> View:
 
 
 def call(primitive: str, *arguments: Array) -> Expr:
-    if primitive not in PRIMITIVES:
+    if primitive not in PRIMITIVES and primitive not in PACKING:
         raise TypeError(f"{primitive} is not a primitive of the plan")
     operands = tuple(map(as_expr, arguments))
     shape = broadcast(*(operand.shape for operand in operands))

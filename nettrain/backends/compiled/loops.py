@@ -11,13 +11,14 @@ from nettrain.plan.operations import Assign, ColumnSum, RowReduce, Watch
 MOST_OPERATIONS = 24
 MOST_NODES = 500  # in one operation. The compiler's time grows faster than the code.
 
-# For each type of tensor: its numbers in C, the vector that they are read into, and the name of that load.
+# For each type of tensor: its numbers in C, the vector that holds them, and the name of its load and store.
 TYPES = {
     "bf16": ("float", "floats", "floats"),
     "float32": ("float", "floats", "floats"),
     "float64": ("double", "doubles", "doubles"),
     "int32": ("int", "ints", "ints"),
     "uint32": ("unsigned", "words", "words"),
+    "uint16": ("unsigned short", "ints", "shorts"),
     "uint8": ("unsigned char", "ints", "bytes"),
 }
 
@@ -151,12 +152,12 @@ class Loop:
         return self.printer.define(vector, f"{{}}[0] - ({vector}){{{{}}}}", self._row(view))
 
     def _assign(self, view: View, value: Value, stored: bool) -> None:
-        vector, lines = TYPES[view.tensor.dtype][1], self.printer.lines[Level.VECTOR]
+        (_, vector, store), lines = TYPES[view.tensor.dtype], self.printer.lines[Level.VECTOR]
         self._values[_key(view)] = value = self.printer.cast(value, vector)
         if stored and self._lies_apart(view):
             lines.append("SCATTER({}, {}, {}, {}, count);".format(*self._places(view), value))
         elif stored:
-            lines.append(f"store_{vector}({self._row(view)} + column, {value}, count);")
+            lines.append(f"store_{store}({self._row(view)} + column, {value}, count);")
 
     def _reduce_row(self, operation: RowReduce, value: Value) -> None:
         highest, total = operation.how == "max", f"total{len(self._after[Level.ROW])}"

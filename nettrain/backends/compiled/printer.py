@@ -34,6 +34,9 @@ SPELLINGS = {
     "sqrt": "square_root({})",
     "sin": "sine({}, 0)",
     "cos": "sine({}, 1)",
+    "pack": "pack({}, {}, {}, {})",
+    "unpack_ratio": "unpack_ratio({})",
+    "unpack_square": "unpack_square({})",
 }
 
 

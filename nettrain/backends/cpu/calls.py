@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from nettrain.plan import random
+from nettrain.plan import packing, random
 from nettrain.plan.expressions import (
+    PACKING,
     PREDICATES,
     Call,
     ColumnNumber,
@@ -126,6 +127,8 @@ class Calls:
             self.add(np.multiply, _bits(self._cast(operands[1], dtype)), operands[0], out=_bits(out))
         elif primitive == "where":
             self._where(operands[0], self._cast(operands[1], dtype), self._cast(operands[2], dtype), out)
+        elif primitive in PACKING:
+            self.add(lambda: np.copyto(out, packing.IN_NUMPY[primitive](*operands)))
         elif primitive == "erf":
             self.add(_erf, self._cast(operands[0], dtype), out)
         elif primitive in PREDICATES or all(operand.dtype == dtype for operand in operands):

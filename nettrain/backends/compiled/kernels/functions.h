@@ -131,3 +131,29 @@ INLINE float reduced(floats x, int highest) {
     folded = combined(folded, SHUFFLE(folded, folded, 2, 3, 0, 1), highest);
     return combined(folded, SHUFFLE(folded, folded, 1, 0, 3, 2), highest)[0];
 }
+
+// Two moments in 16 bits, as plan/packing.py defines them. Like all operands, the bits travel as a float.
+
+INLINE words encoded(floats x, float offset, words dither, int dropped, int largest) {
+    const ints code = (ints)(((words)(absolute(x) + offset) - (words)splat(offset) + dither) >> dropped);
+    return (words)choose(code < largest, (floats)code, (floats)splat_ints(largest));
+}
+
+INLINE floats decoded(words code, float offset, int dropped) {
+    return (floats)((code << dropped) + (words)splat(offset)) - offset;
+}
+
+INLINE words whole(floats x) { return (words)__builtin_convertvector(x, ints); }
+
+INLINE floats pack(floats ratio, floats square, floats noise, floats place) {
+    const words dither = (whole(noise * 0x1p24f) << 8) + whole(place) * 0x9e3779b9u;
+    const words packed = (words)ratio >> 31 << 15 | encoded(ratio, 1, dither & 0xfffff, 20, 63) << 9 |
+                         encoded(square, 0x1p-80f, dither >> 11, 21, 511);
+    return __builtin_convertvector((ints)packed, floats);
+}
+
+INLINE floats unpack_ratio(floats packed) {
+    return (floats)((words)decoded(whole(packed) >> 9 & 63, 1, 20) | whole(packed) >> 15 << 31);
+}
+
+INLINE floats unpack_square(floats packed) { return decoded(whole(packed) & 511, 0x1p-80f, 21); }

@@ -30,6 +30,19 @@ INLINE ints load_bytes(const unsigned char *from, int count) {
 #define SCATTER(to, places, pitch, x, count) \
     for (int lane = 0; lane < count; lane++) (to)[(places)[lane] * (pitch)] = (x)[lane]
 
+typedef VECTOR(unsigned short, LANES) shorts;
+
+INLINE ints load_shorts(const unsigned short *from, int count) {
+    shorts x = {};
+    memcpy(&x, from, count * sizeof *from);
+    return __builtin_convertvector(x, ints);
+}
+
+INLINE void store_shorts(unsigned short *to, ints x, int count) {
+    const shorts narrow = __builtin_convertvector(x, shorts);
+    memcpy(to, &narrow, count * sizeof *to);
+}
+
 #define load_doubles(from, count) \
     (count == LANES ? AT(doubles, from) : GATHER(doubles, from, lane_numbers(), 1, count))
 #define store_doubles(to, x, count)          \

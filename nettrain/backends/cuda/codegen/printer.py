@@ -14,10 +14,11 @@ STORED_AS: dict[DType, str] = {
     "float32": "float",
     "float64": "double",
     "uint8": "unsigned char",
+    "uint16": "unsigned short",
     "int32": "int",
     "uint32": "unsigned",
 }
-COMPUTED_AS = STORED_AS | {"bf16": "float", "uint8": "float"}
+COMPUTED_AS = STORED_AS | {"bf16": "float", "uint8": "float", "uint16": "unsigned"}
 
 SPELLINGS = {
     "add": "{} + {}",
@@ -43,6 +44,9 @@ SPELLINGS = {
     "logical_not": "!{}",
     "exp": "exp_of({})",
     "erf": "erf_of({})",
+    "pack": "pack({}, {}, {}, {})",
+    "unpack_ratio": "unpack_ratio({})",
+    "unpack_square": "unpack_square({})",
 } | {name: name + "f({})" for name in ("floor", "sqrt", "expm1", "log", "log1p", "sin", "cos", "tanh")}
 
 
@@ -79,9 +83,8 @@ class Printer:
 
     def _call(self, primitive: str, operands: list[Value]) -> Value:
         wide = "double" if any(operand.type == "double" for operand in operands) else "float"
-        return self.define(
-            SPELLINGS[primitive].format(*operands), "bool" if primitive in PREDICATES else wide
-        )
+        type = "bool" if primitive in PREDICATES else "unsigned" if primitive == "pack" else wide
+        return self.define(SPELLINGS[primitive].format(*operands), type)
 
 
 def literal(number: float) -> Value:

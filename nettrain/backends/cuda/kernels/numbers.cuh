@@ -67,3 +67,21 @@ INLINE unsigned scramble(unsigned x) {
 }
 INLINE unsigned derive(unsigned key, unsigned counter) { return scramble(scramble(counter) + key); }
 INLINE float uniform(unsigned bits) { return (bits >> 8) * (1.0f / (1 << 24)); }
+
+// Two moments in 16 bits, as plan/packing.py defines them.
+template <int DROPPED, unsigned LARGEST> INLINE unsigned encoded(float x, float offset, unsigned dither) {
+    const unsigned bits = __float_as_uint(fabsf(x) + offset) - __float_as_uint(offset);
+    return min(bits + dither, LARGEST << DROPPED) >> DROPPED;
+}
+template <int DROPPED> INLINE float decoded(unsigned code, float offset) {
+    return __uint_as_float((code << DROPPED) + __float_as_uint(offset)) - offset;
+}
+INLINE unsigned pack(float ratio, float square, float noise, unsigned place) {
+    const unsigned dither = unsigned(noise * 0x1p32f) + place * 0x9e3779b9u;
+    return __float_as_uint(ratio) >> 31 << 15 | encoded<20, 63>(ratio, 1, dither & 0xfffff) << 9 |
+           encoded<21, 511>(square, 0x1p-80f, dither >> 11);
+}
+INLINE float unpack_ratio(unsigned packed) {
+    return __uint_as_float(__float_as_uint(decoded<20>(packed >> 9 & 63, 1)) | packed >> 15 << 31);
+}
+INLINE float unpack_square(unsigned packed) { return decoded<21>(packed & 511, 0x1p-80f); }
