@@ -17,6 +17,7 @@ import numpy as np
 import optax
 
 WIDTHS, BATCH, LEARNING_RATE = (784, 512, 256, 10), 128, 1e-3
+UNROLLED = 8  # steps
 
 
 def read(folder, split):
@@ -48,7 +49,7 @@ def train_epoch(optimizer, state, x, y, order):
         return (optax.apply_updates(layers, updates), moments), totals
 
     full = len(order) // BATCH * BATCH
-    state, totals = jax.lax.scan(step, state, order[:full].reshape(-1, BATCH))
+    state, totals = jax.lax.scan(step, state, order[:full].reshape(-1, BATCH), unroll=UNROLLED)
     state, last = step(state, order[full:])
     return state, totals.sum(0) + last
 

@@ -35,7 +35,7 @@ def train_briefly(trainer, w):
     else:
         from benchmarks import with_torch
 
-        stretch = with_torch.prepare(w, "eager")
+        stretch = with_torch.prepare(w, graph=False)
     stretch()
     stretch()
 

@@ -1,56 +1,125 @@
 """Times a training step in nettrain and its peers, on one GPU in one run.
 
-    python -m benchmarks.steps [--trainers nettrain,jax,torch-compile] [WORKLOAD ...]
+    python -m benchmarks.steps [--trainers NAME,...] [--deadline SECONDS] [--jobs N] [WORKLOAD ...]
 
-Each trainer has a process of its own, and the card to itself. The ratio is the fastest peer's time over ours.
+A trainer is a variant of variants.py, or `usual`, `further`, or a pattern such as 'jax*'. Each pair of
+variant and workload compiles in a process of its own, beside others, and is timed while all those are
+paused. The table has each library's fastest variant, and the ratio is the faster peer's time over ours.
+
+Libraries also choose kernels by timing them. A card serves one process at a time, for milliseconds, so
+nettrain and inductor, which take the least of several tries, and XLA, which queues a whole try before it
+starts, do so beside the others. cuDNN under PyTorch does neither, and takes a turn alone. With `--jobs 1`
+and empty caches, nothing is ever shared.
 """
 
 import argparse
-import gc
+import fnmatch
 import importlib
-import multiprocessing
-import sys
-from concurrent.futures import ProcessPoolExecutor
+import math
+import os
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
 
 from benchmarks.images.workloads import IMAGES
 from benchmarks.sequences.workloads import SEQUENCES
-from benchmarks.workloads import COMPARED, WORKLOADS
+from benchmarks.turns import Failure, side_by_side
+from benchmarks.variants import EVERY, FURTHER, USUAL, VARIANTS, library_of
+from benchmarks.workloads import WORKLOADS
 from nettrain.engine.timing import step_seconds
 
-TRAINERS = ["nettrain", "jax", "torch-graph", "torch-compile", "torch-eager"]
+LEAST_SECONDS = 0.05  # of a timed stretch
+CORES = len(os.sched_getaffinity(0))
 
 
-def prepare(trainer, name):
-    library, *mode = trainer.split("-")
+def lengthened(stretch):
+    def run():
+        steps, end = 0, time.perf_counter() + LEAST_SECONDS
+        while time.perf_counter() < end:
+            steps += stretch()
+        return steps
+
+    return run
+
+
+def microseconds(variant, name, alone):
+    os.environ.update(VARIANTS[variant].environment)
+    os.nice(10 * (variant in FURTHER))  # If time runs out, the usual variants have had the cores first.
+    library = library_of(variant)
     package = "benchmarks" + ".sequences" * (name in SEQUENCES) + ".images" * (name in IMAGES)
-    workload = (WORKLOADS | IMAGES | SEQUENCES)[name]
-    return importlib.import_module(f"{package}.with_{library}").prepare(workload, *mode)
+    options = VARIANTS[variant].options | ({"alone": alone} if library == "torch" else {})
+    module = importlib.import_module(f"{package}.with_{library}")
+    stretch = module.prepare((WORKLOADS | IMAGES | SEQUENCES)[name], **options)
+    stretch()  # JAX compiles in the first, and records its graphs in the second.
+    stretch()
+    with alone():
+        return step_seconds(lengthened(stretch)) * 1e6
 
 
-def microseconds(trainer, name):
-    gc.collect()  # Frees the previous workload.
-    return step_seconds(prepare(trainer, name)) * 1e6
+def variants_named(text):
+    chosen = []
+    for word in text.split(","):
+        matches = {"usual": USUAL, "further": FURTHER}.get(word) or fnmatch.filter(VARIANTS, word)
+        if not matches:
+            raise argparse.ArgumentTypeError(f"{word!r} is none of usual, further, {', '.join(VARIANTS)}")
+        chosen += matches
+    return chosen
+
+
+def pairs_of(variants, workloads):
+    """In the order in which they start."""
+    pairs = [(variant, name) for name in EVERY for variant in USUAL if name in USUAL[variant].workloads]
+    pairs += [(variant, name) for variant in FURTHER for name in FURTHER[variant].workloads]
+    return [(variant, name) for variant, name in pairs if variant in variants and name in workloads]
+
+
+def row_of(name, times):
+    """`times` has the microseconds of each variant that gave any."""
+    cells, best = [], {}
+    for library in "nettrain", "jax", "torch":
+        if own := [variant for variant in times if library_of(variant) == library]:
+            fastest = min(own, key=times.get)
+            best[library] = times[fastest]
+        cells.append(f"{times[fastest]:9.1f} {fastest:16}" if own else " " * 26)
+    ours = best.pop("nettrain", None)
+    ratio = f"{min(best.values()) / ours:5.2f}" if ours and best else ""
+    return f"{name:14} {' '.join(cells)} {ratio}".rstrip()
+
+
+def share_machine(at_once, logs):
+    os.environ.update(JAX_PLATFORMS="cuda", XLA_PYTHON_CLIENT_PREALLOCATE="false")
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(max(4, CORES // at_once)))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(logs / "jax"))  # Variants share XLA's tuning.
 
 
 def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--trainers", default=",".join(TRAINERS[:4]))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--trainers", type=variants_named, default="*")
+    parser.add_argument("--deadline", type=float, default=math.inf, help="seconds until the rest is given up")
+    parser.add_argument("--jobs", type=int, default=min(CORES, 16), help="each takes about 4 GB of the card")
     parser.add_argument("workloads", nargs="*", default=[*WORKLOADS, *IMAGES, *SEQUENCES])
     arguments = parser.parse_args()
-    trainers, times = arguments.trainers.split(","), {name: {} for name in arguments.workloads}
-    for trainer in trainers:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            for name in (name for name in times if name in (*COMPARED, *SEQUENCES) or trainer == "nettrain"):
-                times[name][trainer] = process.submit(microseconds, trainer, name).result()
-                print(f"{trainer} on {name}: {times[name][trainer]:.1f} µs", file=sys.stderr)
+    if unknown := [name for name in arguments.workloads if name not in EVERY]:
+        parser.error(f"{unknown[0]!r} is none of {', '.join(EVERY)}")
+    if arguments.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    if not (pairs := pairs_of(arguments.trainers, arguments.workloads)):
+        parser.error("none of these trainers is tried on these workloads. See benchmarks/variants.py.")
 
-    print(f"{'µs a step':14}", *(f"{trainer:>14}" for trainer in trainers), f"{'ratio':>7}")
+    logs, began = Path(tempfile.mkdtemp(prefix="steps-")), time.monotonic()
+    share_machine(min(arguments.jobs, len(pairs)), logs)
+    jobs = {pair: partial(microseconds, *pair) for pair in pairs}
+    times = {name: {} for name in arguments.workloads}
+    for (variant, name), result in side_by_side(jobs, arguments.jobs, arguments.deadline, logs):
+        if not isinstance(result, Failure):
+            times[name][variant], result = result, f"{result:.1f} µs"
+        print(f"{time.monotonic() - began:3.0f} s  {variant} on {name}: {result}", flush=True)
+    print(f"\n{'µs a step':14} {'nettrain':>9}{'JAX':>27}{'PyTorch':>27}{'ratio':>23}")
     for name, row in times.items():
-        cells = (f"{row[trainer]:14.1f}" if trainer in row else " " * 14 for trainer in trainers)
-        peers = [time for trainer, time in row.items() if trainer != "nettrain"]
-        ratio = f"{min(peers) / row['nettrain']:7.2f}" if peers and "nettrain" in row else ""
-        print(f"{name:14}", *cells, ratio)
+        print(row_of(name, row))
+    return int(sum(map(len, times.values())) < len(pairs))
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

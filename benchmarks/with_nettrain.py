@@ -10,6 +10,7 @@ from nettrain.engine import Engine, Recipe, Trainer
 from nettrain.engine.timing import stretch_of
 from nettrain.examples import Examples, Signature
 from nettrain.network import Network
+from nettrain.optimizers import AdamW
 
 
 def entries_of(w):
@@ -49,7 +50,8 @@ def network_of(w):
 def trainer_of(w, examples, device="cuda"):
     engine = Engine(network_of(w), open_backend(device, "bf16"))
     engine.load(engine.network.initial_weights(seed=0))
-    return Trainer(engine, examples, Recipe(batch_size=w.batch, weight_decay=WEIGHT_DECAY))
+    optimizer = AdamW(state="compact") if w.compact else AdamW()
+    return Trainer(engine, examples, Recipe(optimizer, w.batch, weight_decay=WEIGHT_DECAY))
 
 
 def prepare(w):

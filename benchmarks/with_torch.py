@@ -1,4 +1,6 @@
-"""A workload in PyTorch: eager, as a CUDA graph, or compiled and then as a graph."""
+"""A workload in PyTorch: many steps in one CUDA graph."""
+
+from contextlib import nullcontext
 
 import torch
 from torch import nn
@@ -30,61 +32,94 @@ def network_of(w, device="cuda"):
     return nn.Sequential(*layers).to(device, memory_format=torch.channels_last)
 
 
-def prepare(w, mode):
-    """Gives a function that runs some steps to their end, and returns how many."""
-    torch.backends.cudnn.benchmark = True
-    network = network_of(w)
-    optimizer = torch.optim.AdamW(
-        network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True, capturable=True
-    )
-    with torch.device("cuda"):
-        x = torch.randn(w.rows, w.inputs, dtype=torch.bfloat16)
-        y = torch.randint(w.classes, (w.rows,))
+def prepare(w, device="cuda", **options):
+    """Gives a function that runs some steps to their end, and returns how many.
+
+    PyTorch 2.11 has no AdamW with a compact state, so `w.compact` changes nothing.
+    """
+    with torch.device(device):
+        x, y = torch.randn(w.rows, w.inputs, dtype=torch.bfloat16), torch.randint(w.classes, (w.rows,))
         table = torch.zeros(w.classes, w.hidden[-1]) if w.index else None
+    return stretch_of(w, network_of(w, device), x, y, table=table, **options)
+
+
+def stretch_of(
+    w,
+    network,
+    x,
+    y,
+    *,
+    table=None,
+    dtype=torch.bfloat16,
+    mode=None,
+    compile_optimizer=False,
+    graph=True,
+    alone=nullcontext,
+):
+    """`mode` is that of torch.compile, which is left out if there is none."""
+    with x.device:
         order = torch.randperm(w.rows)[: w.steps * w.batch].view(w.steps, w.batch)
         diagonal, totals = torch.arange(w.batch), torch.zeros(2)
+    optimizer = torch.optim.AdamW(
+        network.parameters(),
+        LEARNING_RATE,
+        weight_decay=WEIGHT_DECAY,
+        capturable=x.is_cuda,
+        **{"foreach" if compile_optimizer else "fused": True},
+    )
 
-    def forward(ids, picked):
-        with torch.autocast("cuda", torch.bfloat16):
-            out = network(x[ids])
-            logits, labels = (out @ picked.T, diagonal) if w.index else (out, y[ids])
+    def forward(ids, picked=None):
+        with torch.autocast(x.device.type, dtype):
+            out = network(x[ids]).flatten(0, -2)
+            logits, labels = (out, y[ids].flatten()) if picked is None else (out @ picked.T, diagonal)
         loss = functional.cross_entropy(logits.float(), labels)
         return loss, torch.stack([loss.detach(), (logits.argmax(1) != labels).sum()])
 
-    if mode == "compile":
-        torch._dynamo.reset()
-        forward = torch.compile(forward, dynamic=False)
+    def update():
+        optimizer.step()
 
-    def steps(batches):
+    if any(isinstance(module, nn.Conv2d) for module in network.modules()):
+        tune_cudnn(lambda rows: forward(order[0, :rows])[0].backward(), w.batch, alone)
+        optimizer.zero_grad()
+    judge = torch.compile(forward, mode=mode, dynamic=False) if mode else forward
+    update = torch.compile(update, dynamic=False) if compile_optimizer else update
+
+    def steps(batches=order):
         for ids in batches:
-            picked = table[ids].requires_grad_() if w.index else None
-            loss, scores = forward(ids, picked)
+            picked = None if table is None else table[ids].requires_grad_()
+            loss, scores = judge(ids, picked)
             loss.backward()
-            optimizer.step()
+            update()
             optimizer.zero_grad()
             totals.add_(scores.detach())
-            if w.index:
+            if table is not None:
                 table.index_add_(0, ids, picked.grad, alpha=-LEARNING_RATE)
 
-    return stretch_of(steps, order, mode)
-
-
-def stretch_of(steps, order, mode):
-    """`steps(batches)` over all of `order`, as one CUDA graph unless the mode is eager."""
-    graph = torch.cuda.CUDAGraph()
-    if mode != "eager":
-        side = torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
-            steps(order[:3])
-        torch.cuda.synchronize()
-        with torch.cuda.graph(graph):
-            steps(order)
+    recorded = graph_of(steps, warm_up=lambda: steps(order[:3])) if graph else None
 
     def run():
         # Naming `steps` here also keeps alive every tensor that the graph points at.
-        steps(order) if mode == "eager" else graph.replay()
-        torch.cuda.synchronize()
-        return len(order)
+        recorded.replay() if graph else steps()
+        totals.tolist()  # Waits for the card.
+        return w.steps
 
     return run
+
+
+def tune_cudnn(differentiate, batch, alone):
+    """cuDNN times its kernels when it first meets a convolution, and its choice holds for compiled code."""
+    differentiate(2)  # Loads the library, for which the others need not wait.
+    torch.backends.cudnn.benchmark = True
+    with alone():
+        differentiate(batch)
+
+
+def graph_of(steps, warm_up):
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        warm_up()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph, stream=side):
+        steps()
+    return graph

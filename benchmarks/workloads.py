@@ -23,6 +23,7 @@ class Workload:
     index: bool = False  # `classes` is then the table's rows, and the softmax is batch × batch
     channels: tuple[int, ...] = ()  # each a 3 × 3 "same" conv, relu and 2 × 2 max pool, on 28 × 28 × 1
     blocks: int = 0  # residual, after `hidden`: layer norm, dense to twice the width, glu, dropout
+    compact: bool = False  # AdamW's state in fewer bytes, as far as each library offers it
     least_rows: int = 65536
     dtype: str = "bfloat16"  # of the activations
 
@@ -46,6 +47,7 @@ WORKLOADS = {
     "small": Workload(784, (512, 256), "relu", 10, 128, 512),
     "glu": Workload(784, (1024,) * 3, "glu", 10, 1024, 128),
     "speech": Workload(440, (2048,) * 6, "sigmoid", 9000, 256, 128),
+    "speech-compact": Workload(440, (2048,) * 6, "sigmoid", 9000, 256, 128, compact=True),
     "wide": Workload(4096, (4096,) * 4, "relu", 1000, 8192, 16),
     "index": Workload(784, (1024, 256), "relu", 1_000_000, 1024, 128, index=True),
     "residual": Workload(784, (512,), "relu", 10, 1024, 64, blocks=6),

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 CIFAR_STEM, CIFAR_GROUPS = 24, (64, 256, 256)  # filters
+RESNET_STEM = 64
+RESNET_BLOCKS = [(64, 64), (64, 64), (64, 128), (128, 128), (128, 256), (256, 256), (256, 512), (512, 512)]
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,11 @@ class ImageWorkload:
     batch: int
     steps: int = 8  # in a timed stretch
     dtype: str = "bfloat16"  # of the activations
+
+    @property
+    def features(self):
+        """What the head reads."""
+        return CIFAR_GROUPS[-1] if self.kind == "cifar" else RESNET_BLOCKS[-1][1]
 
     @property
     def rows(self):

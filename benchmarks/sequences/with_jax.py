@@ -2,38 +2,32 @@
 
 import jax
 import jax.numpy as jnp
-import optax
+import numpy as np
+from jax.experimental import rnn
 
 from benchmarks.sequences.workloads import DROPOUT, GATED_KERNEL, HEADS, TCN_KERNEL
-from benchmarks.with_jax import dense
-from benchmarks.workloads import LEARNING_RATE, WEIGHT_DECAY
+from benchmarks.with_jax import RANDOM, classifying, dense, labels_of, norm, pair, stretch_of
 
 UNROLLED = 10  # steps of a recurrent layer
 
 
-def initial_parameters(w, key):
+def initial_parameters(w):
     width = w.width
-
-    def pair(*shape):
-        return jax.nn.initializers.lecun_normal()(key, shape), jnp.zeros(shape[-1])
-
-    def norm():
-        return jnp.ones(width), jnp.zeros(width)
 
     def block(number):
         if w.kind == "gated":
-            return norm(), pair(GATED_KERNEL, width, 2 * width)
+            return norm(width), pair(GATED_KERNEL, width, 2 * width)
         if w.kind == "tcn":
             return pair(TCN_KERNEL, width, width)
         if w.kind == "gpt":
-            attention = norm(), pair(width, 3 * width), pair(width, width)
-            return attention, (norm(), pair(width, 4 * width), pair(4 * width, width))
+            attention = norm(width), pair(width, 3 * width), pair(width, width)
+            return attention, (norm(width), pair(width, 4 * width), pair(4 * width, width))
         gates = (4 if w.kind == "lstm" else 3) * width
         own, of_state = pair(width if number else w.inputs, gates), pair(width, gates)
         return own, of_state[0] if w.kind == "lstm" else of_state
 
     ends = {"gated": {"table": pair(w.inputs, width)[0]}, "tcn": {"first": pair(w.inputs, width)}}
-    ends["gpt"] = ends["gated"] | {"norm": norm()}
+    ends["gpt"] = ends["gated"] | {"norm": norm(width)}
     return {
         "blocks": list(map(block, range(w.depth))),
         "head": pair(width, w.classes),
@@ -41,8 +35,8 @@ def initial_parameters(w, key):
     }
 
 
-def normed(h, norm):
-    return (jax.nn.standardize(h.astype(jnp.float32)) * norm[0] + norm[1]).astype(h.dtype)
+def normed(h, parameters):
+    return (jax.nn.standardize(h.astype(jnp.float32)) * parameters[0] + parameters[1]).astype(h.dtype)
 
 
 def causal(h, parameters, dilation=1):
@@ -56,8 +50,8 @@ def dropped(h, key):
 
 
 def transformer_block(h, parameters, key):
-    ((norm, qkv, out), (second_norm, up, down)), keys = parameters, jax.random.split(key)
-    q, k, v = jnp.moveaxis(dense(normed(h, norm), qkv).reshape(*h.shape[:2], 3, HEADS, -1), 2, 0)
+    ((first_norm, qkv, out), (second_norm, up, down)), keys = parameters, jax.random.split(key)
+    q, k, v = jnp.moveaxis(dense(normed(h, first_norm), qkv).reshape(*h.shape[:2], 3, HEADS, -1), 2, 0)
     way = "cudnn" if jax.default_backend() == "gpu" else "xla"
     mixed = jax.nn.dot_product_attention(q, k, v, is_causal=True, implementation=way)
     h += dropped(dense(mixed.reshape(h.shape), out), keys[0])
@@ -86,7 +80,8 @@ def recurrent(w, h, parameters, unroll):
 
 
 def logits_of(w, parameters, h, key, unroll):
-    h = parameters["table"].astype(w.dtype)[h] if w.has_tokens else h
+    if w.has_tokens:  # A product, since a gather's gradient would have every step add to the same few rows.
+        h = jax.nn.one_hot(h, w.inputs, dtype=w.dtype) @ parameters["table"].astype(w.dtype)
     h = dense(h, parameters["first"]) if "first" in parameters else h
     for number, block in enumerate(parameters["blocks"]):
         if w.kind == "gated":
@@ -98,43 +93,34 @@ def logits_of(w, parameters, h, key, unroll):
         else:
             h = recurrent(w, h, block, unroll)
     h = normed(h, parameters["norm"]) if "norm" in parameters else h
-    return dense(h if w.stepwise else h[:, -1], parameters["head"]).astype(jnp.float32)
+    return dense(h if w.stepwise else h[:, -1], parameters["head"])
 
 
-def prepare(w, unroll=UNROLLED):
+def cudnn_parameters(w):
+    weights = rnn.init_lstm_weight(jax.random.key(0), w.inputs, w.width, w.depth, bidirectional=False)
+    return {"lstm": weights, "head": pair(w.width, w.classes)}
+
+
+def cudnn_logits_of(w, parameters, h):
+    """JAX offers cuDNN's LSTM only on float32, which it multiplies as tf32."""
+    zeros, lengths = jnp.zeros((w.depth, w.batch, w.width)), jnp.full(w.batch, w.length, np.int32)
+    sizes, dropout, bidirectional = (w.inputs, w.width, w.depth), 0.0, False
+    h, _, _ = rnn.lstm(
+        h.astype(jnp.float32), zeros, zeros, parameters["lstm"], lengths, *sizes, dropout, bidirectional
+    )
+    return dense((h if w.stepwise else h[:, -1]).astype(w.dtype), parameters["head"])
+
+
+def prepare(w, unroll=UNROLLED, cudnn=False):
     """Gives a function that runs some steps to their end, and returns how many."""
-    key, optimizer = jax.random.key(0), optax.adamw(LEARNING_RATE, weight_decay=WEIGHT_DECAY)
+
+    def forward(parameters, kept, h, key):
+        return cudnn_logits_of(w, parameters, h) if cudnn else logits_of(w, parameters, h, key, unroll), kept
+
     shape = w.rows, w.length
     if w.has_tokens:
-        x = jax.random.randint(key, shape, 0, w.inputs)
+        x = RANDOM.integers(w.inputs, size=shape, dtype=np.int32)
     else:
-        x = jax.random.normal(key, (*shape, w.inputs), w.dtype)
-    y = jax.random.randint(key, shape[: 1 + w.stepwise], 0, w.classes)
-    order, keys = (
-        jax.random.permutation(key, w.rows).reshape(w.steps, w.batch),
-        jax.random.split(key, w.steps),
-    )
-
-    def forward(parameters, h, labels, key):
-        logits = logits_of(w, parameters, h, key, unroll)
-        loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
-        return loss, (logits.argmax(-1) != labels).sum()
-
-    def steps(state, x, y):
-        def step(state, batch):
-            (parameters, moments, totals), (ids, key) = state, batch
-            scores, gradients = jax.value_and_grad(forward, has_aux=True)(parameters, x[ids], y[ids], key)
-            updates, moments = optimizer.update(gradients, moments, parameters)
-            return (optax.apply_updates(parameters, updates), moments, totals + jnp.stack(scores)), None
-
-        return jax.lax.scan(step, state, (order, keys))[0]
-
-    parameters, compiled = initial_parameters(w, key), jax.jit(steps, donate_argnums=0)
-    state = (parameters, optimizer.init(parameters), jnp.zeros(2))
-
-    def run():
-        nonlocal state
-        state = jax.block_until_ready(compiled(state, x, y))
-        return w.steps
-
-    return run
+        x = jax.random.normal(jax.random.key(0), (*shape, w.inputs), w.dtype)
+    parameters = cudnn_parameters(w) if cudnn else initial_parameters(w)
+    return stretch_of(w, classifying(forward), parameters, (x, labels_of(w, shape[: 1 + w.stepwise])))

@@ -23,12 +23,16 @@ class SequenceWorkload:
     inputs: int  # channels, or different tokens
     classes: int
     stepwise: bool  # a label for each step; otherwise the last step gives the one answer
-    steps: int = 16  # in a timed stretch
+    steps: int = 8  # in a timed stretch
     dtype: str = "bfloat16"  # of the activations
 
     @property
     def has_tokens(self):
         return self.kind in ("gated", "gpt")
+
+    @property
+    def is_recurrent(self):
+        return self.kind in ("lstm", "gru")
 
     @property
     def rows(self):
@@ -40,6 +44,6 @@ SEQUENCES = {
     "gpt": SequenceWorkload("gpt", 6, 384, 64, 256, 65, 65, stepwise=True),
     "tcn": SequenceWorkload("tcn", 8, 32, 64, 784, 1, 10, stepwise=False),
     "lstm": SequenceWorkload("lstm", 2, 512, 64, 200, 40, 100, stepwise=True),
-    "lstm_small": SequenceWorkload("lstm", 1, 128, 32, 100, 12, 9, stepwise=False, steps=64),
-    "gru_small": SequenceWorkload("gru", 1, 128, 32, 100, 12, 9, stepwise=False, steps=64),
+    "lstm_small": SequenceWorkload("lstm", 1, 128, 32, 100, 12, 9, stepwise=False, steps=32),
+    "gru_small": SequenceWorkload("gru", 1, 128, 32, 100, 12, 9, stepwise=False, steps=32),
 }
