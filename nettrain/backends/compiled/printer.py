@@ -34,7 +34,7 @@ SPELLINGS = {
     "sqrt": "square_root({})",
     "sin": "sine({}, 0)",
     "cos": "sine({}, 1)",
-    "pack": "pack({}, {}, {}, {})",
+    "pack": "pack_moments({}, {}, {}, {})",
     "unpack_ratio": "unpack_ratio({})",
     "unpack_square": "unpack_square({})",
 }

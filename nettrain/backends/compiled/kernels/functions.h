@@ -145,7 +145,7 @@ INLINE floats decoded(words code, float offset, int dropped) {
 
 INLINE words whole(floats x) { return (words)__builtin_convertvector(x, ints); }
 
-INLINE floats pack(floats ratio, floats square, floats noise, floats place) {
+INLINE floats pack_moments(floats ratio, floats square, floats noise, floats place) {
     const words dither = (whole(noise * 0x1p24f) << 8) + whole(place) * 0x9e3779b9u;
     const words packed = (words)ratio >> 31 << 15 | encoded(ratio, 1, dither & 0xfffff, 20, 63) << 9 |
                          encoded(square, 0x1p-80f, dither >> 11, 21, 511);

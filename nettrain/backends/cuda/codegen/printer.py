@@ -44,7 +44,7 @@ SPELLINGS = {
     "logical_not": "!{}",
     "exp": "exp_of({})",
     "erf": "erf_of({})",
-    "pack": "pack({}, {}, {}, {})",
+    "pack": "pack_moments({}, {}, {}, {})",
     "unpack_ratio": "unpack_ratio({})",
     "unpack_square": "unpack_square({})",
 } | {name: name + "f({})" for name in ("floor", "sqrt", "expm1", "log", "log1p", "sin", "cos", "tanh")}

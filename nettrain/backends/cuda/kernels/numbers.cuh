@@ -76,7 +76,7 @@ template <int DROPPED, unsigned LARGEST> INLINE unsigned encoded(float x, float 
 template <int DROPPED> INLINE float decoded(unsigned code, float offset) {
     return __uint_as_float((code << DROPPED) + __float_as_uint(offset)) - offset;
 }
-INLINE unsigned pack(float ratio, float square, float noise, unsigned place) {
+INLINE unsigned pack_moments(float ratio, float square, float noise, unsigned place) {
     const unsigned dither = unsigned(noise * 0x1p32f) + place * 0x9e3779b9u;
     return __float_as_uint(ratio) >> 31 << 15 | encoded<20, 63>(ratio, 1, dither & 0xfffff) << 9 |
            encoded<21, 511>(square, 0x1p-80f, dither >> 11);
