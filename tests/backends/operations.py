@@ -5,6 +5,7 @@ import numpy as np
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.gradients import backpropagate
 from nettrain.plan.stacking import Outline, Stack
+from tests.backends.convolution_operations import convolution_rows
 from tests.backends.sequence_operations import sequence_rows
 
 SHAPES = [(1, 1), (1, 33), (31, 1), (7, 9), (33, 130), (2, 3, 5), (3, 8, 16)]
@@ -70,6 +71,7 @@ def _table():
         yield "a b + bias", (lambda on, a, b, bias: on.matmul(a, b, bias=bias)), shapes
     yield "a reshaped", (lambda on, a, b: on.matmul(a, on.reshape(b, (1, 64)))), [(3, 1), (8, 8)]
     yield from sequence_rows()
+    yield from convolution_rows()
 
 
 OPERATIONS = {f"{name} of {shapes}": (compute, shapes) for name, compute, shapes in _table()}

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from nettrain.backends.cpu import CpuBackend
+from nettrain.backends.cuda.images import narrow
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.stacking import Outline, Stack
 from tests.backends.operations import OPERATIONS, Numpy, inputs_of, run, weights_of
@@ -61,6 +62,19 @@ def test_scans_and_attention_agree_in_tf32_on_a_card_with_hardly_any_shared_memo
         name for name in OPERATIONS if name.startswith(("lstm of [(1,", "gru of [(2,", "attend of [(1, 18"))
     ]
     assert not disagreements(backend, 1, names)
+
+
+@pytest.mark.parametrize("multiprocessors", [6, 1])
+def test_a_scan_agrees_where_a_block_takes_more_rows(multiprocessors):
+    backend = emulated_backend("bf16", card=replace(AMPERE, multiprocessors=multiprocessors))
+    assert not disagreements(backend, 1, [name for name in OPERATIONS if name.startswith("lstm of [(9,")])
+
+
+@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_narrow_convolutions_agree_in_our_own_kernels(device, monkeypatch):
+    monkeypatch.setattr(narrow, "LEAST_PLACES", 0)
+    backend = emulated_backend("bf16") if device == "emulated" else backend_for(device, "bf16")
+    assert not disagreements(backend, 1, [name for name in OPERATIONS if name.startswith("convolve")])
 
 
 def disagreements(backend, members, names=OPERATIONS):

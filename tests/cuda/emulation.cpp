@@ -128,7 +128,7 @@ float __shfl_xor_sync(unsigned, float value, int gap) {
 // A copy lands as late as it may.
 struct Copy { void* to; const void* from; bool zeros; };
 static std::vector<Copy> copies[emulation::BLOCK];
-void start_copy(void* to, const void* from, bool zeros) {
+void queue_copy(void* to, const void* from, bool zeros) {
     emulation::touch(to, 16, true);
     copies[threadIdx.x].push_back({to, from, zeros});
 }

@@ -48,7 +48,8 @@ inline float quick_tanh(float x) { return tanhf(x); }
 inline unsigned to_tf32(float x) { return __float_as_uint(x) + 0x1000 & ~0x1fffu; }
 char* shared_memory();
 void cluster_barrier();
-void start_copy(void* to, const void* from, bool zeros);
+void queue_copy(void* to, const void* from, bool zeros);
+template <bool AGAIN = false> void start_copy(void* to, const void* from, bool zeros) { queue_copy(to, from, zeros); }
 void finish_copies();
 
 void load_blocks(bool transposed, unsigned (&r)[4], const void* row);

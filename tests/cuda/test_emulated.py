@@ -3,6 +3,7 @@
 import pytest
 
 from nettrain.backends.cuda import recycling
+from nettrain.backends.cuda.fusion import rematerialization
 from nettrain.engine.checking import check_backend, failures
 from tests.cases import CASES, Case
 from tests.cuda.emulation import AMPERE, emulated_backend
@@ -31,7 +32,8 @@ def disagreements(case, backend):
 
 @pytest.mark.parametrize("name", CASES)
 def test_generated_kernels_match_the_cpu(name, monkeypatch):
-    monkeypatch.setattr(recycling, "LEAST_BYTES", 0)  # As if all were large, which is the harder case.
+    for module in recycling, rematerialization:
+        monkeypatch.setattr(module, "LEAST_BYTES", 0)  # As if all were large, which is the harder case.
     assert not disagreements(CASES[name], emulated_backend("float32"))
 
 

@@ -15,8 +15,9 @@ from nettrain.backends.cuda.fusion.epilogues import with_products
 from nettrain.backends.cuda.fusion.groups import Group, Reshaped
 from nettrain.backends.cuda.fusion.own_products import OwnProduct, with_epilogues
 from nettrain.backends.cuda.fusion.rematerialization import rematerialize
-from nettrain.backends.cuda.images import Ready, with_images
+from nettrain.backends.cuda.images import with_images
 from nettrain.backends.cuda.layout import Aliases, Members, pitch
+from nettrain.backends.cuda.ready import Ready
 from nettrain.backends.cuda.sequences import with_sequences
 from nettrain.backends.cuda.tasks import THREADS, Exchange, Kernel, Product, Routine, Task
 from nettrain.backends.fusion.groups import Fusable, fuse

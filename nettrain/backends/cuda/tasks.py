@@ -11,6 +11,7 @@ from nettrain.plan import Precision, Tensor
 from nettrain.plan.operations import AllReduce, MatMul
 
 THREADS = 256  # in a block of any Routine
+WARPS = THREADS // 32
 
 MOST_BATCHED = 65535  # matrices in one call of cuBLASLt: a grid's third axis
 

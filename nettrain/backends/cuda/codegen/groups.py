@@ -6,12 +6,11 @@ from collections.abc import Callable
 from nettrain.backends.cuda.codegen.printer import Value, indented
 from nettrain.backends.cuda.codegen.statements import Frame, RowCode, VectorCode
 from nettrain.backends.cuda.fusion.groups import Group
-from nettrain.backends.cuda.tasks import THREADS, Routine
+from nettrain.backends.cuda.tasks import THREADS, WARPS, Routine
 from nettrain.backends.fusion.groups import Fusable, extent
 from nettrain.plan import Tensor
 from nettrain.plan.operations import Assign, ColumnSum, RowReduce
 
-WARPS = THREADS // 32
 BUSY_BLOCKS = 512  # About what fills a large card. A constant, since it decides the order of sums.
 ROWS_A_THREAD = 4
 

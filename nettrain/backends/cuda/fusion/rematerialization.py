@@ -91,7 +91,7 @@ def _calls(value: Expr) -> int:
 
 
 def _substituted(root: Expr, values: dict[Tensor, Expr]) -> Expr:
-    new: dict[Expr, Expr] = {**values}
+    new = dict[Expr, Expr](values.items())
     for node in walk([root], into=Call):
         if isinstance(node, Call) and any(operand in new for operand in node.operands):
             new[node] = call(node.primitive, *(new.get(operand, operand) for operand in node.operands))

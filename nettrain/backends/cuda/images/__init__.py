@@ -1,13 +1,14 @@
 """The operations on images as hand-written kernels, matrix products and calls of cuDNN."""
 
+from nettrain.backends.cuda.images.calling import by_kernel
 from nettrain.backends.cuda.images.convolutions import CudnnCall, with_convolutions
 from nettrain.backends.cuda.images.pools import with_pools
-from nettrain.backends.cuda.images.ready import Ready, by_kernel
+from nettrain.backends.cuda.ready import Ready
 from nettrain.plan import Precision
 from nettrain.plan.images import Warp
 from nettrain.plan.operations import Operation
 
-__all__ = ["CudnnCall", "Ready", "with_images"]
+__all__ = ["CudnnCall", "with_images"]
 
 
 def with_images(operations: list[Operation], precision: Precision, cudnn: bool = True) -> list[Operation]:

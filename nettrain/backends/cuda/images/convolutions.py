@@ -1,10 +1,12 @@
-"""A convolution is a call of cuDNN or, where that does badly, a matrix product with the image's patches."""
+"""A convolution is a call of cuDNN. Where that does badly, it is our own kernel or a product with patches."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from nettrain.backends.cuda.images.ready import Ready, by_kernel, windows_of
+from nettrain.backends.cuda.images import narrow
+from nettrain.backends.cuda.images.calling import by_kernel, windows_of
 from nettrain.backends.cuda.layout import pitch
+from nettrain.backends.cuda.ready import Ready
 from nettrain.backends.cuda.tasks import Task
 from nettrain.plan import Precision, Tensor
 from nettrain.plan.images import Convolution, Convolve, InputGradient, WeightGradient, Window, by_patches
@@ -35,11 +37,27 @@ def with_convolutions(operations: list[Operation], precision: Precision, cudnn: 
     for operation in operations:
         if not isinstance(operation, Convolution):
             result.append(operation)
+        elif routines := _if_narrow(operation):
+            result += routines
         elif not cudnn or by_patches(operation.window, operation.sides[0].columns):
             result += _as_product(operation, made)
         else:
             result += _by_cudnn(operation, made, precision)
     return result
+
+
+def _if_narrow(operation: Convolution) -> list[Ready]:
+    (x, weight, y), window = operation.sides, operation.window
+    geometry = narrow.Geometry(
+        x.shape[:3], window.size, window.stride, window.before, window.places(x.shape[1:])
+    )
+    if not narrow.is_narrow(x, y):
+        return []
+    if isinstance(operation, InputGradient):
+        return list(narrow.input_gradient(geometry, x, y, weight)) if window.stride == 1 else []
+    if isinstance(operation, Convolve):
+        return list(narrow.convolve(geometry, y, x, weight))
+    return list(narrow.weight_gradient(geometry, weight, x, y))
 
 
 def _as_product(operation: Convolution, made: Made) -> Iterator[Operation]:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nettrain.backends.cuda.images.ready import Ready, by_kernel, windows_of
+from nettrain.backends.cuda.images.calling import by_kernel, windows_of
+from nettrain.backends.cuda.ready import Ready
 from nettrain.plan import Array, Expr, Tensor
 from nettrain.plan.expressions import Call, plain
 from nettrain.plan.images import Pool, PoolGradient

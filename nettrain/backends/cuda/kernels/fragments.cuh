@@ -13,6 +13,27 @@ template <class T> constexpr int STRIDE = 32 / sizeof(T);
 // 16 rows of a, or 16 columns of b, over one STRIDE of the depth.
 struct Fragment { unsigned at[4]; };
 
+// 16 bytes of a row as they lie, ready for the tensor cores.
+using Words = Vector<unsigned, 4>;
+
+template <class T> INLINE Words words_at(const T* from) {
+    Words words = *reinterpret_cast<const Words*>(from);
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+        if constexpr (sizeof(T) == 4) words.at[k] = to_tf32(__uint_as_float(words.at[k]));
+    return words;
+}
+
+// Two STRIDEs of a product, in which lane l has piece l % 4 of a's rows l / 4 and l / 4 + 8, and of b's column l / 4.
+// The tensor cores expect the depth in another order, but a sum does not mind as long as both sides agree.
+template <class T> INLINE void multiply_words(float (&sums)[4], const Words& upper, const Words& lower, const Words& b) {
+#pragma unroll
+    for (int k = 0; k < 4; k += 2) {
+        const unsigned a[4] = {upper.at[k], lower.at[k], upper.at[k + 1], lower.at[k + 1]};
+        multiply_add<T>(sums, a, b.at[k], b.at[k + 1]);
+    }
+}
+
 template <class T, int ROWS, int COLUMNS> struct Shared {
     // The extra 8 put neighbouring rows into different banks. shared_pitch in layout.py is the same.
     static constexpr int WIDTH = round_up(COLUMNS, 16), PITCH = WIDTH + 8, BYTES = ROWS * PITCH * sizeof(T);
@@ -72,6 +93,13 @@ struct Square {
     template <class T> INLINE void add_product(const Fragment& a, const Fragment& b) {
         multiply_add<T>(halves[0], a.at, b.at[0], b.at[2]);
         multiply_add<T>(halves[1], a.at, b.at[1], b.at[3]);
+    }
+
+    // Rounded to bf16, as the first factor of another product.
+    INLINE Fragment as_fragment() const {
+        const auto &left = halves[0], &right = halves[1];
+        return {{two_bf16(left[0], left[1]), two_bf16(left[2], left[3]),
+                 two_bf16(right[0], right[1]), two_bf16(right[2], right[3])}};
     }
 
     // Hands `use` this lane's pairs in the first ROWS rows, each with its row and column.

@@ -46,9 +46,12 @@ INLINE char* shared_memory() {
 INLINE unsigned shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
 // Starts to copy 16 bytes into shared memory, or to write zeros there, in which case `from` is not read.
-INLINE void start_copy(void* to, const void* from, bool zeros) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-                 :: "r"(shared_address(to)), "l"(from), "r"(zeros ? 0 : 16) : "memory");
+// What the block will read AGAIN goes through its own cache.
+template <bool AGAIN = false> INLINE void start_copy(void* to, const void* from, bool zeros) {
+#define OPERANDS "[%0], [%1], 16, %2;" :: "r"(shared_address(to)), "l"(from), "r"(zeros ? 0 : 16) : "memory"
+    if (AGAIN) asm volatile("cp.async.ca.shared.global " OPERANDS);
+    else asm volatile("cp.async.cg.shared.global " OPERANDS);
+#undef OPERANDS
 }
 
 INLINE void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
@@ -79,6 +82,13 @@ template <class T> INLINE void multiply_add(float (&sums)[4], const unsigned (&a
 #undef OPERANDS
 }
 #else
+template <bool AGAIN = false> INLINE void start_copy(void* to, const void* from, bool zeros) {
+    using Piece = Vector<unsigned, 4>;
+    *static_cast<Piece*>(to) = zeros ? Piece{} : *static_cast<const Piece*>(from);
+}
+
+INLINE void finish_copies() {}
+
 // Older cards call none of these, but templates name them.
 template <bool TRANSPOSED> __device__ void load_blocks(unsigned (&r)[4], const void* row);
 template <class T> __device__ void multiply_add(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1);

@@ -19,6 +19,19 @@ template <class U> INLINE void narrow(bf16& to, U number) {
 #endif
 }
 
+// One instruction, which runs four times as often as that for a single number.
+INLINE unsigned two_bf16(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+    unsigned both;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+    return both;
+#else
+    bf16 first, second;
+    narrow(first, low), narrow(second, high);
+    return first.bits | unsigned(second.bits) << 16;
+#endif
+}
+
 // fmaxf and fminf would turn NaN into a number, and so hide a run that has diverged.
 INLINE float maximum(float a, float b) { return a > b || a != a ? a : b; }
 INLINE float minimum(float a, float b) { return a < b || a != a ? a : b; }

@@ -1,7 +1,7 @@
 // How a window moves over a batch of images. Pixels and the window's places are numbered through the batch,
-// and its own pixels, the taps, row by row.
+// and its own pixels, the taps, row by row. A sequence is an image of one row, along which taps are DILATION apart.
 template <int BATCH, int HEIGHT, int WIDTH, int CHANNELS_, int ROWS, int COLUMNS, int STRIDE, int TOP, int LEFT,
-          int DOWN, int ACROSS>
+          int DOWN, int ACROSS, int DILATION = 1>
 struct Windows {
     static constexpr int PIXELS = BATCH * HEIGHT * WIDTH, PLACES = BATCH * DOWN * ACROSS, TAPS = ROWS * COLUMNS;
     static constexpr int CHANNELS = CHANNELS_;
@@ -9,12 +9,22 @@ struct Windows {
     static constexpr bool PADDED =
         TOP || LEFT || (DOWN - 1) * STRIDE + ROWS > HEIGHT || (ACROSS - 1) * STRIDE + COLUMNS > WIDTH;
 
-    // The pixel under a tap, or -1 outside the image.
-    INLINE static int pixel(unsigned place, unsigned tap) {
-        const unsigned row = place / ACROSS % DOWN * STRIDE + tap / COLUMNS - TOP;
-        const unsigned column = place % ACROSS * STRIDE + tap % COLUMNS - LEFT;
-        return row < HEIGHT && column < WIDTH ? int((place / (DOWN * ACROSS) * HEIGHT + row) * WIDTH + column) : -1;
+    // Where a window's first tap lies, which may be outside the image. The pixel's number goes on there too.
+    struct Corner { int pixel, row, column; };
+
+    INLINE static Corner corner(unsigned place) {
+        const int row = place / ACROSS % DOWN * STRIDE - TOP, column = place % ACROSS * STRIDE - LEFT;
+        return {(int(place / (DOWN * ACROSS)) * HEIGHT + row) * WIDTH + column, row, column};
     }
+
+    // The pixel under a tap, or -1 outside the image.
+    INLINE static int pixel(Corner corner, unsigned tap) {
+        const int down = tap / COLUMNS, across = tap % COLUMNS * DILATION;
+        const bool inside = unsigned(corner.row + down) < HEIGHT && unsigned(corner.column + across) < WIDTH;
+        return inside ? corner.pixel + (down * WIDTH + across) : -1;
+    }
+
+    INLINE static int pixel(unsigned place, unsigned tap) { return pixel(corner(place), tap); }
 
     // Calls visit(place, tap) wherever a tap lies on this pixel. Gradients are gathered so, since scattering
     // them would take atomic additions, whose order changes from run to run.

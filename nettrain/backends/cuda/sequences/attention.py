@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.codegen.printer import STORED_AS
-from nettrain.backends.cuda.images.ready import Ready
 from nettrain.backends.cuda.layout import numpy_type, round_up, shared_pitch
-from nettrain.backends.cuda.sequences.calling import call, template
+from nettrain.backends.cuda.ready import Ready, call, template
 from nettrain.errors import ConfigError
 from nettrain.plan import Tensor
 from nettrain.plan.sequences import Attend, AttendGradient
@@ -43,15 +42,14 @@ def _call(
     size = columns // 3 // heads
     for most in BACKWARD_TILES if backward else FORWARD_TILES:
         own, tile = (min(each, round_up(steps, 16)) for each in most)
-        numbers = own * shared_pitch(tile) + (2 * tile + (1 + backward) * own) * shared_pitch(size)
-        if numbers * itemsize <= card.shared_bytes:
+        shares = own * shared_pitch(tile) * (qkv.dtype != "bf16")
+        numbers = shares + (4 * tile + (1 + backward) * own) * shared_pitch(size)
+        if (shared_bytes := numbers * itemsize + 16 * tile) <= card.shared_bytes:
             kind = template(
                 "Attention", STORED_AS[qkv.dtype], exact, steps, heads, size, operation.causal, own, tile
             )
             blocks = batch * heads * math.ceil(steps / own)
-            return call(
-                f"{kind}::{name}", blocks, written, [*read, operation.lengths], HEADERS, numbers * itemsize
-            )
+            return call(f"{kind}::{name}", blocks, written, [*read, operation.lengths], HEADERS, shared_bytes)
     raise ConfigError(
         f"An attention head of {size} numbers does not fit this GPU's shared memory. Give it more heads."
     )

@@ -1,7 +1,6 @@
 """CTC: the routines of ctc.cuh."""
 
-from nettrain.backends.cuda.images.ready import Ready
-from nettrain.backends.cuda.sequences.calling import call, template
+from nettrain.backends.cuda.ready import Ready, call, template
 from nettrain.plan import Tensor
 from nettrain.plan.ctc import CtcGradient, CtcLoss
 

@@ -2,9 +2,8 @@
 
 import math
 
-from nettrain.backends.cuda.images.ready import Ready
 from nettrain.backends.cuda.layout import ALIGNMENT
-from nettrain.backends.cuda.sequences.calling import blocks_for, call, template
+from nettrain.backends.cuda.ready import Ready, blocks_for, call, template
 from nettrain.plan.sequences import Fold, PoolSteps, PoolStepsGradient, Rotate, Span, Unfold
 
 

@@ -1,27 +1,13 @@
-"""Hand-written kernels as operations, so that they can stand in a plan among those still to be fused."""
+"""A call of one of the hand-written routines on images."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 from nettrain.backends.cuda.layout import ALIGNMENT, pitch
-from nettrain.backends.cuda.tasks import THREADS, Kernel, Routine, Task
-from nettrain.plan import Tensor, View
-from nettrain.plan.expressions import as_view
+from nettrain.backends.cuda.ready import Ready
+from nettrain.backends.cuda.tasks import THREADS, Kernel, Routine
+from nettrain.plan import Tensor
 from nettrain.plan.images import Window
-from nettrain.plan.operations import Operation
-
-
-@dataclass(frozen=True, eq=False)
-class Ready(Operation):
-    """An operation whose task is already chosen."""
-
-    task: Task
-
-    @cached_property
-    def reads(self) -> list[View]:
-        return [as_view(tensor) for tensor in self.task.reads]
 
 
 def by_kernel(

@@ -1,0 +1,145 @@
+// Convolutions in bf16 with few channels and few filters, where writing the patches out would take longer than
+// multiplying them. A patch is read where it lies, in pieces of 8 channels, and the cache serves what repeats.
+template <class W, int FILTERS> struct NarrowConvolution {
+    static constexpr int PITCH = round_up(FILTERS, 8), TILES = PITCH / 8;
+    static constexpr int PIECES_A_TAP = W::PITCH / 8, PIECES = W::TAPS * PIECES_A_TAP, CHUNKS = (PIECES + 3) / 4;
+
+    // The filters are dealt out to the tiles so that a lane ends with 2 × TOGETHER neighbouring ones.
+    static constexpr int TOGETHER = TILES % 4 == 0 ? 4 : TILES % 2 == 0 ? 2 : 1;
+    INLINE static int filter(int tile, int column) {
+        return (tile / TOGETHER * 4 + column / 2) * 2 * TOGETHER + tile % TOGETHER * 2 + column % 2;
+    }
+
+    // Null where the piece is zeros.
+    INLINE static const bf16* piece_of(const bf16* x, typename W::Corner corner, unsigned piece) {
+        const int pixel = W::pixel(corner, piece / PIECES_A_TAP);
+        return pixel < 0 || piece >= PIECES ? nullptr : x + pixel * W::PITCH + piece % PIECES_A_TAP * 8;
+    }
+
+    // In the order in which `forward` reads them. The input's gradient is a convolution of dy, in which the taps go
+    // BACKWARD, and channels and filters trade places.
+    template <bool BACKWARD> INLINE static void arrange(int block, bf16* out, const bf16* weight) {
+        const int at = block * THREADS + threadIdx.x, lane = at / 8 % 32, piece = at / 256 / TILES * 4 + lane % 4;
+        const int tap = piece / PIECES_A_TAP, from = piece % PIECES_A_TAP * 8 + at % 8;
+        const int to = filter(at / 256 % TILES, lane / 4);
+        const int place = BACKWARD ? ((W::TAPS - 1 - tap) * FILTERS + to) * W::PITCH + from
+                                   : (tap * W::CHANNELS + from) * PITCH + to;
+        out[at] = piece < PIECES && from < W::CHANNELS && to < FILTERS ? weight[place] : bf16{};
+    }
+
+    // A warp takes 32 places, and four pieces of their patches at a time.
+    INLINE static void forward(int block, bf16* y, const bf16* x, const bf16* arranged, const bf16* bias) {
+        const int lane = threadIdx.x % 32, first = block * THREADS + threadIdx.x / 32 * 32 + lane / 4;
+        typename W::Corner corners[4];
+#pragma unroll
+        for (int at = 0; at < 4; at++) corners[at] = W::corner(min(first + 8 * at, W::PLACES - 1));
+        struct { Words of[4]; } ahead;
+        const auto load_ahead = [&](int chunk) {
+#pragma unroll
+            for (int at = 0; at < 4; at++) {
+                const bf16* piece = piece_of(x, corners[at], 4 * chunk + lane % 4);
+                ahead.of[at] = piece ? words_at(piece) : Words{};
+            }
+        };
+        float sums[2][TILES][4] = {};
+        load_ahead(0);
+#pragma unroll(CHUNKS > 18 ? 2 : CHUNKS)
+        for (int chunk = 0; chunk < CHUNKS; chunk++) {
+            const auto patches = ahead;
+            if (chunk + 1 < CHUNKS) load_ahead(chunk + 1);
+#pragma unroll
+            for (int tile = 0; tile < TILES; tile++) {
+                const Words weights = words_at(arranged + ((chunk * TILES + tile) * 32 + lane) * 8);
+                multiply_words<bf16>(sums[0][tile], patches.of[0], patches.of[1], weights);
+                multiply_words<bf16>(sums[1][tile], patches.of[2], patches.of[3], weights);
+            }
+        }
+#pragma unroll
+        for (int tile = 0; tile < TILES; tile += TOGETHER) {
+            const int column = filter(tile, lane % 4 * 2);
+            float shifts[2 * TOGETHER] = {}, values[2 * TOGETHER];
+            if (bias) load_vector(shifts, bias + column, 2 * TOGETHER);
+#pragma unroll
+            for (int at = 0; at < 4; at++) {
+#pragma unroll
+                for (int k = 0; k < 2 * TOGETHER; k++) values[k] = sums[at / 2][tile + k / 2][at % 2 * 2 + k % 2] + shifts[k];
+                const int count = FILTERS == PITCH ? 2 * TOGETHER : FILTERS - column;
+                if (first + 8 * at < W::PLACES) store_vector(y + (first + 8LL * at) * PITCH + column, values, count);
+            }
+        }
+    }
+
+    // A block takes OWN of the patches' pieces, and one of SPLITS shares of the places, ROWS at a time. Each lot is
+    // fetched while the one before it is multiplied. `subtotals` gets a whole weight for each share.
+    template <int OWN, int ROWS, int SPLITS>
+    INLINE static void weight_gradient(int block, float* subtotals, const bf16* x, const bf16* dy) {
+        using Patches = Shared<bf16, ROWS, 8 * OWN>;
+        using Gradients = Shared<bf16, ROWS, PITCH>;
+        constexpr int PARTS = (PIECES + OWN - 1) / OWN, LANES = lanes_for(OWN);
+        constexpr int DOWN = (OWN / 2 + WARPS - 1) / WARPS, ACROSS = Gradients::WIDTH / 16;  // squares of a warp
+        const int first_piece = block % PARTS * OWN, split = block / PARTS;
+        const auto patches = [](int turn) {
+            return Patches{reinterpret_cast<bf16*>(shared_memory() + turn * (Patches::BYTES + Gradients::BYTES))};
+        };
+        const auto gradients = [&](int turn) { return Gradients{patches(turn).numbers + ROWS * Patches::PITCH}; };
+        const auto left = [](int down) { return int(down * WARPS + threadIdx.x / 32) * 16; };
+        const auto fetch = [&](int turn, int top) {
+            gradients(turn).template fetch<W::PLACES, FILTERS>(dy, top, 0);
+            const int own = threadIdx.x % LANES;
+#pragma unroll
+            for (int done = 0; done < ROWS; done += THREADS / LANES) {
+                const int row = done + threadIdx.x / LANES;
+                if (own >= OWN || row >= ROWS) break;
+                const bf16* piece = piece_of(x, W::corner(top + row), first_piece + own);
+                bf16* to = patches(turn).numbers + row * Patches::PITCH + 8 * own;
+                start_copy<true>(to, piece ? piece : x, !piece || top + row >= W::PLACES);
+            }
+        };
+        Square sums[DOWN][ACROSS];
+        fetch(0, split * ROWS);
+#pragma unroll 1
+        for (int top = split * ROWS, turn = 0; top < W::PLACES; top += SPLITS * ROWS, turn ^= 1) {
+            finish_copies();
+            __syncthreads();
+            if (top + SPLITS * ROWS < W::PLACES) fetch(turn ^ 1, top + SPLITS * ROWS);
+            if (left(0) >= 8 * OWN) continue;
+#pragma unroll 4
+            for (int depth = 0; depth < ROWS; depth += 16) {
+                Fragment of_dy[ACROSS];
+#pragma unroll
+                for (int n = 0; n < ACROSS; n++) of_dy[n] = gradients(turn).template fragment<true>(16 * n, depth);
+#pragma unroll
+                for (int down = 0; down < DOWN; down++) {
+                    if (left(down) >= 8 * OWN) break;
+                    const Fragment of_x = patches(turn).template fragment<true>(left(down), depth);
+#pragma unroll
+                    for (int n = 0; n < ACROSS; n++) sums[down][n].template add_product<bf16>(of_x, of_dy[n]);
+                }
+            }
+        }
+#pragma unroll
+        for (int at = 0; at < DOWN * ACROSS; at++)
+            sums[at / ACROSS][at % ACROSS].template each_pair<16>([&](int line, int across, const float (&pair)[2]) {
+                const int own = left(at / ACROSS) + line, column = at % ACROSS * 16 + across;
+                const int tap = (8 * first_piece + own) / W::PITCH, channel = (8 * first_piece + own) % W::PITCH;
+                if (own >= 8 * OWN || tap >= W::TAPS || channel >= W::CHANNELS || column >= PITCH) return;
+                const int row = (split * W::TAPS + tap) * W::CHANNELS + channel;
+                store_vector(subtotals + row * PITCH + column, pair, FILTERS - column);
+            });
+    }
+
+    // A block takes 32 numbers of the weight.
+    template <int SPLITS, class T> INLINE static void add_subtotals(int block, T* out, const float* subtotals) {
+        constexpr int SIZE = W::TAPS * W::CHANNELS * PITCH;
+        const int at = block * 32 + threadIdx.x % 8 * 4;
+        float sums[4] = {}, values[4];
+#pragma unroll 4
+        for (int split = threadIdx.x / 8; split < SPLITS && at < SIZE; split += THREADS / 8) {
+            load_vector(values, subtotals + split * SIZE + at, 4);
+#pragma unroll
+            for (int k = 0; k < 4; k++) sums[k] += values[k];
+        }
+        pool_block<8, 4>(sums);
+        if (threadIdx.x < 8 && at < SIZE) store_vector(out + at, sums, 4);
+    }
+};
