@@ -67,7 +67,9 @@ def test_any_text_and_number_round_trips(text, rate):
 def test_defaults_and_absolute_paths_are_written_out(read, tmp_path):
     written = yaml.safe_load(config_to_yaml(read("").filled(Signature((1,), classes=tuple("abc")))))
     assert written["data"]["train"] == str(tmp_path.resolve() / "rows.csv")
-    assert written["train"]["optimizer"] == {"adamw": {"betas": [0.9, 0.999], "epsilon": 1e-8}}
+    assert written["train"]["optimizer"] == {
+        "adamw": {"betas": [0.9, 0.999], "epsilon": 1e-8, "state": "full"}
+    }
     assert (written["train"]["epochs"], written["train"]["metric"]) == (20, "mistakes")
 
 

@@ -57,6 +57,7 @@ def array_at(address, shape, dtype):
 
 class EmulatedGpu:
     name = "emulated GPU"
+    kernels_a_module = 10_000
     working = staticmethod(contextlib.nullcontext)
     zeros = Memory
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.backends.base import Program, Readable, Speed, Traits, feeds_of
-from nettrain.backends.cuda.codegen.source import CudaSource
+from nettrain.backends.cuda.codegen.source import CudaSource, dealt
 from nettrain.backends.cuda.images import CudnnCall
 from nettrain.backends.cuda.layout import Aliases, Members, byte_count, numpy_type, padded, pitch, unpadded
 from nettrain.backends.cuda.lowering import steps_of, tasks_of
@@ -132,13 +132,14 @@ class CudaBackend:
             return GraphProgram(*common, {task: launches[task] for task in tasks})
 
     def _kernel_launches(self, tasks: Sequence[Task], members: Members, exact: bool) -> dict[Task, Launch]:
-        source = CudaSource(exact)
-        names = {task: source.add_kernel(task, members) for task in tasks if isinstance(task, Kernel)}
-        launch_of = self.gpu.compile(source.text, exact)
-        return {
-            kernel: launch_of(name, kernel.blocks * members.count, kernel.shared_bytes)
-            for kernel, name in names.items()
-        }
+        launches = dict[Task, Launch]()
+        for kernels in dealt([task for task in tasks if isinstance(task, Kernel)], self.gpu.kernels_a_module):
+            source = CudaSource(exact)
+            names = {kernel: source.add_kernel(kernel, members) for kernel in kernels}
+            launch_of = self.gpu.compile(source.text, exact)
+            for kernel, name in names.items():
+                launches[kernel] = launch_of(name, kernel.blocks * members.count, kernel.shared_bytes)
+        return launches
 
     def _library_launch(self, task: Task, members: Members, addresses: list[int], tune: bool) -> Launch:
         if isinstance(task, Exchange):

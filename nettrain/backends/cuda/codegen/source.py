@@ -1,5 +1,7 @@
 """Routines as a CUDA source file: a kernel for each task, or one kernel that loops over whole steps."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from nettrain.backends.cuda.codegen.printer import STORED_AS, indented
@@ -82,6 +84,15 @@ class CudaSource:
         start = f'extern "C" __global__ void {clustered}__launch_bounds__(THREADS, {resident_blocks}) NAME'
         text = "\n".join([f"{start}({', '.join(parameters)}) {{", *indented(body), "}"])
         return self._entries.setdefault(text, f"kernel{len(self._entries)}")
+
+
+def dealt(kernels: list[Kernel], most: int) -> list[list[Kernel]]:
+    """In lots with at most so many different ones, which can be compiled at the same time."""
+    alike = defaultdict[tuple[str, ...], list[Kernel]](list)
+    for kernel in kernels:
+        alike[tuple(routine.body for routine in kernel.routines)].append(kernel)
+    kinds, lots = list(alike.values()), math.ceil(len(alike) / most)
+    return [[kernel for kind in kinds[lot::lots] for kernel in kind] for lot in range(lots)]
 
 
 def _own_copies(kernel: Kernel, members: Members) -> list[str]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from nettrain.backends.cuda.codegen.groups import power_of_two
 from nettrain.backends.cuda.layout import ALIGNMENT, pitch, round_up, shared_pitch
 from nettrain.backends.cuda.ready import Ready, blocks_for, call, template
 from nettrain.backends.cuda.tasks import WARPS
@@ -52,7 +53,8 @@ def is_narrow(x: Tensor, y: Tensor) -> bool:
 def convolve(
     geometry: Geometry, y: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None = None, back: bool = False
 ) -> Iterator[Ready]:
-    kind, arranged = geometry.kind(x, y), Tensor((math.ceil(geometry.pieces(x) / 4) * pitch(y), 32), "bf16")
+    kind, filters = geometry.kind(x, y), max(power_of_two(y.columns), 16)
+    arranged = Tensor((math.ceil(geometry.pieces(x) / 4) * filters, 32), "bf16")
     yield call(
         f"{kind}::{template('arrange', back)}", blocks_for(arranged.size), [arranged], [weight], HEADERS
     )

@@ -13,7 +13,8 @@ template <class T> constexpr int STRIDE = 32 / sizeof(T);
 // 16 rows of a, or 16 columns of b, over one STRIDE of the depth.
 struct Fragment { unsigned at[4]; };
 
-// 16 bytes of a row as they lie, ready for the tensor cores.
+// 16 bytes of a row as they lie, which is a lane's share of two STRIDEs. The tensor cores expect the depth in another
+// order, but a sum does not mind as long as both sides agree.
 using Words = Vector<unsigned, 4>;
 
 template <class T> INLINE Words words_at(const T* from) {
@@ -22,16 +23,6 @@ template <class T> INLINE Words words_at(const T* from) {
     for (int k = 0; k < 4; k++)
         if constexpr (sizeof(T) == 4) words.at[k] = to_tf32(__uint_as_float(words.at[k]));
     return words;
-}
-
-// Two STRIDEs of a product, in which lane l has piece l % 4 of a's rows l / 4 and l / 4 + 8, and of b's column l / 4.
-// The tensor cores expect the depth in another order, but a sum does not mind as long as both sides agree.
-template <class T> INLINE void multiply_words(float (&sums)[4], const Words& upper, const Words& lower, const Words& b) {
-#pragma unroll
-    for (int k = 0; k < 4; k += 2) {
-        const unsigned a[4] = {upper.at[k], lower.at[k], upper.at[k + 1], lower.at[k + 1]};
-        multiply_add<T>(sums, a, b.at[k], b.at[k + 1]);
-    }
 }
 
 template <class T, int ROWS, int COLUMNS> struct Shared {

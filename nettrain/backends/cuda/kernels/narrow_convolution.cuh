@@ -1,71 +1,70 @@
 // Convolutions in bf16 with few channels and few filters, where writing the patches out would take longer than
 // multiplying them. A patch is read where it lies, in pieces of 8 channels, and the cache serves what repeats.
 template <class W, int FILTERS> struct NarrowConvolution {
-    static constexpr int PITCH = round_up(FILTERS, 8), TILES = PITCH / 8;
+    static constexpr int PITCH = round_up(FILTERS, 8), TILES = lanes_for((FILTERS + 15) / 16);  // of 16 filters
     static constexpr int PIECES_A_TAP = W::PITCH / 8, PIECES = W::TAPS * PIECES_A_TAP, CHUNKS = (PIECES + 3) / 4;
 
-    // The filters are dealt out to the tiles so that a lane ends with 2 × TOGETHER neighbouring ones.
-    static constexpr int TOGETHER = TILES % 4 == 0 ? 4 : TILES % 2 == 0 ? 2 : 1;
-    INLINE static int filter(int tile, int column) {
-        return (tile / TOGETHER * 4 + column / 2) * 2 * TOGETHER + tile % TOGETHER * 2 + column % 2;
+    // Any other piece is zeros.
+    INLINE static bool exists(typename W::Corner corner, unsigned piece) {
+        return piece < PIECES && (!W::PADDED || W::inside(corner, piece / PIECES_A_TAP));
     }
 
-    // Null where the piece is zeros.
     INLINE static const bf16* piece_of(const bf16* x, typename W::Corner corner, unsigned piece) {
-        const int pixel = W::pixel(corner, piece / PIECES_A_TAP);
-        return pixel < 0 || piece >= PIECES ? nullptr : x + pixel * W::PITCH + piece % PIECES_A_TAP * 8;
+        const unsigned from_corner = W::pixels_from_corner(piece / PIECES_A_TAP) * PIECES_A_TAP + piece % PIECES_A_TAP;
+        return x + (corner.pixel * PIECES_A_TAP + from_corner) * 8LL;
     }
 
-    // In the order in which `forward` reads them. The input's gradient is a convolution of dy, in which the taps go
-    // BACKWARD, and channels and filters trade places.
+    // As the fragments that `forward` multiplies, with the filters dealt out so that a lane ends with neighbours.
+    // The input's gradient is a convolution of dy in which the taps go BACKWARD, and channels and filters trade places.
     template <bool BACKWARD> INLINE static void arrange(int block, bf16* out, const bf16* weight) {
-        const int at = block * THREADS + threadIdx.x, lane = at / 8 % 32, piece = at / 256 / TILES * 4 + lane % 4;
-        const int tap = piece / PIECES_A_TAP, from = piece % PIECES_A_TAP * 8 + at % 8;
-        const int to = filter(at / 256 % TILES, lane / 4);
+        const int at = block * THREADS + threadIdx.x, word = at / 2 % 4, lane = at / 8 % 32;
+        const int half = at / 256 % 2, tile = at / 512 % TILES, piece = at / 512 / TILES * 4 + lane % 4;
+        const int tap = piece / PIECES_A_TAP, from = piece % PIECES_A_TAP * 8 + half * 4 + word / 2 * 2 + at % 2;
+        const int to = (lane / 4 * TILES + tile) * 2 + word % 2;
         const int place = BACKWARD ? ((W::TAPS - 1 - tap) * FILTERS + to) * W::PITCH + from
                                    : (tap * W::CHANNELS + from) * PITCH + to;
         out[at] = piece < PIECES && from < W::CHANNELS && to < FILTERS ? weight[place] : bf16{};
     }
 
-    // A warp takes 32 places, and four pieces of their patches at a time.
+    // A warp takes 4 × 8 places, and four pieces of their patches at a time, one for each lane of a place.
     INLINE static void forward(int block, bf16* y, const bf16* x, const bf16* arranged, const bf16* bias) {
-        const int lane = threadIdx.x % 32, first = block * THREADS + threadIdx.x / 32 * 32 + lane / 4;
+        const int lane = threadIdx.x % 32, first = block * THREADS + threadIdx.x / 32 * 32;
         typename W::Corner corners[4];
 #pragma unroll
-        for (int at = 0; at < 4; at++) corners[at] = W::corner(min(first + 8 * at, W::PLACES - 1));
+        for (int at = 0; at < 4; at++) corners[at] = W::corner(min(first + 8 * at + lane / 4, W::PLACES - 1));
         struct { Words of[4]; } ahead;
         const auto load_ahead = [&](int chunk) {
+            const unsigned piece = 4 * chunk + lane % 4;
 #pragma unroll
-            for (int at = 0; at < 4; at++) {
-                const bf16* piece = piece_of(x, corners[at], 4 * chunk + lane % 4);
-                ahead.of[at] = piece ? words_at(piece) : Words{};
-            }
+            for (int at = 0; at < 4; at++)
+                ahead.of[at] = exists(corners[at], piece) ? words_at(piece_of(x, corners[at], piece)) : Words{};
         };
-        float sums[2][TILES][4] = {};
+        float sums[4][TILES][4] = {};
         load_ahead(0);
 #pragma unroll(CHUNKS > 18 ? 2 : CHUNKS)
         for (int chunk = 0; chunk < CHUNKS; chunk++) {
             const auto patches = ahead;
             if (chunk + 1 < CHUNKS) load_ahead(chunk + 1);
 #pragma unroll
-            for (int tile = 0; tile < TILES; tile++) {
-                const Words weights = words_at(arranged + ((chunk * TILES + tile) * 32 + lane) * 8);
-                multiply_words<bf16>(sums[0][tile], patches.of[0], patches.of[1], weights);
-                multiply_words<bf16>(sums[1][tile], patches.of[2], patches.of[3], weights);
+            for (int part = 0; part < 2 * TILES; part++) {
+                const Words weights = words_at(arranged + ((chunk * 2 * TILES + part) * 32 + lane) * 8);
+#pragma unroll
+                for (int at = 0; at < 4; at++) {
+                    const unsigned* half = patches.of[at].at + part % 2 * 2;
+                    multiply_add<bf16>(sums[at][part / 2], weights.at, half[0], half[1]);
+                }
             }
         }
+        const int column = lane / 4 * 2 * TILES;
+        if (column >= PITCH) return;
+        float shifts[2 * TILES] = {}, values[2 * TILES];
+        if (bias) load_vector(shifts, bias + column, 2 * TILES);
 #pragma unroll
-        for (int tile = 0; tile < TILES; tile += TOGETHER) {
-            const int column = filter(tile, lane % 4 * 2);
-            float shifts[2 * TOGETHER] = {}, values[2 * TOGETHER];
-            if (bias) load_vector(shifts, bias + column, 2 * TOGETHER);
+        for (int at = 0; at < 8; at++) {
 #pragma unroll
-            for (int at = 0; at < 4; at++) {
-#pragma unroll
-                for (int k = 0; k < 2 * TOGETHER; k++) values[k] = sums[at / 2][tile + k / 2][at % 2 * 2 + k % 2] + shifts[k];
-                const int count = FILTERS == PITCH ? 2 * TOGETHER : FILTERS - column;
-                if (first + 8 * at < W::PLACES) store_vector(y + (first + 8LL * at) * PITCH + column, values, count);
-            }
+            for (int k = 0; k < 2 * TILES; k++) values[k] = sums[at / 2][k / 2][k % 2 * 2 + at % 2] + shifts[k];
+            const long long place = first + at / 2 * 8 + lane % 4 * 2 + at % 2;
+            if (place < W::PLACES) store_vector(y + place * PITCH + column, values, FILTERS % 8 ? FILTERS - column : 8);
         }
     }
 
@@ -90,9 +89,10 @@ template <class W, int FILTERS> struct NarrowConvolution {
             for (int done = 0; done < ROWS; done += THREADS / LANES) {
                 const int row = done + threadIdx.x / LANES;
                 if (own >= OWN || row >= ROWS) break;
-                const bf16* piece = piece_of(x, W::corner(top + row), first_piece + own);
-                bf16* to = patches(turn).numbers + row * Patches::PITCH + 8 * own;
-                start_copy<true>(to, piece ? piece : x, !piece || top + row >= W::PLACES);
+                const auto corner = W::corner(top + row);
+                const bool zeros = !exists(corner, first_piece + own) || top + row >= W::PLACES;
+                start_copy<true>(patches(turn).numbers + row * Patches::PITCH + 8 * own,
+                                 piece_of(x, corner, first_piece + own), zeros);
             }
         };
         Square sums[DOWN][ACROSS];

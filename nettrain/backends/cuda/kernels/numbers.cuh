@@ -19,7 +19,6 @@ template <class U> INLINE void narrow(bf16& to, U number) {
 #endif
 }
 
-// One instruction, which runs four times as often as that for a single number.
 INLINE unsigned two_bf16(float low, float high) {
 #if __CUDA_ARCH__ >= 800
     unsigned both;

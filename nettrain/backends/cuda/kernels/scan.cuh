@@ -96,11 +96,12 @@ struct Scan {
         resident = reinterpret_cast<T*>(shared_memory());
         exchange = place_of_exchange(scratch, block / PARTS);
         for (int at = threadIdx.x; at < HALF && first_unit == 0; at += THREADS) exchange[at] = T{};
+        if constexpr (HELD > 0)
 #pragma unroll
-        for (int gate = 0; gate < HELD; gate++)
+            for (int gate = 0; gate < HELD; gate++)
 #pragma unroll
-            for (int depth = 0; depth < UNITS; depth += 4 * N)
-                held[gate][depth / (4 * N)] = lines(in_memory(gate, min(top(0), OWN - 16)) + depth);
+                for (int depth = 0; depth < UNITS; depth += 4 * N)
+                    held[gate][depth / (4 * N)] = lines(in_memory(gate, min(top(0), OWN - 16)) + depth);
         for (int gate = 0; gate < RESIDENT; gate++) {
             const Piece* from = reinterpret_cast<const Piece*>(in_memory(HELD + gate, 0));
             Piece* to = reinterpret_cast<Piece*>(resident + gate * OWN * PITCH);
@@ -203,7 +204,12 @@ struct Scan {
 #pragma unroll
                 for (int gate = 0; gate < GATES; gate++) {
                     const Lines a = gate < HELD ? held[gate][depth / (4 * N)] : lines(weights_of(gate, top(tile)) + depth);
-                    multiply_words<T>(all[gate], a.upper, a.lower, words_at(rows + gate * APART + depth));
+                    const Words b = words_at(rows + gate * APART + depth);
+#pragma unroll
+                    for (int k = 0; k < 4; k += 2) {
+                        const unsigned four[4] = {a.upper.at[k], a.lower.at[k], a.upper.at[k + 1], a.lower.at[k + 1]};
+                        multiply_add<T>(all[gate], four, b.at[k], b.at[k + 1]);
+                    }
                 }
 #pragma unroll
             for (int gate = 0; gate < GATES; gate++)

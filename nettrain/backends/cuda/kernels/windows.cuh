@@ -7,24 +7,26 @@ struct Windows {
     static constexpr int CHANNELS = CHANNELS_;
     static constexpr long long PITCH = (CHANNELS + 7) / 8 * 8;
     static constexpr bool PADDED =
-        TOP || LEFT || (DOWN - 1) * STRIDE + ROWS > HEIGHT || (ACROSS - 1) * STRIDE + COLUMNS > WIDTH;
+        TOP || LEFT || (DOWN - 1) * STRIDE + ROWS > HEIGHT || (ACROSS - 1) * STRIDE + (COLUMNS - 1) * DILATION >= WIDTH;
 
-    // Where a window's first tap lies, which may be outside the image. The pixel's number goes on there too.
-    struct Corner { int pixel, row, column; };
+    // Where a window's first tap lies. Before the image's edge the numbers wrap round.
+    struct Corner { unsigned pixel, row, column; };
 
     INLINE static Corner corner(unsigned place) {
-        const int row = place / ACROSS % DOWN * STRIDE - TOP, column = place % ACROSS * STRIDE - LEFT;
-        return {(int(place / (DOWN * ACROSS)) * HEIGHT + row) * WIDTH + column, row, column};
+        const unsigned row = place / ACROSS % DOWN * STRIDE - TOP, column = place % ACROSS * STRIDE - LEFT;
+        return {(place / (DOWN * ACROSS) * HEIGHT + row) * WIDTH + column, row, column};
     }
+
+    INLINE static bool inside(Corner corner, unsigned tap) {
+        return corner.row + tap / COLUMNS < HEIGHT && corner.column + tap % COLUMNS * DILATION < WIDTH;
+    }
+
+    INLINE static int pixels_from_corner(unsigned tap) { return tap / COLUMNS * WIDTH + tap % COLUMNS * DILATION; }
 
     // The pixel under a tap, or -1 outside the image.
-    INLINE static int pixel(Corner corner, unsigned tap) {
-        const int down = tap / COLUMNS, across = tap % COLUMNS * DILATION;
-        const bool inside = unsigned(corner.row + down) < HEIGHT && unsigned(corner.column + across) < WIDTH;
-        return inside ? corner.pixel + (down * WIDTH + across) : -1;
+    INLINE static int pixel(unsigned place, unsigned tap) {
+        return inside(corner(place), tap) ? int(corner(place).pixel + pixels_from_corner(tap)) : -1;
     }
-
-    INLINE static int pixel(unsigned place, unsigned tap) { return pixel(corner(place), tap); }
 
     // Calls visit(place, tap) wherever a tap lies on this pixel. Gradients are gathered so, since scattering
     // them would take atomic additions, whose order changes from run to run.

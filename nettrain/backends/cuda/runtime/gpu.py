@@ -57,6 +57,8 @@ class Working:
 
 
 class Gpu:
+    kernels_a_module = 10  # NVRTC takes about a second over so many, on one core.
+
     def __init__(self, number: int = 0) -> None:
         runtime.setDevice(number % runtime.getDeviceCount())
         self.name, self._described = describe(number)
