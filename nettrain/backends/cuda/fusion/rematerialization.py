@@ -7,6 +7,7 @@ need of the norm's output, which then never reaches memory.
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from nettrain.backends.cuda.fusion.groups import Group
 from nettrain.backends.cuda.layout import Aliases, byte_count
@@ -45,7 +46,7 @@ class _Definitions(dict[Tensor, Expr]):
     """The expressions that would still give what large temporaries hold."""
 
     def __init__(self, aliases: Aliases) -> None:
-        self.aliases = aliases
+        self.aliases, self._bases = aliases, cache(self._bases_of)
 
     def learn(self, group: Group) -> None:
         for part in group.operations:
@@ -78,7 +79,7 @@ class _Definitions(dict[Tensor, Expr]):
             value = deeper
         return None
 
-    def _bases(self, value: Expr) -> set[Tensor]:
+    def _bases_of(self, value: Expr) -> set[Tensor]:
         return {self.aliases[view.tensor] for view in views_in([value])}
 
 
