@@ -25,11 +25,11 @@ network:
   - layer_norm
   - softmax
 train:
-  epochs: 40
+  epochs: 26
   batch_size: 64
   optimizer: {adamw: {betas: [0.9, 0.99]}}
-  learning_rate: 1.5e-3
+  learning_rate: 3e-3
   warmup: 2
-  weight_decay: 0.5
+  weight_decay: 1
   clip_norm: 1
-  average: 0.995
+  average: 0.998

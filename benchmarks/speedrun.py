@@ -1,0 +1,50 @@
+"""Times `nettrain train configs/cifar10.yaml` as a user runs it, once for each seed.
+
+    python -m benchmarks.speedrun [SEEDS]
+
+The first run starts with empty caches. Training is the sum of the epochs' seconds.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+CONFIG = Path(__file__).parents[1] / "configs" / "cifar10.yaml"
+
+
+def measure(seed, folder):
+    run, began = Path(folder, f"run{seed}"), time.perf_counter()
+    command = [
+        sys.executable,
+        "-m",
+        "nettrain",
+        "train",
+        CONFIG,
+        f"train.seed={seed}",
+        "--out",
+        run,
+        "--json",
+    ]
+    caches = dict.fromkeys(("XDG_CACHE_HOME", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"), folder)
+    test = json.loads(
+        subprocess.run(command, env=os.environ | caches, capture_output=True, check=True).stdout
+    )["test"]
+    whole, right = time.perf_counter() - began, 1 - test["mistakes"]["1"] / test["rows"]
+    training = sum(json.loads(line)["seconds"] for line in (run / "metrics.jsonl").read_text().splitlines())
+    print(f"seed {seed}: {right:.2%} right, {training:.2f} s of training, {whole:.1f} s in all", flush=True)
+    return right
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        shares = [measure(seed, folder) for seed in range(int(sys.argv[1]) if sys.argv[1:] else 5)]
+    print(f"mean: {statistics.mean(shares):.2%}")
+
+
+if __name__ == "__main__":
+    main()
