@@ -6,6 +6,7 @@ cuBLAS and cuDNN are left out. The tool stops with an internal error in some ste
 import pytest
 
 from nettrain.backends.cuda.backend import CudaBackend
+from nettrain.backends.cuda.images import narrow
 from tests.cases import CASES, PRECISIONS, backend_for
 from tests.cuda.test_paths import PATHS
 
@@ -16,6 +17,7 @@ NETWORKS = CASES | {f"{name} path": case for name, (case, _) in PATHS.items()}
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_full_batch_and_the_last_one_run(name, precision, monkeypatch):
+    monkeypatch.setattr(narrow, "LEAST_PLACES", 0)
     monkeypatch.setattr(CudaBackend, "_library_launch", lambda *_: lambda addresses: None)
     trainer = NETWORKS[name].trainer(backend_for("cuda", precision))
     for step in (0, trainer.steps_per_epoch - 1):

@@ -9,7 +9,7 @@ from nettrain.network import Pass
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.operations import Assign
 from tests.cases import CASES, Case
-from tests.cuda.emulation import emulated_backend
+from tests.cuda.emulation import EmulatedGpu, emulated_backend
 
 SHAPE = (7, 6, 3)
 
@@ -44,6 +44,15 @@ def test_pooling_first_changes_no_result(entries):
         case.network(), case.examples(), case.full_recipe(), emulated_backend(), case.rate
     )
     assert not failures(findings)
+
+
+@pytest.mark.parametrize("shape", [(4096, 8), (64, 64, 3)])
+def test_narrow_convolutions_write_out_no_patches_in_either_direction(shape, monkeypatch):
+    monkeypatch.setattr(EmulatedGpu, "compile", lambda *_, **__: lambda *_, **__: None)
+    case = Case("conv: 32, relu, conv: 64, global_pool, softmax", shape, rows=2, batch_size=2)
+    tasks = case.trainer(emulated_backend("bf16")).steps[0].program.launches
+    code = "".join(routine.body for task in tasks for routine in task.routines)
+    assert (code.count("::weight_gradient<"), code.count("::arrange<true>"), "fold<" in code) == (2, 1, False)
 
 
 @pytest.mark.parametrize("name", ["conv", "conv strides", "conv and norms"])

@@ -37,7 +37,7 @@ def digest(*values: object) -> str:
 class Cache:
     """A folder for each source, and in it an entry for each thing made: a folder of files with a record."""
 
-    def __init__(self, name: str, files: Callable[[], list[Path]]) -> None:
+    def __init__(self, name: str, files: Callable[[], Iterable[Path | str]]) -> None:
         self._name, self._files = name, files
         self.folder, self._state = root() / digest(os.path.realpath(name)), self._state_now()
 
@@ -92,7 +92,7 @@ class Cache:
 
     def _state_now(self) -> str:
         # Unlike the time of the last write, that of the last change cannot be carried over by a copy.
-        stats = ((str(path), path.stat()) for path in self._files())
+        stats = ((str(path), os.stat(path)) for path in self._files())
         return digest(
             VERSION, [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
         )

@@ -31,11 +31,15 @@ struct Windows {
     // Calls visit(place, tap) wherever a tap lies on this pixel. Gradients are gathered so, since scattering
     // them would take atomic additions, whose order changes from run to run.
     template <class Visit> INLINE static void covering(unsigned pixel, Visit visit) {
-        const int row = pixel / WIDTH % HEIGHT + TOP, column = pixel % WIDTH + LEFT;
+        const unsigned row = pixel / WIDTH % HEIGHT + TOP, column = pixel % WIDTH + LEFT;
         const int first = pixel / (HEIGHT * WIDTH) * DOWN;
-        for (int r = row % STRIDE, i = row / STRIDE; r < ROWS && i >= 0; r += STRIDE, i--)
-            for (int c = column % STRIDE, j = column / STRIDE; c < COLUMNS && j >= 0; c += STRIDE, j--)
-                if (i < DOWN && j < ACROSS) visit((first + i) * ACROSS + j, r * COLUMNS + c);
+        constexpr int WIDE = (COLUMNS + STRIDE - 1) / STRIDE, MOST = (ROWS + STRIDE - 1) / STRIDE * WIDE;
+#pragma unroll(MOST > 9 ? 1 : MOST)
+        for (int at = 0; at < MOST; at++) {
+            const unsigned r = row % STRIDE + at / WIDE * STRIDE, i = row / STRIDE - at / WIDE;
+            const unsigned c = column % STRIDE + at % WIDE * STRIDE, j = column / STRIDE - at % WIDE;
+            if (r < ROWS && c < COLUMNS && i < DOWN && j < ACROSS) visit((first + i) * ACROSS + j, r * COLUMNS + c);
+        }
     }
 };
 

@@ -1,6 +1,7 @@
 """Many image files as one matrix of pixels. What was slow to come by is kept for the next command."""
 
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -121,7 +122,10 @@ class ImageFiles:
     @cached_property
     def _cache(self) -> Cache | None:
         with suppress(OSError):  # Decoding says which file is gone.
-            return Cache(f"{self.place} (decoded)", self.paths)
+            # As text, since making a Path takes longer than asking the system about its file.
+            return Cache(
+                f"{self.place} (decoded)", lambda: map(partial(os.path.join, self.folder), self.names)
+            )
         return None
 
     def _kept(self, kind: str, make: Callable[[], list[Array]]) -> list[Array]:
