@@ -25,6 +25,7 @@ IMPATIENT = ("train.epochs=100", "train.schedule=constant", "train.learning_rate
 RECIPES = {
     "adamw": ("train.warmup=1.5", "train.clip_norm=0.5", "train.weight_decay=0.1"),
     "sgd": ("train.optimizer={sgd: {momentum: 0.9, nesterov: true}}", "train.keep=last"),
+    "compact": ("train.optimizer={adamw: {state: compact}}",),
     "patience": IMPATIENT,
     "newbob": ("train.epochs=100", "train.schedule=newbob"),
     "regression": REGRESSION,
