@@ -22,7 +22,7 @@ def summary(config, state, seed):
         command = [sys.executable, "-m", "nettrain", "train", config, *settings, "--out", run, "--json"]
         result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     score = result.get("test") or result["valid"]
-    right = 1 - score["mistakes"]["1"] / score.get("steps", score["rows"])
+    right = 1 - score["mistakes"]["1"] / score["rows"]
     return f"{config} {state:8} seed {seed}: NLL {score['nll']:.4f}, {right:.2%} right"
 
 

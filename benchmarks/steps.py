@@ -45,7 +45,6 @@ def lengthened(stretch):
 
 def microseconds(variant, name, alone):
     os.environ.update(VARIANTS[variant].environment)
-    os.nice(10 * (variant in FURTHER))  # If time runs out, the usual variants have had the cores first.
     library = library_of(variant)
     package = "benchmarks" + ".sequences" * (name in SEQUENCES) + ".images" * (name in IMAGES)
     options = VARIANTS[variant].options | ({"alone": alone} if library == "torch" else {})
@@ -71,6 +70,9 @@ def pairs_of(variants, workloads):
     """In the order in which they start."""
     pairs = [(variant, name) for name in EVERY for variant in USUAL if name in USUAL[variant].workloads]
     pairs += [(variant, name) for variant in FURTHER for name in FURTHER[variant].workloads]
+    pairs.sort(
+        key=lambda pair: pair[0] != "torch-autotune"
+    )  # It takes minutes, while the others come and go.
     return [(variant, name) for variant, name in pairs if variant in variants and name in workloads]
 
 

@@ -1,7 +1,6 @@
 """The ways in which each library is run, and the workloads on which each is worth trying.
 
-A variant's name begins with its library. The order is that in which they start: each library's usual way
-comes first, and what is slowest to compile comes last.
+A variant's name begins with its library.
 """
 
 from dataclasses import dataclass, field
