@@ -226,7 +226,8 @@ CASES = {
         rate=0.003,
     ),
     "columns": Case(
-        "columns: {encoding: [bins, steps, waves], size: 3, width: 2, l1: 0.01}, dense: 7, tanh, softmax",
+        "columns: {encoding: [bins, steps, waves], size: 3, width: 2, l1: 0.01, screen: true},"
+        " dense: 7, tanh, softmax",
         embeddings=WORDS,
     ),
     "columns of waves": Case("columns: waves, mse", rows=33, recipe=ADAMW, rate=0.003),

@@ -55,7 +55,10 @@ def columns(x, weights, count):
         turns = soft[:, :count, None] * weights["frequency"][..., 0]
         codes["wave_table"] = torch.cos(2 * torch.pi * turns + weights["phase"][..., 0])
     vectors = sum(torch.einsum("bck,cwk->bcw", each, weights[table]) for table, each in codes.items())
-    return torch.cat([soft * weights["gate"], (vectors * weights["gate"][:count, None]).flatten(1)], 1)
+    gate = weights["gate"]
+    if "prior" in weights:
+        gate = torch.cat([gate[:count] * weights["prior"], gate[count:]])
+    return torch.cat([soft * gate, (vectors * gate[:count, None]).flatten(1)], 1)
 
 
 def apply(entry, weights, inputs, draw):

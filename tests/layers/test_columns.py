@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from nettrain.errors import ConfigError
+from nettrain.examples import Signature
 from nettrain.layers.base import Sample
 from nettrain.layers.columns.cuts import between_quantiles, steps_of_all, steps_of_each
+from nettrain.layers.columns.layer import Columns
+from nettrain.layers.columns.relevance import relevance
 from tests.cases import Case
 
 INPUTS = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
@@ -38,6 +41,22 @@ def test_a_column_with_few_values_gets_few_ramps():
     sample = Sample(np.float32([[0, 7], [1, 7]] * 51)[1:], np.float64([[0], [1]] * 51)[1:])
     assert between_quantiles(sample, 4) == [[(0, 1)], []]
     assert steps_of_each(sample, 4) == [[(0.25, 0.75)], []]
+
+
+def test_screening_keeps_a_column_that_matters_only_with_another_and_damps_the_rest():
+    inputs = np.random.default_rng(0).normal(size=(2000, 40)).astype(np.float32)
+    sample = Sample(inputs, np.c_[inputs[:, 3] * (inputs[:, 7] + 0.3) > 0].astype(float))
+    assert abs(np.corrcoef(inputs[:, 7], sample.labels[:, 0])[0, 1]) < 0.05
+    strict, mild = (
+        Columns((), l1=l1, screen=True).for_data(Signature((40,), continuous=40)).fitted(sample)
+        for l1 in (0.01, 1e-4)
+    )
+    assert strict["prior"][3] == strict["prior"][7] == 1 and np.median(strict["prior"]) == pytest.approx(0.02)
+    assert not mild
+
+
+def test_screening_damps_nothing_where_there_is_no_label_to_go_by():
+    assert (relevance(Sample(INPUTS, np.zeros((600, 0))), 4) == 1).all()
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from nettrain.examples import Signature
 from nettrain.layers.base import Context, Layer, NonNegative, Sample, ShapeError, Size, Weight, register
 from nettrain.layers.columns.cuts import FITTERS
+from nettrain.layers.columns.relevance import relevance
 from nettrain.layers.concat import join
 from nettrain.plan import Array, Plan, Shape, Tensor, View, with_gradient
 
@@ -15,6 +16,7 @@ Encoding = Literal["bins", "steps", "splits", "waves"]
 
 GATE_RATE_FACTOR = 5.0  # A gate must be able to fall from 1 to 0 early in a run.
 STEEPEST = 1e30
+TREES, MILD_L1 = 48, 2e-4
 
 
 @register("columns", main="encoding")
@@ -25,13 +27,18 @@ class Columns(Layer):
 
     `bins`, `steps` and `splits` are ramps, clip((x − low) × slope, 0, 1) − ½, fitted to the training rows.
     `waves` are cos(2π × frequency × soft(x) + phase), which are learnt. The loss gains l1 × Σ |gate|.
+
+    With `screen`, a number's gate acts times a fixed `prior`. That is 1 for a column in which a forest finds
+    signal, and falls to MILD_L1 / l1 for one that looks like noise.
     """
 
     encoding: tuple[Encoding, ...] = ("bins", "steps")
     size: Size = 8
     width: Size = 8
     l1: NonNegative = 0.0
+    screen: bool = False
     numbers: int = field(default=0, compare=False, metadata={"key": None})  # the first so many inputs
+    screened: int = field(default=0, compare=False, metadata={"key": None})  # likewise
 
     training_options = ("l1",)
     reads_data = True
@@ -41,7 +48,8 @@ class Columns(Layer):
             raise ValueError("encoding names a kind twice. For more codes of one kind, raise size.")
 
     def for_data(self, signature: Signature) -> "Columns":
-        return replace(self, numbers=signature.continuous if self.encoding else 0)
+        count = signature.continuous
+        return replace(self, numbers=count * bool(self.encoding), screened=count * self.screen)
 
     @property
     def _ramp_kinds(self) -> list[str]:
@@ -57,6 +65,8 @@ class Columns(Layer):
             return Weight((self.numbers, self.width, codes), "normal", decays=True, deviation=0.1)
 
         weights = {"gate": Weight(inputs[0], 1.0, rate_factor=GATE_RATE_FACTOR, l1=self.l1)}
+        if self.screened:
+            weights["prior"] = Weight((self.screened,), 1.0, learnt=False)
         if ramps := len(self._ramp_kinds) * self.size:
             ends = (self.numbers, ramps, 1)
             weights |= {"low": Weight(ends, learnt=False), "slope": Weight(ends, 1.0, learnt=False)}
@@ -69,6 +79,12 @@ class Columns(Layer):
         return weights
 
     def fitted(self, sample: Sample) -> dict[str, NDArray[np.float32]]:
+        if not self.screened or self.l1 <= MILD_L1:
+            return self._ramps(sample)
+        prior = np.maximum(sample.once(relevance, TREES), MILD_L1 / self.l1)
+        return self._ramps(sample) | {"prior": prior.astype(np.float32)}
+
+    def _ramps(self, sample: Sample) -> dict[str, NDArray[np.float32]]:
         """A column that needs fewer ramps has flat ones for the rest."""
         low, slope = np.zeros((2, self.numbers, len(self._ramp_kinds), self.size), np.float32)
         for place, kind in enumerate(self._ramp_kinds):
@@ -83,16 +99,20 @@ class Columns(Layer):
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, (x,) = context.plan, inputs
-        gated = _soft(x) * context.weights["gate"]
-        return join(plan, [gated, self._vectors(context, x)]) if self.numbers else plan.compute(gated)
+        gate = context.weights["gate"]
+        if count := self.screened:
+            others = [gate.part(count, gate.columns)] if count < gate.columns else []
+            gate = join(plan, [gate.part(0, count) * context.weights["prior"], *others])
+        gated = _soft(x) * gate
+        return join(plan, [gated, self._vectors(context, x, gate)]) if self.numbers else plan.compute(gated)
 
-    def _vectors(self, context: Context, x: Tensor) -> Tensor:
+    def _vectors(self, context: Context, x: Tensor, gate: Array) -> Tensor:
         """Until the end the batch is the last axis, which makes each column's product one of a batch."""
         plan, weights = context.plan, context.weights
         # These inputs are data, so they need no gradient, even where learnt embeddings lie beside them.
         numbers = plan.compute(with_gradient(x.part(0, self.numbers) + 0, [], lambda dy, y: []))
         by_column = plan.permute(numbers, (1, 0))
-        gates = plan.reshape(plan.compute(weights["gate"], "float32"), (x.columns, 1))
+        gates = plan.reshape(plan.compute(gate, "float32"), (x.columns, 1))
 
         def embedded(codes: Array, table: Tensor) -> Tensor:
             gated = plan.compute(table * self._repeated(plan, gates, self.width))

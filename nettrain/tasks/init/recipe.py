@@ -30,7 +30,12 @@ def choose(settings: DataSettings, dataset: Dataset, head: str, has_gpu: bool, e
             layers, training = free_text.recipe_for(dataset, effort, has_gpu)
             return Choice(settings, layers, head, training)
         sizes = tables.sizes_for(dataset, effort, has_gpu)
-        return Choice(settings, tables.layers_of(sizes), head, tables.training_of(sizes, dataset))
+        return Choice(
+            settings,
+            tables.layers_of(sizes, dataset.encoding.signature),
+            head,
+            tables.training_of(sizes, dataset),
+        )
     if sounds.suits(dataset):
         settings, (layers, training) = sounds.recipe_for(settings, dataset, effort, has_gpu)
         head = sounds.SOFTMAX if head == "softmax" else head

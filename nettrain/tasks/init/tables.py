@@ -17,6 +17,7 @@ Effort = Literal["quick", "normal", "best"]
 
 USUAL_ROWS = 16_000  # A longer table gets more time, by the square root of its rows.
 LARGE_ROWS = 100_000
+MANY_COLUMNS = 32  # With so many, a network finds chance patterns sooner than real interactions.
 LARGE_EMBEDDINGS = 1 << 20  # numbers
 MOST_WEIGHTS = 1 << 26  # of all members together, which bounds the memory and the checkpoint
 
@@ -127,13 +128,15 @@ def _batch_size(dataset: Dataset) -> int:
     return size
 
 
-def layers_of(sizes: Sizes) -> list[str]:
+def layers_of(sizes: Sizes, signature: Signature) -> list[str]:
     grid = sizes.grid
     options = {"encoding": grid.encodings[0], **({"width": sizes.width} if grid.encodings[0] else {})}
+    screen = {"screen": True} if signature.continuous >= MANY_COLUMNS else {}
     return [
         "# Gives each number a small vector, made from ramps or waves over its range, and each input a gate.",
         "# The l1 penalty closes the gates of inputs that do not help.",
-        f"- columns: {one_line(options | {'l1': grid.l1[0]})}",
+        *["# Under a high l1, `screen` also damps those in which a forest finds only noise."] * bool(screen),
+        f"- columns: {one_line(options | {'l1': grid.l1[0]} | screen)}",
         "# Wider or more rounds fit more; dropout guards against learning rows by heart.",
         "- repeat:",
         "    times: 3",
