@@ -19,10 +19,10 @@ network:
   - layer_norm
   - softmax
 train:
-  epochs: 50
+  epochs: 20
   batch_size: 64
-  learning_rate: 2e-3
+  learning_rate: 3e-3
   warmup: 2
-  weight_decay: 0.3
+  weight_decay: 1
   clip_norm: 1
-  average: 0.995
+  average: 0.998

@@ -27,7 +27,7 @@ def relevance(sample: Sample, trees: int) -> NDArray[np.float64]:
     if not gains.any():
         return np.ones(count)
     chance = max(gains[count:].mean(), 1e-9 * gains.max())
-    return np.interp(gains[:count] / chance, (NOISE, SURE), (0, 1))
+    return np.asarray(np.interp(gains[:count] / chance, (NOISE, SURE), (0, 1)))
 
 
 def _gains_of_a_tree(
