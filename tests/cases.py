@@ -246,12 +246,6 @@ CASES = {
             "average": 0.8,
         },
     ),
-    "compact state": Case(
-        "dense: 33, tanh, softmax",
-        embeddings=WORDS,
-        rate=0.003,
-        recipe={"optimizer": AdamW(epsilon=1e-4, state="compact"), "sparse_embeddings": True},
-    ),
     "free text": Case("dense: 7, tanh, softmax", embeddings=(WORDS[0], TITLE)),
     "sparse free text": Case(
         "softmax",

@@ -5,7 +5,7 @@ from nettrain.optimizers import AdamW, Muon
 from nettrain.optimizers.adamw import largest_ratio
 from nettrain.plan import ColumnNumber, Plan, Tensor
 from nettrain.plan.packing import MOST_RATIO, pack, unpack
-from tests.cases import Case, backend_for
+from tests.cases import WORDS, Case, backend_for
 from tests.cuda.emulation import emulated_backend
 
 RATIOS = np.float32([0, 0.01, -0.3, 1.7, -50, 230])
@@ -58,14 +58,16 @@ def test_the_worst_gradients_just_reach_the_largest_ratio(betas):
     assert mean / np.sqrt(square) == pytest.approx(largest_ratio(*betas))
 
 
-@pytest.mark.parametrize("optimizer", [AdamW, Muon])
-def test_it_learns_as_the_full_state_does(optimizer):
-    full, compact = (
-        Case("dense: 30, tanh, softmax", rate=0.01, recipe={"optimizer": optimizer(state=state)}).train(
-            backend_for("cpu"), steps=60
-        )[0]
-        for state in ("full", "compact")
-    )
+@pytest.mark.parametrize(("optimizer", "sparse"), [(AdamW, False), (AdamW, True), (Muon, False)])
+def test_it_learns_as_the_full_state_does(optimizer, sparse, device):
+    """It has no row in the table of cases, since a last bit can decide which way a moment is rounded."""
+
+    def losses(state):
+        recipe = {"optimizer": optimizer(state=state), "sparse_embeddings": sparse}
+        case = Case("dense: 30, tanh, softmax", rate=0.002, recipe=recipe, embeddings=WORDS)
+        return case.train(backend_for(device), steps=60)[0]
+
+    full, compact = losses("full"), losses("compact")
     assert compact[-3:].sum() < 0.8 * compact[:3].sum()
     np.testing.assert_allclose(compact, full, rtol=0.03)
 
