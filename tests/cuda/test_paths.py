@@ -1,5 +1,6 @@
 """Which way a step runs on the GPU, and that each way trains as the CPU does."""
 
+import gc
 from dataclasses import replace
 from pathlib import Path
 
@@ -77,6 +78,28 @@ def test_a_kernel_may_have_all_the_shared_memory_and_no_more():
         gpu.wait()
         with pytest.raises(RunError, match="bytes of shared memory"):
             launch_of("kernel0", 1, gpu.card.shared_bytes + 1)([0])
+
+
+@pytest.mark.gpu
+def test_garbage_that_waits_for_the_card_is_not_collected_within_a_capture():
+    import cupy
+
+    class Garbage:
+        def __del__(self):
+            cupy.cuda.runtime.deviceSynchronize()
+
+    def launch(addresses):
+        garbage = Garbage()
+        garbage.cycle = garbage
+        del garbage
+        return [[] for _ in range(100_000)]  # So many new objects start a collection.
+
+    gpu = backend_for("cuda").gpu
+    with gpu.working():
+        gpu.record([(launch, [], [])])()
+        gpu.wait()
+    gc.collect()
+    assert gc.isenabled()
 
 
 @pytest.mark.gpu

@@ -1,8 +1,10 @@
 """Records launches as a CUDA graph that has just the edges asked for."""
 
+import gc
 import weakref
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import cupy
@@ -39,11 +41,12 @@ class Recorder:
         self._branches: dict[int, list[Any]] = defaultdict(list)  # by priority
 
     def record(self, nodes: Sequence[Node]) -> Graph:
-        self._stream.begin_capture()
-        try:
-            self._queue(nodes)
-        finally:
-            status, recorded = driver.cuStreamEndCapture(self._stream.ptr)
+        with _no_collection():
+            self._stream.begin_capture()
+            try:
+                self._queue(nodes)
+            finally:
+                status, recorded = driver.cuStreamEndCapture(self._stream.ptr)
         check(status)
         return Graph(recorded, self._stream)
 
@@ -75,6 +78,18 @@ class Recorder:
         for tails in last_nodes.values():
             for tail in tails:
                 self._stream.wait_event(done[tail])
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Freeing an earlier run's handles waits for the card, which would ruin a capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def mark(stream: Any) -> Any:
