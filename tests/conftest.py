@@ -17,7 +17,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
 # Thousands of tiny networks would each wait for the C compiler. Tests of the compiled path use `compiling`.
-COMPILER = os.environ.get("CC", "")
+# Workers inherit this environment, so the user's own choice travels under another name.
+COMPILER = os.environ.setdefault("NETTRAIN_TEST_CC", os.environ.get("CC", ""))
 os.environ["CC"] = "false"
 
 
