@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Every GPU test and benchmark, or just the named parts: benchmarks/gpu.sh [PART ...]
 # Needs the cuda, mpi and test extras, NCCL, compute-sanitizer, PyTorch, JAX with optax, scikit-learn, and the
-# MNIST and Fashion-MNIST files. TABLES is the folder of the suite of tables. Nothing else may be using the card.
+# files that data/README.md lists. TABLES is the folder of the suite of tables. Nothing else may be using the card.
 set -uo pipefail
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
@@ -54,13 +54,14 @@ run() {
         memcheck | racecheck) "$1" ;;
         streaming) "$python" -m benchmarks.streaming host ;;
         checkpoints) "$python" -m benchmarks.checkpoints --device cuda ;;
+        compact) "$python" -m benchmarks.compact configs/{letter,fashion-mnist,shakespeare-gated}.yaml ;;
         tables) "$python" -m benchmarks.tables "${TABLES:?the folder of the suite}" ;;
         *) "$python" -m "benchmarks.$1" ;;
     esac
 }
 
 [ $# -gt 0 ] || set -- tests held memcheck racecheck \
-    steps accuracy pretraining command memory epochs sweep tables streaming checkpoints
+    steps accuracy compact speedrun pretraining command memory epochs sweep tables streaming checkpoints
 # Without a GPU the tests would skip, and seem to pass.
 "$python" -c 'from nettrain.backends import why_no_gpu; raise SystemExit(why_no_gpu())' || exit
 status=0
