@@ -11,13 +11,15 @@ import numpy as np
 
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
-from nettrain.data.columns.roles import Roles, date_formats, matching_roles
+from nettrain.data.columns.names import date_formats
+from nettrain.data.columns.roles import Roles
+from nettrain.data.columns.schema import matching_roles
 from nettrain.data.dataset import Chunk, Split
 from nettrain.data.disk.residency import Holder
-from nettrain.data.encoding.features import Sightings
 from nettrain.data.encoding.gathering import gather_for, pick
 from nettrain.data.encoding.labels import Labels, labelled, read_labels
 from nettrain.data.encoding.record import Encoding
+from nettrain.data.encoding.sightings import Sightings
 from nettrain.data.pitfalls import warn_of_dwarfing_targets
 from nettrain.data.readers import Data, open_reader
 from nettrain.data.readers.rows import Indices, Reader, Request, no_rows

@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from nettrain.data.disk.cache import Cache, allow_many_files, digest
-from nettrain.data.encoding.features import Features, Sightings, Values
+from nettrain.data.encoding.features import Features, Values
 from nettrain.data.encoding.record import Encoding
+from nettrain.data.encoding.sightings import Sightings
 from nettrain.data.readers import Data, whole_rows
 from nettrain.data.readers.arrays import ArrayReader
 from nettrain.data.readers.joining import MATRIX, Joined, Pile, join

@@ -9,12 +9,14 @@ from nettrain.data.columns.dates import DAY, WEEK, YEAR, DateStyle
 from nettrain.data.columns.inference import column_kind
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of, warn_of_case_twins
-from nettrain.data.columns.roles import Names, Roles
-from nettrain.data.encoding.features import Category, Features, Phase, Sightings, Values
+from nettrain.data.columns.names import Names
+from nettrain.data.columns.roles import Roles
+from nettrain.data.encoding.features import Category, Features, Phase, Values
 from nettrain.data.encoding.gathering import Picks, as_bytes, gather
 from nettrain.data.encoding.ngrams import Text
 from nettrain.data.encoding.piecewise import Ramps, fit_ramps
 from nettrain.data.encoding.scaling import Numbers, fit_scaler, holds_bytes, width_of
+from nettrain.data.encoding.sightings import Sightings
 from nettrain.data.readers.rows import Array, Indices, Reader, Words
 from nettrain.data.settings import MAX_FEATURES, DataSettings, Scale, variant_name
 from nettrain.errors import DataError

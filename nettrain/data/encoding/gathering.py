@@ -8,10 +8,12 @@ import numpy as np
 from nettrain.data.columns.dates import DateStyle
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
-from nettrain.data.columns.roles import Names, Roles
+from nettrain.data.columns.names import Names
+from nettrain.data.columns.roles import Roles
 from nettrain.data.disk.cache import spill
-from nettrain.data.encoding.features import Features, Sightings, Values
+from nettrain.data.encoding.features import Features, Values
 from nettrain.data.encoding.scaling import Numbers
+from nettrain.data.encoding.sightings import Sightings
 from nettrain.data.readers.rows import Array, Reader, SparseColumn, fold, row_blocks
 from nettrain.data.sequences.steps import StepReader
 from nettrain.errors import DataError, suggestion

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 
 from nettrain.data.columns.dates import DateStyle
-from nettrain.data.columns.roles import Schema
+from nettrain.data.columns.schema import Schema
 from nettrain.data.encoding.features import Category, Features, Phase
 from nettrain.data.encoding.ngrams import MOST_SLOTS, Text
 from nettrain.data.encoding.piecewise import Ramps

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from nettrain.data.columns.matching import some_of
-from nettrain.data.columns.roles import Names, Roles, column_of, training_roles
+from nettrain.data.columns.names import Names, column_of
+from nettrain.data.columns.roles import Roles, training_roles
 from nettrain.data.encoding.record import Encoding
 from nettrain.data.readers.arrays import ArrayReader
 from nettrain.data.readers.rows import Reader, fold

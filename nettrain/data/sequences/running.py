@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nettrain.data.columns.roles import Schema
+from nettrain.data.columns.schema import Schema
 from nettrain.data.dataset import Dataset, Split
 from nettrain.data.encoding.features import Features
 from nettrain.data.encoding.record import Encoding

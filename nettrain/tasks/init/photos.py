@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from nettrain.data import Dataset
-from nettrain.data.loading import training_request
 from nettrain.data.readers import holds_image_files, open_reader
 from nettrain.data.readers.images.reader import ImageReader
 from nettrain.data.settings import DataSettings
+from nettrain.data.training_file import training_request
 from nettrain.examples import Goal
 from nettrain.extras import install_command
 from nettrain.layers.augment import Augment

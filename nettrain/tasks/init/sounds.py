@@ -8,11 +8,11 @@ import numpy as np
 from nettrain.data import Dataset
 from nettrain.data.columns.numbers import looks_numeric
 from nettrain.data.encoding.transcripts import tokens_in
-from nettrain.data.loading import training_request
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Words
 from nettrain.data.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings, TokenUnit
+from nettrain.data.training_file import training_request
 from nettrain.errors import InputError
 from nettrain.examples import Examples
 from nettrain.layers.augment import Augment

@@ -14,12 +14,12 @@ from nettrain.data.columns.numbers import parse_number
 from nettrain.data.disk.residency import Holder
 from nettrain.data.encoding.fitting import ONE_HOT_LIMIT
 from nettrain.data.encoding.labels import are_durations, is_one_hot, labelled, read_labels
-from nettrain.data.loading import no_label, training_labels, training_request
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Array, SparseColumn, Words
 from nettrain.data.sequences.opening import for_training
 from nettrain.data.sequences.steps import SoundSteps, StepReader
 from nettrain.data.settings import ColumnKey, DataSettings, TokenUnit
+from nettrain.data.training_file import no_label, training_labels, training_request
 from nettrain.examples import Goal
 from nettrain.tasks.init import sounds
 from nettrain.tasks.init.giveaways import Giveaways

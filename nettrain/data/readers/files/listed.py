@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from nettrain.data.columns.kinds import Sheet
-from nettrain.data.columns.roles import column_of
+from nettrain.data.columns.names import column_of
 from nettrain.data.readers import whole_rows
 from nettrain.data.readers.rows import Column, Reader
 from nettrain.data.settings import ColumnKey

@@ -1,0 +1,102 @@
+"""Finds the columns that a name or a position in the settings means."""
+
+import re
+
+from nettrain.data.readers.rows import Reader, fold
+from nettrain.data.settings import ColumnKey
+from nettrain.errors import DataError, suggestion
+
+_INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")  # what pandas calls a saved index
+
+
+def width_of(reader: Reader) -> int:
+    return len(reader.names) - reader.padding
+
+
+def titled(reader: Reader) -> list[tuple[str, int]]:
+    return [(reader.title(at), at) for at in range(len(reader.names))]
+
+
+class Names:
+    """Looks columns up by name: as it is spelt, or else in another letter case."""
+
+    def __init__(self, columns: list[tuple[str, int]], file: str) -> None:
+        self.file = file
+        self.exact: dict[str, list[int]] = {}
+        self.folded: dict[str, list[int]] = {}
+        for name, at in columns:
+            self.exact.setdefault(name, []).append(at)
+            self.folded.setdefault(fold(name), []).append(at)
+
+    def every(self, name: str) -> list[int]:
+        return self.exact.get(name) or self.folded.get(fold(name), [])
+
+    def one(self, name: str) -> int | None:
+        found = self.every(name)
+        if len(found) > 1:
+            raise DataError(
+                f"{self.file}: columns {found[0] + 1} and {found[1] + 1} are both called {name!r}. "
+                "Rename one, or leave both out with `data.ignore`."
+            )
+        return found[0] if found else None
+
+
+def resolve(reader: Reader, names: Names, setting: str, key: ColumnKey) -> list[int]:
+    """The columns that a name or position in the settings means."""
+    width = width_of(reader)
+    if isinstance(key, str):
+        if found := names.every(key):
+            return found
+        if not reader.is_table:
+            advice = "Its inputs are not columns with names; remove the key."
+        elif reader.named:
+            advice = suggestion(key, map(reader.title, range(width)))
+        else:
+            advice = f"No header was found, so give a position from 1 to {width}, or set `data.header`."
+        raise DataError(f"{reader.name} has no column {key!r}, which `data.{setting}` names. {advice}")
+    if not reader.is_table and (setting, key) != ("label", 1):
+        raise DataError(
+            f"{reader.name}: its inputs are not columns, so `data.{setting}: {key}` cannot apply. "
+            "Remove the key."
+        )
+    width -= len(reader.labels) if reader.is_table else 0
+    at = key - 1 if key > 0 else width - reader.appended + key
+    namesakes = [other for other in names.every(str(key)) if other != at]
+    if namesakes and not 0 <= at < width:  # A year, say, which is too large to be a position.
+        return namesakes
+    if namesakes:
+        raise DataError(
+            f"{reader.name}: `data.{setting}: {key}` is a position, but column {namesakes[0] + 1} "
+            f"is called {key}. "
+            f"Give the name of the column you mean in quotes, as in \"data.{setting}='{key}'\"."
+        )
+    if not 0 <= at < width:
+        advice = f"Give a position from 1 to {width}." if reader.is_table else "Remove the key."
+        if reader.is_table and not reader.named:
+            advice += " If it is a name, set `data.header: true`, since no header was found."
+        raise DataError(f"{reader.name} has no column {key}, which `data.{setting}` names. {advice}")
+    return [at]
+
+
+def column_of(reader: Reader, setting: str, key: ColumnKey) -> int:
+    """For a setting that takes one column."""
+    names = Names(titled(reader), reader.name)
+    first, *namesakes = resolve(reader, names, setting, key)
+    if namesakes:
+        names.one(reader.title(first))
+    return first
+
+
+def date_formats(reader: Reader, dates: dict[ColumnKey, str] | None) -> dict[int, str]:
+    """Those of the settings outrank those that the file declares."""
+    names = Names(titled(reader) if dates else [], reader.name)
+    given = {
+        at: format for key, format in (dates or {}).items() for at in resolve(reader, names, "dates", key)
+    }
+    return {**reader.date_formats, **given}
+
+
+def is_index(reader: Reader, at: int) -> bool:
+    return reader.named and (
+        (at == 0 and not reader.names[0]) or bool(_INDEX_NAME.fullmatch(reader.names[at]))
+    )

@@ -1,0 +1,198 @@
+"""The training file, opened: its columns' roles, its labels and weights, and which rows are held out."""
+
+from dataclasses import asdict, astuple, dataclass, replace
+
+import numpy as np
+
+from nettrain.data.applying import labelled_rows
+from nettrain.data.columns.kinds import Sheet
+from nettrain.data.columns.roles import Roles
+from nettrain.data.dataset import Split
+from nettrain.data.disk.residency import Holder
+from nettrain.data.encoding.features import Features, Values
+from nettrain.data.encoding.gathering import Picks, pick
+from nettrain.data.encoding.labels import Labels, class_codes, labelled, read_labels
+from nettrain.data.encoding.record import Encoding
+from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.encoding.target import fixed_classes
+from nettrain.data.encoding.weights import read_weights, relative
+from nettrain.data.readers import open_reader
+from nettrain.data.readers.rows import Array, Indices, Reader, Request, Words
+from nettrain.data.sequences.opening import check_kind, for_training
+from nettrain.data.sequences.packing import first_steps, pack, transcript_places
+from nettrain.data.sequences.steps import StepReader
+from nettrain.data.settings import DataSettings, Reading, SplitName, StepColumns
+from nettrain.data.sounds.mel import Audio
+from nettrain.data.splits import Origins, hold_out
+from nettrain.errors import DataError, suggestion
+from nettrain.examples import Goal
+
+
+def _audio_of(settings: DataSettings, encoding: Encoding | None) -> Audio | None:
+    """A model keeps its own, which the settings may not contradict."""
+    ours, theirs = settings.audio, encoding.audio if encoding else None
+    if ours and theirs and replace(ours, rate=ours.rate or theirs.rate) != theirs:
+        raise DataError(
+            f"`data.audio` differs from that of the model that this run starts from, {asdict(theirs)}. "
+            "Remove it."
+        )
+    return theirs or ours
+
+
+@dataclass(frozen=True)
+class TrainingFile:
+    holder: Holder
+    sheet: Sheet
+    roles: Roles
+    picks: Picks | None  # where features were given
+    labels: Labels | None
+    rows: dict[SplitName, Indices]
+    weights: Array | None
+    origins: Origins
+
+    @classmethod
+    def open(
+        cls, settings: DataSettings, goal: Goal, encoding: Encoding | None, stepwise: bool
+    ) -> "TrainingFile":
+        features = encoding.features if encoding else None
+        request = replace(training_request(settings, features), audio=_audio_of(settings, encoding))
+        reader = open_reader(settings.train, request)
+        if reader.splits and goal != "optional":
+            raise _holds_splits(reader)
+        reader, roles = for_training(reader, settings, stepwise)
+        if encoding:
+            check_kind(reader, encoding.sequences)
+        if not roles.labels and goal != "optional":
+            raise no_label(reader)
+        picks = pick(reader, roles, features) if features else None
+        text = {*roles.categorical, *roles.dates, *roles.texts, *(picks.text if picks else ())}
+        text |= set(roles.labels if goal != "numbers" or settings.label_map else ())
+        inputs = picks.columns if picks else {*roles.texts, *(at for _, at in roles.inputs)}
+        group = set() if roles.group is None else {roles.group}
+        weight = set() if roles.weight is None else {roles.weight}
+        holder = Holder(settings.train, reader, settings.residency)
+        sheet = Sheet(reader, holder.rows({*inputs, *roles.labels, *group, *weight}, text | group))
+        labels = training_labels(sheet, roles, goal, settings)
+        if goal == "optional" and labels is not None and not labelled(labels).any():
+            labels = None
+        classes = class_codes(labels) if isinstance(labels, Words) and goal != "transcripts" else None
+        groups = None if roles.group is None else _groups(sheet.categories(roles.group))
+        rows = _split_rows(sheet, labels, goal, settings, classes, groups)
+        origins = Origins(settings, rows["train"], *_taken(rows["train"], classes, groups))
+        weights = read_weights(sheet, roles.weight, settings.train.weights, list(rows.values()))
+        return cls(holder, sheet, roles, picks, labels, rows, weights, origins)
+
+    def split(self, name: SplitName, encoding: Encoding, values: Values) -> Split:
+        place = self.sheet.reader.name + (f" ({name} rows)" if name != "train" else "")
+        rows, sightings = self.rows[name], Sightings()
+        examples = self.holder.encode(encoding, values, rows, sightings)
+        sightings.blank_columns.clear()  # In a part of the training file, that is mere chance.
+        sightings.report(place)
+        if self.labels is not None:
+            examples = encoding.target.attach(examples, self.labels, rows, place)
+        if name == "train" and self.weights is not None:
+            examples = examples.with_fields(weights=relative(self.weights[rows], place))
+        if encoding.sequences and isinstance(reader := self.sheet.reader, StepReader):
+            examples = pack(
+                encoding.sequences, reader, examples, rows, place, name == "train" and not self.picks
+            )
+        examples = encoding.target.spell(examples, self.labels, place)
+        origins = self.origins if name == "train" else None
+        locate = transcript_places(self.sheet.reader, rows, examples)
+        return Split(examples, encoding, sightings.missing_cells, origins=origins, locate=locate)
+
+    def in_own_units(self, train: Split, values: Values) -> Split:
+        """Augmentation needs images in which 0 is black, so they are scaled after it, batch by batch."""
+        features = train.encoding.features
+        if train.examples.scaling or features.scaler.is_identity:
+            return train
+        encoding = replace(train.encoding, features=features.unscaled())
+        unscaled = self.holder.encode(encoding, values, self.rows["train"], Sightings())
+        examples = replace(train.examples.with_fields(**unscaled.fields), scaling=features.scaling)
+        return replace(train, examples=examples, known_fingerprint=train.fingerprint)
+
+
+def training_request(settings: DataSettings, features: Features | None = None) -> Request:
+    others = (
+        *settings.id,
+        *settings.ignore,
+        *settings.categorical,
+        *settings.text,
+        *filter(None, astuple(settings.sequence) if isinstance(settings.sequence, StepColumns) else ()),
+        *filter(None, [settings.group, settings.weight]),
+    )
+    names = [key for key in settings.label_keys if isinstance(key, str)]
+    return Request(
+        Reading(**settings.overrides() | settings.train.overrides()),
+        names=tuple(names or (key for key in others if isinstance(key, str))),
+        shape=features.image if features else settings.shape,
+        audio=settings.audio,
+        as_table=bool(others or (settings.label_keys and not settings.train.labels)),
+        **(features.conventions if features else {}),
+    )
+
+
+def training_labels(sheet: Sheet, roles: Roles, goal: Goal, settings: DataSettings) -> Labels | None:
+    if not roles.labels:
+        return None
+    label_map, known = settings.label_map or {}, fixed_classes(settings) or ()
+    return read_labels(sheet, roles.labels, goal, label_map, known, settings.tags, settings.target == "log")
+
+
+def _holds_splits(reader: Reader) -> DataError:
+    keys = ", ".join(f"`data.{name}: {path}`" for name, path in reader.splits.items())
+    return DataError(f"{reader.name}: its subfolders are splits of the data, not classes. Set {keys}.")
+
+
+def no_label(reader: Reader) -> DataError:
+    if not reader.is_table:
+        return DataError(
+            f"{reader.name} has no labels. Give them as `train: {{inputs: FILE, labels: FILE}}`, "
+            "or the position of their column as `data.label`."
+        )
+    columns = (
+        suggestion("label", reader.names)
+        if reader.named
+        else f"Give a position from 1 to {len(reader.names)}."
+    )
+    return DataError(f"{reader.name}: `data.label` must say which column to predict. {columns}")
+
+
+def _split_rows(
+    sheet: Sheet,
+    labels: Labels | None,
+    goal: Goal,
+    settings: DataSettings,
+    classes: Array | None,
+    groups: Array | None,
+) -> dict[SplitName, Indices]:
+    """Only labelled rows are held out. The others are trained on where labels are optional."""
+    everything = np.arange(sheet.rows.count)
+    if labels is None:
+        scored = everything
+    else:
+        scored = (
+            np.flatnonzero(labelled(labels)) if goal == "optional" else labelled_rows(sheet.reader, labels)
+        )
+    trained = everything if goal == "optional" else scored
+    if not settings.fractions:
+        return {"train": trained}
+    reader = sheet.reader
+    examples = first_steps(reader, scored) if isinstance(reader, StepReader) else scored
+    parts = hold_out(settings, len(examples), *_taken(examples, classes, groups))
+    held = {name: examples[rows] for name, rows in parts.items()}
+    if isinstance(reader, StepReader):
+        held = {
+            name: np.flatnonzero(np.isin(reader.owners(), reader.owners()[rows]))
+            for name, rows in held.items()
+        }
+    return {"train": np.setdiff1d(trained, np.concatenate(list(held.values())), assume_unique=True), **held}
+
+
+def _taken(rows: Indices, *columns: Array | None) -> list[Array | None]:
+    return [None if column is None else column[rows] for column in columns]
+
+
+def _groups(column: Words) -> Array:
+    """A row whose group is missing is a group of its own."""
+    return np.where(labelled(column), class_codes(column), -1 - np.arange(len(column.codes)))
