@@ -55,7 +55,7 @@ def on_rows(name):
     import numpy as np
 
     from benchmarks import with_jax, with_nettrain, with_torch
-    from nettrain.engine.timing import stretch_of
+    from nettrain.engine.training.timing import stretch_of
 
     w = replace(WORKLOADS[name], steps=STEPS.get(name, 2), least_rows=0, dtype="float32")
     examples = with_nettrain.labelled(

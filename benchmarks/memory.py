@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks import with_nettrain
 from benchmarks.workloads import LEARNING_RATE, WORKLOADS
-from nettrain.engine.timing import step_seconds, stretch_of
+from nettrain.engine.training.timing import step_seconds, stretch_of
 
 # With few inputs, ten million rows are quick to make. The table's rows are as wide as in the workload.
 INDEX = replace(WORKLOADS["index"], inputs=16)

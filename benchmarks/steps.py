@@ -27,7 +27,7 @@ from benchmarks.sequences.workloads import SEQUENCES
 from benchmarks.turns import Failure, side_by_side
 from benchmarks.variants import EVERY, FURTHER, USUAL, VARIANTS, library_of
 from benchmarks.workloads import WORKLOADS
-from nettrain.engine.timing import step_seconds
+from nettrain.engine.training.timing import step_seconds
 
 LEAST_SECONDS = 0.05  # of a timed stretch
 CORES = len(os.sched_getaffinity(0))

@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.workloads import LEARNING_RATE, WORKLOADS
-from nettrain.engine.timing import step_seconds, stretch_of
+from nettrain.engine.training.timing import step_seconds, stretch_of
 
 FEATURES, CLASSES, SHARD_ROWS = 512, 10, 16384
 FORMATS = {

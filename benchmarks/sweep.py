@@ -18,7 +18,7 @@ import numpy as np
 import yaml
 
 from benchmarks.workloads import LEARNING_RATE, WEIGHT_DECAY, WORKLOADS
-from nettrain.engine.timing import step_seconds
+from nettrain.engine.training.timing import step_seconds
 from nettrain.tasks.sweep.grid import sweep
 
 TINY, VALID_ROWS = WORKLOADS["tiny"], 4096

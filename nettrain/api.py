@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from nettrain.backends import Device
 from nettrain.data import Data
 from nettrain.data.settings import ColumnKey
-from nettrain.engine.parallel import join_ranks
+from nettrain.engine.training.parallel import join_ranks
 from nettrain.errors import InputError
 from nettrain.storage import model as stored
 from nettrain.storage.run_folder import RUNS

@@ -9,8 +9,8 @@ from nettrain.backends import open_backend
 from nettrain.config import NETWORK, from_json
 from nettrain.engine import Engine, Recipe, Trainer
 from nettrain.engine.checking import random_weights
-from nettrain.engine.shuffles import Shuffles
-from nettrain.engine.trainer import SHUFFLE
+from nettrain.engine.training.shuffles import Shuffles
+from nettrain.engine.training.trainer import SHUFFLE
 from nettrain.examples import Embedding, Examples, Scaling, Signature, SparseRows, Targets
 from nettrain.network import Network
 from nettrain.network.steps import answers_each_step

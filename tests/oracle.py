@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 
 from nettrain.engine.checking import random_weights
-from nettrain.engine.trainer import NOISE
+from nettrain.engine.training.trainer import NOISE
 from nettrain.layers import Conv
 from nettrain.plan import random
 from tests.cases import batches

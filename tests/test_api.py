@@ -152,7 +152,7 @@ def test_a_key_that_one_row_lacks_is_a_missing_cell(model):
 def test_predicting_again_compiles_nothing_and_threads_do_not_mix_their_rows(model, monkeypatch):
     rows = running.table_rows(40, seed=2)
     wanted = [model.predict([row]) for row in rows]
-    monkeypatch.setattr("nettrain.engine.inference.Plan", None)
+    monkeypatch.setattr("nettrain.engine.inference.predictor.Plan", None)
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(model.predict, rows * 5)) == wanted * 5
 

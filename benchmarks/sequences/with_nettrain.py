@@ -8,7 +8,7 @@ from benchmarks.workloads import LEARNING_RATE, WEIGHT_DECAY
 from nettrain.backends import open_backend
 from nettrain.config import NETWORK, from_json
 from nettrain.engine import Engine, Recipe, Trainer
-from nettrain.engine.timing import stretch_of
+from nettrain.engine.training.timing import stretch_of
 from nettrain.examples import Examples, Signature
 from nettrain.network import Network
 

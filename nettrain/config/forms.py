@@ -13,7 +13,7 @@ from nettrain.config.form import Bounded, Form, OneOf
 from nettrain.config.kinds import Kinds
 from nettrain.config.records import Record
 from nettrain.config.scalars import Boolean, Choice, FilePath, NameOrFolder, Number, Text, WholeNumber
-from nettrain.engine.schedules import SCHEDULES, Schedule
+from nettrain.engine.training.schedules import SCHEDULES, Schedule
 from nettrain.layers import LAYERS
 from nettrain.network import Entry
 from nettrain.network.pretrained import ARCHITECTURES, Architecture, Repository

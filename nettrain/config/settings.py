@@ -10,7 +10,7 @@ from annotated_types import Ge, Gt, Le, Lt, MinLen
 from nettrain.config.blend import MOST_MEMBERS, Blend, check_blend
 from nettrain.config.tree import Node, locate
 from nettrain.data.settings import DataSettings
-from nettrain.engine.schedules import Cosine, Schedule
+from nettrain.engine.training.schedules import Cosine, Schedule
 from nettrain.errors import ConfigError
 from nettrain.examples import Signature
 from nettrain.layers import Head, Supervised

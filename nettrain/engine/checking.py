@@ -13,8 +13,8 @@ from nettrain.backends import Backend
 from nettrain.backends.cpu import CpuBackend
 from nettrain.engine.batches import Batch, BatchSource
 from nettrain.engine.engine import Arrays, Engine
-from nettrain.engine.recipe import Recipe
-from nettrain.engine.trainer import Trainer
+from nettrain.engine.training.recipe import Recipe
+from nettrain.engine.training.trainer import Trainer
 from nettrain.examples import Examples
 from nettrain.network import Network, Parameter, Pass
 from nettrain.optimizers import AdamW

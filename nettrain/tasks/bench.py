@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from nettrain.backends import Device, open_backend
 from nettrain.config import ConfigSource, load_config
 from nettrain.engine import Engine, Trainer
-from nettrain.engine.starts import sampler, starting_weights
-from nettrain.engine.timing import step_seconds, stretch_of
+from nettrain.engine.training.starts import sampler, starting_weights
+from nettrain.engine.training.timing import step_seconds, stretch_of
 from nettrain.notes import note
 from nettrain.ranks import require_alone
 from nettrain.storage.formats import Json

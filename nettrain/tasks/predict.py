@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nettrain.backends import Backend, Device
 from nettrain.data import Data, stream
 from nettrain.engine import Engine, Predictor
-from nettrain.engine.inference import FEW_ROWS
+from nettrain.engine.inference.batch_size import FEW_ROWS
 from nettrain.errors import InputError, suggestion
 from nettrain.layers import Supervised
 from nettrain.network.steps import lengths_at

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from nettrain.engine import Engine, Predictor
-from nettrain.engine.neighbors import NeighborSearch
+from nettrain.engine.inference.neighbors import NeighborSearch
 from nettrain.examples import UNKNOWN_LABEL, Examples
 from nettrain.storage.formats import Json
 

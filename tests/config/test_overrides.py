@@ -1,7 +1,7 @@
 import pytest
 
 from nettrain.config import differences
-from nettrain.engine.schedules import Exponential
+from nettrain.engine.training.schedules import Exponential
 from nettrain.layers import Dense, Dropout
 from nettrain.network import Entry
 from nettrain.optimizers import SGD, AdamW

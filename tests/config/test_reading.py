@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from nettrain.config import Init, load_config
-from nettrain.engine.schedules import Cosine, Exponential
+from nettrain.engine.training.schedules import Cosine, Exponential
 from nettrain.errors import ConfigError
 from nettrain.examples import Signature
 from nettrain.layers import LAYERS, Concat, Dense, Layer

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nettrain.backends import open_backend
-from nettrain.engine import neighbors
+from nettrain.engine.inference import neighbors
 from tests.cuda.emulation import emulated_backend
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from nettrain.engine import Engine, Predictor, Scorer
 from nettrain.engine.checking import random_weights
-from nettrain.engine.outputs import OutputJudge
+from nettrain.engine.inference.outputs import OutputJudge
 from nettrain.network import Ensemble, Network
 from tests.cases import Case, backend_for
 from tests.cuda.emulation import emulated_backend

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nettrain.config import load_config
-from nettrain.engine.schedules import Constant, Cosine, Exponential, Linear, Newbob, Timeline
+from nettrain.engine.training.schedules import Constant, Cosine, Exponential, Linear, Newbob, Timeline
 from nettrain.tasks.training import progress
 
 STEPS, EPOCHS = 7, 6

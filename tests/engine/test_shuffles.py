@@ -5,8 +5,8 @@ import pytest
 
 from nettrain.backends import open_backend
 from nettrain.backends.cuda.runtime.shuffling import Shuffler
-from nettrain.engine import trainer as training
-from nettrain.engine.shuffles import EPOCHS_A_DRAW, Shuffles
+from nettrain.engine.training import trainer as training
+from nettrain.engine.training.shuffles import EPOCHS_A_DRAW, Shuffles
 from nettrain.plan import random
 from tests.cases import Case
 from tests.cuda.emulation import emulated_backend

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nettrain.engine import sparse_updates
 from nettrain.engine.checking import random_weights
+from nettrain.engine.training import sparse_updates
 from nettrain.examples import Embedding
 from nettrain.optimizers import SGD
 from nettrain.plan.operations import ScatterAdd

@@ -11,8 +11,9 @@ import numpy as np
 
 from nettrain.backends import open_backend
 from nettrain.backends.cuda.layout import byte_count, numpy_type
-from nettrain.engine import Engine, Trainer, parallel
+from nettrain.engine import Engine, Trainer
 from nettrain.engine.checking import random_weights
+from nettrain.engine.training import parallel
 from nettrain.layers.augment import Augment
 from nettrain.layers.heads.scores import figures
 from tests.cases import CASES, Case

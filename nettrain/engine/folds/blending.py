@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from nettrain.engine.outputs import OutputJudge, Outputs
+from nettrain.engine.inference.outputs import OutputJudge, Outputs
 from nettrain.layers.heads.scores import Score
 
 ROUNDS = 10

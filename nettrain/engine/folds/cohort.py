@@ -14,8 +14,8 @@ from nettrain.engine.engine import Arrays
 from nettrain.engine.folds.layout import Indices, Layout
 from nettrain.engine.folds.plans import SettingPlans
 from nettrain.engine.scores import Tally
-from nettrain.engine.shuffles import Shuffles
-from nettrain.engine.trainer import NOISE, SHUFFLE
+from nettrain.engine.training.shuffles import Shuffles
+from nettrain.engine.training.trainer import NOISE, SHUFFLE
 from nettrain.layers.heads.base import Totals
 from nettrain.plan import Tensor, random
 from nettrain.plan.stacking import Stack

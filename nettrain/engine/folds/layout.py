@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.engine.recipe import Recipe
+from nettrain.engine.training.recipe import Recipe
 from nettrain.examples import Examples
 from nettrain.network import Network
 from nettrain.optimizers.base import Floats, Steps

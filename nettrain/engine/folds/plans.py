@@ -6,7 +6,7 @@ from nettrain.backends import Backend
 from nettrain.engine.batches import Batch, BatchSource
 from nettrain.engine.folds.layout import Layout, Setting
 from nettrain.engine.scores import Tally
-from nettrain.engine.step import Learner, StepPlan
+from nettrain.engine.training.step import Learner, StepPlan
 from nettrain.network import Pass
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.expressions import call

@@ -16,10 +16,10 @@ from nettrain.engine.folds.blending import Rank, choose_blend
 from nettrain.engine.folds.cohort import Cohort
 from nettrain.engine.folds.layout import Layout, Setting
 from nettrain.engine.folds.plans import SettingPlans
-from nettrain.engine.inference import OVERFLOW
-from nettrain.engine.outputs import OutputJudge, Outputs
+from nettrain.engine.inference.outputs import OutputJudge, Outputs
+from nettrain.engine.inference.scorer import OVERFLOW
 from nettrain.engine.scores import score_of
-from nettrain.engine.starts import sampler, starting_weights
+from nettrain.engine.training.starts import sampler, starting_weights
 from nettrain.errors import DivergedError
 from nettrain.layers.heads.base import Totals, Truth
 from nettrain.layers.heads.scores import Score

@@ -4,7 +4,7 @@ import numpy as np
 
 from nettrain.backends import Backend, Device
 from nettrain.data import Data, Encoding, read
-from nettrain.engine.shuffling import Owners, ShufflingScorer
+from nettrain.engine.inference.permutation import Owners, ShufflingScorer
 from nettrain.errors import DataError, InputError
 from nettrain.examples import Examples
 from nettrain.layers import Supervised

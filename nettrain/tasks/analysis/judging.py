@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.engine import Engine, Scorer
-from nettrain.engine.outputs import OutputJudge, Outputs
+from nettrain.engine.inference.outputs import OutputJudge, Outputs
 from nettrain.examples import Examples
 from nettrain.layers.heads.scores import Score
 from nettrain.storage.formats import Json

@@ -1,7 +1,7 @@
 """The end of a run: the scores of its model, and what a report needs once the data files are gone."""
 
 from nettrain.engine import Engine, Predictor, Scorer
-from nettrain.engine.outputs import OutputJudge, Outputs
+from nettrain.engine.inference.outputs import OutputJudge, Outputs
 from nettrain.layers import Supervised
 from nettrain.notes import note
 from nettrain.storage.formats import Json

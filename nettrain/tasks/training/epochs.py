@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from nettrain.config import Config, to_json
 from nettrain.engine import Engine, EnsembleTrainer, Trainer
-from nettrain.engine.epoch_ends import EpochEnd, EpochEnds
 from nettrain.engine.folds import FoldTrainer
+from nettrain.engine.training.epoch_ends import EpochEnd, EpochEnds
 from nettrain.errors import DivergedError, RunError
 from nettrain.storage.checkpoint import Checkpoint
 from nettrain.storage.formats import Json, Tensors, Weights

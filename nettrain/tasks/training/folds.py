@@ -11,9 +11,9 @@ from nettrain.config.blend import combinations
 from nettrain.config.yaml_text import one_line
 from nettrain.engine import Engine, training_bytes
 from nettrain.engine.engine import Arrays
-from nettrain.engine.epoch_ends import EpochEnd
 from nettrain.engine.folds import FoldTrainer, Setting
-from nettrain.engine.outputs import OutputJudge, Outputs
+from nettrain.engine.inference.outputs import OutputJudge, Outputs
+from nettrain.engine.training.epoch_ends import EpochEnd
 from nettrain.notes import note, warn
 from nettrain.ranks import require_alone
 from nettrain.storage.formats import Json, Tensors

@@ -14,7 +14,7 @@ from nettrain.data.disk.cache import Cache, digest, root
 from nettrain.data.disk.residency import memory_for_rows
 from nettrain.data.readers.rows import Array
 from nettrain.engine import Engine, Predictor
-from nettrain.engine.starts import sampler, starting_weights
+from nettrain.engine.training.starts import sampler, starting_weights
 from nettrain.examples import COMPUTED, Examples
 from nettrain.layers import Supervised
 from nettrain.network import Network

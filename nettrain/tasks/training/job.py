@@ -8,7 +8,7 @@ from nettrain import data
 from nettrain.config import Config
 from nettrain.data.pitfalls import warn_of_copies_among_folds
 from nettrain.engine.folds import Layout
-from nettrain.engine.sparse_updates import note_slow_tables
+from nettrain.engine.training.sparse_updates import note_slow_tables
 from nettrain.errors import ConfigError
 from nettrain.layers import Supervised
 from nettrain.notes import note, warn

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.config import Config, TrainSettings
-from nettrain.engine.schedules import Timeline
+from nettrain.engine.training.schedules import Timeline
 from nettrain.storage.checkpoint import Checkpoint, Position
 from nettrain.storage.formats import Json
 

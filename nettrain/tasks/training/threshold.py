@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nettrain.engine import Engine
-from nettrain.engine.outputs import Outputs
+from nettrain.engine.inference.outputs import Outputs
 from nettrain.notes import note, warn
 from nettrain.storage.checkpoint import read_checkpoint
 from nettrain.storage.model import Model

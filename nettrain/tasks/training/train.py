@@ -10,9 +10,9 @@ from nettrain import data
 from nettrain.backends import Backend, Device, allow_queues, open_backend
 from nettrain.config import Config, ConfigSource, config_to_yaml, load_config
 from nettrain.engine import Engine, EnsembleTrainer, Trainer
-from nettrain.engine.epoch_ends import EpochEnds
-from nettrain.engine.parallel import join_ranks, start_trainer
-from nettrain.engine.starts import sampler, starting_weights
+from nettrain.engine.training.epoch_ends import EpochEnds
+from nettrain.engine.training.parallel import join_ranks, start_trainer
+from nettrain.engine.training.starts import sampler, starting_weights
 from nettrain.errors import InputError
 from nettrain.layers import Supervised
 from nettrain.notes import note

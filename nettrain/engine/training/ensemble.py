@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.engine.engine import Arrays, Engine
-from nettrain.engine.recipe import Recipe
-from nettrain.engine.trainer import Trainer
+from nettrain.engine.training.recipe import Recipe
+from nettrain.engine.training.trainer import Trainer
 from nettrain.examples import Examples
 from nettrain.layers.heads.scores import Score
 from nettrain.network import Ensemble

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nettrain.engine.sparse_updates import TouchedRows
+from nettrain.engine.training.sparse_updates import TouchedRows
 from nettrain.layers.base import Lookup
 from nettrain.network import Network, Parameter
 from nettrain.optimizers import Rule, Update

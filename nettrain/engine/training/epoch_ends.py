@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from nettrain.backends.base import Readable
 from nettrain.engine.engine import Arrays
-from nettrain.engine.inference import Scorer
-from nettrain.engine.trainer import Trainer
+from nettrain.engine.inference.scorer import Scorer
+from nettrain.engine.training.trainer import Trainer
 from nettrain.layers.heads.scores import Score
 
 

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from nettrain.backends.base import Program
 from nettrain.engine.batches import Batch, batch_sizes, shared_source
 from nettrain.engine.engine import Engine
-from nettrain.engine.inference import finite_totals, rows_at_once
+from nettrain.engine.inference.batch_size import rows_at_once
+from nettrain.engine.inference.scorer import finite_totals
 from nettrain.engine.scores import Tally, score_of
 from nettrain.examples import Examples
 from nettrain.network import inference_pass

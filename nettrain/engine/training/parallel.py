@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from nettrain.backends import Device, open_backend
 from nettrain.engine.engine import Arrays, Engine
-from nettrain.engine.recipe import Recipe
-from nettrain.engine.trainer import Trainer
+from nettrain.engine.training.recipe import Recipe
+from nettrain.engine.training.trainer import Trainer
 from nettrain.errors import InputError, NettrainError
 from nettrain.examples import Examples, Signature
 from nettrain.layers.heads.scores import Score

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nettrain.engine.trainer import Trainer
+from nettrain.engine.training.trainer import Trainer
 from nettrain.errors import RunError
 
 Stretch = Callable[[], int]  # Runs some steps to their end, and says how many.

@@ -1,9 +1,9 @@
 """The plan of one training step: from gathering the batch to updating the weights."""
 
 from nettrain.engine.batches import Batch, BatchSource
-from nettrain.engine.recipe import Recipe
 from nettrain.engine.scores import Tally
-from nettrain.engine.updater import Updater
+from nettrain.engine.training.recipe import Recipe
+from nettrain.engine.training.updater import Updater
 from nettrain.network import Network, Pass
 from nettrain.plan import Array, Plan, Tensor
 from nettrain.plan.operations import Watch

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from nettrain.backends.base import Readable, Shuffled, feeds_of
 from nettrain.engine.batches import Guess, batch_sizes, shared_source
 from nettrain.engine.engine import Arrays, Engine
-from nettrain.engine.recipe import Recipe
 from nettrain.engine.scores import score_of, take_totals
-from nettrain.engine.shuffles import Shuffles
-from nettrain.engine.step import Learner, StepPlan
+from nettrain.engine.training.recipe import Recipe
+from nettrain.engine.training.shuffles import Shuffles
+from nettrain.engine.training.step import Learner, StepPlan
 from nettrain.examples import Examples
 from nettrain.layers import Supervised
 from nettrain.layers.heads.scores import Score
