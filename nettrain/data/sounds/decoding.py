@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ import soundfile
 import soxr
 from tqdm import tqdm
 
-from nettrain.data.disk.cache import Cache, digest
+from nettrain.data.disk.cache import digest
+from nettrain.data.disk.media import MediaFiles
 from nettrain.data.readers.rows import Array
 from nettrain.data.sounds.mel import Audio
 from nettrain.errors import DataError
@@ -33,14 +34,8 @@ _CUT_OFF = re.compile(r"^data : \d{1,9} \(should be|lacks an end-of-stream|Junk 
 _BLOCK_FRAMES = 1 << 20
 
 
-class SoundFiles:
-    """`names` are relative to `folder`. `place` is what messages call them all."""
-
-    def __init__(self, place: str, folder: Path, names: Sequence[str]) -> None:
-        self.place, self.folder, self.names = place, folder, names
-
-    def paths(self) -> list[Path]:
-        return [self.folder / name for name in self.names]
+class SoundFiles(MediaFiles):
+    decoder = digest(soundfile.__libsndfile_version__, soxr.__version__)
 
     def settled(self, audio: Audio) -> Audio:
         """With a rate. Of two that are as common, the lower suits the files of both."""
@@ -73,16 +68,6 @@ class SoundFiles:
         with ThreadPoolExecutor(thread_count()) as threads:
             done = threads.map(work, self.paths())
             return list(tqdm(done, "Reading sounds", len(self.names), leave=False, disable=None, delay=1))
-
-    @cached_property
-    def _cache(self) -> Cache | None:
-        with suppress(OSError):  # Decoding says which file is gone.
-            return Cache(f"{self.place} (decoded)", self.paths)
-        return None
-
-    def _kept(self, kind: str, make: Callable[[], list[Array]]) -> list[Array]:
-        key = f"{kind}-{digest(soundfile.__libsndfile_version__, soxr.__version__)}"
-        return self._cache.arrays(key, make) if self._cache else make()
 
 
 @contextmanager

@@ -1,9 +1,7 @@
 """Many image files as one matrix of pixels. What was slow to come by is kept for the next command."""
 
 import math
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import PIL
 
-from nettrain.data.disk.cache import Cache, digest
+from nettrain.data.disk.cache import digest
+from nettrain.data.disk.media import MediaFiles
 from nettrain.data.readers.images.pixels import (
     MODES,
     Frame,
@@ -43,14 +42,8 @@ class Headers:
     deep: Array
 
 
-class ImageFiles:
-    """`names` are relative to `folder`. `place` is what messages call them all."""
-
-    def __init__(self, place: str, folder: Path, names: Sequence[str]) -> None:
-        self.place, self.folder, self.names = place, folder, names
-
-    def paths(self) -> list[Path]:
-        return [self.folder / name for name in self.names]
+class ImageFiles(MediaFiles):
+    decoder = PIL.__version__
 
     @cached_property
     def headers(self) -> Headers:
@@ -118,18 +111,6 @@ class ImageFiles:
                 f"Set a smaller `data.shape`, such as [64, 64, {channels}]."
             )
         return height, width, channels
-
-    @cached_property
-    def _cache(self) -> Cache | None:
-        with suppress(OSError):  # Decoding says which file is gone.
-            # As text, since making a Path takes longer than asking the system about its file.
-            return Cache(
-                f"{self.place} (decoded)", lambda: map(partial(os.path.join, self.folder), self.names)
-            )
-        return None
-
-    def _kept(self, kind: str, make: Callable[[], list[Array]]) -> list[Array]:
-        return self._cache.arrays(f"{kind}-{PIL.__version__}", make) if self._cache else make()
 
 
 def _header(folder: Path, name: str) -> tuple[int, int, bool, bool]:
