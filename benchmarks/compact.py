@@ -6,24 +6,18 @@ It prints the NLL and the share that is right, on the test rows or else on the v
 """
 
 import argparse
-import json
-import subprocess
-import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+
+from benchmarks.running import share_right, train
 
 STATES, SEEDS = ("full", "compact"), range(3)
 
 
 def summary(config, state, seed):
-    settings = f"train.optimizer={{adamw: {{state: {state}}}}}", f"train.seed={seed}"
-    with tempfile.TemporaryDirectory() as run:
-        command = [sys.executable, "-m", "nettrain", "train", config, *settings, "--out", run, "--json"]
-        result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    result, _ = train(config, f"train.optimizer={{adamw: {{state: {state}}}}}", f"train.seed={seed}")
     score = result.get("test") or result["valid"]
-    right = 1 - score["mistakes"]["1"] / score["rows"]
-    return f"{config} {state:8} seed {seed}: NLL {score['nll']:.4f}, {right:.2%} right"
+    return f"{config} {state:8} seed {seed}: NLL {score['nll']:.4f}, {share_right(score):.2%} right"
 
 
 def main():

@@ -5,37 +5,22 @@
 The first run starts with empty caches. Training is the sum of the epochs' seconds.
 """
 
-import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.running import share_right, train
+
 CONFIG = Path(__file__).parents[1] / "configs" / "cifar10.yaml"
 
 
 def measure(seed, folder):
-    run, began = Path(folder, f"run{seed}"), time.perf_counter()
-    command = [
-        sys.executable,
-        "-m",
-        "nettrain",
-        "train",
-        CONFIG,
-        f"train.seed={seed}",
-        "--out",
-        run,
-        "--json",
-    ]
     caches = dict.fromkeys(("XDG_CACHE_HOME", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"), folder)
-    test = json.loads(
-        subprocess.run(command, env=os.environ | caches, capture_output=True, check=True).stdout
-    )["test"]
-    whole, right = time.perf_counter() - began, 1 - test["mistakes"]["1"] / test["rows"]
-    training = sum(json.loads(line)["seconds"] for line in (run / "metrics.jsonl").read_text().splitlines())
+    began = time.perf_counter()
+    result, training = train(CONFIG, f"train.seed={seed}", **caches)
+    whole, right = time.perf_counter() - began, share_right(result["test"])
     print(f"seed {seed}: {right:.2%} right, {training:.2f} s of training, {whole:.1f} s in all", flush=True)
     return right
 

@@ -70,9 +70,8 @@ def pairs_of(variants, workloads):
     """In the order in which they start."""
     pairs = [(variant, name) for name in EVERY for variant in USUAL if name in USUAL[variant].workloads]
     pairs += [(variant, name) for variant in FURTHER for name in FURTHER[variant].workloads]
-    pairs.sort(
-        key=lambda pair: pair[0] != "torch-autotune"
-    )  # It takes minutes, while the others come and go.
+    # Autotuning takes minutes, while the others come and go.
+    pairs.sort(key=lambda pair: pair[0] != "torch-autotune")
     return [(variant, name) for variant, name in pairs if variant in variants and name in workloads]
 
 
