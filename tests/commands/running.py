@@ -14,6 +14,7 @@ from click.testing import CliRunner
 from nettrain import load
 from nettrain.cli import main
 
+# The gradient of a bias before a batch norm is all rounding errors, which the usual epsilon would magnify.
 CONFIG = """\
 data:
   train: train.csv
@@ -31,6 +32,7 @@ network:
 train:
   epochs: 4
   batch_size: 16
+  optimizer: {adamw: {epsilon: 0.001}}
   learning_rate: 0.02
 """
 REGRESSION = ("data.label=size", "data.ignore=kind", "network.4=mse")
