@@ -2,6 +2,7 @@ import functools
 import gc
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -15,6 +16,9 @@ settings.load_profile("seeded")
 # Containers often forbid .pyc files. Every Python that a test starts would then compile nettrain.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+
+# A shell starts its background jobs deaf to Ctrl-C, and the tests that send one would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Thousands of tiny networks would each wait for the C compiler. Tests of the compiled path use `compiling`.
 # Workers inherit this environment, so the user's own choice travels under another name.
