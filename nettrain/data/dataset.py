@@ -171,6 +171,8 @@ def _label(target: Target) -> str:
 def _number(encoding: Encoding) -> str:
     if audio := encoding.audio:
         return f"log-mel bands of a sound at {audio.rate:,} Hz, every {audio.step_ms:g} ms"
+    if encoding.features.z_normalized:
+        return "number at each step, also as a z-score"
     image = encoding.features.image
     return (
         f"pixels of a {' × '.join(map(str, image))} image"

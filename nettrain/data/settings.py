@@ -133,6 +133,7 @@ class DataSettings(Reading):
     text: tuple[ColumnKey, ...] = _key("Columns of free text, learnt from by their words", ())
     scale: Scale | None = _key("How numbers are scaled; the default suits the format")
     bins: Annotated[int, Ge(2), Le(1024)] | None = _key("Also encode each number by this many ramps")
+    z_normalize: bool = _key("Also encode each number by its z-score within its own sequence", False)
     shape: tuple[Size, Size, Size] | None = _key("Read each row as an image: height, width, channels")
     sequence: bool | StepColumns | None = _key("Read an array, or a table's lines, as sequences of steps")
     tokens: TokenUnit | None = _key("What running text, or the one `text` column, is cut into")
@@ -175,7 +176,7 @@ class DataSettings(Reading):
         elif self.tokens and len(self.text) != 1:
             raise ValueError("tokens needs `text` to name one column, or for running text, format: text.")
         elif self.tokens and (
-            spare := next(filter(self.__getattribute__, ("sequence", "scale", "bins")), None)
+            spare := next(filter(self.__getattribute__, ("sequence", "scale", "bins", "z_normalize")), None)
         ):
             raise ValueError(
                 f"{spare} is for numbers, and with tokens the network reads text alone. Remove it."

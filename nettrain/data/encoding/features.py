@@ -1,7 +1,7 @@
 """The input half of the record: what each column becomes. The one place where inputs are encoded.
 
-A row of inputs is the scaled numbers, their missing-cell indicators, the dates' phases, the ramps,
-any variants of those, the one-hot categories, and last the embeddings: of categories, and then of free text.
+A row of inputs is the scaled numbers, their missing-cell indicators, the dates' phases, the z-scores, the
+ramps, any variants of those, the one-hot categories, and last the embeddings of categories and free text.
 """
 
 import math
@@ -18,6 +18,7 @@ from nettrain.data.encoding.ngrams import Text
 from nettrain.data.encoding.piecewise import Ramps
 from nettrain.data.encoding.scaling import Numbers, Scaler, each_band, has_gaps, sparse_subset
 from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.encoding.z_scores import z_scores
 from nettrain.data.readers.rows import REVISION, Array, Indices, Words
 from nettrain.examples import Embedding, Examples, Scaling, SparseRows
 from nettrain.vocabulary import UNKNOWN, Vocabulary
@@ -30,6 +31,7 @@ class Values:
     numbers: Numbers  # dates among them, as days since 1970
     categories: list[Words]
     texts: list[Words] = field(default_factory=list)
+    owners: Indices | None = None  # the sequence of each row, where the rows are steps
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ class Features:
     variants: dict[str, "Features"] = field(default_factory=dict)  # the numbers again, for a blend's members
     durations: tuple[str, ...] = ()  # number columns that are lengths of time, in seconds
     deep: bool = False  # the pixels are 16-bit, or floats as their files hold them
+    z_normalized: bool = False  # each number is given again, as its z-score within its sequence
     revision: int = REVISION  # of the rules by which files are read
 
     @classmethod
@@ -131,6 +134,10 @@ class Features:
     @property
     def continuous(self) -> int:
         """How many inputs come before the ramps."""
+        return self._first_z_score + self.number_count * self.z_normalized
+
+    @property
+    def _first_z_score(self) -> int:
         return self.number_count + len(self.flagged) + len(self.phases)
 
     @cached_property
@@ -170,6 +177,8 @@ class Features:
             return compact
         out = np.zeros((len(rows), math.prod(self.shape)), np.float32)
         blank = self._encode_numbers(values.numbers, rows, out, sightings)
+        if self.z_normalized:
+            self._encode_z_scores(values, rows, out[:, self._first_z_score :])
         for variant, (start, stop) in zip(
             self.variants.values(), pairwise(self._variant_starts), strict=True
         ):
@@ -242,6 +251,11 @@ class Features:
         sightings.missing_cells += sum(each_band(numbers, rows, encode, order="K"))
         return [self.names[at] for at in np.flatnonzero(blank)] if self.names else []
 
+    def _encode_z_scores(self, values: Values, rows: Indices, out: Array) -> None:
+        assert values.owners is not None
+        owners = values.owners[rows]
+        each_band(values.numbers, rows, lambda span, band: np.copyto(out[:, span], z_scores(band, owners).T))
+
     def inputs(self) -> Iterator[dict[str, Any]]:
         """Each input of the network in order, with its column and the arithmetic that makes it."""
         names, scaler = self.number_columns, self.scaler
@@ -254,6 +268,7 @@ class Features:
             yield {"column": names[at], "op": "missing"}
         for phase in self.phases:
             yield {"column": names[phase.number], "op": phase.op, "period": phase.period, "fill": phase.fill}
+        yield from ({"column": name, "op": "z_score"} for name in names if self.z_normalized)
         for ramps in self.ramps:
             yield from ramps.inputs(names[ramps.number])
         for variant in self.variants.values():

@@ -66,6 +66,7 @@ def fit_features(
         ),
         durations=tuple(map(reader.title, sorted(picks.durations))),
         deep=deep,
+        z_normalized=settings.z_normalize,
     )
     features = replace(features, variants=_variants(reader, features, values.numbers, rows, settings))
     _check_size(reader, roles, features)

@@ -130,13 +130,13 @@ def _are_fractions(pixels: Numbers) -> bool:
 def gather(sheet: Sheet, picks: Picks, width: int, first_index: int, sightings: Sightings) -> Values:
     """`width` and `first_index` are the training data's, by which a LIBSVM file is read."""
     categories = [sheet.kept(at, sheet.categories(at, picks.known.get(at, ()))) for at in picks.categories]
+    owners = sheet.reader.owners() if isinstance(sheet.reader, StepReader) else None
     if picks.numbers is None:
         matrix = sheet.matrix()
-        return Values(
-            _rebased(matrix, width, first_index, sightings) if isinstance(matrix, SparseRows) else matrix, []
-        )
+        matrix = _rebased(matrix, width, first_index, sightings) if isinstance(matrix, SparseRows) else matrix
+        return Values(matrix, [], owners=owners)
     numbers = _joined([sheet.kept(at, _numbers(sheet, picks, at)) for at in picks.numbers])
-    return Values(numbers, categories, [sheet.kept(at, sheet.categories(at)) for at in picks.texts])
+    return Values(numbers, categories, [sheet.kept(at, sheet.categories(at)) for at in picks.texts], owners)
 
 
 def _numbers(sheet: Sheet, picks: Picks, at: int) -> Array | SparseColumn:

@@ -102,6 +102,7 @@ class Encoding:
                 **({"texts": [_text_record(each) for each in features.texts]} if features.texts else {}),
                 **({"durations": features.durations} if features.durations else {}),
                 **({"deep": True} if features.deep else {}),
+                **({"z_normalized": True} if features.z_normalized else {}),
                 "categories": [
                     {
                         "column": each.column,
@@ -232,6 +233,7 @@ def _check(encoding: Encoding) -> None:
             1 < each.slots <= MOST_SLOTS and len(each.factors) == len(each.ngrams) for each in features.texts
         ),
         "a sound of other channels": not encoding.audio or encoding.audio.mels == count,
+        "z-scores without sequences": not features.z_normalized or encoding.sequences is not None,
         "an image of another size": features.image is None or math.prod(features.image) == count,
         "a column that does not exist": set(features.dates) <= set(features.names or ())
         and all(0 <= at < count for at in (*features.flagged, *(each.number for each in placed))),

@@ -26,6 +26,9 @@ def for_training(reader: Reader, settings: DataSettings, stepwise: bool) -> tupl
     keys = {"shape": settings.shape, "text": roles.texts, "residency: disk": settings.residency == "disk"}
     if isinstance(reader, StepReader) and (key := next(filter(keys.get, keys), None)):
         raise DataError(f"{reader.name} holds sequences, which do not go with `data.{key}`. Remove that.")
+    if settings.z_normalize and (not isinstance(reader, StepReader) or isinstance(reader, SoundSteps)):
+        other = "sounds have `data.audio.normalize`" if isinstance(reader, SoundSteps) else "this holds none"
+        raise DataError(f"{reader.name}: `data.z_normalize` is for time series, and {other}. Remove it.")
     _check_sound_keys(reader, settings)
     return reader, roles
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from nettrain.data import Encoding
 from nettrain.data.columns.numbers import missing_numbers
+from nettrain.data.encoding.z_scores import LEAST_DEVIATION
 from nettrain.storage.formats import Json
 from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
 from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value
@@ -69,6 +70,8 @@ class InputPrinter:
             return graph.cast(missing, np.float32)
         if op == "ramp":
             return graph.add("Where", missing, graph.constant(0), self._ramps(x, inputs))
+        if op == "z_score":
+            return graph.reshape(self._z_scores(x, missing), (1, len(inputs)))
         fill = gathered(inputs, "fill")
         if op == "scale":
             center, factor = gathered(inputs, "center"), gathered(inputs, "factor")
@@ -90,6 +93,28 @@ class InputPrinter:
         rises = graph.add("Clip", across, graph.constant(0), graph.constant(1))
         centered = graph.add("Sub", rises, graph.constant(gathered(inputs, "center")))
         return graph.add("Mul", centered, graph.constant(gathered(inputs, "factor")))
+
+    def _z_scores(self, x: str, missing: str) -> str:
+        """Of all the number columns, as rows × steps × columns. Padding counts as missing."""
+        graph, add = self.graph, self.graph.add
+        x, missing = (add("Reshape", each, add("Shape", "numbers")) for each in (x, missing))
+
+        def given(values: str) -> str:
+            return add("Where", missing, graph.constant(0), values)
+
+        def total(values: str) -> str:
+            return add("ReduceSum", given(values), graph.integers([1]))
+
+        count = add("Max", total(graph.constant(1)), graph.constant(1))
+        mean = add("Div", total(x), count)
+        rough = add("Sub", x, mean)
+        centered = add("Sub", rough, add("Div", total(rough), count))  # less what float32 lost of the mean
+        least = add("Mul", mean, graph.constant(LEAST_DEVIATION))
+        variance = add(
+            "Add", add("Div", total(add("Mul", centered, centered)), count), add("Mul", least, least)
+        )
+        deviation = add("Sqrt", add("Max", variance, graph.constant(np.finfo(np.float32).tiny)))
+        return given(add("Div", centered, deviation))
 
     def _from_categories(self, op: str, inputs: list[Json]) -> str:
         wanted = [

@@ -21,6 +21,7 @@ EFFORT: dict[Effort, float] = {"quick": 0.25, "normal": 1, "best": 4}
 WORK = {False: 1e12, True: 2e14}
 NARROW_SPEED = 0.6  # of the layers for series, beside those of a language model
 MOST_MEMBERS = 5
+FAINT = 0.1  # a sequence's deviation beside that of all steps, under which its shape hardly shows
 
 
 def for_running_text(settings: DataSettings, has_gpu: bool) -> DataSettings:
@@ -63,7 +64,25 @@ def recipe_for(
         usual = int(np.quantile(dataset.train.examples.lengths, 0.95))
         window = settings.window or (usual if signature.shape[0] > max(1.5 * usual, 100) else None)
         return replace(settings, window=window), _text(dataset, effort)
+    # A z-score depends on later steps, which would give a forecast away.
+    if not signature.stepwise and _has_faint_shapes(dataset):
+        settings = replace(settings, z_normalize=True)
     return settings, _series(dataset, work, effort)
+
+
+def _has_faint_shapes(dataset: Dataset) -> bool:
+    """Whether in some channel most sequences vary little beside the differences between them."""
+    features, examples = dataset.encoding.features, dataset.train.examples
+    sample = np.arange(0, len(examples), math.ceil(len(examples) / FEW))
+    steps = examples["numbers"][sample].reshape(len(sample), examples.steps, -1)
+    real = np.arange(examples.steps) < examples.lengths[sample, None]
+    for at, name in enumerate(features.number_columns):
+        channel = np.ma.array(steps[..., at], np.float64, mask=~real)
+        varying = channel.std(axis=1)[channel.ptp(axis=1) > 0].compressed()
+        is_signal = name not in features.dates and 2 * len(varying) > len(sample)
+        if is_signal and np.median(varying) < FAINT * channel.std():
+            return True
+    return False
 
 
 def _series(dataset: Dataset, work: float, effort: Effort) -> Recipe:

@@ -29,6 +29,7 @@ _COMMENTS = {
     "window": "The most tokens, or steps of a training sound, that the network sees at once.",
     "audio": "How sounds become log-mel steps.",
     "label_tokens": "What a transcript is cut into.",
+    "z_normalize": "Each number also gets an input scaled within its own sequence, to show its shape.",
     "bins": "Each number also gets an input for each of so many ranges, to learn sharp steps from.",
 }
 _LOG_ADVICE = [

@@ -17,14 +17,8 @@ from nettrain.tasks.models.matching import check_same_layers, check_same_members
 from nettrain.tasks.models.saved import CONFIG_SUFFIXES, newest_run, read_saved
 
 ADVICE = "To take only the first N entries, and so swap the head, write init: {from: PATH, layers: N}."
-ENCODING_KEYS = (
-    "tokens",
-    "scale",
-    "bins",
-    "shape",
-    "categorical",
-    "text",
-)  # of `data`: a model's own encoding overrules them
+# Of `data`: a model's own encoding overrules them.
+ENCODING_KEYS = ("tokens", "scale", "bins", "z_normalize", "shape", "categorical", "text")
 
 
 @dataclass(frozen=True)
