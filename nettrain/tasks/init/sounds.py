@@ -8,7 +8,7 @@ import numpy as np
 from nettrain.data import Dataset
 from nettrain.data.columns.numbers import looks_numeric
 from nettrain.data.encoding.transcripts import tokens_in
-from nettrain.data.readers import open_reader
+from nettrain.data.readers import holds_image_files, open_reader
 from nettrain.data.readers.rows import Words
 from nettrain.data.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings, TokenUnit
@@ -31,7 +31,8 @@ STEPS_SEEN = {False: 5e7, True: 2e9}  # at most, in a training without and with 
 
 def with_features(settings: DataSettings) -> DataSettings:
     """Chosen before the sounds are read, so that `train` finds their features in the cache."""
-    if settings.audio or not (settings.files or settings.train.files or settings.train.path.is_dir()):
+    is_sound_folder = settings.train.path.is_dir() and not holds_image_files(settings)
+    if settings.audio or not (settings.files or settings.train.files or is_sound_folder):
         return settings
     if not isinstance(reader := open_reader(settings.train, training_request(settings)), SoundSteps):
         return settings
