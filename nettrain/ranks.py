@@ -22,6 +22,7 @@ T = TypeVar("T")
 # Slurm's comes last, since mpiexec may use srun to start one helper on each machine.
 COUNT_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 LONGEST_NAP = 0.02
+SECONDS_TO_FORWARD = 0.5  # On an abort, the launcher drops whatever output it has not yet passed on.
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)  # that stop a run, whichever rank gets one
 
 
@@ -69,6 +70,7 @@ class Ranks:
     def _abort(self, error: BaseException) -> None:
         # Holding the error keeps its frames alive: freeing GPU resources could wait on a stuck reduction.
         sys.stderr.flush()
+        time.sleep(SECONDS_TO_FORWARD)
         self._all.Abort(getattr(error, "exit_status", 1))
 
 
