@@ -73,14 +73,14 @@ def recipe_for(
 def _has_faint_shapes(dataset: Dataset) -> bool:
     """Whether in some channel most sequences vary little beside the differences between them."""
     features, examples = dataset.encoding.features, dataset.train.examples
-    sample = np.arange(0, len(examples), math.ceil(len(examples) / FEW))
-    steps = examples["numbers"][sample].reshape(len(sample), examples.steps, -1)
-    real = np.arange(examples.steps) < examples.lengths[sample, None]
-    for at, name in enumerate(features.number_columns):
-        channel = np.ma.array(steps[..., at], np.float64, mask=~real)
-        varying = channel.std(axis=1)[channel.ptp(axis=1) > 0].compressed()
+    sample = examples.take(np.arange(0, len(examples), math.ceil(len(examples) / FEW)))
+    steps = sample.of_real_steps(sample["numbers"]).astype(np.float64)
+    rows = np.split(steps, np.cumsum(sample.lengths)[:-1])
+    deviations = np.array([np.where(np.ptp(row, axis=0) > 0, row.std(axis=0), 0) for row in rows])
+    for name, own, overall in zip(features.number_columns, deviations.T, steps.std(axis=0), strict=False):
+        varying = own[own > 0]
         is_signal = name not in features.dates and 2 * len(varying) > len(sample)
-        if is_signal and np.median(varying) < FAINT * channel.std():
+        if is_signal and np.median(varying) < FAINT * overall:
             return True
     return False
 
