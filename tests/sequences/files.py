@@ -9,6 +9,7 @@ import yaml
 
 from nettrain import data
 from nettrain.config import load_config
+from tests.commands.running import nettrain
 
 DAYS = np.arange("2024-01-01", "2034-01-01", dtype="datetime64[D]")
 POOLED = "conv: 4, relu, global_pool, softmax"
@@ -74,6 +75,12 @@ FORMATS = [as_arrays, as_lines, as_ts, as_lists, as_nested_lists]
 def write_config(keys, network=POOLED, **train):
     config = {"data": keys, "network": yaml.safe_load(f"[{network}]"), "train": {"epochs": 2, **train}}
     Path("net.yaml").write_text(yaml.safe_dump(config))
+
+
+def written_by_init(keys):
+    label = ["--label", keys["label"]] if "label" in keys else []
+    nettrain("init", keys["train"], *label, "-o", "net.yaml", "--effort", "quick")
+    return yaml.safe_load(Path("net.yaml").read_text())
 
 
 def loaded(keys, network=POOLED):

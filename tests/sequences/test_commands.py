@@ -19,6 +19,7 @@ from tests.sequences.files import (
     nan_padded,
     sequences,
     write_config,
+    written_by_init,
 )
 
 ROWS, LABELS = sequences()
@@ -111,17 +112,7 @@ def test_a_further_channel_is_not_dropped_in_silence(save, message):
 
 @pytest.mark.parametrize(("save", "labels"), [(as_ts, LABELS), (as_lists, LABELS), (as_lists, STEP_LABELS)])
 def test_init_writes_a_recipe_that_learns(save, labels):
-    keys = save(ROWS, labels)
-    nettrain(
-        "init",
-        keys["train"],
-        *["--label", "label"] * ("label" in keys),
-        "-o",
-        "net.yaml",
-        "--effort",
-        "quick",
-    )
-    pools = {"global_pool": "mean"} in yaml.safe_load(Path("net.yaml").read_text())["network"]
+    pools = {"global_pool": "mean"} in written_by_init(save(ROWS, labels))["network"]
     assert pools == (labels is LABELS)
     result = train("train.epochs=15")["train"]
     assert result["mistakes"]["1"] <= 0.1 * result["rows"]

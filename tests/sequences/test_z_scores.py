@@ -1,14 +1,21 @@
 """`data.z_normalize`, from the files to the exported model."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
-import yaml
 
 from nettrain.errors import DataError
-from tests.commands.running import nettrain, score, train, write_project
-from tests.sequences.files import FORMATS, as_arrays, as_lines, as_lists, as_ts, loaded, nan_padded, sequences
+from tests.commands.running import score, train, write_project
+from tests.sequences.files import (
+    FORMATS,
+    as_arrays,
+    as_lines,
+    as_lists,
+    as_ts,
+    loaded,
+    nan_padded,
+    sequences,
+    written_by_init,
+)
 from tests.sequences.test_onnx import assert_matches, exported
 
 ROWS, LABELS = sequences()
@@ -30,19 +37,6 @@ def waves(count, seed):
     phases = np.outer(np.arange(count) % 2 + 1, np.arange(20)) / 2 + random.uniform(0, 7, (count, 1))
     sizes = 10 ** random.uniform(-6, 3, (count, 1, 2))
     return list((2 + np.sin(phases))[..., None] * sizes), labels
-
-
-def written_by_init(keys):
-    nettrain(
-        "init",
-        keys["train"],
-        *["--label", "label"] * ("label" in keys),
-        "-o",
-        "net.yaml",
-        "--effort",
-        "quick",
-    )
-    return yaml.safe_load(Path("net.yaml").read_text())["data"]
 
 
 @pytest.mark.parametrize("save", FORMATS)
@@ -86,7 +80,7 @@ def test_onnx_computes_them_from_raw_steps(tmp_path):
 
 
 def test_init_adds_them_where_sizes_hide_the_shapes():
-    assert written_by_init(as_ts(*waves(60, seed=0)))["z_normalize"]
+    assert written_by_init(as_ts(*waves(60, seed=0)))["data"]["z_normalize"]
     train("train.epochs=15")
     assert score("run", as_ts(*waves(100, seed=1), "new")["train"])["mistakes"]["1"] <= 3
 
@@ -101,4 +95,4 @@ def test_init_adds_them_where_sizes_hide_the_shapes():
     ids=["sequences of like size", "a constant for each sequence", "a label for each step"],
 )
 def test_init_leaves_them_out(keys):
-    assert "z_normalize" not in written_by_init(keys())
+    assert "z_normalize" not in written_by_init(keys())["data"]
