@@ -37,7 +37,7 @@ NOISY = ("train.epochs=13", "train.schedule=constant", "train.learning_rate=0.2"
 
 
 def test_a_run_learns_and_reports_its_scores():
-    result = train("train.top_k=[1,2]", "train.keep=last")
+    result = train("train.top_k=[1,2]")
     assert list(result) == ["run", "device", "epochs", "train", "valid", "test"]
     assert (result["run"], result["device"], result["epochs"]) == ("run", "cpu", 4)
     assert [result[split]["rows"] for split in ("train", "valid", "test")] == [150, 45, 61]
