@@ -59,9 +59,12 @@ def examples_of(w):
     return Examples(fields, steps=w.length)
 
 
-def prepare(w, device="cuda"):
-    """Gives a function that runs some steps to their end, and returns how many."""
+def trainer_of(w, device="cuda"):
     engine = Engine(network_of(w), open_backend(device, "bf16"))
     engine.load(engine.network.initial_weights(seed=0))
-    trainer = Trainer(engine, examples_of(w), Recipe(batch_size=w.batch, weight_decay=WEIGHT_DECAY))
-    return stretch_of(trainer, LEARNING_RATE, at_least=w.steps)
+    return Trainer(engine, examples_of(w), Recipe(batch_size=w.batch, weight_decay=WEIGHT_DECAY))
+
+
+def prepare(w, device="cuda"):
+    """Gives a function that runs some steps to their end, and returns how many."""
+    return stretch_of(trainer_of(w, device), LEARNING_RATE, at_least=w.steps)
