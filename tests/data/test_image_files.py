@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pyarrow as pa
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from nettrain import data
 from nettrain.data.disk import cache
@@ -148,3 +148,29 @@ def test_what_was_slow_to_decode_is_kept_until_a_file_changes(folder, tmp_path, 
     (tmp_path / "no folder").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "no folder"))
     assert raw(folder) == [*first[1:], [99] * 6] and "cannot be written" in said()
+
+
+def test_small_images_are_opened_once_for_their_headers_and_their_pixels(folder, monkeypatch):
+    monkeypatch.setattr(cache, "SECONDS_WORTH_KEEPING", 0)
+    opened, open_image = [], decoding.open_image
+    monkeypatch.setattr(decoding, "open_image", lambda path: opened.append(path.name) or open_image(path))
+    assert raw(folder) == [[10 * number] * 6 for number in range(8)]
+    assert opened == [f"{number}.png" for number in (0, *range(8))]
+
+
+def test_the_first_image_does_not_decide_how_the_others_are_read(folder, monkeypatch):
+    monkeypatch.setattr(cache, "SECONDS_WORTH_KEEPING", 0)
+    save(folder / "dog" / "7.png", np.full((2, 3, 3), [1, 2, 3], "u1"))
+    assert raw(folder)[6:] == [[60] * 18, [1, 2, 3] * 6]
+
+
+def test_a_png_is_turned_upright_by_a_tag_that_follows_its_pixels(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 3  # half a turn
+    save(path := tmp_path / "a" / "late.png", np.array([[1, 2], [3, 4]], "u1"))
+    content = path.read_bytes()
+    with path.open("wb") as file:
+        file.write(content[:-12])
+        PngImagePlugin.putchunk(file, b"eXIf", exif.tobytes()[6:])
+        file.write(content[-12:])
+    assert raw(tmp_path, "optional") == [[4, 3, 2, 1]]

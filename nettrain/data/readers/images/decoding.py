@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import PIL
+from PIL import Image
 
 from nettrain.data.disk.cache import digest
 from nettrain.data.disk.media import MediaFiles
@@ -27,10 +28,14 @@ from nettrain.errors import DataError
 from nettrain.notes import warn
 
 BLOCK_BYTES = 128 << 20  # of pixels that are decoded at once
+SMALL_PIXELS, MOST_GUESSED_BYTES = 64 * 64, 256 << 20
 DOUBTS = (
     "have several frames, of which the first is read",
     "are cut to the 8 bits that the model learnt from",
 )
+
+Header = tuple[int, int, bool, bool]  # one file's items of Headers
+Decoded = tuple[Array, tuple[bool, bool], Header]  # flat pixels, and whether each of DOUBTS holds
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,8 @@ class ImageFiles(MediaFiles):
     @cached_property
     def headers(self) -> Headers:
         def read() -> list[Array]:
+            if frame := self._likely_frame():
+                return self._whole(frame)[2:]
             return [np.array(map_over_cores(partial(_header, self.folder), self.names), np.int64)]
 
         (table,) = self._kept("headers", read)
@@ -63,21 +70,14 @@ class ImageFiles(MediaFiles):
         return Frame(shape, request.reading.resize or "stretch", deep, drafts=request.revision > 1)
 
     def matrix(self, frame: Frame) -> Array:
-        def decode() -> list[Array]:
-            matrix = np.empty((len(self.names), math.prod(frame.shape)), frame.dtype)
-            doubts = np.zeros((len(self.names), len(DOUBTS)), bool)
-            for row, (pixels, own) in enumerate(self._decoded(frame)):
-                matrix[row], doubts[row] = pixels, own
-            return [matrix, doubts]
-
-        matrix, doubts = self._kept(f"pixels-{digest(frame)}", decode)
+        matrix, doubts, _ = self._whole(frame)
         self._warn(doubts)
         return matrix
 
     def chunks(self, frame: Frame) -> Iterator[Array]:
         """The matrix a few rows at a time, in memory that does not grow with the number of files."""
         size, rows, doubts = chunk_rows(math.prod(frame.shape) // 8), [], []
-        for pixels, own in self._decoded(frame):
+        for pixels, own, _ in self._decoded(frame):
             rows.append(pixels)
             doubts.append(own)
             if len(rows) == size or len(doubts) == len(self.names):
@@ -85,7 +85,28 @@ class ImageFiles(MediaFiles):
                 rows = []
         self._warn(np.array(doubts))
 
-    def _decoded(self, frame: Frame) -> Iterator[tuple[Array, tuple[bool, bool]]]:
+    def _likely_frame(self) -> Frame | None:
+        """That of the first image, if it is small. Opening such a file takes longer than decoding it, so
+        the pixels are made with the headers, in case they are the ones that will be wanted."""
+        height, width, coloured, deep = _header(self.folder, self.names[0])
+        shape = height, width, 3 if coloured else 1
+        is_cheap = height * width <= SMALL_PIXELS and len(self.names) * math.prod(shape) <= MOST_GUESSED_BYTES
+        return Frame(shape, "stretch", deep, drafts=True) if is_cheap and not deep else None
+
+    def _whole(self, frame: Frame) -> list[Array]:
+        """Each part of Decoded, with a row for each file."""
+
+        def decode() -> list[Array]:
+            count = len(self.names)
+            matrix = np.empty((count, math.prod(frame.shape)), frame.dtype)
+            doubts, headers = np.zeros((count, len(DOUBTS)), bool), np.zeros((count, 4), np.int64)
+            for row, decoded in enumerate(self._decoded(frame)):
+                matrix[row], doubts[row], headers[row] = decoded
+            return [matrix, doubts, headers]
+
+        return self._kept(f"images-{digest(frame)}", decode)
+
+    def _decoded(self, frame: Frame) -> Iterator[Decoded]:
         size = max(BLOCK_BYTES // (math.prod(frame.shape) * frame.dtype.itemsize), 1)
         for first in range(0, len(self.names), size):
             yield from map_over_cores(partial(_pixels, self.folder, frame), self.names[first : first + size])
@@ -113,14 +134,18 @@ class ImageFiles(MediaFiles):
         return height, width, channels
 
 
-def _header(folder: Path, name: str) -> tuple[int, int, bool, bool]:
+def _header(folder: Path, name: str) -> Header:
     with open_image(folder / name) as image:
-        return *upright_size(image), image.getbands()[0] not in ("1", "L", "I", "F"), is_deep(image)
+        return _header_of(image)
 
 
-def _pixels(folder: Path, frame: Frame, name: str) -> tuple[Array, tuple[bool, bool]]:
-    """Flat, and with whether each of DOUBTS holds."""
+def _header_of(image: Image.Image) -> Header:
+    return *upright_size(image), image.getbands()[0] not in ("1", "L", "I", "F"), is_deep(image)
+
+
+def _pixels(folder: Path, frame: Frame, name: str) -> Decoded:
     with open_image(path := folder / name) as image:
         animated = image.format in ("GIF", "TIFF", "WEBP") and getattr(image, "is_animated", False)
-        doubts = bool(animated), not frame.deep and is_deep(image)
-        return (deep_pixels(image, path, frame) if frame.deep else byte_pixels(image, frame)).ravel(), doubts
+        doubts, header = (bool(animated), not frame.deep and is_deep(image)), _header_of(image)
+        pixels = deep_pixels(image, path, frame) if frame.deep else byte_pixels(image, frame)
+        return pixels.ravel(), doubts, header

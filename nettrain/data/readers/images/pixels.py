@@ -87,8 +87,11 @@ def _opened(path: Path, file: BinaryIO) -> Image.Image:
 
 
 def upright_size(image: Image.Image) -> tuple[int, int]:
-    """Height and width, without decoding. A PNG's own `getexif` would decode; a TIFF's size is upright."""
-    turned = image.format != "TIFF" and Image.Image.getexif(image).get(_ORIENTATION) in _QUARTER_TURNS
+    """Height and width, without decoding. A TIFF's size is upright."""
+    # A PNG's own `getexif` would decode, and Image's would keep it from the tags that follow the pixels.
+    tags = Image.Image()
+    tags.info = image.info
+    turned = image.format != "TIFF" and tags.getexif().get(_ORIENTATION) in _QUARTER_TURNS
     return image.size if turned else image.size[::-1]
 
 
