@@ -1,4 +1,4 @@
-"""`init`, `train` and `eval` on folders of images, with nothing in nettrain's cache.
+"""`init`, `train` and `eval` on folders of images, with empty caches.
 
     python -m benchmarks.photos TRAIN TEST [init's options and KEY=VALUE ...]
 
@@ -16,10 +16,8 @@ from pathlib import Path
 
 
 def timed(*arguments, folder):
-    caches = {
-        "XDG_CACHE_HOME": folder,
-        "HF_HOME": os.environ.get("HF_HOME", Path.home() / ".cache/huggingface"),
-    }
+    caches = dict.fromkeys(("XDG_CACHE_HOME", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"), folder)
+    caches["HF_HOME"] = os.environ.get("HF_HOME", Path.home() / ".cache/huggingface")
     started, before = time.perf_counter(), os.times()
     command = [sys.executable, "-m", "nettrain", *arguments]
     output = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | caches).stdout
