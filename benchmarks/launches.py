@@ -29,7 +29,9 @@ def label(task):
         return f"cuDNN {type(task.convolution).__name__} {x.shape} by {weight.shape}"
     largest = max(task.routines, key=lambda routine: routine.blocks)
     called = re.search(r"(\w+)(<[^(]*>)?\(block", re.sub(r"<[^(]*>::", "::", largest.body))
-    sums = "column sums" if "reduce_columns" in largest.body else "row sums" * ("reduce_lanes" in largest.body)
+    sums = (
+        "column sums" if "reduce_columns" in largest.body else "row sums" * ("reduce_lanes" in largest.body)
+    )
     written = max(largest.written or largest.tensors, key=byte_count)
     return f"{called[1] if called else sums or 'elementwise'} to {written.shape}, {task.blocks} blocks"
 
