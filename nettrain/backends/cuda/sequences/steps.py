@@ -25,9 +25,7 @@ def pool(operation: PoolSteps | PoolStepsGradient) -> Ready:
     if isinstance(operation, PoolSteps):
         return call(f"{kind}::forward", blocks_for(out.size), [out], [x, operation.lengths])
     read = [x, operation.y, operation.dy, operation.lengths]
-    # Each maximum takes a search, and those of one thread would run in turn.
-    vector = 1 if operation.how == "max" else math.gcd(x.columns, ALIGNMENT)
-    return call(f"{kind}::{template('backward', vector)}", blocks_for(out.size // vector), [out], read)
+    return call(f"{kind}::backward", blocks_for(out.size), [out], read)
 
 
 def rotate(operation: Rotate) -> Ready:
