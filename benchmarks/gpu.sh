@@ -38,7 +38,10 @@ sanitized() {
 
 memcheck() {
     local tool=(--tool memcheck --padding 256)
-    local tests=(tests/engine/test_cases.py tests/cuda/test_paths.py::test_each_path_matches_the_cpu)
+    local tests=(
+        tests/engine/test_cases.py tests/cuda/test_paths.py::test_each_path_matches_the_cpu
+        tests/cuda/test_images.py tests/backends/test_operations.py::test_narrow_convolutions_agree_in_our_own_kernels
+    )
     side_by_side sanitized $(seq -f "%g/$cores" "$cores")
 }
 

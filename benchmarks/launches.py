@@ -25,8 +25,8 @@ def label(task):
         sizes = " × ".join(map(str, task.sizes))
         return f"cuBLASLt {sizes}{' aᵀ' * task.matmul.transpose_a}{' bᵀ' * task.matmul.transpose_b}"
     if isinstance(task, CudnnCall):
-        x, weight, _ = task.tensors
-        return f"cuDNN {type(task.convolution).__name__} {x.shape} by {weight.shape}"
+        x, weight, _ = task.shapes
+        return f"cuDNN {task.kind.__name__} {x} by {weight}"
     largest = max(task.routines, key=lambda routine: routine.blocks)
     called = re.search(r"(\w+)(<[^(]*>)?\(block", re.sub(r"<[^(]*>::", "::", largest.body))
     sums = (

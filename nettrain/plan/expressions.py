@@ -5,7 +5,7 @@ An operand broadcasts by having one row, one column or both. Any other broadcast
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from operator import attrgetter
@@ -241,3 +241,12 @@ def walk(
 def views_in(roots: Iterable[Expr]) -> list[View]:
     """All the memory that the expressions read."""
     return [as_view(node) for node in walk(roots) if isinstance(node, Tensor | View)]
+
+
+def substituted(root: Expr, values: Mapping[Any, Expr]) -> Expr:
+    """With `values` in place of the nodes that are their keys."""
+    new: dict[Expr, Expr] = dict(values)
+    for node in walk([root], into=Call):
+        if isinstance(node, Call) and any(operand in new for operand in node.operands):
+            new[node] = call(node.primitive, *(new.get(operand, operand) for operand in node.operands))
+    return new.get(root, root)

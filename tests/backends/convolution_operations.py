@@ -23,6 +23,10 @@ def over_images(on, x, weight, window):
     )
 
 
+def over_flat_images(on, x, weight, window):
+    return over_images(on, on.reshape(x, (2, 4, 6, 3)), weight, window)
+
+
 def along_steps(on, x, weight, bias, span):
     return on.matmul(unfolded(on, x, span), weight, bias=bias)
 
@@ -31,13 +35,17 @@ def convolution_rows():
     for window, images, filters in [
         (Window((3, 3), 1, (1, 1), (1, 1)), (2, 5, 7, 24), 64),
         (Window((2, 2), 1, (0, 0), (1, 1)), (3, 4, 3, 41), 17),
-        (Window((7, 7), 2, (3, 3), (3, 3)), (1, 9, 8, 3), 10),  # A block takes only a part of each patch.
+        (Window((7, 7), 2, (3, 3), (3, 3)), (2, 9, 8, 3), 10),  # Each row of the window is packed first.
+        (Window((6, 6), 3, (1, 2), (2, 3)), (1, 9, 8, 8), 10),  # A block takes only a part of each patch.
         (Window((2, 2), 1), (5, 22, 21, 1), 3),  # The places take several blocks, and several turns in each.
     ]:
         yield "convolve", partial(over_images, window=window), [images, (*window.size, images[-1], filters)]
+    window = Window((5, 5), 1, (2, 2), (2, 2))
+    yield "convolve flat", partial(over_flat_images, window=window), [(2, 4 * 6 * 3), (5, 5, 3, 4)]
     for span, sequences, filters in [
         (Span(7, dilation=4, before=24), (2, 30, 32), 32),
         (Span(3, 2, before=1, after=1), (3, 9, 5), 44),
+        (Span(4, 2, before=1, after=2), (3, 11, 12), 20),
     ]:
         shapes = [sequences, (span.size * sequences[-1], filters), (filters,)]
         yield "convolve", partial(along_steps, span=span), shapes

@@ -8,6 +8,7 @@ import pytest
 
 from nettrain.backends.cpu import CpuBackend
 from nettrain.backends.cuda.images import narrow
+from nettrain.backends.cuda.sequences import convolutions
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.stacking import Outline, Stack
 from tests.backends.operations import OPERATIONS, Numpy, inputs_of, run, weights_of
@@ -73,6 +74,13 @@ def test_a_scan_agrees_where_a_block_takes_more_rows(multiprocessors):
 @pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_narrow_convolutions_agree_in_our_own_kernels(device, monkeypatch):
     monkeypatch.setattr(narrow, "LEAST_PLACES", 0)
+    backend = emulated_backend("bf16") if device == "emulated" else backend_for(device, "bf16")
+    assert not disagreements(backend, 1, [name for name in OPERATIONS if name.startswith("convolve")])
+
+
+@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_convolutions_along_the_steps_agree_in_cudnn(device, monkeypatch):
+    monkeypatch.setattr(convolutions, "LEAST_PATCH_NUMBERS", 0)
     backend = emulated_backend("bf16") if device == "emulated" else backend_for(device, "bf16")
     assert not disagreements(backend, 1, [name for name in OPERATIONS if name.startswith("convolve")])
 

@@ -150,27 +150,23 @@ class EmulatedCublas:
 
 class EmulatedCudnn:
     def launch_of(self, call, addresses, tune):
-        window, kind = call.convolution.window, type(call.convolution)
-        (top, left), step = window.before, window.stride
-        assert window.after == window.before
+        geometry, place = call.geometry, call.sides.index(call.out)
+        (top, left), (down, across), (_, height, width) = geometry.before, geometry.stride, geometry.images
 
         def launch(addresses):
-            sides = [
-                array_at(address, (*tensor.shape[:-1], pitch(tensor)), numpy_type(tensor))
-                for address, tensor in zip(addresses, call.tensors, strict=True)
-            ]
+            dtype = numpy_type(call.out)
+            sides = [array_at(at, shape, dtype) for at, shape in zip(addresses, call.shapes, strict=True)]
             x, weight, y = (side.astype(np.float32) for side in sides)
-            x = np.pad(x, [(0, 0), (top, top), (left, left), (0, 0)])
-            place = {Convolve: 2, InputGradient: 0}.get(kind, 1)
+            x = np.pad(x, [(0, 0), *zip(geometry.before, geometry.after, strict=True), (0, 0)])
             (x, weight, y)[place].fill(0)
-            for r, s in np.ndindex(window.size):
-                tap = x[:, r::step, s::step][:, : y.shape[1], : y.shape[2]]
-                if kind is Convolve:
+            for r, s in np.ndindex(geometry.size):
+                tap = x[:, r::down, s * geometry.dilation :: across][:, : y.shape[1], : y.shape[2]]
+                if call.kind is Convolve:
                     y += tap @ weight[:, r, s].T
-                elif kind is InputGradient:
+                elif call.kind is InputGradient:
                     tap += y @ weight[:, r, s]
                 else:
                     weight[:, r, s] = np.einsum("nijk,nijc->kc", y, tap)
-            sides[place][...] = (x[:, top : x.shape[1] - top, left : x.shape[2] - left], weight, y)[place]
+            sides[place][...] = (x[:, top : top + height, left : left + width], weight, y)[place]
 
         return launch

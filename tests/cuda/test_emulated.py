@@ -4,6 +4,7 @@ import pytest
 
 from nettrain.backends.cuda import recycling
 from nettrain.backends.cuda.fusion import rematerialization
+from nettrain.backends.cuda.layout import byte_count
 from nettrain.engine.checking import check_backend, failures
 from tests.cases import CASES, Case
 from tests.cuda.emulation import AMPERE, emulated_backend
@@ -60,3 +61,18 @@ def test_a_card_with_no_clusters_and_little_shared_memory_matches_the_cpu():
 
 def test_a_card_without_epilogues_gets_kernels_instead():
     assert not disagreements(CASES["relu"], emulated_backend("float32", epilogues=False))
+
+
+def test_a_gradient_that_a_skip_passes_on_is_read_and_not_worked_out_again(monkeypatch):
+    block = "{expr: x, name: skip}, dense: 9, batch_norm, expr: 'relu(x + skip)'"
+    case = Case(f"dense: 9, repeat: {{times: 2, layers: [{block}]}}, softmax")
+
+    def bytes_touched():
+        tasks = case.trainer(emulated_backend("float32")).steps[0].program.launches
+        return sum(byte_count(tensor) for task in tasks for tensor in set(task.tensors))
+
+    monkeypatch.setattr(rematerialization, "LEAST_BYTES", 0)
+    assert not disagreements(case, emulated_backend("float32"))
+    reusing = bytes_touched()
+    monkeypatch.setattr(rematerialization, "_bytes_read", lambda operations: 0)
+    assert reusing < bytes_touched()

@@ -3,12 +3,14 @@
 import pytest
 
 from nettrain.backends.cuda.card import CARDS
-from nettrain.backends.cuda.images import with_images
+from nettrain.backends.cuda.images import CudnnCall, with_images
+from nettrain.backends.cuda.sequences import convolutions
+from nettrain.backends.cuda.tasks import Kernel
 from nettrain.engine.checking import check_backend, failures
 from nettrain.network import Pass
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.operations import Assign
-from tests.cases import CASES, Case
+from tests.cases import CASES, Case, backend_for
 from tests.cuda.emulation import EmulatedGpu, emulated_backend
 
 SHAPE = (7, 6, 3)
@@ -44,6 +46,42 @@ def test_pooling_first_changes_no_result(entries):
         case.network(), case.examples(), case.full_recipe(), emulated_backend(), case.rate
     )
     assert not failures(findings)
+
+
+@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "entries",
+    [
+        "batch_norm, relu, max_pool: {size: 3, stride: 2, padding: 1}",
+        "batch_norm, max_pool: {size: 5, stride: 4, padding: 2}",
+        # A slope below zero makes the least x the greatest.
+        "expr: {formula: (x - b) * a, params: {a: -1.5, b: 0.25}}, relu, max_pool: 2",
+    ],
+)
+def test_a_norm_waits_until_after_a_max_pool_in_bf16(entries, device):
+    case = Case(f"conv: {{filters: 5, bias: false}}, {entries}, softmax", shape=SHAPE, rows=8, batch_size=4)
+    backend = emulated_backend("bf16") if device == "emulated" else backend_for(device, "bf16")
+    assert not failures(
+        check_backend(case.network(), case.examples(), case.full_recipe(), backend, case.rate)
+    )
+    kernels = (task for task in case.trainer(backend).steps[0].program.launches if isinstance(task, Kernel))
+    pools = [routine for kernel in kernels for routine in kernel.routines if "max_pool<" in routine.body]
+    # It has a slope, and keeps the x that it chose.
+    assert len(pools) == 1 and "nullptr" not in pools[0].body
+
+
+@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_cudnn_gives_the_inputs_gradient_of_a_wide_convolution_along_the_steps(device, monkeypatch):
+    monkeypatch.setattr(convolutions, "LEAST_PATCH_NUMBERS", 0)
+    entries = (
+        "conv: 9, conv: {filters: 22, kernel: 4, dilation: 2, padding: causal}, glu, global_pool, softmax"
+    )
+    case = Case(entries, shape=(13, 8), rows=8, batch_size=4)
+    backend = emulated_backend("bf16") if device == "emulated" else backend_for(device, "bf16")
+    assert not failures(
+        check_backend(case.network(), case.examples(), case.full_recipe(), backend, case.rate)
+    )
+    assert any(isinstance(task, CudnnCall) for task in case.trainer(backend).steps[0].program.launches)
 
 
 @pytest.mark.parametrize("shape", [(4096, 8), (64, 64, 3)])

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from functools import singledispatch
 
 from nettrain.backends.cuda.card import Card
+from nettrain.backends.cuda.codegen.calls import call_routine
 from nettrain.backends.cuda.codegen.chains import chain_routine
 from nettrain.backends.cuda.codegen.groups import BUSY_BLOCKS, group_routine
 from nettrain.backends.cuda.codegen.permute import permute_routine
 from nettrain.backends.cuda.codegen.tiles import tile_routine
 from nettrain.backends.cuda.fusion.chains import Chain, with_chains
+from nettrain.backends.cuda.fusion.epilogue_calls import FusedCall
 from nettrain.backends.cuda.fusion.epilogues import with_products
 from nettrain.backends.cuda.fusion.groups import Group, Reshaped
 from nettrain.backends.cuda.fusion.own_products import OwnProduct, with_epilogues
@@ -76,6 +78,8 @@ def tasks_of(
             return Kernel([tile_routine(step, needed, card, share, private)])
         if isinstance(step, OwnProduct):
             return Kernel([tile_routine(step, needed, card, 2 * blocks)])
+        if isinstance(step, FusedCall):
+            return Kernel([call_routine(step, needed)])
         if isinstance(step, Chain):
             return Kernel([chain_routine(step, needed, blocks)])
         return Kernel([group_routine(step, needed)]) if isinstance(step, Group) else step

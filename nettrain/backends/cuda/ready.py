@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from nettrain.backends.cuda.layout import ALIGNMENT, pitch
 from nettrain.backends.cuda.tasks import THREADS, Kernel, Routine, Task
 from nettrain.plan import Tensor, View
 from nettrain.plan.expressions import as_view
@@ -54,3 +55,12 @@ def call(
         cluster=cluster,
     )
     return Ready(outputs[0], Kernel([routine]))
+
+
+def by_eights(function: str, out: Tensor, read: Sequence[Tensor | None], headers: tuple[str, ...]) -> Ready:
+    """A call with a thread for every eight numbers of `out`."""
+    return call(function, blocks_for(eights(out)), [out], read, headers)
+
+
+def eights(tensor: Tensor) -> int:
+    return tensor.rows * pitch(tensor) // ALIGNMENT

@@ -40,7 +40,7 @@ class Task:
         return set(self.tensors) - self.writes
 
     @property
-    def parts(self) -> Sequence["Task"]:
+    def parts(self) -> Sequence["Operation | Task"]:
         return [self]
 
 

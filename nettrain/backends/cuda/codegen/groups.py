@@ -11,7 +11,7 @@ from nettrain.backends.fusion.groups import Fusable, extent
 from nettrain.plan import Tensor
 from nettrain.plan.operations import Assign, ColumnSum, RowReduce
 
-BUSY_BLOCKS = 512  # About what fills a large card. A constant, since it decides the order of sums.
+BUSY_BLOCKS = 256  # About what a large card runs at once. A constant, since it decides the order of sums.
 ROWS_A_THREAD = 4
 
 
@@ -111,7 +111,7 @@ def _rows_a_thread(group: Group) -> int:
 
 def _along_rows(group: Group, code: RowCode) -> Routine:
     lanes = min(power_of_two(math.ceil(group.columns / code.vector)), THREADS)
-    while lanes > 32 and group.rows * lanes > BUSY_BLOCKS // 2 * THREADS:
+    while lanes > 32 and group.rows * lanes > BUSY_BLOCKS * THREADS:
         lanes //= 2
     lines, blocks = (
         row_lines(group, code, lanes, f"block * {THREADS // lanes}"),

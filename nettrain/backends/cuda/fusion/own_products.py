@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nettrain.backends.cuda.card import Card
+from nettrain.backends.cuda.fusion.epilogue_calls import EpilogueCall, FusedCall
 from nettrain.backends.cuda.fusion.groups import Group, Multiplied
 from nettrain.backends.cuda.layout import Aliases, numpy_type, round_up, shared_pitch
 from nettrain.backends.cuda.tasks import Product, Task
@@ -32,6 +33,10 @@ class OwnProduct:
     matmul: MatMul
     epilogue: Group
     sums: Group | None
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        return self.matmul.a, self.matmul.b
 
     @property
     def groups(self) -> list[Group]:
@@ -65,31 +70,35 @@ def is_own(matmul: MatMul, members: int, precision: Precision, card: Card) -> bo
 
 
 def with_epilogues(steps: list[Group | Task], aliases: Aliases) -> list[Group | OwnProduct | Task]:
-    """Each of our own products takes over the groups that read it and wait for nothing later."""
+    """Each of our own products and calls takes over the groups that read it and wait for nothing later."""
     result: dict[int, Group | OwnProduct | Task] = {}
     waits = conflicts(access_of(step.parts, aliases) for step in steps)
     for place, (step, earlier) in enumerate(zip(steps, waits, strict=True)):
         last = result.get(max(earlier, default=-1))
         if isinstance(step, Product) and step.own:
             result[place] = _bare(step, aliases)
-        elif not (isinstance(step, Group) and isinstance(last, OwnProduct) and _absorb(last, step)):
+        elif isinstance(step, EpilogueCall):
+            result[place] = FusedCall(step, _storing(step.out, aliases, step.bias))
+        elif not (
+            isinstance(step, Group) and isinstance(last, OwnProduct | FusedCall) and _absorb(last, step)
+        ):
             result[place] = step
     return list(result.values())
 
 
 def _bare(product: Product, aliases: Aliases) -> OwnProduct:
-    def group(out: Tensor, value: Array) -> Group:
-        return Group(out.rows, out.columns, aliases, [Assign(out, value)])
-
-    matmul, sums = product.matmul, product.b_sums
-    value: Array = Multiplied(product.out.shape)
-    value = value if matmul.bias is None else value + matmul.bias
-    epilogue = group(product.out, np.maximum(value, 0) if product.relu else value)
-    return OwnProduct(matmul, epilogue, group(sums, Multiplied(sums.shape)) if sums else None)
+    epilogue = _storing(product.out, aliases, product.matmul.bias, product.relu)
+    return OwnProduct(product.matmul, epilogue, _storing(product.b_sums, aliases) if product.b_sums else None)
 
 
-def _absorb(product: OwnProduct, group: Group) -> bool:
-    operands = {group.aliases[product.matmul.a], group.aliases[product.matmul.b]}
+def _storing(out: Tensor, aliases: Aliases, bias: Tensor | None = None, relu: bool = False) -> Group:
+    value: Array = Multiplied(out.shape)
+    value = value if bias is None else value + bias
+    return Group(out.rows, out.columns, aliases, [Assign(out, np.maximum(value, 0) if relu else value)])
+
+
+def _absorb(product: OwnProduct | FusedCall, group: Group) -> bool:
+    operands = {group.aliases[operand] for operand in product.operands}
     access = access_of(group.parts, group.aliases)
     if group.count(RowReduce) or group.count(ColumnSum) or not operands.isdisjoint(access.writes):
         return False

@@ -1,7 +1,8 @@
 """Computes a large temporary again where it is needed, if that moves fewer bytes than reading it back.
 
 The gradient of an activation after a batch norm, for one, reads the norm's input in any case. So it has no
-need of the norm's output, which then never reaches memory.
+need of the norm's output, which then never reaches memory. And the other way round: an expression that a
+temporary holds is read from there, if that moves fewer.
 """
 
 from collections import Counter
@@ -12,9 +13,10 @@ from functools import cache
 from nettrain.backends.cuda.fusion.groups import Group
 from nettrain.backends.cuda.layout import Aliases, byte_count
 from nettrain.backends.cuda.tasks import Task
+from nettrain.backends.fusion.groups import Fusable
 from nettrain.backends.fusion.memory import access_of
 from nettrain.plan import Expr, Tensor, View
-from nettrain.plan.expressions import Call, call, views_in, walk
+from nettrain.plan.expressions import Call, substituted, views_in, walk
 from nettrain.plan.operations import Assign
 
 LEAST_BYTES = 4 << 20  # For less, a kernel's time is mostly its launch.
@@ -25,21 +27,38 @@ def rematerialize(steps: Sequence[Group | Task], aliases: Aliases) -> None:
     """Rewrites the groups' operations in place."""
     known = _Definitions(aliases)
     users = Counter(base for step in steps for base in access_of(step.parts, aliases).touched)
+
+    def rewrite(group: Group, operations: list[Fusable]) -> None:
+        users.subtract(access_of(group.parts, aliases).touched)
+        group.operations = operations
+        users.update(access_of(group.parts, aliases).touched)
+
     for step in steps:
         known.forget(access_of(step.parts, aliases).writes)
         if not isinstance(step, Group):
             continue
+        nodes = set(walk(part.value for part in step.operations))
+        for tensor, value in known.items():
+            if value in nodes and _bytes_read(new := _with(step, value, tensor)) < _bytes_read(
+                step.operations
+            ):
+                rewrite(step, new)
         for tensor in [
             view.tensor for part in step.operations for view in part.reads if view.tensor in known
         ]:
-            before = access_of(step.parts, aliases).touched
-            if value := known.cheaper_than(tensor, step, last_reader=users[tensor] == 2):
-                step.operations = [
-                    replace(part, value=_substituted(part.value, {tensor: value})) for part in step.operations
-                ]
-                users.subtract(before)
-                users.update(access_of(step.parts, aliases).touched)
+            if cheaper := known.cheaper_than(tensor, step, last_reader=users[tensor] == 2):
+                rewrite(step, _with(step, tensor, cheaper))
         known.learn(step)
+
+
+def _with(group: Group, old: Expr, new: Expr) -> list[Fusable]:
+    return [replace(part, value=substituted(part.value, {old: new})) for part in group.operations]
+
+
+def _bytes_read(operations: list[Fusable]) -> int:
+    return sum(
+        map(byte_count, {view.tensor for part in operations for view in part.reads if _is_large(view)})
+    )
 
 
 class _Definitions(dict[Tensor, Expr]):
@@ -74,7 +93,7 @@ class _Definitions(dict[Tensor, Expr]):
             new = {view.tensor for view in views_in([value]) if _is_large(view)} - at_hand
             if sum(map(byte_count, new)) <= last_reader * byte_count(tensor):
                 return value
-            if (deeper := _substituted(value, {each: self[each] for each in new if each in self})) is value:
+            if (deeper := substituted(value, {each: self[each] for each in new if each in self})) is value:
                 break
             value = deeper
         return None
@@ -89,11 +108,3 @@ def _is_large(value: Tensor | View) -> bool:
 
 def _calls(value: Expr) -> int:
     return sum(isinstance(node, Call) and node.size == value.size for node in walk([value]))
-
-
-def _substituted(root: Expr, values: dict[Tensor, Expr]) -> Expr:
-    new = dict[Expr, Expr](values.items())
-    for node in walk([root], into=Call):
-        if isinstance(node, Call) and any(operand in new for operand in node.operands):
-            new[node] = call(node.primitive, *(new.get(operand, operand) for operand in node.operands))
-    return new.get(root, root)

@@ -1,9 +1,9 @@
 """The operations on images as hand-written kernels, matrix products and calls of cuDNN."""
 
-from nettrain.backends.cuda.images.calling import by_kernel
-from nettrain.backends.cuda.images.convolutions import CudnnCall, with_convolutions
+from nettrain.backends.cuda.images.convolutions import with_convolutions
 from nettrain.backends.cuda.images.pools import with_pools
-from nettrain.backends.cuda.ready import Ready
+from nettrain.backends.cuda.images.wide import CudnnCall
+from nettrain.backends.cuda.ready import Ready, by_eights, template
 from nettrain.plan import Precision
 from nettrain.plan.images import Warp
 from nettrain.plan.operations import Operation
@@ -18,4 +18,5 @@ def with_images(operations: list[Operation], precision: Precision, cudnn: bool =
 
 
 def _warp(warp: Warp) -> Ready:
-    return by_kernel("warp.cuh", "warp", [warp.out.rows, *warp.shape], warp.out, warp.images, warp.maps)
+    function = template("warp", warp.out.rows, *warp.shape)
+    return by_eights(function, warp.out, [warp.images, warp.maps], ("windows.cuh", "warp.cuh"))

@@ -8,14 +8,13 @@ from typing import Any
 
 import cupy
 
-from nettrain.backends.cuda.images.convolutions import CudnnCall
-from nettrain.backends.cuda.layout import pitch
+from nettrain.backends.cuda.images.wide import CudnnCall
 from nettrain.backends.cuda.runtime.gpu import Gpu
 from nettrain.backends.cuda.runtime.libraries import cudnn_front_end
 from nettrain.backends.cuda.runtime.tuning import Tuning
 from nettrain.backends.cuda.tasks import Launch
 from nettrain.errors import RunError
-from nettrain.plan import Tensor
+from nettrain.plan import Shape
 from nettrain.plan.images import Convolve, InputGradient
 
 CANDIDATES = 8
@@ -53,19 +52,22 @@ class Cudnn:
 
 
 def _key(call: CudnnCall) -> str:
-    (x, weight, _), window = call.tensors, call.convolution.window
-    sizes = f"{_sizes(x)} by {_sizes(weight)} stride={window.stride} padding={window.before}"
-    return f"{type(call.convolution).__name__} {sizes} {call.precision}"
+    """Checkpoints store their choices under it."""
+    (x, weight, _), geometry = call.shapes, call.geometry
+    sizes = f"{_sizes(x)} by {_sizes(weight)} stride={geometry.stride[1]} padding={geometry.before}"
+    sizes += f" then {geometry.after}" * (geometry.after != geometry.before)
+    sizes += f" dilation={geometry.dilation}" * (geometry.dilation > 1)
+    return f"{call.kind.__name__} {sizes} {call.precision}"
 
 
-def _sizes(tensor: Tensor) -> list[int]:
+def _sizes(shape: Shape) -> list[int]:
     """cuDNN lists the channels second, wherever they lie in memory."""
-    count, height, width, _ = tensor.shape
-    return [count, pitch(tensor), height, width]
+    count, height, width, channels = shape
+    return [count, channels, height, width]
 
 
-def _strides(tensor: Tensor) -> list[int]:
-    _, channels, height, width = _sizes(tensor)
+def _strides(shape: Shape) -> list[int]:
+    _, height, width, channels = shape
     return [height * width * channels, 1, width * channels, channels]
 
 
@@ -109,17 +111,22 @@ class _Problem:
 
     def _describe(self, call: CudnnCall) -> list[Any]:
         """The graph's tensors, in the order of the call's."""
-        graph, convolution, window = self.graph, call.convolution, call.convolution.window
+        graph, geometry, shapes = self.graph, call.geometry, dict(zip(call.sides, call.shapes, strict=True))
         x, weight, y = (
-            None if side is convolution.out else graph.tensor(_sizes(side), _strides(side))
-            for side in call.tensors
+            None if side is call.out else graph.tensor(_sizes(shapes[side]), _strides(shapes[side]))
+            for side in call.sides
         )
-        options = {"padding": list(window.before), "stride": [window.stride] * 2, "dilation": [1, 1]}
-        if isinstance(convolution, Convolve):
+        options = {
+            "pre_padding": list(geometry.before),
+            "post_padding": list(geometry.after),
+            "stride": list(geometry.stride),
+            "dilation": [1, geometry.dilation],
+        }
+        if call.kind is Convolve:
             out = y = graph.conv_fprop(x, weight, **options)
-        elif isinstance(convolution, InputGradient):
+        elif call.kind is InputGradient:
             out = x = graph.conv_dgrad(y, weight, **options)
         else:
             out = weight = graph.conv_wgrad(x, y, **options)
-        out.set_output(True).set_dim(_sizes(convolution.out)).set_stride(_strides(convolution.out))
+        out.set_output(True).set_dim(_sizes(shapes[call.out])).set_stride(_strides(shapes[call.out]))
         return [x, weight, y]

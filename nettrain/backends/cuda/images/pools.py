@@ -1,124 +1,89 @@
-"""Pooling, and the work before a max pool that can wait until after it.
+"""Pooling: the routines of pooling.cuh."""
 
-The maximum of relu(x + bias) is relu(maximum of x + bias). So the kernel that pools also does both, on a
-fraction of the numbers, and the full-size image is written and read once in each direction.
-"""
+import math
+from dataclasses import replace
 
-from collections import defaultdict
-from dataclasses import dataclass, replace
+from nettrain.backends.cuda.codegen.printer import STORED_AS
+from nettrain.backends.cuda.fusion.epilogue_calls import EpilogueCall
+from nettrain.backends.cuda.images.geometry import Geometry
+from nettrain.backends.cuda.images.pool_reach import Uses, images_in, reach_of, through_relu
+from nettrain.backends.cuda.layout import ALIGNMENT, pitch
+from nettrain.backends.cuda.ready import Ready, blocks_for, by_eights, call, eights, template
+from nettrain.plan import Tensor
+from nettrain.plan.expressions import Call, substituted
+from nettrain.plan.images import Pool
+from nettrain.plan.operations import ColumnSum, Operation
 
-import numpy as np
-
-from nettrain.backends.cuda.images.calling import by_kernel, windows_of
-from nettrain.backends.cuda.ready import Ready
-from nettrain.plan import Array, Expr, Tensor
-from nettrain.plan.expressions import Call, plain
-from nettrain.plan.images import Pool, PoolGradient
-from nettrain.plan.operations import Assign, ColumnSum, Operation
+HEADERS = ("windows.cuh", "pooling.cuh")
 
 Rewrites = dict[Operation, list[Operation]]
 
 
-class _Uses:
-    def __init__(self, operations: list[Operation]) -> None:
-        self.writers = {operation.out: operation for operation in operations}
-        self.gradients = {op.pool: op for op in operations if isinstance(op, PoolGradient)}
-        self.readers: dict[Expr, set[Operation]] = defaultdict(set)
-        for operation in operations:
-            for view in operation.reads:
-                self.readers[view.tensor].add(operation)
-
-    def call_behind(self, tensor: Tensor, primitive: str) -> tuple[Tensor, Expr] | None:
-        """The arguments, if the tensor is `primitive(a temporary like it, anything)`."""
-        match self.writers.get(tensor):
-            case Assign(value=Call(primitive=found, arguments=(Tensor(life="temporary") as a, b))):
-                if found == primitive and (a.shape, a.dtype) == (tensor.shape, tensor.dtype):
-                    return a, b
-        return None
-
-
-@dataclass(frozen=True)
-class _Reach:
-    """How far back a max pool's kernels go."""
-
-    x: Tensor  # what is pooled
-    dx: Tensor | None  # its gradient
-    absorbed: tuple[Operation, ...] = ()
-    relu: bool = False
-    bias: Tensor | None = None
-
-
 def with_pools(operations: list[Operation]) -> list[Operation]:
-    uses, rewrites = _Uses(operations), Rewrites()
+    uses, rewrites = Uses(operations), Rewrites()
     for pool in operations:
         if isinstance(pool, Pool):
             rewrites |= (_max_pool if pool.how == "max" else _mean_pool)(pool, uses)
-    return [new for operation in operations for new in rewrites.get(operation, [operation])]
+    return _with_late_gradients([new for each in operations for new in rewrites.get(each, [each])])
 
 
-def _kernel(name: str, pool: Pool, out: Tensor, *others: Tensor) -> Ready:
-    return by_kernel("pooling.cuh", name, [windows_of(pool.x, pool.window)], out, *others)
+def _with_late_gradients(operations: list[Operation]) -> list[Operation]:
+    """A max pool's gradient waits until it is read, so that what reads it can become its epilogue."""
+    result, waiting = list[Operation](), dict[Tensor, Operation]()
+    for operation in operations:
+        result += [waiting.pop(view.tensor) for view in operation.reads if view.tensor in waiting]
+        if isinstance(operation, Ready) and isinstance(operation.task, EpilogueCall):
+            waiting[operation.task.out] = operation
+        else:
+            result.append(operation)
+    return result
 
 
-def _mean_pool(pool: Pool, uses: _Uses) -> Rewrites:
-    rewrites: Rewrites = {pool: [_kernel("mean_pool", pool, pool.out, pool.x)]}
+def _function(name: str, pool: Pool, *constants: object) -> str:
+    return template(name, Geometry.of_window(pool.x, pool.window).windows(pool.x), *constants)
+
+
+def _mean_pool(pool: Pool, uses: Uses) -> Rewrites:
+    rewrites: Rewrites = {pool: [by_eights(_function("mean_pool", pool), pool.out, [pool.x], HEADERS)]}
     if gradient := uses.gradients.get(pool):
-        rewrites[gradient] = [_kernel("mean_pool_gradient", pool, gradient.out, gradient.dy)]
+        rewrites[gradient] = [
+            by_eights(_function("mean_pool_gradient", pool), gradient.out, [gradient.dy], HEADERS)
+        ]
     return rewrites
 
 
-def _max_pool(pool: Pool, uses: _Uses) -> Rewrites:
-    gradient = uses.gradients.get(pool)
-    reach = _Reach(pool.x, gradient.out if gradient else None, (pool,))
-    reach = _past_bias(_past_relu(reach, uses), uses)
-    choices = Tensor(pool.out.shape, "uint8" if pool.window.area < 256 else "int32") if gradient else None
-    constants = [windows_of(pool.x, pool.window), int(reach.relu)]
-    tensors = (pool.out, reach.x, reach.bias, choices)
+def _max_pool(pool: Pool, uses: Uses) -> Rewrites:
+    reach, gradient = reach_of(pool, uses), uses.gradients.get(pool)
+    choices = Tensor(pool.out.shape, "uint8" if pool.window.area < 256 else "int32")
+    chosen = Tensor(pool.out.shape, pool.out.dtype)
     rewrites: Rewrites = {operation: [] for operation in reach.absorbed}
-    rewrites[pool] = [by_kernel("pooling.cuh", "max_pool", constants, *tensors, also_writes=choices)]
-    if gradient and choices and reach.dx:
-        rewrites[gradient] = [_kernel("max_pool_gradient", pool, reach.dx, gradient.dy, choices)]
-        # Each number of dy goes to one place, so a bias's gradient can be summed before they are spread out.
-        passed = _through_relu(pool.out, gradient.dy) if reach.relu else gradient.dy
-        for total in uses.readers[reach.dx]:
-            if isinstance(total, ColumnSum) and total.value is reach.dx:
-                rewrites[total] = [replace(total, value=passed)]
-    return rewrites
+    written = [pool.out, choices if gradient else None, None]
+    if gradient and reach.dx:
+        rewrites[gradient] = [_max_pool_gradient(pool, reach.dx, gradient.dy, choices)]
+        # Each number of dy goes to one place, so the sums for a bias or a norm can be taken before it does.
+        passed = through_relu(pool.out, gradient.dy) if reach.relu else gradient.dy
+        for total in (each for each in uses.readers[reach.dx] if isinstance(each, ColumnSum)):
+            match total.value:
+                case reach.dx:
+                    rewrites[total] = [replace(total, value=passed)]
+                case Call(primitive="multiply", arguments=(reach.dx, factor)) if images_in(factor) == [
+                    reach.x
+                ]:
+                    rewrites[total] = [replace(total, value=passed * substituted(factor, {reach.x: chosen}))]
+                    written[2] = chosen
+    function = _function("max_pool", pool, reach.relu, STORED_AS[chosen.dtype], STORED_AS[choices.dtype])
+    kernel = call(
+        function, blocks_for(eights(pool.out)), written, [reach.x, reach.slope, reach.bias], HEADERS
+    )
+    return rewrites | {pool: [*reach.preparing, kernel]}
 
 
-def _past_relu(reach: _Reach, uses: _Uses) -> _Reach:
-    y = reach.x
-    x, _ = uses.call_behind(y, "maximum") or (None, None)
-    if x is None or not _assigns(uses.writers[y], _relu(x)):
-        return reach
-    backward = uses.readers[reach.dx] if reach.dx else set()
-    if uses.readers[y] != {*reach.absorbed, *backward} or len(backward) > 1:
-        return reach
-    if not all(_assigns(operation, _through_relu(y, reach.dx)) for operation in backward):
-        return reach
-    dx = next((operation.written.tensor for operation in backward), None)
-    return _Reach(x, dx, (*reach.absorbed, uses.writers[y], *backward), relu=True)
-
-
-def _past_bias(reach: _Reach, uses: _Uses) -> _Reach:
-    match uses.call_behind(reach.x, "add"):
-        case (x, Tensor(life="state", dtype="float32") as bias) if bias.shape == x.shape[-1:]:
-            if uses.readers[reach.x] <= set(reach.absorbed):
-                return replace(reach, x=x, bias=bias, absorbed=(*reach.absorbed, uses.writers[reach.x]))
-    return reach
-
-
-def _relu(x: Array) -> Array:
-    return np.maximum(x, 0)
-
-
-def _through_relu(y: Array, dy: Array) -> Array:
-    return np.where(y > 0, dy, 0)
-
-
-def _assigns(operation: Operation, value: Array) -> bool:
-    """Whether it writes just this into the whole of a temporary."""
-    match operation:
-        case Assign(out=Tensor(life="temporary")):
-            return plain(operation.value) is value
-    return False
+def _max_pool_gradient(pool: Pool, dx: Tensor, dy: Tensor, choices: Tensor) -> Ready:
+    side, (count, *image, _) = math.gcd(pool.window.stride, 2), pool.x.shape
+    down, across = (
+        math.ceil((zeros % side + pixels) / side)
+        for zeros, pixels in zip(pool.window.before, image, strict=True)
+    )
+    blocks = blocks_for(count * down * across * pitch(dx) // ALIGNMENT)
+    function = _function("max_pool_gradient", pool, side)
+    return Ready(dx, EpilogueCall(function, blocks, (dy, choices), dx, None, ALIGNMENT, HEADERS))

@@ -27,7 +27,9 @@ template <class W, int FILTERS> struct NarrowConvolution {
     }
 
     // A warp takes 4 × 8 places, and four pieces of their patches at a time, one for each lane of a place.
-    INLINE static void forward(int block, bf16* y, const bf16* x, const bf16* arranged, const bf16* bias) {
+    // The epilogue is as in tile_product.cuh, for 2 × TILES columns.
+    template <class Epilogue>
+    INLINE static void forward(int block, const bf16* x, const bf16* arranged, Epilogue epilogue) {
         const int lane = threadIdx.x % 32, first = block * THREADS + threadIdx.x / 32 * 32;
         typename W::Corner corners[4];
 #pragma unroll
@@ -56,15 +58,15 @@ template <class W, int FILTERS> struct NarrowConvolution {
             }
         }
         const int column = lane / 4 * 2 * TILES;
-        if (column >= PITCH) return;
-        float shifts[2 * TILES] = {}, values[2 * TILES];
-        if (bias) load_vector(shifts, bias + column, 2 * TILES);
+        if (column >= FILTERS) return;
 #pragma unroll
         for (int at = 0; at < 8; at++) {
+            const int place = first + at / 2 * 8 + lane % 4 * 2 + at % 2;
+            const auto finish = epilogue(W::PLACES % THREADS ? min(place, W::PLACES - 1) : place, column);
+            float values[2 * TILES];
 #pragma unroll
-            for (int k = 0; k < 2 * TILES; k++) values[k] = sums[at / 2][k / 2][k % 2 * 2 + at % 2] + shifts[k];
-            const long long place = first + at / 2 * 8 + lane % 4 * 2 + at % 2;
-            if (place < W::PLACES) store_vector(y + place * PITCH + column, values, FILTERS % 8 ? FILTERS - column : 8);
+            for (int k = 0; k < 2 * TILES; k++) values[k] = sums[at / 2][k / 2][k % 2 * 2 + at % 2];
+            if (W::PLACES % THREADS == 0 || place < W::PLACES) finish(values);
         }
     }
 

@@ -78,25 +78,33 @@ template <int BATCH, int STEPS, int CHANNELS, int PLACES, int SIZE, int STRIDE, 
         narrow(out[mine.offset], end <= first ? 0 : HOW == STEP_MEAN ? total / (end - first) : total);
     }
 
-    template <class T, class U, class Lengths>
+    // A thread takes N channels, and N divides CHANNELS.
+    template <int N, class T, class U, class Lengths>
     INLINE static void backward(int block, T* out, const U* x, const U* y, const U* dy, Lengths lengths) {
-        const Spot<BATCH, STEPS, CHANNELS, 1> mine(block);
+        const Spot<BATCH, STEPS, CHANNELS, N> mine(block);
         if (!mine.exists) return;
         const int length = length_of<STEPS>(lengths, mine.row);
-        float total = 0;
+        float total[N] = {}, values[N];
         for (int place = min(mine.step / STRIDE, PLACES - 1); place >= 0; place--) {
             const int first = place * STRIDE, end = min(first + SIZE, length);
             if (mine.step >= end) break;
             const long long pooled = (mine.row * PLACES + place) * PITCH + mine.column;
-            bool counts = HOW != STEP_LAST || mine.step == end - 1;
-            if (HOW == STEP_MAX) {
-                counts = widen(x[mine.offset]) == widen(y[pooled]);
-                for (int back = mine.step - first; counts && back > 0; back--)
-                    counts = widen(x[mine.offset - back * PITCH]) != widen(y[pooled]);
+            load_vector(values, dy + pooled, N);
+#pragma unroll
+            for (int k = 0; k < N; k++) {
+                bool counts = HOW != STEP_LAST || mine.step == end - 1;
+                if (HOW == STEP_MAX) counts = is_first(x + mine.offset + k, mine.step - first, widen(y[pooled + k]));
+                if (counts) total[k] += values[k] / (HOW == STEP_MEAN ? end - first : 1);
             }
-            if (counts) total += widen(dy[pooled]) / (HOW == STEP_MEAN ? end - first : 1);
         }
-        narrow(out[mine.offset], total);
+        store_vector(out + mine.offset, total, N);
+    }
+
+    // Whether x has the maximum, and none of the `earlier` steps before it has.
+    template <class U> INLINE static bool is_first(const U* x, int earlier, float maximum) {
+        bool is = widen(*x) == maximum;
+        for (int back = earlier; is && back > 0; back--) is = widen(x[-back * PITCH]) != maximum;
+        return is;
     }
 };
 

@@ -2,7 +2,7 @@
 
 from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.sequences.attention import attend, attend_gradient
-from nettrain.backends.cuda.sequences.convolutions import with_narrow_convolutions
+from nettrain.backends.cuda.sequences.convolutions import with_convolutions
 from nettrain.backends.cuda.sequences.ctc import ctc
 from nettrain.backends.cuda.sequences.scans import kept_for_gradient, scan, scan_gradient
 from nettrain.backends.cuda.sequences.steps import pool, rotate, spans
@@ -17,7 +17,7 @@ def with_sequences(operations: list[Operation], precision: Precision, card: Card
     exact, result = precision == "float32" or not card.has_tensor_cores, list[Operation]()
     # What a forward kernel keeps for the backward pass, by its output.
     kept = {op.y: kept_for_gradient(op) for op in operations if isinstance(op, plan.ScanGradient)}
-    for operation in with_narrow_convolutions(operations):
+    for operation in with_convolutions(operations, precision, card):
         match operation:
             case plan.Unfold() | plan.Fold():
                 result.append(spans(operation))

@@ -25,7 +25,9 @@ def pool(operation: PoolSteps | PoolStepsGradient) -> Ready:
     if isinstance(operation, PoolSteps):
         return call(f"{kind}::forward", blocks_for(out.size), [out], [x, operation.lengths])
     read = [x, operation.y, operation.dy, operation.lengths]
-    return call(f"{kind}::backward", blocks_for(out.size), [out], read)
+    # Each maximum takes a search, and those of one thread would run in turn.
+    vector = 1 if operation.how == "max" else math.gcd(x.columns, ALIGNMENT)
+    return call(f"{kind}::{template('backward', vector)}", blocks_for(out.size // vector), [out], read)
 
 
 def rotate(operation: Rotate) -> Ready:

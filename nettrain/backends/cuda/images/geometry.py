@@ -1,0 +1,65 @@
+"""How a window moves over a batch of images. A sequence is an image of one row."""
+
+import math
+from dataclasses import dataclass
+
+from nettrain.backends.cuda.ready import template
+from nettrain.plan import Shape, Tensor
+from nettrain.plan.images import Pair, Window
+from nettrain.plan.sequences import Span
+
+
+@dataclass(frozen=True)
+class Geometry:
+    images: Shape  # how many, their height and their width
+    size: Pair
+    stride: Pair
+    before: Pair
+    after: Pair
+    dilation: int = 1  # along a row
+
+    @staticmethod
+    def of_window(x: Tensor, window: Window) -> "Geometry":
+        return Geometry(x.shape[:3], window.size, (window.stride, window.stride), window.before, window.after)
+
+    @staticmethod
+    def of_span(x: Tensor, span: Span) -> "Geometry":
+        batch, steps, _ = x.shape
+        after = max(span.after, span.extent - span.before - steps)  # Even a short sequence has one place.
+        size, stride = (1, span.size), (1, span.stride)
+        return Geometry((batch, 1, steps), size, stride, (0, span.before), (0, after), span.dilation)
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.size)
+
+    @property
+    def reach(self) -> Pair:
+        """From the first tap to the last."""
+        return self.size[0] - 1, (self.size[1] - 1) * self.dilation
+
+    @property
+    def places(self) -> Pair:
+        down, across = (
+            (self.before[axis] + side + self.after[axis] - self.reach[axis] - 1) // self.stride[axis] + 1
+            for axis, side in enumerate(self.images[1:])
+        )
+        return down, across
+
+    def reversed(self) -> "Geometry":
+        """That of the input's gradient, at a stride of 1."""
+        down, across = self.reach
+        before, after = ((down - rows, across - columns) for rows, columns in (self.before, self.after))
+        return Geometry((self.images[0], *self.places), self.size, (1, 1), before, after, self.dilation)
+
+    def by_axis(self) -> tuple["Geometry", "Geometry"]:
+        """One row of the window over the images, and then one column over the places of that row."""
+        (count, height, _), (rows, columns), (down, across) = self.images, self.size, self.stride
+        (top, left), (bottom, right) = self.before, self.after
+        row = Geometry(self.images, (1, columns), (1, across), (0, left), (0, right), self.dilation)
+        return row, Geometry((count, height, self.places[1]), (rows, 1), (down, 1), (top, 0), (bottom, 0))
+
+    def windows(self, x: Tensor) -> str:
+        """The type in windows.cuh."""
+        sizes = *self.size, *self.stride, *self.before, *self.places, self.dilation
+        return template("Windows", *self.images, x.columns, *sizes)
