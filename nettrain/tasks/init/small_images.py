@@ -37,8 +37,9 @@ def recipe_for(
         "# Lets the head bear the high rate that the norms' shifts want.",
         f"- expr: x / {math.isqrt(filters)}",
     ]
+    epochs = 20 if rows < 10_000 else 12 if has_gpu else 8
     training = [
-        f"epochs: {math.ceil((20 if has_gpu or rows < 10_000 else 8) * epoch_factor)}",
+        f"epochs: {math.ceil(epochs * epoch_factor)}",
         f"batch_size: {min(10 * round(rows / 100), 500)}",
         "# Muon for the filters and AdamW for the rest, with a learning rate that falls along a line.",
         "optimizer: {muon: {momentum: 0.6, steps: 3, normalize: true, rate_factor: 6, betas: [0.85, 0.99]}}",
