@@ -19,6 +19,7 @@ import math
 import os
 import tempfile
 import time
+import timeit
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +31,7 @@ from benchmarks.workloads import WORKLOADS
 from nettrain.engine.training.timing import step_seconds
 
 LEAST_SECONDS = 0.05  # of a timed stretch
+LONGEST_TRIP, LONGEST_WAIT = 0.001, 15  # seconds: to an idle card and back, and until it is idle
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -43,6 +45,24 @@ def lengthened(stretch):
     return run
 
 
+def card_trip():
+    """Gives a function that times a trip to the card and back."""
+    import cupy
+
+    number = cupy.zeros(1)
+    return partial(timeit.timeit, lambda: (number + 1).get(), number=1)
+
+
+def await_idle_card(trip):
+    """What a paused process has queued still runs, and would take every other turn on the card."""
+    deadline = time.perf_counter() + LONGEST_WAIT
+    while time.perf_counter() < deadline:
+        trips = [trip() for _ in range(300)]
+        if max(trips) < LONGEST_TRIP:
+            return
+    raise RuntimeError("another process keeps the card busy")
+
+
 def microseconds(variant, name, alone):
     os.environ.update(VARIANTS[variant].environment)
     library = library_of(variant)
@@ -52,7 +72,9 @@ def microseconds(variant, name, alone):
     stretch = module.prepare((WORKLOADS | IMAGES | SEQUENCES)[name], **options)
     stretch()  # JAX compiles in the first, and records its graphs in the second.
     stretch()
+    (trip := card_trip())()
     with alone():
+        await_idle_card(trip)
         return step_seconds(lengthened(stretch)) * 1e6
 
 
