@@ -6,13 +6,13 @@ Launches that are alike share a line. By itself a launch finds its operands in t
 overlaps nothing. So the sum is not the step's time, but it shows which to look at first.
 """
 
-import importlib
 import re
 import sys
 from collections import defaultdict
 
 from benchmarks.images.workloads import IMAGES
 from benchmarks.sequences.workloads import SEQUENCES
+from benchmarks.variants import module_of
 from benchmarks.workloads import LEARNING_RATE
 from nettrain.backends.cuda.images import CudnnCall
 from nettrain.backends.cuda.layout import byte_count
@@ -41,9 +41,8 @@ def megabytes(task):
 
 
 def profile(name):
-    package = "images" if name in IMAGES else "sequences"
     workload = (IMAGES | SEQUENCES)[name]
-    trainer = importlib.import_module(f"benchmarks.{package}.with_nettrain").trainer_of(workload)
+    trainer = module_of("nettrain", name).trainer_of(workload)
     whole = step_seconds(stretch_of(trainer, LEARNING_RATE, at_least=4 * workload.steps))
     program, alike = trainer.steps[0].program, defaultdict(list)
     with program.gpu.working():

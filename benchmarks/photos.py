@@ -14,9 +14,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.running import CACHES
+
 
 def timed(*arguments, folder):
-    caches = dict.fromkeys(("XDG_CACHE_HOME", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"), folder)
+    caches = dict.fromkeys(CACHES, folder)
     caches["HF_HOME"] = os.environ.get("HF_HOME", Path.home() / ".cache/huggingface")
     started, before = time.perf_counter(), os.times()
     command = [sys.executable, "-m", "nettrain", *arguments]

@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+CACHES = ("XDG_CACHE_HOME", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH")  # where a run keeps what it has compiled
+
 
 def train(config, *settings, **variables):
     """The command's JSON result, and the sum of the epochs' seconds. `variables` join the environment."""

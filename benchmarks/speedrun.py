@@ -11,13 +11,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.running import share_right, train
+from benchmarks.running import CACHES, share_right, train
 
 CONFIG = Path(__file__).parents[1] / "configs" / "cifar10.yaml"
 
 
 def measure(seed, folder):
-    caches = dict.fromkeys(("XDG_CACHE_HOME", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"), folder)
+    caches = dict.fromkeys(CACHES, folder)
     began = time.perf_counter()
     result, training = train(CONFIG, f"train.seed={seed}", **caches)
     whole, right = time.perf_counter() - began, share_right(result["test"])

@@ -14,7 +14,6 @@ and empty caches, nothing is ever shared.
 
 import argparse
 import fnmatch
-import importlib
 import math
 import os
 import tempfile
@@ -26,7 +25,7 @@ from pathlib import Path
 from benchmarks.images.workloads import IMAGES
 from benchmarks.sequences.workloads import SEQUENCES
 from benchmarks.turns import Failure, side_by_side
-from benchmarks.variants import EVERY, FURTHER, USUAL, VARIANTS, library_of
+from benchmarks.variants import EVERY, FURTHER, USUAL, VARIANTS, library_of, module_of
 from benchmarks.workloads import WORKLOADS
 from nettrain.engine.training.timing import step_seconds
 
@@ -66,10 +65,8 @@ def await_idle_card(trip):
 def microseconds(variant, name, alone):
     os.environ.update(VARIANTS[variant].environment)
     library = library_of(variant)
-    package = "benchmarks" + ".sequences" * (name in SEQUENCES) + ".images" * (name in IMAGES)
     options = VARIANTS[variant].options | ({"alone": alone} if library == "torch" else {})
-    module = importlib.import_module(f"{package}.with_{library}")
-    stretch = module.prepare((WORKLOADS | IMAGES | SEQUENCES)[name], **options)
+    stretch = module_of(library, name).prepare((WORKLOADS | IMAGES | SEQUENCES)[name], **options)
     stretch()  # JAX compiles in the first, and records its graphs in the second.
     stretch()
     (trip := card_trip())()

@@ -3,6 +3,7 @@
 A variant's name begins with its library.
 """
 
+import importlib
 from dataclasses import dataclass, field
 
 from benchmarks.images.workloads import IMAGES
@@ -54,3 +55,8 @@ VARIANTS = USUAL | FURTHER
 
 def library_of(variant):
     return variant.split("-")[0]
+
+
+def module_of(library, workload):
+    package = "benchmarks" + ".sequences" * (workload in SEQUENCES) + ".images" * (workload in IMAGES)
+    return importlib.import_module(f"{package}.with_{library}")

@@ -16,13 +16,14 @@ from nettrain.network import Network
 from nettrain.network.steps import answers_each_step
 from nettrain.optimizers import SGD, AdamW, Muon
 from nettrain.plan import random
+from tests.cuda.emulation import emulated_backend
 
 PRECISIONS = ("float32", "tf32", "bf16")
 
 
 def backend_for(device, precision="float32"):
     """Where the tests of layers, networks and the engine get their back ends."""
-    return open_backend(device, precision)
+    return emulated_backend(precision) if device == "emulated" else open_backend(device, precision)
 
 
 def entries_of(text):

@@ -53,7 +53,7 @@ BACKENDS = [
 
 @pytest.mark.parametrize(("device", "precision", "members"), BACKENDS)
 def test_a_back_end_agrees_on_every_operation(device, precision, members):
-    backend = emulated_backend(precision) if device == "emulated" else backend_for(device, precision)
+    backend = backend_for(device, precision)
     assert not disagreements(backend, members)
 
 
@@ -74,14 +74,14 @@ def test_a_scan_agrees_where_a_block_takes_more_rows(multiprocessors):
 @pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_narrow_convolutions_agree_in_our_own_kernels(device, monkeypatch):
     monkeypatch.setattr(narrow, "LEAST_PLACES", 0)
-    backend = emulated_backend("bf16") if device == "emulated" else backend_for(device, "bf16")
+    backend = backend_for(device, "bf16")
     assert not disagreements(backend, 1, [name for name in OPERATIONS if name.startswith("convolve")])
 
 
 @pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_convolutions_along_the_steps_agree_in_cudnn(device, monkeypatch):
     monkeypatch.setattr(convolutions, "LEAST_PATCH_NUMBERS", 0)
-    backend = emulated_backend("bf16") if device == "emulated" else backend_for(device, "bf16")
+    backend = backend_for(device, "bf16")
     assert not disagreements(backend, 1, [name for name in OPERATIONS if name.startswith("convolve")])
 
 
@@ -126,7 +126,7 @@ def test_stacked_plans_keep_their_own_numbers_and_can_share_feeds(device):
 
     (first, total, fed), (second, _, _) = written(2, [0, 1, 2]), written(-1, [0, 0, 7])
     assert first.key == second.key != written(2, [5])[0].key
-    backend, stack = emulated_backend() if device == "emulated" else backend_for(device), Stack(2, copies=3)
+    backend, stack = backend_for(device), Stack(2, copies=3)
     stack.share(fed)
     values = np.arange(24.0).reshape(4, 3, 2, 1)
     backend.compile(stack.plan([first, second])).run(4, {stack[fed]: values})

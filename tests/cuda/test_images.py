@@ -60,7 +60,7 @@ def test_pooling_first_changes_no_result(entries):
 )
 def test_a_norm_waits_until_after_a_max_pool_in_bf16(entries, device):
     case = Case(f"conv: {{filters: 5, bias: false}}, {entries}, softmax", shape=SHAPE, rows=8, batch_size=4)
-    backend = emulated_backend("bf16") if device == "emulated" else backend_for(device, "bf16")
+    backend = backend_for(device, "bf16")
     assert not failures(
         check_backend(case.network(), case.examples(), case.full_recipe(), backend, case.rate)
     )
@@ -77,7 +77,7 @@ def test_cudnn_gives_the_inputs_gradient_of_a_wide_convolution_along_the_steps(d
         "conv: 9, conv: {filters: 22, kernel: 4, dilation: 2, padding: causal}, glu, global_pool, softmax"
     )
     case = Case(entries, shape=(13, 8), rows=8, batch_size=4)
-    backend = emulated_backend("bf16") if device == "emulated" else backend_for(device, "bf16")
+    backend = backend_for(device, "bf16")
     assert not failures(
         check_backend(case.network(), case.examples(), case.full_recipe(), backend, case.rate)
     )

@@ -6,7 +6,6 @@ from nettrain.optimizers.adamw import largest_ratio
 from nettrain.plan import ColumnNumber, Plan, Tensor
 from nettrain.plan.packing import MOST_RATIO, pack, unpack
 from tests.cases import WORDS, Case, backend_for
-from tests.cuda.emulation import emulated_backend
 
 RATIOS = np.float32([0, 0.01, -0.3, 1.7, -50, 230])
 SQUARES = np.float32([0, 3e-20, 1e-9, 0.77, 1234, 2e14])
@@ -44,7 +43,7 @@ def test_every_back_end_rounds_to_the_same_bits(kind, request):
     right = round_trip(backend_for("cpu"), RATIOS, SQUARES, 200)
     if kind == "compiled":
         request.getfixturevalue("compiling")
-    backend = emulated_backend() if kind == "emulated" else backend_for("cpu" if kind == "compiled" else kind)
+    backend = backend_for("cpu" if kind == "compiled" else kind)
     np.testing.assert_array_equal(round_trip(backend, RATIOS, SQUARES, 200), right)
 
 

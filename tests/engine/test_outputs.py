@@ -8,7 +8,6 @@ from nettrain.engine.checking import random_weights
 from nettrain.engine.inference.outputs import OutputJudge
 from nettrain.network import Ensemble, Network
 from tests.cases import Case, backend_for
-from tests.cuda.emulation import emulated_backend
 
 HEADS = {
     "two classes": Case("softmax", classes=2),
@@ -27,7 +26,7 @@ def test_an_average_of_members_outputs_is_the_ensembles(name, where):
     head, signature = network.head, network.signature
     ensemble = Ensemble([Network(network.entries, signature, f"member{at}.") for at in range(3)], [1 / 3] * 3)
     ensemble.shares = shares = (0.7, 0, 0.3)
-    engine = Engine(ensemble, emulated_backend() if where == "emulated" else backend_for(where))
+    engine = Engine(ensemble, backend_for(where))
     engine.load(random_weights(ensemble, seed=0))
     members = [Engine(member, backend_for("cpu")) for member in ensemble.members]
     for member in members:

@@ -10,7 +10,6 @@ from nettrain.engine.checking import random_weights
 from nettrain.layers.augment import Augment
 from nettrain.plan import Plan, Tensor
 from tests.cases import Case, backend_for
-from tests.cuda.emulation import emulated_backend
 
 EVERYTHING = Augment(shift=1.5, rotate=20, zoom=0.2, brightness=0.3, flip=True)
 MORE = Augment(crop=0.5, stretch=0.2, colour=0.3, cutout=2)
@@ -116,7 +115,7 @@ def test_another_step_draws_other_amounts():
 @pytest.mark.parametrize("where", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("augment", [EVERYTHING, MORE, Augment(shift=2, flip=True)])
 def test_the_gpu_makes_the_same_images(augment, where):
-    backend = emulated_backend() if where == "emulated" else backend_for(where)
+    backend = backend_for(where)
     found, right = (augmented(augment, picture(), side, copies=33) for side in (backend, None))
     np.testing.assert_allclose(found, right, atol=1e-3)
 

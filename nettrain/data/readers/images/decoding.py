@@ -91,7 +91,7 @@ class ImageFiles(MediaFiles):
         height, width, coloured, deep = _header(self.folder, self.names[0])
         shape = height, width, 3 if coloured else 1
         is_cheap = height * width <= SMALL_PIXELS and len(self.names) * math.prod(shape) <= MOST_GUESSED_BYTES
-        return Frame(shape, "stretch", deep, drafts=True) if is_cheap and not deep else None
+        return Frame(shape, "stretch", deep=False, drafts=True) if is_cheap and not deep else None
 
     def _whole(self, frame: Frame) -> list[Array]:
         """Each part of Decoded, with a row for each file."""
