@@ -14,6 +14,10 @@ from tests.cases import CASES, Case, backend_for
 from tests.cuda.emulation import EmulatedGpu, emulated_backend
 
 SHAPE = (7, 6, 3)
+in_bf16 = pytest.mark.parametrize(
+    "device",
+    ["emulated", pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.card("has_tensor_cores")])],
+)
 
 
 def test_a_bias_and_relu_wait_until_after_a_max_pool():
@@ -48,7 +52,7 @@ def test_pooling_first_changes_no_result(entries):
     assert not failures(findings)
 
 
-@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+@in_bf16
 @pytest.mark.parametrize(
     "entries",
     [
@@ -70,7 +74,7 @@ def test_a_norm_waits_until_after_a_max_pool_in_bf16(entries, device):
     assert len(pools) == 1 and "nullptr" not in pools[0].body
 
 
-@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+@in_bf16
 def test_cudnn_gives_the_inputs_gradient_of_a_wide_convolution_along_the_steps(device, monkeypatch):
     monkeypatch.setattr(convolutions, "LEAST_PATCH_NUMBERS", 0)
     entries = (
