@@ -3,7 +3,8 @@
     python -m benchmarks.launches WORKLOAD ...
 
 Launches that are alike share a line. By itself a launch finds its operands in the cache, if they fit, and
-overlaps nothing. So the sum is not the step's time, but it shows which to look at first.
+overlaps nothing. So the sum is not the step's time, but it shows which to look at first. A step that
+runs as one persistent kernel has no launches to list.
 """
 
 import re
@@ -13,7 +14,7 @@ from collections import defaultdict
 from benchmarks.images.workloads import IMAGES
 from benchmarks.sequences.workloads import SEQUENCES
 from benchmarks.variants import module_of
-from benchmarks.workloads import LEARNING_RATE
+from benchmarks.workloads import LEARNING_RATE, WORKLOADS
 from nettrain.backends.cuda.images import CudnnCall
 from nettrain.backends.cuda.layout import byte_count
 from nettrain.backends.cuda.tasks import Product
@@ -41,7 +42,7 @@ def megabytes(task):
 
 
 def profile(name):
-    workload = (IMAGES | SEQUENCES)[name]
+    workload = (WORKLOADS | IMAGES | SEQUENCES)[name]
     trainer = module_of("nettrain", name).trainer_of(workload)
     whole = step_seconds(stretch_of(trainer, LEARNING_RATE, at_least=4 * workload.steps))
     program, alike = trainer.steps[0].program, defaultdict(list)

@@ -47,7 +47,8 @@ def network_of(w):
     return Network(entries_of(w), signature)
 
 
-def trainer_of(w, examples, device="cuda"):
+def trainer_of(w, examples=None, device="cuda"):
+    examples = examples_of(w) if examples is None else examples
     engine = Engine(network_of(w), open_backend(device, "bf16"))
     engine.load(engine.network.initial_weights(seed=0))
     optimizer = AdamW(state="compact") if w.compact else AdamW()
@@ -56,4 +57,4 @@ def trainer_of(w, examples, device="cuda"):
 
 def prepare(w):
     """Gives a function that runs some steps to their end, and returns how many."""
-    return stretch_of(trainer_of(w, examples_of(w)), LEARNING_RATE, at_least=w.steps)
+    return stretch_of(trainer_of(w), LEARNING_RATE, at_least=w.steps)
