@@ -16,8 +16,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks import running
+
 ROOT = Path(__file__).parents[1]
-CACHES = ("XDG_CACHE_HOME", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH", "JAX_COMPILATION_CACHE_DIR")
+CACHES = (*running.CACHES, "JAX_COMPILATION_CACHE_DIR")
 SETTINGS = {
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",  # By default it keeps only what was slow to compile.
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",

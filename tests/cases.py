@@ -8,7 +8,7 @@ import yaml
 from nettrain.backends import open_backend
 from nettrain.config import NETWORK, from_json
 from nettrain.engine import Engine, Recipe, Trainer
-from nettrain.engine.checking import random_weights
+from nettrain.engine.checking import check_backend, failures, random_weights
 from nettrain.engine.training.shuffles import Shuffles
 from nettrain.engine.training.trainer import SHUFFLE
 from nettrain.examples import Embedding, Examples, Scaling, Signature, SparseRows, Targets
@@ -132,6 +132,11 @@ class Case:
                 for e in self.embeddings
             ]
         )
+
+    def disagreements(self, backend):
+        """The checks against the CPU that the back end fails."""
+        findings = check_backend(self.network(), self.examples(), self.full_recipe(), backend, self.rate)
+        return failures(findings)
 
     def trainer(self, backend):
         """At the start, from random weights: an index table too."""

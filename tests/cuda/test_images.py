@@ -6,7 +6,6 @@ from nettrain.backends.cuda.card import CARDS
 from nettrain.backends.cuda.images import CudnnCall, with_images
 from nettrain.backends.cuda.sequences import convolutions
 from nettrain.backends.cuda.tasks import Kernel
-from nettrain.engine.checking import check_backend, failures
 from nettrain.network import Pass
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.operations import Assign
@@ -46,10 +45,7 @@ def test_a_bias_and_relu_wait_until_after_a_max_pool():
 )
 def test_pooling_first_changes_no_result(entries):
     case = Case(f"{entries}, softmax", shape=SHAPE, rows=8, batch_size=4)
-    findings = check_backend(
-        case.network(), case.examples(), case.full_recipe(), emulated_backend(), case.rate
-    )
-    assert not failures(findings)
+    assert not case.disagreements(emulated_backend())
 
 
 @in_bf16
@@ -65,9 +61,7 @@ def test_pooling_first_changes_no_result(entries):
 def test_a_norm_waits_until_after_a_max_pool_in_bf16(entries, device):
     case = Case(f"conv: {{filters: 5, bias: false}}, {entries}, softmax", shape=SHAPE, rows=8, batch_size=4)
     backend = backend_for(device, "bf16")
-    assert not failures(
-        check_backend(case.network(), case.examples(), case.full_recipe(), backend, case.rate)
-    )
+    assert not case.disagreements(backend)
     kernels = (task for task in case.trainer(backend).steps[0].program.launches if isinstance(task, Kernel))
     pools = [routine for kernel in kernels for routine in kernel.routines if "max_pool<" in routine.body]
     # It has a slope, and keeps the x that it chose.
@@ -82,9 +76,7 @@ def test_cudnn_gives_the_inputs_gradient_of_a_wide_convolution_along_the_steps(d
     )
     case = Case(entries, shape=(13, 8), rows=8, batch_size=4)
     backend = backend_for(device, "bf16")
-    assert not failures(
-        check_backend(case.network(), case.examples(), case.full_recipe(), backend, case.rate)
-    )
+    assert not case.disagreements(backend)
     assert any(isinstance(task, CudnnCall) for task in case.trainer(backend).steps[0].program.launches)
 
 
@@ -101,6 +93,4 @@ def test_narrow_convolutions_write_out_no_patches_in_either_direction(shape, mon
 def test_a_card_that_cudnn_has_dropped_convolves_by_patches(name):
     case, backend = CASES[name], emulated_backend(card=CARDS["sm_70"])
     backend.cudnn = None
-    assert not failures(
-        check_backend(case.network(), case.examples(), case.full_recipe(), backend, case.rate)
-    )
+    assert not case.disagreements(backend)

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from nettrain.backends.cuda.runtime import persistent
-from nettrain.engine.checking import check_backend, failures
 from nettrain.errors import RunError
 from nettrain.optimizers import SGD, AdamW
 from nettrain.tasks.bench import bench
@@ -107,9 +106,7 @@ def test_garbage_that_waits_for_the_card_is_not_collected_within_a_capture():
 @pytest.mark.parametrize("name", PATHS)
 def test_each_path_matches_the_cpu(name, precision):
     case, backend = PATHS[name][0], backend_for("cuda", precision)
-    assert not failures(
-        check_backend(case.network(), case.examples(), case.full_recipe(), backend, case.rate)
-    )
+    assert not case.disagreements(backend)
 
 
 @pytest.mark.gpu

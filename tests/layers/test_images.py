@@ -8,7 +8,6 @@ from nettrain.layers.base import Context
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.gradients import backpropagate
 from tests.cases import Case, backend_for, entries_of
-from tests.cuda.emulation import emulated_backend
 
 torch = pytest.importorskip("torch")
 
@@ -48,7 +47,7 @@ LAYERS = [
 
 def both_ways(text, x, backend, precision="float32"):
     """Pairs of our result and PyTorch's in float64: the output, then each gradient."""
-    backend = emulated_backend() if backend == "emulated" else backend_for(backend, precision)
+    backend = backend_for(backend, precision)
     (entry,), plan, generator = entries_of(text), Plan(precision), np.random.default_rng(0)
     layer, image = entry.layer, x.shape[1:]
 

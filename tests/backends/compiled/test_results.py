@@ -11,7 +11,6 @@ import pytest
 from nettrain.backends.compiled import CompiledBackend
 from nettrain.backends.cpu import CpuBackend
 from nettrain.engine import Scorer
-from nettrain.engine.checking import check_backend, failures
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.expressions import PRIMITIVES, call
 from nettrain.plan.images import Convolve, InputGradient, Pool, PoolGradient, Warp, WeightGradient, Window
@@ -27,9 +26,7 @@ SPECIAL = np.float32(
 
 
 def disagreements(case):
-    return failures(
-        check_backend(case.network(), case.examples(), case.full_recipe(), CompiledBackend(3), case.rate)
-    )
+    return case.disagreements(CompiledBackend(3))
 
 
 def results(backend, write, *inputs):
