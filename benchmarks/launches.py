@@ -46,9 +46,11 @@ def profile(name):
     trainer = module_of("nettrain", name).trainer_of(workload)
     whole = step_seconds(stretch_of(trainer, LEARNING_RATE, at_least=4 * workload.steps))
     program, alike = trainer.steps[0].program, defaultdict(list)
-    with program.gpu.working():
-        for task, (launch, addresses, _) in zip(program.launches, program._nodes(1), strict=True):
-            alike[label(task), round(megabytes(task))].append(program.gpu.seconds(launch, addresses) * 1e6)
+    if program.path == "persistent":
+        print(f"{name}: {whole * 1e6:.1f} µs a step, in one persistent kernel")
+        return
+    for task, seconds in program.seconds_by_task().items():
+        alike[label(task), round(megabytes(task))].append(seconds * 1e6)
     print(f"{name}: {whole * 1e6:.1f} µs a step, and {sum(map(sum, alike.values())):.1f} one by one")
     print(f"{'µs in all':>10}{'times':>6}{'µs each':>9}{'MB':>6}")
     for (text, size), times in alike.items():

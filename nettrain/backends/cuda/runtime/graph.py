@@ -37,6 +37,12 @@ class GraphProgram(ReplayedProgram):
         gathered = self._gathered() if self._buffer.steps > 1 else []
         self._spare = {tensor: self.gpu.zeros(self.members.count * byte_count(tensor)) for tensor in gathered}
 
+    def seconds_by_task(self) -> dict[Task, float]:
+        """Each launch timed by itself. It runs out of turn, so the weights are of no use afterwards."""
+        with self.gpu.working():
+            nodes = zip(self.launches, self._nodes(1), strict=True)
+            return {task: self.gpu.seconds(launch, addresses) for task, (launch, addresses, _) in nodes}
+
     def _nodes(self, steps: int) -> list[Node]:
         """Steps overlap too: the next batch is gathered while the last weights are still being updated."""
         queue = [(task, step) for step in range(steps) for task in self.launches]
