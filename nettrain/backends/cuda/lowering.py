@@ -15,7 +15,7 @@ from nettrain.backends.cuda.fusion.chains import Chain, with_chains
 from nettrain.backends.cuda.fusion.epilogue_calls import FusedCall
 from nettrain.backends.cuda.fusion.epilogues import with_products
 from nettrain.backends.cuda.fusion.groups import Group, Reshaped
-from nettrain.backends.cuda.fusion.own_products import OwnProduct, with_epilogues
+from nettrain.backends.cuda.fusion.own_products import Fused, OwnProduct, with_epilogues
 from nettrain.backends.cuda.fusion.rematerialization import rematerialize
 from nettrain.backends.cuda.images import with_images
 from nettrain.backends.cuda.layout import Aliases, Members, pitch
@@ -34,7 +34,7 @@ BUSY_SHARED_BYTES = 28 << 20  # about all that a large card has
 MOST_POINTERS = 256  # A kernel's arguments may take 4 KB.
 
 
-Step = Group | OwnProduct | Chain | Task
+Step = Fused | Chain
 
 
 def steps_of(

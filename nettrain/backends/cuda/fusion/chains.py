@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 
 from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.fusion.groups import Group, Reshaped
-from nettrain.backends.cuda.fusion.own_products import OwnProduct, goes_by_rows
+from nettrain.backends.cuda.fusion.own_products import Fused, OwnProduct, goes_by_rows
 from nettrain.backends.cuda.layout import Aliases, numpy_type, round_up, shared_pitch
-from nettrain.backends.cuda.tasks import Task
 from nettrain.backends.fusion.memory import access_of
 from nettrain.backends.fusion.ordering import Access, joint
 from nettrain.plan import Tensor, View
@@ -81,12 +80,10 @@ class Chain:
         return tensors + sum(block_rows * shared_pitch(view.columns) * 4 for view in self.late_inputs())
 
 
-def with_chains(
-    steps: list[Group | OwnProduct | Task], aliases: Aliases, card: Card
-) -> list[Group | OwnProduct | Chain | Task]:
+def with_chains(steps: list[Fused], aliases: Aliases, card: Card) -> list[Fused | Chain]:
     """Other work in the midst of a chain, such as a weight's gradient, is put off until after it."""
-    result: list[Group | OwnProduct | Chain | Task] = []
-    chain, put_off, waiting = Chain(), list[Group | OwnProduct | Task](), Access(set(), set())
+    result: list[Fused | Chain] = []
+    chain, put_off, waiting = Chain(), list[Fused](), Access(set(), set())
 
     def close() -> None:
         result.extend([chain] if chain.products else chain.links)
@@ -94,7 +91,7 @@ def with_chains(
 
     for step in steps:
         access = access_of(step.parts, aliases)
-        if isinstance(step, Task) or not _is_link(step, aliases, card):
+        if not isinstance(step, Link) or not _is_link(step, aliases, card):
             put_off.append(step)
             waiting = joint([waiting, access])
         elif chain.links and not access.conflicts_with(waiting) and _extends(chain, step, card):

@@ -31,7 +31,7 @@ class EpilogueCall(Task):
 
 
 @dataclass(frozen=True, eq=False)
-class FusedCall(Task):
+class FusedCall:
     """In the group, `Multiplied` stands for the call's results."""
 
     call: EpilogueCall

@@ -47,6 +47,9 @@ class OwnProduct:
         return [self.matmul, *(operation for group in self.groups for operation in group.operations)]
 
 
+Fused = Group | OwnProduct | FusedCall | Task
+
+
 def whole_bytes(b: Tensor) -> int:
     """Of the matrix in shared memory."""
     return round_up(b.rows, 16) * shared_pitch(b.columns) * numpy_type(b).itemsize
@@ -69,9 +72,9 @@ def is_own(matmul: MatMul, members: int, precision: Precision, card: Card) -> bo
     return (small and matmul.depth <= DEEPEST_SMALL_PRODUCT) or goes_by_rows(matmul, card, members)
 
 
-def with_epilogues(steps: list[Group | Task], aliases: Aliases) -> list[Group | OwnProduct | Task]:
+def with_epilogues(steps: list[Group | Task], aliases: Aliases) -> list[Fused]:
     """Each of our own products and calls takes over the groups that read it and wait for nothing later."""
-    result: dict[int, Group | OwnProduct | Task] = {}
+    result: dict[int, Fused] = {}
     waits = conflicts(access_of(step.parts, aliases) for step in steps)
     for place, (step, earlier) in enumerate(zip(steps, waits, strict=True)):
         last = result.get(max(earlier, default=-1))

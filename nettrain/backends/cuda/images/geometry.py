@@ -34,21 +34,23 @@ class Geometry:
         return math.prod(self.size)
 
     @property
-    def reach(self) -> Pair:
-        """From the first tap to the last."""
-        return self.size[0] - 1, (self.size[1] - 1) * self.dilation
+    def spans(self) -> tuple[Span, Span]:
+        down, across = map(Span, self.size, self.stride, (1, self.dilation), self.before, self.after)
+        return down, across
 
     @property
     def places(self) -> Pair:
-        down, across = (
-            (self.before[axis] + side + self.after[axis] - self.reach[axis] - 1) // self.stride[axis] + 1
-            for axis, side in enumerate(self.images[1:])
-        )
+        down, across = map(Span.places, self.spans, self.images[1:])
         return down, across
+
+    def cells(self, side: int) -> int:
+        """The COUNT of windows.cuh's Cell."""
+        lengths = (zeros % side + pixels for zeros, pixels in zip(self.before, self.images[1:], strict=True))
+        return self.images[0] * math.prod(math.ceil(length / side) for length in lengths)
 
     def reversed(self) -> "Geometry":
         """That of the input's gradient, at a stride of 1."""
-        down, across = self.reach
+        down, across = (span.extent - 1 for span in self.spans)
         before, after = ((down - rows, across - columns) for rows, columns in (self.before, self.after))
         return Geometry((self.images[0], *self.places), self.size, (1, 1), before, after, self.dilation)
 

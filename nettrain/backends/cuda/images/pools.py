@@ -55,9 +55,8 @@ def _mean_pool(pool: Pool, uses: Uses) -> Rewrites:
 def _max_pool(pool: Pool, uses: Uses) -> Rewrites:
     reach, gradient = reach_of(pool, uses), uses.gradients.get(pool)
     choices = Tensor(pool.out.shape, "uint8" if pool.window.area < 256 else "int32")
-    chosen = Tensor(pool.out.shape, pool.out.dtype)
+    chosen: Tensor | None = None
     rewrites: Rewrites = {operation: [] for operation in reach.absorbed}
-    written = [pool.out, choices if gradient else None, None]
     if gradient and reach.dx:
         rewrites[gradient] = [_max_pool_gradient(pool, reach.dx, gradient.dy, choices)]
         # Each number of dy goes to one place, so the sums for a bias or a norm can be taken before it does.
@@ -69,9 +68,10 @@ def _max_pool(pool: Pool, uses: Uses) -> Rewrites:
                 case Call(primitive="multiply", arguments=(reach.dx, factor)) if images_in(factor) == [
                     reach.x
                 ]:
+                    chosen = chosen or Tensor(pool.out.shape, pool.out.dtype)
                     rewrites[total] = [replace(total, value=passed * substituted(factor, {reach.x: chosen}))]
-                    written[2] = chosen
-    function = _function("max_pool", pool, reach.relu, STORED_AS[chosen.dtype], STORED_AS[choices.dtype])
+    function = _function("max_pool", pool, reach.relu, STORED_AS[pool.out.dtype], STORED_AS[choices.dtype])
+    written = [pool.out, choices if gradient else None, chosen]
     kernel = call(
         function, blocks_for(eights(pool.out)), written, [reach.x, reach.slope, reach.bias], HEADERS
     )
@@ -79,11 +79,7 @@ def _max_pool(pool: Pool, uses: Uses) -> Rewrites:
 
 
 def _max_pool_gradient(pool: Pool, dx: Tensor, dy: Tensor, choices: Tensor) -> Ready:
-    side, (count, *image, _) = math.gcd(pool.window.stride, 2), pool.x.shape
-    down, across = (
-        math.ceil((zeros % side + pixels) / side)
-        for zeros, pixels in zip(pool.window.before, image, strict=True)
-    )
-    blocks = blocks_for(count * down * across * pitch(dx) // ALIGNMENT)
+    side = math.gcd(pool.window.stride, 2)
+    blocks = blocks_for(Geometry.of_window(pool.x, pool.window).cells(side) * pitch(dx) // ALIGNMENT)
     function = _function("max_pool_gradient", pool, side)
     return Ready(dx, EpilogueCall(function, blocks, (dy, choices), dx, None, ALIGNMENT, HEADERS))

@@ -28,16 +28,15 @@ class _Found(NamedTuple):
 
 
 def with_convolutions(operations: list[Operation], precision: Precision, card: Card) -> list[Operation]:
-    replaced, by_cudnn = dict[Operation | None, list[Operation]](), ByCudnn(precision)
+    replaced, by_cudnn = dict[Operation, list[Operation]](), ByCudnn(precision)
     for kind, geometry, (x, weight, y), matmul, fold in _convolutions(operations):
         if narrow.suits(kind, geometry, x, y):
             replaced[matmul] = list(narrow.operations(kind, geometry, x, weight, y, matmul.bias))
         # cuDNN is slow at the weight's gradient, so that needs the patches, and the forward pass shares them.
         elif kind is InputGradient and card.has_cudnn and _is_wide(geometry, x, y):
             replaced[matmul] = list(by_cudnn.operations(kind, geometry, x, weight, y))
-        else:
-            continue
-        replaced[fold] = []
+        if fold and matmul in replaced:
+            replaced[fold] = []
     return _without_unread([new for each in operations for new in replaced.get(each, [each])])
 
 
