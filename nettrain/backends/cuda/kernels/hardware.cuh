@@ -15,6 +15,7 @@ INLINE void await_earlier_kernels() {
 template <class T> INLINE void expect_changes(T*& pointer) {
     asm volatile("" : "+l"(pointer));
     __builtin_assume(__isGlobal(pointer));
+    __builtin_assume(pointer != nullptr);
 }
 
 INLINE float quick_exp2(float x) {

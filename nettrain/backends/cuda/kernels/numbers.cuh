@@ -32,7 +32,14 @@ INLINE unsigned two_bf16(float low, float high) {
 }
 
 // fmaxf and fminf would turn NaN into a number, and so hide a run that has diverged.
+#if __CUDA_ARCH__ >= 800
+INLINE float maximum(float a, float b) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+#else
 INLINE float maximum(float a, float b) { return a > b || a != a ? a : b; }
+#endif
 INLINE float minimum(float a, float b) { return a < b || a != a ? a : b; }
 INLINE float sign(float x) { return x > 0 ? 1.0f : x < 0 ? -1.0f : x; }
 INLINE float lowest() { return __uint_as_float(0xff800000); }

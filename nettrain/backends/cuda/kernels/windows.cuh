@@ -28,6 +28,13 @@ struct Windows {
         return inside(corner(place), tap) ? int(corner(place).pixel + pixels_from_corner(tap)) : -1;
     }
 
+    // The tap itself, or the nearest one that lies inside the image. Pools, which have no dilation, use it.
+    INLINE static unsigned nearest(Corner corner, int tap) {
+        if (!PADDED) return tap;
+        const int row = corner.row, column = corner.column;
+        return min(max(tap / COLUMNS, -row), HEIGHT - 1 - row) * COLUMNS + min(max(tap % COLUMNS, -column), WIDTH - 1 - column);
+    }
+
     // Where one of a patch's numbers is, or -1 in the padding. The pixels lie APART numbers from one another.
     template <long long APART> INLINE static long long number(Corner corner, unsigned at) {
         constexpr unsigned RUN = COLUMNS * CHANNELS;
