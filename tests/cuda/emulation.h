@@ -42,6 +42,7 @@ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x
 // What kernels/hardware.cuh has on a card.
 inline void await_earlier_kernels() {}
 inline void expect_changes(void*) {}
+inline void issue_loads() {}
 inline float quick_exp2(float x) { return exp2f(x); }
 inline float quick_reciprocal(float x) { return 1 / x; }
 inline float quick_tanh(float x) { return tanhf(x); }

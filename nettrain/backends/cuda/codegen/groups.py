@@ -12,7 +12,7 @@ from nettrain.plan import Tensor
 from nettrain.plan.operations import Assign, ColumnSum, RowReduce
 
 BUSY_BLOCKS = 256  # About what a large card runs at once. A constant, since it decides the order of sums.
-ROWS_A_THREAD = 4
+ROWS_A_THREAD, MANY_NUMBERS = 8, 1 << 21
 
 
 def group_routine(group: Group, needed: Callable[[Tensor], bool]) -> Routine:
@@ -88,25 +88,32 @@ def _flat(group: Group, code: RowCode) -> Routine:
     if share == group.rows:
         lines += flat_lines(group, code)
     else:
-        vector_code, whole = VectorCode(code, group.operations, {}), group.rows // share
+        vector_code = VectorCode(code, group.operations, {})
         lines += [
             f"if (index >= {share * vectors}) return;",
             f"const int column = index % {vectors} * {code.vector};",
-            "#pragma unroll",
-            f"for (int turn = 0; turn < {math.ceil(group.rows / share)}; turn++) {{",
-            f"    const int row = index / {vectors} + turn * {share};",
-            f"    if (turn >= {whole} && row >= {group.rows}) break;",
-            *indented([*code.scope.lines, *vector_code.loads, *vector_code.rest]),
-            "}",
+            *_each_row(group, vector_code, f"index / {vectors}", share),
         ]
     return code.frame.routine(lines, math.ceil(share * vectors / THREADS))
+
+
+def _each_row(group: Group, code: VectorCode, first: str, apart: int, captures: str = "=") -> list[str]:
+    """A thread's work in rows that lie `apart`, in the two parts that turns.cuh describes."""
+    at_once = 4 if len(code.row_loads) <= 2 else 2  # More would not fit the registers.
+    finish = [f"return [{captures}] {{", *indented(code.rest), "};"]
+    return [
+        *code.column_loads,
+        f"each_row<{at_once}, {apart}, {group.rows}>({first}, [&](int row) {{",
+        *indented([*code.row.scope.lines, *code.row_loads, *finish]),
+        "});",
+    ]
 
 
 def _rows_a_thread(group: Group) -> int:
     """What is the same in all rows, such as a batch norm's factors, is then loaded and worked out once."""
     views = (view for operation in group.operations for view in operation.reads)
     by_column = any(view.rows == 1 < view.columns for view in views)
-    return ROWS_A_THREAD if by_column and group.rows * group.columns >= ROWS_A_THREAD << 19 else 1
+    return ROWS_A_THREAD if by_column and group.rows * group.columns >= MANY_NUMBERS else 1
 
 
 def _along_rows(group: Group, code: RowCode) -> Routine:
@@ -130,17 +137,16 @@ def _down_columns(group: Group, code: RowCode) -> Routine:
     vector_code = VectorCode(code, group.operations, {op: f"sums[{at}][k]" for at, op in enumerate(sums)})
     subtotals = code.frame.pointer(Tensor((tiles * splits * lanes * len(sums) * vector,)), writing=True)
     arrivals = code.frame.pointer(Tensor((tiles,), "uint32"), writing=True)
+    first_row = f"split * {depth} + threadIdx.x / {lanes}"
     lines = [
         f"const int tile = block % {tiles}, split = block / {tiles};",
         f"const int column = (tile * {lanes} + threadIdx.x % {lanes}) * {vector};",
-        f"const int rows = column < {group.columns} ? {group.rows} : 0;",
         f"float sums[{len(sums)}][{vector}] = {{}};",
-        "#pragma unroll 4",
-        f"for (int row = split * {depth} + threadIdx.x / {lanes}; row < rows; row += {splits * depth}) {{",
-        *indented([*code.scope.lines, *vector_code.loads, *vector_code.rest]),
+        f"if (column < {group.columns}) {{",
+        *indented(_each_row(group, vector_code, first_row, splits * depth, captures="=, &sums")),
         "}",
         f"if (!reduce_columns<{lanes}, {splits}>(sums, {subtotals}, {arrivals}, tile, split)) return;",
-        "if (!rows) return;",
+        f"if (column >= {group.columns}) return;",
         f"const int count = min({group.columns} - column, {vector});",
         *(line for at, op in enumerate(sums) for line in vector_code.stores(op.written, f"sums[{at}]")),
     ]

@@ -9,7 +9,7 @@ from nettrain.backends.cuda.layout import Members, numpy_type
 from nettrain.backends.cuda.tasks import THREADS, Kernel, Routine, source_file
 from nettrain.plan import Tensor
 
-HEADERS = ("numbers.cuh", "hardware.cuh", "functions.cuh", "reductions.cuh")
+HEADERS = ("numbers.cuh", "hardware.cuh", "functions.cuh", "reductions.cuh", "turns.cuh")
 
 
 class CudaSource:

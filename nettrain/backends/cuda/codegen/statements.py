@@ -155,12 +155,17 @@ class VectorCode:
         self.row, self._scope = row, Printer(row.frame.names)
         self._ragged = row.columns % row.vector != 0
         count = f"min({row.columns} - column, {row.vector})" if self._ragged else row.vector
-        self.loads = [f"const int count = {count};"]
+        self.column_loads = [f"const int count = {count};"]  # of what is the same in all rows
+        self.row_loads: list[str] = []  # a line for each vector
         self._outputs: list[str] = []
         self._stores: list[str] = []
         self._known: dict[Place, Value] = {}
         for operation in operations:
             self._add(operation, totals)
+
+    @property
+    def loads(self) -> list[str]:
+        return [*self.column_loads, *self.row_loads]
 
     @property
     def rest(self) -> list[str]:
@@ -228,10 +233,10 @@ class VectorCode:
         if place not in self._known and place not in self.row.known:
             array, address = self.row.frame.name("a"), self.row.source(view)
             function = "load_vector" if self._aligned(address) else "load_each"
-            self.loads += [
-                self._declaration(array, view),
-                f"{function}({array}, {address.text} + column, count);",
-            ]
+            loads = self.column_loads if view.rows == 1 and view.picks is None else self.row_loads
+            loads.append(
+                f"{self._declaration(array, view)} {function}({array}, {address.text} + column, count);"
+            )
             self._known[place] = Value(f"{array}[k]", COMPUTED_AS[view.tensor.dtype])
         return self._known.get(place) or self.row.known[place]
 

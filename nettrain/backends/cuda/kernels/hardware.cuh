@@ -18,6 +18,9 @@ template <class T> INLINE void expect_changes(T*& pointer) {
     __builtin_assume(pointer != nullptr);
 }
 
+// The assembler moves no load past this. To save registers, it would put each off until it is needed.
+INLINE void issue_loads() { __syncwarp(__activemask()); }
+
 INLINE float quick_exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;

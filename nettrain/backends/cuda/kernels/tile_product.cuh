@@ -3,14 +3,6 @@
 // An epilogue is called with a row and a column. It starts its own loads there, and gives the function
 // that takes the four results from that column on. So those loads are under way while the product is made.
 
-template <class T, int N> struct Several { T at[N]; };
-
-// {make(0), …, make(N − 1)}, for a type that cannot be assigned to.
-template <int N, int... I, class Make> INLINE auto several(Make make) {
-    if constexpr (N == 0) return Several<decltype(make(0)), sizeof...(I)>{{make(I)...}};
-    else return several<N - 1, N - 1, I...>(make);
-}
-
 // The product is M × N over a depth of K, which is taken CHUNK at a time. A warp takes 32 × 32 results, and
 // SPLITS warps share their depth. With SUMS, the top tiles also add up b's columns.
 template <class T, int M, int N, int K, bool TRANSPOSE_A, bool TRANSPOSE_B, int HEIGHT, int WIDTH, int CHUNK,
