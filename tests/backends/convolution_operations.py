@@ -38,6 +38,8 @@ def convolution_rows():
         (Window((7, 7), 2, (3, 3), (3, 3)), (2, 9, 8, 3), 10),  # Each row of the window is packed first.
         (Window((6, 6), 3, (1, 2), (2, 3)), (1, 9, 8, 8), 10),  # A block takes only a part of each patch.
         (Window((2, 2), 1), (5, 22, 21, 1), 3),  # The places take several blocks, and several turns in each.
+        (Window((3, 3), 1, (1, 1), (1, 1)), (5, 17, 15, 16), 5),  # The same with padding.
+        (Window((5, 4), 2, (2, 1), (1, 2)), (4, 23, 18, 8), 9),
     ]:
         yield "convolve", partial(over_images, window=window), [images, (*window.size, images[-1], filters)]
     window = Window((5, 5), 1, (2, 2), (2, 2))

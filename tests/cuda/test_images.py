@@ -1,9 +1,14 @@
 """What the CUDA back end does with images that needs no card to check."""
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from nettrain.backends.cuda.card import CARDS
+from nettrain.backends.cuda.codegen import groups
 from nettrain.backends.cuda.images import CudnnCall, with_images
+from nettrain.backends.cuda.images.geometry import Geometry
 from nettrain.backends.cuda.sequences import convolutions
 from nettrain.backends.cuda.tasks import Kernel
 from nettrain.network import Pass
@@ -87,6 +92,27 @@ def test_narrow_convolutions_write_out_no_patches_in_either_direction(shape, mon
     tasks = case.trainer(emulated_backend("bf16")).steps[0].program.launches
     code = "".join(routine.body for task in tasks for routine in task.routines)
     assert (code.count("::weight_gradient<"), code.count("::arrange<true>"), "fold<" in code) == (2, 1, False)
+
+
+def pairs(least, most):
+    return st.tuples(st.integers(least, most), st.integers(least, most))
+
+
+@given(pairs(5, 40), pairs(1, 5), pairs(1, 3), pairs(0, 4), pairs(0, 4), st.sampled_from([64, 128, 256]))
+def test_a_band_holds_every_tap_of_any_run_of_places(image, size, stride, before, after, count):
+    geometry = Geometry((count + 1, *image), size, stride, before, after)
+    high, wide = np.subtract(geometry.places, 1) * stride + size
+    pixels = np.arange((count + 1) * high * wide).reshape(-1, high, wide)
+    windows = np.lib.stride_tricks.sliding_window_view(pixels, size, (1, 2))[:, :: stride[0], :: stride[1]]
+    firsts, lasts = windows[..., 0, 0].ravel(), windows[..., -1, -1].ravel()
+    assert (lasts[count - 1 :] - firsts[: 1 - count]).max() < geometry.band(count)
+
+
+@in_bf16
+def test_a_thread_takes_a_batch_norm_through_several_rows(device, monkeypatch):
+    monkeypatch.setattr(groups, "MANY_NUMBERS", 0)
+    case = Case("conv: 9, batch_norm, gelu, global_pool, softmax", shape=SHAPE, rows=10, batch_size=5)
+    assert not case.disagreements(backend_for(device, "bf16"))
 
 
 @pytest.mark.parametrize("name", ["conv", "conv strides", "conv and norms"])

@@ -14,4 +14,4 @@ def call_routine(fused: FusedCall, needed: Callable[[Tensor], bool]) -> Routine:
     call, frame = fused.call, Frame(stored=needed)
     start = f"{call.function}(block, {', '.join(map(frame.pointer, call.operands))},"
     lines = [start, *indented(epilogue_lines(fused.epilogue, frame, call.vector)), ");"]
-    return frame.routine(lines, call.blocks, call.headers)
+    return frame.routine(lines, call.blocks, call.headers, call.shared_bytes)

@@ -20,6 +20,7 @@ class EpilogueCall(Task):
     bias: Tensor | None
     vector: int  # columns that the epilogue gets at a time
     headers: tuple[str, ...]
+    shared_bytes: int = 0
 
     @property
     def tensors(self) -> list[Tensor]:

@@ -48,6 +48,16 @@ class Geometry:
         lengths = (zeros % side + pixels for zeros, pixels in zip(self.before, self.images[1:], strict=True))
         return self.images[0] * math.prod(math.ceil(length / side) for length in lengths)
 
+    def band(self, count: int) -> int:
+        """The PIXELS of patch_readers.cuh's Band, for so many places."""
+        (down, across), (rows, columns) = self.spans, self.places
+        wide = (columns - 1) * across.stride + across.extent
+        # A step to a new row of places, or to a new image, goes further than the one before it by so much.
+        new_row, new_image = down.stride * wide - columns * across.stride, (down.extent - down.stride) * wide
+        jumps = (1, across.stride), (columns, new_row), (rows * columns, new_image)
+        steps = sum(math.ceil((count - 1) / every) * max(length, 0) for every, length in jumps)
+        return steps + (down.extent - 1) * wide + across.extent
+
     def reversed(self) -> "Geometry":
         """That of the input's gradient, at a stride of 1."""
         down, across = (span.extent - 1 for span in self.spans)

@@ -2,22 +2,31 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from nettrain.backends.cuda.codegen.groups import power_of_two
 from nettrain.backends.cuda.fusion.epilogue_calls import EpilogueCall
 from nettrain.backends.cuda.images.geometry import Geometry
 from nettrain.backends.cuda.layout import ALIGNMENT, pitch, round_up, shared_pitch
 from nettrain.backends.cuda.ready import Ready, blocks_for, call, template
-from nettrain.backends.cuda.tasks import WARPS
+from nettrain.backends.cuda.tasks import THREADS, WARPS
 from nettrain.plan import Tensor
 from nettrain.plan.images import Convolution, Convolve, InputGradient
 
-HEADERS = ("windows.cuh", "fragments.cuh", "narrow_convolution.cuh")
+HEADERS = ("windows.cuh", "fragments.cuh", "patch_readers.cuh", "narrow_convolution.cuh")
 NARROWER_SIDE, WIDER_SIDE = 32, 64  # channels or filters, at most. The libraries do well beyond that.
 LEAST_PLACES = 4096  # With fewer, a product that does the following work on the way is quicker.
 MOST_PIECES = 32  # of a patch, for a block of the weight's gradient
 LOT_BYTES = 44 << 10  # Two lots fit any card that has bf16.
 MOST_SPLITS, LEAST_LOTS = 256, 4  # Constants, since they decide the order of sums.
+BAND_BYTES, LEAST_REPEATS = 64 << 10, 4  # The patches must have a band's pixels so many times over.
+
+
+class _Reader(NamedTuple):
+    """A type of patch_readers.cuh."""
+
+    name: str
+    shared_bytes: int
 
 
 def suits(kind: type[Convolution], geometry: Geometry, x: Tensor, y: Tensor) -> bool:
@@ -50,6 +59,14 @@ def _kind(geometry: Geometry, x: Tensor, y: Tensor) -> str:
     return template("NarrowConvolution", geometry.windows(x), y.columns)
 
 
+def _band(geometry: Geometry, x: Tensor, rows: int) -> _Reader | None:
+    """For so many places, if it pays. A window of one row reads neighbouring memory as it is."""
+    pixels = geometry.band(rows)
+    size = 2 * pixels * ALIGNMENT * (pitch(x) // ALIGNMENT | 1)
+    pays = geometry.size[0] > 1 and size <= BAND_BYTES and LEAST_REPEATS * pixels <= rows * geometry.taps
+    return _Reader(template("Band", geometry.windows(x), rows, pixels), size) if pays else None
+
+
 def _convolve(
     geometry: Geometry, y: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None = None, back: bool = False
 ) -> Iterator[Ready]:
@@ -58,21 +75,32 @@ def _convolve(
     yield call(
         f"{kind}::{template('arrange', back)}", blocks_for(arranged.size), [arranged], [weight], HEADERS
     )
+    patches = _band(geometry, x, THREADS) or _Reader(template("InPlace", geometry.windows(x), THREADS), 0)
+    function, blocks = f"{kind}::{template('forward', patches.name)}", blocks_for(y.rows)
     yield Ready(
-        y, EpilogueCall(f"{kind}::forward", blocks_for(y.rows), (x, arranged), y, bias, filters // 8, HEADERS)
+        y, EpilogueCall(function, blocks, (x, arranged), y, bias, filters // 8, HEADERS, patches.shared_bytes)
     )
 
 
 def _weight_gradient(geometry: Geometry, out: Tensor, x: Tensor, dy: Tensor) -> Iterator[Ready]:
     kind, parts = _kind(geometry, x, dy), math.ceil(pieces(geometry, x) / MOST_PIECES)
     own = round_up(math.ceil(pieces(geometry, x) / parts), 2)
-    row_bytes = 2 * (shared_pitch(own * ALIGNMENT) + shared_pitch(dy.columns))
-    rows = next(each for each in (256, 128, 64) if each * row_bytes <= LOT_BYTES)
+    rows, patches, lot_bytes = next(lot for lot in _lots(geometry, x, dy, own) if lot[-1] <= LOT_BYTES)
     splits = max(min(MOST_SPLITS // parts, dy.rows // (rows * LEAST_LOTS)), 1)
     subtotals, function = (
         Tensor((splits * out.rows, out.columns)),
-        template("weight_gradient", own, rows, splits),
+        template("weight_gradient", patches, own, splits),
     )
-    yield call(f"{kind}::{function}", parts * splits, [subtotals], [x, dy], HEADERS, 2 * rows * row_bytes)
+    yield call(f"{kind}::{function}", parts * splits, [subtotals], [x, dy], HEADERS, 2 * lot_bytes)
     blocks, function = math.ceil(out.rows * pitch(out) / 32), template("add_subtotals", splits)
     yield call(f"{kind}::{function}", blocks, [out], [subtotals], HEADERS, 4 * 32 * WARPS)
+
+
+def _lots(geometry: Geometry, x: Tensor, dy: Tensor, own: int) -> Iterator[tuple[int, str, int]]:
+    """What the weight's gradient might fetch at a time, the best first: its places, reader and bytes."""
+    largest = max(2 * dy.rows // (MOST_SPLITS * LEAST_LOTS), 64)  # Larger lots would leave too few blocks.
+    for rows in (each for each in (256, 128, 64) if each <= largest):
+        name = template("WrittenOut", geometry.windows(x), rows, own)
+        written_out = _Reader(name, 2 * rows * shared_pitch(own * ALIGNMENT))
+        for patches in filter(None, [_band(geometry, x, rows), written_out]):
+            yield rows, patches.name, patches.shared_bytes + 2 * rows * shared_pitch(dy.columns)

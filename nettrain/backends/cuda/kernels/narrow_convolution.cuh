@@ -1,58 +1,48 @@
 // Convolutions in bf16 with few channels and few filters, where writing the patches out would take longer than
-// multiplying them. A patch is read where it lies, in pieces of 8 channels, and the cache serves what repeats.
+// multiplying them. `Patches` is one of the readers in patch_readers.cuh.
 template <class W, int FILTERS> struct NarrowConvolution {
     static constexpr int PITCH = round_up(FILTERS, 8), TILES = lanes_for((FILTERS + 15) / 16);  // of 16 filters
-    static constexpr int PIECES_A_TAP = W::PITCH / 8, PIECES = W::TAPS * PIECES_A_TAP, CHUNKS = (PIECES + 3) / 4;
-
-    // Any other piece is zeros.
-    INLINE static bool exists(typename W::Corner corner, unsigned piece) {
-        return piece < PIECES && (!W::PADDED || W::inside(corner, piece / PIECES_A_TAP));
-    }
-
-    INLINE static const bf16* piece_of(const bf16* x, typename W::Corner corner, unsigned piece) {
-        const unsigned from_corner = W::pixels_from_corner(piece / PIECES_A_TAP) * PIECES_A_TAP + piece % PIECES_A_TAP;
-        return x + (corner.pixel * PIECES_A_TAP + from_corner) * 8LL;
-    }
+    static constexpr int CHUNKS = (PIECES<W> + 3) / 4;
 
     // As the fragments that `forward` multiplies, with the filters dealt out so that a lane ends with neighbours.
     // The input's gradient is a convolution of dy in which the taps go BACKWARD, and channels and filters trade places.
     template <bool BACKWARD> INLINE static void arrange(int block, bf16* out, const bf16* weight) {
         const int at = block * THREADS + threadIdx.x, word = at / 2 % 4, lane = at / 8 % 32;
         const int half = at / 256 % 2, tile = at / 512 % TILES, piece = at / 512 / TILES * 4 + lane % 4;
-        const int tap = piece / PIECES_A_TAP, from = piece % PIECES_A_TAP * 8 + half * 4 + word / 2 * 2 + at % 2;
+        const int tap = piece / PIECES_A_TAP<W>, from = piece % PIECES_A_TAP<W> * 8 + half * 4 + word / 2 * 2 + at % 2;
         const int to = (lane / 4 * TILES + tile) * 2 + word % 2;
         const int place = BACKWARD ? ((W::TAPS - 1 - tap) * FILTERS + to) * W::PITCH + from
                                    : (tap * W::CHANNELS + from) * PITCH + to;
-        out[at] = piece < PIECES && from < W::CHANNELS && to < FILTERS ? weight[place] : bf16{};
+        out[at] = piece < PIECES<W> && from < W::CHANNELS && to < FILTERS ? weight[place] : bf16{};
     }
 
     // A warp takes 4 × 8 places, and four pieces of their patches at a time, one for each lane of a place.
     // The epilogue is as in tile_product.cuh, for 2 × TILES columns.
-    template <class Epilogue>
+    template <class Patches, class Epilogue>
     INLINE static void forward(int block, const bf16* x, const bf16* arranged, Epilogue epilogue) {
-        const int lane = threadIdx.x % 32, first = block * THREADS + threadIdx.x / 32 * 32;
-        typename W::Corner corners[4];
-#pragma unroll
-        for (int at = 0; at < 4; at++) corners[at] = W::corner(min(first + 8 * at + lane / 4, W::PLACES - 1));
+        const int lane = threadIdx.x % 32, first = threadIdx.x / 32 * 32;
+        const Patches patches{x, reinterpret_cast<bf16*>(shared_memory()), block * THREADS};
+        patches.fetch();
+        if (Patches::BYTES) finish_copies(), __syncthreads();
+        // Eight lanes read at once, from two places. Those that are four apart lie in different banks.
+        const auto row = [&](int eight, int own) { return first + 8 * eight + own / 2 + own % 2 * 4; };
         struct { Words of[4]; } ahead;
         const auto load_ahead = [&](int chunk) {
-            const unsigned piece = 4 * chunk + lane % 4;
 #pragma unroll
-            for (int at = 0; at < 4; at++)
-                ahead.of[at] = exists(corners[at], piece) ? words_at(piece_of(x, corners[at], piece)) : Words{};
+            for (int at = 0; at < 4; at++) ahead.of[at] = patches.words(row(at, lane / 4), 4 * chunk + lane % 4);
         };
         float sums[4][TILES][4] = {};
         load_ahead(0);
 #pragma unroll(CHUNKS > 18 ? 2 : CHUNKS)
         for (int chunk = 0; chunk < CHUNKS; chunk++) {
-            const auto patches = ahead;
+            const auto pieces = ahead;
             if (chunk + 1 < CHUNKS) load_ahead(chunk + 1);
 #pragma unroll
             for (int part = 0; part < 2 * TILES; part++) {
                 const Words weights = words_at(arranged + ((chunk * 2 * TILES + part) * 32 + lane) * 8);
 #pragma unroll
                 for (int at = 0; at < 4; at++) {
-                    const unsigned* half = patches.of[at].at + part % 2 * 2;
+                    const unsigned* half = pieces.of[at].at + part % 2 * 2;
                     multiply_add<bf16>(sums[at][part / 2], weights.at, half[0], half[1]);
                 }
             }
@@ -61,7 +51,7 @@ template <class W, int FILTERS> struct NarrowConvolution {
         if (column >= FILTERS) return;
 #pragma unroll
         for (int at = 0; at < 8; at++) {
-            const int place = first + at / 2 * 8 + lane % 4 * 2 + at % 2;
+            const int place = patches.top + row(at / 2, lane % 4 * 2 + at % 2);
             const auto finish = epilogue(W::PLACES % THREADS ? min(place, W::PLACES - 1) : place, column);
             float values[2 * TILES];
 #pragma unroll
@@ -70,33 +60,25 @@ template <class W, int FILTERS> struct NarrowConvolution {
         }
     }
 
-    // A block takes OWN of the patches' pieces, and one of SPLITS shares of the places, ROWS at a time. Each lot is
+    // A block takes OWN of the patches' pieces, and one of SPLITS shares of the places, a lot at a time. Each lot is
     // fetched while the one before it is multiplied. `subtotals` gets a whole weight for each share.
-    template <int OWN, int ROWS, int SPLITS>
+    template <class Patches, int OWN, int SPLITS>
     INLINE static void weight_gradient(int block, float* subtotals, const bf16* x, const bf16* dy) {
-        using Patches = Shared<bf16, ROWS, 8 * OWN>;
+        constexpr int ROWS = Patches::ROWS, PARTS = (PIECES<W> + OWN - 1) / OWN;
         using Gradients = Shared<bf16, ROWS, PITCH>;
-        constexpr int PARTS = (PIECES + OWN - 1) / OWN, LANES = lanes_for(OWN);
         constexpr int DOWN = (OWN / 2 + WARPS - 1) / WARPS, ACROSS = Gradients::WIDTH / 16;  // squares of a warp
-        const int first_piece = block % PARTS * OWN, split = block / PARTS;
-        const auto patches = [](int turn) {
-            return Patches{reinterpret_cast<bf16*>(shared_memory() + turn * (Patches::BYTES + Gradients::BYTES))};
+        const int first_piece = block % PARTS * OWN, split = block / PARTS, lane = threadIdx.x % 32;
+        const auto gradients = [](int turn) {
+            return Gradients{reinterpret_cast<bf16*>(shared_memory() + turn * (Gradients::BYTES + Patches::BYTES))};
         };
-        const auto gradients = [&](int turn) { return Gradients{patches(turn).numbers + ROWS * Patches::PITCH}; };
-        const auto left = [](int down) { return int(down * WARPS + threadIdx.x / 32) * 16; };
+        const auto patches = [&](int turn, int top) {
+            return Patches{x, gradients(turn).numbers + ROWS * Gradients::PITCH, top, first_piece};
+        };
         const auto fetch = [&](int turn, int top) {
             gradients(turn).template fetch<W::PLACES, FILTERS>(dy, top, 0);
-            const int own = threadIdx.x % LANES;
-#pragma unroll
-            for (int done = 0; done < ROWS; done += THREADS / LANES) {
-                const int row = done + threadIdx.x / LANES;
-                if (own >= OWN || row >= ROWS) break;
-                const auto corner = W::corner(top + row);
-                const bool zeros = !exists(corner, first_piece + own) || top + row >= W::PLACES;
-                start_copy<true>(patches(turn).numbers + row * Patches::PITCH + 8 * own,
-                                 piece_of(x, corner, first_piece + own), zeros);
-            }
+            patches(turn, top).fetch();
         };
+        const auto left = [](int down) { return int(down * WARPS + threadIdx.x / 32) * 16; };
         Square sums[DOWN][ACROSS];
         fetch(0, split * ROWS);
 #pragma unroll 1
@@ -113,7 +95,9 @@ template <class W, int FILTERS> struct NarrowConvolution {
 #pragma unroll
                 for (int down = 0; down < DOWN; down++) {
                     if (left(down) >= 8 * OWN) break;
-                    const Fragment of_x = patches(turn).template fragment<true>(left(down), depth);
+                    const int row = depth + lane / 16 * 8 + lane % 8, piece = first_piece + left(down) / 8 + lane / 8 % 2;
+                    Fragment of_x;
+                    load_blocks<true>(of_x.at, patches(turn, top).address(row, piece));
 #pragma unroll
                     for (int n = 0; n < ACROSS; n++) sums[down][n].template add_product<bf16>(of_x, of_dy[n]);
                 }

@@ -32,7 +32,8 @@ struct Windows {
     INLINE static unsigned nearest(Corner corner, int tap) {
         if (!PADDED) return tap;
         const int row = corner.row, column = corner.column;
-        return min(max(tap / COLUMNS, -row), HEIGHT - 1 - row) * COLUMNS + min(max(tap % COLUMNS, -column), WIDTH - 1 - column);
+        return min(max(tap / COLUMNS, -row), HEIGHT - 1 - row) * COLUMNS
+             + min(max(tap % COLUMNS, -column), WIDTH - 1 - column);
     }
 
     // Where one of a patch's numbers is, or -1 in the padding. The pixels lie APART numbers from one another.
@@ -47,6 +48,27 @@ struct Windows {
         const bool exists = corner.row + down < HEIGHT && along < WIDTH * CHANNELS;
         return exists ? (corner.pixel - corner.column + down * WIDTH) * APART + along : -1;
     }
+
+    // Pixels numbered through the batch with their padding, so that no window has an edge to mind, and later
+    // places have higher corners.
+    struct Padded {
+        static constexpr int HIGH = (DOWN - 1) * STRIDE_DOWN + ROWS;
+        static constexpr int WIDE = (ACROSS - 1) * STRIDE_ACROSS + (COLUMNS - 1) * DILATION + 1;
+
+        INLINE static unsigned corner(unsigned place) {
+            const unsigned image = place / (DOWN * ACROSS), line = place / ACROSS;
+            return place * STRIDE_ACROSS + line * (STRIDE_DOWN * WIDE - ACROSS * STRIDE_ACROSS)
+                 + image * ((HIGH - DOWN * STRIDE_DOWN) * WIDE);
+        }
+
+        INLINE static int from_corner(unsigned tap) { return tap / COLUMNS * WIDE + tap % COLUMNS * DILATION; }
+
+        // Its number without the padding, or -1 in the padding.
+        INLINE static int pixel(unsigned padded) {
+            const unsigned row = padded / WIDE % HIGH - TOP, column = padded % WIDE - LEFT;
+            return row < HEIGHT && column < WIDTH ? int((padded / (HIGH * WIDE) * HEIGHT + row) * WIDTH + column) : -1;
+        }
+    };
 
     // A square of SIDE × SIDE pixels, counted from the padding's corner. SIDE divides the strides, so any window
     // that lies on a pixel of the square also lies on its first.
