@@ -261,10 +261,10 @@ template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int 
         } else {
 #pragma unroll
             for (int depth = 0; depth < A::WIDTH; depth += STRIDE<T>) {
-                const Fragment of_a = a.template fragment<false>(top(), depth);
+                const Fragment of_a = a.template first_factor<false>(top(), depth);
 #pragma unroll
                 for (int n = 0; n < COUNT; n++)
-                    sums[n].template add_product<T>(of_a, b.template fragment<DEPTH_IN_ROWS>(16 * n, depth));
+                    sums[n].template add_product<T>(of_a, b.template second_factor<DEPTH_IN_ROWS>(16 * n, depth));
             }
         }
     }
@@ -277,7 +277,7 @@ template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int 
                 const Fragment of_weights = weights[depth / 16].as_fragment();
 #pragma unroll
                 for (int n = 0; n < Own::WIDTH / 16; n++)
-                    sums[n].template add_product<T>(of_weights, vectors.template fragment<true>(16 * n, depth));
+                    sums[n].template add_product<T>(of_weights, vectors.template second_factor<true>(16 * n, depth));
             }
         } else {
             put(shares(), weights);

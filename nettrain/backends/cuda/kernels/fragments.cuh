@@ -57,19 +57,34 @@ template <class T, int ROWS, int COLUMNS> struct Shared {
     }
 
     // DEPTH_IN_ROWS says which of the two axes is the one that is summed over.
-    template <bool DEPTH_IN_ROWS> INLINE Fragment fragment(int outer, int depth) const {
+    template <bool DEPTH_IN_ROWS> INLINE Fragment first_factor(int outer, int depth) const {
+        return fragment<DEPTH_IN_ROWS, false>(outer, depth);
+    }
+
+    // The tensor cores want a second factor's halves of the depth in neighbouring registers. Loading them in that
+    // order saves two moves for each multiply_add.
+    template <bool DEPTH_IN_ROWS> INLINE Fragment second_factor(int outer, int depth) const {
+        const Fragment loaded = fragment<DEPTH_IN_ROWS, true>(outer, depth);
+        return {{loaded.at[0], loaded.at[2], loaded.at[1], loaded.at[3]}};
+    }
+
+    // Its four parts are the halves of both axes. Those of the outer axis are neighbours, unless DEPTH_FIRST.
+    template <bool DEPTH_IN_ROWS, bool DEPTH_FIRST> INLINE Fragment fragment(int outer, int depth) const {
         // A matrix of 8 rows gives them twice, since another warp may be writing to what follows them.
         constexpr int OUTER = !DEPTH_IN_ROWS && ROWS < 16 ? 8 : 16;
         const int lane = threadIdx.x % 32;
+        const auto outer_half = [](int part) { return DEPTH_FIRST ? part / 2 : part % 2; };
+        const auto depth_half = [](int part) { return DEPTH_FIRST ? part % 2 : part / 2; };
         Fragment fragment;
         if constexpr (sizeof(T) == 2) {
-            const int row = DEPTH_IN_ROWS ? depth + lane / 16 * 8 + lane % 8 : outer + lane % OUTER;
-            const int column = DEPTH_IN_ROWS ? outer + lane / 8 % 2 * 8 : depth + lane / 16 * 8;
-            load_blocks<DEPTH_IN_ROWS>(fragment.at, numbers + row * PITCH + column);
+            const int along = outer_half(lane / 8) * 8 % OUTER, deep = depth_half(lane / 8) * 8;
+            const T* own = numbers + lane % 8 * PITCH + (DEPTH_IN_ROWS ? deep * PITCH + along : along * PITCH + deep);
+            load_blocks<DEPTH_IN_ROWS>(fragment.at, own + (DEPTH_IN_ROWS ? depth * PITCH + outer : outer * PITCH + depth));
         } else {
 #pragma unroll
             for (int part = 0; part < 4; part++) {
-                const int along = outer + lane / 4 + part * 8 % OUTER, deep = depth + lane % 4 + part / 2 * 4;
+                const int along = outer + lane / 4 + outer_half(part) * 8 % OUTER;
+                const int deep = depth + lane % 4 + depth_half(part) * 4;
                 fragment.at[part] = to_tf32(numbers[DEPTH_IN_ROWS ? deep * PITCH + along : along * PITCH + deep]);
             }
         }

@@ -78,7 +78,7 @@ template <class W, int FILTERS> struct NarrowConvolution {
             gradients(turn).template fetch<W::PLACES, FILTERS>(dy, top, 0);
             patches(turn, top).fetch();
         };
-        const auto left = [](int down) { return int(down * WARPS + threadIdx.x / 32) * 16; };
+        const auto left = [](int down) { return int(threadIdx.x / 32 * DOWN + down) * 16; };
         Square sums[DOWN][ACROSS];
         fetch(0, split * ROWS);
 #pragma unroll 1
@@ -91,10 +91,10 @@ template <class W, int FILTERS> struct NarrowConvolution {
             for (int depth = 0; depth < ROWS; depth += 16) {
                 Fragment of_dy[ACROSS];
 #pragma unroll
-                for (int n = 0; n < ACROSS; n++) of_dy[n] = gradients(turn).template fragment<true>(16 * n, depth);
+                for (int n = 0; n < ACROSS; n++) of_dy[n] = gradients(turn).template second_factor<true>(16 * n, depth);
 #pragma unroll
                 for (int down = 0; down < DOWN; down++) {
-                    if (left(down) >= 8 * OWN) break;
+                    if (OWN / 2 % DOWN && left(down) >= 8 * OWN) break;
                     const int row = depth + lane / 16 * 8 + lane % 8, piece = first_piece + left(down) / 8 + lane / 8 % 2;
                     Fragment of_x;
                     load_blocks<true>(of_x.at, patches(turn, top).address(row, piece));

@@ -7,7 +7,8 @@ INLINE void row_product(int first_row, Shared<T, ROWS, DEPTH> a, B b, Epilogue e
         Square square;
 #pragma unroll 8
         for (int depth = 0; depth < DEPTH; depth += STRIDE<T>)
-            square.add_product<T>(a.template fragment<false>(0, depth), b.template fragment<!TRANSPOSE_B>(left, depth));
+            square.add_product<T>(a.template first_factor<false>(0, depth),
+                                  b.template second_factor<!TRANSPOSE_B>(left, depth));
         square.each_pair<ROWS>([&](int row, int column, const float (&pair)[2]) {
             const bool inside = (ALL_ROWS % ROWS == 0 || first_row + row < ALL_ROWS)
                              && (COLUMNS % 16 == 0 || left + column < COLUMNS);

@@ -89,8 +89,8 @@ struct TileProduct {
                 Fragment of_a[2], of_b[2];
 #pragma unroll
                 for (int i = 0; i < 2; i++) {
-                    of_a[i] = shared_a().template fragment<TRANSPOSE_A>(warp_top + 16 * i, depth);
-                    of_b[i] = shared_b().template fragment<!TRANSPOSE_B>(warp_left + 16 * i, depth);
+                    of_a[i] = shared_a().template first_factor<TRANSPOSE_A>(warp_top + 16 * i, depth);
+                    of_b[i] = shared_b().template second_factor<!TRANSPOSE_B>(warp_left + 16 * i, depth);
                 }
 #pragma unroll
                 for (int j = 0; j < 2; j++) {
