@@ -14,12 +14,13 @@ INLINE void max_pool(int block, T* out, Choice* choices, T* chosen, const T* x, 
     for (int k = 0; k < 8; k++) signs[k] = slope ? copysignf(1, slopes[k]) : 1;
 #pragma unroll(W::TAPS > 9 ? 4 : W::TAPS)
     for (int turn = 0; turn < W::TAPS; turn++) {
-        const unsigned tap = W::nearest(corner, turn);  // Seeing one twice does no harm, and a branch would hold up the loads.
+        // Seeing a tap twice does no harm, and a branch would hold up the loads.
+        const unsigned tap = W::nearest(corner, turn);
         load_vector(values, x + (corner.pixel + W::pixels_from_corner(tap)) * W::PITCH + mine.column, 8);
 #pragma unroll
         for (int k = 0; k < 8; k++) {
             const float value = values[k] * signs[k];
-            if (turn == 0 || value > best[k]) choice[k] = tap;
+            if (turn == 0 || value > best[k] || value != value) choice[k] = tap;
             best[k] = turn == 0 ? value : maximum(best[k], value);
         }
     }
