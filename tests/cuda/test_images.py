@@ -110,7 +110,7 @@ def test_a_band_holds_every_tap_of_any_run_of_places(image, size, stride, before
 
 @in_bf16
 def test_a_thread_takes_a_batch_norm_through_several_rows(device, monkeypatch):
-    monkeypatch.setattr(groups, "MANY_NUMBERS", 0)
+    monkeypatch.setattr(groups, "PLENTY", 0)
     case = Case("conv: 9, batch_norm, gelu, global_pool, softmax", shape=SHAPE, rows=10, batch_size=5)
     assert not case.disagreements(backend_for(device, "bf16"))
 

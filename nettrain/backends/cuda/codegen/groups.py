@@ -12,14 +12,14 @@ from nettrain.plan import Tensor
 from nettrain.plan.operations import Assign, ColumnSum, RowReduce
 
 BUSY_BLOCKS = 256  # About what a large card runs at once. A constant, since it decides the order of sums.
-ROWS_A_THREAD, MANY_NUMBERS = 8, 1 << 21
+PLENTY = 1 << 19  # numbers, which fill a large card even if a thread takes eight
 
 
 def group_routine(group: Group, needed: Callable[[Tensor], bool]) -> Routine:
     """`needed` says whether anything outside the group uses a tensor."""
     again = group.reloaded()
     frame = Frame(stored=lambda tensor: tensor in again or needed(tensor))
-    code = RowCode(frame, group.columns, widest_vector(group, group.rows * group.columns >= 1 << 19))
+    code = RowCode(frame, group.columns, widest_vector(group, group.rows * group.columns >= PLENTY))
     write = _along_rows if group.count(RowReduce) else _down_columns if group.count(ColumnSum) else _flat
     return write(group, code)
 
@@ -113,7 +113,7 @@ def _rows_a_thread(group: Group) -> int:
     """What is the same in all rows, such as a batch norm's factors, is then loaded and worked out once."""
     views = (view for operation in group.operations for view in operation.reads)
     by_column = any(view.rows == 1 < view.columns for view in views)
-    return ROWS_A_THREAD if by_column and group.rows * group.columns >= MANY_NUMBERS else 1
+    return next((rows for rows in (8, 4) if by_column and group.rows * group.columns >= rows * PLENTY), 1)
 
 
 def _along_rows(group: Group, code: RowCode) -> Routine:
