@@ -11,7 +11,7 @@ from nettrain.backends.cuda.images import CudnnCall, with_images
 from nettrain.backends.cuda.images.geometry import Geometry
 from nettrain.backends.cuda.sequences import convolutions
 from nettrain.backends.cuda.tasks import Kernel
-from nettrain.network import Pass
+from nettrain.network import Network, Pass
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.operations import Assign
 from tests.cases import CASES, Case, backend_for
@@ -71,6 +71,20 @@ def test_a_norm_waits_until_after_a_max_pool_in_bf16(entries, device):
     pools = [routine for kernel in kernels for routine in kernel.routines if "max_pool<" in routine.body]
     # It has a slope, and keeps the x that it chose.
     assert len(pools) == 1 and "nullptr" not in pools[0].body
+
+
+@in_bf16
+def test_a_slope_of_zero_makes_a_tie_that_the_first_pixel_wins(device, monkeypatch):
+    monkeypatch.setattr("tests.cases.random_weights", Network.initial_weights)
+    entries = "conv: {filters: 5, bias: false}, expr: {formula: (x - b) * a, params: {a: 0, b: 0.25}}"
+    case = Case(
+        f"{entries}, max_pool: {{size: 3, stride: 2, padding: 1}}, softmax", SHAPE, rows=8, batch_size=4
+    )
+    found, right = (
+        next(value for name, value in case.train(backend, steps=1)[1].items() if name.endswith(".a"))
+        for backend in (backend_for(device, "bf16"), backend_for("cpu"))
+    )
+    assert np.linalg.norm(found - right) < 0.03 * np.linalg.norm(right)
 
 
 @in_bf16

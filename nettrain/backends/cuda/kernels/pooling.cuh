@@ -5,13 +5,10 @@ template <class W, bool RELU, class T, class Choice>
 INLINE void max_pool(int block, T* out, Choice* choices, T* chosen, const T* x, const float* slope, const float* bias) {
     const Eight<W::PLACES, W::CHANNELS> mine(block);
     if (!mine.exists) return;
-    // Comparisons, not memory, bound this kernel. So of the slope only the sign comes before them, which is easy to undo.
-    float slopes[8], signs[8], best[8], values[8], biases[8];
+    float best[8], raw[8], slopes[8], values[8];
     int choice[8];
     const auto corner = W::corner(mine.row);
     if (slope) load_vector(slopes, slope + mine.column, 8);
-#pragma unroll
-    for (int k = 0; k < 8; k++) signs[k] = slope ? copysignf(1, slopes[k]) : 1;
 #pragma unroll(W::TAPS > 9 ? 4 : W::TAPS)
     for (int turn = 0; turn < W::TAPS; turn++) {
         // Seeing a tap twice does no harm, and a branch would hold up the loads.
@@ -19,23 +16,19 @@ INLINE void max_pool(int block, T* out, Choice* choices, T* chosen, const T* x, 
         load_vector(values, x + (corner.pixel + W::pixels_from_corner(tap)) * W::PITCH + mine.column, 8);
 #pragma unroll
         for (int k = 0; k < 8; k++) {
-            const float value = values[k] * signs[k];
-            if (turn == 0 || value > best[k] || value != value) choice[k] = tap;
-            best[k] = turn == 0 ? value : maximum(best[k], value);
+            const float value = slope ? values[k] * slopes[k] : values[k];
+            if (turn == 0 || value > best[k] || value != value) best[k] = value, raw[k] = values[k], choice[k] = tap;
         }
     }
-    if (bias) load_vector(biases, bias + mine.column, 8);
+    if (bias) load_vector(values, bias + mine.column, 8);
 #pragma unroll
     for (int k = 0; k < 8; k++) {
-        best[k] *= signs[k];
-        values[k] = slope ? best[k] * slopes[k] : best[k];
-        if (bias) values[k] += biases[k];
-        if (RELU && !(values[k] > 0)) choice[k] = W::TAPS;
-        if (RELU) values[k] = maximum(values[k], 0);
+        if (bias) best[k] += values[k];
+        if (RELU && !(best[k] > 0)) best[k] = maximum(best[k], 0), choice[k] = W::TAPS;
     }
-    store_vector(out + mine.offset, values, mine.count);
+    store_vector(out + mine.offset, best, mine.count);
     if (choices) store_vector(choices + mine.offset, choice, mine.count);
-    if (chosen) store_vector(chosen + mine.offset, best, mine.count);
+    if (chosen) store_vector(chosen + mine.offset, raw, mine.count);
 }
 
 // A thread takes a cell of 1 or 4 pixels, which share their loads. The epilogue is as in tile_product.cuh, for 8 columns.
