@@ -1,8 +1,10 @@
 """Every case against finite differences, and on the GPU against the CPU."""
 
+from dataclasses import replace
+
 import pytest
 
-from nettrain.engine.checking import check_backend, check_gradients, failures
+from nettrain.engine.checking import check_backend, check_gradients, failures, random_weights
 from nettrain.layers import LAYERS
 from tests.cases import CASES, PRECISIONS, backend_for
 
@@ -30,3 +32,23 @@ def test_the_gpu_matches_the_cpu(name, precision):
         case.network(), case.examples(), case.full_recipe(), backend, case.rate, epochs=3
     )
     assert not failures(findings)
+
+
+def half_zeros(network, seed):
+    """Neighbouring tensors take turns, so that a scale of zero meets a shift that is not."""
+    weights = random_weights(network, seed)
+    for place, parameter in enumerate(network.parameters):
+        if parameter.optimized:
+            weights[parameter.name][..., place % 2 :: 2] = 0
+    return weights
+
+
+@pytest.mark.parametrize(
+    ("device", "name"),
+    [("emulated", "conv and norms"), *(pytest.param("cuda", name, marks=pytest.mark.gpu) for name in CASES)],
+)
+def test_weights_of_zero_get_the_cpus_gradient(device, name, monkeypatch):
+    """They make ties and sit on kinks. One step only: after it they are too small for bf16 to follow."""
+    monkeypatch.setattr("nettrain.engine.checking.random_weights", half_zeros)
+    case = replace(CASES[name], rows=CASES[name].batch_size)
+    assert not case.disagreements(backend_for(device, "bf16"))
