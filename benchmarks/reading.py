@@ -50,7 +50,8 @@ def run_job(job, path):
     from nettrain.cli import main
     from nettrain.data import load
     from nettrain.data.readers.text import reader  # noqa: F401
-    from nettrain.data.settings import DataSettings, Source
+    from nettrain.data.settings import DataSettings
+    from nettrain.data.source import Source
 
     pa.array([0])  # pyarrow imports pandas, where that is installed, on its first conversion.
     output = path.with_name("predictions.csv")

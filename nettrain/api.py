@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nettrain.backends import Device
 from nettrain.data import Data
-from nettrain.data.settings import ColumnKey
+from nettrain.data.keys import ColumnKey
 from nettrain.engine.training.parallel import join_ranks
 from nettrain.errors import InputError
 from nettrain.storage import model as stored

@@ -12,7 +12,7 @@ from nettrain.cli._options import PATH
 from nettrain.errors import DataError, InputError
 
 if TYPE_CHECKING:
-    from nettrain.data.settings import Source
+    from nettrain.data.source import Source
     from nettrain.storage.model import Model
 
 weights_option = click.option(
@@ -49,7 +49,7 @@ def sort_arguments(arguments: tuple[str, ...]) -> tuple[Path | None, Path | None
 
 
 def with_labels(inputs: Path | None, labels: Path | None, needs: str) -> "Source | None":
-    from nettrain.data.settings import Source
+    from nettrain.data.source import Source
 
     if inputs is not None:
         return Source(inputs=inputs, labels=labels) if labels else Source(file=inputs)

@@ -28,7 +28,7 @@ from nettrain.data.sequences.packing import pack, transcript_places
 from nettrain.data.sequences.predicting import packed_chunk, text_chunks
 from nettrain.data.sequences.running import read_text
 from nettrain.data.sequences.steps import SoundSteps, StepReader
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.errors import DataError, RunError
 from nettrain.examples import Examples, Residency
 from nettrain.notes import note, warn

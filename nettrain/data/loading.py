@@ -20,7 +20,8 @@ from nettrain.data.sequences.cropping import loudest_stretches
 from nettrain.data.sequences.packing import first_steps, fit_sequences
 from nettrain.data.sequences.running import load_part, load_text
 from nettrain.data.sequences.steps import StepReader
-from nettrain.data.settings import DataSettings, Reading, Source, SplitName
+from nettrain.data.settings import DataSettings, SplitName
+from nettrain.data.source import Reading, Source
 from nettrain.data.training_file import TrainingFile
 from nettrain.errors import DataError
 from nettrain.examples import Goal

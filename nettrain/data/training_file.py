@@ -1,6 +1,6 @@
 """The training file, opened: its columns' roles, its labels and weights, and which rows are held out."""
 
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -20,9 +20,11 @@ from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Array, Indices, Reader, Request, Words
 from nettrain.data.sequences.opening import check_kind, for_training
 from nettrain.data.sequences.packing import first_steps, pack, transcript_places
+from nettrain.data.sequences.settings import StepColumns
 from nettrain.data.sequences.steps import StepReader
-from nettrain.data.settings import DataSettings, Reading, SplitName, StepColumns
+from nettrain.data.settings import DataSettings, SplitName
 from nettrain.data.sounds.mel import Audio
+from nettrain.data.source import Reading
 from nettrain.data.splits import Origins, hold_out
 from nettrain.errors import DataError, suggestion
 from nettrain.examples import Goal
@@ -118,7 +120,7 @@ def training_request(settings: DataSettings, features: Features | None = None) -
         *settings.ignore,
         *settings.categorical,
         *settings.text,
-        *filter(None, astuple(settings.sequence) if isinstance(settings.sequence, StepColumns) else ()),
+        *(settings.sequence.columns if isinstance(settings.sequence, StepColumns) else ()),
         *filter(None, [settings.group, settings.weight]),
     )
     names = [key for key in settings.label_keys if isinstance(key, str)]

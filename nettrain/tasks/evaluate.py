@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from nettrain.backends import Backend, Device
 from nettrain.data import Data, Encoding, Split, load, load_split, read
-from nettrain.data.settings import Source, SplitName
+from nettrain.data.settings import SplitName
+from nettrain.data.source import Source
 from nettrain.engine import Engine, Scorer
 from nettrain.errors import DataError, InputError
 from nettrain.examples import Examples

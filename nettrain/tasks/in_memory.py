@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from nettrain.data import Data, Encoding
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.errors import DataError
 from nettrain.storage.atomic import replacing
 

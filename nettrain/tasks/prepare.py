@@ -6,7 +6,7 @@ from pathlib import Path
 from nettrain.backends import Backend, Device, open_backend
 from nettrain.config import Config
 from nettrain.data import Data
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.engine import Engine, Recipe, training_bytes
 from nettrain.errors import ConfigError
 from nettrain.network import Network

@@ -12,7 +12,7 @@ import pytest
 from nettrain.backends.cpu import CpuBackend
 from nettrain.config import load_config
 from nettrain.data import read
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.engine import Engine, Predictor
 from nettrain.storage.checkpoint import read_checkpoint
 from nettrain.tasks.training.signals import Stopped

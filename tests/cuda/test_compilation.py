@@ -12,7 +12,7 @@ from nettrain.backends.cuda.backend import CudaBackend
 from nettrain.backends.cuda.card import CARDS
 from nettrain.backends.cuda.runtime import shuffling, snapshots
 from nettrain.config import load_config
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.engine import Engine, Predictor, Scorer, Trainer
 from nettrain.storage.members import network_of
 from nettrain.tasks.prepare import recipe_of

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nettrain import data
-from nettrain.data.settings import DataSettings, Source
+from nettrain.data.settings import DataSettings
+from nettrain.data.source import Source
 
 
 def settings(train, **keys):

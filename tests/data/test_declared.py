@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from nettrain import data
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.errors import DataError
 from nettrain.tasks.in_memory import saved
 from tests.data.helpers import dense, label_names, load, npy, parquet, raw, streamed

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
 from tests.data.helpers import dense, idx, label_names, load, npy, parquet, raw, streamed

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 
 from nettrain import data
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.errors import DataError
 from tests.data.helpers import dense, load, npy, parquet, raw, streamed
 from tests.data.spellings import TABLE, spell

@@ -9,7 +9,7 @@ from PIL import Image
 
 from nettrain.config import load_config
 from nettrain.data.readers.images import pixels
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.errors import DataError
 from nettrain.tasks.init.command import init
 from tests.data.helpers import dense, label_names, load, npy, raw, streamed

@@ -15,7 +15,7 @@ from nettrain.data.disk import cache, residency
 from nettrain.data.encoding.scaling import fit_scaler
 from nettrain.data.readers import rows
 from nettrain.data.readers.text.reader import TextReader
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.errors import DataError, RunError
 from nettrain.stored_rows import StoredRows
 from tests.data.helpers import dense, idx, load, npy, parquet, settings

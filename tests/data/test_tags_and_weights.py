@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from nettrain import data
-from nettrain.data.settings import DataSettings, Source
+from nettrain.data.settings import DataSettings
+from nettrain.data.source import Source
 from nettrain.errors import DataError
 from tests.data.helpers import load
 

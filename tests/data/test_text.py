@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nettrain import data
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.errors import DataError
 from tests.data.helpers import load, raw, streamed
 from tests.data.spellings import SPELLINGS, TABLE, spell

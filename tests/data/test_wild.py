@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.errors import DataError
 from tests.data.helpers import dense, label_names, load, streamed
 

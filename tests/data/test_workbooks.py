@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta
 import numpy as np
 import pytest
 
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.errors import DataError
 from tests.commands.running import nettrain, refusal, score
 from tests.data.helpers import dense, label_names, load, raw, streamed

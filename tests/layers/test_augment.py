@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from nettrain import data
-from nettrain.data.settings import DataSettings, Source
+from nettrain.data.settings import DataSettings
+from nettrain.data.source import Source
 from nettrain.engine import Engine, Trainer
 from nettrain.engine.checking import random_weights
 from nettrain.layers.augment import Augment

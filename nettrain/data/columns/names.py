@@ -2,8 +2,8 @@
 
 import re
 
+from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.rows import Reader, fold
-from nettrain.data.settings import ColumnKey
 from nettrain.errors import DataError, suggestion
 
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")  # what pandas calls a saved index

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import Names, column_of, date_formats, is_index, resolve, titled
+from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.rows import Reader
-from nettrain.data.settings import ColumnKey, DataSettings
+from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
 from nettrain.notes import note
 

@@ -25,7 +25,7 @@ from nettrain.data.readers.joining import MATRIX, Joined, Pile, join
 from nettrain.data.readers.rows import Array, Indices, Reader, Rows, row_blocks
 from nettrain.data.readers.shards import matches
 from nettrain.data.sequences.steps import StepReader
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.errors import DataError
 from nettrain.examples import Examples, Residency, SparseRows
 from nettrain.machine import memory_limit

@@ -16,8 +16,9 @@ from nettrain.data.encoding.target import Target
 from nettrain.data.encoding.transcripts import SEPARATORS
 from nettrain.data.readers.rows import REVISION, Array
 from nettrain.data.sequences.record import Sequences
-from nettrain.data.settings import MAX_FEATURES, Reading
+from nettrain.data.settings import MAX_FEATURES
 from nettrain.data.sounds.mel import Audio
+from nettrain.data.source import Reading
 from nettrain.errors import ModelError
 from nettrain.examples import Goal, Signature, Targets
 

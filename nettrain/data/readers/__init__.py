@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.arrays import ArrayReader, open_array
 from nettrain.data.readers.files.recognition import format_of
 from nettrain.data.readers.images.listing import names_sounds
@@ -15,7 +16,8 @@ from nettrain.data.readers.partitions import partition_cells, with_partitions
 from nettrain.data.readers.rows import Reader, Request, Rows, fold, no_rows
 from nettrain.data.readers.shards import ShardReader, fixed_folder, is_sharded, matches
 from nettrain.data.sequences.steps import SoundSteps, StepReader
-from nettrain.data.settings import ColumnKey, DataSettings, Reading, Source
+from nettrain.data.settings import DataSettings
+from nettrain.data.source import Reading, Source
 from nettrain.errors import DataError
 from nettrain.extras import require
 

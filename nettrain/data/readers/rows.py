@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.data.settings import Reading, SplitName
+from nettrain.data.settings import SplitName
 from nettrain.data.sounds.mel import Audio
+from nettrain.data.source import Reading
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
 

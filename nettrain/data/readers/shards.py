@@ -13,7 +13,7 @@ import numpy as np
 from nettrain.data.columns.matching import some_of
 from nettrain.data.readers.joining import join
 from nettrain.data.readers.rows import Column, Reader, Request, Rows, fold
-from nettrain.data.settings import Source
+from nettrain.data.source import Source
 from nettrain.errors import DataError
 
 _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")

@@ -13,8 +13,9 @@ from nettrain.data.readers.rows import Reader, fold
 from nettrain.data.sequences.arrays import array_steps
 from nettrain.data.sequences.lines import LineSteps, TextRows
 from nettrain.data.sequences.record import Sequences
+from nettrain.data.sequences.settings import StepColumns
 from nettrain.data.sequences.steps import SoundSteps, StepReader
-from nettrain.data.settings import DataSettings, StepColumns
+from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
 
 BY_ADVICE = "For a table with a line for each step, set `data.sequence: {by: COLUMN, order: COLUMN}`."

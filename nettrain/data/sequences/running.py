@@ -19,7 +19,8 @@ from nettrain.data.readers.shards import is_sharded, matches
 from nettrain.data.sequences.packing import padded
 from nettrain.data.sequences.record import Sequences
 from nettrain.data.sequences.tokens import Tokens, cut
-from nettrain.data.settings import DataSettings, Reading, Source, SplitName, TokenUnit
+from nettrain.data.settings import DataSettings, SplitName, TokenUnit
+from nettrain.data.source import Reading, Source
 from nettrain.errors import DataError
 from nettrain.examples import Examples, Goal
 

@@ -1,13 +1,15 @@
 """Log-mel features: the power of Hann-windowed frames, under triangular filters on HTK's mel scale."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from annotated_types import Ge, Le
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+
+from nettrain.data.keys import key
 
 FLOOR = 1e-6  # is added to each power, so that silence has a logarithm
 QUIETEST_PEAK = 1e-4  # A quieter sound is scaled as if it were so loud.
@@ -16,19 +18,15 @@ _FRAMES_AT_ONCE = 2048
 Floats = NDArray[np.floating]
 
 
-def _key(help: str, default: Any = None) -> Any:
-    return field(default=default, metadata={"help": help})
-
-
 @dataclass(frozen=True)
 class Audio:
     """How samples become steps. A model stores it with the rate filled in."""
 
-    rate: Annotated[int, Ge(1000), Le(384_000)] | None = _key("Samples a second; by default, the commonest")
-    mels: Annotated[int, Ge(1), Le(512)] = _key("Bands of frequency, which are a step's channels", 40)
-    window_ms: Annotated[float, Ge(2), Le(1000)] = _key("The length of sound in one step", 25.0)
-    step_ms: Annotated[float, Ge(1), Le(1000)] = _key("The time from one step to the next", 10.0)
-    normalize: bool = _key("Scale each sound to a peak of 1, so that its loudness counts for nothing", False)
+    rate: Annotated[int, Ge(1000), Le(384_000)] | None = key("Samples a second; by default, the commonest")
+    mels: Annotated[int, Ge(1), Le(512)] = key("Bands of frequency, which are a step's channels", 40)
+    window_ms: Annotated[float, Ge(2), Le(1000)] = key("The length of sound in one step", 25.0)
+    step_ms: Annotated[float, Ge(1), Le(1000)] = key("The time from one step to the next", 10.0)
+    normalize: bool = key("Scale each sound to a peak of 1, so that its loudness counts for nothing", False)
 
     @property
     def window(self) -> int:

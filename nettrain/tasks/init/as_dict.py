@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from nettrain.config.blend import AnyValue
 from nettrain.config.yaml_text import Parser
-from nettrain.data.settings import ColumnKey
+from nettrain.data.keys import ColumnKey
 from nettrain.errors import InputError
 from nettrain.tasks.in_memory import with_data_saved
 from nettrain.tasks.init.command import text_for

@@ -9,8 +9,10 @@ from typing import Any
 from nettrain.backends import why_no_gpu
 from nettrain.config import load_config
 from nettrain.data import load
+from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.images.listing import split_folders, subfolders
-from nettrain.data.settings import ColumnKey, DataSettings, Source
+from nettrain.data.settings import DataSettings
+from nettrain.data.source import Source
 from nettrain.errors import InputError, RunError, suggestion
 from nettrain.examples import Goal
 from nettrain.layers import LAYERS, Head

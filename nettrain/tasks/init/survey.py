@@ -8,25 +8,24 @@ from unicodedata import category
 import numpy as np
 
 from nettrain.data.applying import blaming_the_data
-from nettrain.data.columns.inference import TYPED_SHARE, column_kind
+from nettrain.data.columns.inference import column_kind
 from nettrain.data.columns.kinds import Sheet
-from nettrain.data.columns.numbers import parse_number
 from nettrain.data.disk.residency import Holder
 from nettrain.data.encoding.fitting import ONE_HOT_LIMIT
-from nettrain.data.encoding.labels import are_durations, is_one_hot, labelled, read_labels
+from nettrain.data.encoding.labels import labelled
+from nettrain.data.keys import ColumnKey
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.rows import Array, SparseColumn, Words
 from nettrain.data.sequences.opening import for_training
-from nettrain.data.sequences.steps import SoundSteps, StepReader
-from nettrain.data.settings import ColumnKey, DataSettings, TokenUnit
+from nettrain.data.sequences.steps import StepReader
+from nettrain.data.settings import DataSettings, TokenUnit
 from nettrain.data.training_file import no_label, training_labels, training_request
 from nettrain.examples import Goal
 from nettrain.tasks.init import sounds
 from nettrain.tasks.init.giveaways import Giveaways
+from nettrain.tasks.init.goal import choose_goal
 from nettrain.tasks.init.sequence_survey import by_sequence, may_label_steps
-from nettrain.vocabulary import truth_of
 
-_FEW_CLASSES = 20
 _WORDS_IN_TEXT = 2.5  # on average. A first and a last name are not free text.
 _SKEWED = 1  # the skewness above which a tail counts as long
 _ENOUGH_ROWS = 10  # In fewer, any column may be unique by chance.
@@ -73,7 +72,7 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
         sheet, inputs = (
             (sheet, []) if stepwise else (sequences, [at for at in inputs if at in sequences.rows.columns])
         )
-    goal, reason = (goal, "you asked for it") if goal else _choose_goal(sheet, roles.labels, settings)
+    goal, reason = (goal, "you asked for it") if goal else choose_goal(sheet, roles.labels, settings)
     labels = training_labels(sheet, roles, goal, settings)
     rows = 0 if labels is None else int(labelled(labels).sum())
     skewed = isinstance(labels, np.ndarray) and not settings.target and all(map(_log_would_help, labels.T))
@@ -108,53 +107,6 @@ def survey(settings: DataSettings, goal: Goal | None) -> Survey:
         elif giveaways and len(counts) > 1 and giveaways.include(values, kind == "number"):
             found.giveaways.append(key)
     return found
-
-
-def _choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSettings) -> tuple[Goal, str]:
-    if settings.tags:
-        return "tags", "`data.tags` is set"
-    if settings.label_tokens:
-        return "transcripts", "`data.label_tokens` is set"
-    if settings.target:
-        return "numbers", "`data.target` is set"
-    if settings.classes is not None:
-        return "classes", "`data.classes` is set"
-    if len(positions) > 1:
-        if is_one_hot(sheet, positions):
-            return "classes", "the labels are one-hot"
-        cells = (value for at in positions for value in sheet.words(at).values)
-        if all(sheet.is_missing_number(value) or truth_of(value) is not None for value in cells):
-            return "tags", "there are several labels a row, each 0 or 1"
-        return "numbers", "there are several labels a row"
-    labels = read_labels(sheet, positions, "classes", settings.label_map or {})
-    assert isinstance(labels, Words)
-    if (sheet.reader.ids and not sheet.reader.is_table) or positions[0] in sheet.reader.nominal:
-        return "classes", "the data lists its classes"
-    if isinstance(sheet.reader, SoundSteps) and sounds.are_transcripts(labels):
-        return "transcripts", "the sounds' labels are many different texts"
-    if len(labels.values) > _FEW_CLASSES and are_durations(labels) and not settings.label_map:
-        return "numbers", "the label is a duration"
-    numbers = np.array(
-        [
-            parse_number(value, sheet.reader.decimal or ".") or parse_number(value, ".")
-            for value in labels.values
-        ],
-        float,
-    )
-    numbers = numbers[labels.codes][labelled(labels)]
-    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-    if not len(values) or counts.sum() < TYPED_SHARE * len(numbers):
-        return "classes", "the label is text"
-    if len(values) <= 2:
-        return "classes", "the label takes no more than two values"
-    if (values % 1).any():
-        return "numbers", "the label is a number with fractions"
-    numbered = (
-        values[0] in (0, 1) and values[-1] - values[0] + 1 == len(values) and counts.min() >= _ENOUGH_ROWS
-    )
-    if numbered or len(values) <= min(_FEW_CLASSES, len(numbers) / 2):
-        return "classes", f"the label takes just {len(values):,} whole numbers"
-    return "numbers", f"the label is a number with {len(values):,} different values"
 
 
 def _log_would_help(target: Array) -> bool:

@@ -2,14 +2,12 @@
 
 import os
 import textwrap
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 from nettrain.config.yaml_text import dump
-from nettrain.data.settings import DataSettings, Source, StepColumns
-from nettrain.data.sounds.mel import Audio
-from nettrain.layers.augment import Augment
+from nettrain.data.settings import DataSettings
 from nettrain.tasks.init.recipe import Choice
 from nettrain.tasks.init.survey import Survey
 
@@ -62,17 +60,13 @@ def _data(settings: DataSettings, folder: Path) -> list[str]:
     return lines
 
 
-def _given(settings: DataSettings | Source | Augment | Audio, folder: Path) -> dict[str, Any]:
+def _given(settings: Any, folder: Path) -> dict[str, Any]:
     """The keys that differ from their defaults, as plain values."""
 
     def plain(value: Any) -> Any:
-        if isinstance(value, Source):
+        if is_dataclass(value):
             keys = _given(value, folder)
-            return keys["file"] if list(keys) == ["file"] else keys
-        if isinstance(value, Augment | Audio):
-            return _given(value, folder)
-        if isinstance(value, StepColumns):
-            return {key: column for key, column in vars(value).items() if column is not None}
+            return keys[main] if list(keys) == [main := getattr(value, "main", "")] else keys
         if isinstance(value, Path):
             relative = os.path.relpath(value.parent.resolve() / value.name, folder.resolve())
             return relative if not relative.startswith("~") else f"./{relative}"

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from nettrain.config import Config, differences, load_config, to_json
-from nettrain.data.settings import Reading
+from nettrain.data.source import Reading
 from nettrain.errors import ConfigError, InputError, ModelError
 from nettrain.notes import note, warn
 from nettrain.storage.exports import manifest_path

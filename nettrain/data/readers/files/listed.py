@@ -6,9 +6,9 @@ from pathlib import Path
 
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.names import column_of
+from nettrain.data.keys import ColumnKey
 from nettrain.data.readers import whole_rows
 from nettrain.data.readers.rows import Column, Reader
-from nettrain.data.settings import ColumnKey
 from nettrain.errors import DataError
 
 

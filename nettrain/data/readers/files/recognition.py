@@ -10,7 +10,7 @@ from nettrain.data.readers.arrays import IDX_MAGIC, NPY_MAGIC
 from nettrain.data.readers.files.foreign import FORMATS, foreign_bytes, foreign_text
 from nettrain.data.readers.files.opening import ENCODING_ADVICE, open_bytes, read_lines
 from nettrain.data.readers.libsvm import looks_like_libsvm
-from nettrain.data.settings import Format, Reading
+from nettrain.data.source import Format, Reading
 from nettrain.errors import DataError
 
 IMAGE_MAGIC = re.compile(

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from nettrain.data.readers.files.foreign import foreign_bytes
 from nettrain.data.readers.rows import Array
-from nettrain.data.settings import Resize
+from nettrain.data.source import Resize
 from nettrain.errors import DataError
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}

@@ -20,7 +20,8 @@ from nettrain.data.readers.text.header import (
 )
 from nettrain.data.readers.text.records import QuoteError, Record, split_records
 from nettrain.data.readers.text.separator import SEPARATORS, best_separator
-from nettrain.data.settings import MAX_FEATURES, SEPARATOR_NAMES, WHITESPACE
+from nettrain.data.settings import MAX_FEATURES
+from nettrain.data.source import SEPARATOR_NAMES, WHITESPACE
 from nettrain.errors import DataError
 from nettrain.notes import note
 

@@ -23,7 +23,7 @@ from nettrain.data.readers.rows import CELL_BYTES, Request, Rows
 from nettrain.data.readers.text.cells import CellReader, joined, text_tables
 from nettrain.data.readers.text.layout import settle_layout
 from nettrain.data.readers.text.records import QuoteError, Record, split_records
-from nettrain.data.settings import NO_QUOTE, WHITESPACE
+from nettrain.data.source import NO_QUOTE, WHITESPACE
 from nettrain.errors import DataError
 from nettrain.notes import warn
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from nettrain.data.readers.files.opening import MAX_LINE
-from nettrain.data.settings import NO_QUOTE, WHITESPACE
+from nettrain.data.source import NO_QUOTE, WHITESPACE
 
 _ALIGNED_CELL = {q: re.compile(rf"{q}((?:[^{q}]|{q}{q})*+){q}(?!\S)|(\S+)") for q in "\"'"}
 

@@ -6,7 +6,7 @@ from nettrain.data.columns.numbers import looks_numeric
 from nettrain.data.readers.rows import fold
 from nettrain.data.readers.text.header import JUDGED_CELLS, JUDGED_ROWS, TITLE_LINES, count_names, usual_width
 from nettrain.data.readers.text.records import Record
-from nettrain.data.settings import WHITESPACE
+from nettrain.data.source import WHITESPACE
 
 SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)  # Where two suit a file equally, the earlier wins.
 

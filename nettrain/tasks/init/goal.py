@@ -1,0 +1,65 @@
+"""What a file's labels are, and so which head `nettrain init` writes."""
+
+import numpy as np
+
+from nettrain.data.columns.inference import TYPED_SHARE
+from nettrain.data.columns.kinds import Sheet
+from nettrain.data.columns.numbers import parse_number
+from nettrain.data.encoding.labels import are_durations, is_one_hot, labelled, read_labels
+from nettrain.data.readers.rows import Words
+from nettrain.data.sequences.steps import SoundSteps
+from nettrain.data.settings import DataSettings
+from nettrain.examples import Goal
+from nettrain.tasks.init import sounds
+from nettrain.vocabulary import truth_of
+
+_FEW_CLASSES = 20
+_ENOUGH_ROWS = 10  # of each value, for whole numbers from 0 or 1 to be classes however many they are
+
+
+def choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSettings) -> tuple[Goal, str]:
+    """Returns the goal, and the reason for it."""
+    if settings.tags:
+        return "tags", "`data.tags` is set"
+    if settings.label_tokens:
+        return "transcripts", "`data.label_tokens` is set"
+    if settings.target:
+        return "numbers", "`data.target` is set"
+    if settings.classes is not None:
+        return "classes", "`data.classes` is set"
+    if len(positions) > 1:
+        if is_one_hot(sheet, positions):
+            return "classes", "the labels are one-hot"
+        cells = (value for at in positions for value in sheet.words(at).values)
+        if all(sheet.is_missing_number(value) or truth_of(value) is not None for value in cells):
+            return "tags", "there are several labels a row, each 0 or 1"
+        return "numbers", "there are several labels a row"
+    labels = read_labels(sheet, positions, "classes", settings.label_map or {})
+    assert isinstance(labels, Words)
+    if (sheet.reader.ids and not sheet.reader.is_table) or positions[0] in sheet.reader.nominal:
+        return "classes", "the data lists its classes"
+    if isinstance(sheet.reader, SoundSteps) and sounds.are_transcripts(labels):
+        return "transcripts", "the sounds' labels are many different texts"
+    if len(labels.values) > _FEW_CLASSES and are_durations(labels) and not settings.label_map:
+        return "numbers", "the label is a duration"
+    numbers = np.array(
+        [
+            parse_number(value, sheet.reader.decimal or ".") or parse_number(value, ".")
+            for value in labels.values
+        ],
+        float,
+    )
+    numbers = numbers[labels.codes][labelled(labels)]
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    if not len(values) or counts.sum() < TYPED_SHARE * len(numbers):
+        return "classes", "the label is text"
+    if len(values) <= 2:
+        return "classes", "the label takes no more than two values"
+    if (values % 1).any():
+        return "numbers", "the label is a number with fractions"
+    numbered = (
+        values[0] in (0, 1) and values[-1] - values[0] + 1 == len(values) and counts.min() >= _ENOUGH_ROWS
+    )
+    if numbered or len(values) <= min(_FEW_CLASSES, len(numbers) / 2):
+        return "classes", f"the label takes just {len(values):,} whole numbers"
+    return "numbers", f"the label is a number with {len(values):,} different values"
