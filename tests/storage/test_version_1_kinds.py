@@ -17,7 +17,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.commands.running import metrics, nettrain, own_scores, parse_table, score, tensors, train
+from tests.commands.running import nettrain, own_scores, score
+from tests.storage import released_runs
 
 KINDS = ("ensemble", "regression", "images", "index-learner")
 
@@ -34,29 +35,15 @@ def rows(kind):
     return "test" if kind == "images" else "test.csv"
 
 
-def nearly(value):
-    """Fractions may differ by rounding. Counts and text may not."""
-    if isinstance(value, dict):
-        return {key: nearly(item) for key, item in value.items()}
-    return pytest.approx(value, rel=1e-4) if isinstance(value, float) else value
-
-
-def cells(text):
-    rows = parse_table(text)
-    return [{name: float(cell) if cell[0].isdigit() else cell for name, cell in row.items()} for row in rows]
-
-
 @pytest.mark.parametrize("model", ["finished", "finished/weights.bin", "model.safetensors"])
 def test_a_model_gives_what_it_gave(model, kind, rows):
     then = json.loads(Path("finished/scores.json").read_text())["test"]
     moved = ["data.train=train.csv"] * (kind == "index-learner")  # Its neighbours are the training rows.
-    assert own_scores(score(model, rows, *moved)) == nearly(then)
+    assert own_scores(score(model, rows, *moved)) == released_runs.nearly(then)
     nettrain("embed", model, rows, "-o", "now.npy")
     np.testing.assert_allclose(np.load("now.npy"), np.load("features.npy"), atol=1e-5)
     if kind != "index-learner":
-        now, then = cells(nettrain("predict", model, rows).stdout), cells(Path("predictions.csv").read_text())
-        assert now == list(map(nearly, then))
-        assert list(now[0]) == list(then[0])
+        released_runs.assert_same_predictions(model, rows)
 
 
 def test_the_raw_layout_is_unchanged():
@@ -68,13 +55,8 @@ def test_the_raw_layout_is_unchanged():
 
 
 def test_a_run_stopped_inside_an_epoch_ends_where_an_unbroken_one_did():
-    assert train("--resume", out="stopped")["epochs"] == 3
-    assert metrics("stopped") == list(map(nearly, metrics("finished")))
-    for name, then in tensors("finished").items():
-        np.testing.assert_allclose(tensors("stopped")[name], then, atol=1e-4, err_msg=name)
+    released_runs.assert_stopped_run_ends_as_the_finished_one()
 
 
 def test_a_finished_run_trains_on():
-    before = metrics("finished")
-    assert train("--resume", "train.epochs=4", out="finished")["epochs"] == 4
-    assert metrics("finished")[:3] == before
+    released_runs.assert_finished_run_trains_on()
