@@ -57,6 +57,13 @@ class Reading:
         values = {each.name: getattr(self, each.name) for each in fields(Reading)}
         return {name: value for name, value in values.items() if value is not None}
 
+    def to_json(self) -> dict[str, Any]:
+        return self.overrides()
+
+    @staticmethod
+    def from_json(record: dict[str, Any]) -> "Reading":
+        return Reading(**record)
+
 
 @dataclass(frozen=True)
 class Source(Reading):
