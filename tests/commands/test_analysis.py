@@ -198,3 +198,12 @@ def test_refusals():
     assert "no data.valid" in refusal("train", "net.yaml", "train.threshold=f1", "data.valid=null")
     assert "the data has 3" in refusal("train", "net.yaml", "train.threshold=f1", "data.label=region")
     assert "Give labelled rows as DATA" in refusal("importance", "numbers", "--device", "cpu")
+
+
+@pytest.mark.parametrize("metric", ["f1", "balanced_accuracy"])
+def test_a_weighted_row_moves_the_threshold_as_its_copies_would(metric):
+    random = np.random.default_rng(0)
+    logits, labels = random.normal(size=(200, 2)), random.integers(2, size=200)
+    weights = random.integers(3, size=200) * (1 + 3 * (logits[:, 1] > logits[:, 0]) * (labels == 0))
+    copies = Ranking.of(logits.repeat(weights, axis=0), labels.repeat(weights), 1)
+    assert Ranking.of(logits, labels, 1, weights).best_threshold(metric) == copies.best_threshold(metric)

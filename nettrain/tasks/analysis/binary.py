@@ -54,11 +54,21 @@ class Ranking:
 
     margins: Floats  # the log-odds, which still differ where probabilities have rounded to 1
     is_positive: NDArray[np.bool_]
+    weights: Floats | None = None  # for `best_threshold`. Scores are shown without them.
 
     @classmethod
-    def of(cls, logits: NDArray[Any], labels: NDArray[np.int32], positive: int) -> "Ranking":
-        known = labels != UNKNOWN_LABEL
-        return cls(margins_of(logits[known], positive), labels[known] == positive)
+    def of(
+        cls,
+        logits: NDArray[Any],
+        labels: NDArray[np.int32],
+        positive: int,
+        weights: NDArray[Any] | None = None,
+    ) -> "Ranking":
+        kept = labels != UNKNOWN_LABEL
+        if weights is not None:
+            kept &= weights > 0
+            weights = weights[kept].astype(np.float64)
+        return cls(margins_of(logits[kept], positive), labels[kept] == positive, weights)
 
     def score(self) -> Json:
         """As scikit-learn defines them. Rows with no positive among them have no average precision."""
@@ -102,12 +112,17 @@ class Ranking:
         }
 
     @cached_property
-    def _cuts(self) -> tuple[Floats, NDArray[np.int64], NDArray[np.int64]]:
+    def _counts(self) -> Floats:
+        """How much each row counts."""
+        return np.ones(len(self.margins)) if self.weights is None else self.weights
+
+    @cached_property
+    def _cuts(self) -> tuple[Floats, Floats, Floats]:
         """Each distinct margin from the highest down, with the positives and all rows that reach it."""
         order = np.argsort(-self.margins, kind="stable")
-        margins = self.margins[order]
+        margins, counts = self.margins[order], self._counts[order]
         lasts = np.flatnonzero(np.append(margins[1:] != margins[:-1], True))
-        return margins[lasts], np.cumsum(self.is_positive[order], dtype=np.int64)[lasts], lasts + 1
+        return margins[lasts], np.cumsum(counts * self.is_positive[order])[lasts], np.cumsum(counts)[lasts]
 
     def _precision_and_recall(self) -> tuple[Floats, Floats]:
         shares = self._shares(*self._cuts[1:])
@@ -115,7 +130,7 @@ class Ranking:
 
     def _shares(self, hits: Any, calls: Any) -> dict[str, Any]:
         """Where so many rows are called positive, of which `hits` are."""
-        positives, negatives = self.is_positive.sum(), (~self.is_positive).sum()
+        positives, negatives = self._counts[self.is_positive].sum(), self._counts[~self.is_positive].sum()
         with np.errstate(invalid="ignore"):
             return {
                 "precision": hits / calls,
