@@ -86,7 +86,7 @@ FAULTS = {
     "x.ts:5: its channels have from 7 to 8 steps": lambda: edited(as_ts(ROWS, LABELS), ":", ",1:"),
     "x.ts:6 has 1 channel": lambda: as_ts([ROWS[0], ROWS[1][:, :1]], LABELS[:2]),
     "x.ts:5: could not convert string to float: 'x": lambda: edited(as_ts(ROWS, LABELS), ":", ":x"),
-    "time stamps are not read": lambda: as_ts(ROWS, LABELS, header="@timeStamps true"),
+    "where @timeStamps promises (TIME,VALUE)": lambda: as_ts(ROWS, LABELS, header="@timeStamps true"),
     "when 2024-01-07 is repeated in the sequence 's00'": lambda: edited(
         as_lines(ROWS, LABELS), "s00,2024-01-02", "s00,2024-01-07"
     ),

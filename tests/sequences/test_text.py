@@ -8,7 +8,6 @@ import pytest
 import yaml
 
 import nettrain as api
-from nettrain.errors import DataError
 from tests.commands.running import nettrain, parse_table, refusal, score, train, write_table
 from tests.sequences.files import loaded, write_config
 
@@ -63,9 +62,12 @@ def test_words_keep_capitals_and_line_ends_only_in_running_text():
     assert spelt(loaded(column(["a b c", "d"], window=2), POOLED), "train", "tokens") == ["a", "b", "d"]
 
 
-def test_an_empty_text_is_named():
-    with pytest.raises(DataError, match=r"x\.csv:3: this sequence is empty"):
-        loaded(column(["a cat", " ", "a dog"]), POOLED)
+def test_an_empty_text_is_the_unknown_token():
+    write_config(column(["good fun", "bad", " "] * 4), POOLED)
+    train()
+    Path("new.csv").write_text("n,review\n1,good\n2,\n3,zebra\n")
+    good, empty, unknown = parse_table(nettrain("predict", "run", "new.csv").stdout)
+    assert empty == unknown != good
 
 
 def test_a_token_that_training_never_saw_becomes_the_unknown_one_with_a_note():

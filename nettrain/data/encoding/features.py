@@ -93,6 +93,7 @@ class Features:
     durations: tuple[str, ...] = ()  # number columns that are lengths of time, in seconds
     deep: bool = False  # the pixels are 16-bit, or floats as their files hold them
     z_normalized: bool = False  # each number is given again, as its z-score within its sequence
+    float64: bool | None = None  # whether float32 is too coarse for the raw numbers, if that was measured
     revision: int = REVISION  # of the rules by which files are read
 
     @classmethod

@@ -10,11 +10,13 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.roles import Roles
 from nettrain.data.readers import whole_rows
 from nettrain.data.readers.rows import Array, Indices, Reader, Request, Rows, Words
-from nettrain.data.sequences.steps import StepReader, taken
+from nettrain.data.sequences.steps import StepReader, Times, taken
 from nettrain.errors import DataError
 
+BY_ADVICE = "For a table with a line for each step, set `data.sequence: {by: COLUMN, order: COLUMN}`."
 
-class _OverTable(StepReader):
+
+class OverTable(StepReader):
     def __init__(self, table: Reader) -> None:
         super().__init__(table.name, Request(table.reading))
         self._table = table
@@ -26,27 +28,38 @@ class _OverTable(StepReader):
         return Sheet(self._table, rows)
 
 
-class LineSteps(_OverTable):
-    """Lines that share the column `by` are one sequence, in the file's order or in that of `order`."""
+class LineSteps(OverTable):
+    """Lines that share the columns `by` are one sequence, in the file's order or in that of `order`."""
 
     file_order: Indices  # each row's place in the file
 
     def __init__(
-        self, table: Reader, roles: Roles, by: int, order: int | None, style: DateStyle | None = None
+        self,
+        table: Reader,
+        roles: Roles,
+        by: tuple[int, ...],
+        order: int | None,
+        style: DateStyle | None = None,
+        undated: bool = False,
     ) -> None:
-        """`style` is how the training file spelt the dates in `order`."""
+        """`style` is how the training file spelt the dates in `order`. If `undated`, it had none."""
         super().__init__(table)
-        self._roles, self.by, self.order, self.style = roles, by, order, style
+        self._roles, self.by, self.order, self.style, self._undated = roles, by, order, style, undated
 
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
-        sheet = self._read(wanted, text, {self.by} | ({self.order} if self.order is not None else set()))
-        keys = sheet.words(self.by)
-        self._refuse_blank(sheet, self.by, np.array([not key for key in keys.values])[keys.codes])
-        _, firsts, codes = np.unique(keys.codes, return_index=True, return_inverse=True)
+        sheet = self._read(wanted, text, {*self.by} | ({self.order} if self.order is not None else set()))
+        codes = np.zeros(sheet.rows.count, np.intp)
+        for at in self.by:
+            keys = sheet.words(at)
+            self._refuse_blank(sheet, at, np.array([not key for key in keys.values])[keys.codes])
+            codes = np.unique(codes * len(keys.values) + keys.codes, return_inverse=True)[1]
+        firsts = np.unique(codes, return_index=True)[1]
         owners = firsts[codes]  # Sequences come in the order of their first lines.
         times = np.arange(len(owners)) if self.order is None else self._times(sheet, self.order)
         self.file_order, self.lengths = np.lexsort((times, owners)), np.bincount(codes)[np.argsort(firsts)]
         self._refuse_repeats(sheet, owners[self.file_order], times[self.file_order])
+        if self.order is not None:
+            self.times = Times(self.title(self.order), times[self.file_order], self.style is not None)
         yield Rows(len(owners), {at: taken(sheet.rows.columns[at], self.file_order) for at in wanted})
 
     def locate(self, row: int) -> str:
@@ -63,6 +76,8 @@ class LineSteps(_OverTable):
         )
         if kind == "category" and DateStyle().days(words.values[0]) is not None:
             kind = DateStyle()  # So that the error is for a cell that is no date.
+        if isinstance(kind, DateStyle) and self._undated:
+            kind = "duration"  # One of under a day looks like a time of day.
         if isinstance(kind, DateStyle):
             self.style = kind
             return sheet.days(at, kind)
@@ -72,7 +87,7 @@ class LineSteps(_OverTable):
 
     def _refuse_blank(self, sheet: Sheet, at: int, blank: Array) -> None:
         if blank.any():
-            role = "which sequence it belongs to" if at == self.by else "where in its sequence it lies"
+            role = "which sequence it belongs to" if at in self.by else "where in its sequence it lies"
             raise DataError(
                 f"{sheet.row_place(int(blank.argmax()))}: column {self.title(at)!r} is missing, so this step "
                 f"does not say {role}. Fill it in, or take the line out."
@@ -81,14 +96,16 @@ class LineSteps(_OverTable):
     def _refuse_repeats(self, sheet: Sheet, owners: Array, times: Array) -> None:
         if self.order is not None and (repeated := (np.diff(owners) == 0) & (np.diff(times) == 0)).any():
             row = int(repeated.argmax())
-            key, time = (sheet.words(at).cells()[self.file_order[row]] for at in (self.by, self.order))
+            *keys, time = (sheet.words(at).cells()[self.file_order[row]] for at in (*self.by, self.order))
+            within = f" in the sequence {', '.join(map(repr, keys))}" if keys else ""
             raise DataError(
-                f"{self.locate(row + 1)}: {self.title(self.order)} {time} is repeated in the sequence "
-                f"{key!r}; it is also at {self.locate(row)}. Give each step its own, or keep one line."
+                f"{self.locate(row + 1)}: {self.title(self.order)} {time} is repeated{within}; it is also at "
+                f"{self.locate(row)}. Give each step its own, keep one line, or name the columns that tell "
+                "the sequences apart as `data.sequence.by`."
             )
 
 
-class TextRows(_OverTable):
+class TextRows(OverTable):
     """Each row stays one row here. Its text is cut into tokens when it is packed."""
 
     texts: Words

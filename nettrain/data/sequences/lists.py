@@ -1,7 +1,6 @@
 """A table whose cells are lists, as Parquet and Arrow have them: a row for each sequence."""
 
 from collections.abc import Collection, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 
 from nettrain.data.readers.arrow import ParquetReader, TableReader, is_list
 from nettrain.data.readers.rows import Array, Request, Rows, no_rows
-from nettrain.data.sequences.steps import StepReader, real_length
+from nettrain.data.sequences.steps import StepReader, real_lengths
 from nettrain.errors import DataError
 
 
@@ -76,7 +75,5 @@ class ListSteps(StepReader):
         """Which steps to keep. It shortens `lengths` to match."""
         blank = np.all([np.asarray(pc.is_null(each, nan_is_null=True)) for each in channels], axis=0)
         rows = np.split(blank, np.cumsum(self.lengths)[:-1])
-        self.lengths = np.array(
-            [real_length(row, partial(self.locate_sequence, at)) for at, row in enumerate(rows)]
-        )
+        self.lengths = real_lengths(rows, self.locate_sequence)
         return np.asarray(~blank)

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from nettrain.data.columns.matching import some_of
-from nettrain.data.columns.names import Names, column_of
+from nettrain.data.columns.names import Names, column_of, width_of
 from nettrain.data.columns.roles import Roles, training_roles
+from nettrain.data.columns.schema import matching_roles
 from nettrain.data.encoding.record import Encoding
 from nettrain.data.readers.arrays import ArrayReader
 from nettrain.data.readers.rows import Reader, fold
@@ -15,15 +16,16 @@ from nettrain.data.sequences.lines import LineSteps, TextRows
 from nettrain.data.sequences.record import Sequences
 from nettrain.data.sequences.settings import StepColumns
 from nettrain.data.sequences.steps import SoundSteps, StepReader
+from nettrain.data.sequences.wide import ColumnSteps, check_names, stem
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
 
-BY_ADVICE = "For a table with a line for each step, set `data.sequence: {by: COLUMN, order: COLUMN}`."
 
-
-def for_training(reader: Reader, settings: DataSettings, stepwise: bool) -> tuple[Reader, Roles]:
-    """The reader itself, if the file holds no sequences."""
-    reader, roles = _for_training(reader, settings, stepwise)
+def for_training(
+    reader: Reader, settings: DataSettings, stepwise: bool, earlier: Encoding | None = None
+) -> tuple[Reader, Roles]:
+    """The reader itself, if the file holds no sequences. `earlier` is of a model to train on from."""
+    reader, roles = _for_training(reader, settings, stepwise, earlier.sequences if earlier else None)
     keys = {"shape": settings.shape, "text": roles.texts, "residency: disk": settings.residency == "disk"}
     if isinstance(reader, StepReader) and (key := next(filter(keys.get, keys), None)):
         raise DataError(f"{reader.name} holds sequences, which do not go with `data.{key}`. Remove that.")
@@ -48,11 +50,19 @@ def _check_sound_keys(reader: Reader, settings: DataSettings) -> None:
         )
 
 
-def _for_training(reader: Reader, settings: DataSettings, stepwise: bool) -> tuple[Reader, Roles]:
-    if settings.sequence is True and isinstance(reader, ArrayReader):
-        reader = array_steps(reader, stepwise)
+def _for_training(
+    reader: Reader, settings: DataSettings, stepwise: bool, earlier: Sequences | None
+) -> tuple[Reader, Roles]:
+    channels = settings.sequence.channels if isinstance(settings.sequence, StepColumns) else None
+    if isinstance(reader, ArrayReader) and (settings.sequence is True or channels):
+        first = channels == "first" if channels else earlier.channels_first if earlier else None
+        reader = array_steps(reader, stepwise, first)
+    elif channels:
+        raise DataError(f"{reader.name} is no array, so `data.sequence.channels` cannot apply. Remove it.")
     roles = training_roles(reader, settings)
-    if isinstance(settings.sequence, StepColumns):
+    if isinstance(settings.sequence, StepColumns) and not channels:
+        if isinstance(reader, StepReader) and not settings.sequence.columns:
+            return reader, roles
         if isinstance(reader, SoundSteps):
             raise DataError(f"{reader.name}: each sound is a sequence already. Remove `data.sequence`.")
         return _lines(reader, roles, settings.sequence)
@@ -60,12 +70,12 @@ def _for_training(reader: Reader, settings: DataSettings, stepwise: bool) -> tup
         return _text(reader, roles)
     if steps := _lists(reader, [at for _, at in roles.inputs], roles.labels if stepwise else ()):
         reader, roles = steps, training_roles(steps, settings)
-    if settings.sequence is not None and settings.sequence != isinstance(reader, StepReader):
-        raise DataError(
-            f"{reader.name} holds sequences, but `data.sequence` is false. Remove the key."
-            if isinstance(reader, StepReader)
-            else f"{reader.name}: `data.sequence: true` is for one file of an array, or of lists. {BY_ADVICE}"
-        )
+    if settings.sequence is False and isinstance(reader, StepReader):
+        raise DataError(f"{reader.name} holds sequences, but `data.sequence` is false. Remove the key.")
+    if settings.sequence and not isinstance(reader, StepReader):
+        columns = [at for _, at in roles.inputs if at < width_of(reader)]
+        check_names(reader, list(map(reader.title, columns)))
+        return ColumnSteps(reader, columns), replace(roles, inputs=[])
     return reader, roles
 
 
@@ -82,7 +92,9 @@ def for_model(reader: Reader, encoding: Encoding, match: Callable[[Reader], Role
             "a table like the one that it learnt from."
         )
     if isinstance(reader, ArrayReader) and reader.inputs.dtype.kind in "biuf" and not record.tokens:
-        reader = array_steps(reader, record.stepwise)
+        reader = array_steps(reader, record.stepwise, record.channels_first)
+    if record.step_columns and reader.shape is None:
+        return _step_columns(reader, encoding, record.step_columns)
     roles = match(reader)
     if record.text is not None:
         column = _needed(reader, roles, record.text)
@@ -105,7 +117,19 @@ def for_model(reader: Reader, encoding: Encoding, match: Callable[[Reader], Role
             "channels, a .ts file, or a table of lists like its training data."
         )
     order = None if record.order is None else _needed(reader, roles, record.order)
-    return LineSteps(reader, roles, _needed(reader, roles, record.by), order, record.order_style), roles
+    by = tuple(_needed(reader, roles, name) for name in record.keys)
+    undated = bool(record.gaps and not record.gaps.in_days)
+    return LineSteps(reader, roles, by, order, record.order_style, undated), roles
+
+
+def _step_columns(reader: Reader, encoding: Encoding, names: tuple[str, ...]) -> tuple[Reader, Roles]:
+    """A file may end before the training file's last step, or go on after it under names of the same kind."""
+    roles, known = matching_roles(reader, encoding.schema, names), set(map(fold, encoding.schema.columns))
+    held = Names(roles.inputs, reader.name)
+    last = max((step for step, name in enumerate(names) if held.every(name)), default=0)
+    columns = [_needed(reader, roles, name) for name in names[: last + 1]]
+    columns += [at for name, at in roles.inputs if fold(name) not in known and stem(name) == stem(names[-1])]
+    return ColumnSteps(reader, columns), replace(roles, inputs=[])
 
 
 def check_kind(reader: Reader, record: Sequences | None) -> None:
@@ -126,12 +150,14 @@ def check_kind(reader: Reader, record: Sequences | None) -> None:
 
 
 def _lines(reader: Reader, roles: Roles, columns: StepColumns) -> tuple[Reader, Roles]:
-    """The two columns are copied to predictions, as ids are, and not learnt from."""
-    by = column_of(reader, "sequence.by", columns.by)
+    """The columns of `by` and `order` are copied to predictions, as ids are."""
+    if reader.shape is not None:
+        raise DataError(f"{reader.name} has no line for each step. For an array, set `data.sequence: true`.")
+    by = tuple(dict.fromkeys(column_of(reader, "sequence.by", key) for key in columns.keys))
     order = None if columns.order is None else column_of(reader, "sequence.order", columns.order)
-    if by == order or {by, order} & set(roles.labels):
+    if order in by or {*by, order} & set(roles.labels):
         raise DataError(f"{reader.name}: `by`, `order` and `data.label` must be different columns.")
-    own = {reader.title(at): at for at in (by, order) if at is not None}
+    own = {reader.title(at): at for at in (*by, order) if at is not None}
     inputs = [column for column in roles.inputs if column[1] not in own.values()]
     return LineSteps(reader, roles, by, order), replace(roles, inputs=inputs, ids=own | roles.ids)
 

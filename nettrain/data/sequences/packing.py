@@ -6,11 +6,15 @@ from itertools import chain
 
 import numpy as np
 
+from nettrain.data.encoding.features import Values
 from nettrain.data.readers.rows import Array, Indices, Reader
+from nettrain.data.sequences.gaps import Gaps
 from nettrain.data.sequences.lines import LineSteps, TextRows
 from nettrain.data.sequences.record import Sequences
-from nettrain.data.sequences.steps import SoundSteps, StepReader, empty_sequence
-from nettrain.data.sequences.tokens import Tokens, cut
+from nettrain.data.sequences.settings import StepColumns
+from nettrain.data.sequences.steps import SoundSteps, StepReader
+from nettrain.data.sequences.tokens import UNKNOWN_TOKEN, Tokens, cut
+from nettrain.data.sequences.wide import ColumnSteps
 from nettrain.data.settings import DataSettings, TokenUnit
 from nettrain.errors import DataError
 from nettrain.examples import INPUTS, Examples
@@ -41,16 +45,27 @@ def transcript_places(reader: Reader, rows: Indices, examples: Examples) -> Call
 
 
 def fit_sequences(
-    reader: StepReader, rows: Indices, settings: DataSettings, stepwise: bool, earlier: Sequences | None
+    reader: StepReader,
+    rows: Indices,
+    settings: DataSettings,
+    stepwise: bool,
+    earlier: Sequences | None,
+    values: Values | None = None,
 ) -> Sequences:
-    """With an `earlier` record, its vocabulary is kept."""
-    lengths, record = (
-        reader.lengths[reader.owners()[first_steps(reader, rows)]],
-        Sequences(0, False, stepwise),
-    )
+    """With an `earlier` record, its vocabulary and its inputs are kept."""
+    firsts = first_steps(reader, rows)
+    lengths = reader.lengths[reader.owners()[firsts]]
+    wants_gaps = not isinstance(settings.sequence, StepColumns) or settings.sequence.gaps
+    gaps = earlier.gaps if earlier else Gaps.fit(reader, rows) if wants_gaps else None
+    record = Sequences(0, False, stepwise, channels_first=reader.channels_first, gaps=gaps)
     if isinstance(reader, LineSteps):
         order = None if reader.order is None else reader.title(reader.order)
-        record = replace(record, by=reader.title(reader.by), order=order, order_style=reader.style)
+        record = replace(
+            record, by=tuple(map(reader.title, reader.by)), order=order, order_style=reader.style
+        )
+        record = replace(record, blank_ends=_any_blank(values, firsts + lengths - 1) if values else None)
+    if isinstance(reader, ColumnSteps):
+        record = replace(record, step_columns=tuple(map(reader.title, reader.columns)))
     if isinstance(reader, SoundSteps):
         record = replace(record, audio=reader.audio)
     if isinstance(reader, TextRows) and settings.tokens:
@@ -62,6 +77,15 @@ def fit_sequences(
         record = replace(record, text=reader.title(reader.column), tokens=tokens, window=settings.window)
         lengths = np.array(list(map(len, texts)))
     return replace(record, steps=int(lengths.max()), ragged=bool(lengths.min() < lengths.max()))
+
+
+def _any_blank(values: Values, rows: Indices) -> bool:
+    """Whether one of these rows of a table has no cell that is learnt from."""
+    if not isinstance(values.numbers, list):
+        return False
+    blank = [np.isnan(column[rows]) for column in values.numbers]
+    blank += [np.equal(words.values, "")[words.codes[rows]] for words in values.categories]
+    return bool(np.all(blank, axis=0).any())
 
 
 def pack(
@@ -78,6 +102,9 @@ def pack(
     if isinstance(reader, TextRows):
         lengths, codes = _tokens(record, reader, rows, place, trained_on)
         steps = steps.take(np.repeat(np.arange(len(rows)), lengths)).with_fields(tokens=codes)
+    if record.gaps:
+        numbers = np.column_stack([np.asarray(steps["numbers"]), record.gaps.encode(reader, rows)])
+        steps = steps.with_fields(numbers=numbers)
     _check_size(reader, sequences, lengths, steps)
     real, fields = np.arange(lengths.max()) < lengths[:, None], {}
     for name, values in steps.fields.items():
@@ -102,10 +129,9 @@ def padded(values: Array, real: Array) -> Array:
 
 
 def _texts(reader: TextRows, rows: Indices, unit: TokenUnit) -> list[Sequence[str]]:
-    texts = [cut(reader.texts.values[code], unit, running=False) for code in reader.texts.codes[rows]]
-    if not all(texts):
-        raise empty_sequence(reader.locate(int(rows[list(map(len, texts)).index(0)])))
-    return texts
+    """An empty text is the unknown token, since a sequence needs a step."""
+    texts = reader.texts
+    return [cut(texts.values[code], unit, running=False) or [UNKNOWN_TOKEN] for code in texts.codes[rows]]
 
 
 def _tokens(

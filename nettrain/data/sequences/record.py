@@ -1,9 +1,11 @@
 """The part of a model's record that says how its rows are sequences."""
 
-from dataclasses import asdict, dataclass, replace
+import math
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, get_args
 
 from nettrain.data.columns.dates import DateStyle
+from nettrain.data.sequences.gaps import Gaps
 from nettrain.data.sequences.tokens import Tokens
 from nettrain.data.settings import TokenUnit
 from nettrain.data.sounds.mel import Audio
@@ -17,26 +19,40 @@ class Sequences:
     ragged: bool
     stepwise: bool  # whether the head answers for each step
     # The training file's columns, where it had them
-    by: str | None = None
+    by: str | tuple[str, ...] | None = None  # None unless it had a line for each step
     order: str | None = None
     order_style: DateStyle | None = None  # if `order` holds dates
     text: str | None = None
     tokens: Tokens | None = None
     window: int | None = None  # A text column keeps at most so many tokens.
     audio: Audio | None = None  # if the steps were made from sounds
+    step_columns: tuple[str, ...] = ()  # if it had a column for each step
+    channels_first: bool = False  # Arrays are rows × channels × steps.
+    gaps: Gaps | None = None  # one more input at each step, after the features' own
+    blank_ends: bool | None = None  # whether a training sequence ended in a line of missing cells, if known
 
     @property
     def is_running_text(self) -> bool:
         return self.tokens is not None and self.text is None
 
     @property
+    def keys(self) -> tuple[str, ...]:
+        """The columns that say which sequence a line belongs to."""
+        return (self.by,) if isinstance(self.by, str) else self.by or ()
+
+    @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(name for name in (self.by, self.order, self.text) if name is not None)
+        return tuple(name for name in (*self.keys, self.order, self.text) if name is not None)
+
+    def with_gaps(self, inputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """A step's `inputs`, and among them the time since the step before. Embeddings stay last."""
+        every = [*inputs, self.gaps.to_input()] if self.gaps else inputs
+        return sorted(every, key=lambda each: each["op"] == "embedding")
 
     def signature(self, of_step: Signature) -> Signature:
         return replace(
             of_step,
-            shape=(self.steps, 1 if self.tokens else of_step.shape[0]),
+            shape=(self.steps, 1 if self.tokens else of_step.shape[0] + bool(self.gaps)),
             ragged=self.ragged,
             stepwise=self.stepwise,
             tokens=len(self.tokens.vocabulary) if self.tokens else 0,
@@ -47,11 +63,16 @@ class Sequences:
         """Of its columns, for people to read. Running text goes by the empty name."""
         if self.tokens:
             return {self.text or "": f"{len(self.tokens.vocabulary) - 1:,} different {self.tokens.unit}"}
-        named = {self.by: "which sequence a line belongs to", self.order: "the order of a sequence's steps"}
-        return {name: meaning for name, meaning in named.items() if name is not None}
+        named = dict.fromkeys(self.keys, "which sequence a line belongs to")
+        named |= dict.fromkeys(self.step_columns, "a step of its line's sequence")
+        if self.order:
+            also = "; the time between steps is an input" if self.gaps else ""
+            named[self.order] = f"the order of a sequence's steps{also}"
+        return named
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value is not None}
+        defaults = {each.name: each.default for each in fields(self)}
+        return {key: value for key, value in asdict(self).items() if value != defaults[key]}
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Sequences":
@@ -60,10 +81,13 @@ class Sequences:
             cls(**record),
             tokens=Tokens(**record["tokens"]) if "tokens" in record else None,
             audio=Audio(**record["audio"]) if "audio" in record else None,
+            gaps=Gaps(**record["gaps"]) if "gaps" in record else None,
             order_style=DateStyle(**record["order_style"]) if "order_style" in record else None,
         )
         if not isinstance(found.steps, int) or not 0 < found.steps <= MOST_STEPS:
             raise ValueError(f"sequences of {found.steps} steps")
+        if found.gaps and not math.isfinite(found.gaps.center + found.gaps.factor):
+            raise ValueError("a number that is not finite")
         if found.audio and not (
             isinstance(found.audio.rate, int) and min(found.audio.window, found.audio.step) > 0
         ):

@@ -1,6 +1,7 @@
 """What every reader of sequences is: a table of steps, one sequence after another, read in one piece."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +10,16 @@ from nettrain.data.sounds.mel import Audio
 from nettrain.errors import DataError
 
 
+class Times(NamedTuple):
+    column: str
+    values: Array  # of each step
+    in_days: bool  # They are dates.
+
+
 class StepReader(Reader):
     lengths: Array  # the rows of each sequence, known once they are read
+    times: Times | None = None  # likewise, if the file says when each step was
+    channels_first: bool = False  # It is an array of rows × channels × steps.
 
     def owners(self) -> Indices:
         """The sequence of each row, from 0."""
@@ -49,18 +58,18 @@ def taken(column: Column, rows: Indices) -> Column:
     return (column if isinstance(column, np.ndarray) else column.dense())[rows]
 
 
-def real_length(blank: Array, place: Callable[[], str], gaps: bool = False) -> int:
-    """Up to the last step that is not `blank`. Unless `gaps` are allowed, none before it may be."""
-    filled = np.flatnonzero(~blank)
-    if not len(filled):
-        raise empty_sequence(place())
-    if len(filled) <= filled[-1] and not gaps:
-        raise DataError(
-            f"{place()}: step {blank.argmax() + 1} has no value in any channel, but step {filled[-1] + 1} "
-            "has. Only the steps at a sequence's end can be padding. Fill the gap in, or take it out."
-        )
-    return int(filled[-1]) + 1
-
-
-def empty_sequence(place: str) -> DataError:
-    return DataError(f"{place}: this sequence is empty. Give it at least one step, or take it out.")
+def real_lengths(blank: Iterable[Array], place: Callable[[int], str], gaps: bool = False) -> Array:
+    """Of each row, up to its last step that is not `blank`. Unless `gaps` are allowed, no earlier one is."""
+    lengths = []
+    for row, steps in enumerate(blank):
+        filled = np.flatnonzero(~steps)
+        if not len(filled):
+            raise DataError(f"{place(row)}: this sequence is empty. Give it at least one step, or remove it.")
+        if len(filled) <= filled[-1] and not gaps:
+            raise DataError(
+                f"{place(row)}: step {steps.argmax() + 1} has no value in any channel, but step "
+                f"{filled[-1] + 1} has. Only the steps at a sequence's end can be padding. Fill the gap in, "
+                "or take it out."
+            )
+        lengths.append(filled[-1] + 1)
+    return np.array(lengths)

@@ -43,7 +43,7 @@ class Tokens:
 
     @classmethod
     def fit(cls, unit: TokenUnit, texts: Iterable[Sequence[str]]) -> "Tokens":
-        counts = Counter(token for text in texts for token in text)
+        counts = Counter(token for text in texts for token in text if token != UNKNOWN_TOKEN)
         least = 2 if unit == "words" and len(counts) > MANY_WORDS else 1
         kept = sorted(counts, key=lambda token: (-counts[token], token))[: MOST_TOKENS - 1]
         return cls(unit, (UNKNOWN_TOKEN, *sorted(token for token in kept if counts[token] >= least)))
@@ -55,7 +55,8 @@ class Tokens:
     def encode(self, tokens: Sequence[str], place: str, trained_on: bool = False) -> NDArray[np.int32]:
         numbers = self._numbers
         codes = np.fromiter((numbers.get(token, 0) for token in tokens), np.int32, len(tokens))
-        if len(unknown := np.flatnonzero(codes == 0)) and not trained_on:
+        unknown = [at for at in np.flatnonzero(codes == 0).tolist() if tokens[at] != UNKNOWN_TOKEN]
+        if unknown and not trained_on:
             examples = some_of(list(dict.fromkeys(tokens[at] for at in unknown[:100])), 3)
             note(
                 f"{place}: {len(unknown):,} of {len(codes):,} {self.unit} were not learnt in training "

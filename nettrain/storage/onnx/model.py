@@ -1,7 +1,6 @@
 """Puts the graph together: inputs, network, output and metadata."""
 
 import json
-from importlib.metadata import version
 from typing import Any
 
 import onnx
@@ -19,6 +18,7 @@ from nettrain.storage.onnx.inputs import InputPrinter
 from nettrain.storage.onnx.printer import Printer
 from nettrain.storage.onnx.sequence_inputs import sequence_inputs
 from nettrain.storage.onnx.sounds import log_mel
+from nettrain.version import VERSION
 
 OPSETS = {"": 20, ML_DOMAIN: 3}
 IR_VERSION = 9  # that of those operator sets; the library's default is often too new for runtimes
@@ -54,7 +54,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         opset_imports=[helper.make_opsetid(domain, OPSETS[domain]) for domain in domains],
         ir_version=IR_VERSION,
         producer_name="nettrain",
-        producer_version=version("nettrain"),
+        producer_version=VERSION,
     )
     metadata = {
         "numbers": encoding.number_columns,

@@ -10,6 +10,7 @@ from nettrain.data.readers.arrays import ArrayReader
 from nettrain.data.readers.files.opening import read_lines
 from nettrain.data.readers.files.recognition import format_of
 from nettrain.data.readers.rows import Array, Column, Reader, Rows, Words
+from nettrain.data.sequences.settings import StepColumns
 from nettrain.data.sequences.steps import StepReader, taken
 from nettrain.data.settings import DataSettings
 
@@ -39,11 +40,14 @@ def is_running_text(settings: DataSettings) -> bool:
     return sum(map(str.isalpha, signs)) > _LETTER_SHARE * len(signs) and not has_header
 
 
-def may_label_steps(reader: Reader) -> bool:
+def may_label_steps(reader: Reader, settings: DataSettings | None = None) -> bool:
     """Beside an array, only labels of rows × steps can."""
     if not isinstance(reader, ArrayReader):
         return True
-    return reader.label_array is not None and reader.label_array.shape[1:2] == reader.inputs.shape[1:2]
+    layout = settings.sequence if settings else None
+    shape = reader.inputs.shape
+    steps = shape[-1:] if isinstance(layout, StepColumns) and layout.channels == "first" else shape[1:2]
+    return reader.label_array is not None and reader.label_array.shape[1:2] == steps
 
 
 def by_sequence(sheet: Sheet, reader: StepReader) -> Sheet:

@@ -30,6 +30,11 @@ def for_running_text(settings: DataSettings, has_gpu: bool) -> DataSettings:
     return replace(settings, format="text", tokens=unit, window=window, valid=settings.valid or 0.1)
 
 
+def too_few_to_hold_out(count: int, stepwise: bool) -> bool:
+    """A sequence with a label at each step gives many scores, so fewer will do."""
+    return count < (3 if stepwise else FEW)
+
+
 def explain(settings: DataSettings, dataset: Dataset) -> None:
     """Says what was chosen that the user may want otherwise."""
     signature, path = dataset.encoding.signature, settings.train.path
@@ -37,7 +42,7 @@ def explain(settings: DataSettings, dataset: Dataset) -> None:
         note(f"{path} is read as running text. If it is a table, name its label with --label.")
     elif signature.is_sequence and not dataset.valid and dataset.encoding.goal != "optional":
         note(
-            f"With only {signature.rows:,} sequences, all are trained on. For a score, set `data.test`, or "
+            f"With only {signature.rows:,} sequence(s), all are trained on. For a score, set `data.test`, or "
             "give `nettrain eval` a file."
         )
     elif signature.shape[2:] == (1,) and not settings.shape and _has_three_axes(settings):
@@ -126,12 +131,12 @@ def _depth(usual: int) -> int:
 
 def _dilated(usual: int) -> list[str]:
     lines = [
-        "# Each step is answered from those around it. If later steps will not be known when you predict,",
-        "# as in forecasting, give every conv padding: causal.",
+        "# Each step is answered from itself and earlier ones, since a later input may be its label. If",
+        "# whole sequences will be known when you predict, take out padding: causal to look both ways.",
         "- {dense: 64, name: h0}",
     ]
     for n in range(_depth(usual)):
-        lines.append(f"- conv: {{filters: 64, kernel: 5, dilation: {2**n}}}")
+        lines.append(f"- conv: {{filters: 64, kernel: 5, dilation: {2**n}, padding: causal}}")
         lines.append(f"- {{expr: h{n} + gelu(x), name: h{n + 1}}}")
     return [*lines, "- layer_norm"]
 

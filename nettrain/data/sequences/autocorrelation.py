@@ -1,0 +1,53 @@
+"""Tells steps from channels by their values: a step resembles its neighbours, and a channel has none."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nettrain.data.readers.rows import Array
+
+_MOST_POSITIONS = 256
+_MOST_LINES = 2000
+_LAGS = 3  # A wave whose period is four steps shows nothing at a lag of one.
+_LEAST_STRENGTH = 0.1
+_LEAST_Z_SCORE = 3.5
+
+
+class Autocorrelation(NamedTuple):
+    strength: float  # how far the correlation of neighbours is from that of any two positions
+    z_score: float  # the same, in units of what a random order of the positions would give
+
+    @property
+    def is_strong(self) -> bool:
+        return self.strength > _LEAST_STRENGTH
+
+    @property
+    def is_certain(self) -> bool:
+        return self.is_strong and self.z_score > _LEAST_Z_SCORE
+
+
+def autocorrelation(values: Array, axis: int) -> Autocorrelation:
+    """Along an axis other than the first, which is the rows. NaN is missing."""
+    size = values.shape[axis]
+    start = max(size - _MOST_POSITIONS, 0) // 2
+    lines_in_row = math.prod(values.shape[1:]) // size
+    rows = values[:: math.ceil(len(values) / max(_MOST_LINES // lines_in_row, 50))]
+    rows = np.moveaxis(rows, axis, -1)[..., start : start + _MOST_POSITIONS]
+    lines = standardized(rows).reshape(-1, rows.shape[-1])
+    correlations = lines.T @ lines / len(lines)
+    pairs = correlations[np.triu_indices_from(correlations, 1)]
+    found = [Autocorrelation(0, 0)]
+    for lag in range(1, min(_LAGS, len(correlations) // 2) + 1):
+        neighbours = np.diagonal(correlations, lag)
+        strength = abs(float(neighbours.mean() - pairs.mean()))
+        found.append(Autocorrelation(strength, strength * math.sqrt(len(neighbours)) / (pairs.std() + 1e-9)))
+    return max(found)
+
+
+def standardized(rows: Array) -> Array:
+    """Each cell against the same cell of the other rows. A missing one is 0."""
+    given = np.isfinite(rows)
+    count, rows = np.maximum(given.sum(axis=0), 1), np.where(given, rows, 0).astype(np.float64)
+    centered = (rows - rows.sum(axis=0) / count) * given
+    return np.asarray(centered / (np.sqrt((centered**2).sum(axis=0) / count) + 1e-30))

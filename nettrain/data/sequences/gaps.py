@@ -1,0 +1,61 @@
+"""The time between steps, which is an input where it varies."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nettrain.data.encoding.precision import NOTICEABLE
+from nettrain.data.readers.rows import Array, Indices
+from nettrain.data.sequences.steps import StepReader
+from nettrain.errors import DataError
+
+EVEN = 1.12  # The longest gap over the shortest. Months, and days across a change of clocks, lie within it.
+_LEAST_DEVIATION = 0.25  # of the logs. With less, one lost line among even steps would be a wild outlier.
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """(ln(a step's time − that of the step before) − center) × factor, or 0 at a sequence's first step."""
+
+    column: str
+    center: float
+    factor: float
+    in_days: bool  # The times are dates.
+    float64: bool  # float32 cannot hold the times closely enough to give their differences.
+
+    @classmethod
+    def fit(cls, reader: StepReader, rows: Indices) -> "Gaps | None":
+        """None if the steps of these rows have no times, or are even."""
+        if (times := reader.times) is None:
+            return None
+        gaps = _gaps(reader, times.values)[rows]
+        rounded = _gaps(reader, times.values.astype(np.float32).astype(np.float64))[rows]
+        gaps, rounded = gaps[gaps > 0], rounded[gaps > 0]
+        if not len(gaps) or gaps.max() <= EVEN * gaps.min():
+            return None
+        logs = np.log(gaps)
+        factor = 1 / max(float(logs.std()), _LEAST_DEVIATION)
+        float64 = bool(np.abs(rounded / gaps - 1).max() * factor > NOTICEABLE)
+        return cls(times.column, float(logs.mean()), factor, times.in_days, float64)
+
+    def encode(self, reader: StepReader, rows: Indices) -> Array:
+        if reader.times is None or reader.times.in_days != self.in_days:
+            raise DataError(
+                f"{reader.name}: the model takes the time between steps. Give each step its {self.column!r} "
+                f"as the training data did: a {'date' if self.in_days else 'number or a duration'}."
+            )
+        gaps = _gaps(reader, reader.times.values)[rows]
+        logs = np.log(gaps, np.full(len(gaps), self.center), where=gaps > 0)
+        return np.asarray((logs - self.center) * self.factor, np.float32)
+
+    def to_input(self) -> dict[str, Any]:
+        """Its item in the manifest's `inputs`."""
+        return {"column": self.column, "op": "gap", "center": self.center, "factor": self.factor}
+
+
+def _gaps(reader: StepReader, times: Array) -> Array:
+    """NaN at each sequence's first step."""
+    gaps = np.diff(times, prepend=np.nan)
+    gaps[np.cumsum(reader.lengths) - reader.lengths] = np.nan
+    return gaps
