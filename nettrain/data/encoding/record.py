@@ -121,7 +121,7 @@ class Encoding:
                 for key, value in vars(self.schema).items()
                 if key not in ("twins", "weight") or value
             },
-            "reading": self.reading.overrides(),
+            "reading": self.reading.to_json(),
             "label_map": self.label_map,
             "decimals": self.decimals,
             **({"sequences": self.sequences.to_json()} if self.sequences else {}),
@@ -146,7 +146,7 @@ class Encoding:
                 Target(**record["target"]),
                 int(record["rows"]),
                 Schema(**record["schema"]),
-                Reading(**record["reading"]),
+                Reading.from_json(record["reading"]),
                 dict(record["label_map"]),
                 record["decimals"],
                 Sequences.from_json(record["sequences"]) if "sequences" in record else None,

@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from nettrain.storage.formats import Weights
 from nettrain.storage.tensor_file import checksum
 from nettrain.tasks.models.matching import meaning
 from nettrain.tasks.training.job import Job, layout_of
+from nettrain.version import VERSION
 
 LEAST_ROWS = 32  # between two moves of the progress bar
 
@@ -61,7 +61,7 @@ class _Outputs:
         *nodes, _ = self._part.nodes
         if 4 * math.prod(nodes[-1].shape) > math.prod(self._part.input_shape):
             return self._compute(split.examples)
-        made_by = version("nettrain"), type(self._backend).__name__, list(map(meaning, nodes))
+        made_by = VERSION, type(self._backend).__name__, list(map(meaning, nodes))
         key = digest(split.fingerprint, self._part.input_shape, checksum(repr(made_by), self._weights))
         cache = Cache(str(root() / "frozen starts"), files=list)
         return cache.arrays(key, lambda: [self._compute(split.examples)])[0]
