@@ -103,11 +103,6 @@ def test_a_stray_word_after_training_is_an_error(file):
         streamed(file("x,z\n1,high\n"), encoding)
 
 
-def test_numbers_with_a_unit_get_a_warning(file, said):
-    load(file(column(f"{row}.5 kg" for row in range(20))), label="y")
-    assert "'0.5 kg' look like numbers with a unit" in said()
-
-
 def test_categories_after_training(file, said):
     encoding = load(file(column(["red", "Blue", "?", "red"])), label="y").encoding
     rows = streamed(file(column([" red ", "BLUE", "green", "", "green"])), encoding)

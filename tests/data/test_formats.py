@@ -237,8 +237,10 @@ def test_parquet_types_read_as_their_text_would(file):
 
 
 def test_faulty_parquet(file):
-    content = parquet({"x": [1, 2], "tags": [{"n": 1}, {"n": 2}], "y": ["a", "b"]})
-    with pytest.raises(DataError, match=r"column 'tags' holds struct.*data.ignore"):
+    content = parquet(
+        {"x": [1, 2], "tags": pa.array([[("n", 1)], []], pa.map_(pa.string(), pa.int8())), "y": ["a", "b"]}
+    )
+    with pytest.raises(DataError, match=r"column 'tags' holds map.*data.ignore"):
         load(file(content), label="y")
     content = parquet({"x": [1, 2], "tags": [[1], [2]], "y": ["a", "b"]})
     assert raw(file(content), label="y", ignore=("tags",)) == [[1], [2]]

@@ -89,12 +89,13 @@ def test_a_column_with_no_usable_cell_gets_a_warning(file, said):
     assert "every cell of column(s) 'n', 'c' is missing or unknown" in said()
 
 
-def test_labels_that_are_one_number_get_a_warning(file, said):
+def test_labels_that_are_one_number_but_may_be_two_codes_need_a_key(file):
     assert load(file("x,y\n1,1\n2,1.0\n3,+2\n4,2\n"), label="y").encoding.classes == ("1", "2")
-    assert "same number" not in said()
     path = file("x,y\n1,1.1\n2,1.10\n3,2\n")
-    assert len(load(path, label="y").encoding.classes) == 2
-    assert "'1.10' and '1.1' are the same number" in said()
+    for twins, keys in ((path, {}), (file("x,y\n1,01\n2,1\n"), {}), (path, {"goal": "tags", "tags": ";"})):
+        with pytest.raises(DataError, match=r"are the same number.*data.label_map.*data.classes"):
+            load(twins, label="y", **keys)
+    assert label_names(load(path, label="y", label_map={"1.10": "1.1"})) == ["1.1", "1.1", "2"]
     assert label_names(load(path, label="y", classes=("1.1", "1.10", "2"))) == ["1.1", "1.10", "2"]
 
 
@@ -147,12 +148,11 @@ def test_a_first_row_of_years_is_a_row_among_others_like_it(file):
         (["450113", "700102"], {"dates": {"x": "%y%m%d"}}),
     ],
 )
-def test_the_century_of_two_digit_years_is_said_and_can_be_set(file, said, cells, keys):
-    dataset = load(file(column(cells)), label="y", scale="none", first_year=1930, **keys)
-    assert streamed(file(column(cells)), reloaded(dataset))[:, 0].tolist() == [-9119, 1]
-    assert "two-digit" not in said()
-    assert raw(file(column(cells)), label="y", **keys)[0][0] == 27406
-    assert f"{cells[0]!r} is in 2045. Set `data.first_year`" in said()
+def test_two_digit_years_lie_in_one_stretch_unless_their_century_is_set(file, cells, keys):
+    path = file(column(cells))
+    for first_year, days in ((None, [-9119, 1]), (1960, [27406, 1])):
+        dataset = load(path, label="y", scale="none", first_year=first_year, **keys)
+        assert streamed(path, reloaded(dataset))[:, 0].tolist() == days
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,16 @@
 """Dates and times as days since 1970, and the cycles that they pass through."""
 
 import re
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
 
 YEAR, WEEK, DAY = 365.2425, 7.0, 1.0
 ORDERS = ("dmy", "mdy", "ymd")
 FIRST_YEAR = 1969  # of the hundred that a two-digit year may mean, as strptime has it
 DOTTED_TIME = "hms"  # 18.30.00, which is only tried once it has failed as a date
 
+_USUAL_YEAR = 1990  # Two-digit years lie as near to it as they can, unless others show their century.
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
@@ -35,11 +37,13 @@ class DateStyle:
 
     format: str | None = None
     order: str | None = None
+    first_year: int | None = None  # of the hundred that its two-digit years lie in, if it has any
 
-    def days(self, text: str, first_year: int = FIRST_YEAR) -> float | None:
+    def days(self, text: str, first_year: int | None = None) -> float | None:
         """Spellings that can be read one way only, such as 2024-03-01, suit every style."""
         if len(text) > 64:
             return None
+        first_year = first_year or self.first_year or FIRST_YEAR
         try:
             if self.format:
                 moment = datetime.strptime(text, self.format)
@@ -108,6 +112,29 @@ def likeliest_styles(values: list[str]) -> list[DateStyle]:
             readings.setdefault(days, style)
     fewest = min(days.count(None) for days in readings)
     return [style for days, style in readings.items() if days.count(None) == fewest]
+
+
+def with_century(style: DateStyle, values: Iterable[str]) -> DateStyle | None:
+    """Puts two-digit years in one unbroken stretch, with room on both sides. None if that is in doubt."""
+    short, full = set[int](), set[int]()
+    for value in values:
+        # The calendar repeats every 400 years, so this moves nothing but a two-digit year.
+        if (
+            days := style.days(value)
+        ) is not None and 0 < days + _EPOCH.toordinal() - 1 < date.max.toordinal():
+            year = (_EPOCH + timedelta(days)).year
+            (full if days == style.days(value, FIRST_YEAR - 400) else short).add(year)
+    if not short:
+        return style
+    years = sorted(short)
+    gaps = [(later - year, later) for year, later in zip([years[-1] - 100, *years], years, strict=False)]
+    (widest, start), *others = sorted(gaps, reverse=True)
+    rival = others[0][0] if others else 0
+    if widest < 2 * rival and not (start == years[0] and widest > rival):
+        return None
+    middle = start + (100 - widest) / 2
+    near = sum(full) / len(full) if full else _USUAL_YEAR
+    return replace(style, first_year=max(start - widest // 2 + 100 * round((near - middle) / 100), 1))
 
 
 def format_of(example: str, order: str) -> str:

@@ -6,21 +6,23 @@ from typing import Literal
 
 import numpy as np
 
-from nettrain.data.columns.dates import DateStyle, likeliest_styles
+from nettrain.data.columns.dates import DateStyle, likeliest_styles, with_century
 from nettrain.data.columns.durations import parse_duration, proves_duration
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.numbers import looks_numeric, unit_of
 from nettrain.data.columns.roles import Roles
 from nettrain.data.readers.rows import SparseColumn, Words
-from nettrain.notes import note, warn
+from nettrain.errors import DataError
+from nettrain.notes import note
 from nettrain.vocabulary import is_yes_or_no
 
-Kind = Literal["empty", "number", "duration", "category"] | DateStyle
+Kind = Literal["empty", "number", "duration", "amount", "category"] | DateStyle
 Cells = dict[str, int]  # how often each value occurs, but for the missing ones
 
 TYPED_SHARE = 0.9  # A column is numbers, or dates, if this share of its cells are.
-_SAMPLE = 200
-_FEW_VALUES, _FEW_UNITS = 12, 3
+_SAMPLE, _MOST_DATES = 200, 5000
+_FEW_VALUES, _FEW_CODES, _FEW_WORDS = 12, 32, 3
+_FRACTION = re.compile(r"[.,][0-9]")
 _TWO_DIGITS = re.compile(r"[0-9]{2}")  # as every date and time has
 _PADDED_CODE = re.compile(r"0[0-9]+")
 
@@ -28,7 +30,7 @@ _PADDED_CODE = re.compile(r"0[0-9]+")
 def column_kind(sheet: Sheet, roles: Roles, at: int) -> Kind:
     reader, column = sheet.reader, sheet.rows.columns[at]
     if at in roles.dates:
-        return DateStyle(roles.dates[at])
+        return _in_century(sheet, at, DateStyle(roles.dates[at]))
     if at in roles.categorical or at in reader.nominal:
         return "category"
     if isinstance(column, SparseColumn):
@@ -55,20 +57,25 @@ def _kind_of_words(sheet: Sheet, at: int, column: Words) -> Kind:
     if _are_durations(cells):
         return "duration"
     if style := _date_style(sheet, at, cells):
-        return style
+        return _in_century(sheet, at, style)
+    if are_quantities(cells):
+        return "number"  # Reading its words then says what to do about them.
+    _have_one_unit(place, cells)
     if numbers:
         word = next(value for value in cells if not looks_numeric(value))
         note(
             f"{place} is read as categories, though {numbers:,} of its {total:,} cells are numbers. "
             f"If cells such as {word[:40]!r} stand for no value, list them under `data.missing`."
         )
-    elif len(cells) > _FEW_VALUES and (example := _with_common_unit(cells)):
-        warn(
-            f"{place} is read as {len(cells):,} categories, though cells such as {example!r} look like "
-            "numbers with a unit. Take the unit out, or list the column under `data.categorical` if they "
-            "are categories."
-        )
     return "category"
+
+
+def are_quantities(cells: Cells) -> bool:
+    """Many different numbers beside a few words such as `unknown`, however often those occur."""
+    numbers = list(filter(looks_numeric, cells))
+    enough = _FEW_VALUES if any(map(_FRACTION.search, numbers)) else _FEW_CODES
+    are_codes = any(map(_PADDED_CODE.fullmatch, numbers))
+    return len(numbers) > enough and len(cells) - len(numbers) <= _FEW_WORDS and not are_codes
 
 
 def _kind_of_stored_text(place: str, cells: Cells) -> Kind:
@@ -97,7 +104,8 @@ def _date_style(sheet: Sheet, at: int, cells: Cells) -> DateStyle | None:
     style, *rivals = likeliest_styles(list(cells))
     strays = [value for value in cells if style.days(value) is None]
     total = sum(cells.values())
-    if (dated := total - sum(cells[value] for value in strays)) < TYPED_SHARE * total:
+    few_words = len(cells) - len(strays) > _FEW_VALUES and len(strays) <= _FEW_WORDS
+    if (dated := total - sum(cells[value] for value in strays)) < TYPED_SHARE * total and not few_words:
         note(
             f"{sheet.reader.name}: column {sheet.reader.title(at)!r} is read as categories, though "
             f"{dated:,} of its {total:,} cells are dates. Spell cells such as {strays[0][:40]!r} "
@@ -109,9 +117,33 @@ def _date_style(sheet: Sheet, at: int, cells: Cells) -> DateStyle | None:
     return style
 
 
-def _with_common_unit(cells: Cells) -> str | None:
-    """A cell like `12.5 kg`, if nearly all are. Ids end in many different letters, and amounts in few."""
-    units = Counter(filter(None, map(unit_of, cells))).most_common(_FEW_UNITS)
-    if sum(count for _, count in units) < TYPED_SHARE * len(cells):
-        return None
-    return next(value for value in cells if unit_of(value) == units[0][0])
+def _in_century(sheet: Sheet, at: int, style: DateStyle) -> DateStyle:
+    if sheet.reader.reading.first_year:
+        return style
+    values = sheet.words(at).values
+    if placed := with_century(style, values[:: 1 + len(values) // _MOST_DATES]):
+        return placed
+    raise DataError(
+        f"{sheet.reader.name}: column {sheet.reader.title(at)!r} has two-digit years, spread so widely that "
+        "their centuries are unclear. Set `data.first_year` to the earliest year that they can mean, such as "
+        "1930."
+    )
+
+
+def _have_one_unit(place: str, cells: Cells) -> bool:
+    """As in `12.5 kg`. Ids end in many letters, seats such as `12A` in a few, and amounts in one."""
+    units = {
+        value: unit.casefold() for value in cells if value[0] in "+-0123456789" and (unit := unit_of(value))
+    }
+    common = Counter(units.values()).most_common(_FEW_WORDS)
+    if len(cells) <= _FEW_VALUES or sum(count for _, count in common) < TYPED_SHARE * len(cells):
+        return False
+    if len(common) == 1:
+        return not any(re.match("0[0-9]", value) for value in units)
+    if sum(" " in value or bool(_FRACTION.search(value)) for value in units) > len(units) / 2:
+        first, second = (next(cell for cell in units if units[cell] == unit) for unit, _ in common[:2])
+        raise DataError(
+            f"{place} has numbers in different units, such as {first!r} and {second!r}. Give them in one "
+            "unit, or list the column under `data.categorical` or `data.ignore`."
+        )
+    return False

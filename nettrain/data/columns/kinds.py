@@ -1,15 +1,23 @@
 """The one place where raw cells get a meaning: a column's values as numbers, dates or categories."""
 
+from collections import Counter
 from collections.abc import Callable, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TypeVar, cast
 
 import numpy as np
 
-from nettrain.data.columns.dates import FIRST_YEAR, DateStyle, format_of, likeliest_styles
+from nettrain.data.columns.dates import DateStyle, format_of, likeliest_styles
 from nettrain.data.columns.durations import parse_duration
-from nettrain.data.columns.numbers import is_plain_number, looks_numeric, missing_numbers, parse_number
+from nettrain.data.columns.numbers import (
+    is_plain_number,
+    looks_numeric,
+    missing_numbers,
+    parse_number,
+    unit_of,
+    without_unit,
+)
 from nettrain.data.disk.cache import spill
 from nettrain.data.readers.rows import (
     Array,
@@ -24,7 +32,6 @@ from nettrain.data.readers.rows import (
 )
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
-from nettrain.notes import warn
 from nettrain.vocabulary import truth_of
 
 Made = TypeVar("Made", bound=Column)
@@ -108,6 +115,18 @@ class Sheet:
         advice = "Mend it, or list it under `data.missing`, or the column under `data.categorical`."
         return self._parse(at, column, parse_duration, "a duration such as 26:03:04", lambda word: advice)
 
+    def unit(self, at: int) -> str:
+        """That of most cells in a column of amounts, such as `12.5 kg`."""
+        return Counter(filter(None, map(unit_of, self.words(at).values))).most_common(1)[0][0]
+
+    def amounts(self, at: int, unit: str) -> Array | SparseColumn:
+        """Numbers, with or without this unit after them."""
+        column = self.rows.columns[at]
+        if not isinstance(column, Words):
+            return self.numbers(at)
+        remedy = f"the column under `data.categorical`. Its other cells are in {unit!r}"
+        return self.parse_numbers(at, column.renamed(partial(without_unit, unit=unit)), remedy)
+
     def parse_numbers(self, at: int, column: Words, remedy: str) -> Array:
         def advice(word: str) -> str:
             if looks_numeric(word):
@@ -125,24 +144,17 @@ class Sheet:
         column = self.words(at)
         values = [value for value in column.values if not self.is_missing_number(value)]
         if not any(style.days(value) is not None for value in values):
-            style, *rivals = likeliest_styles(values)
+            own, *rivals = likeliest_styles(values)
             if rivals:
-                raise self.ambiguous_dates(at, values, style, rivals[0])
+                raise self.ambiguous_dates(at, values, own, rivals[0])
+            style = replace(own, first_year=style.first_year)
         wanted = f"a date like the others{f' ({style.format})' if style.format else ''}"
         advice = "Mend it, list it under `data.missing`, or give the column's format under `data.dates`."
-        parse = partial(style.days, first_year=self.reader.reading.first_year or FIRST_YEAR)
+        parse = partial(style.days, first_year=self.reader.reading.first_year)
         return self._parse(at, column, parse, wanted, lambda word: advice)
 
     def warn_of_short_years(self, at: int, style: DateStyle) -> None:
-        values = self.words(at).values[:1000] if self.reader.reading.first_year is None else []
-        if short := [value for value in values if style.days(value) != style.days(value, FIRST_YEAR - 400)]:
-            latest = max(short, key=lambda value: style.days(value) or 0)
-            year = (np.datetime64(0, "D") + int(style.days(latest) or 0)).item().year
-            warn(
-                f"{self.reader.name}: column {self.reader.title(at)!r} has two-digit years, which are taken "
-                f"to lie in the century from {FIRST_YEAR} to {FIRST_YEAR + 99}, so {latest!r} is in {year}. "
-                "Set `data.first_year` to the earliest year that they can mean, such as 1930."
-            )
+        pass
 
     def matrix(self) -> Matrix:
         matrix = self.rows.matrix

@@ -45,7 +45,7 @@ def resolve(reader: Reader, names: Names, setting: str, key: ColumnKey) -> list[
     """The columns that a name or position in the settings means."""
     width = width_of(reader)
     if isinstance(key, str):
-        if found := names.every(key):
+        if found := names.every(key) or _nested_in(reader, key):
             return found
         if not reader.is_table:
             advice = "Its inputs are not columns with names; remove the key."
@@ -59,7 +59,9 @@ def resolve(reader: Reader, names: Names, setting: str, key: ColumnKey) -> list[
             f"{reader.name}: its inputs are not columns, so `data.{setting}: {key}` cannot apply. "
             "Remove the key."
         )
-    width -= len(reader.labels) if reader.is_table else 0
+    outermost = list(dict.fromkeys(reader.parents))  # A position counts a nested object as one column.
+    width = len(outermost) or width
+    width -= len(reader.labels) if reader.is_table and 0 not in reader.labels else 0
     at = key - 1 if key > 0 else width - reader.appended + key
     namesakes = [other for other in names.every(str(key)) if other != at]
     if namesakes and not 0 <= at < width:  # A year, say, which is too large to be a position.
@@ -75,7 +77,13 @@ def resolve(reader: Reader, names: Names, setting: str, key: ColumnKey) -> list[
         if reader.is_table and not reader.named:
             advice += " If it is a name, set `data.header: true`, since no header was found."
         raise DataError(f"{reader.name} has no column {key}, which `data.{setting}` names. {advice}")
-    return [at]
+    return [place for place, name in enumerate(reader.parents) if name == outermost[at]] or [at]
+
+
+def _nested_in(reader: Reader, name: str) -> list[int]:
+    """The columns that come from the keys of an object, or the fields of a struct."""
+    start = f"{fold(name)}."
+    return [at for at in range(len(reader.parents)) if fold(reader.names[at]).startswith(start)]
 
 
 def column_of(reader: Reader, setting: str, key: ColumnKey) -> int:
@@ -84,6 +92,10 @@ def column_of(reader: Reader, setting: str, key: ColumnKey) -> int:
     first, *namesakes = resolve(reader, names, setting, key)
     if namesakes:
         names.one(reader.title(first))
+        raise DataError(
+            f"{reader.name}: `data.{setting}` takes one column, but {key!r} holds several. "
+            f"Name one, such as {reader.title(first)!r}."
+        )
     return first
 
 

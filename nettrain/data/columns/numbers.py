@@ -9,7 +9,7 @@ _TO_ASCII = str.maketrans("\u2212\u2013", "--") | {code: code - 0xFEE0 for code 
 _DRESSED = re.compile(r"([+-]?)[$€£¥₹]?\s?([+-]?)([0-9.,].*?)\s?([$€£¥₹%]?)")
 _SPACERS = " '\u2019\u00a0\u202f"
 _EITHER_WAY = re.compile(r"[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*")
-_WITH_UNIT = re.compile(r"[+-]?[0-9][0-9.,]*+ ?((?![-_])[^\s0-9]{1,6})")
+_WITH_UNIT = re.compile(r"[+-]?[0-9][0-9.,]*+\s?((?![-_])[^\s0-9]{1,10})")
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 
 
@@ -71,7 +71,13 @@ def missing_numbers(words: Collection[str], decimal: str | None) -> list[float]:
 
 def unit_of(text: str) -> str | None:
     """The `kg` of a cell like `12.5 kg`."""
-    return found[1] if (found := _WITH_UNIT.fullmatch(text)) else None
+    return found[1] if (found := _WITH_UNIT.fullmatch(text)) and not looks_numeric(text) else None
+
+
+def without_unit(text: str, unit: str) -> str:
+    """Any other unit stays, so that the cell is no number."""
+    found = unit_of(text)
+    return text.removesuffix(found).rstrip() if found and found.casefold() == unit.casefold() else text
 
 
 def decimal_evidence(cells: Iterable[str]) -> tuple[Counter[str], list[str]]:

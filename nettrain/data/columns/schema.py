@@ -63,7 +63,7 @@ def matching_roles(reader: Reader, schema: Schema, needed: tuple[str, ...] | Non
         ids = {reader.title(at): at for at in reader.ids}
         ids |= {name: at for name in schema.ids if (at := own.one(name)) is not None}
         listed = [at for name in schema.labels if reader.lists_files and (at := own.one(name)) is not None]
-        return Roles([], reader.labels or tuple(listed if len(listed) == len(schema.labels) else ()), ids)
+        return Roles([], tuple(listed if len(listed) == len(schema.labels) else ()) or reader.labels, ids)
     columns = [column for column in titled(reader) if column[1] not in reader.labels]
     if needed is None:
         columns = [(name, at) for name, at in columns if at < width_of(reader) and not is_index(reader, at)]

@@ -4,6 +4,7 @@ import numpy as np
 
 from nettrain.data.columns.durations import parse_duration, proves_duration
 from nettrain.data.columns.kinds import Sheet
+from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.numbers import looks_numeric
 from nettrain.data.encoding.tags import Tags, read_tags
 from nettrain.data.readers.rows import Array, Words, composed
@@ -59,7 +60,19 @@ def _mapped(words: Words, label_map: dict[str, str]) -> Words:
 
 
 def _targets(sheet: Sheet, positions: tuple[int, ...], label_map: dict[str, str]) -> Array:
+    for at in positions if len(positions) > 1 and not label_map else ():
+        if isinstance(cells := sheet.rows.columns[at], Words) and _are_classes(sheet, cells):
+            raise DataError(
+                f"{sheet.reader.name}: the label {sheet.reader.title(at)!r} holds classes, such as "
+                f"{some_of(filter(None, cells.values), 3)}, but several labels must be all numbers, or all "
+                "yes or no. Train a model for it alone, with the other labels under `data.ignore`."
+            )
     return np.stack([_target(sheet, at, label_map) for at in positions], axis=1, dtype=np.float64)
+
+
+def _are_classes(sheet: Sheet, cells: Words) -> bool:
+    values = [value for value in cells.values if not sheet.is_missing_number(value)]
+    return 2 * sum(map(looks_numeric, values)) < len(values) and not are_durations(cells)
 
 
 def _target(sheet: Sheet, at: int, label_map: dict[str, str]) -> Array:

@@ -1,21 +1,20 @@
 """Labels of which a row may have any number: columns of 0 and 1, or one column that lists them."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from nettrain.data.columns.kinds import Sheet
-from nettrain.data.columns.matching import some_of, warn_of_case_twins
+from nettrain.data.columns.lists import Lists, lists_in, parse_list
+from nettrain.data.columns.matching import some_of
+from nettrain.data.columns.spellings import tag_values
 from nettrain.data.readers.rows import Array, Indices, Words
 from nettrain.errors import DataError
 from nettrain.notes import warn
-from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value, in_order, truth_of
+from nettrain.vocabulary import UNKNOWN, Vocabulary, truth_of
 
 Rename = Callable[[Words], Words]  # as `data.label_map` says
-
-_QUOTED_LIST = re.compile(r"""[\[({]\s*(["'].*)?[\])}]""", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Tags:
                     f"{some_of(known)}. Give those."
                 )
             return np.asarray(self.sets[self.codes[rows]])
-        found = dict(zip(self.names, Vocabulary(known).find(self.names).tolist(), strict=True))
+        found = dict(zip(self.names, Vocabulary(known, typed=True).find(self.names).tolist(), strict=True))
         _report_unknown(self.counts(rows), found, known, place)
         sets = np.zeros((len(self.sets), len(known)), np.uint8)
         for column, at in zip(self.sets.T, found.values(), strict=True):
@@ -50,6 +49,8 @@ class Tags:
 
 
 def read_tags(sheet: Sheet, positions: tuple[int, ...], separator: str | None, rename: Rename) -> Tags:
+    if len(positions) == 1 and (lists := listed_labels(sheet, positions[0])):
+        return _from_lists(sheet, positions[0], lists, rename)
     if separator is None:
         flags = np.stack([_flags(sheet, at, rename) for at in positions], axis=1)
         names, labelled = tuple(map(sheet.reader.title, positions)), flags.min(axis=1) >= 0
@@ -59,7 +60,13 @@ def read_tags(sheet: Sheet, positions: tuple[int, ...], separator: str | None, r
             f"{sheet.reader.name} has {len(positions)} label columns, but `data.tags` cuts up just one. "
             "Name that one, or remove `data.tags` if they hold 0 and 1."
         )
-    return _listed_tags(sheet, positions[0], separator, rename)
+    return _separated(sheet, positions[0], separator, rename)
+
+
+def listed_labels(sheet: Sheet, at: int) -> Lists | None:
+    """The lists in a label column, be they the file's own or printed ones."""
+    cells = sheet.words(at).tally()
+    return lists_in({cell: count for cell, count in cells.items() if not sheet.is_missing_number(cell)})
 
 
 def _flags(sheet: Sheet, at: int, rename: Rename) -> Array:
@@ -80,18 +87,46 @@ def _flags(sheet: Sheet, at: int, rename: Rename) -> Array:
     return np.array(flags, np.int8)[words.codes]
 
 
-def _listed_tags(sheet: Sheet, at: int, separator: str, rename: Rename) -> Tags:
+def _separated(sheet: Sheet, at: int, separator: str, rename: Rename) -> Tags:
     """An empty cell is a row with no tags. As among classes, only `?` is missing unless others are listed."""
     cells, missing = sheet.words(at), sheet.reader.reading.missing
     missing = ("?",) if missing is None else missing
-    if quoted := next(filter(_QUOTED_LIST.fullmatch, cells.values), None):
+    if listed := next(filter(_is_quoted_list, cells.values), None):
         raise DataError(
-            f"{sheet.row_place(int((cells.codes == cells.values.index(quoted)).argmax()))}: the tags "
-            f"{quoted[:60]!r} are in brackets, which would become part of their names. "
-            f"Write them plainly, as in {separator.join('ab')!r}."
+            f"{_place_of(sheet, cells, listed)}: the tags {listed[:60]!r} are in brackets, but those of "
+            f"other rows are not. Write them all as lists, or all plainly, as in {separator.join('ab')!r}."
         )
     unknown = np.array([bool(cell) and cell in missing for cell in cells.values])
     lists = [[] if gone else cell.split(separator) for cell, gone in zip(cells.values, unknown, strict=True)]
+    return _by_name(cells, lists, unknown, rename)
+
+
+def _from_lists(sheet: Sheet, at: int, lists: Lists, rename: Rename) -> Tags:
+    """An empty list is a row with no tags, so a missing cell is a row whose tags are not known."""
+    cells = sheet.words(at)
+    if lists.stray is not None:
+        raise DataError(
+            f"{_place_of(sheet, cells, lists.stray)}: the label is {lists.stray[:60]!r}, where the other "
+            "rows have a list of tags. Mend it, or list it under `data.missing`."
+        )
+    unknown = np.array([cell not in lists.items for cell in cells.values])
+    if width := lists.flag_count:
+        flags = [[truth_of(item) for item in lists.items.get(cell, ["0"] * width)] for cell in cells.values]
+        names = tuple(map(str, range(width)))
+        return Tags(names, np.array(flags, np.uint8), cells.codes, ~unknown[cells.codes], listed=False)
+    return _by_name(cells, [lists.items.get(cell, []) for cell in cells.values], unknown, rename)
+
+
+def _is_quoted_list(cell: str) -> bool:
+    return cell[1:2] in ("'", '"') and parse_list(cell) is not None
+
+
+def _place_of(sheet: Sheet, cells: Words, cell: str) -> str:
+    return sheet.row_place(int((cells.codes == cells.values.index(cell)).argmax()))
+
+
+def _by_name(cells: Words, lists: list[list[str]], unknown: Array, rename: Rename) -> Tags:
+    """`lists` and `unknown` have an entry for each of the cells' values."""
     tags = rename(Words.of(tag for each in lists for tag in each))
     sets = np.zeros((len(lists), len(tags.values)), np.uint8)
     sets[np.repeat(np.arange(len(lists)), list(map(len, lists))), tags.codes] = 1
@@ -105,11 +140,9 @@ def fit_tags(tags: Tags, rows: Indices, place: str) -> tuple[str, ...]:
         if len(set(tags.names)) < len(tags.names):
             raise DataError(f"{place}: two of the label columns have the same name. Rename one.")
         return tags.names
-    spellings = sorted(tags.counts(rows), key=len, reverse=True)
-    names = in_order({by_value(name): name for name in spellings}.values())
+    names = tag_values(place, tags.counts(rows))
     if not names:
         raise DataError(f"{place}: no training row has a tag. Check `data.label`.")
-    warn_of_case_twins(f"{place}: some tags", names, "If they are one, join them with `data.label_map`.")
     if tags.sets.sum(axis=1).max() < 2:
         warn(
             f"{place}: no row has more than one tag; they are {some_of(names)}. "

@@ -1,13 +1,14 @@
 """The output half of the record: the classes, tags or numbers that a model predicts."""
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nettrain.data.columns.kinds import Sheet
-from nettrain.data.columns.matching import some_of, warn_of_case_twins
+from nettrain.data.columns.lists import lists_in
+from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.numbers import is_plain_number
+from nettrain.data.columns.spellings import label_values
 from nettrain.data.encoding.labels import Labels, labelled
 from nettrain.data.encoding.scaling import fit_scaler
 from nettrain.data.encoding.tags import Tags, fit_tags
@@ -17,7 +18,9 @@ from nettrain.data.settings import DataSettings, TokenUnit
 from nettrain.errors import DataError
 from nettrain.examples import LARGEST_LOG, UNKNOWN_LABEL, Examples, Goal
 from nettrain.notes import warn
-from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value, in_order, one_yes_and_one_no
+from nettrain.vocabulary import UNKNOWN, Vocabulary
+
+LIST_SEPARATOR = ";"  # between predicted tags, where the training file had them in lists
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Target:
             return examples.with_fields(targets=self._standardised(labels[rows], place))
         if self.unit:  # A number stands for each until `spell`, since the rows may still be steps.
             return examples.with_fields(labels=labels.codes[rows])
-        found = Vocabulary(self.classes).find(labels.values)
+        found = Vocabulary(self.classes, typed=True).find(labels.values)
         self._report_unknown(labels, found, rows, place)
         codes = np.where(found == UNKNOWN, UNKNOWN_LABEL, found).astype(np.int32)
         return examples.with_fields(labels=codes[labels.codes[rows]])
@@ -88,7 +91,8 @@ class Target:
         """A class that the head has no output for cannot be trained on."""
         if self.unit or not isinstance(labels, Words):
             return
-        strangers = (Vocabulary(self.classes).find(labels.values) == UNKNOWN)[labels.codes] & labelled(labels)
+        unknown = Vocabulary(self.classes, typed=True).find(labels.values) == UNKNOWN
+        strangers = unknown[labels.codes] & labelled(labels)
         if len(faults := rows[strangers[rows]]):
             raise DataError(
                 f"{sheet.row_place(faults[0])}: the label "
@@ -126,7 +130,9 @@ def fit_target(
     if isinstance(labels, Words):
         present = labels.present(rows)  # A count means 0 to N-1, which words cannot be.
         counted = settings.classes == len(present) and not any(map(is_plain_number, present))
-        classes = (not counted and fixed_classes(settings)) or _classes(place, labels, rows, goal, verbatim)
+        declared = any(sheet.reader.title(at) in names for at in sheet.reader.nominal)
+        fixed = None if counted else fixed_classes(settings)
+        classes = fixed or _classes(place, labels, rows, goal, verbatim, declared)
         if goal == "classes" and len(classes) < 2:
             raise DataError(
                 f"{place}: every training row has the label {some_of(classes)}, so there is "
@@ -137,7 +143,8 @@ def fit_target(
     if isinstance(labels, Tags):
         if settings.classes is not None and not labels.listed:
             raise DataError("`data.classes` is set, but the label columns name the tags. Remove it.")
-        return Target(goal, fixed_classes(settings) or fit_tags(labels, rows, place), separator=settings.tags)
+        tags = fixed_classes(settings) or fit_tags(labels, rows, place)
+        return Target(goal, tags, separator=settings.tags or (LIST_SEPARATOR if labels.listed else None))
     if settings.classes is not None:
         raise DataError("`data.classes` is set, but the head predicts numbers. Remove it, or use softmax.")
     scaler, _ = fit_scaler(labels, rows, "none" if settings.scale == "none" else "standard", None)
@@ -167,6 +174,8 @@ def kept_target(target: Target, labels: tuple[str, ...], settings: DataSettings)
         )
     if target.goal in ("classes", "transcripts") or settings.tags:
         return replace(target, separator=settings.tags)
+    if target.goal == "tags" and len(labels) == 1 and (target.separator or len(target.classes) > 1):
+        return target
     columns = target.names or target.classes
     ours, theirs = list(map(fold, labels)), list(map(fold, columns))
     if ours == theirs:
@@ -179,20 +188,17 @@ def kept_target(target: Target, labels: tuple[str, ...], settings: DataSettings)
     return replace(target, names=labels) if target.names else Target(target.goal, labels)
 
 
-def _classes(place: str, labels: Words, rows: Indices, goal: Goal, verbatim: bool) -> tuple[str, ...]:
-    """Of several spellings of one number, the shortest names the class."""
-    spellings = sorted(labels.present(rows), key=lambda value: (len(value), value), reverse=True)
-    shortest = {by_value(value): value for value in spellings}
-    classes = in_order(spellings if verbatim else one_yes_and_one_no(shortest.values()))
-    joined = (value for value in spellings if shortest[by_value(value)] != re.sub(r"^\+|\.0*$", "", value))
-    if not verbatim and (twin := next((each for each in joined if each != shortest[by_value(each)]), None)):
-        warn(
-            f"{place}: labels such as {twin!r} and {shortest[by_value(twin)]!r} are the same number, so they "
-            "are one class. To keep them apart, list every class in quotes under `data.classes`."
+def _classes(
+    place: str, labels: Words, rows: Indices, goal: Goal, verbatim: bool, declared: bool
+) -> tuple[str, ...]:
+    counts = labels.tally(rows)
+    if goal == "classes" and (lists := lists_in(counts)) and lists.are_tags and (several := lists.several):
+        raise DataError(
+            f"{place}: labels such as {several[:60]!r} list several tags, and this head learns one class "
+            "a row. End the network with multilabel. If each list is one class, give them all under "
+            "`data.classes`."
         )
-    warn_of_case_twins(
-        f"{place}: some labels", classes, "If they are one class, join them with `data.label_map`."
-    )
+    classes = label_values(place, counts, verbatim, declared)
     if goal == "classes" and len(classes) > max(len(rows) / 4, 20):
         warn(
             f"{place}: {len(rows):,} training rows have {len(classes):,} different labels. "

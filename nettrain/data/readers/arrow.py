@@ -1,8 +1,10 @@
 """Parquet files and Arrow tables, and the way from any Arrow column to the raw form."""
 
 import base64
+import json
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,16 @@ import pyarrow.compute as pc
 
 from nettrain.data.readers.files.opening import open_bytes
 from nettrain.data.readers.files.packing import is_packed
-from nettrain.data.readers.rows import CELL_BYTES, Column, Reader, Request, Rows, Words, chunk_rows
+from nettrain.data.readers.rows import (
+    CELL_BYTES,
+    Column,
+    Reader,
+    Request,
+    Rows,
+    Words,
+    chunk_rows,
+    nested_name,
+)
 from nettrain.errors import DataError
 
 # Each column of each chunk has a fixed cost. Chunks of a fixed size would make a wide table's quadratic.
@@ -61,6 +72,8 @@ def _to_column(reader: Reader, column: Any, keep_text: bool, compact: bool) -> C
         return Words.of(
             "" if ends is None else "({left}, {right}]".format(**ends) for ends in _stored(column)
         )
+    if keep_text and is_list(kind):
+        return Words.of("" if cell is None else json.dumps(cell, default=str) for cell in column.to_pylist())
     if compact and pa.types.is_integer(kind) and not keep_text:
         return np.asarray(column)  # as floats, if any is missing
     if pa.types.is_duration(kind):
@@ -84,6 +97,30 @@ def _is_interval(kind: Any) -> bool:
     """The ranges that `pandas.cut` makes."""
     kind = getattr(kind, "storage_type", kind)
     return pa.types.is_struct(kind) and [field.name for field in kind] == ["left", "right"]
+
+
+def _flattened(table: Any) -> tuple[Any, tuple[str, ...]]:
+    """Gives each field of a struct a column, and says which of the table's own columns each comes from."""
+    if not any(map(_is_nested, table.schema.types)):
+        return table, ()
+    pairs = zip(table.column_names, table.columns, strict=True)
+    leaves = [(parent, *leaf) for parent, column in pairs for leaf in _leaves(parent, column)]
+    parents, names, columns = zip(*leaves, strict=True)
+    return pa.table(list(columns), list(names)), parents
+
+
+def _leaves(name: str, column: Any) -> Iterator[tuple[str, Any]]:
+    if not _is_nested(column.type):
+        yield name, column
+        return
+    for field, child in zip(column.type, column.flatten(), strict=True):
+        yield from _leaves(nested_name(name, field.name), child)
+
+
+def _is_nested(kind: Any) -> bool:
+    """Hugging Face stores an image or a sound as a struct with its `bytes`, which is one value."""
+    names = [field.name for field in kind] if pa.types.is_struct(kind) else []
+    return bool(names) and "bytes" not in names and not _is_interval(kind)
 
 
 def _stored(column: Any) -> Any:
@@ -126,6 +163,9 @@ def _written_as_categories(file: Any) -> set[str]:
 class _SchemaReader(Reader):
     def __init__(self, name: object, schema: Any, request: Request) -> None:
         super().__init__(name, request)
+        if any(map(_is_nested, schema.types)):
+            flat, self.parents = _flattened(pa.Table.from_batches([], schema))
+            schema = flat.schema
         self.names, types = tuple(name.strip() for name in schema.names), schema.types
         self.nominal = _columns_of(types, pa.types.is_dictionary)
         self.lists = _columns_of(types, is_list)
@@ -147,12 +187,16 @@ class _SchemaReader(Reader):
 class TableReader(_SchemaReader):
     def __init__(self, table: Any, request: Request) -> None:
         try:
-            self.table = pa.table(table)
+            table = pa.table(table)
         except (TypeError, ValueError, pa.ArrowException):
             raise DataError(
                 f"Cannot read a {type(table).__name__} as data. Give a path, an Arrow table or a NumPy array."
             ) from None
-        super().__init__("the table", self.table.schema, request)
+        super().__init__("the table", table.schema, request)
+        self.table, _ = _flattened(table)
+
+    def list_column(self, at: int) -> Any:
+        return self.table.column(at)
 
     def whole_table(self) -> Any:
         return self.table
@@ -181,7 +225,11 @@ class ParquetReader(_SchemaReader):
 
     def whole_table(self) -> Any:
         with self._open() as file:
-            return file.read()
+            return _flattened(file.read())[0]
+
+    def list_column(self, at: int) -> Any:
+        with self._open() as file:
+            return self._selected(file.read(self._stored_names([at])), [at]).column(0)
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -199,14 +247,28 @@ class ParquetReader(_SchemaReader):
             raise DataError(f"{self.path} is not a whole Parquet file ({reason}). Save it again.") from None
 
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
-        positions = sorted(wanted)
-        names = [self.schema.names[at] for at in positions]
+        names = self._stored_names(positions := sorted(wanted))
+        with self._open() as file:
+            size = max(chunk_rows(len(positions)), LEAST_CHUNK_ROWS)
+            parts = map(file.read, [names]) if whole else file.iter_batches(size, columns=names)
+            yield from self._rows(map(partial(self._selected, positions=positions), parts), positions, text)
+
+    def _stored_names(self, positions: list[int]) -> list[str]:
+        """Of the file's own columns that hold these."""
+        stored = self.parents or self.schema.names
+        names = [stored[at] for at in positions]
         if twins := [name for name in names if len(self.schema.get_all_field_indices(name)) > 1]:
             raise DataError(
                 f"{self.path}: two columns are called {twins[0]!r}. Rename one, or leave both out "
                 "with `data.ignore`."
             )
-        with self._open() as file:
-            size = max(chunk_rows(len(names)), LEAST_CHUNK_ROWS)
-            parts = map(file.read, [names]) if whole else file.iter_batches(size, columns=names)
-            yield from self._rows((part.select(names) for part in parts), positions, text)
+        return list(dict.fromkeys(names))
+
+    def _selected(self, part: Any, positions: list[int]) -> Any:
+        part = part.select(self._stored_names(positions))
+        if not self.parents:
+            return part
+        read = set(part.schema.names)
+        held = (at for at, parent in enumerate(self.parents) if parent in read)
+        places = {at: place for place, at in enumerate(held)}
+        return _flattened(pa.table(part))[0].select([places[at] for at in positions])

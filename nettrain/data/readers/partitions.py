@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -35,11 +36,15 @@ class _PartitionReader(Reader):
         self.take_header(file)
         self._file, self._cells = file, dict(enumerate(cells.values(), len(file.names)))
         self.names += tuple(cells)
+        self.parents += tuple(cells) * bool(file.parents)
         self.appended = len(cells)
         self.textual = {*file.textual, *self._cells} if file.textual else ()
 
     def load_bytes(self) -> int:
         return self._file.load_bytes()
+
+    def list_column(self, at: int) -> Any:
+        return self._file.list_column(at)
 
     def locate(self, row: int) -> str:
         return self._file.locate(row)

@@ -56,9 +56,14 @@ class Words:
     def counts(self, rows: Indices | slice = slice(None)) -> Array:
         return np.bincount(self.codes[rows], minlength=len(self.values))
 
+    def tally(self, rows: Indices | slice = slice(None)) -> dict[str, int]:
+        """How often each non-empty value occurs in these rows, if at all."""
+        counted = zip(self.values, self.counts(rows).tolist(), strict=True)
+        return {value: count for value, count in counted if count and value}
+
     def present(self, rows: Indices) -> list[str]:
         """The non-empty values that occur in these rows."""
-        return [value for value, count in zip(self.values, self.counts(rows), strict=True) if count and value]
+        return list(self.tally(rows))
 
     def cells(self) -> list[str]:
         return [self.values[code] for code in self.codes.tolist()]
@@ -117,9 +122,12 @@ class Reader(ABC):
     numeric: Collection[int] = ()  # and to be numbers
     textual: Collection[int] = ()  # and to be text, in which `NA` is a value and `1.10` is not `1.1`
     durations: Collection[int] = ()  # and to be lengths of time, which are given in seconds
-    lists: Collection[int] = ()  # and to be lists, which are the steps of a sequence
+    lists: Collection[int] = ()  # and to be lists: of steps, of a vector's numbers or of tags
+    free_text: tuple[int, ...] = ()  # and to be free text
     date_formats: Mapping[int, str] = MappingProxyType({})  # and to be dates, with their `strptime` formats
     appended: int = 0  # columns at the end that come from the names of the file's folders
+    parents: tuple[str, ...] = ()  # if objects are nested, the file's own column that each comes from
+    model_format: str | None = None  # by which a model reads files that have no labels to show it
     separator: str | None = None
     decimal: str | None = None  # None until the file has shown its mark
 
@@ -146,6 +154,10 @@ class Reader(ABC):
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
         """The `wanted` columns, in one piece if `whole`. Those in `text` must keep their spelling."""
 
+    def list_column(self, at: int) -> Any:
+        """All rows of a column in `lists`, as an Arrow array of lists."""
+        raise NotImplementedError
+
     def load_bytes(self) -> int:
         """About how much memory it takes to load all rows at once. 0 for rows that always stay in memory."""
         return 0
@@ -165,6 +177,10 @@ class Reader(ABC):
 
     def title(self, position: int) -> str:
         return self.names[position] or f"column_{position + 1}"
+
+
+def nested_name(parent: str, name: str) -> str:
+    return f"{parent.strip()}.{name.strip()}"
 
 
 def no_rows(reader: Reader) -> DataError:

@@ -77,6 +77,19 @@ class ShardReader(Reader):
         largest = self._open(self._shards[sizes.index(max(sizes))])
         return largest.load_bytes() * sum(sizes) // max(sizes)
 
+    def list_column(self, at: int) -> Any:
+        import pyarrow as pa
+
+        shards = map(self._open, self._shards)
+        tables = [pa.table({"lists": shard.list_column(self._places_in(shard)[at])}) for shard in shards]
+        try:
+            return pa.concat_tables(tables, promote_options="permissive").column(0)
+        except pa.ArrowTypeError:
+            raise DataError(
+                f"{self.name}: column {self.title(at)!r} has one type in some files and another in others. "
+                "Save them alike."
+            ) from None
+
     def locate(self, row: int) -> str:
         for reader in map(self._open, self._shards):
             first = range(min(len(reader.names), 1))

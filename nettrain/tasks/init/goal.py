@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from nettrain.data.columns.inference import TYPED_SHARE
+from nettrain.data.columns.inference import TYPED_SHARE, are_quantities
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.numbers import parse_number
 from nettrain.data.encoding.labels import are_durations, is_one_hot, labelled, read_labels
+from nettrain.data.encoding.tags import listed_labels
 from nettrain.data.readers.rows import Words
 from nettrain.data.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings
+from nettrain.errors import DataError
 from nettrain.examples import Goal
 from nettrain.tasks.init import sounds
 from nettrain.vocabulary import truth_of
@@ -34,6 +36,15 @@ def choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSettings
         if all(sheet.is_missing_number(value) or truth_of(value) is not None for value in cells):
             return "tags", "there are several labels a row, each 0 or 1"
         return "numbers", "there are several labels a row"
+    if lists := listed_labels(sheet, positions[0]):
+        if lists.are_tags:
+            return "tags", "each row's label is a list of tags"
+        if lists.of_numbers and len(example := next(iter(lists.items.values()))) > 1:
+            raise DataError(
+                f"{sheet.reader.name}: each label is a list of {len(example)} numbers, which could be tags, "
+                "one class or several numbers to predict. Give `--head multilabel` or `--head softmax`, or "
+                "save the numbers as a column each."
+            )
     labels = read_labels(sheet, positions, "classes", settings.label_map or {})
     assert isinstance(labels, Words)
     if (sheet.reader.ids and not sheet.reader.is_table) or positions[0] in sheet.reader.nominal:
@@ -51,7 +62,7 @@ def choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSettings
     )
     numbers = numbers[labels.codes][labelled(labels)]
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-    if not len(values) or counts.sum() < TYPED_SHARE * len(numbers):
+    if not len(values) or (counts.sum() < TYPED_SHARE * len(numbers) and not are_quantities(labels.tally())):
         return "classes", "the label is text"
     if len(values) <= 2:
         return "classes", "the label takes no more than two values"
