@@ -13,6 +13,7 @@ from nettrain.layers.base import ShapeError, Weight
 from nettrain.layers.embedding import embedding_weights
 from nettrain.layers.views import Views
 from nettrain.network.entries import INPUT, Entry, Link, wire
+from nettrain.network.layer_names import layer_names
 from nettrain.network.steps import check_steps, check_tokens
 from nettrain.notes import warn
 from nettrain.plan import Precision, Shape, Tensor
@@ -88,7 +89,8 @@ class Network:
         self.views = views  # over which its predictions are averaged
         self.entries, self.signature = tuple(entries), signature
         self.prefix = prefix  # of its parameters' names
-        links, self.names = wire(entries)
+        links, names = wire(entries)
+        self.names = layer_names(links, names)  # to the layers' paths
         embedded = sum(embedding.width for embedding in signature.embeddings)
         self.input_shape = (*signature.shape[:-1], (sum(map(len, spans)) or signature.shape[-1]) + embedded)
         self._nodes: dict[str, Node] = {}
