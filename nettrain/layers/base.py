@@ -117,6 +117,7 @@ class Layer:
 
     kind: ClassVar[str]
     main: ClassVar[str | None] = None  # the option that `KIND: MAIN` sets
+    plugin: ClassVar[str | None] = None  # the name of the user's module that defines it
     # Options that change how it trains or starts, or name its inputs, but not what its weights mean
     training_options: ClassVar[tuple[str, ...]] = ()
     reads_data: ClassVar[bool] = False  # whether its input must be the network's own
@@ -157,6 +158,10 @@ class Layer:
 
     def looks_ahead(self) -> str | None:
         """If a step of its output depends on later steps, how to make it causal."""
+        return None
+
+    def mixes_rows(self, frozen: bool) -> str | None:
+        """If in training a row's output depends on the batch's other rows, how to do without that."""
         return None
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:

@@ -42,6 +42,9 @@ class BatchNorm(Layer):
     def looks_ahead(self) -> str | None:
         return "Its statistics take in all the steps. Use layer_norm, which is causal."
 
+    def mixes_rows(self, frozen: bool) -> str | None:
+        return None if frozen else "Use layer_norm, freeze this entry, or lower train.batch_size instead."
+
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, weights, (x,) = context.plan, context.weights, inputs
         from_batch = context.training and not context.frozen and plan.whole(x.shape[0]) > 1

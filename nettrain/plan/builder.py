@@ -35,6 +35,7 @@ class Plan:
         self.may_flush = False  # whether a back end may round subnormal results to zero, as a GPU always does
         self.first_row = share.place.start if share else 0
         self._reduced: dict[Expr, Tensor] = {}
+        self.row_totals: list[Tensor] = []  # all that `all_reduce` has given
         self.dtype: DType = "bf16" if precision == "bf16" else "float32"  # of activations and gradients
         self.constants: dict[Tensor, NDArray[Any]] = {}
         self.written: list[Operation] = []  # needed or not
@@ -65,13 +66,12 @@ class Plan:
 
     def all_reduce(self, total: Tensor) -> Tensor:
         """A sum over this plan's rows, as it is for the whole batch."""
-        if self.share is None:
-            return total
-        if total not in self._reduced:
+        if self.share and total not in self._reduced:
             own = self.compute(total * 0 if self.share.idle else total, total.dtype)
             out = self.temporary(total.shape, total.dtype)
             self._reduced[total] = self.append(AllReduce(out, own, self.share.ranks))
-        return self._reduced[total]
+        self.row_totals.append(self._reduced.get(total, total))
+        return self.row_totals[-1]
 
     def noise(self, shape: Shape, key: Tensor, stream: int) -> Noise:
         """The first of several axes is the batch. A single axis is drawn once for all its rows."""

@@ -27,6 +27,11 @@ SHARED = {name: replace(case, rows=2 * case.batch_size + 2) for name, case in CA
     "sparse tokens": replace(CASES["flattened"], rows=34, recipe=CASES["sparse embeddings"].recipe),
     "augmented": replace(CASES["conv"], recipe={"augment": Augment(1.5, 10, 0.1, 0.2, flip=True)}),
 }
+# Parts of six rows, and a last batch whose parts have one row, which leaves ranks idle
+SHARED |= {
+    f"{name} in parts": replace(SHARED[name], weighted=True, recipe=SHARED[name].recipe | {"accumulate": 3})
+    for name in ("sparse embeddings", "sparse tokens")
+}
 
 
 def emulated_all_reduce(gpu, operation, addresses):

@@ -1,3 +1,4 @@
+import math
 from dataclasses import dataclass, field
 
 from nettrain.layers.augment import Augment
@@ -17,6 +18,11 @@ class Recipe:
     text_rate_factor: float = 1.0
     top_k: tuple[int, ...] = (1,)
     augment: Augment | None = None
+    accumulate: int = 1
+
+    def part_size(self, rows: int) -> int:
+        """How many rows of such a batch go through the network at once."""
+        return math.ceil(rows / self.accumulate)
 
     @property
     def rules(self) -> list[Rule]:

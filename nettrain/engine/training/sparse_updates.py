@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nettrain.layers.base import Lookup
 from nettrain.network import Network, Parameter
 from nettrain.notes import note
 from nettrain.optimizers import Update
-from nettrain.plan import Plan, Tensor
+from nettrain.plan import Array, Plan, Tensor
 from nettrain.plan.operations import ScatterAdd
 
 LEAST_SLOW_NUMBERS = 250_000  # in all the tables
@@ -27,14 +26,16 @@ class TouchedRows:
         parameter: Parameter,
         state: Mapping[str, Tensor],
         sums: Tensor,
-        lookup: Lookup,
-        gradient: Tensor,
+        rows: Tensor,
+        gradient: Array,
         noise_key: Tensor,
     ) -> None:
         """`sums` is scratch space as large as the table. Only its touched rows are ever used."""
         self._plan = plan
-        self._rows = plan.compute(_whole_batch(plan, lookup.rows), "int32")
-        gradient = _whole_batch(plan, gradient)
+        self._rows = plan.compute(of_all_ranks(plan, rows), "int32")
+        gradient = of_all_ranks(
+            plan, gradient if isinstance(gradient, Tensor) else plan.compute(gradient, "float32")
+        )
         # No back end fuses across a ScatterAdd. So with the copies made before it, no row is written back
         # while its twin is still being read.
         tables = (parameter.tensor, *state.values())
@@ -56,7 +57,7 @@ class TouchedRows:
             self._plan.assign(table.pick(self._rows), copy)
 
 
-def _whole_batch(plan: Plan, own: Tensor) -> Tensor:
+def of_all_ranks(plan: Plan, own: Tensor) -> Array:
     """Every rank's rows, since each must move all that the batch touches."""
     if plan.share is None:
         return own

@@ -1,10 +1,18 @@
 """The plan of one training step: from gathering the batch to updating the weights."""
 
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.backends import Program
 from nettrain.engine.batches import Batch, BatchSource
 from nettrain.engine.scores import Tally
+from nettrain.engine.training.accumulation import Parts, PartsProgram
 from nettrain.engine.training.recipe import Recipe
 from nettrain.engine.training.updater import Updater
-from nettrain.network import Network, Pass
+from nettrain.errors import ConfigError
+from nettrain.network import Network, Parameter, Pass
 from nettrain.plan import Array, Plan, Tensor
 from nettrain.plan.operations import Watch
 
@@ -15,36 +23,76 @@ class Learner:
     def __init__(self, network: Network, recipe: Recipe) -> None:
         self.network, self.recipe = network, recipe
         self.updater = Updater(network, recipe.rules, recipe.sparse_embeddings)
+        self.gradient_sums: dict[Parameter, Tensor] = {}  # over the parts of a batch
         self.noise_key = Tensor((1,), "uint32", "feed")
         self.odd_epoch = Tensor((1,), life="feed")  # 0 or 1
         self.diverged = Tensor((1,), "int32", "state")  # 1 once a loss or a weight has not been finite
 
 
 class StepPlan:
+    """For batches of so many `rows`. Where gradients accumulate, `batch` is one part, and `plans` are two."""
+
     def __init__(self, plan: Plan, learner: Learner, source: BatchSource, rows: int) -> None:
         network, recipe, updater, key = learner.network, learner.recipe, learner.updater, learner.noise_key
-
-        def augment(images: Array, places: Array) -> Array:
-            assert recipe.augment
-            return recipe.augment.apply(plan, network.input_shape, key, images, places + learner.odd_epoch)
-
-        steps = source.examples.steps
-        plan.may_flush = True
-        self.plan, self.batch = (
-            plan,
-            Batch(source, plan, rows, augment if recipe.augment and not steps else None),
-        )
-        if recipe.augment and steps:
-            fields = self.batch.fields
-            lengths = fields.get("lengths", steps)
-            fields["numbers"] = recipe.augment.masked(plan, steps, key, fields["numbers"], lengths)
-        forward = Pass(network, plan, self.batch.fields, key, updater.operand, recipe.sparse_embeddings)
+        plan.may_flush, size = True, recipe.part_size(rows)
+        self.plan, self.rows, self.noise_key = plan, rows, key
+        self.batch = _augmented_batch(plan, learner, source, size)
+        self.parts = parts = Parts(plan, rows, size, learner.gradient_sums) if size < rows else None
+        self.plans = [plan, parts.update] if parts else [plan]
+        fields = self.batch.fields
+        if parts:
+            fields["weights"] = parts.mask * fields["weights"] if "weights" in fields else parts.mask
+        forward = Pass(network, plan, fields, key, updater.operand, recipe.sparse_embeddings)
         self.truth = self.batch.truth(network.signature, recipe.top_k)
         verdict = forward.judge(self.truth)
-        self.tally = Tally(plan, verdict.measures, rows)
+        measures = {name: each * parts.mask if parts else each for name, each in verdict.measures.items()}
+        self.tally = Tally(plan, measures, size)
         plan.append(Watch(learner.diverged, verdict.loss))
-        updater.update(plan, forward.gradients(verdict), forward.lookups, key)
+        if parts:
+            weight = _weight_of_rows(plan)
+            gradients, looked_up = parts.accumulate(forward.gradients(verdict), forward.lookups, weight)
+        else:
+            gradients = forward.gradients(verdict)
+            looked_up = {parameter: lookup.rows for parameter, lookup in forward.lookups.items()}
+        updater.update(self.plans[-1], gradients, looked_up, key)
         weights = {parameter.tensor for parameter in network.parameters}
-        for operation in plan.operations():
-            if operation.written.tensor in weights:  # It may write only some rows.
-                plan.append(Watch(learner.diverged, operation.out))
+        for each in self.plans:
+            for operation in each.operations():
+                if operation.written.tensor in weights:  # It may write only some rows.
+                    each.append(Watch(learner.diverged, operation.out))
+
+    def split(self, batches: NDArray[np.int32]) -> NDArray[np.int32]:
+        """From the row numbers of steps × … × batch, those that `batch` is fed."""
+        return self.parts.split(batches) if self.parts else batches
+
+    def joined(
+        self, programs: Sequence[Program], stacked: Callable[[Tensor], Tensor] = lambda tensor: tensor
+    ) -> Program:
+        """The program of a whole step, from those of its `plans`."""
+        if not self.parts:
+            return programs[0]
+        return PartsProgram(self.parts, programs[0], programs[1], self.noise_key, stacked)
+
+
+def _augmented_batch(plan: Plan, learner: Learner, source: BatchSource, rows: int) -> Batch:
+    augment, key, steps = learner.recipe.augment, learner.noise_key, source.examples.steps
+
+    def warp(images: Array, places: Array) -> Array:
+        assert augment
+        return augment.apply(plan, learner.network.input_shape, key, images, places + learner.odd_epoch)
+
+    batch = Batch(source, plan, rows, warp if augment and not steps else None)
+    if augment and steps:
+        fields = batch.fields
+        fields["numbers"] = augment.masked(plan, steps, key, fields["numbers"], fields.get("lengths", steps))
+    return batch
+
+
+def _weight_of_rows(plan: Plan) -> Tensor:
+    """What the head divided its losses by. A forward pass with any other sum over rows cannot be split."""
+    if [total.size for total in plan.row_totals] != [1]:
+        raise ConfigError(
+            "train.accumulate needs layers that take each row alone, and a head that calls row_shares once. "
+            "This network has others. Remove the key, and lower train.batch_size instead."
+        )
+    return plan.row_totals[0]

@@ -12,6 +12,7 @@ from nettrain.backends.base import Readable, Shuffled, feeds_of
 from nettrain.engine.batches import Guess, batch_sizes, shared_source
 from nettrain.engine.engine import Arrays, Engine
 from nettrain.engine.scores import score_of, take_totals
+from nettrain.engine.training.accumulation import check_parts
 from nettrain.engine.training.recipe import Recipe
 from nettrain.engine.training.shuffles import Shuffles
 from nettrain.engine.training.step import Learner, StepPlan
@@ -56,6 +57,8 @@ class Trainer(Learner):
     def _shuffles_on_gpu(self) -> bool:
         backend, rows = self.engine.backend, len(self.examples)
         on_gpu = backend.traits.accelerator and all(field.held for field in self.source.fields.values())
+        if self.steps[0].parts:  # The host cuts each batch into its parts.
+            return False
         return on_gpu and rows >= LEAST_ROWS_SHUFFLED and backend.can_hold(SHUFFLING_BYTES * rows)
 
     def run(self, epoch: int, first_step: int, rates: Sequence[float] | NDArray[np.float64]) -> None:
@@ -125,20 +128,19 @@ class Trainer(Learner):
                 backend.write(tensor, weights[parameter.name])
 
     def _other_state(self) -> dict[str, Tensor]:
-        return {f"totals/{step.batch.rows}": step.tally.tensor for step in self.steps} | self.updater.state
+        return {f"totals/{step.rows}": step.tally.tensor for step in self.steps} | self.updater.state
 
 
 class Step(StepPlan):
     """The compiled step for batches of one size."""
 
     def __init__(self, trainer: Trainer, rows: int) -> None:
-        backend, self.noise_key = trainer.engine.backend, trainer.noise_key
-        plan = Plan(backend.precision, Share(trainer.ranks, rows) if trainer.ranks else None)
+        backend, recipe, ranks = trainer.engine.backend, trainer.recipe, trainer.ranks
+        plan = Plan(backend.precision, Share(ranks, recipe.part_size(rows)) if ranks else None)
         super().__init__(plan, trainer, trainer.source, rows)
-        self.program = backend.compile(
-            plan, tune=rows == min(trainer.recipe.batch_size, len(trainer.examples))
-        )
-        self.draws_noise = self.noise_key in feeds_of(plan.operations())
+        is_full = rows == min(recipe.batch_size, len(trainer.examples))
+        self.program = self.joined([backend.compile(each, tune=is_full) for each in self.plans])
+        self.draws_noise = any(self.noise_key in feeds_of(each.operations()) for each in self.plans)
 
     def run(
         self,
@@ -146,19 +148,26 @@ class Step(StepPlan):
         scalars: Mapping[Tensor, NDArray[Any]],
         next_rows: Guess | None = None,
     ) -> None:
+        if self.parts and isinstance(rows, np.ndarray):
+            rows, next_rows = self.split(rows.reshape(-1, self.rows)), None
         self.program.run(len(scalars[self.noise_key]), {**self.batch.feeds(rows, next_rows), **scalars})
 
 
 def training_bytes(network: Network, recipe: Recipe) -> int:
-    """About how much memory training takes in float32, without the data."""
+    """About how much memory training takes in float32, without the data.
+
+    Raises ConfigError if the recipe counts on parts of a batch, and the network needs it whole.
+    """
+    check_parts(network, recipe.accumulate)
 
     def bytes_each(parameter: Parameter) -> int:
         """Of a weight, its gradient and what the rules remember of it."""
         types = (dtype for rule in recipe.rules for dtype in rule.remembers(parameter.weight).values())
-        return 8 + sum(np.dtype(dtype).itemsize for dtype in types) if parameter.optimized else 4
+        copies = 3 if recipe.accumulate > 1 else 2  # The third sums the gradients of a batch's parts.
+        return 4 * copies + sum(np.dtype(dtype).itemsize for dtype in types) if parameter.optimized else 4
 
     weights = sum(parameter.tensor.size * bytes_each(parameter) for parameter in network.parameters)
-    rows = min(recipe.batch_size, network.signature.rows or recipe.batch_size)
+    rows = recipe.part_size(min(recipe.batch_size, network.signature.rows or recipe.batch_size))
     scores = 0 if isinstance(network.head, Supervised) else rows  # Such a head compares rows with each other.
     own_rows = math.ceil(rows / ranks.count) if (ranks := world()) else rows
     numbers = sum(

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nettrain.engine.training.sparse_updates import TouchedRows
-from nettrain.layers.base import Lookup
 from nettrain.network import Network, Parameter
 from nettrain.optimizers import Rule, Update
 from nettrain.optimizers.base import LIVE, Floats, Steps
-from nettrain.plan import Plan, Precision, Tensor
+from nettrain.plan import Array, Plan, Precision, Tensor
 
 
 class Updater:
@@ -63,12 +62,13 @@ class Updater:
     def update(
         self,
         plan: Plan,
-        gradients: Mapping[Parameter, Tensor],
-        lookups: Mapping[Parameter, Lookup],
+        gradients: Mapping[Parameter, Array],
+        looked_up: Mapping[Parameter, Tensor],
         key: Tensor,
     ) -> None:
+        """`looked_up` has the rows that the gradient of each sparse table belongs to."""
         touched = {
-            p: TouchedRows(plan, p, self._state[p], self._sums[p], lookups[p], gradient, key)
+            p: TouchedRows(plan, p, self._state[p], self._sums[p], looked_up[p], gradient, key)
             for p, gradient in gradients.items()
             if p in self._sums
         }
