@@ -99,7 +99,9 @@ def config_to_yaml(config: Config) -> str:
 def differences(old: Config, new: Config) -> dict[str, tuple[Any, Any]]:
     """The two values, as JSON data, of each key that differs: `network`, `data.test`, `train.epochs`, …"""
     before, after = by_dotted_key(old), by_dotted_key(new)
-    return {key: (before[key], after[key]) for key in before if before[key] != after[key]}
+    changed = {key: before[key] != after[key] for key in before}
+    changed["network"] = old.network != new.network  # As JSON data, `frozen: 1` would equal `frozen: true`.
+    return {key: (before[key], after[key]) for key in before if changed[key]}
 
 
 def by_dotted_key(config: Config) -> dict[str, Any]:

@@ -57,7 +57,8 @@ def check_blend(blend: Blend) -> None:
                 f"train.blend cannot vary {key!r}. It can vary {', '.join(BLENDABLE)}, and the keys inside "
                 "them. Compare others with `nettrain sweep`."
             )
-        if not values or any(value in values[:at] for at, value in enumerate(values)):
+        typed = [(isinstance(value, bool), value) for value in values]  # Python takes true for 1.
+        if not values or any(value in typed[:at] for at, value in enumerate(typed)):
             raise ValueError(f"train.blend needs a list of different values for {key!r}.")
 
 

@@ -1,7 +1,9 @@
 """The form of an entry of the network: a layer, and the options that every entry takes."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
+
+from annotated_types import Ge
 
 from nettrain.config.form import Schema, inside
 from nettrain.config.kinds import Kinds
@@ -9,7 +11,7 @@ from nettrain.config.records import FormOf, Record, unknown_key
 from nettrain.config.tree import Mapping, Node
 from nettrain.errors import ConfigError
 from nettrain.layers.base import Positive
-from nettrain.network import Entry
+from nettrain.network.entries import Block, Entry, Repeat
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,12 @@ class EntryOptions:
     source: str | None = field(
         default=None, metadata={"key": "from", "help": "An earlier name, or `input`, to read from."}
     )
-    frozen: bool = field(default=False, metadata={"help": "Leave these weights as they start."})
+    frozen: bool | Annotated[int, Ge(0)] = field(
+        default=False,
+        metadata={
+            "help": "Leave these weights as they start. On pretrained or repeat, N is the first N blocks."
+        },
+    )
     rate_factor: Positive | None = field(default=None, metadata={"help": "Multiplies its learning rate."})
 
 
@@ -36,7 +43,22 @@ class Entries(Kinds):
             self.owner(kind, key, options.key_places[key], name)
         layer = record.read(options.without(*self.shared.keys), name)
         shared = self.shared.read(options.without(*record.keys), name)
-        return Entry(layer, **vars(shared), place=options.place)
+        if isinstance(shared.frozen, bool):
+            return Entry(layer, **vars(shared), place=options.place)
+        if not isinstance(layer, Repeat | Block):
+            raise ConfigError(
+                f"{options.key_places['frozen']}: frozen: {shared.frozen} counts the blocks of pretrained or "
+                f"repeat, and {kind} has none. Write true or false."
+            )
+        return Entry(
+            layer, **vars(shared) | {"frozen": False}, frozen_blocks=shared.frozen, place=options.place
+        )
+
+    def unknown(self, kind: str, place: str) -> ConfigError:
+        error = super().unknown(kind, place)
+        if not kind.isidentifier():
+            return error
+        return ConfigError(f"{error}\nIf a plugin defines it, start with `nettrain --plugin FILE.py`.")
 
     def owner(self, kind: str, key: str, place: str, name: str) -> Record:
         record = self.record(kind)
@@ -52,6 +74,7 @@ class Entries(Kinds):
         shared = {
             key: given for key, given in self.shared.write_long(value).items() if given not in (None, False)
         }
+        shared |= {"frozen": value.frozen_blocks} if value.frozen_blocks else {}
         options = self.record(value.layer.kind).write_long(value.layer) | shared
         return {value.layer.kind: options} if options else value.layer.kind
 

@@ -4,6 +4,7 @@ import math
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from nettrain.errors import ConfigError, suggestion
 from nettrain.layers import Expression, Head, Layer
@@ -22,17 +23,17 @@ class Entry:
     source: str | None = None  # `from` in the config
     frozen: bool = False
     rate_factor: float | None = None
+    frozen_blocks: int = 0  # `frozen: N` in the config: the first rounds of a repeat, or blocks of a Block
     place: str = field(default="network", compare=False)  # for errors: "file:line"
 
     def error(self, problem: str) -> ConfigError:
         return ConfigError(f"{self.place}: {problem}")
 
-    def inside(self, outer: "Entry") -> "Entry":
-        """With the options of the `repeat` or block that holds it."""
+    def inside(self, outer: "Entry", block: int) -> "Entry":
+        """With the options of the `repeat` or Block that holds it, in that round or block from 0."""
         factors = [factor for factor in (self.rate_factor, outer.rate_factor) if factor]
-        return replace(
-            self, frozen=self.frozen or outer.frozen, rate_factor=math.prod(factors) if factors else None
-        )
+        frozen = self.frozen or outer.frozen or block < outer.frozen_blocks
+        return replace(self, frozen=frozen, rate_factor=math.prod(factors) if factors else None)
 
 
 @register("repeat")
@@ -55,6 +56,10 @@ class Block(Layer):
     def entries(self) -> list[Entry]:
         """Raises ValueError if its options do not say enough."""
         raise NotImplementedError
+
+    def block_ends(self) -> list[str]:
+        """The name of the last entry of each block that `frozen: N` counts."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -118,8 +123,10 @@ def _append(
         if isinstance(layer, Repeat):
             if not layer.layers:
                 raise entry.error("repeat has no layers. List the entries to repeat under layers.")
-            previous, inner = own_input, [each.inside(entry) for each in layer.layers]
+            _check_frozen_blocks(entry, layer.times)
+            previous = own_input
             for turn in range(layer.times):
+                inner = [each.inside(entry, turn) for each in layer.layers]
                 previous = _append(links, inner, names.new_child(), f"{path}.{turn}.", previous)
         elif isinstance(layer, Block):
             inner = _written_out(entry, layer)
@@ -141,9 +148,20 @@ def _append(
 def _written_out(entry: Entry, block: Block) -> list[Entry]:
     place = f"{entry.place}, inside {block.kind}"
     try:
-        return [replace(each.inside(entry), place=place) for each in block.entries()]
+        entries, ends = block.entries(), block.block_ends()
     except ValueError as error:
         raise entry.error(str(error)) from None
+    _check_frozen_blocks(entry, len(ends))
+    blocks = accumulate((each.name in ends for each in entries[:-1]), initial=0)
+    return [replace(each.inside(entry, at), place=place) for each, at in zip(entries, blocks, strict=True)]
+
+
+def _check_frozen_blocks(entry: Entry, count: int) -> None:
+    if entry.frozen_blocks > count:
+        raise entry.error(
+            f"frozen is {entry.frozen_blocks}, but this {entry.layer.kind} has {count} "
+            f"block{'s' * (count != 1)}. Give at most that many, or true to freeze all of it."
+        )
 
 
 def _look_up(entry: Entry, name: str, names: ChainMap[str, str]) -> str:

@@ -20,10 +20,12 @@ def frozen_starts(network: Network) -> list[int]:
     last_reader = {path: at for at, node in enumerate(network.nodes) for path in node.inputs}
     counts, needed_until, has_product = [], last_reader[INPUT], False
     for at, node in enumerate(network.nodes[:-1]):
-        if isinstance(node.entry.layer, Dropout) or (node.parameters and not node.entry.frozen):
+        layer = node.entry.layer
+        # A plugin's layer may be random, and its code may have changed since its outputs were cached.
+        if isinstance(layer, Dropout) or layer.plugin or (node.parameters and not node.entry.frozen):
             break
         has_product |= any(parameter.weight.multiplied for parameter in node.parameters)
-        if has_product and needed_until <= at and len(node.shape) != 2:
+        if has_product and needed_until <= at:
             counts.append(at + 1)
         needed_until = max(needed_until, last_reader[node.path])
     return counts[::-1]
