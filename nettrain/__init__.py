@@ -1,6 +1,7 @@
 """Train a neural network from ten lines of YAML, on a GPU or a CPU.
 
-What `__all__` lists is public. The modules are internal, and may change in any release.
+What `__all__` lists is public, and so are `nettrain.plugins` and `nettrain.sklearn`. The other modules are
+internal, and may change in any release.
 """
 
 import importlib
@@ -29,8 +30,8 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
 
     def __getattr__(name):
         """Imports NumPy and the rest only on first use, so that `nettrain --help` is quick."""
-        if name == "sklearn":
-            return importlib.import_module("nettrain.sklearn")
+        if name in ("plugins", "sklearn"):
+            return importlib.import_module(f"nettrain.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'nettrain' has no attribute {name!r}")
         extras.refuse_windows()

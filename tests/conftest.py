@@ -68,6 +68,13 @@ def pytest_runtest_setup(item):
             pytest.skip(f"needs a GPU that {feature.replace('_', ' ')}")
 
 
+def pytest_runtest_teardown():
+    """A plugin's layers must not outlive the test that loaded them."""
+    layers = getattr(sys.modules.get("nettrain.layers.base"), "LAYERS", {})
+    for kind in [kind for kind, layer in layers.items() if layer.plugin]:
+        del layers[kind]
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param

@@ -21,6 +21,8 @@ import click
 from nettrain.errors import InputError, NettrainError, RunError, suggestion
 from nettrain.extras import refuse_windows
 from nettrain.notes import logger
+from nettrain.ranks import one_thread_a_rank
+from nettrain.version import VERSION
 
 BAD_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 BROKEN_PIPE = 141  # what a shell reports for any tool whose reader, such as `head`, has left
@@ -101,7 +103,21 @@ def fail(error: NettrainError) -> NoReturn:
 
 
 @click.group(cls=Commands, name="nettrain", context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="nettrain", message="nettrain %(version)s")
-def main() -> None:
+@click.version_option(VERSION, message="nettrain %(version)s")
+@click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    metavar="FILE.py",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Run this file first, for the layers and heads that it defines. May be repeated.",
+)
+def main(plugins: tuple[str, ...]) -> None:
     """Train a neural network from ten lines of YAML, on a GPU or a CPU."""
     atexit.register(gc.freeze)  # Python's last collections would take a tenth of a second, for nothing.
+    if plugins:
+        one_thread_a_rank()  # A plugin imports NumPy, after which it is too late.
+        from nettrain.plugins import load
+
+        for path in plugins:
+            load(path)

@@ -15,10 +15,12 @@ from nettrain.config.records import Record
 from nettrain.config.scalars import Boolean, Choice, FilePath, NameOrFolder, Number, Text, WholeNumber
 from nettrain.engine.training.schedules import SCHEDULES, Schedule
 from nettrain.layers import LAYERS
+from nettrain.layers.heads.scores import score_kinds
 from nettrain.network import Entry
 from nettrain.network.pretrained import ARCHITECTURES, Architecture, Repository
 from nettrain.optimizers import OPTIMIZERS, Optimizer
 
+Metric = Annotated[str, "a score of any head that models can be ranked by"]
 SCALARS = {bool: Boolean(), int: WholeNumber(), float: Number(), str: Text(), Path: FilePath()}
 
 
@@ -39,10 +41,12 @@ def form_of(hint: Any) -> Form:
         return Kinds("architecture", ARCHITECTURES, form_of)
     if hint is Repository:
         return NameOrFolder()
+    if hint == Metric:
+        return Choice(lambda: [name for name, kind in score_kinds().items() if kind.best])
     if origin is Annotated:
         return reduce(Bounded, arguments[1:], form_of(arguments[0]))
     if origin is Literal:
-        return Choice(arguments)
+        return Choice(lambda: arguments)
     if origin in (Union, UnionType):
         return OneOf([form_of(each) for each in arguments if each is not NoneType], NoneType in arguments)
     if origin is tuple:

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, ClassVar
@@ -133,11 +134,18 @@ class NameOrFolder(FilePath):
 
 
 class Choice(ScalarForm):
-    """One of the values of a `Literal`."""
+    """One of some values. They are asked for at each use, since a plugin can add to them."""
 
-    def __init__(self, values: tuple[Any, ...]) -> None:
-        self.values = {str(value): value for value in values}
-        self.expected = "one of " + ", ".join(v if v.isalnum() else repr(v) for v in self.values)
+    def __init__(self, values: Callable[[], Iterable[Any]]) -> None:
+        self._values = values
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {str(value): value for value in self._values()}
+
+    @property
+    def expected(self) -> str:  # type: ignore[override]
+        return "one of " + ", ".join(v if v.isalnum() else repr(v) for v in self.values)
 
     def fits(self, node: Node) -> bool:
         return isinstance(node, Scalar) and node.text in self.values

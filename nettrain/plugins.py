@@ -1,0 +1,124 @@
+"""Public: what a user's own layers and heads are written with, and how their file is loaded.
+
+Only `load`, `nettrain --plugin` or the user's own import runs such code. A config or a model never does.
+"""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+from nettrain.config.entries import EntryOptions
+from nettrain.config.forms import form_of
+from nettrain.config.records import Record
+from nettrain.errors import InputError
+from nettrain.examples import Signature
+from nettrain.layers import base
+from nettrain.layers.base import (
+    LAYERS,
+    Context,
+    Fraction,
+    Layer,
+    LayerType,
+    NonNegative,
+    Number,
+    Positive,
+    ShapeError,
+    Size,
+    Weight,
+)
+from nettrain.layers.heads.base import Supervised, Truth, Verdict, row_shares
+from nettrain.layers.heads.regression import Regression
+from nettrain.layers.heads.scores import ScoreKind
+from nettrain.layers.heads.softmax import Softmax
+from nettrain.plan import Plan, Tensor, erf, with_gradient
+
+__all__ = [
+    "Context",
+    "Fraction",
+    "Layer",
+    "NonNegative",
+    "Number",
+    "Plan",
+    "Positive",
+    "Regression",
+    "ScoreKind",
+    "ShapeError",
+    "Signature",
+    "Size",
+    "Softmax",
+    "Supervised",
+    "Tensor",
+    "Truth",
+    "Verdict",
+    "Weight",
+    "erf",
+    "load",
+    "register",
+    "row_shares",
+    "with_gradient",
+]
+
+MODULE_PREFIX = "nettrain_plugin_"  # so that a plugin called random.py does not replace Python's own
+
+
+def register(kind: str, main: str | None = None) -> Callable[[LayerType], LayerType]:
+    """Makes a frozen dataclass an entry of the config, where `KIND: VALUE` sets its option `main`."""
+    if not (isinstance(kind, str) and kind.isidentifier()):
+        raise InputError('register takes a name of letters, digits and _, as in @register("my_layer").')
+
+    def add(layer: LayerType) -> LayerType:
+        if not issubclass(layer, Layer) or "__dataclass_fields__" not in vars(layer):
+            raise InputError(
+                f"{layer.__name__} must derive from Layer or a head, with @dataclass(frozen=True) "
+                "below @register."
+            )
+        module = layer.__module__.removeprefix(MODULE_PREFIX)
+        _check_names(layer, kind, main, module)
+        layer.plugin = module
+        return base.register(kind, main)(layer)
+
+    return add
+
+
+def _check_names(layer: type[Layer], kind: str, main: str | None, module: str) -> None:
+    """A module may define its own kind again, as a notebook's cell does each time that it runs."""
+    shared = Record(EntryOptions, form_of).keys
+    if kind in shared or (kind in LAYERS and LAYERS[kind].plugin != module):
+        owner = LAYERS[kind].plugin if kind in LAYERS else None
+        raise InputError(f"the name {kind!r} is taken by {owner or 'nettrain'}. Choose another.")
+    layer.main = None  # An inherited one may not be an option here.
+    options = Record(layer, form_of).keys  # It refuses a type that a config cannot spell.
+    if main not in (None, *options):
+        raise InputError(f"main is {main!r}, but {layer.__name__} has no such field.")
+    if taken := sorted(options.keys() & shared.keys()):
+        raise InputError(f"{layer.__name__} has a field {taken[0]!r}, which every entry takes. Rename it.")
+    others = {
+        score.name: score
+        for name, other in LAYERS.items()
+        for score in getattr(other, "scores", ())
+        if name != kind
+    }
+    for score in getattr(layer, "scores", ()):
+        if others.get(score.name, score) != score:
+            raise InputError(f"another head has a different score named {score.name!r}. Rename this one.")
+
+
+def load(path: str | os.PathLike[str]) -> None:
+    """Runs a Python file for the layers and heads that it registers. Raises InputError at a fault in it."""
+    path = Path(path)
+    module = ModuleType(MODULE_PREFIX + path.stem.replace(".", "_"))
+    module.__file__ = file = str(path.absolute())
+    # Dataclasses look their module up by name, and so does another rank when it is sent a layer.
+    sys.modules[module.__name__] = module
+    try:
+        exec(compile(path.read_bytes(), file, "exec"), vars(module))
+    except Exception as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
+        ]
+        place = f"{path}:{lines[-1]}" if lines else path
+        cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        raise InputError(f"{place}: the plugin cannot be loaded: {cause}") from error
