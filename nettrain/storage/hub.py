@@ -1,4 +1,4 @@
-"""A published network's two files, from the Hugging Face hub or a folder. Neither can hold code."""
+"""A published network's files, from the Hugging Face hub or a folder. None of them can hold code."""
 
 import json
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError, deserialize
 
 from nettrain.config import from_json
 from nettrain.errors import ConfigError, ModelError
@@ -16,10 +16,17 @@ from nettrain.network.pretrained import ARCHITECTURES, SUPPORTED, Architecture, 
 from nettrain.network.pretrained.architecture import Values
 from nettrain.storage.formats import Weights, reading
 
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
+Stored = dict[str, Any]  # a tensor's dtype, shape and data
+
+CONFIG, WEIGHTS, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
+FLOATS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "F64": "<f8"}
 FOLDER_ADVICE = (
     f"put its {CONFIG} and {WEIGHTS} in a folder, and name that in the config: `pretrained: ./FOLDER`"
 )
+
+
+class Absent(ModelError):
+    """The repository or folder has no such file."""
 
 
 def read_architecture(model: Repository) -> Architecture:
@@ -40,19 +47,28 @@ def read_architecture(model: Repository) -> Architecture:
 
 def read_weights(model: Repository, architecture: Architecture, nodes: Sequence[Node]) -> list[Weights]:
     """For each of the nodes that the architecture was written out as."""
-    path, used = _file(model, WEIGHTS), set[str]()
+    tensors, used = dict[str, Stored](), set[str]()
+    for path in _weight_files(model):
+        try:
+            with reading(path):
+                tensors |= dict(deserialize(path.read_bytes()))  # type: ignore[no-untyped-call]
+        except SafetensorError as error:
+            raise ModelError(f"{path} is damaged: {error}.\nDownload it again.") from None
+
+    def published(name: str) -> Values:
+        if name not in tensors:
+            raise ValueError(f"it lacks the tensor {name}")
+        if (dtype := tensors[name]["dtype"]) not in FLOATS:
+            raise ModelError(
+                f"{model} stores {name} as {dtype}, and nettrain reads {', '.join(FLOATS)}.\n"
+                "Take a copy that is not quantised."
+            )
+        used.add(name)
+        return _as_float32(tensors[name])
+
     try:
-        with reading(path), safe_open(path, "numpy") as file:
-            names: Any = file.keys()
-
-            def published(name: str) -> Values:
-                if name not in names:
-                    raise ValueError(f"it lacks the tensor {name}")
-                used.add(name)
-                return np.asarray(file.get_tensor(name), np.float32)
-
-            parts = [part.convert(published, nodes[0].shape) for part in architecture.parts()]
-        if spare := [n for n in sorted(set(names) - used) if not any(w in n for w in architecture.unused)]:
+        parts = [part.convert(published, nodes[0].shape) for part in architecture.parts()]
+        if spare := [n for n in sorted(set(tensors) - used) if not any(w in n for w in architecture.unused)]:
             raise ValueError(f"it also has {spare[0]}")
         for node, part in zip(nodes, parts, strict=True):
             for name, parameter in node.named_parameters.items():
@@ -62,12 +78,40 @@ def read_weights(model: Repository, architecture: Architecture, nodes: Sequence[
                     )
                 if not np.isfinite(part[name]).all():
                     raise ValueError(f"it gives {parameter.name} a number that is not finite")
-    except (SafetensorError, ValueError, TypeError) as error:
+    except (ValueError, TypeError) as error:
         raise ModelError(
-            f"{path} does not hold the weights of this {architecture.kind}: {error}.\n"
+            f"{model} does not hold the weights of this {architecture.kind}: {error}.\n"
             f"Download it again, with the {CONFIG} that belongs to it. {SUPPORTED}"
         ) from None
     return [{name: np.ascontiguousarray(each, np.float32) for name, each in part.items()} for part in parts]
+
+
+def _as_float32(tensor: Stored) -> Values:
+    values = np.frombuffer(tensor["data"], FLOATS[tensor["dtype"]]).reshape(tensor["shape"])
+    if tensor["dtype"] == "BF16":  # NumPy lacks it. It is the upper half of a float32.
+        return (values.astype(np.uint32) << 16).view(np.float32)
+    return np.asarray(values, np.float32)
+
+
+def _weight_files(model: Repository) -> list[Path]:
+    """The one file, or else the shards that an index lists."""
+    try:
+        return [_file(model, WEIGHTS)]
+    except ModelError as first:  # Even with no network, the shards may be in the hub's cache.
+        try:
+            index = _file(model, INDEX)
+        except ModelError as second:
+            raise (
+                second if isinstance(first, Absent) and not isinstance(second, Absent) else first
+            ) from None
+    try:
+        with reading(index):
+            shards = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+        if strays := [name for name in shards if Path(name).name != name]:
+            raise ValueError(f"{strays[0]} is not a file beside it")
+    except (ValueError, TypeError, AttributeError, LookupError) as error:
+        raise ModelError(f"{index} does not list the shards: {error}.\nDownload it again.") from None
+    return [_file(model, name) for name in shards]
 
 
 def _file(model: Repository, name: str) -> Path:
@@ -75,7 +119,7 @@ def _file(model: Repository, name: str) -> Path:
         return _downloaded(model, name)
     if not (path := Path(model, name)).is_file():
         fault = f"has no {name}" if path.parent.is_dir() else "is not a folder"
-        raise ModelError(
+        raise Absent(
             f"{model} {fault}.\nGive a folder with {CONFIG} and {WEIGHTS}, or a name on the Hugging Face "
             f"hub. {SUPPORTED}"
         )
@@ -89,8 +133,15 @@ def _downloaded(model: Repository, name: str) -> Path:
     try:
         return Path(huggingface_hub.hf_hub_download(model, name))
     except Exception as error:  # Its HTTP client's errors have no base in common with its own.
-        cause = str(error).strip().partition("\n")[0]
-        raise ModelError(
+        cause = " ".join(str(error).split())  # What the hub itself says comes last.
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in (401, 403):  # It also answers so for a name that does not exist.
+            advice = "Check the name. If it is gated or private, get access on its page, and set HF_TOKEN"
+        elif status == 404 and name == WEIGHTS:
+            advice = "Check that it has safetensors weights, since .bin files can hold code"
+        else:
+            advice = "Check the name and the network"
+        raise (Absent if status == 404 else ModelError)(
             f"cannot download {name} of {model} from the Hugging Face hub: {cause}\n"
-            f"Check the name and the network. To do without the hub, {FOLDER_ADVICE}."
+            f"{advice}. To do without the hub, {FOLDER_ADVICE}."
         ) from None

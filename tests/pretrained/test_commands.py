@@ -105,7 +105,7 @@ def test_its_gradients_pass_the_check(photos, device):
 @pytest.mark.parametrize(
     ("override", "words"),
     [
-        ("network.0.pretrained=someone/else", ["service not known\nCheck", "`pretrained: ./FOLDER`"]),
+        ("network.0.pretrained=someone/else", ["not known and more\nCheck", "`pretrained: ./FOLDER`"]),
         ("network.0.pretrained=resnet18", ["resnet18 is not a folder", "timm/resnet18.a1_in1k"]),
         ("network.0.pretrained=photos", ["has no config.json"]),
         ("data.scale=standard", ["scales its pixels as it was trained to"]),
