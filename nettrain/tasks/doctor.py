@@ -1,5 +1,6 @@
 """What this machine offers nettrain, what is wrong with it, and whether it trains."""
 
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ import numpy as np
 
 from nettrain.api import train
 from nettrain.backends import why_no_gpu
+from nettrain.backends.compiled.compiler import system_compiler
 from nettrain.backends.cuda import driver, packages
 from nettrain.backends.cuda.runtime import libraries
 from nettrain.errors import RunError
@@ -33,6 +35,11 @@ Row = tuple[str, str, str]  # a name, its version, and its path or other details
 def software() -> Iterator[Row]:
     yield "Python", packages.dotted(sys.version_info[:3]), sys.executable
     yield from _packages(PACKAGES)
+    compiler = system_compiler()
+    if compiler.fault:
+        yield "C compiler", "absent", f"On the CPU, steps run in NumPy, since {compiler.fault}."
+    else:
+        yield "C compiler", compiler.name, shutil.which(compiler.name) or ""
 
 
 def gpus() -> Iterator[Row]:

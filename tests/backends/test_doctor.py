@@ -39,6 +39,7 @@ def test_on_colab_it_shows_what_is_there_and_the_command_that_mends_it(machine, 
     machine(capability=(7, 5), absent=["nvmath"], installed=["cupy-cuda12x"])
     result = nettrain("doctor", status=1)
     assert lines(result)[1:] == [
+        "C compiler absent On the CPU, steps run in NumPy, since the C compiler false does not work.",
         "NVIDIA driver CUDA 13.0",
         "GPU 0 sm_75 Card 1: 40 multiprocessors, 99 KB of shared memory",
         "cupy-cuda12x 1.2.3 /site-packages",

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from importlib.resources import files
 
 from nettrain.backends.compiled.calls import Generated, KernelCall
-from nettrain.backends.compiled.libraries import BuildError, Libraries, compiler_command, digest
+from nettrain.backends.compiled.libraries import BuildError, Libraries, compiler_command, digest, why_absent
 from nettrain.backends.compiled.products import SCRATCH_NUMBERS
 
 HEADERS = ("vectors.h", "functions.h", "loops.h")
@@ -39,7 +39,7 @@ def _written(library: str) -> tuple[str, str]:
 
 class Compiler:
     def __init__(self, command: tuple[str, ...]) -> None:
-        self._libraries = Libraries(command, _pasted(HEADERS))
+        self.name, self._libraries = command[0], Libraries(command, _pasted(HEADERS))
         self._cores = threading.Semaphore(min(os.cpu_count() or 1, 8))
         self._found: dict[str, ctypes.CDLL | Future[ctypes.CDLL]] = {}
         atexit.register(self._close, os.getpid())
@@ -47,6 +47,8 @@ class Compiler:
     @cached_property
     def fault(self) -> str | None:
         """Why nothing can be compiled, if that is so. It tries the compiler, unless that once worked."""
+        if absent := why_absent(self.name):
+            return absent
         try:
             if not self._libraries.cached("trial"):
                 self._libraries.build("#include <pthread.h>\n#include <stdatomic.h>\n", ["trial"])

@@ -9,9 +9,11 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from nettrain.machine import cache_folder
@@ -23,6 +25,7 @@ ARM_FLAGS = [
     "-fno-schedule-insns"
 ]  # GCC would move loads up until a tile's sums no longer fit the registers.
 LONGEST_SECONDS = 300
+MAC_STUBS = Path("/usr/bin")
 
 
 class BuildError(Exception):
@@ -31,11 +34,29 @@ class BuildError(Exception):
 
 def compiler_command() -> tuple[str, ...]:
     """That of `CC`, or else the first of the usual names that is installed."""
-    installed = (name for name in ("cc", "gcc", "clang") if shutil.which(name))
+    installed = (name for name in ("cc", "gcc", "clang") if not why_absent(name))
     try:
         return tuple(shlex.split(os.environ.get("CC", "")) or [next(installed, "cc")])
     except ValueError:  # an unclosed quote
         return (os.environ["CC"],)
+
+
+def why_absent(compiler: str) -> str | None:
+    """Without the developer tools, a Mac's /usr/bin/cc is a stub that opens a dialog when it is run."""
+    if not (path := shutil.which(compiler)):
+        return f"there is no C compiler called {compiler}"
+    if sys.platform == "darwin" and Path(path).resolve().parent == MAC_STUBS and not _has_developer_tools():
+        return "this Mac has no developer tools (to get its C compiler, run xcode-select --install)"
+    return None
+
+
+@cache
+def _has_developer_tools() -> bool:
+    """Asking for their folder opens no dialog. After an upgrade of macOS, the folder can be left empty."""
+    with suppress(OSError):
+        found = subprocess.run([MAC_STUBS / "xcode-select", "--print-path"], capture_output=True, text=True)
+        return not found.returncode and Path(found.stdout.strip(), "usr/bin").is_dir()
+    return False
 
 
 def processor() -> str:
@@ -113,8 +134,8 @@ class Libraries:
             _kill(compiler)
 
     def _compile(self, source: str, out: Path) -> None:
-        if not shutil.which(self.name):
-            raise BuildError(f"there is no C compiler called {self.name}")
+        if absent := why_absent(self.name):
+            raise BuildError(absent)
         with subprocess.Popen(
             [*self._command, "-x", "c", "-", "-o", out, "-pthread", "-lm"],
             stdin=subprocess.PIPE,

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nettrain.backends.compiled import libraries
+from nettrain.backends.compiled.compiler import Compiler
 from nettrain.backends.compiled.libraries import BuildError, Libraries, compiler_command
 
 SOURCE = "int answer(void) { return ANSWER; }"
@@ -94,3 +95,19 @@ def test_a_process_that_ends_neither_waits_for_its_compiler_nor_leaves_files(tmp
     variables = os.environ | {"CC": "sh -c 'sleep 1000'", "TMPDIR": str(temporary)}
     subprocess.run([sys.executable, "-c", program], env=variables, timeout=100, check=True)
     assert not list(temporary.iterdir())
+
+
+def test_a_macs_stub_is_run_only_once_it_has_the_developer_tools(tmp_path, monkeypatch):
+    (stubs := tmp_path.resolve() / "stubs").mkdir()
+    ran, tools = tmp_path / "ran", tmp_path / "tools"
+    for name, line in {"cc": f": > '{ran}'", "xcode-select": f"echo '{tools}'"}.items():
+        (stubs / name).write_text(f"#!/bin/sh\n{line}\n")
+        (stubs / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(stubs))
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(libraries, "MAC_STUBS", stubs)
+    monkeypatch.setattr(libraries, "_has_developer_tools", libraries._has_developer_tools.__wrapped__)
+    assert "run xcode-select --install" in Compiler(compiler_command()).fault and not ran.exists()
+    (tools / "usr/bin").mkdir(parents=True)
+    assert "xcode-select" not in Compiler(compiler_command()).fault and ran.exists()
