@@ -1,5 +1,6 @@
 """Convolutions through cuDNN's graph API. Only a plan that needs it imports this module."""
 
+import re
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,9 +9,10 @@ from typing import Any
 
 import cupy
 
+from nettrain.backends.cuda.images.errata import faulty_engines
 from nettrain.backends.cuda.images.wide import CudnnCall
+from nettrain.backends.cuda.runtime import libraries
 from nettrain.backends.cuda.runtime.gpu import Gpu
-from nettrain.backends.cuda.runtime.libraries import cudnn_front_end
 from nettrain.backends.cuda.runtime.tuning import Tuning
 from nettrain.backends.cuda.tasks import Launch
 from nettrain.errors import RunError
@@ -25,10 +27,15 @@ BARRED = ("NONDETERMINISTIC", "DOWN_CONVERT_INPUTS", "REDUCED_PRECISION_REDUCTIO
 
 class Cudnn:
     def __init__(self, gpu: Gpu, tuning: Tuning) -> None:
-        self.gpu, self.tuning, self.library = gpu, tuning, cudnn_front_end(gpu.card)
+        self.gpu, self.tuning, self.library = gpu, tuning, libraries.cudnn_front_end(gpu.card)
         self.handle = self.library.create_handle()
         weakref.finalize(self, self.library.destroy_handle, self.handle).atexit = False
+        # Not that of `gpu.card`, which may stand in for an older one: cuDNN runs the real card's code.
+        capability = divmod(int(cupy.cuda.Device().compute_capability), 10)
+        self.faulty = faulty_engines(capability, libraries.cudnn().version, libraries.cublas().version)
+        # A stored choice may be a faulty engine, so leaving those out makes another set-up.
         self._setup = f"{gpu.name} with cuDNN {self.library.backend_version()}"
+        self._setup += " without its faulty engines" * bool(self.faulty)
         self._problems: dict[str, _Problem] = {}
 
     def launch_of(self, call: CudnnCall, addresses: Sequence[int], tune: bool) -> Launch:
@@ -82,7 +89,7 @@ class _Problem:
             compute_data_type=types.FLOAT,
             handle=cudnn.handle,
         )
-        self.sides = self._describe(call)
+        self.sides, self._faulty = self._describe(call), cudnn.faulty.get(call.kind, ())
         self.graph.validate()
         self.graph.build_operation_graph()
         self.graph.create_execution_plans([library.heur_mode.A, library.heur_mode.FALLBACK])
@@ -93,6 +100,9 @@ class _Problem:
 
     def plans(self) -> Iterator[int]:
         for plan in range(self.graph.get_execution_plan_count()):
+            # Plans have names such as eng5_k2=1. `deselect_engines` would take eng5 for eng58 too.
+            if any(re.match(rf"eng{n}(_|$)", self.graph.get_plan_name_at_index(plan)) for n in self._faulty):
+                continue
             with suppress(self.cudnn.library.cudnnGraphNotSupportedError):
                 self.graph.build_plan_at_index(plan)
                 yield plan
