@@ -169,6 +169,14 @@ def test_the_kernels_for_sequences_compile_and_fit(architecture):
     assert 0 < max(gpu.shared_bytes) <= gpu.card.shared_bytes
 
 
+@pytest.mark.parametrize(("architecture", "precision"), [("sm_75", "float32"), ("sm_89", "tf32")])
+def test_the_widest_attention_head_compiles(architecture, precision):
+    gpu = CompilingGpu(CARDS[architecture])
+    case = Case("attention: {heads: 1}, global_pool: max, softmax", (32, 256), rows=16, ragged=True)
+    case.trainer(compiling_backend(gpu, precision))
+    assert re.search(r"Attention<[^>]*true>::backward_keys", "".join(gpu.sources))
+
+
 def test_column_sums_beside_a_deep_product_fit_a_small_card():
     formula = "{formula: a * x + b + c * x ** 2 + d * x ** 3, params: {a: 1, b: 0, c: 0, d: 0}}"
     entries = f"dense: 64, expr: {formula}, dense: 64, layer_norm, prelu, softmax"

@@ -84,7 +84,8 @@ def tasks_of(
             return Kernel([chain_routine(step, needed, blocks)])
         return Kernel([group_routine(step, needed)]) if isinstance(step, Group) else step
 
-    return _side_by_side(list(map(task, steps)), aliases)
+    # Not `map`, which would take a StopIteration from any step for the end, and drop the rest in silence.
+    return _side_by_side([task(step) for step in steps], aliases)
 
 
 @singledispatch

@@ -3,7 +3,11 @@
 //
 // The forward pass keeps the log₂ of each query's softmax total, from which the backward pass has any score's
 // share at once. That runs once for the queries and once for the keys, so no two blocks add to one number.
-template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int OWN, int TILE> struct Attention {
+//
+// LEAN is for a wide head in float32 on a card with little shared memory. The block then reads its own steps from
+// global memory, and holds one tile where it would hold two.
+template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int OWN, int TILE, bool LEAN>
+struct Attention {
     static constexpr int WIDTH = HEADS * SIZE, BLOCKS = (STEPS + OWN - 1) / OWN;
     static constexpr int N = SIZE % 8 ? 1 : 16 / sizeof(T);  // numbers that are moved together
     using Own = Shared<T, OWN, SIZE>;
@@ -20,13 +24,30 @@ template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int 
         float *log_totals, *means;
     };
 
+    // The block's own steps in global memory. Past the row's length, and past the head's size, they are zeros.
+    template <int PARTS> struct InPlace {
+        static constexpr int WIDTH = Own::WIDTH;
+        const T* numbers;
+        int lines;
+
+        INLINE float at(int line, int column) const {
+            return line < lines && column < SIZE ? numbers[line * pitch_of(PARTS * HEADS * SIZE) + column] : 0;
+        }
+
+        template <bool> INLINE Fragment first_factor(int top, int depth) const {
+            const int line = top + threadIdx.x % 32 / 4, column = depth + threadIdx.x % 4;
+            return {{to_tf32(at(line, column)), to_tf32(at(line + 8, column)),
+                     to_tf32(at(line, column + 4)), to_tf32(at(line + 8, column + 4))}};
+        }
+    };
+
     template <class Lengths>
     INLINE static void forward(int block, T* y, float* log_totals, const T* qkv, Lengths lengths) {
         const Attention a(block, lengths);
-        a.template fetch<3>(own(0), qkv, QUERIES, a.first);
+        const auto queries = a.template fetch_own<3>(0, qkv, QUERIES);
         Vectors out;
         float best[2] = {lowest(), lowest()}, total[2] = {};
-        a.each_key_tile(qkv, [&](Scores& scores, Tile tile) {
+        a.each_key_tile(queries, qkv, [&](Scores& scores, Tile tile) {
             float highest[2] = {best[0], best[1]}, shrink[2];
             each(scores, [&](float& score, int lower, int) { highest[lower] = fmaxf(highest[lower], score); });
 #pragma unroll
@@ -56,8 +77,8 @@ template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int 
     INLINE static void backward_queries(int block, T* out, float* means, const T* qkv, const float* log_totals,
                                         const T* y, const T* dy, Lengths lengths) {
         const Attention a(block, lengths);
-        a.template fetch<3>(own(0), qkv, QUERIES, a.first);
-        a.template fetch<1>(own(1), dy, QUERIES, a.first);
+        const auto queries = a.template fetch_own<3>(0, qkv, QUERIES);
+        const auto own_dy = a.template fetch_own<1>(1, dy, QUERIES);
         float mean[2] = {}, log_total[2];
 #pragma unroll
         for (int lower = 0; lower < 2; lower++) {
@@ -77,9 +98,9 @@ template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int 
 #pragma unroll
         for (int lower = 0; lower < 2; lower++) a.report(means, lower, mean[lower] = reduce_lanes<4, Sum>(mean[lower]));
         Vectors dq;
-        a.each_key_tile(qkv, [&](Scores& scores, Tile tile) {
+        a.each_key_tile(queries, qkv, [&](Scores& scores, Tile tile) {
             Scores dshares;
-            multiply<false>(dshares, own(1), tile.second);
+            multiply<false>(dshares, own_dy, tile.second);
             each(scores, dshares, [&](float& score, float& dshare, int lower, int) {
                 score = quick_exp2(score * scale_to_log2() - log_total[lower]) * (dshare - mean[lower]);
             });
@@ -94,8 +115,8 @@ template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int 
     INLINE static void backward_keys(int block, T* out, const float* means, const T* qkv, const float* log_totals,
                                      const T* dy, Lengths lengths) {
         const Attention a(block, lengths);
-        a.template fetch<3>(own(0), qkv, KEYS, a.first);
-        a.template fetch<3>(own(1), qkv, VALUES, a.first);
+        const auto keys = a.template fetch_own<3>(0, qkv, KEYS);
+        const auto values = a.template fetch_own<3>(1, qkv, VALUES);
         const auto fetch_tile = [&](Tile tile, int start) {
             a.template fetch<3>(tile.first, qkv, QUERIES, start);
             a.template fetch<1>(tile.second, dy, QUERIES, start);
@@ -108,8 +129,8 @@ template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int 
         a.each_tile(CAUSAL ? a.first : 0, a.length, fetch_tile, [&](Tile tile, int start) {
             if (CAUSAL && start + TILE <= a.first + top()) return;
             Scores scores, dshares;
-            multiply<false>(scores, own(0), tile.first);
-            multiply<false>(dshares, own(1), tile.second);
+            multiply<false>(scores, keys, tile.first);
+            multiply<false>(dshares, values, tile.second);
             if (CAUSAL && start < a.first + top() + 15)
                 each(scores, [&](float& score, int lower, int column) {
                     if (start + column < a.step(lower)) score = lowest();
@@ -177,9 +198,27 @@ template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int 
         }
     }
 
-    // By way of the warp's lines in own(0), so that neighbouring lanes write neighbouring pieces.
-    template <int PARTS> INLINE void store(T* to, Part part, const Vectors& vectors) const {
+    template <int PARTS> INLINE auto fetch_own(int which, const T* from, Part part) const {
+        if constexpr (LEAN) {
+            return InPlace<PARTS>{from + place<PARTS>(part, first), length - first};
+        } else {
+            fetch<PARTS>(own(which), from, part, first);
+            return own(which);
+        }
+    }
+
+    template <int PARTS> INLINE void store(T* to, Part part, Vectors& vectors) const {
         if (top() >= OWN) return;
+        if constexpr (LEAN)
+            each(vectors, [&](float& value, int lower, int column) {
+                if (step(lower) < STEPS && column < SIZE)
+                    to[place<PARTS>(part, step(lower)) + column] = step(lower) < length ? value : 0;
+            });
+        else store_in_pieces<PARTS>(to, part, vectors);
+    }
+
+    // By way of the warp's lines in own(0), so that neighbouring lanes write neighbouring pieces.
+    template <int PARTS> INLINE void store_in_pieces(T* to, Part part, const Vectors& vectors) const {
         using Piece = Vector<T, N>;
         put(own(0), vectors);
 #pragma unroll 4
@@ -203,22 +242,26 @@ template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int 
         __syncwarp();
     }
 
-    // Each tile is fetched while the one before it is worked on.
+    // Each tile is fetched while the one before it is worked on, unless there is room for only one.
     template <class Fetch, class Work> INLINE void each_tile(int start, int end, Fetch fetch_tile, Work work) const {
         if (first >= length) end = 0;
         if (start < end) fetch_tile(tile(0), start);
 #pragma unroll 1
-        for (int turn = 0;; start += TILE, turn ^= 1) {
+        for (int turn = 0;; start += TILE, turn ^= !LEAN) {
             finish_copies();
             __syncthreads();
-            if (start + TILE < end) fetch_tile(tile(turn ^ 1), start + TILE);
+            if (!LEAN && start + TILE < end) fetch_tile(tile(turn ^ 1), start + TILE);
             if (top() < OWN && first + top() < length) work(tile(turn), start);
             if (start + TILE >= end) return;
+            if constexpr (LEAN) {
+                __syncthreads();  // A slower warp may still be reading the tile.
+                fetch_tile(tile(0), start + TILE);
+            }
         }
     }
 
     // Gives `work` the scores of the warp's queries, which are −∞ for the keys that they do not see.
-    template <class Work> INLINE void each_key_tile(const T* qkv, Work work) const {
+    template <class Queries, class Work> INLINE void each_key_tile(Queries queries, const T* qkv, Work work) const {
         const auto fetch_tile = [&](Tile tile, int start) {
             fetch<3>(tile.first, qkv, KEYS, start);
             fetch<3>(tile.second, qkv, VALUES, start);
@@ -226,7 +269,7 @@ template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int 
         each_tile(0, CAUSAL ? min(first + OWN, length) : length, fetch_tile, [&](Tile tile, int start) {
             if (CAUSAL && start >= first + top() + 16) return;
             Scores scores;
-            multiply<false>(scores, own(0), tile.first);
+            multiply<false>(scores, queries, tile.first);
             if (start + TILE > (CAUSAL ? min(first + top() + 1, length) : length))
                 each(scores, [&](float& score, int lower, int column) {
                     if (start + column >= (CAUSAL ? min(step(lower) + 1, length) : length)) score = lowest();
@@ -251,12 +294,12 @@ template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int 
     // sums += the warp's 16 rows of a, times b. DEPTH_IN_ROWS says which of b's axes is summed over.
     template <bool DEPTH_IN_ROWS, int COUNT, class A> INLINE static void multiply(Square (&sums)[COUNT], A a, Met b) {
         if constexpr (EXACT) {
-            const T* lines = a.numbers + (top() + threadIdx.x % 32 / 4) * A::PITCH;
+            const int line = top() + threadIdx.x % 32 / 4;
 #pragma unroll 4
             for (int depth = 0; depth < A::WIDTH; depth++)
                 each(sums, [&](float& sum, int lower, int column) {
                     const int at = DEPTH_IN_ROWS ? depth * Met::PITCH + column : column * Met::PITCH + depth;
-                    sum += lines[8 * lower * A::PITCH + depth] * b.numbers[at];
+                    sum += a.at(line + 8 * lower, depth) * b.numbers[at];
                 });
         } else {
 #pragma unroll

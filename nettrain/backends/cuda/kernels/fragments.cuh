@@ -30,6 +30,8 @@ template <class T, int ROWS, int COLUMNS> struct Shared {
     static constexpr int WIDTH = round_up(COLUMNS, 16), PITCH = WIDTH + 8, BYTES = ROWS * PITCH * sizeof(T);
     T* numbers;
 
+    INLINE T at(int row, int column) const { return numbers[row * PITCH + column]; }
+
     // Starts to copy a part of a matrix in global memory. What lies past that matrix's edges is zero.
     // The work is shared among the block's last TEAM threads.
     template <int ALL_ROWS, int ALL_COLUMNS, int TEAM = THREADS>

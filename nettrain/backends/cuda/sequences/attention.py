@@ -15,6 +15,7 @@ HEADERS = ("fragments.cuh", "attention.cuh")
 # The steps that a block owns, and those that it meets at a time. Going back, twice the scores need registers.
 FORWARD_TILES = ((128, 64), (128, 32), (64, 32), (32, 16), (16, 16))
 BACKWARD_TILES = FORWARD_TILES[1:]
+LEAN_TILES = (128, 16)  # Where none of those fits. In float32, a head of 256 channels then takes 46 KB.
 
 
 def attend(operation: Attend, log_totals: Tensor, exact: bool, card: Card) -> Ready:
@@ -40,13 +41,24 @@ def _call(
     qkv, heads, backward = operation.qkv, operation.heads, isinstance(operation, AttendGradient)
     (batch, steps, columns), itemsize = qkv.shape, numpy_type(qkv).itemsize
     size = columns // 3 // heads
-    for most in BACKWARD_TILES if backward else FORWARD_TILES:
+    layouts = [(most, False) for most in (BACKWARD_TILES if backward else FORWARD_TILES)]
+    for most, lean in layouts + [(LEAN_TILES, True)] * (qkv.dtype != "bf16"):
         own, tile = (min(each, round_up(steps, 16)) for each in most)
         shares = own * shared_pitch(tile) * (qkv.dtype != "bf16")
-        numbers = shares + (4 * tile + (1 + backward) * own) * shared_pitch(size)
+        lines = 2 * tile if lean else 4 * tile + (1 + backward) * own
+        numbers = shares + lines * shared_pitch(size)
         if (shared_bytes := numbers * itemsize + 16 * tile) <= card.shared_bytes:
             kind = template(
-                "Attention", STORED_AS[qkv.dtype], exact, steps, heads, size, operation.causal, own, tile
+                "Attention",
+                STORED_AS[qkv.dtype],
+                exact,
+                steps,
+                heads,
+                size,
+                operation.causal,
+                own,
+                tile,
+                lean,
             )
             blocks = batch * heads * math.ceil(steps / own)
             return call(f"{kind}::{name}", blocks, written, [*read, operation.lengths], HEADERS, shared_bytes)
