@@ -1,22 +1,62 @@
 """A data file, and the keys that say how it is read."""
 
 import io
-from dataclasses import dataclass, fields
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from annotated_types import Ge, Le, Lt
+from annotated_types import Ge, Gt, Le, Lt
 
 from nettrain.data.keys import ColumnKey, key
 
 Format = Literal[
     "csv", "jsonl", "excel", "parquet", "npy", "idx", "libsvm", "arff", "images", "ts", "text", "audio"
 ]
-Resize = Literal["stretch", "crop", "pad"]
+Interpolation = Literal["bilinear", "bicubic"]
+CropFraction = Annotated[float, Gt(0), Le(1)]
 
 WHITESPACE = "whitespace"
 NO_QUOTE = "none"
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", " ": WHITESPACE, WHITESPACE: WHITESPACE}
+
+
+@dataclass(frozen=True)
+class Files:
+    """Where a table's images or sounds are."""
+
+    main: ClassVar[str] = "column"
+
+    column: ColumnKey = field(metadata={"help": "The column with each row's file: its path, or its bytes"})
+    folder: str | None = key("Where the paths start, itself from the table's folder")
+    start: ColumnKey | None = key("The column with the second at which each row's stretch of a sound starts")
+    end: ColumnKey | None = key("The column with the second at which it ends")
+    duration: ColumnKey | None = key("The column with its length in seconds, in place of `end`")
+
+    def __post_init__(self) -> None:
+        if self.end is not None and self.duration is not None:
+            raise ValueError("end and duration both say where a stretch ends. Keep one.")
+        if self.start is None and (self.end, self.duration) != (None, None):
+            raise ValueError("start is missing. Name the column that says where each stretch starts.")
+
+
+@dataclass(frozen=True)
+class Resize:
+    """How an image file of another shape is brought to `shape`."""
+
+    main: ClassVar[str] = "fit"
+
+    fit: Literal["stretch", "crop", "pad"] = key("What is done about other proportions", "stretch")
+    interpolation: Interpolation = key("How pixels are resampled", "bilinear")
+    crop_fraction: CropFraction = key("Under `crop`, the share of each side that is kept", 1.0)
+
+    def __post_init__(self) -> None:
+        if self.crop_fraction < 1 and self.fit != "crop":
+            raise ValueError("crop_fraction is for `fit: crop`. Set that, or remove it.")
+
+
+_MAPPINGS: dict[str, Any] = {"files": Files, "resize": Resize}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,10 +76,13 @@ class Reading:
     )
     missing: tuple[str, ...] | None = key("The cells that mean 'no value', besides an empty one")
     encoding: str | None = key("The text encoding, if not UTF-8")
-    files: ColumnKey | None = key("The column that gives each row's image or sound, from the table's folder")
+    files: Files | None = key("The column that gives each row's image or sound")
     resize: Resize | None = key("How an image file of another shape is brought to `shape`")
 
     def __post_init__(self) -> None:
+        for name, kind in _MAPPINGS.items():
+            if isinstance(bare := getattr(self, name), int | str):
+                object.__setattr__(self, name, kind(bare))
         mark = WHITESPACE if self.separator is None else self.separator
         if mark not in SEPARATOR_NAMES and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
             raise ValueError(f"separator is {mark!r}. Give one ASCII character, `tab` or `whitespace`.")
@@ -58,11 +101,16 @@ class Reading:
         return {name: value for name, value in values.items() if value is not None}
 
     def to_json(self) -> dict[str, Any]:
-        return self.overrides()
+        record = self.overrides()
+        for name in _MAPPINGS.keys() & record.keys():
+            main = getattr(value := record[name], value.main)
+            record[name] = main if value == type(value)(main) else dict(vars(value))
+        return record
 
     @staticmethod
     def from_json(record: dict[str, Any]) -> "Reading":
-        return Reading(**record)
+        mappings = [name for name in _MAPPINGS if isinstance(record.get(name), dict)]
+        return Reading(**record | {name: _MAPPINGS[name](**record[name]) for name in mappings})
 
 
 @dataclass(frozen=True)
@@ -86,3 +134,10 @@ class Source(Reading):
         path = self.file or self.inputs
         assert path is not None
         return path
+
+
+@dataclass(frozen=True)
+class FileList:
+    """Data that is a list of images or sounds. Each is a path, or a file's content."""
+
+    items: Sequence[str | os.PathLike[str] | bytes]

@@ -37,7 +37,7 @@ def test_a_gpu_fine_tunes_a_pretrained_network_on_enough_photos(hub, monkeypatch
     config, said = init("photos")
     first, is_tuned = config.network[0], has_gpu and least_rows == 1
     assert f"{first.layer.model}, which is under the Apache 2.0 licence" in said
-    assert (config.data.shape, config.data.resize) == ((224, 224, 3), "crop")
+    assert (config.data.shape, config.data.resize.fit) == ((224, 224, 3), "crop")
     assert (first.frozen, first.rate_factor) == ((False, 0.002) if is_tuned else (True, None))
     assert config.data.augment == (Augment(crop=0.6, flip=True) if is_tuned else None)
     train("network.0.pretrained=tiny", "data.shape=[9, 9, 3]")

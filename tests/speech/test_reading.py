@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from nettrain.data.disk import cache
+from nettrain.data.disk.media import MediaFiles
 from nettrain.data.sounds import decoding
 from nettrain.data.sounds.mel import Audio
 from nettrain.errors import DataError
@@ -35,7 +36,7 @@ def own_cache(tmp_path, monkeypatch, caplog):
 
 
 def steps_of(name, audio=Audio(RATE, 8)):  # noqa: B008
-    return decoding.SoundFiles("here", Path(), [name]).steps(audio)[0]
+    return decoding.SoundFiles(MediaFiles("here", Path(), [name]), str).steps(audio)[0]
 
 
 @pytest.mark.parametrize("audio", REFERENCE)
@@ -136,8 +137,8 @@ def test_keys_that_cannot_apply_are_refused(more, fault):
 
 def test_features_are_kept_until_a_file_or_a_setting_changes(monkeypatch):
     monkeypatch.setattr(cache, "SECONDS_WORTH_KEEPING", 0)
-    keys, decoded, mono = folder(each=1), [], decoding._mono
-    monkeypatch.setattr(decoding, "_mono", lambda *given: decoded.append(given) or mono(*given))
+    keys, decoded, mono = folder(each=1), [], decoding.mono
+    monkeypatch.setattr(decoding, "mono", lambda *given: decoded.append(given) or mono(*given))
     assert loaded(keys).train.fingerprint == loaded(keys).train.fingerprint and len(decoded) == 2
     loaded(keys | {"audio": {"mels": 6}})
     save("sounds/low/0.wav", spoken("low low"))

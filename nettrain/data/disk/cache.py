@@ -21,7 +21,7 @@ from nettrain.errors import DataError, RunError
 from nettrain.machine import cache_folder
 from nettrain.notes import note
 
-VERSION = 2  # Raise it whenever the same file would be read or encoded differently.
+VERSION = 3  # Raise it whenever the same file would be read or encoded differently.
 RECORD, PARTIAL = "record.json", "partial-"
 SECONDS_WORTH_KEEPING = 0.5
 
@@ -37,8 +37,9 @@ def digest(*values: object) -> str:
 class Cache:
     """A folder for each source, and in it an entry for each thing made: a folder of files with a record."""
 
-    def __init__(self, name: str, files: Callable[[], Iterable[Path | str]]) -> None:
-        self._name, self._files = name, files
+    def __init__(self, name: str, files: Callable[[], Iterable[Path | str]], content: str = "") -> None:
+        """`content` is a digest of whatever the source holds that is in no file."""
+        self._name, self._files, self._content = name, files, content
         self.folder, self._state = root() / digest(os.path.realpath(name)), self._state_now()
 
     def entries(self, kind: str, suits: Callable[[Any], bool] = bool) -> Iterator[tuple[Path, Any]]:
@@ -94,7 +95,9 @@ class Cache:
         # Unlike the time of the last write, that of the last change cannot be carried over by a copy.
         stats = ((str(path), os.stat(path)) for path in self._files())
         return digest(
-            VERSION, [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+            VERSION,
+            self._content,
+            [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats],
         )
 
     @contextmanager

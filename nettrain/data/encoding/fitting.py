@@ -15,6 +15,7 @@ from nettrain.data.encoding.features import Category, Features, Phase, Values
 from nettrain.data.encoding.gathering import Picks, as_bytes, gather
 from nettrain.data.encoding.ngrams import Text
 from nettrain.data.encoding.piecewise import Ramps, fit_ramps
+from nettrain.data.encoding.precision import needs_float64
 from nettrain.data.encoding.scaling import Numbers, fit_scaler, holds_bytes, width_of
 from nettrain.data.encoding.sightings import Sightings
 from nettrain.data.readers.rows import Array, Indices, Reader, Words
@@ -69,6 +70,7 @@ def fit_features(
         z_normalized=settings.z_normalize,
     )
     features = replace(features, variants=_variants(reader, features, values.numbers, rows, settings))
+    features = replace(features, float64=needs_float64(features, values, rows))
     _check_size(reader, roles, features)
     for at, style in picks.dates.items():
         sheet.warn_of_short_years(at, style)

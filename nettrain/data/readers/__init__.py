@@ -7,53 +7,35 @@ from typing import Any
 
 import numpy as np
 
-from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.arrays import ArrayReader, open_array
 from nettrain.data.readers.files.recognition import format_of
-from nettrain.data.readers.images.listing import names_sounds
 from nettrain.data.readers.libsvm import LibsvmReader
 from nettrain.data.readers.partitions import partition_cells, with_partitions
 from nettrain.data.readers.rows import Reader, Request, Rows, fold, no_rows
 from nettrain.data.readers.shards import ShardReader, fixed_folder, is_sharded, matches
 from nettrain.data.sequences.steps import SoundSteps, StepReader
 from nettrain.data.settings import DataSettings
-from nettrain.data.source import Reading, Source
+from nettrain.data.source import FileList, Reading, Source
 from nettrain.errors import DataError
 from nettrain.extras import require
 
-Data = Any  # a path, a Source, a pyarrow.Table, a NumPy array, or a pair of arrays: inputs and labels
+Data = Any  # a path, a Source, a FileList, a pyarrow.Table, a NumPy array, or two: inputs and labels
 
 
 def open_reader(data: Data, request: Request) -> Reader:
     """Readers that need pyarrow or Pillow are imported only once they are chosen."""
-    key = request.reading.files
-    names = (*request.names, key) if isinstance(key, str) else request.names
-    reader = _open_data(data, replace(request, names=names))
-    if key is not None and reader.is_table:
-        folder = fixed_folder(data.path.parent) if isinstance(data, Source) else Path()
-        reader = _open_listed(reader, key, folder, request)
+    if isinstance(data, FileList):
+        from nettrain.data.readers.media import open_list
+
+        return open_list(data, request)
+    reader = open_table(data, request)
+    if (files := request.reading.files) and reader.shape is None:
+        from nettrain.data.readers.media import open_listed
+
+        reader = open_listed(data, reader, files, request)
     if not request.fitted:  # A model carries these keys on to whatever it is given.
         _refuse_image_keys(reader, request.reading)
     return reader
-
-
-def _open_listed(table: Reader, key: ColumnKey, folder: Path, request: Request) -> Reader:
-    from nettrain.data.readers.files.listed import FileTable
-
-    listed = FileTable(table, key, folder)
-    if names_sounds(folder, listed.names):
-        _require_audio(table.name)
-        from nettrain.data.sounds.readers import ListedSoundReader
-
-        return ListedSoundReader(listed, request)
-    from nettrain.data.readers.images.reader import ListedImageReader
-
-    return ListedImageReader(listed, request)
-
-
-def _require_audio(place: object) -> None:
-    for package in ("soundfile", "soxr"):
-        require(package, f"Reading the sounds of {place}")
 
 
 def holds_image_files(settings: DataSettings) -> bool:
@@ -74,7 +56,10 @@ def _refuse_image_keys(reader: Reader, reading: Reading) -> None:
         )
 
 
-def _open_data(data: Data, request: Request) -> Reader:
+def open_table(data: Data, request: Request) -> Reader:
+    """The data itself, and not the files that it may name."""
+    if (files := request.reading.files) and isinstance(files.column, str):
+        request = replace(request, names=(*request.names, files.column))
     if isinstance(data, Source) and is_sharded(data.path):
         root = fixed_folder(data.path)
         return ShardReader(data, request, lambda shard: _open_shard(shard, root, request))
@@ -128,15 +113,10 @@ def _open_source(source: Source, request: Request) -> Reader:
         return LibsvmReader(path, request)
     if path.is_dir() and request.fitted:  # A model reads the files of its own kind, whatever else is there.
         format = "audio" if request.audio else "images"
-    if format == "audio":
-        _require_audio(path)
-        from nettrain.data.sounds.readers import SoundFolderReader
+    if format in ("audio", "images"):
+        from nettrain.data.readers.media import open_folder
 
-        return SoundFolderReader(path, request)
-    if format == "images":
-        from nettrain.data.readers.images.reader import FolderReader
-
-        return FolderReader(path, request)
+        return open_folder(path, format == "audio", request)
     if format == "parquet":
         from nettrain.data.readers.arrow import ParquetReader
 

@@ -10,6 +10,7 @@ from nettrain.data import Dataset
 from nettrain.data.readers import holds_image_files, open_reader
 from nettrain.data.readers.images.reader import ImageReader
 from nettrain.data.settings import DataSettings
+from nettrain.data.source import Resize
 from nettrain.data.training_file import training_request
 from nettrain.examples import Goal
 from nettrain.extras import install_command
@@ -38,7 +39,7 @@ def with_shape(settings: DataSettings, goal: Goal | None) -> DataSettings:
     if (side >= LEAST_PIXELS or is_enlarged) and _may_be_pretrained(settings, goal, reader.deep):
         if _has_hub():
             pixels = PIXELS if side > ENLARGED_PIXELS / 2 else ENLARGED_PIXELS
-            return replace(settings, shape=(pixels, pixels, 3), resize=settings.resize or "crop")
+            return replace(settings, shape=(pixels, pixels, 3), resize=settings.resize or Resize("crop"))
         note(
             "This network learns from these images alone. A pretrained one would probably do far better. "
             f"For that, run this and then init again:\n    {install_command('huggingface_hub')}"

@@ -7,6 +7,7 @@ import numpy as np
 from nettrain.config import Config
 from nettrain.data.readers import holds_image_files
 from nettrain.data.settings import DataSettings
+from nettrain.data.source import Resize
 from nettrain.errors import ConfigError, InputError
 from nettrain.examples import Examples
 from nettrain.network import Entry, Network, Node
@@ -55,7 +56,7 @@ def _images_for(architecture: Architecture, config: Config) -> DataSettings:
         )
     if holds_image_files(data):
         shape = data.shape or (architecture.pixels, architecture.pixels, 3)
-        data = replace(data, shape=shape, resize=data.resize or "crop")
+        data = replace(data, shape=shape, resize=data.resize or Resize("crop"))
     return replace(data, scale=data.scale or "unit")
 
 

@@ -31,7 +31,7 @@ _SIGNATURES = (
     (rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01\0", "a Stata file", _AS_TABLE),
     (rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}", "a SAS file", _AS_TABLE),
     (rb"%PDF-", "a PDF document", "Give the table itself, as CSV."),
-    (rb"\0.{3}ftypM4A |FORM.{4}AIF[FC]|NIST_1A\n", "a sound of another kind", "Convert it to WAV or FLAC."),
+    (rb"#!AMR|0&\xb2u\x8ef\xcf\x11", "an AMR or WMA sound", "Convert it to WAV or FLAC."),
     (rb"\0.{3}ftyp(hei[cx]|mif1)", "an HEIC image", _AS_IMAGE),
     (rb".{128}DICM\x02\0", "a DICOM image", _AS_IMAGE),
     (rb"%%MatrixMarket ", "a Matrix Market file", "Save it as LIBSVM or NPY."),

@@ -19,11 +19,27 @@ IMAGE_MAGIC = re.compile(
     re.DOTALL,
 )
 SOUND_MAGIC = re.compile(
-    rb"(RIFF|RF64).{4}WAVE|fLaC[\0\x80]|OggS\0|ID3[\x02-\x04]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]", re.DOTALL
+    rb"(RIF[FX]|RF64).{4}WAVE|fLaC[\0\x80]|OggS\0|ID3[\x02-\x04]|\xff[\xe2\xe3\xf1\xf2\xf3\xf9\xfa\xfb]"
+    rb"|\0.{3}ftypM4[AB] |FORM.{4}AIF[FC]|NIST_1A\n|\.snd\0|caff\0|riff\.\x91",
+    re.DOTALL,
 )
 FIRST_SUFFIXES = (".png", ".jpg", ".jpeg")  # all that revision 1 of the reading rules takes
 IMAGE_SUFFIXES = (*FIRST_SUFFIXES, ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm", ".pbm")
-SOUND_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3")
+SOUND_SUFFIXES = (
+    ".wav",
+    ".flac",
+    ".ogg",
+    ".oga",
+    ".opus",
+    ".mp3",
+    ".m4a",
+    ".aac",
+    ".webm",
+    ".aif",
+    ".aiff",
+    ".sph",
+)
+SOUND_FORMATS = "WAV, FLAC, OGG, MP3 or M4A"
 _MAGIC: dict[Format, re.Pattern[bytes]] = {
     "npy": NPY_MAGIC,
     "idx": IDX_MAGIC,
@@ -58,6 +74,10 @@ def format_of(path: Path, reading: Reading) -> Format:
     for format, magic in _MAGIC.items():
         if magic.match(start):
             return format
+    if (
+        path.name.lower().endswith(SOUND_SUFFIXES + IMAGE_SUFFIXES) and reading.format != "csv"
+    ):  # as in a folder
+        return "audio" if are_sounds([path.name]) else "images"
     if reading.encoding is None and (control := _CONTROL_BYTES.search(start)):
         raise DataError(
             f"{path} is not in a known format: byte {control.start() + 1} is 0x{control[0].hex()}, which "

@@ -4,26 +4,25 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
 
 import numpy as np
 import PIL
 from PIL import Image
 
 from nettrain.data.disk.cache import digest
-from nettrain.data.disk.media import MediaFiles
+from nettrain.data.disk.media import File, MediaFiles
 from nettrain.data.readers.images.pixels import (
-    MODES,
-    Frame,
     byte_pixels,
     deep_pixels,
     is_deep,
     open_image,
     upright_size,
 )
+from nettrain.data.readers.images.resizing import MODES, Frame
 from nettrain.data.readers.images.workers import map_over_cores
 from nettrain.data.readers.rows import Array, Request, chunk_rows
 from nettrain.data.settings import MAX_FEATURES
+from nettrain.data.source import Resize
 from nettrain.errors import DataError
 from nettrain.notes import warn
 
@@ -47,17 +46,18 @@ class Headers:
     deep: Array
 
 
-class ImageFiles(MediaFiles):
-    decoder = PIL.__version__
+class ImageFiles:
+    def __init__(self, files: MediaFiles) -> None:
+        self.files, self.place, self.names = files, files.place, files.names
 
     @cached_property
     def headers(self) -> Headers:
         def read() -> list[Array]:
             if frame := self._likely_frame():
                 return self._whole(frame)[2:]
-            return [np.array(map_over_cores(partial(_header, self.folder), self.names), np.int64)]
+            return [np.array(map_over_cores(_header, self._part(0, len(self.names))), np.int64)]
 
-        (table,) = self._kept("headers", read)
+        (table,) = self.files.cached(f"headers-{PIL.__version__}", read)
         return Headers(table[:, :2], table[:, 2] > 0, table[:, 3] > 0)
 
     def frame(self, request: Request) -> Frame:
@@ -67,7 +67,7 @@ class ImageFiles(MediaFiles):
                 f"{self.place}: images have 1 to 4 channels, not {shape[2]}. Change `data.shape`."
             )
         deep = request.deep if request.fitted else bool(self.headers.deep.any())
-        return Frame(shape, request.reading.resize or "stretch", deep, drafts=request.revision > 1)
+        return Frame(shape, request.reading.resize or Resize(), deep, drafts=request.revision > 1)
 
     def matrix(self, frame: Frame) -> Array:
         matrix, doubts, _ = self._whole(frame)
@@ -88,10 +88,10 @@ class ImageFiles(MediaFiles):
     def _likely_frame(self) -> Frame | None:
         """That of the first image, if it is small. Opening such a file takes longer than decoding it, so
         the pixels are made with the headers, in case they are the ones that will be wanted."""
-        height, width, coloured, deep = _header(self.folder, self.names[0])
+        height, width, coloured, deep = _header(self.files[0])
         shape = height, width, 3 if coloured else 1
         is_cheap = height * width <= SMALL_PIXELS and len(self.names) * math.prod(shape) <= MOST_GUESSED_BYTES
-        return Frame(shape, "stretch", deep=False, drafts=True) if is_cheap and not deep else None
+        return Frame(shape, Resize(), deep=False, drafts=True) if is_cheap and not deep else None
 
     def _whole(self, frame: Frame) -> list[Array]:
         """Each part of Decoded, with a row for each file."""
@@ -104,12 +104,15 @@ class ImageFiles(MediaFiles):
                 matrix[row], doubts[row], headers[row] = decoded
             return [matrix, doubts, headers]
 
-        return self._kept(f"images-{digest(frame)}", decode)
+        return self.files.cached(f"images-{digest(frame, PIL.__version__)}", decode)
 
     def _decoded(self, frame: Frame) -> Iterator[Decoded]:
         size = max(BLOCK_BYTES // (math.prod(frame.shape) * frame.dtype.itemsize), 1)
         for first in range(0, len(self.names), size):
-            yield from map_over_cores(partial(_pixels, self.folder, frame), self.names[first : first + size])
+            yield from map_over_cores(partial(_pixels, frame), self._part(first, size))
+
+    def _part(self, first: int, size: int) -> list[File]:
+        return [self.files[row] for row in range(first, min(first + size, len(self.names)))]
 
     def _warn(self, doubts: Array) -> None:
         for doubt, rows in zip(DOUBTS, doubts.T, strict=True):
@@ -134,8 +137,8 @@ class ImageFiles(MediaFiles):
         return height, width, channels
 
 
-def _header(folder: Path, name: str) -> Header:
-    with open_image(folder / name) as image:
+def _header(file: File) -> Header:
+    with open_image(file) as image:
         return _header_of(image)
 
 
@@ -143,9 +146,9 @@ def _header_of(image: Image.Image) -> Header:
     return *upright_size(image), image.getbands()[0] not in ("1", "L", "I", "F"), is_deep(image)
 
 
-def _pixels(folder: Path, frame: Frame, name: str) -> Decoded:
-    with open_image(path := folder / name) as image:
+def _pixels(frame: Frame, file: File) -> Decoded:
+    with open_image(file) as image:
         animated = image.format in ("GIF", "TIFF", "WEBP") and getattr(image, "is_animated", False)
         doubts, header = (bool(animated), not frame.deep and is_deep(image)), _header_of(image)
-        pixels = deep_pixels(image, path, frame) if frame.deep else byte_pixels(image, frame)
+        pixels = deep_pixels(image, file, frame) if frame.deep else byte_pixels(image, frame)
         return pixels.ravel(), doubts, header

@@ -5,20 +5,23 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from nettrain.data.disk.media import start_of
 from nettrain.data.readers.files.foreign import FORMATS, foreign_bytes
 from nettrain.data.readers.files.packing import is_hidden
 from nettrain.data.readers.files.recognition import (
     FIRST_SUFFIXES,
     IMAGE_MAGIC,
     IMAGE_SUFFIXES,
+    SOUND_FORMATS,
     SOUND_MAGIC,
     SOUND_SUFFIXES,
-    are_sounds,
 )
 from nettrain.data.settings import SplitName
 from nettrain.errors import DataError
 from nettrain.notes import note, warn
 
+METADATA = ("metadata.csv", "metadata.jsonl", "metadata.tsv", "metadata.parquet")
+TRANSCRIPTS = ".trans.txt"  # ends the name of each of LibriSpeech's
 _SPLIT_WORDS: dict[SplitName, set[str]] = {
     "train": {"train", "training", "trainset"},
     "valid": {"val", "valid", "validation", "validate", "valset", "dev", "eval", "evaluation"},
@@ -36,7 +39,7 @@ def image_files(folder: Path, revision: int) -> list[str]:
         images = {name for name in found if _is_kind(folder, name, IMAGE_SUFFIXES, IMAGE_MAGIC)}
     others = sorted(set(found) - images)
     if not images:
-        foreign = others and foreign_bytes(_start_of(folder / others[0]))
+        foreign = others and foreign_bytes(start_of(folder / others[0]))
         held = f" As for {others[0]}, {foreign}" if foreign else ""
         raise DataError(
             f"{folder} is a folder with no images in it.{held} {FORMATS} For tables, give one file, or a "
@@ -52,12 +55,13 @@ def sound_files(folder: Path) -> list[str]:
     found = _files_under(folder)
     sounds = {name for name in found if _is_kind(folder, name, SOUND_SUFFIXES, SOUND_MAGIC)}
     if not sounds:
-        raise DataError(f"{folder} is a folder with no sounds in it. Give WAV, FLAC, OGG or MP3 files.")
-    _report_others(folder, sounds, sorted(set(found) - sounds), "sound", "WAV, FLAC, OGG or MP3")
+        raise DataError(f"{folder} is a folder with no sounds in it. Give {SOUND_FORMATS} files.")
+    _report_others(folder, sounds, sorted(set(found) - sounds), "sound", SOUND_FORMATS)
     return sorted(sounds)
 
 
 def _report_others(folder: Path, read: set[str], others: list[str], noun: str, kind: str) -> None:
+    others = [name for name in others if name not in METADATA and not name.endswith(TRANSCRIPTS)]
     if others:
         note(f"{folder}: {len(others):,} file(s) such as {others[0]} are not {kind}, and are passed over.")
     if lost := sorted({*map(top_folder, others)} - {"", *map(top_folder, read)}):
@@ -94,21 +98,19 @@ def subfolders(folder: Path) -> list[Path]:
     return []
 
 
-def names_sounds(folder: Path, names: list[str]) -> bool:
-    """Whether a table's files are sounds rather than images."""
-    return are_sounds(names) or any(SOUND_MAGIC.match(_start_of(folder / name)) for name in names[:1])
+def metadata_file(folder: Path) -> Path | None:
+    """The table that labels a folder's files. One table may serve all the splits of a set."""
+    homes = [folder, *[folder.parent] * (folder in split_folders(folder.parent).values())]
+    return next((home / name for home in homes for name in METADATA if (home / name).is_file()), None)
+
+
+def has_metadata(folder: Path) -> bool:
+    return bool(metadata_file(folder) or next(folder.rglob(f"*{TRANSCRIPTS}"), None))
 
 
 def _is_kind(folder: Path, name: str, suffixes: tuple[str, ...], magic: re.Pattern[bytes]) -> bool:
     """The suffix counts too, so that a broken file is an error and not a stray one."""
-    return name.lower().endswith(suffixes) or bool(magic.match(_start_of(folder / name)))
-
-
-def _start_of(path: Path) -> bytes:
-    if path.is_file():
-        with suppress(OSError), path.open("rb") as file:
-            return file.read(1024)
-    return b""
+    return name.lower().endswith(suffixes) or bool(magic.match(start_of(folder / name)))
 
 
 def _files_under(folder: Path) -> list[str]:

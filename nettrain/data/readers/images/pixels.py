@@ -4,19 +4,17 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from nettrain.data.disk.media import File
 from nettrain.data.readers.files.foreign import foreign_bytes
+from nettrain.data.readers.images.resizing import MODES, Frame
 from nettrain.data.readers.rows import Array
-from nettrain.data.source import Resize
 from nettrain.errors import DataError
 
-MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 MAX_PIXELS = 250_000_000
 BYTE_IN_16_BITS = 257  # 255 becomes 65,535
 
@@ -26,36 +24,24 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # as Pillow makes colour gr
 _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
-@dataclass(frozen=True)
-class Frame:
-    """The form that every image is brought to."""
-
-    shape: tuple[int, ...]
-    resize: Resize
-    deep: bool  # Its pixels are floats, with the values that the files hold.
-    drafts: bool  # A large JPEG may be decoded at a fraction of its size, which is several times quicker.
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float32 if self.deep else np.uint8)
-
-    def fitted(self, image: Image.Image) -> Array:
-        (height, width, _), how = self.shape, Image.Resampling.BILINEAR
-        if image.size == (width, height):
-            return np.asarray(image)
-        if self.resize == "stretch":
-            return np.asarray(image.resize((width, height), how))
-        if self.resize == "crop":
-            return np.asarray(ImageOps.fit(image, (width, height), how))
-        factor = min(width / image.width, height / image.height)
-        inner = image.resize((max(round(image.width * factor), 1), max(round(image.height * factor), 1)), how)
-        padded = Image.new(image.mode, (width, height))
-        padded.paste(inner, ((width - inner.width) // 2, (height - inner.height) // 2))
-        return np.asarray(padded)
+def resized(image: Image.Image, frame: Frame) -> Array:
+    (height, width, _), resize = frame.shape, frame.resize
+    how = Image.Resampling[resize.interpolation.upper()]
+    if image.size == (width, height) and resize.crop_fraction == 1:
+        return np.asarray(image)
+    if resize.fit == "stretch":
+        return np.asarray(image.resize((width, height), how))
+    if resize.fit == "crop":
+        return np.asarray(ImageOps.fit(image, (width, height), how, bleed=(1 - resize.crop_fraction) / 2))
+    factor = min(width / image.width, height / image.height)
+    inner = image.resize((max(round(image.width * factor), 1), max(round(image.height * factor), 1)), how)
+    padded = Image.new(image.mode, (width, height))
+    padded.paste(inner, ((width - inner.width) // 2, (height - inner.height) // 2))
+    return np.asarray(padded)
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
+def open_image(path: File) -> Iterator[Image.Image]:
     """Pillow's own limit on pixels is below what a phone's camera takes, so ours stands in for it."""
     theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
     try:
@@ -75,7 +61,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         Image.MAX_IMAGE_PIXELS = theirs
 
 
-def _opened(path: Path, file: BinaryIO) -> Image.Image:
+def _opened(path: File, file: BinaryIO) -> Image.Image:
     try:
         return Image.open(file, formats=_FORMATS[:2])
     except UnidentifiedImageError:
@@ -102,8 +88,8 @@ def is_deep(image: Image.Image) -> bool:
 
 def byte_pixels(image: Image.Image, frame: Frame) -> Array:
     channels = frame.shape[2]
-    if frame.drafts:  # Twice the size that is needed leaves the smoothing to the resampling.
-        image.draft(None, (2 * max(frame.shape[:2]),) * 2)
+    if frame.drafts:
+        image.draft(None, frame.draft_size)
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode[0] == "I":  # Pillow would clip 16-bit greys to 255.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -111,10 +97,10 @@ def byte_pixels(image: Image.Image, frame: Frame) -> Array:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     if image.mode != MODES[channels]:
         image = image.convert(MODES[channels])
-    return frame.fitted(image)
+    return resized(image, frame)
 
 
-def deep_pixels(image: Image.Image, path: Path, frame: Frame) -> Array:
+def deep_pixels(image: Image.Image, path: File, frame: Frame) -> Array:
     """The file's own values as floats. An 8-bit image among deep ones is stretched to their range."""
     channels = frame.shape[2]
     if not is_deep(image):
@@ -129,10 +115,10 @@ def deep_pixels(image: Image.Image, path: Path, frame: Frame) -> Array:
     planes = [colour[..., at % colour.shape[2]] for at in range(1 if channels < 3 else 3)]
     if channels in (2, 4):
         planes.append(alpha[..., 0] if alpha.size else np.full_like(planes[0], white))
-    return np.stack([frame.fitted(Image.fromarray(plane)) for plane in planes], axis=2)
+    return np.stack([resized(Image.fromarray(plane), frame) for plane in planes], axis=2)
 
 
-def _all_bits(image: Image.Image, path: Path) -> Array:
+def _all_bits(image: Image.Image, path: File) -> Array:
     """Of a colour image Pillow keeps the high bytes. Told of the other byte order, it keeps the low ones."""
     raw_mode = _raw_mode(image)
     if image.mode[0] in "IF":

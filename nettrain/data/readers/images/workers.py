@@ -17,18 +17,19 @@ from typing import Any, TypeVar
 from nettrain.errors import NettrainError, RunError
 from nettrain.machine import thread_count
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 TRIAL_SECONDS = 0.1  # of work in this process, by which the rest is estimated
 SECONDS_A_WORKER = 0.5  # Less would not repay its start.
 
 
-def map_over_cores(work: Callable[[str], Result], names: Sequence[str]) -> list[Result]:
-    """`work` must be picklable. Of several errors, that of the first name is raised."""
+def map_over_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`work` must be picklable. Of several errors, that of the first item is raised."""
     done, started = list[Result](), time.perf_counter()
-    while len(done) < len(names) and (not done or time.perf_counter() - started < TRIAL_SECONDS):
-        done.append(work(names[len(done)]))
-    rest = names[len(done) :]
+    while len(done) < len(items) and (not done or time.perf_counter() - started < TRIAL_SECONDS):
+        done.append(work(items[len(done)]))
+    rest = items[len(done) :]
     seconds = (time.perf_counter() - started) * len(rest) / max(len(done), 1)
     count = int(min(thread_count(), len(rest), seconds / SECONDS_A_WORKER)) if rest else 0
     if count < 2:
@@ -38,11 +39,11 @@ def map_over_cores(work: Callable[[str], Result], names: Sequence[str]) -> list[
         return done + [result for part in threads.map(partial(_in_worker, work), parts) for result in part]
 
 
-def _in_worker(work: Callable[[str], Result], names: Sequence[str]) -> list[Result]:
+def _in_worker(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     # With -P it finds the modules that this process does, and none that lie in the current folder.
     command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
-    ended = subprocess.run(command, input=pickle.dumps((work, names)), capture_output=True, env=environment)
+    ended = subprocess.run(command, input=pickle.dumps((work, items)), capture_output=True, env=environment)
     if ended.returncode:
         cause = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise RunError(
@@ -56,9 +57,9 @@ def _in_worker(work: Callable[[str], Result], names: Sequence[str]) -> list[Resu
 
 
 def serve() -> None:
-    work, names = pickle.load(sys.stdin.buffer)
+    work, items = pickle.load(sys.stdin.buffer)
     try:
-        results: Any = [work(name) for name in names]
+        results: Any = [work(name) for name in items]
     except NettrainError as error:
         results = error
     pickle.dump(results, sys.stdout.buffer)

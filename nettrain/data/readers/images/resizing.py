@@ -1,0 +1,50 @@
+"""The form that a model's images are brought to, and the steps that get a file there."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nettrain.data.source import Resize
+
+if TYPE_CHECKING:
+    from nettrain.data.encoding.record import Encoding
+
+MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+
+
+@dataclass(frozen=True)
+class Frame:
+    shape: tuple[int, ...]
+    resize: Resize
+    deep: bool  # Its pixels are floats, with the values that the files hold.
+    drafts: bool  # A large JPEG may be decoded at a fraction of its size, which is several times quicker.
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float32 if self.deep else np.uint8)
+
+    @property
+    def draft_size(self) -> tuple[int, int]:
+        """Twice the size that is needed leaves the smoothing to the resampling."""
+        return 2 * max(self.shape[:2]), 2 * max(self.shape[:2])
+
+
+def image_steps(encoding: "Encoding") -> list[dict[str, Any]]:
+    """What `predict` does to an image file, in Pillow's terms, for a program that must do the same."""
+    features, resize = encoding.features, encoding.reading.resize or Resize()
+    if not features.image or features.image[2] not in MODES:
+        return []
+    frame, (height, width, channels) = (
+        Frame(features.image, resize, features.deep, features.revision > 1),
+        features.image,
+    )
+    fit = {"step": resize.fit, "size": [width, height], "interpolation": resize.interpolation}
+    return [
+        *[{"step": "draft", "size": list(frame.draft_size)}] * frame.drafts,
+        {"step": "exif_transpose"},
+        *[{"step": "on_white"}] * (channels in (1, 3)),
+        {"step": "convert", "mode": MODES[channels]},
+        fit | ({"crop_fraction": resize.crop_fraction} if resize.fit == "crop" else {}),
+        *[{"step": "to_16_bits"}] * frame.deep,
+    ]

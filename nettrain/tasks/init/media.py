@@ -1,0 +1,130 @@
+"""How `init` finds images and sounds: in a table's column, in split folders, or with labels beside them."""
+
+from dataclasses import replace
+from typing import Any
+
+from nettrain.data.columns.matching import some_of
+from nettrain.data.columns.names import Names, resolve, titled
+from nettrain.data.readers import open_reader, open_table
+from nettrain.data.readers.files.embedded import arrow_parts, byte_columns
+from nettrain.data.readers.files.listed import FileTable
+from nettrain.data.readers.files.locating import folder_of
+from nettrain.data.readers.files.metadata import FolderTable
+from nettrain.data.readers.files.recognition import IMAGE_SUFFIXES, SOUND_SUFFIXES
+from nettrain.data.readers.images.listing import has_metadata, metadata_file, split_folders, subfolders
+from nettrain.data.readers.rows import Words
+from nettrain.data.readers.shards import fixed_folder, is_sharded
+from nettrain.data.sequences.steps import SoundSteps
+from nettrain.data.settings import DataSettings
+from nettrain.data.source import Files, Source
+from nettrain.data.training_file import training_request
+from nettrain.errors import DataError
+from nettrain.examples import Goal
+from nettrain.notes import note
+
+LEAST_GROUPS = 10  # With fewer speakers or recordings, a split by them would be too coarse.
+
+
+def with_split_folders(settings: DataSettings) -> DataSettings:
+    """Held-out images that are in no class's folder, as in a competition, cannot be scored."""
+    splits = split_folders(settings.train.path)
+    usable: dict[str, Any] = {
+        name: Source(path)
+        for name, path in splits.items()
+        if name == "train" or (getattr(settings, name) is None and (subfolders(path) or metadata_file(path)))
+    }
+    if splits:
+        uses = ", ".join(f"{splits[name].name} is `data.{name}`" for name in splits if name in usable)
+        unused = [
+            path.name for path in subfolders(settings.train.path) if Source(path) not in usable.values()
+        ]
+        rest = f" Left out: {', '.join(unused)}." * bool(unused)
+        note(f"The subfolders of {settings.train.path} are splits, not classes: {uses}.{rest}")
+    return replace(settings, **usable)
+
+
+def with_files(settings: DataSettings, goal: Goal | None) -> DataSettings:
+    """Fills in `data.files`, so that the model reads other tables as it read this one."""
+    path = settings.train.path
+    if settings.train.files or settings.sequence or settings.tokens or settings.is_running_text:
+        return settings
+    if path.is_dir() and not is_sharded(path):
+        if not has_metadata(path):
+            return settings
+    elif not settings.files:
+        if not (column := _file_column(settings)):
+            return settings
+        note(
+            f"Column {column!r} gives each row's image or sound, so it is `data.files`. To learn from the "
+            "other columns instead, put it under `data.id`."
+        )
+        settings = replace(settings, files=Files(column))
+    reader: Any = open_reader(settings.train, replace(training_request(settings), shape=(1, 1, 1)))
+    if not isinstance(table := getattr(reader, "listing", None), FileTable):
+        return settings
+    keys = table.keys
+    if isinstance(reader, SoundSteps):
+        settings, keys = _with_stretches(settings, reader)
+    if isinstance(table.reader, FolderTable):
+        settings = settings if goal == "optional" else _with_label(settings, table.reader)
+        keys = replace(keys, column=table.reader.title(table.reader.column))
+    return replace(settings, files=keys)
+
+
+def _file_column(settings: DataSettings) -> str | None:
+    """The one that holds images or sounds, or the paths of some that exist."""
+    try:
+        table = open_table(settings.train, training_request(settings))
+        if table.shape is not None:
+            return None
+        names = Names(titled(table), table.name)
+        given = (*settings.label_keys, *settings.id, *settings.ignore, *settings.categorical, *settings.text)
+        taken = {at for key in given for at in resolve(table, names, "label", key)}
+        free = [at for at in range(len(table.names)) if at not in taken and at not in table.lists]
+        stored = byte_columns(arrow_parts(settings.train, table))
+        found = [at for at in free if table.names[at] in stored]
+        first = None if found else next(table.chunks(free, (), whole=False), None)
+    except DataError:  # Whatever reads the table next says so, and knows more of what was meant.
+        return None
+    home = fixed_folder(settings.train.path.parent)
+    for at, column in sorted(first.columns.items()) if first else ():
+        cells = list(filter(None, column.values)) if isinstance(column, Words) else []
+        paths = [cell for cell in cells if cell.lower().endswith(IMAGE_SUFFIXES + SOUND_SUFFIXES)]
+        if 2 * len(paths) > len(cells) and folder_of(paths, home, settings.train.path.name) is not None:
+            found.append(at)
+    if found[1:]:
+        raise DataError(
+            f"{table.name}: the columns {some_of(map(table.title, found))} each give images or sounds, and a "
+            "network learns from one. Name it as `data.files`, or put them all under `data.ignore`."
+        )
+    return table.title(found[0]) if found else None
+
+
+def _with_label(settings: DataSettings, folder: FolderTable) -> DataSettings:
+    if settings.label is not None or folder.has_label:
+        return settings
+    if not metadata_file(settings.train.path):  # LibriSpeech
+        speakers = {name.rpartition("/")[2].partition("-")[0] for name in folder.paths}
+        group = "speaker" if len(speakers) >= LEAST_GROUPS else None
+        return replace(settings, label="text", group=settings.group or group)
+    others = [name for name, at in titled(folder.table) if at != folder.column]
+    if not others:
+        return settings
+    raise DataError(
+        f"{folder.table.name} has the columns {some_of(others)}. Give the one to predict as --label or, "
+        "for the subfolders, `--label label`."
+    )
+
+
+def _with_stretches(settings: DataSettings, reader: Any) -> tuple[DataSettings, Files]:
+    """Stretches of one recording share its voices and its background, so they stay in one split."""
+    from nettrain.data.sounds.stretches import find_stretches
+
+    table, recordings = reader.listing, len(reader.files.recordings)
+    keys: Files = table.keys
+    if keys.start is None and (found := find_stretches(table, reader.files)):
+        note(f"Each row is the stretch of its recording that begins at its {found.start!r}.")
+        keys = found
+    if keys.start is not None and LEAST_GROUPS <= recordings < len(table.files):
+        settings = replace(settings, group=settings.group or keys.column)
+    return settings, keys
