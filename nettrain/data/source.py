@@ -12,7 +12,20 @@ from annotated_types import Ge, Gt, Le, Lt
 from nettrain.data.keys import ColumnKey, key
 
 Format = Literal[
-    "csv", "jsonl", "excel", "parquet", "npy", "idx", "libsvm", "arff", "images", "ts", "text", "audio"
+    "csv",
+    "jsonl",
+    "excel",
+    "parquet",
+    "npy",
+    "idx",
+    "libsvm",
+    "arff",
+    "images",
+    "ts",
+    "text",
+    "audio",
+    "fasttext",
+    "texts",
 ]
 Interpolation = Literal["bilinear", "bicubic"]
 CropFraction = Annotated[float, Gt(0), Le(1)]

@@ -83,8 +83,9 @@ def test_both_of_two_joined_files_are_read(suffix, rate, channels):
     second = np.tile(np.repeat(CHIRP, rate // 16_000)[:, None], channels)
     parts = save(f"a.{suffix}", CHIRP, 16_000), save(f"b.{suffix}", second, rate)
     Path(name := f"both.{suffix}").write_bytes(b"".join(Path(part).read_bytes() for part in parts))
-    found = samples_of(name)
-    assert 32_000 <= len(found) < 35_000
+    with open_recording(Path(name)) as recording:
+        found = samples_of(name)
+        assert len(found) / recording.rate == pytest.approx(2, abs=0.15)  # The codecs pad at the joint.
     assert found[-12_000:-2000].std() == pytest.approx(CHIRP.std(), rel=0.1)
 
 

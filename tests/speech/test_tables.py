@@ -95,7 +95,9 @@ def test_the_files_are_found_in_a_folder_nearby(expected, table, place):
 def test_files_of_the_same_names_in_two_folders_are_not_mixed_up(expected):
     keys = write("c/rows.csv", "clip,y", clips("c/train"))
     write("c/test.csv", "clip,y", clips("c/test", WORDS[1:] + WORDS[:1]))
-    with pytest.raises(DataError, match=r"in both c/test and c/train. Say which with `data.files.folder`"):
+    with pytest.raises(
+        DataError, match=r"in both .*c/test and .*c/train. Say which with `data.files.folder`"
+    ):
         loaded(keys | {"files": "clip"})
     dataset = loaded(keys | {"files": {"column": "clip", "folder": "train"}, "test": "c/test.csv"})
     np.testing.assert_array_equal(dataset.train.examples["numbers"], expected)

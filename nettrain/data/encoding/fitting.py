@@ -8,9 +8,10 @@ import numpy as np
 from nettrain.data.columns.dates import DAY, WEEK, YEAR, DateStyle
 from nettrain.data.columns.inference import column_kind
 from nettrain.data.columns.kinds import Sheet
-from nettrain.data.columns.matching import some_of, warn_of_case_twins
+from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import Names
 from nettrain.data.columns.roles import Roles
+from nettrain.data.columns.spellings import category_values
 from nettrain.data.encoding.features import Category, Features, Phase, Values
 from nettrain.data.encoding.gathering import Picks, as_bytes, gather
 from nettrain.data.encoding.ngrams import Text
@@ -23,7 +24,6 @@ from nettrain.data.settings import MAX_FEATURES, DataSettings, Scale, variant_na
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
 from nettrain.notes import note, warn
-from nettrain.vocabulary import in_order, one_yes_and_one_no
 
 ONE_HOT_LIMIT = 64  # A column with more categories gets an embedding.
 
@@ -72,8 +72,6 @@ def fit_features(
     features = replace(features, variants=_variants(reader, features, values.numbers, rows, settings))
     features = replace(features, float64=needs_float64(features, values, rows))
     _check_size(reader, roles, features)
-    for at, style in picks.dates.items():
-        sheet.warn_of_short_years(at, style)
     if rows[-1] == sheet.rows.count - 1 or settings.fractions:
         _warn_of_totals(sheet, values.numbers)
     return features, picks, values
@@ -176,12 +174,7 @@ def _periods(days: Array) -> tuple[float, ...]:
 
 
 def _category(reader: Reader, at: int, words: Words, rows: Indices) -> Category:
-    values = in_order(one_yes_and_one_no(words.present(rows)))
-    warn_of_case_twins(
-        f"{reader.name}: some values of column {reader.title(at)!r}",
-        values,
-        "If they are one, spell them alike.",
-    )
+    values = category_values(reader.name, reader.title(at), words.tally(rows))
     flagged = "" in words.values and bool(words.counts(rows)[words.values.index("")])
     # The width grows slowly with the count: 8 for 65 categories, and at most 32.
     embedding = 0 if len(values) <= ONE_HOT_LIMIT else min(8 * round(len(values) ** 0.25 / 3), 32)
@@ -212,6 +205,8 @@ def _nothing_to_learn_from(reader: Reader, roles: Roles) -> DataError:
             "as mostly unique text. List free text under `data.text`. For images, "
             "name their column as `data.files`, or give a folder with a subfolder for each class."
         )
+    if len(roles.labels) > 1:
+        return DataError(f"{fault}: every column is a label. Take those to learn from out of `data.label`.")
     hint = f" It was split at {reader.separator!r}; if that is wrong, set `data.separator`."
     return DataError(f"{fault}, besides its label.{hint if reader.separator else ''}")
 

@@ -111,6 +111,14 @@ def _open_source(source: Source, request: Request) -> Reader:
         )
     if format == "libsvm":
         return LibsvmReader(path, request)
+    if format == "texts" and not (request.fitted and (request.shape or request.audio)):
+        from nettrain.data.readers.text.documents import TextFolderReader
+
+        return TextFolderReader(path, request)
+    if format == "fasttext" and not request.headerless:  # A headerless model read such lines as a table.
+        from nettrain.data.readers.text.documents import FastTextReader
+
+        return FastTextReader(path, request)
     if path.is_dir() and request.fitted:  # A model reads the files of its own kind, whatever else is there.
         format = "audio" if request.audio else "images"
     if format in ("audio", "images"):

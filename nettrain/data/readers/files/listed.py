@@ -94,7 +94,8 @@ class FileTable(Listing):
         return rows.columns | {self.at: self._cells}
 
     def locate(self, row: int) -> str:
-        return self.reader.locate(row)
+        # Shards would find the row by reading their first column, which may be the bytes.
+        return f"{self.reader.name}, row {row + 1}" if self.files.in_memory else self.reader.locate(row)
 
 
 def text_of(table: Reader, at: int) -> Words:

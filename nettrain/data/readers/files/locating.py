@@ -32,6 +32,7 @@ def folder_of(cells: Sequence[str], home: Path, table_name: str, usual: str | No
         return ""
     counts = {folder: held(folder) for folder in [*filter(None, [usual]), *_nearby(home)]}
     best = [folder for folder, count in counts.items() if count == max(counts.values()) > 0]
+    best = [folder for folder in best if folder == usual or not folder.startswith("..")] or best
     stem = table_name.partition(".")[0].lower()
     namesakes = [folder for folder in best if stem and stem in folder.lower()]
     if usual in (best := namesakes or best):

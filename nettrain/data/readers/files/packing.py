@@ -75,7 +75,8 @@ def _opened(file: Any, packing: str, path: Path) -> Any:
 
 def _only_member(file: Any, path: Path) -> Any:
     archive = zipfile.ZipFile(file)
-    if _WORKBOOK_PARTS.intersection(archive.namelist()):
+    # Some Windows tools write backslashes, and calamine ignores letter case.
+    if _WORKBOOK_PARTS.intersection(name.replace("\\", "/").lower() for name in archive.namelist()):
         file.seek(0)
         return None
     names = [

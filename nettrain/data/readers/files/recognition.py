@@ -9,6 +9,7 @@ from pathlib import Path
 from nettrain.data.readers.arrays import IDX_MAGIC, NPY_MAGIC
 from nettrain.data.readers.files.foreign import FORMATS, foreign_bytes, foreign_text
 from nettrain.data.readers.files.opening import ENCODING_ADVICE, open_bytes, read_lines
+from nettrain.data.readers.files.texts import has_text_column, holds_texts, looks_like_fasttext
 from nettrain.data.readers.libsvm import looks_like_libsvm
 from nettrain.data.source import Format, Reading
 from nettrain.errors import DataError
@@ -63,6 +64,8 @@ def format_of(path: Path, reading: Reading) -> Format:
     if path.is_dir():
         if reading.format in ("images", "audio"):
             return reading.format
+        if reading.format == "texts" or holds_texts(path, IMAGE_SUFFIXES + SOUND_SUFFIXES):
+            return "texts"
         every = (name for _, _, files in os.walk(path, followlinks=True) for name in files)
         return "audio" if are_sounds(list(islice(every, _SAMPLE_FILES))) else "images"
     with open_bytes(path) as file:
@@ -83,6 +86,8 @@ def format_of(path: Path, reading: Reading) -> Format:
             f"{path} is not in a known format: byte {control.start() + 1} is 0x{control[0].hex()}, which "
             f"UTF-8 text does not hold. {FORMATS} If it is text, {ENCODING_ADVICE}."
         )
+    if reading.format == "texts" and path.suffix.lower() == ".txt":
+        return "texts"
     if reading.format in ("csv", "libsvm", "arff", "parquet", "npy", "idx", "images", "ts"):
         return reading.format
     return _text_format_of(path, reading)
@@ -106,6 +111,8 @@ def _text_format_of(path: Path, reading: Reading) -> Format:
         return "arff"
     if first and _TS_SETTING.match(first[0]):
         return "ts"
+    if looks_like_fasttext(first) or (reading.format == "fasttext" and not has_text_column(first)):
+        return "fasttext"
     if looks_like_libsvm(first):
         return "libsvm"
     if foreign := foreign_text(first):
