@@ -46,6 +46,9 @@ class Pretrained(Block):
             )
         return [part.entry for part in self.architecture.parts()]
 
+    def block_ends(self) -> list[str]:
+        return self.architecture.block_ends() if self.architecture else []
+
 
 def with_known_architectures(entries: Sequence[Entry], earlier: Sequence[Entry]) -> tuple[Entry, ...]:
     """Fills in those that the `earlier` entries give for the same model."""

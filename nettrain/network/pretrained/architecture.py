@@ -45,6 +45,10 @@ class Architecture:
         """From standardised pixels to features."""
         raise NotImplementedError
 
+    def block_ends(self) -> list[str]:
+        """The name of the last entry of each block that `frozen: N` counts. The stem goes with the first."""
+        raise NotImplementedError
+
     def parts(self) -> list[Part]:
         standardise = Expression("(x - mean) / deviation", {"mean": 0, "deviation": 1})
         statistics = {"mean": np.array(self.mean), "deviation": np.array(self.deviation)}

@@ -66,6 +66,9 @@ class Dinov2(Architecture):
                 raise Unsupported(f"dinov2 with {key} {config[key]}")
         return {ours: config[theirs] for ours, theirs in OPTIONS.items() if theirs in config}
 
+    def block_ends(self) -> list[str]:
+        return [f"block{number + 1}" for number in range(self.blocks)]
+
     def body(self) -> Iterator[Part]:
         yield Part(Entry(Patches(self.width, self.patch, class_token=True), name="block0"), self._embeddings)
         for number in range(self.blocks):

@@ -45,6 +45,10 @@ class ResNet(Architecture):
             ours: images[key] for ours, key in (("mean", "mean"), ("deviation", "std")) if key in images
         }
 
+    def block_ends(self) -> list[str]:
+        stages = enumerate(self.blocks, start=1)
+        return [f"stage{stage}_{number + 1}" for stage, count in stages for number in range(count)]
+
     def body(self) -> Iterator[Part]:
         yield from _normed_conv("conv1", "bn1", STEM_FILTERS, kernel=7, stride=2)
         yield _relu()
