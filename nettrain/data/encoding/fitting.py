@@ -23,7 +23,7 @@ from nettrain.data.readers.rows import Array, Indices, Reader, Words
 from nettrain.data.settings import MAX_FEATURES, DataSettings, Scale, variant_name
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
-from nettrain.notes import note, warn
+from nettrain.notes import note
 
 ONE_HOT_LIMIT = 64  # A column with more categories gets an embedding.
 
@@ -72,8 +72,6 @@ def fit_features(
     features = replace(features, variants=_variants(reader, features, values.numbers, rows, settings))
     features = replace(features, float64=needs_float64(features, values, rows))
     _check_size(reader, roles, features)
-    if rows[-1] == sheet.rows.count - 1 or settings.fractions:
-        _warn_of_totals(sheet, values.numbers)
     return features, picks, values
 
 
@@ -179,20 +177,6 @@ def _category(reader: Reader, at: int, words: Words, rows: Indices) -> Category:
     # The width grows slowly with the count: 8 for 65 categories, and at most 32.
     embedding = 0 if len(values) <= ONE_HOT_LIMIT else min(8 * round(len(values) ** 0.25 / 3), 32)
     return Category(reader.title(at), values, flagged, embedding)
-
-
-def _warn_of_totals(sheet: Sheet, numbers: Numbers) -> None:
-    """A spreadsheet's last row may be the sums of those above, which would be a wild outlier."""
-    columns = numbers[:20] if isinstance(numbers, list) and sheet.rows.count > 5 else []
-    sums = sum(
-        bool(
-            np.isclose(column[-1], np.nansum(column[:-1]), 1e-3, 0)
-            and abs(column[-1]) > np.nanmax(abs(column[:-1]), initial=0) > 0
-        )
-        for column in columns
-    )
-    if 2 * sums >= len(columns) > 0:
-        warn(f"{sheet.row_place(sheet.rows.count - 1)}: this row holds the totals of those above. Remove it.")
 
 
 def _nothing_to_learn_from(reader: Reader, roles: Roles) -> DataError:
