@@ -25,3 +25,17 @@ def each_note_once() -> Iterator[None]:
         yield
     finally:
         logger.removeFilter(is_new)
+
+
+@contextmanager
+def without_notes() -> Iterator[None]:
+    """For work that was done before, and whose notes have been given."""
+
+    def is_wanted(record: logging.LogRecord) -> bool:
+        return False
+
+    logger.addFilter(is_wanted)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_wanted)

@@ -10,6 +10,7 @@ from annotated_types import Ge, Gt, Le, Lt, MinLen
 from nettrain.config.blend import MOST_MEMBERS, Blend, check_blend
 from nettrain.config.tree import Node, locate
 from nettrain.data.settings import DataSettings
+from nettrain.data.source import Source
 from nettrain.engine.training.schedules import Cosine, Schedule
 from nettrain.errors import ConfigError
 from nettrain.examples import Signature
@@ -74,6 +75,7 @@ class TrainSettings:
     ensemble: Annotated[int, Ge(1), Le(256)] = key(1, "Train so many members, and average their outputs.")
     folds: Annotated[int, Ge(2), Le(256)] | None = key(None, "Average so many cross-validated networks.")
     blend: Blend | None = key(None, "Lists of values by key. The best mix of their combinations is kept.")
+    refit: bool = key(False, "Once validation has made its choices, train again on its rows too.")
     views: Views | None = key(None, "Average each image's predictions over mirrored or shifted copies.")
     tensorboard: bool = key(False, "Also write TensorBoard event files into the run folder.")
 
@@ -102,6 +104,8 @@ class Config:
 
     def __post_init__(self) -> None:
         self._check_validation_data()
+        if self.train.refit and isinstance(self.data.valid, Source):
+            raise ValueError("train.refit takes a data.valid that is a fraction, or train.folds.")
         alternates = self.data.augment and self.data.augment.flip == "alternate"
         if (self.train.folds or self.train.blend) and (self.train.views or alternates):
             raise ValueError("train.folds and train.blend go with neither train.views nor flip: alternate.")
@@ -122,6 +126,7 @@ class Config:
             "patience": train.patience is not None,
             "schedule newbob": train.schedule.kind == "newbob",
             "blend": train.blend is not None,
+            "refit": train.refit,
             f"threshold {train.threshold}": isinstance(train.threshold, str),
         }
         for setting, is_set in needs.items():

@@ -11,7 +11,7 @@ import numpy as np
 
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
-from nettrain.data.columns.names import date_formats
+from nettrain.data.columns.names import Names, date_formats, titled
 from nettrain.data.columns.roles import Roles
 from nettrain.data.columns.schema import matching_roles
 from nettrain.data.dataset import Chunk, Split
@@ -20,6 +20,7 @@ from nettrain.data.encoding.gathering import gather_for, pick
 from nettrain.data.encoding.labels import Labels, labelled, read_labels
 from nettrain.data.encoding.record import Encoding
 from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.encoding.weights import read_weights, relative
 from nettrain.data.pitfalls import warn_of_dwarfing_targets
 from nettrain.data.readers import Data, open_reader
 from nettrain.data.readers.rows import Indices, Reader, Request, no_rows
@@ -55,7 +56,10 @@ def read(data: Data, encoding: Encoding, labels: LabelUse = "required") -> Examp
 
 
 @blaming_the_data()
-def read_split(data: Data, encoding: Encoding, use: LabelUse, residency: Residency | None = None) -> Split:
+def read_split(
+    data: Data, encoding: Encoding, use: LabelUse, residency: Residency | None = None, weighted: bool = False
+) -> Split:
+    """If `weighted`, the rows get the weights that the file has."""
     if encoding.signature.next_token:
         return read_text(_as_source(data), encoding)
     reader, roles = _open(data, encoding)
@@ -67,7 +71,10 @@ def read_split(data: Data, encoding: Encoding, use: LabelUse, residency: Residen
     if use == "required" and not positions:
         raise _no_labels(reader, encoding)
     text = picks.text | set(positions if encoding.goal != "numbers" or encoding.label_map else ())
-    sheet = Sheet(reader, holder.rows({*picks.columns, *positions}, text))
+    weight = _weight_column(reader, roles, encoding) if weighted else None
+    sheet = Sheet(
+        reader, holder.rows({*picks.columns, *positions, *(() if weight is None else (weight,))}, text)
+    )
     target, label_map = encoding.target, encoding.label_map
     labels = (
         read_labels(sheet, positions, target.goal, label_map, target.classes, target.separator, target.log)
@@ -89,12 +96,23 @@ def read_split(data: Data, encoding: Encoding, use: LabelUse, residency: Residen
     sightings.report(reader.name)
     if labels is not None:
         examples = encoding.target.attach(examples, labels, rows, reader.labels_name or reader.name)
+    if weighted and (weights := read_weights(sheet, weight, data.weights, [rows])) is not None:
+        examples = examples.with_fields(weights=relative(weights[rows], reader.name))
     if encoding.sequences and isinstance(reader, StepReader):
         examples = pack(encoding.sequences, reader, examples, rows, reader.name)
     examples = target.spell(examples, labels, reader.name)
     return Split(
-        examples, encoding, sightings.missing_cells, locate=transcript_places(reader, rows, examples)
+        examples,
+        encoding,
+        sightings.missing_cells,
+        locate=transcript_places(reader, rows, examples),
+        is_held_out=True,
     )
+
+
+def _weight_column(reader: Reader, roles: Roles, encoding: Encoding) -> int | None:
+    name, columns = encoding.schema.weight, roles.inputs if reader.shape is None else titled(reader)
+    return None if name is None else Names(columns, reader.name).one(name)
 
 
 def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:

@@ -15,7 +15,8 @@ from nettrain.data.encoding.features import Category
 from nettrain.data.encoding.record import Encoding
 from nettrain.data.encoding.target import Target
 from nettrain.data.readers.rows import Indices, row_blocks
-from nettrain.data.splits import Origins
+from nettrain.data.splits.record import TRAINED, SeenRows
+from nettrain.data.splits.splitter import PARTS, Splitter
 from nettrain.examples import Examples, SparseRows
 
 # Stored fingerprints went through these in this order, present or not. Any others follow.
@@ -37,17 +38,21 @@ class Split:
     encoding: Encoding
     missing_cells: int
     known_fingerprint: str | None = None  # where `examples` are not in the form that is hashed
-    origins: Origins | None = None  # of the training split
+    origins: Splitter | None = None  # of rows from the training file
     locate: Callable[[int], str] | None = None  # the place of a row that has a transcript
+    is_held_out: bool = False
+    is_refit: bool = False  # whether the validation rows are among these training rows
 
     @property
     def rows(self) -> int:
         return len(self.examples)
 
     def with_folds(self, count: int) -> Examples:
-        """The training rows, for an ensemble of so many folds to give its out-of-fold results."""
+        """The training rows that so many folds are validated on, each with its fold."""
         assert self.origins
-        return self.examples.with_fields(folds=self.origins.folds(count))
+        folds = self.origins.folds(count)
+        examples = self.examples.with_fields(folds=folds)
+        return examples.take(np.flatnonzero(folds != TRAINED)) if TRAINED in folds else examples
 
     @property
     def features(self) -> int:
@@ -77,6 +82,8 @@ class Split:
         meaning += [record["sequences"]["audio"]] if self.encoding.audio else []
         digest = hashlib.sha256(json.dumps(meaning).encode())
         fields = dict.fromkeys(ALWAYS_HASHED) | dict(self.examples.fields)
+        if self.is_held_out:  # Weights do not say which rows these are.
+            fields.pop("weights", None)
         for array in (array for values in fields.values() for array in _arrays(values)):
             digest.update(repr(None if array is None else array.shape).encode())
             if array is not None:
@@ -96,6 +103,17 @@ class Dataset:
     def splits(self) -> dict[str, Split]:
         splits = {"train": self.train, "valid": self.valid, "test": self.test}
         return {name: split for name, split in splits.items() if split is not None}
+
+    def seen_rows(self, folds: int | None) -> SeenRows | None:
+        """The part that each row of the training file has in a run with so many folds."""
+        origins = {name: split.origins for name, split in self.splits.items() if split.origins}
+        parts = {name: np.full(len(each.hashes), PARTS[name]) for name, each in origins.items()}
+        if not origins:
+            return None
+        if folds and not self.train.is_refit:
+            parts["train"] = origins["train"].folds(folds)
+        hashes = [each.hashes for each in origins.values()]
+        return SeenRows.of(np.concatenate(hashes), np.concatenate(list(parts.values())))
 
     def to_json(self) -> dict[str, Any]:
         figures = {

@@ -27,6 +27,8 @@ from nettrain.errors import DataError
 from nettrain.examples import Goal
 from nettrain.notes import note
 
+HELD_OUT: tuple[SplitName, ...] = ("valid", "test")
+
 
 @blaming_the_data()
 def load(
@@ -36,34 +38,40 @@ def load(
     *,
     new_labels: bool = False,
     stepwise: bool = False,
+    refit: bool = False,
 ) -> Dataset:
     """With an `encoding`, its inputs are kept and, unless `new_labels`, its classes or target scales.
 
-    `stepwise` says that, if the rows are sequences, the head answers for each step.
+    `stepwise` says that, if the rows are sequences, the head answers for each step. With `refit`, the
+    validation rows are training rows too.
     """
     if settings.is_running_text:
-        return load_text(settings, goal, encoding)
+        text = load_text(replace(settings, valid=None) if refit else settings, goal, encoding)
+        return replace(text, train=replace(text.train, is_refit=refit))
     if encoding and settings.resize is None:
         settings = replace(settings, resize=encoding.reading.resize)
-    file = TrainingFile.open(settings, goal, encoding, stepwise)
+    file = TrainingFile.open(settings, goal, encoding, stepwise, refit)
     reader, rows, sightings = file.sheet.reader, file.rows["train"], Sightings()
     if encoding and (picks := file.picks):
         features, values = encoding.features, gather_for(file.sheet, picks, encoding.features, sightings)
         _note_unused(file, encoding.schema)
     else:
-        features, picks, values = fit_features(file.sheet, file.roles, settings, rows)
+        features, picks, values = fit_features(file.sheet, file.roles, settings, file.counted_rows)
     _check_augment(reader, settings, features)
     schema, sequences, examples = Schema.of(reader, file.roles, picks.columns), None, rows
     if isinstance(reader, StepReader):
         examples = first_steps(reader, rows)
-        sequences = fit_sequences(reader, rows, settings, stepwise, encoding.sequences if encoding else None)
+        sequences = fit_sequences(
+            reader, rows, settings, stepwise, encoding.sequences if encoding else None, values
+        )
     if encoding and not new_labels and encoding.goal == goal != "optional":
         target = kept_target(encoding.target, schema.labels, settings)
     else:
         verbatim = any(at in reader.textual for at in file.roles.labels)
-        target = fit_target(
-            file.sheet, file.labels, schema.labels, goal, settings, rows if stepwise else examples, verbatim
-        )
+        fitted = rows if stepwise else examples
+        if goal == "numbers":
+            fitted = np.intersect1d(fitted, file.counted_rows, assume_unique=True)
+        target = fit_target(file.sheet, file.labels, schema.labels, goal, settings, fitted, verbatim)
     target.check_training_labels(file.sheet, file.labels, rows)
     if isinstance(file.labels, np.ndarray) and not target.log:
         warn_of_dwarfing_targets(file.sheet, file.roles.labels, file.labels)
@@ -76,6 +84,7 @@ def load(
         dict(settings.label_map or {}),
         (reader.separator, reader.decimal) if reader.separator and reader.decimal else None,
         sequences,
+        file.record,
     )
     sightings.report(reader.name)
     splits: dict[str, Split] = {name: file.split(name, encoding, values) for name in file.rows}
@@ -86,11 +95,11 @@ def load(
     if settings.augment and features.image:
         splits["train"] = file.in_own_units(splits["train"], values)
     del file, values
-    for name in ("valid", "test"):
+    for name in HELD_OUT:
         if isinstance(source := getattr(settings, name), Source):
-            splits[name] = _held_out_file(source, encoding, settings)
-    warn_of_copies(Dataset(encoding, **splits | {"train": scaled_train}))
-    return Dataset(encoding, **splits)
+            splits[name] = _held_out_file(name, source, encoding, settings)
+    warn_of_copies(scaled_train, {name: split for name, split in splits.items() if name != "train"})
+    return Dataset(encoding, **splits | {"train": replace(splits["train"], is_refit=refit)})
 
 
 @blaming_the_data()
@@ -100,7 +109,7 @@ def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> S
     if source is None:
         raise DataError(f"There is no {name} data. Set `data.{name}`, or give a file.")
     if name != "train" and isinstance(source, Source):
-        return _held_out_file(source, encoding, settings)
+        return _held_out_file(name, source, encoding, settings)
     if settings.is_running_text:
         return load_part(settings, encoding, name)
     file = TrainingFile.open(settings, encoding.goal, encoding, encoding.signature.stepwise)
@@ -127,11 +136,12 @@ def _check_augment(reader: Reader, settings: DataSettings, features: Features) -
         )
 
 
-def _held_out_file(source: Source, encoding: Encoding, settings: DataSettings) -> Split:
-    if source.weights:
-        note(f"{source.weights} is not used: weights change what is trained on, and never a score.")
+def _held_out_file(name: SplitName, source: Source, encoding: Encoding, settings: DataSettings) -> Split:
+    """Validation makes its choices by the rows' weights, where the file has any."""
+    if source.weights and name == "test":
+        note(f"{source.weights} is not used: test rows choose nothing, and their scores are not weighted.")
     use: LabelUse = "where given" if encoding.goal == "optional" else "required"
-    return read_split(source, encoding, use, settings.residency)
+    return read_split(source, encoding, use, settings.residency, weighted=name == "valid")
 
 
 def _note_unused(file: TrainingFile, old: Schema) -> None:

@@ -36,6 +36,7 @@ class DataSettings(Reading):
     split: Literal["random", "last"] = key("Which rows a fraction takes", "random")
     split_seed: Annotated[int, Ge(0), Lt(2**64)] = key("The seed of a random split", 0)
     group: ColumnKey | None = key("Rows that share this column stay in one split")
+    time: ColumnKey | None = key("The column that orders the rows, so that the latest ones are held out")
     label: ColumnKey | tuple[ColumnKey, ...] | None = key("The column to predict, or a list of several")
     tags: str | None = key("What separates the tags in the label column, under multilabel")
     label_tokens: TokenUnit | None = key("What the label is cut into, under ctc; by default, characters")
@@ -68,6 +69,8 @@ class DataSettings(Reading):
         super().__post_init__()
         if sum(self.fractions.values()) >= 1:
             raise ValueError("valid and test together take every row. Give smaller fractions.")
+        if self.time is not None and self.split == "last":
+            raise ValueError("split: last goes by the file's order, and time by a column. Keep one.")
         if self.weight is not None and self.train.weights:
             raise ValueError("weight names a column, and train gives a file of weights too. Keep one.")
         if self.target not in (None, "log"):  # The type lets any text in, so that this can advise.

@@ -1,5 +1,6 @@
 """The training file, opened: its columns' roles, its labels and weights, and which rows are held out."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -25,7 +26,9 @@ from nettrain.data.sequences.steps import StepReader
 from nettrain.data.settings import DataSettings, SplitName
 from nettrain.data.sounds.mel import Audio
 from nettrain.data.source import Reading
-from nettrain.data.splits import Origins, hold_out
+from nettrain.data.splits.reading import read_splitter
+from nettrain.data.splits.record import SplitRecord
+from nettrain.data.splits.splitter import Splitter
 from nettrain.errors import DataError, suggestion
 from nettrain.examples import Goal
 
@@ -50,18 +53,25 @@ class TrainingFile:
     labels: Labels | None
     rows: dict[SplitName, Indices]
     weights: Array | None
-    origins: Origins
+    splitters: dict[SplitName, Splitter]  # of each split's examples
+    record: SplitRecord
 
     @classmethod
     def open(
-        cls, settings: DataSettings, goal: Goal, encoding: Encoding | None, stepwise: bool
+        cls,
+        settings: DataSettings,
+        goal: Goal,
+        encoding: Encoding | None,
+        stepwise: bool,
+        refit: bool = False,
     ) -> "TrainingFile":
+        """With `refit`, the validation rows are training rows too."""
         features = encoding.features if encoding else None
         request = replace(training_request(settings, features), audio=_audio_of(settings, encoding))
         reader = open_reader(settings.train, request)
         if reader.splits and goal != "optional":
             raise _holds_splits(reader)
-        reader, roles = for_training(reader, settings, stepwise)
+        reader, roles = for_training(reader, settings, stepwise, encoding)
         if encoding:
             check_kind(reader, encoding.sequences)
         if not roles.labels and goal != "optional":
@@ -70,7 +80,7 @@ class TrainingFile:
         text = {*roles.categorical, *roles.dates, *roles.texts, *(picks.text if picks else ())}
         text |= set(roles.labels if goal != "numbers" or settings.label_map else ())
         inputs = picks.columns if picks else {*roles.texts, *(at for _, at in roles.inputs)}
-        group = set() if roles.group is None else {roles.group}
+        group = {at for at in (roles.group, roles.time) if at is not None}
         weight = set() if roles.weight is None else {roles.weight}
         holder = Holder(settings.train, reader, settings.residency)
         sheet = Sheet(reader, holder.rows({*inputs, *roles.labels, *group, *weight}, text | group))
@@ -78,11 +88,30 @@ class TrainingFile:
         if goal == "optional" and labels is not None and not labelled(labels).any():
             labels = None
         classes = class_codes(labels) if isinstance(labels, Words) and goal != "transcripts" else None
-        groups = None if roles.group is None else _groups(sheet.categories(roles.group))
-        rows = _split_rows(sheet, labels, goal, settings, classes, groups)
-        origins = Origins(settings, rows["train"], *_taken(rows["train"], classes, groups))
+        scored, trained = _labelled_rows(sheet, labels, goal)
+        named = {at: name for name, at in (*roles.ids.items(), *roles.inputs) if at in inputs}
+        splitter, record = read_splitter(
+            sheet,
+            roles,
+            [(name, at) for at, name in named.items()],
+            settings,
+            classes,
+            first_steps(reader, scored) if isinstance(reader, StepReader) else scored,
+            encoding.split if encoding else SplitRecord.new(),
+        )
+        held = {name: part for name, part in splitter.hold_out().items() if not (refit and name == "valid")}
+        splitters = {name: splitter.take(part) for name, part in held.items()}
+        rows = {name: _rows_of(reader, each.places) for name, each in splitters.items()}
+        rows = {"train": _without(trained, rows.values()), **rows}
+        splitters["train"] = splitter.take(_without(np.arange(len(splitter.places)), held.values()))
         weights = read_weights(sheet, roles.weight, settings.train.weights, list(rows.values()))
-        return cls(holder, sheet, roles, picks, labels, rows, weights, origins)
+        return cls(holder, sheet, roles, picks, labels, rows, weights, splitters, record)
+
+    @property
+    def counted_rows(self) -> Indices:
+        """The training rows that statistics are taken from. One of weight 0 must change nothing."""
+        rows = self.rows["train"]
+        return rows if self.weights is None or not self.weights[rows].any() else rows[self.weights[rows] > 0]
 
     def split(self, name: SplitName, encoding: Encoding, values: Values) -> Split:
         place = self.sheet.reader.name + (f" ({name} rows)" if name != "train" else "")
@@ -92,16 +121,22 @@ class TrainingFile:
         sightings.report(place)
         if self.labels is not None:
             examples = encoding.target.attach(examples, self.labels, rows, place)
-        if name == "train" and self.weights is not None:
+        if name != "test" and self.weights is not None:
             examples = examples.with_fields(weights=relative(self.weights[rows], place))
         if encoding.sequences and isinstance(reader := self.sheet.reader, StepReader):
             examples = pack(
                 encoding.sequences, reader, examples, rows, place, name == "train" and not self.picks
             )
         examples = encoding.target.spell(examples, self.labels, place)
-        origins = self.origins if name == "train" else None
         locate = transcript_places(self.sheet.reader, rows, examples)
-        return Split(examples, encoding, sightings.missing_cells, origins=origins, locate=locate)
+        return Split(
+            examples,
+            encoding,
+            sightings.missing_cells,
+            origins=self.splitters[name],
+            locate=locate,
+            is_held_out=name != "train",
+        )
 
     def in_own_units(self, train: Split, values: Values) -> Split:
         """Augmentation needs images in which 0 is black, so they are scaled after it, batch by batch."""
@@ -121,7 +156,7 @@ def training_request(settings: DataSettings, features: Features | None = None) -
         *settings.categorical,
         *settings.text,
         *(settings.sequence.columns if isinstance(settings.sequence, StepColumns) else ()),
-        *filter(None, [settings.group, settings.weight]),
+        *filter(None, [settings.group, settings.time, settings.weight]),
     )
     names = [key for key in settings.label_keys if isinstance(key, str)]
     return Request(
@@ -160,41 +195,22 @@ def no_label(reader: Reader) -> DataError:
     return DataError(f"{reader.name}: `data.label` must say which column to predict. {columns}")
 
 
-def _split_rows(
-    sheet: Sheet,
-    labels: Labels | None,
-    goal: Goal,
-    settings: DataSettings,
-    classes: Array | None,
-    groups: Array | None,
-) -> dict[SplitName, Indices]:
-    """Only labelled rows are held out. The others are trained on where labels are optional."""
+def _labelled_rows(sheet: Sheet, labels: Labels | None, goal: Goal) -> tuple[Indices, Indices]:
+    """The rows that may be held out, and those that may be trained on: all, where labels are optional."""
     everything = np.arange(sheet.rows.count)
     if labels is None:
-        scored = everything
-    else:
-        scored = (
-            np.flatnonzero(labelled(labels)) if goal == "optional" else labelled_rows(sheet.reader, labels)
-        )
-    trained = everything if goal == "optional" else scored
-    if not settings.fractions:
-        return {"train": trained}
-    reader = sheet.reader
-    examples = first_steps(reader, scored) if isinstance(reader, StepReader) else scored
-    parts = hold_out(settings, len(examples), *_taken(examples, classes, groups))
-    held = {name: examples[rows] for name, rows in parts.items()}
-    if isinstance(reader, StepReader):
-        held = {
-            name: np.flatnonzero(np.isin(reader.owners(), reader.owners()[rows]))
-            for name, rows in held.items()
-        }
-    return {"train": np.setdiff1d(trained, np.concatenate(list(held.values())), assume_unique=True), **held}
+        return everything, everything
+    if goal == "optional":
+        return np.flatnonzero(labelled(labels)), everything
+    return (rows := labelled_rows(sheet.reader, labels)), rows
 
 
-def _taken(rows: Indices, *columns: Array | None) -> list[Array | None]:
-    return [None if column is None else column[rows] for column in columns]
+def _rows_of(reader: Reader, firsts: Indices) -> Indices:
+    """All the rows of the examples that start at these."""
+    if not isinstance(reader, StepReader):
+        return firsts
+    return np.flatnonzero(np.isin(reader.owners(), reader.owners()[firsts]))
 
 
-def _groups(column: Words) -> Array:
-    """A row whose group is missing is a group of its own."""
-    return np.where(labelled(column), class_codes(column), -1 - np.arange(len(column.codes)))
+def _without(rows: Indices, parts: Iterable[Indices]) -> Indices:
+    return np.setdiff1d(rows, np.concatenate([rows[:0], *parts]), assume_unique=True)

@@ -1,16 +1,18 @@
 """The checkpoint: all that resuming or using a run needs, in one file."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from nettrain.data.splits.record import SeenRows
 from nettrain.storage.formats import Json, Tensors
 from nettrain.storage.model import Model, check_finite, read_blueprint
 from nettrain.storage.tensor_file import read_tensors, write_tensors
 
 STATE, KEPT, METRICS = "state/", "kept/", "metrics"
+SEEN, SEEN_EARLIER = "rows/seen", "rows/seen earlier"
 
 
 @dataclass
@@ -38,6 +40,8 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     tensors = {STATE + name: tensor for name, tensor in state.items()}
     tensors |= {KEPT + name: tensor for name, tensor in kept.items() if tensor is not state.get(name)}
     tensors[METRICS] = np.frombuffer(checkpoint.metrics.encode(), np.uint8)  # It can outgrow the header.
+    seen = {SEEN: checkpoint.model.seen, SEEN_EARLIER: checkpoint.model.encoding.split.earlier}
+    tensors |= {name: rows.words for name, rows in seen.items() if rows}
     record = checkpoint.model.to_json() | {
         "position": asdict(checkpoint.position),
         "device": checkpoint.device,
@@ -50,6 +54,9 @@ def read_checkpoint(path: Path) -> Checkpoint:
     text, tensors = read_tensors(path, "checkpoint")
     record = json.loads(text)
     blueprint = read_blueprint(path, record)
+    seen, earlier = (SeenRows(tensors[name]) if name in tensors else None for name in (SEEN, SEEN_EARLIER))
+    encoding = replace(blueprint.encoding, split=replace(blueprint.encoding.split, earlier=earlier))
+    blueprint = replace(blueprint, encoding=encoding, seen=seen)
     state = {name.removeprefix(STATE): tensor for name, tensor in tensors.items() if name.startswith(STATE)}
     kept = {
         p.name: tensors[KEPT + p.name if KEPT + p.name in tensors else STATE + p.name]

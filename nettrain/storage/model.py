@@ -7,6 +7,7 @@ import numpy as np
 
 from nettrain.config import Config, from_json, to_json, with_setting
 from nettrain.data import Encoding
+from nettrain.data.splits.record import SeenRows
 from nettrain.errors import ModelError
 from nettrain.network import Network
 from nettrain.storage.formats import BLEND_VERSION, FORMAT_VERSION, Json, Weights
@@ -25,6 +26,8 @@ class Blueprint:
     # The training rows' count of each class, or mean of each target. The first release did not store it.
     prior: tuple[float, ...] = field(default=(), kw_only=True)
     threshold: float | None = field(default=None, kw_only=True)  # the least probability of a positive row
+    refitted: bool = field(default=False, kw_only=True)  # whether it has learnt its validation rows too
+    seen: SeenRows | None = field(default=None, kw_only=True)  # Only a checkpoint holds them.
 
     def to_json(self) -> Json:
         return {
@@ -34,6 +37,7 @@ class Blueprint:
             **({"members": members_to_json(self.members, self.network)} if self.members else {}),
             **({"prior": self.prior} if self.prior else {}),
             **({} if self.threshold is None else {"threshold": self.threshold}),
+            **({"refitted": True} if self.refitted else {}),
         }
 
     @property
@@ -54,6 +58,7 @@ class Blueprint:
 @dataclass(frozen=True)
 class Model(Blueprint):
     weights: Weights
+    first_pass: Path | None = field(default=None, kw_only=True)  # of a refitted run: its checkpoint
 
     def simplest(self) -> "Model":
         """A blend that has kept one setting alone is a plain model of that setting."""
@@ -71,6 +76,7 @@ def read_blueprint(path: Path, record: Json) -> Blueprint:
     members = members_from_json(record.get("members", ()))
     network = network_of(config, encoding.signature, members)
     answering: Json = {"prior": tuple(record.get("prior", ())), "threshold": record.get("threshold")}
+    answering["refitted"] = record.get("refitted", False)
     return Blueprint(config, encoding, network, record["fingerprints"], members=members, **answering)
 
 

@@ -53,6 +53,12 @@ class RunWriter:
         self._log_epoch(epoch)
 
     def save(self, checkpoint: Checkpoint) -> None:
+        """New weights make a second pass stale. It goes first, or a kill could leave it beside them."""
+        self._write(lambda folder: folder.refit.unlink(missing_ok=True))
+        self.restate(checkpoint)
+
+    def restate(self, checkpoint: Checkpoint) -> None:
+        """Saves other settings for the same weights."""
         self._write(lambda folder: write_checkpoint(folder.checkpoint, checkpoint))
         self.folder.scores.unlink(missing_ok=True)
         self.folder.out_of_fold.unlink(missing_ok=True)
@@ -87,3 +93,13 @@ class RunWriter:
     def close(self) -> None:
         if self._metrics is not None:
             self._metrics.close()
+
+
+class RefitWriter(RunWriter):
+    """The second pass has a checkpoint of its own. metrics.jsonl stays that of the first."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        super().__init__(folder, "", lambda path, epoch: None)
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        self._write(lambda folder: write_checkpoint(folder.refit, checkpoint))

@@ -8,11 +8,13 @@ from nettrain.backends import Backend, Device
 from nettrain.data import Data, Encoding, Split, load, load_split, read
 from nettrain.data.settings import SplitName
 from nettrain.data.source import Source
+from nettrain.data.splits.record import SplitRecord
 from nettrain.engine import Engine, Scorer
 from nettrain.errors import DataError, InputError
 from nettrain.examples import Examples
 from nettrain.layers import Supervised
-from nettrain.notes import note, warn
+from nettrain.notes import note
+from nettrain.storage.checkpoint import read_checkpoint
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.tasks.analysis.binary import threshold_for
@@ -42,6 +44,7 @@ def evaluate(
     device: Device | Backend = "auto",
 ) -> Json:
     """The score on `data`, else on the model's test data, else on its validation data, else out of fold."""
+    model = for_held_out(model) if data is None else model
     head = model.config.head
     ks = None if top_k is None else tuple(sorted(set(top_k)))
     if ks is not None and (not ks or ks[0] < 1):
@@ -117,9 +120,26 @@ def read_neighbors(model: Model, source: Source, own_classes: bool) -> tuple[Enc
     """Unless the model's `own_classes` are wanted, they come from the neighbours: it may have had none."""
     if own_classes:
         return model.encoding, read(source, model.encoding, "optional")
-    settings = replace(model.config.data, train=source, valid=None, test=None, group=None, weight=None)
-    dataset = load(settings, "optional", model.encoding, new_labels=True)
+    settings = replace(
+        model.config.data, train=source, valid=None, test=None, group=None, time=None, weight=None
+    )
+    dataset = load(settings, "optional", replace(model.encoding, split=SplitRecord()), new_labels=True)
     return dataset.encoding, dataset.train.examples
+
+
+def for_held_out(model: Model) -> Model:
+    """The model that has not learnt the rows which `held_out` gives."""
+    if not model.refitted or model.config.data.test is not None:
+        return model
+    if model.first_pass is None or not model.first_pass.exists():
+        raise InputError(
+            "This model was refitted on its validation rows, so their score would flatter it.\n"
+            "Give new rows as DATA, or the run folder as MODEL, which keeps the first pass's model."
+        )
+    note("The model was refitted on its validation rows, so the first pass's model is scored on them.")
+    first = read_checkpoint(model.first_pass).model
+    encoding = replace(first.encoding, reading=model.encoding.reading, label_map=model.encoding.label_map)
+    return replace(first, config=replace(first.config, data=model.config.data), encoding=encoding)
 
 
 def held_out(model: Model, encoding: Encoding | None = None) -> Examples | None:
@@ -161,9 +181,10 @@ def own_split(model: Model, name: SplitName, encoding: Encoding | None = None) -
             f"or data.{key}=PATH if the file has moved."
         ) from None
     if name in model.config.data.fractions and has_changed(model, name, split):
-        warn(
-            f"{model.config.data.train.path} has changed since training, so data.{name} takes other rows "
-            "of it now, which may include rows that were trained on."
+        raise DataError(
+            f"{model.config.data.train.path} has changed since training, so data.{name} would take other "
+            "rows of it now, some of which may have been trained on.\n"
+            "Restore the file, or give a file to score as DATA."
         )
     return split
 

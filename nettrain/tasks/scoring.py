@@ -23,6 +23,11 @@ def neighbor_scorer(
         candidates = predictor.outputs(neighbors)
         candidates = candidates if labelled.all() else candidates[labelled]
         found = search(*candidates.shape).nearest(predictor.outputs(examples), candidates)
-        return {"rows": len(labels), "neighbor_mistakes": int((neighbor_labels[found] != labels).sum())}
+        wrong = neighbor_labels[found] != labels
+        score: Json = {"rows": len(labels), "neighbor_mistakes": int(wrong.sum())}
+        if "weights" in examples:
+            weighted = float(wrong @ examples["weights"] / examples["weights"].mean())
+            score["weighted"] = score | {"neighbor_mistakes": weighted}
+        return score
 
     return score

@@ -113,12 +113,3 @@ def test_a_confusion_matrix_that_is_too_wide_to_print_is_never_made(monkeypatch)
     monkeypatch.delattr("nettrain.tasks.confusion.Confusion.matrix")
     narrow = nettrain("eval", "run", "--confusion").stdout
     assert "too wide to print" in narrow and narrow.splitlines()[-4:] == printed.splitlines()[-4:]
-
-
-def test_copies_in_other_folds_get_a_warning():
-    lines = Path("train.csv").read_text().splitlines(keepends=True)
-    folds = ("train", "net.yaml", "data.valid=null", "train.folds=3", "train.epochs=1")
-    assert "copies" not in nettrain(*folds).stderr
-    Path("train.csv").write_text("".join(lines + lines[1:]))
-    assert "of the 300 out-of-fold rows are copies" in nettrain(*folds).stderr
-    assert "copies" not in nettrain(*folds, "data.group=id").stderr

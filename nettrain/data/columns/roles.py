@@ -24,6 +24,7 @@ class Roles:
     dates: dict[int, str] = field(default_factory=dict)
     weight: int | None = None
     texts: tuple[int, ...] = ()  # of free text. They are learnt from even if they are ids too.
+    time: int | None = None
 
 
 def training_roles(reader: Reader, settings: DataSettings) -> Roles:
@@ -75,6 +76,7 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
         dates,
         next(iter(weight), None),
         texts,
+        None if settings.time is None else column_of(reader, "time", settings.time),
     )
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from nettrain.data.columns.kinds import Sheet
 from nettrain.data.disk.cache import Cache, allow_many_files, digest
 from nettrain.data.encoding.features import Features, Values
 from nettrain.data.encoding.record import Encoding
@@ -26,6 +27,7 @@ from nettrain.data.readers.rows import Array, Indices, Reader, Rows, row_blocks
 from nettrain.data.readers.shards import matches
 from nettrain.data.sequences.steps import StepReader
 from nettrain.data.source import Source
+from nettrain.data.totals import without_totals
 from nettrain.errors import DataError
 from nettrain.examples import Examples, Residency, SparseRows
 from nettrain.machine import memory_limit
@@ -47,6 +49,11 @@ class Holder:
         self._on_disk = residency == "disk" and isinstance(data, Source)
 
     def rows(self, wanted: Collection[int], text: Collection[int]) -> Rows:
+        reader, rows = self._reader, self._read(wanted, text)
+        is_sheet = reader.shape is None and not isinstance(reader, StepReader | ArrayReader)
+        return without_totals(Sheet(reader, rows)) if is_sheet else rows
+
+    def _read(self, wanted: Collection[int], text: Collection[int]) -> Rows:
         reader = self._reader
         if not self._goes_to_disk(reader.load_bytes()):
             return whole_rows(reader, wanted, text)

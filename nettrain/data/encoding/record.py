@@ -1,7 +1,7 @@
 """The preprocessing record: fitted on the training rows, stored with the model, applied by every command."""
 
 import math
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -19,6 +19,7 @@ from nettrain.data.sequences.record import Sequences
 from nettrain.data.settings import MAX_FEATURES
 from nettrain.data.sounds.mel import Audio
 from nettrain.data.source import Reading
+from nettrain.data.splits.record import SplitRecord
 from nettrain.errors import ModelError
 from nettrain.examples import Goal, Signature, Targets
 
@@ -36,6 +37,7 @@ class Encoding:
     label_map: dict[str, str]
     decimals: tuple[str, str] | None  # its separator and decimal mark
     sequences: Sequences | None = None  # The features are then those of one step.
+    split: SplitRecord = field(default_factory=SplitRecord)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Encoding) and self.to_json() == other.to_json()
@@ -83,7 +85,8 @@ class Encoding:
         return tuple(category.column for category in self.features.categories)
 
     def inputs(self) -> list[dict[str, Any]]:
-        return list(self.features.inputs())
+        inputs = list(self.features.inputs())
+        return self.sequences.with_gaps(inputs) if self.sequences else inputs
 
     def to_json(self) -> dict[str, Any]:
         features = self.features
@@ -102,6 +105,7 @@ class Encoding:
                 **({"variants": variants} if variants else {}),
                 **({"texts": [_text_record(each) for each in features.texts]} if features.texts else {}),
                 **({"durations": features.durations} if features.durations else {}),
+                **({} if features.float64 is None else {"float64": features.float64}),
                 **({"deep": True} if features.deep else {}),
                 **({"z_normalized": True} if features.z_normalized else {}),
                 "categories": [
@@ -125,6 +129,7 @@ class Encoding:
             "label_map": self.label_map,
             "decimals": self.decimals,
             **({"sequences": self.sequences.to_json()} if self.sequences else {}),
+            **({"split": split} if (split := self.split.to_json()) else {}),
             **({"revision": features.revision} if features.revision > 1 else {}),
         }
         return dict(_as(list, record))
@@ -150,6 +155,7 @@ class Encoding:
                 dict(record["label_map"]),
                 record["decimals"],
                 Sequences.from_json(record["sequences"]) if "sequences" in record else None,
+                SplitRecord(**record.get("split", {})),
             )
             _check(encoding)
         except (KeyError, TypeError, ValueError, AttributeError) as error:

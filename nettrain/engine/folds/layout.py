@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.engine.training.recipe import Recipe
-from nettrain.examples import Examples
+from nettrain.examples import COMPUTED, INPUTS, Examples
 from nettrain.network import Network
 from nettrain.optimizers.base import Floats, Steps
 
@@ -30,9 +30,10 @@ class Layout:
     """A setting has a member for every fold, `repeats` times over. Its member m leaves out fold m % folds."""
 
     train: Examples
-    fold_of: Indices | None  # of each training row. Without folds, every member trains on all rows.
+    fold_of: Indices | None  # of each training row, or -1 for none. Without folds, all train on all rows.
     repeats: int = 1
     valid: Examples | None = None  # Without it, each member is scored on its own fold.
+    by_time: bool = False  # A member then leaves out the later folds too.
 
     @cached_property
     def folds(self) -> int:
@@ -47,7 +48,8 @@ class Layout:
         """For each fold."""
         if self.fold_of is None:
             return [np.arange(len(self.train), dtype=np.int32)]
-        return [np.flatnonzero(self.fold_of != fold).astype(np.int32) for fold in range(self.folds)]
+        is_trained = np.less if self.by_time else np.not_equal
+        return [np.flatnonzero(is_trained(self.fold_of, fold)).astype(np.int32) for fold in range(self.folds)]
 
     @property
     def scored(self) -> Examples:
@@ -59,6 +61,23 @@ class Layout:
         if self.valid is not None:
             return [np.arange(len(self.valid), dtype=np.int32)] * self.folds
         return [np.flatnonzero(self.fold_of == fold).astype(np.int32) for fold in range(self.folds)]
+
+    @cached_property
+    def validated_rows(self) -> Indices:
+        """Those of `scored` that some member is scored on."""
+        return np.unique(np.concatenate(self.scored_rows))
+
+    @cached_property
+    def validated(self) -> Examples:
+        """Those rows, without their inputs."""
+        targets = {
+            name: each
+            for name, each in self.scored.fields.items()
+            if not name.startswith((*INPUTS, COMPUTED))
+        }
+        return Examples({"numbers": np.zeros((len(self.scored), 0), np.float32), **targets}).take(
+            self.validated_rows
+        )
 
     @property
     def epoch_rows(self) -> int:

@@ -5,7 +5,7 @@ import math
 from nettrain.backends import Backend
 from nettrain.engine.batches import Batch, BatchSource
 from nettrain.engine.folds.layout import Layout, Setting
-from nettrain.engine.scores import Tally
+from nettrain.engine.scores import Tally, batch_sums
 from nettrain.engine.training.step import Learner, StepPlan
 from nettrain.network import Pass
 from nettrain.plan import Plan, Tensor
@@ -50,9 +50,7 @@ class SettingPlans(Learner):
         verdict = Pass(network, plan, batch.fields).judge(self.scored_truth)
         self.outputs = Tensor((self.scoring_steps * rows, verdict.outputs.columns), life="state")
         plan.assign(self.outputs.pick(self.places), verdict.outputs)
-        sums = {
-            name: plan.column_sum(each * self.counted, "float64") for name, each in verdict.measures.items()
-        }
+        sums = batch_sums(plan, verdict, self.scored_truth, self.counted)
         self.scored_tally = Tally(plan, sums, rows=1)
         return plan
 

@@ -35,7 +35,6 @@ class Choice:
     """A blend of settings, each as it was after its best epoch."""
 
     shares: dict[int, float]  # by the setting's number
-    weights: dict[int, list[Arrays]]  # of each of those settings' members
     outputs: Outputs  # on the scored rows
 
 
@@ -58,7 +57,7 @@ class FoldTrainer:
         self._layout, self._settings, self._metric = layout, settings, metric
         first = next(iter(settings.values()))
         self._head, signature = first.network.supervised, first.network.signature
-        self.judge = OutputJudge(self._head, signature, layout.scored, first.recipe.top_k)
+        self.judge = OutputJudge(self._head, signature, layout.validated, first.recipe.top_k)
         trained = shared_source(backend, layout.train, backend.precision, reserved)
         scored = shared_source(backend, layout.scored, "float32", reserved)
         alike: dict[object, dict[int, SettingPlans]] = defaultdict(dict)
@@ -78,6 +77,7 @@ class FoldTrainer:
         most_steps = BLOCK_ROWS // (layout.members * batch_size)
         self.block_steps = max(1, min(int(BLOCK_SECONDS / self.step_seconds), most_steps))
         self._best: dict[int, Rank] = dict.fromkeys(settings, UNRANKED)
+        self.kept_epochs = dict.fromkeys(settings, 0)  # after which each setting's weights were set aside
         self.diverged: set[int] = set()
         self.leader = next(iter(settings))  # the setting that scored best in the last epoch
 
@@ -106,8 +106,8 @@ class FoldTrainer:
         self.diverged = {number for number, flags in self._each(lambda first: first.diverged) if flags.any()}
         return len(self.diverged) < len(self._settings)
 
-    def validate(self, keep_best: bool) -> Score:
-        """The leader's score. Several settings are ranked by the sums that the back end takes."""
+    def validate(self, epochs: int, keep_best: bool) -> Score:
+        """The leader's score after so many epochs. Several settings are ranked by the back end's sums."""
         for cohort in self._cohorts.values():
             cohort.score()
         ranks, layout = {}, self._layout
@@ -127,9 +127,14 @@ class FoldTrainer:
             number: rank for number, rank in ranks.items() if rank < self._best[number] or not keep_best
         }
         self._best |= improved
-        for numbers, cohort in self._cohorts.items():
-            cohort.keep([number in improved for number in numbers])
+        self.keep(improved, epochs)
         return score
+
+    def keep(self, settings: Collection[int], epochs: int) -> None:
+        """Sets aside the present weights of those settings, which have trained for so many epochs."""
+        self.kept_epochs |= dict.fromkeys(settings, epochs)
+        for numbers, cohort in self._cohorts.items():
+            cohort.keep([number in settings for number in numbers])
 
     def finish_epoch(self) -> Score:
         """The mean score of the leader's members on their batches, each before its update."""
@@ -146,22 +151,25 @@ class FoldTrainer:
         kept = {number: self._joined(each) for number, each in self._each(lambda first: first.kept_outputs)}
         ranked = {number: kept[number] for number in sorted(kept) if self._best[number] != UNRANKED}
         shares = choose_blend(ranked or {self.leader: kept[self.leader]}, self.judge, self._rank)
+        return Choice(shares, self.judge.average([kept[each] for each in shares], [*shares.values()]))
+
+    def kept_weights(self, settings: Collection[int]) -> list[Arrays]:
+        """Of each member, one setting after another."""
         weights: dict[int, list[Arrays]] = {
-            number: [{} for _ in range(self._layout.members)] for number in shares
+            number: [{} for _ in range(self._layout.members)] for number in settings
         }
         for numbers, cohort in self._cohorts.items():
-            for parameter, tensor in cohort.first.kept.items() if shares.keys() & numbers else ():
+            for parameter, tensor in cohort.first.kept.items() if weights.keys() & numbers else ():
                 for number, values in zip(numbers, cohort.read(tensor), strict=True):
                     for member, own in zip(weights.get(number, ()), values, strict=False):
                         member[parameter.name] = own
-        return Choice(
-            shares, weights, self.judge.average([kept[each] for each in shares], [*shares.values()])
-        )
+        return [member for setting in weights.values() for member in setting]
 
     def state(self, only: Collection[int] | None = None) -> Arrays:
         """Of every setting, or `only` of some."""
         wanted = set(self._settings if only is None else only)
         state = {f"{number}/best": np.array(self._best[number]) for number in wanted}
+        state |= {f"{number}/kept epoch": np.array([self.kept_epochs[number]]) for number in wanted}
         for numbers, cohort in self._cohorts.items():
             for name, tensor in cohort.first.state.items() if wanted.intersection(numbers) else ():
                 both = zip(numbers, cohort.read(tensor), strict=True)
@@ -172,8 +180,13 @@ class FoldTrainer:
     def settings_in(state: Mapping[str, NDArray[Any]]) -> list[int]:
         return sorted({int(name.partition("/")[0]) for name in state})
 
+    @classmethod
+    def kept_epochs_in(cls, state: Mapping[str, NDArray[Any]]) -> dict[int, int]:
+        return {each: int(state.get(f"{each}/kept epoch", [0])[0]) for each in cls.settings_in(state)}
+
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         self._best = {number: tuple(state[f"{number}/best"].tolist()) for number in self._settings}
+        self.kept_epochs = self.kept_epochs_in(state)
         for numbers, cohort in self._cohorts.items():
             cohort.restore(
                 [{name: state[f"{each}/{name}"] for name in cohort.first.state} for each in numbers]
@@ -195,9 +208,10 @@ class FoldTrainer:
         """For each scored row, the average of the members that scored it."""
         layout = self._layout
         if layout.valid is None:
-            joined = np.empty((layout.repeats, len(layout.train), members.shape[-1]), np.float32)
+            joined = np.empty((layout.repeats, len(layout.validated), members.shape[-1]), np.float32)
             for fold, rows in enumerate(layout.scored_rows):
-                joined[:, rows] = members[fold :: layout.folds, : len(rows)]
+                places = np.searchsorted(layout.validated_rows, rows)
+                joined[:, places] = members[fold :: layout.folds, : len(rows)]
         else:
             joined = members[:, : len(layout.valid)]
         return (

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nettrain.backends.cpu import CpuBackend
 from nettrain.engine.batches import Batch, BatchSource
-from nettrain.engine.scores import score_of
+from nettrain.engine.scores import batch_sums, score_of
 from nettrain.examples import Examples, Signature
 from nettrain.layers import Supervised
 from nettrain.layers.heads.scores import Score
@@ -28,7 +28,8 @@ class OutputJudge:
         self._head, self._signature, self._top_k = head, signature, top_k
         self._backend, self._shape = CpuBackend(), (len(examples), head.width(signature))
         no_inputs = np.zeros((len(examples), 0), np.float32)
-        self._examples = Examples({"numbers": no_inputs} | {name: examples[name] for name in head.fields})
+        names = (*head.fields, *["weights"] * ("weights" in examples))
+        self._examples = Examples({"numbers": no_inputs} | {name: examples[name] for name in names})
         self._averages: dict[int, Compiled] = {}  # by the number of members
 
     def average(self, outputs: Sequence[Outputs], shares: Sequence[float]) -> Outputs:
@@ -56,8 +57,7 @@ class OutputJudge:
         batch = Batch(BatchSource(self._backend, self._examples, "float32"), plan, rows)
         truth = batch.truth(self._signature, self._top_k)
         verdict = self._head.assess(plan, given, truth)
-        totals = {name: plan.column_sum(value, "float64") for name, value in verdict.measures.items()}
-        totals |= verdict.kept
+        totals = batch_sums(plan, verdict, truth) | verdict.kept
         run, numbers = self._compile(plan, [given, batch.row_numbers], [*totals.values()]), np.arange(rows)
         return lambda outputs: score_of(
             self._head, dict(zip(totals, run(outputs, numbers), strict=True)), truth

@@ -10,7 +10,7 @@ from nettrain.engine.batches import Batch, batch_sizes, shared_source
 from nettrain.engine.engine import Engine
 from nettrain.engine.inference.batch_size import rows_at_once
 from nettrain.engine.inference.scorer import finite_totals
-from nettrain.engine.scores import Tally, score_of
+from nettrain.engine.scores import Tally, batch_sums, score_of
 from nettrain.examples import Examples
 from nettrain.network import inference_pass
 from nettrain.plan import Array, Plan, Tensor
@@ -37,9 +37,8 @@ class ShufflingScorer:
                 swapped = np.where(np.equal(group_of, chosen), other.fields[name], own.fields[name])
                 inputs[name] = plan.compute(swapped, network.signature.inputs[name].dtype)
             self._truth = own.truth(network.signature)
-            measures = inference_pass(network, plan, inputs).judge(self._truth).measures
-            sums = {name: plan.column_sum(value, "float64") for name, value in measures.items()}
-            self._tallies.append(Tally(plan, sums, rows=1))
+            verdict = inference_pass(network, plan, inputs).judge(self._truth)
+            self._tallies.append(Tally(plan, batch_sums(plan, verdict, self._truth), rows=1))
             self._plans.append((engine.backend.compile(plan), own, other))
 
     def loss(self, group: int | None, order: NDArray[np.int64]) -> float:

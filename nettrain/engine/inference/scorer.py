@@ -7,7 +7,7 @@ from nettrain.backends.base import Feeds, Program, Readable
 from nettrain.engine.batches import Batch, batch_sizes, shared_source
 from nettrain.engine.engine import Engine
 from nettrain.engine.inference.batch_size import rows_at_once
-from nettrain.engine.scores import Tally, score_of, take_totals
+from nettrain.engine.scores import Tally, batch_sums, score_of, take_totals
 from nettrain.errors import DivergedError
 from nettrain.examples import Examples
 from nettrain.layers.heads.base import Totals
@@ -67,8 +67,7 @@ class Scorer:
                 for name, value in values.items():
                     kept = tensors.setdefault(name, Tensor((len(examples), value.columns), life="state"))
                     plan.assign(kept.pick(batch.row_numbers), value)
-            sums = {name: plan.column_sum(value, "float64") for name, value in verdict.measures.items()}
-            self.tallies.append(Tally(plan, sums, rows=1))
+            self.tallies.append(Tally(plan, batch_sums(plan, verdict, self._truth), rows=1))
             program = engine.backend.compile(plan)
             while steps := min(len(waiting) // rows, batch.block_steps(program)):
                 self._blocks.append((program, steps, batch.feeds(waiting[: steps * rows])))

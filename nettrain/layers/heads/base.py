@@ -26,6 +26,7 @@ class Truth:
     # for the whole batch even where the plan has only a share of it.
     batch: Mapping[str, Expr]
     top_k: tuple[int, ...] = (1,)
+    weights: NDArray[Any] | None = None  # of the examples, while their weighted score is taken
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ class Head(Layer):
         return asked or self.loss(signature)
 
     def rank(self, score: Score, metric: str) -> tuple[float, float]:
-        """A key that sorts better validation scores first."""
+        """A key that sorts better validation scores first. It goes by the rows' weights, if they have any."""
+        score = score.get("weighted", score)
         return self.metrics[metric].rank(score), self.scores[0].rank(score)
 
     def divergence_advice(self) -> str | None:

@@ -64,13 +64,15 @@ def log_mean(logs: Sequence[Array], shares: Sequence[Array]) -> Array:
     return top + np.log(sum(np.exp(each - top) for each in terms))
 
 
-def area_under_curve(margins: NDArray[Any], labels: NDArray[Any]) -> float | None:
+def area_under_curve(
+    margins: NDArray[Any], labels: NDArray[Any], weights: NDArray[Any] | None = None
+) -> float | None:
     """How often a row of class 1 has a higher margin than one of class 0, ties counting half."""
-    negatives, positives = np.sort(margins[labels == 0]), np.sort(margins[labels == 1])
-    if not len(negatives) or not len(positives):
-        return None
-    beaten = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-    return float(beaten.sum() / (2 * len(negatives) * len(positives)))
+    distinct, places = np.unique(margins, return_inverse=True)
+    counted = 1.0 if weights is None else weights
+    negatives, positives = (np.bincount(places, (labels == each) * counted, len(distinct)) for each in (0, 1))
+    pairs = negatives.sum() * positives.sum()
+    return float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs) if pairs else None
 
 
 def probability_columns(probabilities: NDArray[Any], names: Sequence[str]) -> dict[str, NDArray[Any]]:

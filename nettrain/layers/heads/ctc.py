@@ -62,11 +62,12 @@ class Ctc(Supervised):
         return Verdict(outputs, measures, nll * row_shares(plan, truth, labels.rows), {"path": path})
 
     def score(self, totals: Totals, truth: Truth) -> Score:
-        score = {"nll": totals["nll"].item() / max(totals["spelt"].item(), 1)}
+        score = {"nll": totals["nll"].item() / (totals["spelt"].item() or 1)}
         if "path" in totals:
             labels = np.asarray(truth.examples["transcripts"])
             edits = edit_distances(collapsed(totals["path"]), labels)
-            score["error_rate"] = int(edits.sum()) / max(int(np.count_nonzero(labels)), 1)
+            weights = np.ones(len(labels)) if truth.weights is None else truth.weights
+            score["error_rate"] = float(edits @ weights / (np.count_nonzero(labels, 1) @ weights or 1))
         return score
 
     def metric(self, asked: str | None, signature: Signature) -> str:

@@ -43,7 +43,8 @@ class MultiLabel(Supervised):
 
     def score(self, totals: Totals, truth: Truth) -> Score:
         tags, found, wrong = truth.examples["tags"], totals["found"].item(), totals["wrong"].item()
-        areas = map(area_under_curve, totals["logits"].T, tags.T) if "logits" in totals else ()
+        pairs = zip(totals["logits"].T, tags.T, strict=True) if "logits" in totals else ()
+        areas = (area_under_curve(logits, present, truth.weights) for logits, present in pairs)
         known = [area for area in areas if area is not None]  # A tag that all rows have, or none, has no AUC.
         return {
             "nll": totals["nll"].item() / tags.size,

@@ -70,7 +70,7 @@ class Softmax(Supervised):
         if truth.signature.next_token:
             score["perplexity"] = math.exp(min(score["nll"], LARGEST_EXPONENT))
         if "margins" in totals:
-            score["auc"] = area_under_curve(totals["margins"][:, 0], truth.examples["labels"])
+            score["auc"] = area_under_curve(totals["margins"][:, 0], truth.examples["labels"], truth.weights)
         return score
 
     def metric(self, asked: str | None, signature: Signature) -> str:

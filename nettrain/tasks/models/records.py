@@ -35,7 +35,9 @@ def read_record(path: Path) -> RunRecord:
         del scores["format_version"]
     charts = scores.pop("charts", None)
     if stored := scores.pop("confusion", None):
-        confusion = Confusion(model.encoding.classes, np.array(stored["cells"], np.int64))
+        confusion = Confusion(
+            tuple(stored.get("classes", model.encoding.classes)), np.array(stored["cells"], np.int64)
+        )
         return RunRecord(model, metrics, scores, confusion, stored["split"], charts)
     return RunRecord(model, metrics, scores, charts=charts)
 

@@ -1,5 +1,6 @@
 """Finding and reading a model that was saved: a run folder or an export."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from nettrain.errors import InputError, ModelError
@@ -46,6 +47,8 @@ def read_saved(path: Path) -> Model | None:
 
 
 def read_run(folder: RunFolder) -> Model:
+    if folder.refit.exists() and (model := read_checkpoint(folder.refit).model).refitted:
+        return replace(model, first_pass=folder.checkpoint)
     if folder.checkpoint.exists():
         checkpoint = read_checkpoint(folder.checkpoint)
         if not folder.scores.exists():

@@ -109,6 +109,7 @@ def survey(configs: dict[tuple[str, ...], Config], backend: Backend, load: Load)
             (
                 repr(config.data.valid or train.folds),
                 config.data.split,
+                config.data.time,
                 config.data.split_seed,
                 repr(config.data.label),
             )

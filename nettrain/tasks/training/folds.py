@@ -1,9 +1,8 @@
 """Training under `train.folds` or `train.blend`, and the out-of-fold predictions that it leaves."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
 from nettrain.config import with_setting
@@ -16,14 +15,15 @@ from nettrain.engine.inference.outputs import OutputJudge, Outputs
 from nettrain.engine.training.epoch_ends import EpochEnd
 from nettrain.notes import note, warn
 from nettrain.ranks import require_alone
+from nettrain.storage.checkpoint import Checkpoint
 from nettrain.storage.formats import Json, Tensors
 from nettrain.storage.members import member_network, members_of, network_of
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RunWriter
 from nettrain.tasks.analysis.binary import called_columns
 from nettrain.tasks.prepare import recipe_of
-from nettrain.tasks.training.epochs import Training
-from nettrain.tasks.training.job import Job
+from nettrain.tasks.training.epochs import Training, likely_cause
+from nettrain.tasks.training.job import Choices, Job
 
 OUTPUTS = "outputs"  # in a checkpoint: the model's, on the rows that it was validated on
 
@@ -38,23 +38,44 @@ class FoldTraining(Training):
 
     def _contents(self) -> tuple[Model, Tensors]:
         """A finished blend needs only the settings that it uses, and can train on with those alone."""
-        blueprint, choice, config = self.blueprint, self.trainer.choose(), self.blueprint.config
+        choice, finished = self.trainer.choose(), self.progress.finished()
+        self.outputs, settings = choice.outputs, combinations(self.blueprint.config.train.blend or {})
+        for number in sorted(self.trainer.diverged) if finished else ():
+            warn(f"The blend's setting {_text(settings[number])} diverged.")
+        state = self.trainer.state(choice.shares if finished else None)
+        return self._model(choice.shares), state | {OUTPUTS: choice.outputs}
+
+    def _model(self, shares: dict[int, float]) -> Model:
+        """The mix of those settings, each with its kept weights."""
+        blueprint, config = self.blueprint, self.blueprint.config
         if config.train.blend:
-            members = members_of(config, choice.shares)
+            members = members_of(config, shares)
             network = network_of(config, blueprint.encoding.signature, members)
             blueprint = replace(blueprint, network=network, members=members)
-        trained = (weights for setting in choice.weights.values() for weights in setting)
-        model = blueprint.trained(
-            {
-                member.prefix + name: values
-                for member, weights in zip(blueprint.network.members, trained, strict=True)
-                for name, values in weights.items()
-            }
+        trained = zip(blueprint.network.members, self.trainer.kept_weights(shares), strict=True)
+        return blueprint.trained(
+            {member.prefix + name: values for member, weights in trained for name, values in weights.items()}
         )
-        self.outputs, finished = choice.outputs, self.progress.finished()
-        for number in sorted(self.trainer.diverged) if finished else ():
-            warn(f"The blend's setting {_text(combinations(config.train.blend or {})[number])} diverged.")
-        return model, self.trainer.state(choice.shares if finished else None) | {OUTPUTS: choice.outputs}
+
+
+@dataclass
+class FoldRefit(FoldTraining):
+    """The second pass: each setting is kept after the epoch, and mixed in the share, that the first chose."""
+
+    choices: Choices = field(kw_only=True)
+
+    def _keep(self, end: EpochEnd | None) -> None:
+        due = {number for number, epoch in self.choices.epochs.items() if epoch == self.progress.epoch}
+        if due & self.trainer.diverged:
+            raise self._failure("diverged", likely_cause(self.blueprint.config))
+        self.trainer.keep(due, self.progress.epoch)
+
+    def _contents(self) -> tuple[Model, Tensors]:
+        return self._model(self.choices.shares), self.trainer.state()
+
+
+def trainer_state(checkpoint: Checkpoint) -> Tensors:
+    return {name: each for name, each in checkpoint.state.items() if name != OUTPUTS}
 
 
 def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
@@ -62,14 +83,14 @@ def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
     require_alone("train.folds" if config.train.folds else "train.blend")
     assert layout
     configs = [with_setting(config, setting) for setting in combinations(config.train.blend or {})]
-    state = {name: each for name, each in previous.state.items() if name != OUTPUTS} if previous else {}
+    state, choices = trainer_state(previous) if previous else {}, job.choices
     settings = {
         number: Setting(
             member_network(configs[number], engine.network.signature),
             recipe_of(configs[number]),
             partial(job.progress.rates_under, configs[number].train),
         )
-        for number in FoldTrainer.settings_in(state) or range(len(configs))
+        for number in FoldTrainer.settings_in(state) or (choices.shares if choices else range(len(configs)))
     }
     train, reserved = config.train, training_bytes(engine.network, recipe_of(config))
     trainer = FoldTrainer(
@@ -89,8 +110,13 @@ def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
         previous.state.clear()  # It is several times the size of the weights.
     else:
         trainer.start(given)
-    validate = partial(trainer.validate, keep_best=config.keep == "best")
     engine.backend.finish_compiling()  # Or it would count as the first epoch's time.
+    if choices:
+        return FoldRefit(job.blueprint, engine, trainer, None, job.progress, writer, choices=choices)
+
+    def validate() -> Json:
+        return trainer.validate(job.progress.epoch + 1, keep_best=config.keep == "best")
+
     return FoldTraining(job.blueprint, engine, trainer, validate, job.progress, writer)
 
 
@@ -114,11 +140,12 @@ def out_of_fold_table(job: Job, model: Model, outputs: Outputs) -> pa.Table:
     """As `predict` would give it, after each row's number in the training file and its fold, from 1."""
     network, origins = job.blueprint.network, job.dataset.train.origins
     assert origins and job.layout and job.layout.fold_of is not None
-    judge = OutputJudge(network.supervised, network.signature, job.layout.train)
+    folded = replace(job.layout, valid=None)
+    judge, rows = OutputJudge(network.supervised, network.signature, folded.validated), folded.validated_rows
     predictions = judge.predict(outputs)
     results = network.supervised.columns(predictions, network.signature, every=True)
     results |= called_columns(model, predictions, model.threshold)
-    return pa.table({"row": np.add(origins.places, 1), "fold": job.layout.fold_of + 1, **results})
+    return pa.table({"row": origins.places[rows] + 1, "fold": job.layout.fold_of[rows] + 1, **results})
 
 
 def _text(setting: Json) -> str:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from nettrain import data
 from nettrain.config import Config
-from nettrain.data.pitfalls import warn_of_copies_among_folds
 from nettrain.engine.folds import Layout
 from nettrain.engine.training.sparse_updates import note_slow_tables
 from nettrain.errors import ConfigError
@@ -28,6 +27,14 @@ Load = Callable[..., data.Dataset]  # `data.load`, or one that lets several runs
 
 
 @dataclass(frozen=True)
+class Choices:
+    """What validation settled on, by the number of each setting that is used."""
+
+    shares: dict[int, float]
+    epochs: dict[int, int]
+
+
+@dataclass(frozen=True)
 class Job:
     blueprint: Blueprint
     dataset: data.Dataset
@@ -35,6 +42,7 @@ class Job:
     given_weights: Weights  # by train.init and pretrained entries
     previous: Checkpoint | None
     layout: Layout | None  # under folds or a blend
+    choices: Choices | None = None  # of the first pass, in the second of `train.refit`
 
     def scored_splits(self) -> dict[str, data.Split]:
         """The held-out splits. A head that predicts nothing needs labels on both sides."""
@@ -50,17 +58,17 @@ def new_job(config: Config, load: Load = data.load) -> Job:
     config = with_architectures(config, start.model.config if start and start.model else None)
     dataset = load_data(config, start, load)
     blueprint = blueprint_of(config, dataset)
+    if start and blueprint.seen:
+        blueprint = replace(blueprint, seen=blueprint.seen.after(start.seen))
     blueprint.network.warn_of_habits()
     check_label_lengths(blueprint.network, dataset)
     if config.train.embedding_updates == "dense":
         note_slow_tables(blueprint.network, config.train.batch_size)
-    weights = start.weights(blueprint.network, dataset.train.fingerprint) if start else {}
+    weights = start.weights(config, blueprint.network, dataset.train.fingerprint) if start else {}
     if start:
         blueprint.fingerprints["init"] = checksum("", weights)
     weights |= published_weights(blueprint.network, dataset.train.examples, weights)
     layout, rows = layout_of(config, dataset)
-    if config.train.folds and not dataset.valid:
-        warn_of_copies_among_folds(dataset, dataset.train.with_folds(config.train.folds)["folds"])
     job = Job(blueprint, dataset, Progress(blueprint.config, rows), weights, None, layout)
     check_scored_splits(job)
     return job
@@ -72,9 +80,12 @@ def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = da
     changes = resuming.allowed_changes(run, old.config, config.filled(old.encoding.signature))
     dataset = load(config.data, config.head.goal, old.encoding, stepwise=config.stepwise)
     blueprint = blueprint_of(config, dataset)
+    blueprint = replace(blueprint, seen=old.seen or blueprint.seen)
     # The starting weights are needed no longer, unless to see that another path holds the same ones.
     if config.train.init != old.config.train.init and (start := Start.of(config)):
-        blueprint.fingerprints["init"] = checksum("", start.weights(old.network, dataset.train.fingerprint))
+        blueprint.fingerprints["init"] = checksum(
+            "", start.weights(config, blueprint.network, dataset.train.fingerprint)
+        )
     elif config.train.init:
         blueprint.fingerprints["init"] = old.fingerprints["init"]
     resuming.check_same_data(run, old, blueprint)
@@ -96,12 +107,17 @@ def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = da
 
 
 def layout_of(config: Config, dataset: data.Dataset) -> tuple[Layout | None, int]:
-    """Also gives the rows of an epoch."""
+    """Returns who trains on which rows under folds or a blend, and the number of rows in an epoch."""
     train, rows = config.train, dataset.train
     if not (train.folds or train.blend):
         return None, rows.rows
-    folds = rows.with_folds(train.folds)["folds"] if train.folds else None
-    layout = Layout(rows.examples, folds, train.ensemble, dataset.valid.examples if dataset.valid else None)
+    if rows.is_refit:  # Nothing is scored, but each member's plans need some rows for that.
+        return Layout(
+            rows.examples, None, (train.folds or 1) * train.ensemble, rows.examples.take(slice(1))
+        ), rows.rows
+    folds = rows.origins.folds(train.folds) if train.folds and rows.origins else None
+    valid = dataset.valid.examples if dataset.valid else None
+    layout = Layout(rows.examples, folds, train.ensemble, valid, by_time=config.data.time is not None)
     return layout, layout.epoch_rows
 
 
@@ -121,6 +137,7 @@ def blueprint_of(config: Config, dataset: data.Dataset) -> Blueprint:
         network,
         fingerprints,
         prior=prior_of(config.head, dataset),
+        seen=dataset.seen_rows(config.train.folds) if isinstance(config.head, Supervised) else None,
     )
 
 

@@ -77,7 +77,7 @@ class Progress:
         self, settings: TrainSettings, steps: NDArray[np.int64], per_epoch: int
     ) -> NDArray[np.float64]:
         """The learning rates at those steps, for members that have settings of their own."""
-        timeline = Timeline.of(per_epoch, self.epochs, settings.warmup)
+        timeline = Timeline.of(per_epoch, self._settings.epochs, settings.warmup)
         return settings.learning_rate * settings.schedule.factors(steps, timeline, self._accuracies)
 
     def finish_steps(self, rates: NDArray[np.float64], seconds: float) -> None:
@@ -118,7 +118,20 @@ class Progress:
         self.last = epoch
         if score := epoch.get("valid"):
             if "mistakes" in self._head.metrics:
-                self._accuracies.append(100 - self._head.metrics["mistakes"].rank(score))
+                self._accuracies.append(100 - self._head.rank(score, "mistakes")[0])
             ranked = self._head.rank(score, str(self._settings.metric))
             if self._best_rank is None or ranked < self._best_rank:
                 self._best, self._best_rank = epoch, ranked
+
+
+class RefitProgress(Progress):
+    """The second pass follows the first one's schedule, up to the epoch that validation chose."""
+
+    def __init__(self, first: Progress, config: Config, rows: int, epochs: int, previous: Checkpoint | None):
+        self._first_accuracies = first._accuracies
+        super().__init__(config, rows, previous)
+        self.epochs = epochs
+
+    def _add(self, epoch: Json) -> None:
+        super()._add(epoch)
+        self._accuracies = self._first_accuracies[: self.epoch]

@@ -1,6 +1,7 @@
 """`train.threshold`: picked once training has ended, on rows that were not trained on."""
 
 from dataclasses import replace
+from typing import Any, cast
 
 from nettrain.engine import Engine
 from nettrain.engine.inference.outputs import Outputs
@@ -21,7 +22,7 @@ def with_threshold(
     threshold = _best(job, engine, model, wanted, outputs) if isinstance(wanted, str) else wanted
     if threshold != model.threshold:
         model = replace(model, threshold=threshold)
-        writer.save(replace(read_checkpoint(writer.folder.checkpoint), model=model))
+        writer.restate(replace(read_checkpoint(writer.folder.checkpoint), model=model))
     return model
 
 
@@ -31,7 +32,8 @@ def _best(job: Job, engine: Engine, model: Model, metric: str, outputs: Outputs 
         engine.load(model.weights)
     answers, positive = validation_answers(job, engine, outputs), model.positive
     assert answers.outputs is not None and positive is not None
-    threshold = Ranking.of(answers.outputs, answers.examples["labels"], positive).best_threshold(metric)
+    labels, weights = answers.examples["labels"], answers.examples.fields.get("weights")
+    threshold = Ranking.of(answers.outputs, labels, positive, cast(Any, weights)).best_threshold(metric)
     if threshold is None:
         warn("The validation rows are all of one class, so no threshold was chosen. Give more of them.")
     else:

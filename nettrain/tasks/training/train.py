@@ -20,7 +20,7 @@ from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.storage.raw import byte_count
 from nettrain.storage.run_folder import Origin, RunFolder, claim
-from nettrain.storage.run_writer import RunWriter
+from nettrain.storage.run_writer import RefitWriter, RunWriter
 from nettrain.storage.tensorboard import event_log
 from nettrain.tasks.prepare import check_fits, recipe_of
 from nettrain.tasks.scoring import neighbor_scorer
@@ -31,6 +31,7 @@ from nettrain.tasks.training.folds import set_up_folds, validated_outputs
 from nettrain.tasks.training.frozen_start import with_frozen_start
 from nettrain.tasks.training.job import Job, Load, new_job, resumed_job
 from nettrain.tasks.training.progress import Progress
+from nettrain.tasks.training.refit import as_refitted, refit_job
 from nettrain.tasks.training.signals import Signals, Stopped, catching_signals
 from nettrain.tasks.training.threshold import with_threshold
 
@@ -108,16 +109,39 @@ def turns(
             if not (order.overwrite and folder.holds_run()):
                 writer.begin(job.progress.metrics())
             yield training
-            model = (yield from training.run(signals, watch)) if training else restate(job, writer)
-            outputs = validated_outputs(job, training)
+            validated = (yield from training.run(signals, watch)) if training else restate(job, writer)
+            outputs, training = validated_outputs(job, training), None
             if job.progress.finished():
-                model = with_threshold(job, engine, model, writer, outputs)
+                validated = with_threshold(job, engine, validated, writer, outputs)
+            final, model = job, validated
+            if config.train.refit and not signals.received:
+                final, model = yield from refit(config, job, validated, folder, backend, signals, watch)
             writer.save_weights(model)
             signals.saved_in = folder.path
         if signals.received:
             return None
-        scores = conclude(job, engine, model, writer, outputs)
+        scores = conclude(job, validated, outputs, final, model, backend, writer)
         return {"run": str(folder.path), "device": backend.name, **scores}
+
+
+def refit(
+    config: Config,
+    first: Job,
+    validated: Model,
+    folder: RunFolder,
+    backend: Backend,
+    signals: Signals,
+    watch: Callable[[Progress], None],
+) -> Generator[None, None, tuple[Job, Model]]:
+    """Returns the second pass and its model. If a signal stops it, the first pass's model stays the run's."""
+    writer = RefitWriter(folder)
+    job = refit_job(config, first, validated, writer)
+    if job.previous and job.progress.finished():
+        model = replace(job.previous.model, fingerprints=job.blueprint.fingerprints)
+    else:
+        job = with_frozen_start(job, backend)
+        model = yield from set_up(job, Engine(job.blueprint.network, backend), writer).run(signals, watch)
+    return (job, as_refitted(model, validated, writer)) if job.progress.finished() else (first, validated)
 
 
 def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
@@ -170,5 +194,5 @@ def restate(job: Job, writer: RunWriter) -> Model:
     assert job.previous is not None
     model = replace(job.previous.model, config=job.blueprint.config, fingerprints=job.blueprint.fingerprints)
     if model.config != job.previous.model.config:
-        writer.save(replace(job.previous, model=model))
+        writer.restate(replace(job.previous, model=model))
     return model

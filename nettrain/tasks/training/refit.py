@@ -1,0 +1,68 @@
+"""`train.refit`: a second pass on the training and validation rows together, by the first one's choices."""
+
+from dataclasses import replace
+from functools import partial
+
+from nettrain import data
+from nettrain.config import Config
+from nettrain.config.blend import combinations
+from nettrain.engine.folds import FoldTrainer
+from nettrain.notes import note, without_notes
+from nettrain.storage.checkpoint import read_checkpoint
+from nettrain.storage.model import Model
+from nettrain.storage.run_writer import RefitWriter
+from nettrain.tasks.training.folds import trainer_state
+from nettrain.tasks.training.job import Choices, Job, blueprint_of, layout_of, new_job
+from nettrain.tasks.training.progress import RefitProgress
+
+
+def refit_job(config: Config, first: Job, validated: Model, writer: RefitWriter) -> Job:
+    """`validated` is the model of the `first` pass, which has finished and checked the data."""
+    folder, load = writer.folder, partial(data.load, refit=True)
+    previous = read_checkpoint(folder.refit) if folder.refit.exists() else None
+    config = replace(config, data=validated.config.data, network=validated.config.network)
+    with without_notes():
+        if previous:
+            old = previous.model
+            dataset = load(config.data, config.head.goal, old.encoding, stepwise=config.stepwise)
+            blueprint = replace(blueprint_of(config, dataset), seen=old.seen)
+            job = replace(first, blueprint=blueprint, dataset=dataset, given_weights={}, previous=previous)
+        else:
+            job = new_job(config, load)
+    choices, (layout, rows) = _choices(first, validated, writer), layout_of(config, job.dataset)
+    progress = RefitProgress(first.progress, config, rows, max(choices.epochs.values()), previous)
+    if not progress.finished():
+        note(
+            f"Refitting on all {job.dataset.train.rows:,} training and validation rows, for "
+            f"{progress.epochs:,} epoch{'s' * (progress.epochs > 1)}."
+        )
+    return replace(job, progress=progress, layout=layout, choices=choices)
+
+
+def as_refitted(model: Model, validated: Model, writer: RefitWriter) -> Model:
+    """Makes the finished second pass the run's model, with the first one's threshold."""
+    threshold, config = validated.threshold, model.config
+    if threshold is not None and model.positive != validated.positive:  # The other class is now the rarer.
+        threshold = 1 - threshold
+    if config.train.metric == validated.config.train.metric:
+        config = validated.config
+    model, stored = (
+        replace(model, config=config, threshold=threshold, refitted=True),
+        read_checkpoint(writer.folder.refit),
+    )
+    if model.to_json() != stored.model.to_json():
+        writer.save(replace(stored, model=model))
+    return model
+
+
+def _choices(first: Job, validated: Model, writer: RefitWriter) -> Choices:
+    if first.layout is None:
+        return Choices(
+            {0: 1.0}, {0: first.progress.kept["epoch"] if first.progress.kept else first.progress.epoch}
+        )
+    settings, shares = combinations(validated.config.train.blend or {}), dict[int, float]()
+    for member in validated.members:
+        number = settings.index(member.setting)
+        shares[number] = shares.get(number, 0) + member.weight
+    epochs = FoldTrainer.kept_epochs_in(trainer_state(read_checkpoint(writer.folder.checkpoint)))
+    return Choices(shares or {0: 1.0}, epochs)
