@@ -7,6 +7,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NoReturn
 from weakref import WeakKeyDictionary
 
+import click
+
 from nettrain.cli._scores import score_line
 
 if TYPE_CHECKING:
@@ -81,7 +83,9 @@ def exit_stopped(stop: "Stopped", arguments: list[str], device: str) -> NoReturn
     print(stop, file=sys.stderr)
     if stop.run:
         flags = ["--out", str(stop.run), "--resume", *(["--device", device] if device != "auto" else [])]
-        print(f"Resume with:\n{shlex.join(['nettrain', *arguments, *flags])}", file=sys.stderr)
+        paths = click.get_current_context().find_root().params["plugins"]
+        plugins = [word for path in paths for word in ("--plugin", path)]
+        print(f"Resume with:\n{shlex.join(['nettrain', *plugins, *arguments, *flags])}", file=sys.stderr)
     sys.exit(stop.exit_status)
 
 

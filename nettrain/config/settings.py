@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from annotated_types import Ge, Gt, Le, Lt, MinLen
 
 from nettrain.config.blend import MOST_MEMBERS, Blend, check_blend
+from nettrain.config.forms import Metric
 from nettrain.config.tree import Node, locate
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import Source
@@ -16,7 +17,6 @@ from nettrain.errors import ConfigError
 from nettrain.examples import Signature
 from nettrain.layers import Head, Supervised
 from nettrain.layers.base import NonNegative
-from nettrain.layers.heads.scores import score_kinds
 from nettrain.layers.views import Views
 from nettrain.network import Entry
 from nettrain.network.entries import head_of
@@ -29,10 +29,6 @@ MOST = 2**31 - 1  # Epochs times steps must fit in 64 bits.
 Count = Annotated[int, Ge(1), Le(MOST)]
 Keep = Literal["best", "last"]
 Threshold = Literal["f1", "balanced_accuracy"] | Annotated[float, Ge(0), Le(1)]  # or the best by that score
-if TYPE_CHECKING:
-    Metric = str
-else:
-    Metric = Literal[tuple(name for name, kind in score_kinds().items() if kind.best)]
 
 
 def key(default: Any, help: str) -> Any:
@@ -53,6 +49,7 @@ class TrainSettings:
 
     epochs: Count = key(20, "Passes over the training rows.")
     batch_size: Count = key(128, "Rows in a step. The last batch of an epoch may be short.")
+    accumulate: Count = key(1, "Work through each batch in so many parts, for less memory.")
     seed: Annotated[int, Ge(0), Lt(2**32)] = key(0, "Fixes the starting weights, shuffles and dropout.")
     shuffle: bool = key(True, "Take the rows in a new order each epoch.")
     optimizer: Optimizer = field(default_factory=AdamW, metadata={"help": "The update rule."})
@@ -83,6 +80,11 @@ class TrainSettings:
         object.__setattr__(self, "top_k", tuple(sorted(set(self.top_k))))
         object.__setattr__(self, "blend", self.blend or None)
         check_blend(self.blend or {})
+        if self.accumulate > self.batch_size:
+            raise ValueError(
+                f"train.accumulate is {self.accumulate:,}, but a batch has only {self.batch_size:,} rows to "
+                "cut into parts. Set train.batch_size to the rows of all the parts together."
+            )
         if self.networks > MOST_MEMBERS:
             raise ValueError(
                 f"train.blend, folds and ensemble make {self.networks:,} networks; the limit is "

@@ -12,6 +12,7 @@ from nettrain.errors import ModelError
 from nettrain.network import Network
 from nettrain.storage.formats import BLEND_VERSION, FORMAT_VERSION, Json, Weights
 from nettrain.storage.members import Member, members_from_json, members_to_json, network_of
+from nettrain.storage.plugins import plugins_of, require_plugins
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Blueprint:
             "encoding": self.encoding.to_json(),
             "fingerprints": self.fingerprints,
             **({"members": members_to_json(self.members, self.network)} if self.members else {}),
+            **({"plugins": plugins} if (plugins := plugins_of(self.network)) else {}),
             **({"prior": self.prior} if self.prior else {}),
             **({} if self.threshold is None else {"threshold": self.threshold}),
             **({"refitted": True} if self.refitted else {}),
@@ -69,6 +71,7 @@ class Model(Blueprint):
 
 
 def read_blueprint(path: Path, record: Json) -> Blueprint:
+    require_plugins(path, record.get("plugins", {}))
     config = from_json(Config, record["config"], str(path))
     encoding = Encoding.from_json(record["encoding"])
     if encoding.features.revision == 1:

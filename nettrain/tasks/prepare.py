@@ -28,6 +28,7 @@ def recipe_of(config: Config) -> Recipe:
         text_rate_factor=train.text_rate_factor,
         top_k=train.top_k,
         augment=config.data.augment,
+        accumulate=train.accumulate,
     )
 
 
@@ -40,7 +41,8 @@ def check_fits(network: Network, recipe: Recipe, backend: Backend) -> None:
         raise ConfigError(
             f"{largest.entry.place}: training this network of {parameters:,} parameters "
             f"needs about {needed / 1e9:,.2f} GB of memory, but {free / 1e9:,.2f} GB is free on the "
-            f"{'GPU' if backend.traits.accelerator else 'CPU'}.\nMake its layers or train.batch_size smaller."
+            f"{'GPU' if backend.traits.accelerator else 'CPU'}.\nMake its layers or train.batch_size "
+            "smaller, or raise train.accumulate."
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends import Backend
+from nettrain.backends import Backend, Program
 from nettrain.backends.base import Feeds, Picked
 from nettrain.engine.batches import Batch
 from nettrain.engine.engine import Arrays
@@ -33,10 +33,11 @@ class Cohort:
         self._stack = stack = Stack(len(settings), layout.members)
         for feed in (*first.step.batch.fed, *first.scored_batch.fed, first.places, first.counted):
             stack.share(feed)
-        training, scoring, keeping = map(stack.plan, zip(*(each.outlines for each in settings), strict=True))
-        self._training, self.program = training, backend.compile(training)
+        scoring, keeping, *training = map(stack.plan, zip(*(each.outlines for each in settings), strict=True))
+        self._training = training
+        self.program = self._compiled(tune=False)
         self._scoring, self._keeping = backend.compile(scoring), backend.compile(keeping)
-        self.steps_per_epoch = layout.steps_per_epoch(first.step.batch.rows)
+        self.steps_per_epoch = layout.steps_per_epoch(first.step.rows)
         keys = random.derive(random.key_of(seed, SHUFFLE), np.arange(layout.members))[:, None]
         self._shuffles = [
             Shuffles(key if first.recipe.shuffle else None, len(rows))
@@ -49,7 +50,11 @@ class Cohort:
     def tune(self) -> None:
         """Tuning waits for whatever is compiling, so it comes once all cohorts have started on kernels."""
         if self.backend.traits.accelerator:
-            self.program = self.backend.compile(self._training, tune=True)
+            self.program = self._compiled(tune=True)
+
+    def _compiled(self, tune: bool) -> Program:
+        programs = [self.backend.compile(plan, tune=tune) for plan in self._training]
+        return self.first.step.joined(programs, self._stack.__getitem__)
 
     def run(self, epoch: int, first_step: int, end: int) -> None:
         steps = epoch * self.steps_per_epoch + np.arange(first_step, end)
@@ -63,7 +68,7 @@ class Cohort:
             for tensor, *values in zip(by_setting[0], *(each.values() for each in by_setting), strict=True)
         }
         scalars[self._stack[self.first.noise_key]] = random.derive(self._noise_keys, steps[:, None] + 1)
-        rows = self._order(epoch)[first_step:end]
+        rows = self.first.step.split(self._order(epoch)[first_step:end])
         self.program.run(len(steps), {**self._row_feeds(self.first.step.batch, rows), **scalars})
         self._order(epoch + 1)  # Shuffles while a GPU is still busy with this block.
 
@@ -116,7 +121,7 @@ class Cohort:
 
     def _epoch_order(self, epoch: int) -> Indices:
         """Steps × members × batch."""
-        shape = self.steps_per_epoch, self.first.step.batch.rows
+        shape = self.steps_per_epoch, self.first.step.rows
         own = zip(self.layout.trained_rows * self.layout.repeats, self._shuffles, strict=True)
         return np.stack([np.resize(rows[shuffles.order(epoch)], shape) for rows, shuffles in own], axis=1)
 

@@ -28,7 +28,7 @@ class SettingPlans(Learner):
         scoring = self._scoring(scored, rows=8 * math.ceil(longest / self.scoring_steps / 8))
         self.kept = {parameter: Tensor(parameter.shape, life="state") for parameter in network.parameters}
         self.kept_outputs = Tensor(self.outputs.shape, life="state")
-        self.outlines = tuple(map(Outline, (self.step.plan, scoring, self._keeping())))
+        self.outlines = tuple(map(Outline, (scoring, self._keeping(), *self.step.plans)))
 
     @property
     def state(self) -> dict[str, Tensor]:

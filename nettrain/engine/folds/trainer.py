@@ -63,7 +63,7 @@ class FoldTrainer:
         alike: dict[object, dict[int, SettingPlans]] = defaultdict(dict)
         for number, setting in settings.items():
             plans = SettingPlans(setting, layout, backend, trained, scored)
-            alike[tuple(outline.key for outline in plans.outlines)][number] = plans
+            alike[plans.step.rows, *(outline.key for outline in plans.outlines)][number] = plans
         self._cohorts = {
             tuple(each): Cohort(backend, layout, list(each.values()), seed) for each in alike.values()
         }
@@ -141,7 +141,7 @@ class FoldTrainer:
         scores = {}
         for numbers, cohort in self._cohorts.items():
             step = cohort.first.step
-            counted = self._layout.members * cohort.steps_per_epoch * step.batch.rows
+            counted = self._layout.members * cohort.steps_per_epoch * step.rows
             for number, totals in zip(numbers, cohort.take_totals(step.tally), strict=True):
                 scores[number] = totals, counted, step.truth
         return self._mean(*scores[self.leader])

@@ -39,6 +39,9 @@ class IndexLearner(Head):
         if self.rate is None:
             object.__setattr__(self, "rate", 0.5 if self.normalize else 0.01)
 
+    def mixes_rows(self, frozen: bool) -> str | None:
+        return "It tells each row from the others. Lower train.batch_size instead."
+
     def head_shape(self, features: Shape, signature: Signature) -> Shape:
         return (math.prod(features),)
 

@@ -102,7 +102,7 @@ def first_change(key: str, before: object, after: object) -> str:
             return f"{key} had {len(before)} entries and now has {len(after)}"
         before, after = dict(enumerate(before)), dict(enumerate(after))
     if isinstance(before, dict) and isinstance(after, dict) and before.keys() == after.keys():
-        part = next(part for part in before if before[part] != after[part])
+        part = next(part for part in before if repr(before[part]) != repr(after[part]))  # 1 is not true.
         return first_change(f"{key}.{part}", before[part], after[part])
     was, now = (
         "unset" if value is None else json.dumps(value, ensure_ascii=False) for value in (before, after)
