@@ -1,6 +1,7 @@
 """Loads the splits that a config names, fitting the record on the training rows."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -75,12 +76,15 @@ def load(
     target.check_training_labels(file.sheet, file.labels, rows)
     if isinstance(file.labels, np.ndarray) and not target.log:
         warn_of_dwarfing_targets(file.sheet, file.roles.labels, file.labels)
+    format: Any = settings.format or reader.model_format
     encoding = Encoding(
         features,
         target,
         len(examples),
         schema,
-        replace(Reading(**settings.overrides()), dates=None),  # Date formats are stored with the features.
+        replace(
+            Reading(**settings.overrides()), dates=None, format=format
+        ),  # Date formats are stored with the features.
         dict(settings.label_map or {}),
         (reader.separator, reader.decimal) if reader.separator and reader.decimal else None,
         sequences,

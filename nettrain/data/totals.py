@@ -77,7 +77,7 @@ def _next_total(columns: list[Array], start: int) -> int | None:
             filled += cells != 0
         for row in np.flatnonzero((digits > _LEAST_DIGITS) & (2 * hits >= filled))[:_MOST_COLUMNS] + start:
             stands_out = (abs(each[row]) > np.nanmax(abs(each[start:row]), initial=0) > 0 for each in columns)
-            if any(stands_out):
+            if row - start > 1 and any(stands_out):
                 return int(row)
         if start + size >= len(columns[0]):
             break

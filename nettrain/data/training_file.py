@@ -18,6 +18,7 @@ from nettrain.data.encoding.sightings import Sightings
 from nettrain.data.encoding.target import fixed_classes
 from nettrain.data.encoding.weights import read_weights, relative
 from nettrain.data.readers import open_reader
+from nettrain.data.readers.files.listed import refuse_files_as_labels
 from nettrain.data.readers.rows import Array, Indices, Reader, Request, Words
 from nettrain.data.sequences.opening import check_kind, for_training
 from nettrain.data.sequences.packing import first_steps, pack, transcript_places
@@ -172,6 +173,7 @@ def training_request(settings: DataSettings, features: Features | None = None) -
 def training_labels(sheet: Sheet, roles: Roles, goal: Goal, settings: DataSettings) -> Labels | None:
     if not roles.labels:
         return None
+    refuse_files_as_labels(sheet, roles.labels)
     label_map, known = settings.label_map or {}, fixed_classes(settings) or ()
     return read_labels(sheet, roles.labels, goal, label_map, known, settings.tags, settings.target == "log")
 

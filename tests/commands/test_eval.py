@@ -106,10 +106,10 @@ def test_without_test_data_the_validation_data_is_scored():
     assert train("data.test=null")["valid"] == score("run")
 
 
-def test_a_fraction_is_the_same_rows_later_and_a_changed_file_gets_a_warning():
+def test_a_fraction_is_the_same_rows_later_and_a_changed_file_is_refused():
     assert train("data.test=0.2")["test"] == score("run")
     write_table("train.csv", table_rows(160, 0))
-    assert "has changed since training" in nettrain("eval", "run").stderr
+    assert "has changed since training" in refusal("eval", "run")
 
 
 def test_a_regression_is_scored_in_its_own_units():

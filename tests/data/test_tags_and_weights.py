@@ -92,10 +92,11 @@ def weighted(*weights):
     return table(*(f"{'ab'[row % 2]},{weight}" for row, weight in enumerate(weights)), heading="y,w")
 
 
-def test_weights_are_no_input_and_go_with_the_training_rows_alone(file):
-    found = load(file(weighted(*range(10))), label="y", weight="w", valid=0.2, scale="none")
+def test_weights_are_no_input_and_go_with_all_but_the_test_rows(file):
+    found = load(file(weighted(*range(10))), label="y", weight="w", valid=0.2, test=0.2, scale="none")
     numbers, weights = (found.train.examples[name].ravel() for name in ("numbers", "weights"))
-    assert weights == pytest.approx(numbers / numbers.max()) and "weights" not in found.valid.examples
+    assert weights == pytest.approx(numbers / numbers.max())
+    assert "weights" in found.valid.examples and "weights" not in found.test.examples
     assert data.read(file(table("a")), found.encoding)["numbers"].tolist() == [[0]]
 
 
@@ -125,7 +126,7 @@ def test_huge_and_tiny_weights_keep_their_ratios(file):
         ((1, ""), "csv:3: the weight 'w' is missing"),
         ((1, "heavy"), "csv:3: column 'w' holds 'heavy'"),
         ((1, "inf"), "csv:3: column 'w' holds inf"),
-        ((0, 0), "every training row has the weight 0"),
+        ((0, 0), "every row has the weight 0"),
     ],
 )
 def test_bad_weights(file, weights, message):

@@ -61,6 +61,7 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
         at: format for at, format in dates.items() if not (at in categorical and at in reader.date_formats)
     }
     texts = tuple(dict.fromkeys(column_of(reader, "text", key) for key in settings.text))
+    texts = texts or tuple(at for at in reader.free_text if at not in {*labels, *ignored, *categorical})
     _check_texts(reader, texts, label=labels, ignore=ignored, weight=weight, categorical=categorical)
     for name, at in list(inputs):
         if is_index(reader, at) and at not in {*categorical, *dates, *texts}:
