@@ -1,6 +1,6 @@
 """Log-mel features: the power of Hann-windowed frames, under triangular filters on HTK's mel scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated
 
@@ -27,6 +27,9 @@ class Audio:
     window_ms: Annotated[float, Ge(2), Le(1000)] = key("The length of sound in one step", 25.0)
     step_ms: Annotated[float, Ge(1), Le(1000)] = key("The time from one step to the next", 10.0)
     normalize: bool = key("Scale each sound to a peak of 1, so that its loudness counts for nothing", False)
+    # Each band's lowest feature in training, to which lower ones are raised. A codec or a lower rate empties
+    # bands, and would otherwise give the network values far from any that it has seen.
+    floors: tuple[float, ...] | None = field(default=None, compare=False, repr=False, metadata={"key": None})
 
     @property
     def window(self) -> int:
