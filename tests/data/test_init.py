@@ -240,11 +240,14 @@ def test_a_few_groups_get_as_many_folds():
     assert init(random_table(60, 1) | {"g": list("pqr") * 20}, "data.group=g")[0].train.folds == 3
 
 
-@pytest.mark.parametrize("ordered", [True, False])
-def test_rows_in_the_order_of_a_date_get_advice(ordered):
-    days = np.datetime64("2024-01-01") + (np.arange(60) if ordered else np.arange(60) * 7 % 60)
-    notes = init(random_table(60, 1) | {"day": days})[1]
-    assert ("dates in column 'day'" in notes and "split: last" in notes) == ordered
+def test_a_label_that_drifts_is_scored_on_later_days_and_refitted():
+    days = np.random.default_rng(0).permutation(300)
+    walk = np.random.default_rng(1).normal(size=300).cumsum()
+    table = {"day": np.datetime64("2024-01-01") + days, "y": walk[days].round(2)}
+    config, notes = init(table, "--effort", "quick")
+    assert (config.data.time, config.train.refit, config.train.folds) == ("day", True, 3)
+    assert "near in 'day'" in notes
+    assert train("rows.yaml", "train.epochs=2", "train.blend=null")["valid"]["rows"] <= 150
 
 
 def test_the_recipe_works_with_overrides_and_sweep():

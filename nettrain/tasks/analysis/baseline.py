@@ -31,7 +31,7 @@ def baseline_score(model: Blueprint, examples: Examples, top_k: tuple[int, ...])
 
 
 def warn_if_no_better(model: Blueprint, score: Score, place: str) -> None:
-    if not (baseline := score.get("baseline")):
+    if "weighted" in score or not (baseline := score.get("baseline")):  # The baseline knows no weights.
         return
     if "threshold" in score:  # It trades mistakes for something else, on purpose.
         name, hopeless = "nll", score.get("balanced_accuracy", 1) <= 0.5

@@ -10,7 +10,7 @@ from nettrain.examples import Examples
 from nettrain.layers import Supervised
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
-from nettrain.tasks.evaluate import held_out
+from nettrain.tasks.evaluate import for_held_out, held_out
 from nettrain.tasks.prepare import as_configured, inference_engine
 
 REPEATS = 10
@@ -31,6 +31,7 @@ def importance(
         raise InputError(f"importance {reason}.")
     if repeats < 1 or seed < 0:
         raise InputError(f"importance needs 1 or more repeats and a seed from 0, not {repeats} and {seed}.")
+    model = model if data is not None else for_held_out(model)
     generator = np.random.default_rng(seed)
     examples = _rows_of(model, data)
     if most_rows and len(examples) > most_rows:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nettrain.config.yaml_text import one_line
 from nettrain.data import Dataset
+from nettrain.tasks.init.folds import fold_lines, folds_for
 from nettrain.tasks.init.tables import USUAL_ROWS, Effort
 
 # Looking up and moving n-grams' vectors is nearly all the work. A CPU core does about 6 million a second.
@@ -66,7 +67,7 @@ def recipe_for(dataset: Dataset, effort: Effort, has_gpu: bool) -> tuple[list[st
     """The lines of the layers, and those of `train`."""
     features, rows = dataset.encoding.features, dataset.train.rows
     design = BESIDE_OTHERS if features.number_count or features.categories else ALONE
-    folds = min(FOLDS[effort], dataset.train.origins.units if dataset.train.origins else rows)
+    folds = folds_for(dataset, FOLDS[effort])
     trained = rows * (1 - 1 / folds)
     batch_size = 32 if rows < 1000 else 64 if rows < 20_000 else 256
     budget = LOOKUPS[effort] * design.budget * GPU_FACTOR**has_gpu * max(math.sqrt(rows / USUAL_ROWS), 1)
@@ -85,8 +86,7 @@ def recipe_for(dataset: Dataset, effort: Effort, has_gpu: bool) -> tuple[list[st
         "precision: tf32",
         "# A step moves only the vectors of the n-grams in its batch.",
         "embedding_updates: sparse",
-        "# Each of so many networks is validated on its own part of the rows. The model is their average.",
-        f"folds: {folds}",
+        *fold_lines(dataset, folds),
         "# Every value is trained, and the mix that validates best is kept.",
         f"blend: {one_line(blend)}",
     ]

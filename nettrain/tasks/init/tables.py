@@ -12,6 +12,7 @@ import numpy as np
 from nettrain.config.yaml_text import one_line
 from nettrain.data import Dataset
 from nettrain.examples import Signature
+from nettrain.tasks.init.folds import fold_lines, folds_for
 
 Effort = Literal["quick", "normal", "best"]
 
@@ -149,7 +150,7 @@ def layers_of(sizes: Sizes, signature: Signature) -> list[str]:
 
 def training_of(sizes: Sizes, dataset: Dataset) -> list[str]:
     signature, grid = dataset.encoding.signature, sizes.grid
-    per_epoch = math.ceil(signature.rows * (1 - 1 / grid.folds) / sizes.batch_size)
+    per_epoch = math.ceil(signature.rows * (1 - 1 / folds_for(dataset, grid.folds)) / sizes.batch_size)
     epochs = max(round(sizes.steps / per_epoch), 1)
     # Decay acts at every step, so in a long epoch it would forget rows before they come again.
     decays = [float(f"{decay * min(100 / per_epoch, 1):.1g}") for decay in grid.decays]
@@ -174,10 +175,7 @@ def training_of(sizes: Sizes, dataset: Dataset) -> list[str]:
             "# A step moves only the vectors of the categories in its batch.",
             "embedding_updates: sparse",
         ]
-    lines += [
-        "# Each of so many networks is validated on its own part of the rows. The model is their average.",
-        f"folds: {grid.folds}",
-    ]
+    lines += fold_lines(dataset, grid.folds)
     axes: dict[str, list[Any]] = {
         "network.0.columns.encoding": grid.encodings,
         "network.0.columns.l1": grid.l1,
@@ -192,16 +190,3 @@ def training_of(sizes: Sizes, dataset: Dataset) -> list[str]:
             *blend,
         ]
     return lines
-
-
-def ordering_date(dataset: Dataset) -> str | None:
-    """The first date column that never falls from one training row to the next, if there is one."""
-    features, examples = dataset.encoding.features, dataset.train.examples
-    if not features.dates:
-        return None
-    numbers = examples["numbers"][np.arange(0, len(examples), math.ceil(len(examples) / USUAL_ROWS))]
-    for column in features.dates:
-        rises = np.diff(numbers[:, features.number_columns.index(column)])
-        if rises.any() and (rises >= 0).all():
-            return column
-    return None
