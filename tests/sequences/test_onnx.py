@@ -32,6 +32,8 @@ def test_numbers_of_any_length(name, tmp_path):
     for rows, _ in (sequences(1, 1, 1), sequences(5, 1, 3), sequences(9, 1, 50), sequences(2, 30, 30)):
         numbers = np.float32(nan_padded(rows, spare=len(rows) // 9))
         assert_matches(model, {"numbers": numbers}, numbers, list(map(len, rows)))
+    for nothing in (numbers[:0], numbers[:0, :0]):
+        assert len(model.session.run(None, {"numbers": nothing})[0]) == 0
 
 
 @pytest.mark.parametrize(("name", "lengths"), [("language model", [1, 30, 7]), ("flattened", [4, 4])])
@@ -58,3 +60,65 @@ def test_a_table_of_steps_with_categories_and_missing_cells(tmp_path):
     )
     feeds = {"numbers": np.float32(numbers), "categories": np.where(pd.isna(categories), "", categories)}
     assert_matches(model, feeds, table, None)
+
+
+def test_a_text_is_cut_off_at_the_window_and_may_be_empty(tmp_path):
+    model = exported(
+        column(["a b c d", "c", "b a"], window=2), "embedding: 4, gru: 3, global_pool, softmax", tmp_path
+    )
+    tokens = np.array([[*"abcd"], ["c", "", "", ""], [""] * 4], object)
+    assert_matches(model, {"tokens": tokens}, pd.DataFrame({"review": ["a b c d", "c", ""]}), None)
+    assert_matches(model, {"tokens": tokens[2:, :0]}, pd.DataFrame({"review": [""]}), None)
+
+
+LAST = "gru: 4, global_pool: last, softmax"
+
+
+def table_of_steps(lengths, missing_from=9, times=None):
+    """Also gives it as rows × steps × (value, time), padded with NaN."""
+    random, rows = np.random.default_rng(0), []
+    for length in lengths:
+        steps = np.arange(length)
+        values = np.where(steps < missing_from, random.normal(size=length).round(2), np.nan)
+        rows.append(np.c_[values, steps if times is None else times + random.integers(1, 9, length).cumsum()])
+    table = pd.DataFrame(np.concatenate(rows), columns=["v", "t"])
+    table["s"] = np.repeat(range(len(lengths)), lengths)
+    return table.assign(y=table.s % 2), nan_padded(rows)
+
+
+def exported_table(table, folder, **keys):
+    table.to_csv("x.csv", index=False)
+    return exported(
+        {"train": "x.csv", "label": "y", "sequence": {"by": "s", "order": "t"}, **keys}, LAST, folder
+    )
+
+
+def test_missing_readings_at_the_end_are_steps_where_training_had_them(tmp_path):
+    table, steps = table_of_steps([6] * 4, missing_from=4)
+    model = exported_table(table, tmp_path)
+    assert_matches(model, {"numbers": np.float32(steps[..., :1])}, table, None)
+    table, steps = table_of_steps([6, 5, 2], missing_from=4)
+    assert_matches(model, {"numbers": np.float32(steps[..., :1]), "lengths": [6, 5, 2]}, table, None)
+    nothing = {"numbers": np.zeros((0, 6, 1), "f4"), "lengths": np.zeros(0, np.int64)}
+    assert model.session.run(None, nothing)[0].shape == (0, 2)
+
+
+def test_lengths_are_needed_only_where_training_had_both_padding_and_missing_ends(tmp_path):
+    table, steps = table_of_steps([6, 5, 2], missing_from=4)
+    feeds = {"numbers": np.float32(steps[..., :1])}
+    model = exported_table(table, tmp_path)
+    with pytest.raises(ValueError, match="lengths"):
+        model.session.run(None, feeds)
+    assert_matches(model, feeds | {"lengths": [6, 5, 2]}, table, None)
+    whole, steps = table_of_steps([6, 5, 2])
+    model = exported_table(whole, tmp_path)
+    assert_matches(model, {"numbers": np.float32(steps[..., :1])}, whole, None)
+    assert_matches(model, feeds | {"lengths": [6, 5, 2]}, table, None)
+
+
+@pytest.mark.parametrize(("start", "dtype"), [(0, "f4"), (1.7e9, "f8")])
+def test_the_graph_takes_uneven_times_as_a_column(start, dtype, tmp_path):
+    table, steps = table_of_steps([6, 5, 1, 3], missing_from=4, times=start)
+    model = exported_table(table, tmp_path, z_normalize=True)
+    assert model.names["numbers"] == ["v", "t"]
+    assert_matches(model, {"numbers": steps.astype(dtype)}, table, None)

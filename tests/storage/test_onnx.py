@@ -9,6 +9,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import yaml
+from onnxruntime.quantization import QuantType, quantize_dynamic
 
 import nettrain
 from nettrain import data
@@ -39,14 +40,17 @@ class Exported:
         self.session = onnxruntime.InferenceSession(self.path, options, providers=["CPUExecutionProvider"])
         self.names = {k: json.loads(v) for k, v in self.session.get_modelmeta().custom_metadata_map.items()}
         (self.output,) = (each.name for each in self.session.get_outputs())
+        self.number_type = "f8" if self.session.get_inputs()[0].type == "tensor(double)" else "f4"
 
     def run(self, rows):
         if isinstance(rows, np.ndarray):
-            return self.session.run(None, {"numbers": rows.reshape(len(rows), -1).astype("f4")})[0]
+            return self.session.run(None, {"numbers": rows.reshape(len(rows), -1).astype(self.number_type)})[
+                0
+            ]
         numbers = rows[self.names["numbers"]].copy()
         for name in numbers.select_dtypes("datetime"):
             numbers[name] = (numbers[name] - pd.Timestamp(0)) / pd.Timedelta(days=1)
-        feeds = {"numbers": numbers.to_numpy("f4")}
+        feeds = {"numbers": numbers.to_numpy(self.number_type)}
         if self.names["categories"]:
             feeds["categories"] = rows[self.names["categories"]].fillna("").to_numpy(object)
         return self.session.run(None, feeds)[0]
@@ -93,6 +97,14 @@ def test_every_layer_and_head_at_any_batch_size(name, tmp_path):
     exported, inputs = on_arrays(case.entries, tmp_path, case.shape, case.classes, case.targets, log=case.log)
     for rows in (1, 2, 37):
         exported.assert_matches(inputs[:rows])
+    (nothing,) = exported.session.run(None, {"numbers": np.zeros((0, inputs[0].size), "f4")})
+    assert nothing.shape == (0, exported.run(inputs[:1]).shape[1])
+
+
+def test_the_quantiser_shrinks_convolutions(tmp_path):
+    exported, _ = on_arrays("conv: 64, relu, conv: 128, global_pool, softmax", tmp_path, (6, 6, 3))
+    quantize_dynamic(exported.path, tmp_path / "small.onnx", weight_type=QuantType.QUInt8)
+    assert (tmp_path / "small.onnx").stat().st_size < 0.3 * exported.path.stat().st_size
 
 
 def every_formula():

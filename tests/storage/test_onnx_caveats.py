@@ -1,10 +1,11 @@
-"""ONNX answers as `predict` does, or `export` names the column for which it may not."""
+"""ONNX answers as `predict` does, however a cell is spelt and however many digits it has."""
 
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import nettrain as api
 from tests.commands.running import nettrain, parse_table
 
 pytest.importorskip("onnx")
@@ -37,6 +38,8 @@ def assert_as_predicted(**inputs):
         (["01001", "01002", "7"], ["1001", "1002.0", "7.0"]),
         (["1.50", "2", "1e3"], ["1.5", "2.0", "1000.0"]),
         (["yes", "no", "yes"], ["True", "0", "1.0"]),
+        (["1", "2.5", "30"], ["+1.00", "25E-1", "030"]),
+        (["McRae", "Åse", "o'Neil"], ["mCrAE", "a\u030aSe", " O'neIL"]),
     ],
 )
 def test_a_code_is_known_as_other_programs_spell_it(export, cells, served):
@@ -52,17 +55,49 @@ def test_a_number_that_stands_for_no_value_is_missing(export):
 @pytest.mark.parametrize(
     ("cells", "overrides", "warning"),
     [
-        ([2**27, 2**27 + 5, 2**27 + 9], [], "too few for 'x'"),
-        (["2024-01-01 10:00", "2020-05-01 11:30"], [], "too few for 'x'"),
-        ([10**9, 10**9 + 5], ["data.label=x", "network=[mse]"], "too few for 'x'"),
         (["01", "1", "2"], ["data.categorical=x"], "'x' exactly as the file spells them"),
         (["None", "Some"], [], "'x' exactly as the file spells them"),
     ],
 )
-def test_export_names_a_column_that_may_be_served_otherwise(export, cells, overrides, warning):
+def test_export_names_a_column_that_pandas_would_change(export, cells, overrides, warning):
     assert warning in export(cells, *overrides)
 
 
-@pytest.mark.parametrize("cells", [[10**9, 2 * 10**9], ["2024-01-01", "2020-05-01"], [5, 5]])
-def test_large_numbers_with_a_wide_spread_get_no_warning(export, cells):
-    assert export(cells) == ""
+def test_a_spelling_that_predict_does_not_know_is_missing(export):
+    export(["ab", "Ab", "na", "7", "x"], "data.categorical=x")
+    served = ["AB", "NA", "1e999", "7x", ""]
+    Path("t.csv").write_text("x,z\n" + "".join(f"{x},1\n" for x in served))
+    assert_as_predicted(numbers=np.ones((5, 1), "f4"), categories=np.array(served, object)[:, None])
+
+
+def days(*moments):
+    return list(np.array(moments, "datetime64[s]").astype(float) / 86400)
+
+
+MINUTES = ["2024-01-01 10:00", "2020-05-01 11:31", "2021-05-01 23:07"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers", "dtype", "overrides"),
+    [
+        ([2**27, 2**27 + 5, 2**27 + 9], None, "f8", []),
+        ([48.85661, 48.85672, 48.85689], None, "f8", ["data.bins=2"]),
+        (MINUTES, days(*MINUTES), "f8", []),
+        (["2024-01-01", "2024-01-02"], days("2024-01-01", "2024-01-02"), "f4", []),
+        ([10**6, 10**6 + 1, 10**6 + 3], None, "f4", []),
+        ([10**9 + 1, 2 * 10**9 + 1], None, "f4", []),
+        ([5.1, 5.1], None, "f4", []),
+    ],
+)
+def test_numbers_are_float64_only_where_float32_cannot_hold_them(export, cells, numbers, dtype, overrides):
+    assert export(cells, *overrides) == ""
+    assert_as_predicted(numbers=np.c_[numbers or cells, range(len(cells))].astype(dtype))
+
+
+def test_a_target_with_many_digits_comes_as_float64(export):
+    assert export([10**9, 10**9 + 5], "data.label=x", "network=[mse]") == ""
+    (served,) = onnxruntime.InferenceSession("model.onnx").run(
+        None, {"numbers": np.float32([[0, 0], [1, 1]])}
+    )
+    predicted = api.load("run").predict("t.csv")["prediction"]
+    np.testing.assert_allclose(served[:, 0], predicted, rtol=0, atol=1e-4)

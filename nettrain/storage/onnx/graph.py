@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+from onnx import helper
 
 from nettrain.errors import InputError
 
@@ -13,40 +14,95 @@ ML_DOMAIN = "ai.onnx.ml"
 MAX_BYTES = 2_000_000_000  # Protocol buffers end at 2 GiB, and the nodes need some room too.
 
 
+def tensor_type(dtype: DTypeLike) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
 class Graph:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
-        self.initializers: list[onnx.TensorProto] = []
-        self._bytes = 0
-        self.first_input = "numbers"
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._constants: dict[str, NDArray[Any]] = {}
+        self._first_input = ""  # with at least one row
         # Sizes in the plan that stand for a number of steps, each with the scalar that holds the real one.
         self.varying: dict[int, str] = {}
 
     def add(self, operator: str, *inputs: str, outputs: int = 1, **attributes: Any) -> str:
         """Appends a node, and gives the name of its first output."""
+        if operator == "Transpose" and inputs[0] in self._constants:
+            # Quantisers shrink only those weights that a product or a convolution reads directly.
+            turned = self._constants[inputs[0]].transpose(attributes["perm"])
+            return self.constant(
+                turned, turned.dtype, f"{inputs[0]}.axes_{''.join(map(str, attributes['perm']))}"
+            )
         name = f"{operator}_{len(self.nodes)}"
         names = [name, *(f"{name}_{place}" for place in range(1, outputs))]
-        self.nodes.append(onnx.helper.make_node(operator, inputs, names, name, **attributes))
+        self.nodes.append(helper.make_node(operator, inputs, names, name, **attributes))
         return name
 
-    def constant(self, values: ArrayLike, dtype: DTypeLike = np.float32, name: str | None = None) -> str:
-        with np.errstate(over="ignore"):
-            array = np.asarray(values, dtype)
-        self._bytes += array.nbytes
-        if self._bytes > MAX_BYTES:
+    def input(self, name: str, dtype: DTypeLike, row_shape: Sequence[int | str], blank: Any) -> str:
+        """Declares an input, whose named sizes are free. If one is 0, the value has a `blank` in its place,
+        since onnxruntime's recurrent layers crash on an empty batch."""
+        shape = ["rows", *row_shape]
+        self._inputs.append(helper.make_tensor_value_info(name, tensor_type(dtype), shape))
+        for axis in (axis for axis, size in enumerate(shape) if isinstance(size, str)):
+            name = self.at_least_one(name, axis, blank, dtype)
+        self._first_input = self._first_input or name
+        return name
+
+    def optional_input(self, name: str, dtype: DTypeLike, default: str) -> str:
+        """Declares an input of one number a row, which a caller may leave out."""
+        kind = helper.make_tensor_type_proto(tensor_type(dtype), ["rows"])
+        self._inputs.append(helper.make_value_info(name, helper.make_optional_type_proto(kind)))
+
+        def branch(operator: str, source: str) -> onnx.GraphProto:
+            result = helper.make_tensor_value_info(f"{name}_{operator}", tensor_type(dtype), [None])
+            return helper.make_graph(
+                [helper.make_node(operator, [source], [result.name])], operator, [], [result]
+            )
+
+        given, otherwise = branch("OptionalGetElement", name), branch("Identity", default)
+        return self.add("If", self.add("OptionalHasElement", name), then_branch=given, else_branch=otherwise)
+
+    def at_least_one(self, value: str, axis: int, blank: Any, dtype: DTypeLike) -> str:
+        before, own, after = (
+            self.add("Shape", value, **ends)
+            for ends in ({"end": axis}, {"start": axis, "end": axis + 1}, {"start": axis + 1})
+        )
+        lacking = self.cast(self.add("Equal", own, self.integers(0)), np.int64)
+        blanks = self.add(
+            "Expand", self.constant(blank, dtype), self.add("Concat", before, lacking, after, axis=0)
+        )
+        return self.add("Concat", value, blanks, axis=axis)
+
+    def finish(
+        self, name: str, value: str, dtype: DTypeLike, row_shape: Sequence[int | str]
+    ) -> onnx.GraphProto:
+        """With `value` as its output, for the rows that the caller gave."""
+        zero, rows = self.integers([0]), self.add("Shape", self._inputs[0].name, end=1)
+        self.nodes.append(helper.make_node("Slice", [value, zero, rows, zero], [name]))
+        read = {each for node in self.nodes for each in node.input}
+        constants = {key: array for key, array in self._constants.items() if key in read}
+        if (size := sum(array.nbytes for array in constants.values())) > MAX_BYTES:
             raise InputError(
-                f"This model has {self._bytes:,} or more bytes of weights, and the limit of an ONNX file is "
+                f"This model has {size:,} bytes of weights, and the limit of an ONNX file is "
                 f"{MAX_BYTES:,}.\nExport it to .safetensors or .bin."
             )
-        name = name or f"constant_{len(self.initializers)}"
-        self.initializers.append(onnx.numpy_helper.from_array(array, name))
+        output = helper.make_tensor_value_info(name, tensor_type(dtype), ["rows", *row_shape])
+        initializers = [onnx.numpy_helper.from_array(array, key) for key, array in constants.items()]
+        return helper.make_graph(self.nodes, "nettrain", self._inputs, [output], initializers)
+
+    def constant(self, values: ArrayLike, dtype: DTypeLike = np.float32, name: str | None = None) -> str:
+        name = name or f"constant_{len(self._constants)}"
+        with np.errstate(over="ignore"):
+            self._constants[name] = np.asarray(values, dtype)
         return name
 
     def integers(self, values: ArrayLike) -> str:
         return self.constant(values, np.int64)
 
     def cast(self, value: str, dtype: DTypeLike) -> str:
-        return self.add("Cast", value, to=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+        return self.add("Cast", value, to=tensor_type(dtype))
 
     def reshape(self, value: str, shape: tuple[int, ...]) -> str:
         """The first axis takes what is left over, since it grows with the batch."""
@@ -64,7 +120,7 @@ class Graph:
         return self.add("Concat", *values, axis=-1) if values[1:] else values[0]
 
     def batch_shape(self, *rest: int) -> str:
-        return self.add("Concat", self.add("Shape", self.first_input, end=1), self._sizes(rest), axis=0)
+        return self.add("Concat", self.add("Shape", self._first_input, end=1), self._sizes(rest), axis=0)
 
     def count(self, end: str) -> str:
         """0, 1, 2, … up to that scalar."""

@@ -2,32 +2,43 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nettrain.data import Encoding
 from nettrain.data.columns.numbers import missing_numbers
+from nettrain.data.encoding.precision import may_need_float64
 from nettrain.data.encoding.z_scores import LEAST_DEVIATION
 from nettrain.storage.formats import Json
-from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
-from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value
+from nettrain.storage.onnx.categories import category_code
+from nettrain.storage.onnx.graph import Graph
 
-TRUTHS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0")
+
+def number_names(encoding: Encoding) -> list[str]:
+    """The columns of the input `numbers`. The steps' times are one, if the model learnt from their gaps."""
+    gaps, names = encoding.sequences and encoding.sequences.gaps, list(encoding.number_columns)
+    return [*names, gaps.column] if gaps and gaps.column not in names else names
+
+
+def number_type(encoding: Encoding) -> type[np.floating[Any]]:
+    gaps = encoding.sequences and encoding.sequences.gaps
+    is_fine = may_need_float64(encoding.features) or (gaps and gaps.float64)
+    return np.float64 if is_fine and not encoding.audio else np.float32
 
 
 class InputPrinter:
     """Inputs of one kind are computed together, so an image's thousands of them take a few nodes."""
 
     def __init__(
-        self, graph: Graph, encoding: Encoding, numbers: str = "numbers", categories: str = "categories"
+        self, graph: Graph, encoding: Encoding, numbers: str, categories: str, by_step: str = ""
     ) -> None:
-        """`numbers` and `categories` are the graph's values with a row for each example, or for each step."""
-        self._numbers, self._categories = numbers, categories
-        self.graph, self.inputs = graph, encoding.inputs()
-        self.number_places = {name: place for place, name in enumerate(encoding.number_columns)}
+        """`numbers` and `categories` are the graph's values with a row for each example, or for each step.
+        `by_step` is then the numbers as rows × steps × columns."""
+        self._numbers, self._by_step = numbers, by_step
+        self.graph, self.inputs, self.dtype = graph, list(encoding.features.inputs()), number_type(encoding)
+        self.number_places = {name: place for place, name in enumerate(number_names(encoding))}
         self.category_places = {name: place for place, name in enumerate(encoding.category_columns)}
         markers = missing_numbers(encoding.reading.missing or (), encoding.reading.decimal)
         self.markers = [marker for marker in markers if abs(marker) <= np.finfo(np.float32).max]
@@ -35,7 +46,11 @@ class InputPrinter:
         for each in self.inputs:
             if each["op"] in ("equals", "embedding"):
                 self.known[each["column"]] += each.get("values") or [each["value"]]
-        self.codes = graph.join([self._code(name) for name in self.known]) if self.known else ""
+        codes = [
+            category_code(graph, graph.columns(categories, place, place + 1), values, encoding)
+            for place, values in enumerate(self.known.values())
+        ]
+        self.codes = graph.join(codes) if codes else ""
 
     def numbers(self) -> str:
         """rows × features, scaled."""
@@ -52,69 +67,77 @@ class InputPrinter:
         order = np.argsort([place for group in places.values() for place in group]).tolist()
         return self.graph.pick_columns(self.graph.join(blocks), order, len(order)) if blocks else ""
 
-    def embedding_codes(self) -> str:
+    def embedding_codes(self, ngrams: str = "") -> str:
         """rows × slots, as floats like all else that a plan computes with. They hold any code exactly."""
         embedded = [each for each in self.inputs if each["op"] == "embedding"]
         parts = [self._codes_of(embedded)] if embedded else []
-        parts += ["ngrams"] * any(each["op"] == "ngrams" for each in self.inputs)
+        parts += [ngrams] if ngrams else []
         return self.graph.cast(self.graph.join(parts), np.float32)
 
+    def _constant(self, values: ArrayLike) -> str:
+        return self.graph.constant(values, self.dtype)
+
+    def _float32(self, value: str) -> str:
+        return value if self.dtype is np.float32 else self.graph.cast(value, np.float32)
+
     def _from_numbers(self, op: str, inputs: list[Json]) -> str:
-        graph = self.graph
+        """In the type of `numbers`, until what is left is small enough for float32."""
+        graph, constant = self.graph, self._constant
         picks = [self.number_places[each["column"]] for each in inputs]
         x = graph.pick_columns(self._numbers, picks, len(self.number_places))
         missing = graph.add("IsNaN", x)
         for marker in self.markers:
-            missing = graph.add("Or", missing, graph.add("Equal", x, graph.constant(marker)))
+            missing = graph.add("Or", missing, graph.add("Equal", x, constant(marker)))
         if op == "missing":
             return graph.cast(missing, np.float32)
         if op == "ramp":
             return graph.add("Where", missing, graph.constant(0), self._ramps(x, inputs))
         if op == "z_score":
-            return graph.reshape(self._z_scores(x, missing), (1, len(inputs)))
+            return graph.reshape(self._z_scores(x, missing, len(inputs)), (1, len(inputs)))
         fill = gathered(inputs, "fill")
         if op == "scale":
             center, factor = gathered(inputs, "center"), gathered(inputs, "factor")
             # A centre such as a date's has more digits than float32: what it loses is put back after scaling.
-            lost = (center.astype(np.float32) - center) * factor
-            scaled = graph.add("Mul", graph.add("Sub", x, graph.constant(center)), graph.constant(factor))
+            lost = (center.astype(self.dtype) - center) * factor
+            scaled = self._float32(graph.add("Mul", graph.add("Sub", x, constant(center)), constant(factor)))
             value, fill = graph.add("Add", scaled, graph.constant(lost)), (fill - center) * factor
         else:
             period = gathered(inputs, "period")
-            phase = graph.add("Mod", x, graph.constant(period), fmod=1)
-            angle = graph.add("Mul", phase, graph.constant(2 * math.pi / period))
-            value = graph.add({"sin": "Sin", "cos": "Cos"}[op], angle)
+            phase = graph.add("Mod", x, constant(period), fmod=1)
+            angle = graph.add("Mul", phase, constant(2 * math.pi / period))
+            value = graph.add({"sin": "Sin", "cos": "Cos"}[op], self._float32(angle))
         return graph.add("Where", missing, graph.constant(fill), value)
 
     def _ramps(self, x: str, inputs: list[Json]) -> str:
         graph, low = self.graph, gathered(inputs, "low")
-        widths = np.maximum(gathered(inputs, "high") - low, np.finfo(np.float32).tiny)
-        across = graph.add("Div", graph.add("Sub", x, graph.constant(low)), graph.constant(widths))
-        rises = graph.add("Clip", across, graph.constant(0), graph.constant(1))
+        widths = np.maximum(gathered(inputs, "high") - low, np.finfo(self.dtype).tiny)
+        across = graph.add("Div", graph.add("Sub", x, self._constant(low)), self._constant(widths))
+        rises = graph.add("Clip", self._float32(across), graph.constant(0), graph.constant(1))
         centered = graph.add("Sub", rises, graph.constant(gathered(inputs, "center")))
         return graph.add("Mul", centered, graph.constant(gathered(inputs, "factor")))
 
-    def _z_scores(self, x: str, missing: str) -> str:
-        """Of all the number columns, as rows × steps × columns. Padding counts as missing."""
-        graph, add = self.graph, self.graph.add
-        x, missing = (add("Reshape", each, add("Shape", "numbers")) for each in (x, missing))
+    def _z_scores(self, x: str, missing: str, columns: int) -> str:
+        """As rows × steps × columns. Padding counts as missing."""
+        graph, add, constant = self.graph, self.graph.add, self._constant
+        shape = add("Concat", add("Shape", self._by_step, end=2), graph.integers([columns]), axis=0)
+        x, missing = (add("Reshape", each, shape) for each in (x, missing))
 
         def given(values: str) -> str:
-            return add("Where", missing, graph.constant(0), values)
+            return add("Where", missing, constant(0), values)
 
         def total(values: str) -> str:
             return add("ReduceSum", given(values), graph.integers([1]))
 
-        count = add("Max", total(graph.constant(1)), graph.constant(1))
+        count = add("Max", total(constant(1)), constant(1))
         mean = add("Div", total(x), count)
         rough = add("Sub", x, mean)
-        centered = add("Sub", rough, add("Div", total(rough), count))  # less what float32 lost of the mean
-        least = add("Mul", mean, graph.constant(LEAST_DEVIATION))
+        centered = add("Sub", rough, add("Div", total(rough), count))  # less what rounding lost of the mean
+        least = add("Mul", mean, constant(LEAST_DEVIATION))
         variance = add(
             "Add", add("Div", total(add("Mul", centered, centered)), count), add("Mul", least, least)
         )
-        deviation = add("Sqrt", add("Max", variance, graph.constant(np.finfo(np.float32).tiny)))
-        return given(add("Div", centered, deviation))
+        deviation = add("Sqrt", add("Max", variance, constant(np.finfo(self.dtype).tiny)))
+        return self._float32(given(add("Div", centered, deviation)))
 
     def _from_categories(self, op: str, inputs: list[Json]) -> str:
         wanted = [
@@ -127,41 +150,6 @@ class InputPrinter:
         picks = [self.category_places[each["column"]] for each in inputs]
         return self.graph.pick_columns(self.codes, picks, len(self.known))
 
-    def _code(self, column: str) -> str:
-        """One column: 1 + the text's place among the known values, or 0."""
-        graph, place, codes = self.graph, self.category_places[column], spellings(self.known[column])
-        text = graph.columns(self._categories, place, place + 1)
-        # A split that may not cut is ONNX's only way to trim. It gives no piece at all for blank text.
-        pieces = graph.add(
-            "StringSplit", graph.add("Squeeze", text, graph.integers([1])), outputs=2, maxsplit=0
-        )
-        trimmed = graph.columns(graph.join([pieces, text]), 0, 1)
-        return graph.add(
-            "LabelEncoder",
-            trimmed,
-            domain=ML_DOMAIN,
-            keys_strings=list(codes),
-            values_int64s=list(codes.values()),
-            default_int64=0,
-        )
-
 
 def gathered(inputs: list[Json], key: str) -> Any:
     return np.array([each[key] for each in inputs], np.float64)
-
-
-def spellings(values: list[str]) -> dict[str, int]:
-    """The usual ways to write each value, with the code that `predict` gives them.
-
-    They are listed because ONNX's own case folding needs a locale that servers often lack.
-    """
-    texts = list(dict.fromkeys(text for value in (*values, *TRUTHS) for text in usual_spellings(value)))
-    found = Vocabulary(values).find(texts).tolist()
-    return {text: at + 1 for text, at in zip(texts, found, strict=True) if at != UNKNOWN}
-
-
-def usual_spellings(value: str) -> Iterator[str]:
-    """A program that takes the code 01001 for a number writes it as 1001 or 1001.0."""
-    yield from (value, value.lower(), value.upper(), value.title(), value.capitalize())
-    if isinstance(number := by_value(value), Decimal) and abs(number.adjusted()) < 30:
-        yield from (str(int(number)), str(float(number)))

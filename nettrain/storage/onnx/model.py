@@ -1,12 +1,15 @@
 """Puts the graph together: inputs, network, output and metadata."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import TensorProto, helper
+from onnx import helper
 
+from nettrain.data.encoding.precision import NOTICEABLE, rounding_error
 from nettrain.layers import Supervised
 from nettrain.network import inference_pass
 from nettrain.network.steps import flattens
@@ -14,63 +17,58 @@ from nettrain.plan import Plan, Shape, Tensor
 from nettrain.storage.model import Model
 from nettrain.storage.onnx import sequences  # noqa: F401  (registers its operations)
 from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
-from nettrain.storage.onnx.inputs import InputPrinter
+from nettrain.storage.onnx.inputs import InputPrinter, number_names, number_type
 from nettrain.storage.onnx.printer import Printer
 from nettrain.storage.onnx.sequence_inputs import sequence_inputs
-from nettrain.storage.onnx.sounds import log_mel
 from nettrain.version import VERSION
 
-OPSETS = {"": 20, ML_DOMAIN: 3}
+OPSETS = {"": 20, ML_DOMAIN: 4}
 IR_VERSION = 9  # that of those operator sets; the library's default is often too new for runtimes
 ROWS = 2  # A plan needs some batch size. Any but 1, which broadcasts, gives the same graph.
 
 
 def to_onnx(model: Model) -> onnx.ModelProto:
     graph, encoding = Graph(), model.encoding
-    if audio := encoding.audio:
-        graph.nodes.append(helper.make_node("Identity", [log_mel(graph, audio)], ["numbers"]))
     name, value, shape = print_network(graph, model)
-    graph.nodes.append(helper.make_node("Identity", [value], [name]))
-    signature, rows = encoding.signature, list[str | int](["rows"])
-    if signature.is_sequence:
-        rows.append(signature.shape[0] if flattens(model.network.nodes) else "steps")
-    inputs = [
-        helper.make_tensor_value_info("tokens", TensorProto.STRING, rows)
-        if signature.tokens
-        else helper.make_tensor_value_info(
-            "numbers", TensorProto.FLOAT, [*rows, len(encoding.number_columns)]
+    signature, audio = encoding.signature, encoding.audio
+    if is_fine := _has_fine_targets(model):
+        scale, center = (
+            graph.constant(each, np.float64) for each in (encoding.target_scale, encoding.target_center)
         )
-    ]
-    if audio:
-        inputs = [helper.make_tensor_value_info("samples", TensorProto.FLOAT, ["rows", "samples"])]
-    if count := len(encoding.category_columns):
-        inputs.append(helper.make_tensor_value_info("categories", TensorProto.STRING, [*rows, count]))
-    if slots := sum(text.slots for text in encoding.features.texts):
-        inputs.append(helper.make_tensor_value_info("ngrams", TensorProto.INT64, ["rows", slots]))
-    output = helper.make_tensor_value_info(name, TensorProto.FLOAT, [*rows[: len(shape) - 1], shape[-1]])
+        value = graph.add("Add", graph.add("Mul", graph.cast(value, np.float64), scale), center)
+    steps = signature.shape[0] if flattens(model.network.nodes) else "output_steps"
+    row_shape: list[int | str] = [steps, shape[-1]] if len(shape) > 2 else [shape[-1]]
+    whole = graph.finish(name, value, np.float64 if is_fine else np.float32, row_shape)
     domains = sorted({node.domain for node in graph.nodes})
     result = helper.make_model(
-        helper.make_graph(graph.nodes, "nettrain", inputs, [output], graph.initializers),
+        whole,
         opset_imports=[helper.make_opsetid(domain, OPSETS[domain]) for domain in domains],
         ir_version=IR_VERSION,
         producer_name="nettrain",
         producer_version=VERSION,
     )
     metadata = {
-        "numbers": encoding.number_columns,
+        "numbers": number_names(encoding),
         "categories": encoding.category_columns,
         "classes": encoding.classes,
         "targets": encoding.target_names,
         "input_shape": encoding.signature.shape,
         **({"rate": [audio.rate]} if audio else {}),
         **({"separator": [signature.tag_separator]} if encoding.target.unit else {}),
-        **({"texts": encoding.to_json()["features"]["texts"]} if slots else {}),
+        **({"texts": encoding.to_json()["features"]["texts"]} if encoding.features.texts else {}),
         **({} if model.positive is None else {"positive": [encoding.classes[model.positive]]}),
         **({} if model.threshold is None else {"threshold": [model.threshold]}),
         **(head.metadata() if isinstance(head := model.network.head, Supervised) else {}),
     }
     helper.set_model_props(result, {key: json.dumps(list(names)) for key, names in metadata.items()})
     return result
+
+
+def _has_fine_targets(model: Model) -> bool:
+    """Whether float32 is too coarse for a prediction. The plan then leaves it standardised."""
+    targets = model.encoding.signature.targets
+    errors = rounding_error(np.array(targets.center))
+    return not targets.log and bool((errors > NOTICEABLE * np.array(targets.scale)).any())
 
 
 def print_network(graph: Graph, model: Model) -> tuple[str, str, Shape]:
@@ -93,8 +91,16 @@ def print_network(graph: Graph, model: Model) -> tuple[str, str, Shape]:
 
 def row_inputs(graph: Graph, model: Model) -> dict[str, tuple[Tensor, str]]:
     """For each field, a tensor for the plan and its value in the graph."""
-    raw = InputPrinter(graph, model.encoding)
-    sources = {"numbers": raw.numbers, "codes": raw.embedding_codes}
+    encoding = model.encoding
+    numbers = graph.input("numbers", number_type(encoding), [len(encoding.number_columns)], np.nan)
+    width, slots = len(encoding.category_columns), sum(text.slots for text in encoding.features.texts)
+    categories = graph.input("categories", object, [width], "") if width else ""
+    ngrams = graph.input("ngrams", np.int64, [slots], 0) if slots else ""
+    raw = InputPrinter(graph, encoding, numbers, categories)
+    sources: dict[str, Callable[[], str]] = {
+        "numbers": raw.numbers,
+        "codes": lambda: raw.embedding_codes(ngrams),
+    }
     return {
         name: (Tensor((ROWS, *each.shape), each.dtype, "data"), sources[name]())
         for name, each in model.encoding.signature.inputs.items()
@@ -105,8 +111,9 @@ def plan_output(model: Model, plan: Plan, inputs: dict[str, Tensor]) -> tuple[st
     network = model.network
     forward, head = inference_pass(network, plan, inputs), network.head
     if isinstance(head, Supervised):
-        predictions = head.predict(plan, forward.outputs())
-        name, value = head.prediction_name, head.restore(predictions, network.signature, plan.constant)
+        name, value = head.prediction_name, head.predict(plan, forward.outputs())
+        if not _has_fine_targets(model):
+            value = head.restore(value, network.signature, plan.constant)
     else:
         name, value = "features", forward.flat(None)
     return name, plan.assign(Tensor(value.shape, "float32", "state"), value)

@@ -6,17 +6,15 @@ from nettrain.data.sounds.mel import FLOOR, QUIETEST_PEAK, Audio
 from nettrain.storage.onnx.graph import Graph
 
 
-def log_mel(graph: Graph, audio: Audio) -> str:
-    """From `samples` to rows × steps × mels. In both, a row that is shorter than others ends in NaN."""
+def log_mel(graph: Graph, audio: Audio, given: str) -> str:
+    """From rows × samples to rows × steps × mels. In both, a row that is shorter than others ends in NaN."""
     add, constant, integers = graph.add, graph.constant, graph.integers
-    padding = add("IsNaN", "samples")
-    samples = add("Where", padding, constant(0), "samples")
+    padding = add("IsNaN", given)
+    samples = add("Where", padding, constant(0), given)
     if audio.normalize:
         peak = add("ReduceMax", add("Abs", samples), integers([1]))
         samples = add("Div", samples, add("Max", peak, constant(QUIETEST_PEAK)))
-    lacking = add(
-        "Max", add("Sub", integers([audio.window]), add("Shape", "samples", start=1)), integers([0])
-    )
+    lacking = add("Max", add("Sub", integers([audio.window]), add("Shape", given, start=1)), integers([0]))
     samples = add("Pad", samples, add("Concat", integers([0, 0, 0]), lacking, axis=0))
 
     # The Fourier transform is a convolution, which every runtime has, at any size of window.
