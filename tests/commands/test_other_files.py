@@ -89,7 +89,7 @@ def test_a_runs_own_config_stands_for_it_and_onnx_is_not_a_model():
     assert "ONNX runtime" in refusal("eval", "model.onnx")
 
 
-def test_pixels_of_0_to_1_for_a_model_of_bytes_get_a_warning():
+def test_pixels_of_0_to_1_for_a_model_of_bytes_are_refused():
     pixels = np.random.default_rng(0).integers(0, 256, (20, 4, 4), np.uint8)
     for name, array in {
         "x": pixels,
@@ -100,7 +100,7 @@ def test_pixels_of_0_to_1_for_a_model_of_bytes_get_a_warning():
         np.save(name, array)
     Path("net.yaml").write_text("data: {train: {inputs: x.npy, labels: y.npy}}\nnetwork: [softmax]\n")
     train("train.epochs=1")
-    assert "Multiply them by 255" in nettrain("predict", "run", "dim.npy").stderr
+    assert "Multiply them by 255" in refusal("predict", "run", "dim.npy")
     assert "Warning" not in nettrain("predict", "run", "wide.npy").stderr
 
 

@@ -91,6 +91,7 @@ class Features:
     texts: tuple[Text, ...] = ()
     variants: dict[str, "Features"] = field(default_factory=dict)  # the numbers again, for a blend's members
     durations: tuple[str, ...] = ()  # number columns that are lengths of time, in seconds
+    units: dict[str, str] = field(default_factory=dict)  # of number columns such as `12.5 kg`
     deep: bool = False  # the pixels are 16-bit, or floats as their files hold them
     z_normalized: bool = False  # each number is given again, as its z-score within its sequence
     float64: bool | None = None  # whether float32 is too coarse for the raw numbers, if that was measured

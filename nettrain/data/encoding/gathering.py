@@ -31,6 +31,7 @@ class Picks:
     flags: frozenset[int] = frozenset()  # numbers that may have been 0 or 1 throughout the training rows
     known: dict[int, tuple[str, ...]] = field(default_factory=dict)  # the model's values of each category
     texts: tuple[int, ...] = ()  # columns of free text
+    units: dict[int, str] = field(default_factory=dict)
 
     @property
     def text(self) -> set[int]:
@@ -72,7 +73,9 @@ def pick(reader: Reader, roles: Roles, features: Features) -> Picks:
             + (f" Or rename one of the others. {suggestion(absent[0], spare)}" if spare else "")
         )
     dates = {found[name]: style for name, style in features.dates.items()}
-    dates |= {at: DateStyle(format) for at, format in roles.dates.items() if at in dates}
+    dates |= {
+        at: DateStyle(format, None, dates[at].first_year) for at, format in roles.dates.items() if at in dates
+    }
     return Picks(
         [found[name] for name in features.number_columns],
         dates,
@@ -81,6 +84,7 @@ def pick(reader: Reader, roles: Roles, features: Features) -> Picks:
         frozenset(found[features.number_columns[at]] for at in _possible_flags(features)),
         {found[each.column]: each.values for each in features.categories},
         tuple(found[each.column] for each in features.texts),
+        {found[name]: unit for name, unit in features.units.items()},
     )
 
 
@@ -115,7 +119,10 @@ def gather_for(sheet: Sheet, picks: Picks, features: Features, sightings: Sighti
     if not features.image:
         return values
     values = as_bytes(values)
-    sightings.dim_pixels |= features.scaler.factor[0] == 1 / 255 and _are_fractions(values.numbers)
+    if features.scaler.factor[0] == 1 / 255 and _are_fractions(values.numbers):
+        raise DataError(
+            f"{sheet.reader.name}: no pixel is above 1, but the model takes 0 to 255. Multiply them by 255."
+        )
     return values
 
 
@@ -144,6 +151,8 @@ def _numbers(sheet: Sheet, picks: Picks, at: int) -> Array | SparseColumn:
         return sheet.days(at, picks.dates[at])
     if at in picks.durations:
         return sheet.seconds(at)
+    if at in picks.units:
+        return sheet.amounts(at, picks.units[at])
     return sheet.zeros_and_ones(at) if at in picks.flags else sheet.numbers(at)
 
 

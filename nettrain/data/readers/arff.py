@@ -6,14 +6,17 @@ from collections.abc import Collection, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from nettrain.data.columns.dates import from_java_format
 from nettrain.data.columns.numbers import is_plain_number
 from nettrain.data.readers.files.opening import read_lines
-from nettrain.data.readers.rows import Column, Reader, Request, Rows, SparseColumn, Words
+from nettrain.data.readers.rows import Array, Column, Reader, Request, Rows, SparseColumn, Words
 from nettrain.data.readers.text.cells import cell_chunks
+from nettrain.data.sequences.steps import stem
 from nettrain.errors import DataError
 from nettrain.notes import warn
 from nettrain.vocabulary import by_value
@@ -28,6 +31,7 @@ _WEIGHT = re.compile(r"[\s,]\{\s*([0-9.eE+-]+)\s*\}\s*(%.*)?$")
 _SPARSE_ROW = re.compile(r"\{(.*)\}\s*(%.*)?")
 _SPARSE_CELL = re.compile(r"([0-9]{1,9})\s+(.+)")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_NUMBERS = ("numeric", "real", "integer")
 _SPARSE_CHUNK_ROWS = 4096
 
 
@@ -40,12 +44,13 @@ class ArffReader(Reader):
         self.declared: dict[int, list[str]] = {}
         self.texts: set[int] = set()
         self._dates: dict[int, str] = {}
+        self._inner: dict[int, list[str]] = {}  # the names within each relational attribute
         self._read_header()
-        self.date_formats = self._dates
+        self.date_formats, self.lists = self._dates, set(self._inner)
         first = next(self._lines(), None)
         if first is None:
             raise DataError(f"{path}:{self.data_line}: there is a header but no rows. Give at least one row.")
-        self.numeric = set(range(len(self.names))) - self.texts - set(self.declared)
+        self.numeric = set(range(len(self.names))) - self.texts - set(self.declared) - set(self._inner)
         self.sparse = first[1].startswith("{")
         # Sparse files declare word counts as {0, 1}, and as categories those would not stay sparse.
         self.nominal = {at for at, values in self.declared.items() if not self.sparse or values != ["0", "1"]}
@@ -61,7 +66,8 @@ class ArffReader(Reader):
 
     def _read_header(self) -> None:
         names: list[str] = []
-        for number, line in self._lines():
+        lines = self._lines()
+        for number, line in lines:
             if line.lower().startswith("@data") and names:
                 self.names, self.data_line = tuple(names), number
                 return
@@ -75,11 +81,13 @@ class ArffReader(Reader):
                 self.declared[len(names)] = list(map(_unquoted, values))
             elif kind.lower() in ("string", "date"):
                 self.texts.add(len(names))
-            elif kind.lower() not in ("numeric", "real", "integer"):
+            elif kind.lower() == "relational":
+                self._inner[len(names)] = self._inner_names(lines)
+            elif kind.lower() not in _NUMBERS:
                 raise DataError(
                     f"{self.path}:{number}: found {line[:60]!r} where ARFF has @data, or "
                     "@attribute with a name "
-                    "and one of numeric, string, date or {values}. Mend the line."
+                    "and one of numeric, string, date, relational or {values}. Mend the line."
                 )
             assert attribute
             if kind.lower() == "date" and self.revision > 1:
@@ -87,6 +95,44 @@ class ArffReader(Reader):
             self.defaults.append(self.declared.get(len(names), ["" if len(names) in self.texts else "0"])[0])
             names.append(_unquoted(attribute[1]))
         raise DataError(f"{self.path} has no @data line, so it is cut off or not ARFF. Check the file.")
+
+    def _inner_names(self, lines: Iterator[tuple[int, str]]) -> list[str]:
+        names = list[str]()
+        for number, line in lines:
+            if line.lower().startswith("@end"):
+                break
+            if not (attribute := _ATTRIBUTE.match(line)) or attribute[2].lower() not in _NUMBERS:
+                raise DataError(
+                    f"{self.path}:{number}: found {line[:60]!r}, but a relational attribute is read only "
+                    "if it holds numeric ones, up to its @end. Save it as a table with a line for each step."
+                )
+            names.append(attribute[1])
+        return names
+
+    def list_column(self, at: int) -> Any:
+        """A relational attribute as steps × channels.
+
+        Each of its lines is a channel in the UEA archive, whose inner attributes are numbered. It is a step
+        where they have names of their own, and in Weka's multi-instance files: an id, a bag and a class.
+        """
+        is_bag = at == 1 and len(self.names) == 3 and 0 in self.declared
+        by_channel = not is_bag and len(set(map(stem, self._inner[at]))) == 1 and len(self._inner[at]) > 1
+        matrices = (self._matrix(row.get(at, ""), at, number) for number, row in enumerate(self._rows()))
+        return pa.array(
+            [(each.T if by_channel else each).tolist() for each in matrices], pa.list_(pa.list_(pa.float64()))
+        )
+
+    def _matrix(self, cell: str, at: int, row: int) -> Array:
+        lines, width = [line.split(",") for line in cell.splitlines()], len(self._inner[at])
+        if odd := next((line for line in lines if len(line) != width), None):
+            raise DataError(
+                f"{self.locate(row)}: a line within {self.title(at)!r} has {len(odd):,} value(s), but "
+                f"{width:,} attributes are declared. Mend it, with ? for a missing value."
+            )
+        cells = (cell.strip() for line in lines for cell in line)
+        return np.reshape(
+            [np.nan if cell == "?" else self._number(cell, at, row) for cell in cells], (-1, width)
+        )
 
     def _declare_date(self, number: int, at: int, pattern: str) -> None:
         if format := from_java_format(pattern or "yyyy-MM-dd'T'HH:mm:ss"):

@@ -1,6 +1,7 @@
 """Any table as sequences: one with a line for each step, or one with a text in each row."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -79,8 +80,8 @@ class LineSteps(OverTable):
         if isinstance(kind, DateStyle) and self._undated:
             kind = "duration"  # One of under a day looks like a time of day.
         if isinstance(kind, DateStyle):
-            self.style = kind
-            return sheet.days(at, kind)
+            self.style = replace(kind, first_year=self.style.first_year) if self.style else kind
+            return sheet.days(at, self.style)
         if kind == "duration":
             return np.asarray(sheet.seconds(at))
         return sheet.parse_numbers(at, words, "a column of numbers, dates or times as the sequence's `order`")

@@ -1,4 +1,4 @@
-"""A table whose cells are lists, as Parquet and Arrow have them: a row for each sequence."""
+"""A table whose cells are lists, as in Parquet, JSON lines or ARFF: a row for each sequence."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nettrain.data.readers.arrow import ParquetReader, TableReader, is_list
-from nettrain.data.readers.rows import Array, Request, Rows, no_rows
-from nettrain.data.sequences.steps import StepReader, real_lengths
+from nettrain.data.readers import whole_rows
+from nettrain.data.readers.arrow import TableReader, is_list
+from nettrain.data.readers.rows import Array, Reader, Request, Rows, no_rows
+from nettrain.data.sequences.steps import StepReader, Times, real_lengths, taken
+from nettrain.data.sequences.vectors import spread
 from nettrain.errors import DataError
 
 
@@ -19,44 +21,59 @@ class ListSteps(StepReader):
     A list of lists is steps × channels. Its channels follow the file's own columns, as NAME_1, NAME_2, …
     """
 
-    def __init__(
-        self, source: TableReader | ParquetReader, listed: list[int], inputs: Collection[int]
-    ) -> None:
-        super().__init__(source.name, Request(source.reading))
-        table = source.whole_table()
-        if not len(table):
-            raise no_rows(source)
-        self.lengths = self._common_lengths(table, listed)
-        columns, names = list(table.columns), list(source.names)
-        channels = []
-        for at, column in enumerate(table.columns):
-            if at not in listed:
-                columns[at] = (
-                    pa.nulls(self.lengths.sum()) if is_list(column.type) else column.take(self.owners())
-                )
-                continue
-            columns[at], *more = self._channels(names[at], pc.list_flatten(column))
-            channels += [columns[at], *more] if at in inputs else []
-            columns, names = columns + more, names + [f"{names[at]}_{each + 2}" for each in range(len(more))]
-            names[at] += "_1" * bool(more)
-        steps = pa.table(columns, names).filter(self._without_padding(channels))
-        self._steps = TableReader(steps, Request(source.reading))
-        self.take_header(self._steps)
-        self.appended = len(names) - len(source.names)
+    def __init__(self, table: Reader, listed: list[int], inputs: Collection[int]) -> None:
+        super().__init__(table.name, Request(table.reading))
+        self.take_header(table)
+        self._table, lists = table, {at: table.list_column(at) for at in listed}
+        self.lengths = self._common_lengths(lists)
+        if not len(self.lengths):
+            raise no_rows(table)
+        columns, channels = dict[int, Any](), list[int]()
+        for at, column in lists.items():
+            own = self._channels(self.title(at), pc.list_flatten(column))
+            places = spread(self, at, len(own)) if own[1:] else [at]
+            columns |= zip(places, own, strict=True)
+            channels += places if at in inputs else []
+        blanks = pa.nulls(self.lengths.sum())
+        steps = pa.table([columns.get(at, blanks) for at in range(len(self.names))], self.names)
+        steps = steps.filter(self._without_padding([columns[at] for at in channels]))
+        self._steps, self._own = TableReader(steps, Request(table.reading)), set(columns)
+        self._steps.name, self.lists = self.name, set(table.lists) - self._own
+        self.nominal = {*table.nominal, *self._steps.nominal}
+        self.textual = {*table.textual, *self._steps.textual}
+        self.durations = {*table.durations, *self._steps.durations}
+        self.times = next(filter(None, (self._times(at, steps.column(at)) for at in channels)), None)
 
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
-        self._steps.name = self.name
-        return self._steps.chunks(wanted, text, whole=True)
+        own, others = self._own & set(wanted), set(wanted) - self._own
+        columns = whole_rows(self._steps, own, text).columns if own else {}
+        of_rows = whole_rows(self._table, others, others & set(text)).columns if others else {}
+        owners, self.decimal = self.owners(), self._table.decimal
+        yield Rows(len(owners), columns | {at: taken(column, owners) for at, column in of_rows.items()})
 
-    def _common_lengths(self, table: Any, listed: list[int]) -> Array:
-        first, *others = (np.asarray(pc.list_value_length(table.column(at)).fill_null(0)) for at in listed)
-        for at, lengths in zip(listed[1:], others, strict=True):
+    def locate_sequence(self, sequence: int) -> str:
+        return self._table.locate(sequence)
+
+    def _times(self, at: int, column: Any) -> Times | None:
+        """If the column holds dates that rise from step to step."""
+        if not (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)):
+            return None
+        days = (np.asarray(column) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+        rises = (np.diff(days) > 0) | (np.diff(self.owners()) > 0)
+        return Times(self.title(at), days, in_days=True) if rises.all() else None
+
+    def _common_lengths(self, lists: dict[int, Any]) -> Array:
+        counts = {
+            self.title(at): np.asarray(pc.list_value_length(each).fill_null(0)) for at, each in lists.items()
+        }
+        (name, first), *others = counts.items()
+        for other, lengths in others:
             if (differs := lengths != first).any():
-                row, names = int(differs.argmax()), table.column_names
+                row = int(differs.argmax())
                 raise DataError(
-                    f"{self.locate_sequence(row)}: column {names[listed[0]]!r} has {first[row]:,} steps, but "
-                    f"{names[at]!r} has {lengths[row]:,}. Give them the same length, or put one under "
-                    "`data.ignore`."
+                    f"{self.locate_sequence(row)}: column {name!r} has {first[row]:,} steps, but {other!r} "
+                    f"has {lengths[row]:,}. Give them the same length, or put one under `data.ignore`. If "
+                    "they are vectors, set `data.sequence: false`."
                 )
         return first
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from itertools import count
 
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import Names, column_of, width_of
@@ -15,8 +15,8 @@ from nettrain.data.sequences.arrays import array_steps
 from nettrain.data.sequences.lines import LineSteps, TextRows
 from nettrain.data.sequences.record import Sequences
 from nettrain.data.sequences.settings import StepColumns
-from nettrain.data.sequences.steps import SoundSteps, StepReader
-from nettrain.data.sequences.wide import ColumnSteps, check_names, stem
+from nettrain.data.sequences.steps import SoundSteps, StepReader, stem
+from nettrain.data.sequences.wide import ColumnSteps, check_names
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
 
@@ -68,6 +68,8 @@ def _for_training(
         return _lines(reader, roles, settings.sequence)
     if settings.tokens:
         return _text(reader, roles)
+    if settings.sequence is False and (listed := [at for _, at in roles.inputs if at in reader.lists]):
+        return _vectors(reader, roles, listed)
     if steps := _lists(reader, [at for _, at in roles.inputs], roles.labels if stepwise else ()):
         reader, roles = steps, training_roles(steps, settings)
     if settings.sequence is False and isinstance(reader, StepReader):
@@ -85,6 +87,7 @@ def for_model(reader: Reader, encoding: Encoding, match: Callable[[Reader], Role
     if record is None:
         if isinstance(reader, StepReader):
             raise DataError(f"{reader.name} holds sequences, but the model did not learn from any.")
+        reader = _with_learnt_vectors(reader, encoding)
         return reader, match(reader)
     if record.audio and not isinstance(reader, SoundSteps):
         raise DataError(
@@ -178,10 +181,31 @@ def _lists(reader: Reader, inputs: list[int], labels: tuple[int, ...]) -> StepRe
         return None
     from nettrain.data.sequences.lists import ListSteps
 
-    table: Any = reader
-    if not hasattr(table, "whole_table"):
-        raise DataError(f"{reader.name}: sequences in columns of lists must be in one file. Join them.")
-    return ListSteps(table, [*listed, *(at for at in labels if at in reader.lists)], listed)
+    return ListSteps(reader, [*listed, *(at for at in labels if at in reader.lists)], listed)
+
+
+def _vectors(table: Reader, roles: Roles, listed: list[int]) -> tuple[Reader, Roles]:
+    from nettrain.data.sequences.vectors import VectorColumns
+
+    reader = VectorColumns(table, dict.fromkeys(listed))
+    places = (place for _, at in roles.inputs for place in reader.places.get(at, [at]))
+    return reader, replace(roles, inputs=[(reader.title(at), at) for at in places])
+
+
+def _with_learnt_vectors(table: Reader, encoding: Encoding) -> Reader:
+    """A column NAME stands for the model's NAME_1, NAME_2, … where the table lacks those."""
+    held = set(map(fold, table.names))
+    lacking = {fold(name) for name in encoding.features.names or ()} - held
+    widths = {
+        at: next(width for width in count() if f"{fold(name)}_{width + 1}" not in lacking)
+        for at, name in enumerate(table.names)
+        if f"{fold(name)}_1" in lacking and name not in encoding.schema.columns
+    }
+    if not widths:
+        return table
+    from nettrain.data.sequences.vectors import VectorColumns
+
+    return VectorColumns(table, widths)
 
 
 def _needed(reader: Reader, roles: Roles, name: str) -> int:

@@ -1,5 +1,6 @@
 """What every reader of sequences is: a table of steps, one sequence after another, read in one piece."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -50,6 +51,11 @@ class MatrixSteps(StepReader):
 
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
         yield Rows(len(self._matrix), {at: self._columns[at] for at in wanted}, self._matrix)
+
+
+def stem(name: str) -> str:
+    """What the names of a run of steps share, such as t1, t2, … or dates."""
+    return re.sub(r"\d+(\.\d+)?", "", name).casefold()
 
 
 def taken(column: Column, rows: Indices) -> Column:

@@ -1,6 +1,5 @@
 """A table with a sequence on each line and a column for each step, as the UCR archive's .tsv files are."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 
@@ -10,7 +9,7 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
 from nettrain.data.readers.rows import Array, Reader, Rows, SparseColumn, Words
 from nettrain.data.sequences.lines import BY_ADVICE, OverTable
-from nettrain.data.sequences.steps import real_lengths, taken
+from nettrain.data.sequences.steps import real_lengths, stem, taken
 from nettrain.errors import DataError
 
 
@@ -42,11 +41,6 @@ class ColumnSteps(OverTable):
             return sheet.parse_numbers(at, cells, advice)
         numbers = sheet.numbers(at)
         return numbers.dense() if isinstance(numbers, SparseColumn) else numbers
-
-
-def stem(name: str) -> str:
-    """What the names of a run of steps share, such as t1, t2, … or dates."""
-    return re.sub(r"\d+(\.\d+)?", "", name).casefold()
 
 
 def check_names(table: Reader, names: list[str]) -> None:

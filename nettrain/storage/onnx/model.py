@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from onnx import helper
 
 from nettrain.data.encoding.precision import NOTICEABLE, rounding_error
+from nettrain.data.readers.images.resizing import image_steps
 from nettrain.layers import Supervised
 from nettrain.network import inference_pass
 from nettrain.network.steps import flattens
@@ -53,6 +54,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         "classes": encoding.classes,
         "targets": encoding.target_names,
         "input_shape": encoding.signature.shape,
+        **({"image_steps": resizing} if (resizing := image_steps(encoding)) else {}),
         **({"rate": [audio.rate]} if audio else {}),
         **({"separator": [signature.tag_separator]} if encoding.target.unit else {}),
         **({"texts": encoding.to_json()["features"]["texts"]} if encoding.features.texts else {}),
