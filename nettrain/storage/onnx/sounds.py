@@ -24,6 +24,8 @@ def log_mel(graph: Graph, audio: Audio, given: str) -> str:
     squares = add("Transpose", add("Mul", parts, parts), perm=[0, 2, 1])
     powers = add("MatMul", squares, constant(np.vstack([audio.filters] * 2)))
     features = add("Log", add("Add", powers, constant(FLOOR)))
+    if audio.floors:
+        features = add("Max", features, constant(np.array(audio.floors)))
 
     real = add("ReduceSum", graph.cast(add("Not", padding), np.int64), integers([1]))
     last_start = add("Max", add("Sub", real, integers(audio.window)), integers(0))
