@@ -17,9 +17,10 @@ from nettrain.data.encoding.gathering import Picks, as_bytes, gather
 from nettrain.data.encoding.ngrams import Text
 from nettrain.data.encoding.piecewise import Ramps, fit_ramps
 from nettrain.data.encoding.precision import needs_float64
-from nettrain.data.encoding.scaling import Numbers, fit_scaler, holds_bytes, width_of
+from nettrain.data.encoding.scaling import Numbers, each_band, fit_band_scaler, fit_scaler, holds_bytes, width_of
 from nettrain.data.encoding.sightings import Sightings
 from nettrain.data.readers.rows import Array, Indices, Reader, Words
+from nettrain.data.sequences.steps import SoundSteps
 from nettrain.data.settings import MAX_FEATURES, DataSettings, Scale, variant_name
 from nettrain.errors import DataError
 from nettrain.examples import SparseRows
@@ -43,9 +44,13 @@ def fit_features(
         width = math.prod(image)
         values = gather(sheet, picks, width, first_index, Sightings())
     values = as_bytes(values) if image else values
+    if isinstance(reader, SoundSteps):
+        _fit_floors(reader, values.numbers, rows)
     deep = bool(image) and reader.deep and not (reader.ids == () and holds_bytes(values.numbers, rows))
     scale = settings.scale or ("standard" if deep else _default_scale(values.numbers, rows, image))
     scaler, gaps = fit_scaler(values.numbers, rows, scale, image[2] if image else None)
+    if isinstance(reader, SoundSteps) and not settings.scale:
+        scaler = fit_band_scaler(values.numbers, rows)
     if deep and scale == "unit" and reader.ids:
         scaler = replace(scaler, factor=np.full_like(scaler.factor, 1 / 65535))
     features = Features(
@@ -73,6 +78,14 @@ def fit_features(
     features = replace(features, float64=needs_float64(features, values, rows))
     _check_size(reader, roles, features)
     return features, picks, values
+
+
+def _fit_floors(reader: SoundSteps, steps: Numbers, rows: Indices) -> None:
+    """The model stores the reader's settings. The held-out steps, which are read already, are raised here."""
+    assert isinstance(steps, np.ndarray)
+    floors = np.concatenate(each_band(steps, rows, lambda _, band: band.min(axis=1))).astype(steps.dtype)
+    reader.audio = replace(reader.audio, floors=tuple(floors.tolist()))
+    np.maximum(steps, floors, out=steps)
 
 
 def _pick_by_kind(sheet: Sheet, roles: Roles) -> Picks:

@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 
 _BAND_CELLS = 1 << 19
 _THREADS = 6
+_LEAST_BAND_SPREAD = 4.0  # in natural logarithms of power. Emptying a band lowers it by about 12.
 _SMALLEST_SPREAD = 1e-30  # The reciprocal of less would not stay finite in float32.
 
 
@@ -111,6 +112,15 @@ def fit_scaler(numbers: Numbers, rows: Indices, scale: Scale, channels: int | No
     else:
         center, spread = _pooled(mean, deviation, channels) if channels else (mean, deviation)
     return Scaler(center, np.divide(1, spread, np.zeros(width), where=spread > _SMALLEST_SPREAD), mean), gaps
+
+
+def fit_band_scaler(steps: Numbers, rows: Indices) -> Scaler:
+    """For log-mel steps: each band has its own centre, and all share one scale, as they share one unit.
+
+    A band that a codec has emptied, or that holds only hiss, hardly varies. Its own scale would magnify it.
+    """
+    mean, deviation, _ = _dense_moments(steps, rows)
+    return Scaler(mean, 1 / np.maximum(_pooled(mean, deviation, 1)[1], _LEAST_BAND_SPREAD), mean)
 
 
 def _dense_moments(numbers: Numbers, rows: Indices) -> tuple[Array, Array, Array]:
