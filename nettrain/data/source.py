@@ -26,6 +26,7 @@ Format = Literal[
     "audio",
     "fasttext",
     "texts",
+    "tsf",
 ]
 Interpolation = Literal["bilinear", "bicubic"]
 CropFraction = Annotated[float, Gt(0), Le(1)]

@@ -17,7 +17,14 @@ from nettrain.data.encoding.gathering import Picks, as_bytes, gather
 from nettrain.data.encoding.ngrams import Text
 from nettrain.data.encoding.piecewise import Ramps, fit_ramps
 from nettrain.data.encoding.precision import needs_float64
-from nettrain.data.encoding.scaling import Numbers, each_band, fit_band_scaler, fit_scaler, holds_bytes, width_of
+from nettrain.data.encoding.scaling import (
+    Numbers,
+    each_band,
+    fit_band_scaler,
+    fit_scaler,
+    holds_bytes,
+    width_of,
+)
 from nettrain.data.encoding.sightings import Sightings
 from nettrain.data.readers.rows import Array, Indices, Reader, Words
 from nettrain.data.sequences.steps import SoundSteps
@@ -71,6 +78,7 @@ def fit_features(
             for at, cells in zip(picks.texts, values.texts, strict=True)
         ),
         durations=tuple(map(reader.title, sorted(picks.durations))),
+        units={reader.title(at): unit for at, unit in picks.units.items()},
         deep=deep,
         z_normalized=settings.z_normalize,
     )
@@ -101,7 +109,8 @@ def _pick_by_kind(sheet: Sheet, roles: Roles) -> Picks:
     numbers = [at for at, kind in kinds.items() if kind not in ("category", "empty")]
     durations = frozenset(at for at, kind in kinds.items() if kind == "duration")
     categories = [at for at, kind in kinds.items() if kind == "category"]
-    return Picks(numbers, dates, categories, durations, texts=roles.texts)
+    units = {at: sheet.unit(at) for at, kind in kinds.items() if kind == "amount"}
+    return Picks(numbers, dates, categories, durations, texts=roles.texts, units=units)
 
 
 def _sparse_extent(sheet: Sheet) -> tuple[int, int]:

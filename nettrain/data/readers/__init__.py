@@ -133,6 +133,10 @@ def _open_source(source: Source, request: Request) -> Reader:
         from nettrain.data.sequences.ts import TsReader
 
         return TsReader(path, request)
+    if format == "tsf":
+        from nettrain.data.sequences.tsf import tsf_table
+
+        return tsf_table(path, request)
     if format == "arff":
         from nettrain.data.readers.arff import ArffReader
 

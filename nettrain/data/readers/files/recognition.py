@@ -88,6 +88,8 @@ def format_of(path: Path, reading: Reading) -> Format:
         )
     if reading.format == "texts" and path.suffix.lower() == ".txt":
         return "texts"
+    if reading.format == "tsf" or ".tsf" in path.suffixes:  # By name: the archive's comments are not UTF-8.
+        return "tsf"
     if reading.format in ("csv", "libsvm", "arff", "parquet", "npy", "idx", "images", "ts"):
         return reading.format
     return _text_format_of(path, reading)
@@ -107,6 +109,8 @@ def _text_format_of(path: Path, reading: Reading) -> Format:
     objects = [bool(_JSON_ROW.fullmatch(line)) for line in first]
     if objects[:1] == [True] or (2 * sum(objects) > len(first) and not first[0].startswith("[")):
         return "jsonl"
+    if any(line.lower().startswith(("@frequency", "@horizon")) for line in first):
+        return "tsf"
     if first and first[0][:9].lower() == "@relation":
         return "arff"
     if first and _TS_SETTING.match(first[0]):
