@@ -14,6 +14,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
@@ -21,7 +22,6 @@ import click
 from nettrain.errors import InputError, NettrainError, RunError, suggestion
 from nettrain.extras import refuse_windows
 from nettrain.notes import logger
-from nettrain.ranks import one_thread_a_rank
 from nettrain.version import VERSION
 
 BAD_PATH = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
@@ -115,7 +115,11 @@ def fail(error: NettrainError) -> NoReturn:
 def main(plugins: tuple[str, ...]) -> None:
     """Train a neural network from ten lines of YAML, on a GPU or a CPU."""
     atexit.register(gc.freeze)  # Python's last collections would take a tenth of a second, for nothing.
+    if len({Path(path).stem for path in plugins}) < len(set(map(os.path.realpath, plugins))):
+        raise InputError("two plugins have the same file name, by which models know them. Rename one.")
     if plugins:
+        from nettrain.ranks import one_thread_a_rank
+
         one_thread_a_rank()  # A plugin imports NumPy, after which it is too late.
         from nettrain.plugins import load
 

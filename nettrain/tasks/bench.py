@@ -34,7 +34,7 @@ def bench(source: ConfigSource, overrides: Iterable[str] = (), device: Device = 
         "device": backend.name,
         "precision": backend.precision,
         "path": trainer.steps[0].program.path,
-        "batch_size": trainer.steps[0].batch.rows,
+        "batch_size": trainer.steps[0].rows,
         "steps_per_epoch": trainer.steps_per_epoch,
         "step_seconds": step_seconds(stretch),
     }

@@ -138,6 +138,13 @@ def test_a_fault_in_the_file_is_named(code, cause):
     assert cause in refusal("--plugin", "mine.py", "--plugin", "bad.py", "schema")
 
 
+def test_two_files_of_one_name_are_refused():
+    Path("other").mkdir()
+    Path("other/mine.py").write_text("")
+    assert "same file name" in refusal("--plugin", "mine.py", "--plugin", "other/mine.py", "schema")
+    nettrain("--plugin", "mine.py", "--plugin", "./mine.py", "schema")
+
+
 def test_a_layer_that_sums_over_rows_is_not_split_into_parts():
     forward = "def forward(self, c, x): return c.plan.compute(x - c.plan.all_reduce(c.plan.column_sum(x)))"
     Path("sums.py").write_text(layer("'sums'", forward))

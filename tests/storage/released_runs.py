@@ -28,7 +28,10 @@ def assert_same_predictions(*arguments):
 
 def assert_stopped_run_ends_as_the_finished_one():
     assert train("--resume", out="stopped")["epochs"] == 3
-    assert metrics("stopped") == list(map(nearly, metrics("finished")))
+    logged = metrics("stopped")
+    for epoch in logged:  # The releases did not log the score that goes by row weights.
+        epoch.get("valid", {}).pop("weighted", None)
+    assert logged == list(map(nearly, metrics("finished")))
     for name, then in tensors("finished").items():
         np.testing.assert_allclose(tensors("stopped")[name], then, atol=1e-4, err_msg=name)
 
