@@ -63,8 +63,9 @@ def test_the_loss_and_gradient_are_torchs(backend, rows, request):
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 def test_the_kernels_compile(architecture):
-    pytest.importorskip("cuda.bindings.nvrtc")  # Without it, pytest keeps half of the next module.
-    compiling = pytest.importorskip("tests.cuda.test_compilation")
+    pytest.importorskip("cuda.bindings.nvrtc")  # The next module needs it.
+    from tests.cuda import test_compilation as compiling
+
     gpu = compiling.CompilingGpu(CARDS[architecture])
     list(ours(compiling.compiling_backend(gpu, "bf16"), *batch_of(SHORT)))
     assert any("::gradient(" in source for source in gpu.sources)
