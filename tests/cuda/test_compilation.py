@@ -1,5 +1,6 @@
 """The kernels that the example configs generate compile for each kind of card, with no card at hand."""
 
+import importlib
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,7 @@ from tests.cases import Case
 from tests.cuda.emulation import EmulatedCublas, EmulatedCudnn, EmulatedGpu
 
 library = pytest.importorskip("cuda.bindings.nvrtc")
-nvrtc = pytest.importorskip("nettrain.backends.cuda.runtime.nvrtc")
+nvrtc = importlib.import_module("nettrain.backends.cuda.runtime.nvrtc")  # It needs that library.
 
 SHIPPED = sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))
 # The kernels for sequences are slow to compile, so one network below stands for their configs.
