@@ -20,6 +20,7 @@ from nettrain.storage.run_folder import RUNS
 from nettrain.tasks import evaluate, export, generate, predict
 from nettrain.tasks.analysis.importance import REPEATS, importance
 from nettrain.tasks.in_memory import as_data, as_table, is_table, with_data_saved
+from nettrain.tasks.in_memory.indexes import with_training_levels
 from nettrain.tasks.init.as_dict import config_for
 from nettrain.tasks.init.tables import Effort
 from nettrain.tasks.models.opening import open_model
@@ -29,7 +30,10 @@ AnyPath = str | os.PathLike[str]
 
 
 class Model:
-    """What `train` and `load` give. Its `data` is a path, an array, a table or a list of dicts."""
+    """What `train` and `load` give. Its `data` is a path, an array, a table or a list of dicts.
+
+    A model of images or sounds also takes a file's bytes, a PIL image, or a list of those or of paths.
+    """
 
     def __init__(
         self, model: stored.Model, path: Path, device: Device, scores: dict[str, Any] | None = None
@@ -74,10 +78,12 @@ class Model:
             self._model, self._labelled(data, labels), repeats=repeats, seed=seed, device=self._device
         )
 
-    def embed(self, data: Any, *, layer: str | None = None) -> NDArray[np.float32]:
-        """Rows × features of the entry named `layer`, or of the head's input."""
+    def embed(self, data: Any, *, layer: str | int | None = None) -> NDArray[np.float32]:
+        """Rows × features of the layer with that name or number, or of the head's input."""
         rows = as_data(data, None, self._model.encoding)
-        return np.concatenate(list(predict.embed(self._loaded, rows, layer=layer)))
+        return np.concatenate(
+            list(predict.embed(self._loaded, rows, layer=None if layer is None else str(layer)))
+        )
 
     def generate(
         self, prompt: str = "", *, length: int = 500, temperature: float = 1.0, seed: int = 0
@@ -109,6 +115,7 @@ def init(
     if labels is not None and is_table(data):
         raise InputError("labels go with an array. Make them a column of the table, and name it as label.")
     columns = [] if label is None else [label] if isinstance(label, str | int) else list(label)
+    data = with_training_levels(data, columns, overrides, ids=True)  # The config says which are ids.
     source = data if labels is None else {"inputs": data, "labels": labels}
     return config_for(
         {"train": as_table(data) if isinstance(data, Mapping) else source}, head, effort, columns, overrides
@@ -128,7 +135,7 @@ def train(
     folder = None if out is None else Path(out)
     if isinstance(config, Mapping):
         join_ranks(repr((config.get("network"), config.get("train"), overrides, out)))  # Only one may save.
-        config = with_data_saved(config, (folder or RUNS) / "data")
+        config = with_data_saved(config, (folder or RUNS) / "data", overrides)
     result = train_run(config, overrides, out=folder, resume=resume, overwrite=overwrite, device=device)
     run = Path(result["run"])
     return Model(open_model(run), run, device, result)
