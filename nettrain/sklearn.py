@@ -23,10 +23,12 @@ from sklearn.utils.validation import (
 from nettrain import api
 from nettrain.backends import Device
 from nettrain.config import load_config, to_json
+from nettrain.config.nested import nested_params, with_value
 from nettrain.data.readers.rows import MISSING, fold
 from nettrain.errors import InputError
 from nettrain.examples import Goal
 from nettrain.tasks.in_memory import as_table
+from nettrain.tasks.in_memory.arrays import as_column, dense_blocks, is_sparse, unmasked
 from nettrain.tasks.init.as_dict import config_for
 from nettrain.tasks.init.command import USUAL_HEADS
 from nettrain.tasks.init.tables import Effort
@@ -37,7 +39,8 @@ __all__ = ["EXPECTED_FAILED_CHECKS", "Classifier", "Regressor"]
 
 # For `check_estimator`, with the reason for each.
 EXPECTED_FAILED_CHECKS = {
-    "check_sample_weight_equivalence_on_dense_data": "A repeated row changes the batches; a weight does not.",
+    f"check_sample_weight_equivalence_on_{kind}_data": "Only a repeated row changes the batches."
+    for kind in ("dense", "sparse")
 }
 _GIVEN_TO_FIT = ("train", "test", "label", "weight", "classes", "label_map")  # of the `data` keys
 
@@ -45,7 +48,8 @@ _GIVEN_TO_FIT = ("train", "test", "label", "weight", "classes", "label_map")  # 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """Trains the recipe of `nettrain init` at that `effort`, or a `config`: a dict or a YAML file.
 
-    X is an array of numbers, or a table, whose columns may also be categories, dates and free text.
+    X is a dense or sparse array of numbers, or a table, which may also hold categories, dates and free text.
+    A key of the config is also a parameter, such as `config__train__learning_rate`.
     After `fit`, `model_` is the `nettrain.Model`. It lives in memory, and has no run folder.
     """
 
@@ -61,27 +65,51 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        nested = dict(nested_params("config", self.config)) if deep else {}
+        return nested | dict(super().get_params(deep))
+
+    def set_params(self, **params: Any) -> Self:
+        """The caller's own config is never changed, since a search shares it among its candidates."""
+        nested = {name: params.pop(name) for name in list(params) if name.startswith("config__")}
+        super().set_params(**params)
+        for name, value in nested.items():
+            self.config = with_value(self._given_config(), name.split("__")[1:], value, name)
+        return self
+
+    def _given_config(self) -> Mapping[str, Any]:
+        if self.config is None or isinstance(self.config, Mapping):
+            return self.config or {}
+        with _as_value_errors():
+            return dict(to_json(load_config(self.config)))
 
     def _rows(self, X: Any, reset: bool = False) -> Any:
         """A table keeps its columns' types. One without names of text is an array to scikit-learn."""
-        names = list(getattr(X, "columns", ()))
+        is_arrow = isinstance(X, pa.Table | pa.RecordBatch)
+        names = X.column_names if is_arrow else list(getattr(X, "columns", ()))
         if names and all(isinstance(name, str) for name in names):
             with _as_value_errors():
                 table = as_table(X)
             validate_data(self, X, reset=reset, skip_check_array=True)
             if reset or hasattr(self, "feature_names_in_"):
-                return table
+                return table.rename_columns(_input_names(names))
             return check_array(np.column_stack(table.columns), ensure_all_finite="allow-nan")
         return validate_data(
-            self, X, reset=reset, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset
+            self,
+            unmasked(X),
+            reset=reset,
+            accept_sparse="csr",
+            ensure_all_finite="allow-nan",
+            ensure_min_samples=1 + reset,
         )
 
     def _fit(self, rows: Any, y: NDArray[Any], sample_weight: Any, goal: Goal, **keys: Any) -> Self:
         if sample_weight is not None:
             sample_weight = _weights(sample_weight, len(y))
-        check_consistent_length(np.empty(len(rows)), y)
+        check_consistent_length(np.empty(rows.shape[0]), y)
         data = _data_section(rows, y, sample_weight) | keys
         with _as_value_errors(), TemporaryDirectory(prefix="nettrain-") as folder:
             config = self._config(data, goal)
@@ -90,16 +118,28 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _config(self, data: dict[str, Any], goal: Goal) -> dict[str, Any]:
-        if self.config is None:
-            return config_for(data, USUAL_HEADS[goal], self.effort)
-        given = self.config if isinstance(self.config, Mapping) else to_json(load_config(self.config))
+        given = self._given_config()
         own = {key: value for key, value in given.get("data", {}).items() if key not in _GIVEN_TO_FIT}
+        if not isinstance(given.get("network"), list | tuple):
+            return self._recipe(given, own | data, goal)
         config = {**given, "data": own | data}
         if (head := load_config(config | {"data": own | {"train": "X"}}).head).goal != goal:
             raise InputError(
                 f"A {type(self).__name__} predicts {goal}, but the config's head is {head.kind}."
             )
         return config
+
+    def _recipe(self, given: Mapping[str, Any], data: dict[str, Any], goal: Goal) -> dict[str, Any]:
+        """That of `init`, with the keys that are `given` in place of its own."""
+        if "network" in given:
+            raise InputError("config's network must be a list of layers. To search over them, give one.")
+        recipe = config_for(data, USUAL_HEADS[goal], self.effort, keep=_number_columns(data["train"]))
+        train, chosen = recipe["train"], given.get("train", {})
+        # A blend that tries several values of a key would pass over the one that is given.
+        for key in chosen:
+            train.get("blend", {}).pop(f"train.{key}", None)
+        train = {key: value for key, value in train.items() if value != {}} | dict(chosen)
+        return {**given, **recipe, "train": train}
 
     def _seeds(self) -> list[str]:
         """Without a `random_state`, those of the config."""
@@ -111,8 +151,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _predictions(self, X: Any, **options: Any) -> pa.Table:
         check_is_fitted(self)
         rows = self._rows(X)
+        blocks = dense_blocks(rows) if is_sparse(rows) else [rows]
         with _as_value_errors():
-            return pa.concat_tables(predict(self._loaded, rows, **options))
+            return pa.concat_tables(
+                part for each in blocks for part in predict(self._loaded, each, **options)
+            )
 
 
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -171,7 +214,33 @@ def _as_value_errors() -> Iterator[None]:
 def _labels(y: Any, dtype: Any) -> NDArray[Any]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    # Left to itself, `check_array` turns pandas's nullable booleans and whole numbers into floats.
+    if not is_sparse(y) and (y := np.asarray(unmasked(y))).dtype.kind == "O":
+        with _as_value_errors():
+            cells = as_column(y.ravel())
+        if cells.null_count:
+            raise ValueError(
+                f"Input y contains NaN or another missing value, in {cells.null_count:,} place(s)."
+            )
+        y = np.asarray(cells).reshape(y.shape)
     return np.asarray(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"))
+
+
+def _input_names(names: list[str]) -> list[str]:
+    """A file's column is left out if it is called as pandas calls a saved index, but none of X may be.
+
+    Names are matched whatever their case, so `model_` still takes the table as it was given.
+    """
+    return [
+        name.replace("Unnamed: 0", "unnamed: 0") if name.strip() else f"column {at + 1}"
+        for at, name in enumerate(names)
+    ]
+
+
+def _number_columns(rows: Any) -> list[str]:
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    columns = rows.schema if isinstance(rows, pa.Table) else ()
+    return [column.name.strip() for column in columns if any(is_kind(column.type) for is_kind in kinds)]
 
 
 def _weights(sample_weight: Any, rows: int) -> NDArray[np.float64]:

@@ -3,12 +3,13 @@ import tempfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from scipy import sparse
 from sklearn.base import clone
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
-from nettrain import api
 from nettrain.sklearn import EXPECTED_FAILED_CHECKS, Classifier, Regressor
 from tests.commands.running import table_rows
 
@@ -33,12 +34,13 @@ def test_scikit_learns_own_checks(estimator):
     check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 
 
-def test_the_recipe_takes_a_table_as_it_is_and_survives_clone_and_pickle(monkeypatch):
-    train, briefly = api.train, ("train.blend=null", "train.folds=2", "train.epochs=40", "train.average=null")
-    monkeypatch.setattr(api, "train", lambda config, **options: train(config, *briefly, **options))
+BRIEFLY = {"train": {"blend": None, "folds": 2, "epochs": 40, "average": None}}
+
+
+def test_the_recipe_takes_a_table_as_it_is_and_survives_clone_and_pickle():
     rows = pd.DataFrame(table_rows(24, seed=0))
     x, y = rows[["id", "x", "y", "colour"]].assign(id="r" + rows["id"]), rows["size"]
-    fitted = clone(Regressor(effort="quick", device="cpu")).fit(x, y)
+    fitted = clone(Regressor(BRIEFLY, effort="quick", device="cpu")).fit(x, y)
     assert fitted.score(x, y) > 0.7
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict(x), fitted.predict(x))
 
@@ -72,3 +74,62 @@ def test_cross_validation_and_a_threshold():
     assert Classifier(small("softmax", threshold=0), device="cpu").fit(x, y).predict(x).all()
     with pytest.raises(ValueError, match="predicts classes, but the config's head is mse"):
         Classifier(small("mse")).fit(x, y)
+
+
+@pytest.mark.parametrize("name", ["day", "customer_id", "Unnamed: 0"])
+def test_every_column_of_numbers_is_learnt_from(name):
+    generator = np.random.default_rng(0)
+    x = pd.DataFrame({name: range(60), "price": generator.normal(size=60)})
+    y = x[name] / 2 + 3 * x["price"]
+    fitted = Regressor(BRIEFLY, effort="quick", device="cpu").fit(x, y)
+    assert fitted.score(x, y) > 0.9
+    np.testing.assert_allclose(fitted.model_.predict(x)["prediction"], fitted.predict(x), atol=1e-3)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.coo_array])
+def test_a_sparse_matrix_gives_what_its_array_gives(form, monkeypatch):
+    monkeypatch.setattr("nettrain.tasks.in_memory.arrays.BLOCK_NUMBERS", 100)
+    x = np.random.default_rng(0).normal(size=(45, 6)).clip(0)
+    dense, fitted = (Regressor(small("mse"), device="cpu").fit(rows, x[:, 0]) for rows in (x, form(x)))
+    np.testing.assert_array_equal(fitted.predict(form(x)), dense.predict(x))
+
+
+def test_an_arrow_table_with_text_gives_what_a_dataframe_gives():
+    x = pd.DataFrame(table_rows(30, seed=0))
+    x, y = x[["x", "colour"]], x["kind"]
+    by_frame = Classifier(small("softmax"), device="cpu").fit(x, y)
+    by_table = Classifier(small("softmax"), device="cpu").fit(pa.table(x), pa.chunked_array([list(y)]))
+    np.testing.assert_array_equal(by_table.predict_proba(pa.table(x)), by_frame.predict_proba(x))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "kind"),
+    [("boolean", "b"), ("bool[pyarrow]", "b"), (object, "b"), ("Int64", "i"), ("string", "O")],
+)
+def test_nullable_labels_come_back_in_their_type_and_a_missing_one_is_refused(dtype, kind):
+    x, y = np.linspace(-1, 1, 20)[:, None], pd.Series(np.repeat([False, True], 10)).astype(dtype)
+    found = Classifier(small("softmax"), device="cpu").fit(x, y).predict(x)
+    assert found.dtype.kind == kind and found[[0, -1]].tolist() == y[[0, 19]].tolist()
+    with pytest.raises(ValueError, match="contains NaN"):
+        Classifier(small("softmax"), device="cpu").fit(x, y.mask(y.index == 3))
+
+
+def test_a_search_reaches_the_keys_of_the_config_and_leaves_it_as_it_was():
+    x = np.random.default_rng(0).normal(size=(40, 2))
+    config = small("mse") | {"network": [{"dense": 2}, "mse"]}
+    grid = {"config__train__learning_rate": np.array([1e-9, 0.2]), "config__network__0__dense": [3]}
+    search = GridSearchCV(Regressor(config, device="cpu"), grid, cv=2, error_score="raise").fit(x, x[:, 0])
+    assert search.best_estimator_.get_params()["config__train__learning_rate"] == 0.2
+    assert search.best_estimator_.model_.embed(x).shape == (40, 3)
+    assert config == small("mse") | {"network": [{"dense": 2}, "mse"]}
+    with pytest.raises(ValueError, match="no place in a list of 2"):
+        Regressor(config).set_params(config__network__2__dense=1)
+    with pytest.raises(ValueError, match="epoch"):
+        Regressor(config).set_params(config__train__epoch=1).fit(x, x[:, 0])
+
+
+def test_a_nested_parameter_changes_the_recipe_and_its_blend_does_not_undo_that():
+    x = np.random.default_rng(0).normal(size=(20, 2))
+    estimator = Regressor(effort="best", device="cpu").set_params(config__train__weight_decay=0.5)
+    config = clone(estimator)._config({"train": {"inputs": x, "labels": x[:, 0]}}, "numbers")
+    assert config["train"]["weight_decay"] == 0.5 and "train.weight_decay" not in config["train"]["blend"]
