@@ -160,6 +160,7 @@ def _meanings(encoding: Encoding) -> dict[str, str]:
     meanings = dict.fromkeys(features.names or (), _number(encoding))
     meanings |= dict.fromkeys(features.dates, "date or time")
     meanings |= dict.fromkeys(features.durations, "number, the seconds of a duration")
+    meanings |= {name: f"number, in {unit}" for name, unit in features.units.items()}
     for ramps in features.ramps if features.names else ():
         meanings[features.number_columns[ramps.number]] += ", also in bins"
     for at in features.flagged if features.names else ():

@@ -106,6 +106,7 @@ class Encoding:
                 **({"texts": [_text_record(each) for each in features.texts]} if features.texts else {}),
                 **({"durations": features.durations} if features.durations else {}),
                 **({} if features.float64 is None else {"float64": features.float64}),
+                **({"units": features.units} if features.units else {}),
                 **({"deep": True} if features.deep else {}),
                 **({"z_normalized": True} if features.z_normalized else {}),
                 "categories": [
