@@ -36,8 +36,8 @@ def test_predict_and_embed_take_the_keys_that_their_errors_ask_for():
     train("data.valid=0.2", "data.test=null")
     write_table("clean.csv", [rows[0] | {"x": ""}, *rows[1:]])
     rows = [row | {"day": "/".join(reversed(row["day"].split("-")))} for row in rows]
-    write_table("typed.csv", [rows[0] | {"x": "unknown"}, *rows[1:]])
-    keys = "data.dates={day: '%d/%m/%Y'}", "data.missing=[unknown]"
+    write_table("typed.csv", [rows[0] | {"x": "pending"}, *rows[1:]])
+    keys = "data.dates={day: '%d/%m/%Y'}", "data.missing=[pending]"
     assert HINT in refusal("predict", "run", "typed.csv", keys[0])
     assert HINT in refusal("embed", "run", "typed.csv", keys[1], "-o", "typed.npy")
     assert (

@@ -110,10 +110,10 @@ def test_categories_after_training(file, said):
     assert "2 cell(s) of column 'x' hold a category that the training rows lack ('green')" in said()
 
 
-def test_categories_that_differ_in_case_stay_apart_with_a_warning(file, said):
-    encoding = load(file(column(["red", "Red"])), label="y").encoding
-    assert "'Red' and 'red'" in said()
-    assert streamed(file(column(["Red", "red", "RED"])), encoding).tolist() == [[1, 0], [0, 1], [0, 0]]
+def test_codes_that_differ_in_case_stay_apart_with_a_warning(file, said):
+    encoding = load(file(column(["aa", "Aa"])), label="y").encoding
+    assert "'aa' and 'Aa'" in said()
+    assert streamed(file(column(["Aa", "aa", "AA"])), encoding).tolist() == [[1, 0], [0, 1], [0, 0]]
 
 
 def test_numeric_categories_match_however_a_program_wrote_them(file):

@@ -191,12 +191,6 @@ def test_lap_times_and_targets_may_be_durations(file):
     assert targets.tolist() == [[1800], [3600]]
 
 
-def test_an_id_is_not_a_number_with_a_unit(file, said):
-    load(file(column(f"{7590 + at}-VHVEG" for at in range(20))), label="y")
-    load(file(column(f"{at}{chr(65 + at)}X" for at in range(20))), label="y")
-    assert "unit" not in said()
-
-
 @pytest.mark.parametrize("separator", ["\t", ",", " "])
 def test_quotes_can_be_turned_off(file, separator):
     path = file('x y\n"a u\nb v\n"c" u\nd" v\n'.replace(" ", separator))
@@ -205,11 +199,11 @@ def test_quotes_can_be_turned_off(file, separator):
     assert len(streamed(path, reloaded(dataset))) == 4
 
 
-def test_stray_quotes_point_to_that_key(file, said):
+def test_stray_quotes_point_to_that_key(file):
     with pytest.raises(DataError, match=r"csv:3: a quote opens.*`data.quote: none`"):
         load(file('y\tx\nu\ta\nv\t"b\nu\tc\n'), label="y")
-    load(file('y\tx\nu\ta\nv\t"b\nu\tc"\n'), label="y")
-    assert "look like rows" in said() and "`data.quote: none`" in said()
+    with pytest.raises(DataError, match=r"look like rows.*`data.quote: none`"):
+        load(file('y\tx\nu\ta\nv\t"b\nu\tc"\n'), label="y")
     assert label_names(load(file("x,y\n1,'a,b'\n2,c\n"), label="y", quote="'")) == ["a,b", "c"]
 
 

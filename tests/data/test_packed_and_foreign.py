@@ -151,7 +151,7 @@ def test_a_long_id_and_an_empty_object_survive(file):
         ("[1, 2]", r":3: found '\[1, 2\]' where JSON Lines has an object"),
         ('{"a": 1, "a": 2, "y": "v"}', ":3: the key 'a' is given twice"),
         ('{"a": [1], "y": "v"}', ":3: column 'a' holds a list.*data.ignore"),
-        ('{"a": {"b": 1}, "y": "v"}', ":3: column 'a' holds an object"),
+        ('{"b.c": 1, "b": {"c": 2}, "y": "v"}', ":3: the key 'b.c' is given twice"),
         ('{"a": Infinity, "y": "v"}', ":3: column 'a' holds inf"),
         ('{"a": 1, "y": "\\ud83d"}', "half of a character"),
     ],

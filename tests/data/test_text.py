@@ -189,15 +189,14 @@ def test_a_short_headerless_file_of_words_keeps_its_first_row(file):
     assert streamed(file("u,v\nw,x\n"), encoding).tolist() == [[1, 0, 1, 0], [0, 1, 0, 1]]
 
 
-def test_a_row_of_totals_gets_a_warning(file, said):
-    rows = "".join(f"{row},{row * row},{row % 3}\n" for row in range(10))
-    load(file("x,z,y\n" + rows), "numbers", label="y")
-    assert "totals" not in said()
-    load(file("x,z,y\n" + rows + "45,285,9\n"), "numbers", label="y")
-    assert "csv:12: this row holds the totals" in said()
-
-
-@pytest.mark.parametrize(("cell", "warned"), [('"u,1,a\nv,2,b\nw"', True), ('"High St, 4\nLeeds"', False)])
-def test_stray_quotes_that_swallow_rows_get_a_warning(file, said, cell, warned):
+@pytest.mark.parametrize(("cell", "warned"), [('"u,1,c\nv,2,d\nw"', True), ('"High St, 4\nLeeds"', False)])
+def test_a_cell_whose_lines_are_as_wide_as_rows_gets_a_warning(file, said, cell, warned):
     assert load(file(f"t,x,y\nz,0,b\n{cell},3,a\n"), label="y").train.rows == 2
     assert ("csv:3: a quoted cell takes in lines that look like rows" in said()) == warned
+
+
+def test_stray_quotes_that_swallow_rows_are_refused(file):
+    path = file('t,x,y\nz,0,b\n"u,1,a\nv,2,b\nw",3,a\n')
+    with pytest.raises(DataError, match=r"csv:3: a quoted cell takes in 3 lines that look like rows"):
+        load(path, label="y")
+    assert [load(path, label="y", quote=quote).train.rows for quote in ("none", '"')] == [4, 2]

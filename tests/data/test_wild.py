@@ -60,7 +60,7 @@ def test_reads_as_the_answers_say(shared_data, answer):
 @pytest.mark.parametrize("answer", cases(foreign=True))
 def test_other_formats_are_refused_with_the_list_of_ours(shared_data, answer):
     for label in (answer["label"], 1):
-        with pytest.raises(DataError, match=r"not in a known format.*Parquet, NPY, IDX, LIBSVM and ARFF"):
+        with pytest.raises(DataError, match=r"not in a known format.*Parquet, NPY, IDX, LIBSVM, ARFF"):
             load(shared_data / "wild" / answer["file"], label=label)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from nettrain.data.columns.dates import DateStyle, likeliest_styles, with_century
 from nettrain.data.columns.durations import parse_duration, proves_duration
 from nettrain.data.columns.kinds import Sheet
-from nettrain.data.columns.numbers import looks_numeric, unit_of
+from nettrain.data.columns.numbers import looks_numeric, says_no_value, unit_of
 from nettrain.data.columns.roles import Roles
 from nettrain.data.readers.rows import SparseColumn, Words
 from nettrain.errors import DataError
@@ -21,7 +21,7 @@ Cells = dict[str, int]  # how often each value occurs, but for the missing ones
 
 TYPED_SHARE = 0.9  # A column is numbers, or dates, if this share of its cells are.
 _SAMPLE, _MOST_DATES = 200, 5000
-_FEW_VALUES, _FEW_CODES, _FEW_WORDS = 12, 32, 3
+_FEW_VALUES, _FEW_WORDS = 12, 3
 _FRACTION = re.compile(r"[.,][0-9]")
 _TWO_DIGITS = re.compile(r"[0-9]{2}")  # as every date and time has
 _PADDED_CODE = re.compile(r"0[0-9]+")
@@ -43,10 +43,23 @@ def column_kind(sheet: Sheet, roles: Roles, at: int) -> Kind:
 
 
 def _kind_of_words(sheet: Sheet, at: int, column: Words) -> Kind:
-    counted = zip(column.values, column.counts().tolist(), strict=True)
-    cells = {value: count for value, count in counted if count and not sheet.is_missing_number(value)}
+    cells = {value: count for value, count in column.tally().items() if not sheet.is_missing_number(value)}
     if not cells:
         return "category" if sheet.is_verbatim(at) and any(column.values) else "empty"
+    gaps = [value for value in cells if sheet.is_gap(value)]
+    # A few values beside `unknown` are as well learnt as categories.
+    rest = {value: count for value, count in cells.items() if value not in gaps}
+    kind = _kind_of_cells(sheet, at, rest if _are_many(rest) else cells)
+    if gaps and kind != "category":
+        count = sum(cells[value] for value in gaps)
+        note(
+            f"{sheet.reader.name}: {count:,} cell(s) of column {sheet.reader.title(at)!r}, such as "
+            f"{gaps[0]!r}, count as missing."
+        )
+    return kind
+
+
+def _kind_of_cells(sheet: Sheet, at: int, cells: Cells) -> Kind:
     reader, total = sheet.reader, sum(cells.values())
     place = f"{reader.name}: column {reader.title(at)!r}"
     numbers = sum(count for value, count in cells.items() if looks_numeric(value))
@@ -71,11 +84,15 @@ def _kind_of_words(sheet: Sheet, at: int, column: Words) -> Kind:
 
 
 def are_quantities(cells: Cells) -> bool:
-    """Many different numbers beside a few words such as `unknown`, however often those occur."""
-    numbers = list(filter(looks_numeric, cells))
-    enough = _FEW_VALUES if any(map(_FRACTION.search, numbers)) else _FEW_CODES
-    are_codes = any(map(_PADDED_CODE.fullmatch, numbers))
-    return len(numbers) > enough and len(cells) - len(numbers) <= _FEW_WORDS and not are_codes
+    """Many different numbers, however common the words beside them. Whole numbers may be codes, so their
+    words must be such as `unknown`."""
+    numbers = {value: count for value, count in cells.items() if looks_numeric(value)}
+    words = [value for value in cells if value not in numbers and not says_no_value(value)]
+    return _are_many(numbers) and len(words) <= _FEW_WORDS * any(map(_FRACTION.search, numbers))
+
+
+def _are_many(cells: Cells) -> bool:
+    return len(cells) > _FEW_VALUES and not any(map(_PADDED_CODE.fullmatch, cells))
 
 
 def _kind_of_stored_text(place: str, cells: Cells) -> Kind:

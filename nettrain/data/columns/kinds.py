@@ -15,6 +15,7 @@ from nettrain.data.columns.numbers import (
     looks_numeric,
     missing_numbers,
     parse_number,
+    says_no_value,
     unit_of,
     without_unit,
 )
@@ -142,7 +143,7 @@ class Sheet:
     def days(self, at: int, style: DateStyle) -> Array:
         """Days since 1970. A file whose dates the training file's style cannot read may prove its own."""
         column = self.words(at)
-        values = [value for value in column.values if not self.is_missing_number(value)]
+        values = [value for value in column.values if not self.is_gap(value)]
         if not any(style.days(value) is not None for value in values):
             own, *rivals = likeliest_styles(values)
             if rivals:
@@ -152,9 +153,6 @@ class Sheet:
         advice = "Mend it, list it under `data.missing`, or give the column's format under `data.dates`."
         parse = partial(style.days, first_year=self.reader.reading.first_year)
         return self._parse(at, column, parse, wanted, lambda word: advice)
-
-    def warn_of_short_years(self, at: int, style: DateStyle) -> None:
-        pass
 
     def matrix(self) -> Matrix:
         matrix = self.rows.matrix
@@ -182,6 +180,10 @@ class Sheet:
         """Among numbers `nan` and `NULL` can mean nothing else, whereas `Na` may be a category."""
         return value.casefold() in self._missing_words
 
+    def is_gap(self, value: str) -> bool:
+        """The same in a column that is known to hold quantities, where more words can mean nothing else."""
+        return self.is_missing_number(value) or (self.reader.reading.missing is None and says_no_value(value))
+
     @cached_property
     def _missing_words(self) -> set[str]:
         return {"", *(word.casefold() for word in self.reader.missing)}
@@ -204,7 +206,7 @@ class Sheet:
         kind: str,
         advice: Callable[[str], str],
     ) -> Array:
-        parsed = [np.nan if self.is_missing_number(value) else parse(value) for value in column.values]
+        parsed = [np.nan if self.is_gap(value) else parse(value) for value in column.values]
         if (stray := np.array([value is None for value in parsed], bool)[column.codes]).any():
             word = column.values[column.codes[stray.argmax()]]
             others = f" ({stray.sum():,} such cells)" if stray.sum() > 1 else ""

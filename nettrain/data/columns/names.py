@@ -45,7 +45,8 @@ def resolve(reader: Reader, names: Names, setting: str, key: ColumnKey) -> list[
     """The columns that a name or position in the settings means."""
     width = width_of(reader)
     if isinstance(key, str):
-        if found := names.every(key) or _nested_in(reader, key):
+        found = names.every(key)
+        if found := found + _nested_in(reader, key) * (setting == "ignore" or not found):
             return found
         if not reader.is_table:
             advice = "Its inputs are not columns with names; remove the key."

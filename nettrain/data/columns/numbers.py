@@ -11,6 +11,10 @@ _SPACERS = " '\u2019\u00a0\u202f"
 _EITHER_WAY = re.compile(r"[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*")
 _WITH_UNIT = re.compile(r"[+-]?[0-9][0-9.,]*+\s?((?![-_])[^\s0-9]{1,10})")
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
+_NO_VALUE = re.compile(
+    r"#?n\W?[ad]\.?|unknown|unk|none|nil|missing|not (available|applicable|known)|no data|[-\u2013\u2014.?]+",
+    re.IGNORECASE,
+)
 
 
 def _plain_pattern(mark: str) -> re.Pattern[str]:
@@ -61,6 +65,11 @@ def looks_numeric(text: str) -> bool:
     if text[:1].isalpha():  # A column may have a million different words.
         return _INFINITE.fullmatch(text) is not None
     return parse_number(text, ".") is not None or parse_number(text, ",") is not None
+
+
+def says_no_value(text: str) -> bool:
+    """Words such as `unknown` and `-`. They are a category among others, but a gap among numbers or dates."""
+    return _NO_VALUE.fullmatch(text) is not None
 
 
 def missing_numbers(words: Collection[str], decimal: str | None) -> list[float]:

@@ -16,7 +16,7 @@ def category_values(place: str, column: str, counts: Counts) -> tuple[str, ...]:
     """Only the usual letter cases are joined, since an ONNX graph must list every spelling of a value."""
     what = f"{place}: some values of column {column!r}"
     values = _one_of_each(what, _two_answers(counts), _in_usual_case, "If they differ, rename one.")
-    warn_of_twins(what, values, "If they are one, spell them alike.")
+    _warn_of_twins(what, values, "If they are one, spell them alike.")
     return in_order(values)
 
 
@@ -33,7 +33,7 @@ def tag_values(place: str, counts: Counts) -> tuple[str, ...]:
 
 def _names(what: str, counts: Counts) -> tuple[str, ...]:
     values = _one_of_each(what, counts, _typed, "To keep them apart, list them all under `data.classes`.")
-    warn_of_twins(what, values, "If they are one, join them with `data.label_map`.")
+    _warn_of_twins(what, values, "If they are one, join them with `data.label_map`.")
     return in_order(values)
 
 
@@ -92,7 +92,7 @@ def _one_of_each(what: str, counts: Counts, may_join: Callable[[list[str]], bool
     return [value for value in counts if value not in dropped]
 
 
-def warn_of_twins(what: str, values: list[str], remedy: str) -> None:
+def _warn_of_twins(what: str, values: list[str], remedy: str) -> None:
     if twins := _twins(values, lambda value: as_typed(value).rstrip(".")):
         warn(
             f"{what} differ only in letter case, spacing, style of quotes or a last dot, and are kept apart: "

@@ -13,7 +13,6 @@ class Sightings:
 
     missing_cells: int = 0
     unknown_indices: int = 0
-    dim_pixels: bool = False
     unknown_categories: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[str]] = field(default_factory=dict)
     rows: int = 0
@@ -43,5 +42,3 @@ class Sightings:
                 f"{place}: {self.unknown_indices:,} value(s) at indices that the training data "
                 "lacks are ignored."
             )
-        if self.dim_pixels:
-            warn(f"{place}: no pixel is above 1, but the model takes 0 to 255. Multiply them by 255.")

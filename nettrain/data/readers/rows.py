@@ -135,6 +135,7 @@ class Reader(ABC):
     shape: tuple[int, ...] | None = None  # of a row of the matrix; () until the rows show it
     labels: tuple[int, ...] = ()
     ids: tuple[int, ...] = ()
+    weights: tuple[int, ...] = ()  # the column of row weights, in a format that has one
     lists_files: bool = False  # it is a table all the same, and the matrix comes from files that it names
     deep: bool = False  # its pixels have more than 8 bits a channel
     splits: Mapping[SplitName, Path] = MappingProxyType({})  # of a folder that holds train, test and so on

@@ -69,8 +69,15 @@ class JsonLinesReader(Reader):
 
     def list_column(self, at: int) -> Any:
         decode = json.JSONDecoder(parse_int=float, object_pairs_hook=tuple).decode
+        cells = {number: row.get(self._keys[at]) for number, row in self._objects(decode)}
+        if any(isinstance(cell, str | float | bool) for cell in cells.values()):
+            number = next(number for number, cell in cells.items() if isinstance(cell, list))
+            raise DataError(
+                f"{self.path}:{number}: column {self.title(at)!r} holds a list here, and single values on "
+                "other lines. Make them alike, or leave it out with `data.ignore`."
+            )
         try:
-            return pa.array([row.get(self._keys[at]) for _, row in self._objects(decode)], from_pandas=True)
+            return pa.array(list(cells.values()), from_pandas=True)
         except (pa.ArrowInvalid, pa.ArrowTypeError, UnicodeError):
             raise DataError(
                 f"{self.path}: column {self.title(at)!r} holds lists, but not all of numbers or all of text. "

@@ -60,6 +60,15 @@ def sheet_layout(name: str, records: list[Record], request: Request) -> Layout:
     return _layout(name, [record for record in records if record.line > skip], None, request, skip)
 
 
+def sheet_top(records: list[Record], request: Request) -> tuple[Record, bool] | None:
+    """The record that a sheet's table starts with, if any, and whether that one is a header."""
+    skip = _lines_to_skip(lambda count: [records[:count]], request)
+    if not (records := [record for record in _filled(records) if record.line > skip]):
+        return None
+    top, named = find_top(records, request)
+    return records[top], named
+
+
 def _layout(
     name: str, everything: list[Record], separator: str | None, request: Request, skip: int
 ) -> Layout:

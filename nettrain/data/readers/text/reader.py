@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from nettrain.data.columns.numbers import PLAIN
+from nettrain.data.columns.numbers import PLAIN, looks_numeric
 from nettrain.data.readers.arrow import LEAST_CHUNK_ROWS, to_rows
 from nettrain.data.readers.files.opening import open_bytes, read_lines
 from nettrain.data.readers.files.packing import PACKED_RATIO, is_packed
@@ -139,7 +139,8 @@ class TextReader(CellReader):
         for record in self.checked_records():
             if record.filled and len(record.cells) != width:
                 raise self._ragged(record)
-            if self._spans_rows(record):
+            if self.reading.quote is None and self._spans_rows(record):
+                self._refuse_swallowed_rows(record)
                 merged.append(record.line)
             yield record.cells if record.filled else [""] * width
         if merged:
@@ -158,6 +159,24 @@ class TextReader(CellReader):
         return any(
             marks >= gaps * breaks > 0 if self.separator == "\t" else marks == gaps * breaks > 1
             for marks, breaks in counts
+        )
+
+    def _refuse_swallowed_rows(self, record: Record) -> None:
+        """Where the lines of a cell have the table's width, and in the other columns cells like theirs."""
+        at = next(at for at, cell in enumerate(record.cells) if "\n" in cell)
+        lines = self.separator.join([""] * at + [record.cells[at]] + [""] * (len(self.names) - at - 1))
+        rows = [list(map(str.strip, line.split(self.separator))) for line in lines.split("\n")]
+        if any(len(row) != len(self.names) for row in rows):
+            return
+        for place, (cells, usual) in enumerate(
+            zip(zip(*rows, strict=True), self.sample_columns, strict=False)
+        ):
+            new = set(cells) - usual - {""}
+            if place != at and new and not (all(map(looks_numeric, new)) and any(map(looks_numeric, usual))):
+                return
+        raise DataError(
+            f"{self.path}:{record.line}: a quoted cell takes in {len(rows):,} lines that look like rows. "
+            f"{_QUOTE_ADVICE} If it is one cell, set `data.quote: '\"'`."
         )
 
     def _ragged(self, record: Record) -> DataError:
