@@ -47,7 +47,6 @@ class Judgement:
     def __init__(self, model: Blueprint, answers: Answers, threshold: float | None) -> None:
         self._model, self._answers, self._ranking = model, answers, None
         self.score = score = dict(answers.score)
-        self.examples = answers.examples
         examples, classes, positive = answers.examples, answers.classes, model.positive
         if positive is not None and answers.outputs is not None:
             self._ranking = Ranking.of(answers.outputs, examples["labels"], positive)

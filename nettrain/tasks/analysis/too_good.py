@@ -11,7 +11,6 @@ from nettrain.layers.heads.scores import Score
 from nettrain.notes import note
 from nettrain.storage.model import Model
 from nettrain.tasks.analysis.importance import owners_of, why_no_importance
-from nettrain.tasks.analysis.judging import Judgement
 from nettrain.tasks.prepare import inference_engine
 
 LEAST_ROWS = 50  # On fewer, a perfect score may be luck.
@@ -19,15 +18,18 @@ SHUFFLED_ROWS, MOST_COLUMNS, MOST_NAMED = 256, 300, 5
 NAMED_SHARE = 0.15  # of the largest rise in the loss
 
 
-def note_if_too_good(model: Model, judgement: Judgement, backend: Backend) -> None:
-    """Names the columns that it rests on. An easy problem looks the same as a leak, so it is no warning."""
-    if why_no_importance(model) or not is_nearly_perfect(judgement.score):
+def note_if_too_good(model: Model, score: Score, examples: Examples, backend: Backend) -> None:
+    """Names the columns that a held-out `score` rests on, by shuffling each among some training `examples`.
+
+    An easy problem looks the same as a leak, so this is a note and no warning.
+    """
+    if why_no_importance(model) or not is_nearly_perfect(score):
         return
     columns, owners = owners_of(model.encoding)
     if not 1 < len(columns) <= MOST_COLUMNS:
         return
     random = np.random.default_rng(0)
-    examples = judgement.examples.take(_some_rows(judgement.examples, random))
+    examples = examples.take(_some_rows(examples, random))
     scorer = ShufflingScorer(inference_engine(model, backend), examples, owners)
     order = random.permutation(len(examples))
     rises = np.array([scorer.loss(at, order) for at in range(len(columns))]) - scorer.loss(None, order)
