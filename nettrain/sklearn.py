@@ -135,6 +135,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             raise InputError("config's network must be a list of layers. To search over them, give one.")
         recipe = config_for(data, USUAL_HEADS[goal], self.effort, keep=_number_columns(data["train"]))
         train, chosen = recipe["train"], given.get("train", {})
+        # In scikit-learn the caller's splitter says how rows are related, and `fit` takes them as they come.
+        for key in {"group", "time"} - data.keys():
+            recipe["data"].pop(key, None)
+        if "time" not in data:
+            train.pop("refit", None)
         # A blend that tries several values of a key would pass over the one that is given.
         for key in chosen:
             train.get("blend", {}).pop(f"train.{key}", None)

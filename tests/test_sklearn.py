@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
+from nettrain import api
 from nettrain.sklearn import EXPECTED_FAILED_CHECKS, Classifier, Regressor
 from tests.commands.running import table_rows
 
@@ -133,3 +134,12 @@ def test_a_nested_parameter_changes_the_recipe_and_its_blend_does_not_undo_that(
     estimator = Regressor(effort="best", device="cpu").set_params(config__train__weight_decay=0.5)
     config = clone(estimator)._config({"train": {"inputs": x, "labels": x[:, 0]}}, "numbers")
     assert config["train"]["weight_decay"] == 0.5 and "train.weight_decay" not in config["train"]["blend"]
+
+
+def test_the_recipe_orders_rows_by_time_only_when_told_to():
+    generator, day = np.random.default_rng(0), np.repeat(np.arange(60), 5)
+    rows = pa.table({"day": day, "y": generator.normal(size=60).cumsum()[day] + generator.normal(size=300)})
+    assert api.init(rows, "y", effort="quick")["data"]["time"] == "day"
+    for config, time in (None, None), ({"data": {"time": "day"}}, "day"):
+        recipe = Regressor(config, effort="quick")._config({"train": rows, "label": "y"}, "numbers")
+        assert recipe["data"].get("time") == time and recipe["train"].get("refit", False) == bool(time)
