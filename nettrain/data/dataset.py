@@ -79,7 +79,10 @@ class Split:
         meaning += [each["ngrams"] for each in record["features"].get("texts", ())]
         meaning += [record["target"][key] for key in ("classes", "center", "scale")]
         meaning += [record["sequences"].get("tokens")] if "sequences" in record else []
-        meaning += [record["sequences"]["audio"]] if self.encoding.audio else []
+        if self.encoding.audio:  # Its floors follow from the rows.
+            meaning += [
+                {key: value for key, value in record["sequences"]["audio"].items() if key != "floors"}
+            ]
         digest = hashlib.sha256(json.dumps(meaning).encode())
         fields = dict.fromkeys(ALWAYS_HASHED) | dict(self.examples.fields)
         if self.is_held_out:  # Weights do not say which rows these are.

@@ -1,7 +1,7 @@
 """The training file, opened: its columns' roles, its labels and weights, and which rows are held out."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,8 +39,7 @@ def _audio_of(settings: DataSettings, encoding: Encoding | None) -> Audio | None
     ours, theirs = settings.audio, encoding.audio if encoding else None
     if ours and theirs and replace(ours, rate=ours.rate or theirs.rate) != theirs:
         raise DataError(
-            f"`data.audio` differs from that of the model that this run starts from, {asdict(theirs)}. "
-            "Remove it."
+            f"`data.audio` differs from that of the model that this run starts from, {theirs}. Remove it."
         )
     return theirs or ours
 

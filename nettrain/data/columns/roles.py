@@ -38,6 +38,7 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
     ignored = columns("ignore", settings.ignore)
     group = columns("group", () if settings.group is None else (settings.group,))
     weight = columns("weight", () if settings.weight is None else (settings.weight,))
+    weight = weight or ([] if settings.train.weights else list(reader.weights))
     if weight[1:]:
         names.one(reader.title(weight[0]))
     if both := [at for at in labels if at in ids or at in ignored]:
@@ -47,7 +48,7 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
         )
     if len(labels) > len(settings.label_keys) > 0:
         names.one(reader.title(labels[0]))
-    taken = {*labels, *ids, *ignored, *weight, *reader.labels}
+    taken = {*labels, *ids, *ignored, *weight, *reader.labels, *reader.weights}
     inputs = [column for column in titled(reader) if column[1] not in taken]
     if reader.lists_files:
         used = {*group, *reader.ids}
