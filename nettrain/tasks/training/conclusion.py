@@ -9,6 +9,7 @@ from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RunWriter
 from nettrain.tasks.analysis.judging import Answers, Judgement, answering_scorer
+from nettrain.tasks.analysis.too_good import note_if_too_good
 from nettrain.tasks.prepare import inference_engine
 from nettrain.tasks.scoring import neighbor_scorer
 from nettrain.tasks.training.folds import note_blend, out_of_fold_table
@@ -67,6 +68,8 @@ def conclude(
         if "confusion" in extras and passes[name][1].encoding.classes != final.encoding.classes:
             extras["confusion"]["classes"] = model.encoding.classes
     writer.save_scores(scores | extras)
+    for name in list(judged)[:1]:
+        note_if_too_good(final, scores[name], final_job.dataset.train.examples, backend)
     return scores
 
 
