@@ -114,6 +114,18 @@ def test_codes_stay_categories(file, cells):
     assert sorted(as_categories(file(column(cells)))) == sorted(set(cells))
 
 
+@pytest.mark.parametrize("form", ["{} kg", "{}kg", "{} °C", "{}\u00a0km/h", "{} Rooms"])
+def test_numbers_with_one_unit_are_numbers(file, form):
+    numbers = [at / 2 for at in range(20)]
+    dataset = load(file(column(map(form.format, numbers))), label="y", scale="none")
+    assert dataset.train.examples["numbers"][:, 0].tolist() == numbers
+    encoding = data.Encoding.from_json(dataset.encoding.to_json())
+    cells = [form.format(7).lower().removesuffix("s"), "8", "unknown"]
+    assert streamed(file(column(cells)), encoding)[:, 0].tolist() == [7, 8, 4.75]
+    with pytest.raises(DataError, match=r"csv:2: column 'x' holds '7 lb'"):
+        streamed(file(column(["7 lb"])), encoding)
+
+
 def test_numbers_in_several_units_are_refused(file):
     path = file(column(f"{at} {unit}" for at in range(10) for unit in ("kg", "lb")))
     with pytest.raises(DataError, match=r"different units, such as '0 kg' and '0 lb'.*data.categorical"):

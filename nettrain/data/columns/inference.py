@@ -73,7 +73,8 @@ def _kind_of_cells(sheet: Sheet, at: int, cells: Cells) -> Kind:
         return _in_century(sheet, at, style)
     if are_quantities(cells):
         return "number"  # Reading its words then says what to do about them.
-    _have_one_unit(place, cells)
+    if _have_one_unit(place, cells):
+        return "amount"
     if numbers:
         word = next(value for value in cells if not looks_numeric(value))
         note(
@@ -149,9 +150,7 @@ def _in_century(sheet: Sheet, at: int, style: DateStyle) -> DateStyle:
 
 def _have_one_unit(place: str, cells: Cells) -> bool:
     """As in `12.5 kg`. Ids end in many letters, seats such as `12A` in a few, and amounts in one."""
-    units = {
-        value: unit.casefold() for value in cells if value[0] in "+-0123456789" and (unit := unit_of(value))
-    }
+    units = {value: unit for value in cells if (unit := unit_of(value))}
     common = Counter(units.values()).most_common(_FEW_WORDS)
     if len(cells) <= _FEW_VALUES or sum(count for _, count in common) < TYPED_SHARE * len(cells):
         return False

@@ -79,14 +79,16 @@ def missing_numbers(words: Collection[str], decimal: str | None) -> list[float]:
 
 
 def unit_of(text: str) -> str | None:
-    """The `kg` of a cell like `12.5 kg`."""
-    return found[1] if (found := _WITH_UNIT.fullmatch(text)) and not looks_numeric(text) else None
+    """The `kg` of a cell like `12.5 kg`, in lower case and without the `s` of a plural."""
+    if not (found := _WITH_UNIT.fullmatch(text)) or looks_numeric(text):
+        return None
+    return re.sub(r"(?<=[a-z]{2})s$", "", found[1].casefold())
 
 
 def without_unit(text: str, unit: str) -> str:
     """Any other unit stays, so that the cell is no number."""
-    found = unit_of(text)
-    return text.removesuffix(found).rstrip() if found and found.casefold() == unit.casefold() else text
+    found = _WITH_UNIT.fullmatch(text)
+    return text[: found.start(1)].rstrip() if found and unit_of(text) == unit else text
 
 
 def decimal_evidence(cells: Iterable[str]) -> tuple[Counter[str], list[str]]:
