@@ -28,8 +28,6 @@ Format = Literal[
     "texts",
     "tsf",
 ]
-Interpolation = Literal["bilinear", "bicubic"]
-CropFraction = Annotated[float, Gt(0), Le(1)]
 
 WHITESPACE = "whitespace"
 NO_QUOTE = "none"
@@ -62,8 +60,8 @@ class Resize:
     main: ClassVar[str] = "fit"
 
     fit: Literal["stretch", "crop", "pad"] = key("What is done about other proportions", "stretch")
-    interpolation: Interpolation = key("How pixels are resampled", "bilinear")
-    crop_fraction: CropFraction = key("Under `crop`, the share of each side that is kept", 1.0)
+    interpolation: Literal["bilinear", "bicubic"] = key("How pixels are resampled", "bilinear")
+    crop_fraction: Annotated[float, Gt(0), Le(1)] = key("Under `crop`, the share of each side that is kept", 1.0)
 
     def __post_init__(self) -> None:
         if self.crop_fraction < 1 and self.fit != "crop":

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from annotated_types import Gt, Le
 from numpy.typing import NDArray
 
 from nettrain.layers import Expression, Layer
@@ -33,6 +34,9 @@ class Architecture:
     unused: ClassVar[tuple[str, ...]]  # Published tensors whose names hold one of these are left out.
 
     pixels: Size = 224  # a side of the images that it was made for
+    # How photos are brought to that size. The defaults are those of runs whose configs lack these keys.
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    crop_fraction: Annotated[float, Gt(0), Le(1)] = 1.0
     mean: tuple[Number, Number, Number] = (0.485, 0.456, 0.406)  # of red, green and blue in ImageNet
     deviation: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
 

@@ -38,6 +38,7 @@ OPTIONS = {
     "patch": "patch_size",
     "epsilon": "layer_norm_eps",
 }
+PREPROCESSING: dict[str, Any] = {"interpolation": "bicubic", "crop_fraction": 224 / 256}  # as published
 CUBIC_SLOPE = -0.75  # PyTorch's choice, in its bicubic interpolation
 
 
@@ -64,7 +65,7 @@ class Dinov2(Architecture):
         for key, value in FIXED.items():
             if config.get(key, value) != value:
                 raise Unsupported(f"dinov2 with {key} {config[key]}")
-        return {ours: config[theirs] for ours, theirs in OPTIONS.items() if theirs in config}
+        return PREPROCESSING | {ours: config[theirs] for ours, theirs in OPTIONS.items() if theirs in config}
 
     def block_ends(self) -> list[str]:
         return [f"block{number + 1}" for number in range(self.blocks)]

@@ -41,6 +41,8 @@ class ResNet(Architecture):
             raise Unsupported(f"{config['architecture']} with the global_pool {pool!r}")
         options = SIZES[config["architecture"]] | {MODEL_ARGS[key]: value for key, value in arguments.items()}
         options |= {"pixels": images["input_size"][-1]} if "input_size" in images else {}
+        options |= {"interpolation": "bicubic"} if images.get("interpolation") == "bicubic" else {}
+        options |= {"crop_fraction": min(images["crop_pct"], 1)} if images.get("crop_pct") else {}
         return options | {
             ours: images[key] for ours, key in (("mean", "mean"), ("deviation", "std")) if key in images
         }

@@ -17,15 +17,20 @@ KEPT_UNDER_A_MIRROR, KEPT_UNDER_A_MOVE = 0.75, 0.4
 _SIDES = re.compile(r"(?<![a-z])(left|right|east|west|clockwise)(?![a-z])", re.IGNORECASE)
 
 
+def are_numbers(dataset: Dataset) -> bool:
+    """Whether the targets are numbers, also where they are learnt as classes."""
+    encoding, classes = dataset.encoding, dataset.encoding.classes
+    numbered = encoding.reading.files and len(classes) > FEW_NUMBERS and all(map(looks_numeric, classes))
+    return encoding.goal == "numbers" or bool(numbered)
+
+
 def allowed_changes(dataset: Dataset) -> tuple[bool, bool]:
     """Whether the images may be mirrored, and whether they may be moved by a sixteenth of their size.
 
     Only classes may. A number or a tag can say where something is, and would not move with the picture.
     """
     encoding, examples = dataset.encoding, dataset.train.examples
-    classes = encoding.classes
-    numbered = encoding.reading.files and len(classes) > FEW_NUMBERS and all(map(looks_numeric, classes))
-    if encoding.goal != "classes" or numbered:
+    if encoding.goal != "classes" or are_numbers(dataset):
         return False, False
     sample = examples.take(np.sort(np.random.default_rng(0).permutation(len(examples))[:SAMPLE_ROWS]))
     images = np.asarray(sample["numbers"][np.arange(len(sample))]).reshape(-1, *encoding.signature.shape)
@@ -38,7 +43,7 @@ def allowed_changes(dataset: Dataset) -> tuple[bool, bool]:
         lost, noise = int(plain.sum()) - int(still.sum()), math.sqrt((plain != still).sum())
         return bool(lost <= max(3 * noise, (1 - share) * (plain.sum() - chance * len(labels))))
 
-    mirrors = not any(map(_SIDES.search, classes)) and keeps_labels(images[:, :, ::-1], KEPT_UNDER_A_MIRROR)
+    mirrors = not any(map(_SIDES.search, encoding.classes)) and keeps_labels(images[:, :, ::-1], KEPT_UNDER_A_MIRROR)
     distance = max(min(images.shape[1:3]) // 16, 1)
     return mirrors, keeps_labels(np.roll(images, distance, (1, 2)), KEPT_UNDER_A_MOVE)
 

@@ -16,9 +16,11 @@ from nettrain.examples import Goal
 from nettrain.extras import install_command
 from nettrain.layers.augment import Augment
 from nettrain.notes import note
+from nettrain.tasks.init.invariance import allowed_changes, are_numbers
 from nettrain.tasks.init.tables import Effort
 
 FROZEN, QUICK, TUNED = "timm/resnet50.a1_in1k", "timm/resnet18.a1_in1k", "facebook/dinov2-small"
+RESNET_RESIZE, DINOV2_RESIZE = Resize("crop", "bicubic", 0.95), Resize("crop", "bicubic", 0.875)  # as published
 LICENCE = "Apache 2.0"  # of all three
 LEAST_TUNED_ROWS = 800
 PIXELS, ENLARGED_PIXELS, SCRATCH_PIXELS = 224, 112, 64  # a side
@@ -39,7 +41,7 @@ def with_shape(settings: DataSettings, goal: Goal | None) -> DataSettings:
     if (side >= LEAST_PIXELS or is_enlarged) and _may_be_pretrained(settings, goal, reader.deep):
         if _has_hub():
             pixels = PIXELS if side > ENLARGED_PIXELS / 2 else ENLARGED_PIXELS
-            return replace(settings, shape=(pixels, pixels, 3), resize=settings.resize or Resize("crop"))
+            return replace(settings, shape=(pixels, pixels, 3), resize=settings.resize or RESNET_RESIZE)
         note(
             "This network learns from these images alone. A pretrained one would probably do far better. "
             f"For that, run this and then init again:\n    {install_command('huggingface_hub')}"
@@ -72,11 +74,17 @@ def _has_hub() -> bool:
 
 
 def recipe_for(
-    settings: DataSettings, rows: int, effort: Effort, has_gpu: bool
+    settings: DataSettings, dataset: Dataset, effort: Effort, has_gpu: bool
 ) -> tuple[DataSettings, list[str], list[str]]:
     """The data's settings, and the lines of the layers and of `train`."""
-    if has_gpu and effort != "quick" and rows >= LEAST_TUNED_ROWS:
-        settings = replace(settings, augment=settings.augment or Augment(crop=0.6, flip=True))
+    rows = dataset.encoding.signature.rows
+    is_tuned = has_gpu and effort != "quick" and rows >= LEAST_TUNED_ROWS
+    if settings.resize is None or settings.resize is RESNET_RESIZE:
+        resize = DINOV2_RESIZE if is_tuned else RESNET_RESIZE
+        # A crop may cut off the very thing whose place or size is asked for.
+        settings = replace(settings, resize=Resize("stretch", "bicubic") if are_numbers(dataset) else resize)
+    if is_tuned:
+        settings = replace(settings, augment=settings.augment or _augment(dataset))
         model, how = TUNED, "It is fine-tuned, far more slowly than the head learns."
         rest = ["  rate_factor: 0.002", "- batch_norm"]
         training = [f"epochs: {4 if effort == 'normal' else 12}", "warmup: 1", "batch_size: 32"]
@@ -102,3 +110,8 @@ def recipe_for(
         "keep: last",
     ]
     return settings, layers, training
+
+
+def _augment(dataset: Dataset) -> Augment | None:
+    mirrors, moves = allowed_changes(dataset)
+    return Augment(crop=0.6, flip=mirrors) if moves else Augment(flip=True) if mirrors else None

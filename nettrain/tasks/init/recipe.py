@@ -42,10 +42,10 @@ def choose(settings: DataSettings, dataset: Dataset, head: str, has_gpu: bool, e
     elif signature.is_sequence:
         settings, (layers, training) = sequences.recipe_for(settings, dataset, effort, has_gpu)
     elif photos.suits(settings, dataset):
-        settings, layers, training = photos.recipe_for(settings, signature.rows, effort, has_gpu)
+        settings, layers, training = photos.recipe_for(settings, dataset, effort, has_gpu)
     elif small_images.suits(dataset, head):
         factor, head = EPOCH_FACTORS[effort], small_images.HEAD
-        settings, layers, training = small_images.recipe_for(settings, signature.rows, factor, has_gpu)
+        settings, layers, training = small_images.recipe_for(settings, dataset, factor, has_gpu)
     elif len(signature.shape) == 3:
         layers, training = _convolutions(signature.shape), _image_training(signature.rows, effort)
     else:

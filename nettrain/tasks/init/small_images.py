@@ -6,7 +6,7 @@ from dataclasses import replace
 from nettrain.data import Dataset
 from nettrain.data.settings import DataSettings
 from nettrain.layers.augment import Augment
-from nettrain.notes import note
+from nettrain.tasks.init.invariance import allowed_changes
 
 LEAST_PIXELS, MOST_PIXELS = 24, 48  # a side
 LEAST_ROWS = 500
@@ -21,12 +21,10 @@ def suits(dataset: Dataset, head: str) -> bool:
 
 
 def recipe_for(
-    settings: DataSettings, rows: int, epoch_factor: float, has_gpu: bool
+    settings: DataSettings, dataset: Dataset, epoch_factor: float, has_gpu: bool
 ) -> tuple[DataSettings, list[str], list[str]]:
     """The data's settings, and the lines of the layers and of `train`."""
-    augment = settings.augment or Augment(shift=2, flip="alternate")
-    if augment.flip:
-        note("Images are also mirrored. If that changes their class, as with writing, remove each `flip`.")
+    rows, augment = dataset.encoding.signature.rows, settings.augment or _augment(dataset)
     first = [*_conv(64, pooled=True), *_conv(64)] if has_gpu else _conv(32, pooled=True)
     filters = 256 if has_gpu else 64
     layers = [
@@ -45,9 +43,14 @@ def recipe_for(
         "optimizer: {muon: {momentum: 0.6, steps: 3, normalize: true, rate_factor: 6, betas: [0.85, 0.99]}}",
         "learning_rate: 0.03",
         "schedule: linear",
-        *["views: {flip: true}"] * bool(augment.flip),
+        *["views: {flip: true}"] * bool(augment and augment.flip),
     ]
     return replace(settings, scale=settings.scale or "standard", augment=augment), layers, training
+
+
+def _augment(dataset: Dataset) -> Augment | None:
+    mirrors, moves = allowed_changes(dataset)
+    return Augment(shift=2 * moves, flip="alternate" if mirrors else False) if mirrors or moves else None
 
 
 def _conv(filters: int, pooled: bool = False) -> list[str]:

@@ -56,7 +56,10 @@ def _images_for(architecture: Architecture, config: Config) -> DataSettings:
         )
     if holds_image_files(data):
         shape = data.shape or (architecture.pixels, architecture.pixels, 3)
-        data = replace(data, shape=shape, resize=data.resize or Resize("crop"))
+        resize = Resize("crop", architecture.interpolation, architecture.crop_fraction)
+        if config.head.goal == "numbers" and resize != Resize("crop"):  # Earlier runs have the plain crop.
+            resize = Resize("stretch", resize.interpolation)  # A crop may cut off what is to be measured.
+        data = replace(data, shape=shape, resize=data.resize or resize)
     return replace(data, scale=data.scale or "unit")
 
 
