@@ -61,7 +61,9 @@ class Resize:
 
     fit: Literal["stretch", "crop", "pad"] = key("What is done about other proportions", "stretch")
     interpolation: Literal["bilinear", "bicubic"] = key("How pixels are resampled", "bilinear")
-    crop_fraction: Annotated[float, Gt(0), Le(1)] = key("Under `crop`, the share of each side that is kept", 1.0)
+    crop_fraction: Annotated[float, Gt(0), Le(1)] = key(
+        "Under `crop`, the share of each side that is kept", 1.0
+    )
 
     def __post_init__(self) -> None:
         if self.crop_fraction < 1 and self.fit != "crop":

@@ -1,6 +1,9 @@
 """How image files are resized, listed by a table, shared among processes and cached."""
 
+import json
 import os
+import re
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +13,11 @@ from PIL import Image, PngImagePlugin
 from nettrain import data
 from nettrain.data.disk import cache
 from nettrain.data.readers.images import decoding, workers
+from nettrain.data.readers.images.resizing import image_steps
+from nettrain.data.source import FileList, Resize
 from nettrain.errors import DataError
 from nettrain.stored_rows import StoredRows
-from tests.data.helpers import dense, label_names, load, npy, raw, streamed
+from tests.data.helpers import dense, label_names, load, npy, parquet, raw, streamed
 
 
 def save(path, pixels):
@@ -174,3 +179,53 @@ def test_a_png_is_turned_upright_by_a_tag_that_follows_its_pixels(tmp_path):
         PngImagePlugin.putchunk(file, b"eXIf", exif.tobytes()[6:])
         file.write(content[-12:])
     assert raw(tmp_path, "optional") == [[4, 3, 2, 1]]
+
+
+def by_the_manual(path, steps):
+    """Runs the function that the manual gives to users of ONNX."""
+    page = (Path(__file__).parents[2] / "docs" / "images.md").read_text()
+    code = next(
+        block for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "def pixels" in block
+    )
+    exec(code, names := {})
+    return names["pixels"](path, json.loads(json.dumps(steps)))
+
+
+@pytest.mark.parametrize("resize", [None, "pad", "crop", Resize("crop", "bicubic", 0.9)])
+@pytest.mark.parametrize(("name", "channels"), [("a.jpg", 3), ("a.png", 4)])
+def test_the_described_steps_give_the_very_pixels_of_predict(tmp_path, resize, name, channels):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (150, 210, channels), np.uint8))
+    (exif := Image.Exif())[0x0112] = 6  # a quarter turn
+    image.save(tmp_path / name, exif=exif)
+    dataset = load(tmp_path / name, "optional", shape=(12, 16, 3), resize=resize, scale="none")
+    stored = data.Encoding.from_json(json.loads(json.dumps(dataset.encoding.to_json())))
+    expected = streamed(tmp_path / name, stored)[0]
+    np.testing.assert_array_equal(by_the_manual(tmp_path / name, image_steps(stored)).ravel(), expected)
+
+
+def test_images_come_as_bytes_and_with_labels_beside_them(folder, tmp_path):
+    paths = sorted(folder.rglob("*.png"))
+    cells = [{"bytes": path.read_bytes(), "path": None} for path in paths]
+    (tmp_path / "t.parquet").write_bytes(parquet({"image": cells, "y": list("abababab")}))
+    dataset = load(tmp_path / "t.parquet", files="image", label="y", scale="none")
+    assert dense(dataset.train.examples).tolist() == raw(folder)
+    assert streamed(FileList([paths[3], cells[1]["bytes"]]), dataset.encoding)[:, 0].tolist() == [30, 10]
+    rows = (
+        json.dumps({"file_name": f"{p.parent.name}/{p.name}", "y": y})
+        for p, y in zip(paths, "bbbaaaab", strict=True)
+    )
+    (folder / "metadata.jsonl").write_text("\n".join(rows))
+    assert label_names(dataset, data.read(folder, dataset.encoding)) == list("bbbaaaab")
+
+
+def test_a_photo_that_cannot_be_read_is_not_left_out_of_training(folder):
+    (folder / "cat" / "0.heic").write_bytes(heic := b"\0\0\0\x18ftypheic")
+    assert len(raw(folder)) == 8  # 0.png is its converted copy.
+    (folder / "cat" / "9.heic").write_bytes(heic)
+    with pytest.raises(DataError, match=r"9.heic cannot be read: it is an HEIC image"):
+        load(folder)
+
+
+def test_pixels_that_run_from_0_to_1_are_in_unit_scale_already(file):
+    dataset = load(file(npy(np.full((2, 2, 2, 3), 0.5))), "optional", scale="unit")
+    assert (dense(dataset.train.examples) == 0.5).all()

@@ -93,7 +93,7 @@ def test_an_image_is_known_by_its_content(save, tmp_path, said):
         save(name)
     save("e/1.jpg", format="WEBP", lossless=True)
     save("f/no suffix", format="PNG")
-    save("g/1.heic", b"\0\0\0\x18ftypheic")
+    save("g/1.txt", b"notes")
     assert label_names(load(tmp_path)) == list("abcdef")
     assert raw(tmp_path, shape=(2, 3, 1)) == [BYTES.ravel().tolist()] * 6
     assert "no image was read from g, so there is no such class" in said()

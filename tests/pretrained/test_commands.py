@@ -9,7 +9,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from nettrain.config import load_config
 from nettrain.data.disk import cache
+from nettrain.data.source import Resize
+from nettrain.tasks.models.pretrained import with_architectures
 from nettrain.tasks.training import frozen_start
 from tests.commands.running import nettrain, outcome, probabilities, refusal, score, tensors, train
 from tests.pretrained import published
@@ -27,7 +30,7 @@ def test_it_brings_its_images_and_describe_shows_its_layers(photos):
     ]
     train("data.shape=[9, 12, 3]", "train.epochs=1")
     data = json.loads(Path("run/weights.json").read_text())["config"]["data"]
-    assert (data["shape"], data["resize"], data["scale"]) == ([9, 12, 3], "crop", "unit")
+    assert (data["shape"], data["resize"]["fit"], data["scale"]) == ([9, 12, 3], "crop", "unit")
 
 
 @pytest.mark.parametrize("frozen", [True, False])
@@ -154,3 +157,16 @@ def test_damaged_weights_are_refused(photos):
 def test_pixels_in_other_units_get_a_warning(photos):
     assert "takes pixels of 0 to 1" not in nettrain("describe", "net.yaml").stderr
     assert "takes pixels of 0 to 1" in nettrain("describe", "net.yaml", "data.scale=none").stderr
+
+
+@pytest.mark.parametrize(
+    ("head", "resize"), [("softmax", Resize("crop", "bicubic", 0.9)), ("mse", Resize("stretch", "bicubic"))]
+)
+def test_photos_are_resized_as_the_published_config_says(photos, head, resize):
+    before = with_architectures(load_config("net.yaml"))
+    published = json.loads(Path("tiny/config.json").read_text())
+    published["pretrained_cfg"] |= {"interpolation": "bicubic", "crop_pct": 0.9}
+    Path("tiny/config.json").write_text(json.dumps(published))
+    config = load_config("net.yaml", [f"network=[pretrained: tiny, {head}]"])
+    assert with_architectures(config).data.resize == resize
+    assert with_architectures(config, before).data.resize == Resize("crop")

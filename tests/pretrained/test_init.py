@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,9 @@ from PIL import Image
 
 from nettrain.config import load_config
 from nettrain.layers.augment import Augment
-from nettrain.tasks.init import command
+from nettrain.tasks.init import command, small_images
 from nettrain.tasks.init import photos as photo_recipe
-from tests.commands.running import nettrain
+from tests.commands.running import nettrain, refusal
 
 
 @pytest.fixture(autouse=True)
@@ -76,9 +77,52 @@ def test_small_colour_arrays_get_the_recipe_of_cifar_10(photos, monkeypatch, has
     monkeypatch.setattr(command, "_has_gpu", lambda: has_gpu)
     np.save("x.npy", np.random.default_rng(0).integers(0, 256, (600, 24, 24, 3), np.uint8))
     np.save("y.npy", np.arange(600) % 2)
-    config, said = init("x.npy", "--labels", "y.npy")
-    assert "mirrored" in said and config.data.augment == Augment(shift=2, flip="alternate")
+    config, _ = init("x.npy", "--labels", "y.npy")
+    assert config.data.augment == Augment(shift=2, flip="alternate")
     shipped = load_config(Path(__file__).parents[2] / "configs" / "cifar10.yaml")
     assert (config.network == shipped.network) == has_gpu
     nettrain("describe", "new.yaml")
     assert init("x.npy", "--labels", "y.npy", "data.augment.shift=1")[0].train.views is None
+
+
+def dots(**labels):
+    """Small images with a dot each, and a table that labels them by the dot's column and row."""
+    places, lines = np.random.default_rng(0).integers(2, 30, (200, 2)), [",".join(["image", *labels])]
+    Path("dots").mkdir()
+    for row, (x, y) in enumerate(places):
+        pixels = np.zeros((32, 32, 3), np.uint8)
+        pixels[y - 2 : y + 3, x - 2 : x + 3] = (250, 90, 60)
+        Image.fromarray(pixels).save(f"dots/{row}.png")
+        lines.append(",".join([f"{row}.png", *(str(label(x, y)) for label in labels.values())]))
+    Path("t.csv").write_text("\n".join(lines))
+
+
+@pytest.mark.parametrize("shape", [[], ["data.shape=[32, 32, 3]"]], ids=["pretrained", "from scratch"])
+@pytest.mark.parametrize(
+    ("label", "mirrors", "moves"),
+    [
+        (lambda x, y: x + 0.5, False, False),
+        (lambda x, y: x // 2, False, False),
+        (lambda x, y: "ab"[int(x < 16)], False, True),
+        (lambda x, y: "abcd"[y // 2 % 4], True, False),
+        (lambda x, y: "ab"[int(y < 16)], True, True),
+    ],
+)
+def test_pictures_are_changed_only_in_ways_that_keep_their_labels(
+    hub, monkeypatch, shape, label, mirrors, moves
+):
+    monkeypatch.setattr(photo_recipe, "LEAST_TUNED_ROWS", 1)
+    monkeypatch.setattr(small_images, "LEAST_ROWS", 1)
+    monkeypatch.setattr(command, "_has_gpu", lambda: True)
+    dots(y=label)
+    config, _ = init("t.csv", "--label", "y", *shape)
+    augment = config.data.augment or Augment()
+    assert (config.data.files.column, config.data.files.folder) == ("image", "dots")
+    assert (bool(augment.flip), replace(augment, flip=False) != Augment()) == (mirrors, moves)
+    assert mirrors or config.train.views is None
+    assert shape or (config.data.resize.fit == "crop") == (mirrors or moves)
+
+
+def test_masks_as_labels_are_refused_for_what_they_are(photos):
+    dots(mask=lambda x, y: f"masks/{x}-{y}.png")
+    assert "such as a mask" in refusal("init", "t.csv", "--label", "mask")

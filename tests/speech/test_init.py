@@ -1,13 +1,20 @@
 """What `nettrain init` writes for sounds."""
 
+import json
+from pathlib import Path
+
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import soxr
 
 from nettrain.config import load_config
 from nettrain.data.readers.rows import Words
+from nettrain.data.source import Files
 from nettrain.tasks.init.sounds import are_transcripts
-from tests.commands.running import nettrain, refusal, train
-from tests.speech.sounds import RATE, folder, save, spoken, table
+from tests.commands.running import nettrain, refusal, score, train
+from tests.speech.sounds import RATE, folder, save, sentences, spoken, table
 
 
 def written(*arguments):
@@ -39,4 +46,81 @@ def test_numbers_and_repeated_names_are_no_transcripts():
 
 def test_a_plain_table_gets_no_ctc():
     table(["low", "high"])
-    assert "only for sounds" in refusal("init", "said.csv", "--label", "text", "--head", "ctc")
+    assert "only for sounds" in refusal(
+        "init", "said.csv", "--label", "text", "--head", "ctc", "data.id=[file]"
+    )
+
+
+def test_a_column_of_paths_is_found_with_its_folder_and_its_stretches():
+    rows = []
+    for number in range(10):
+        save(f"corpus/clips/{number}.wav", spoken("low high"))
+        rows += [
+            {"path": f"{number}.wav", "votes": number % 3, "offset": at * 0.12, "duration": 0.12, "y": word}
+            for at, word in enumerate(["low", "high"])
+        ]
+    Path("corpus/m.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    settings = written("corpus/m.jsonl", "--label", "y").data
+    assert (settings.files, settings.group) == (Files("path", "clips", "offset", duration="duration"), "path")
+    assert train("train.epochs=1", "data.test=0.2")["test"]["rows"] == 4
+
+
+@pytest.mark.parametrize(("start", "end"), [(30, 40), (0, 0.12)], ids=["in the source", "whole"])
+def test_times_of_clips_that_are_cut_already_are_no_stretches(start, end):
+    rows = (
+        f"{save(f'{row}.wav', spoken(word))},{start},{end},{word}"
+        for row, word in enumerate(["low", "high"] * 5)
+    )
+    Path("t.csv").write_text("\n".join(["clip,start,end,y", *rows]))
+    assert written("t.csv", "--label", "y").data.files == Files("clip")
+
+
+def test_names_of_files_that_are_not_there_stay_a_column():
+    Path("t.csv").write_text("clip,x,y\n" + "".join(f"{row}.wav,{row % 7},{row % 2}\n" for row in range(30)))
+    assert written("t.csv", "--label", "y").data.files is None
+
+
+def test_bytes_in_parquet_are_found():
+    clips = [
+        {"bytes": Path(save("a.wav", spoken(text))).read_bytes(), "path": None} for text in sentences(12)
+    ]
+    pq.write_table(pa.table({"audio": clips, "y": ["a", "b"] * 6}), "t.parquet")
+    assert written("t.parquet", "--label", "y").data.files == Files("audio")
+
+
+def test_labels_beside_the_sounds_outrank_the_subfolders():
+    for split in ("train", "test"):
+        rows = [
+            (save(f"city/{split}/{row}.wav", spoken(word)), word)
+            for row, word in enumerate(["low", "high"] * 5)
+        ]
+        Path(f"city/{split}/metadata.csv").write_text(
+            "file_name,kind\n" + "".join(f"{Path(p).name},{w}\n" for p, w in rows)
+        )
+    assert "'kind'. Give the one to predict as --label" in refusal("init", "city")
+    assert written("city", "--label", "kind").data.files == Files("file_name")
+    assert train("train.epochs=1")["test"]["rows"] == 10
+
+
+def test_librispeech_gets_a_transcriber_that_is_scored_on_new_speakers():
+    for speaker, text in enumerate(sentences(12)):
+        save(f"dev/{speaker}/7/{speaker}-7-0000.flac", spoken(text, seconds=0.2))
+        Path(f"dev/{speaker}/7/{speaker}-7.trans.txt").write_text(f"{speaker}-7-0000 {text.upper()}\n")
+    config = written("dev")
+    assert (config.head.kind, config.data.label, config.data.group) == ("ctc", "text", "speaker")
+
+
+def test_the_same_sounds_get_the_same_answers_in_another_codec_or_rate():
+    random, time = np.random.default_rng(0), np.arange(11_025) / 44_100
+    for name, pitch in {"low": 400, "high": 2000}.items():
+        for take in range(6):
+            tone = 0.3 * np.hanning(len(time)) * np.sin(2 * np.pi * (pitch + 9 * take) * time)
+            samples = tone + random.normal(0, 0.002, len(time))
+            save(f"wav/{name}/{take}.wav", samples, 44_100)
+            save(f"mp3/{name}/{take}.mp3", samples, 44_100, bitrate_mode="CONSTANT", compression_level=0.9)
+            save(f"phone/{name}/{take}.wav", soxr.resample(samples, 44_100, 8000), 8000)
+    for trained, others in {"mp3": ["wav", "phone"], "wav": ["mp3", "phone"]}.items():
+        Path("net.yaml").unlink(missing_ok=True)
+        written(trained, "--effort", "quick")
+        train("train.epochs=40", out=f"of-{trained}")
+        assert [score(f"of-{trained}", other)["mistakes"]["1"] for other in others] == [0, 0]

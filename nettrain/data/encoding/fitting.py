@@ -19,10 +19,12 @@ from nettrain.data.encoding.piecewise import Ramps, fit_ramps
 from nettrain.data.encoding.precision import needs_float64
 from nettrain.data.encoding.scaling import (
     Numbers,
+    Scaler,
     each_band,
     fit_band_scaler,
     fit_scaler,
     holds_bytes,
+    holds_fractions,
     width_of,
 )
 from nettrain.data.encoding.sightings import Sightings
@@ -54,12 +56,7 @@ def fit_features(
     if isinstance(reader, SoundSteps):
         _fit_floors(reader, values.numbers, rows)
     deep = bool(image) and reader.deep and not (reader.ids == () and holds_bytes(values.numbers, rows))
-    scale = settings.scale or ("standard" if deep else _default_scale(values.numbers, rows, image))
-    scaler, gaps = fit_scaler(values.numbers, rows, scale, image[2] if image else None)
-    if isinstance(reader, SoundSteps) and not settings.scale:
-        scaler = fit_band_scaler(values.numbers, rows)
-    if deep and scale == "unit" and reader.ids:
-        scaler = replace(scaler, factor=np.full_like(scaler.factor, 1 / 65535))
+    scaler, gaps = _scaler(reader, values.numbers, rows, settings.scale, image, deep)
     features = Features(
         names=None if picks.numbers is None else tuple(map(reader.title, picks.numbers)),
         scaler=scaler,
@@ -86,6 +83,26 @@ def fit_features(
     features = replace(features, float64=needs_float64(features, values, rows))
     _check_size(reader, roles, features)
     return features, picks, values
+
+
+def _scaler(
+    reader: Reader,
+    numbers: Numbers,
+    rows: Indices,
+    scale: Scale | None,
+    image: tuple[int, ...] | None,
+    deep: bool,
+) -> tuple[Scaler, Array]:
+    """Also tells which columns have missing cells."""
+    if isinstance(reader, SoundSteps) and not scale:
+        return fit_band_scaler(numbers, rows), np.zeros(width_of(numbers), bool)
+    if image and scale == "unit" and (deep or not reader.ids) and holds_fractions(numbers, rows):
+        scale = "none"  # They run from 0 to 1 already.
+    scale = scale or ("standard" if deep else _default_scale(numbers, rows, image))
+    scaler, gaps = fit_scaler(numbers, rows, scale, image[2] if image else None)
+    if deep and scale == "unit" and reader.ids:
+        scaler = replace(scaler, factor=np.full_like(scaler.factor, 1 / 65535))
+    return scaler, gaps
 
 
 def _fit_floors(reader: SoundSteps, steps: Numbers, rows: Indices) -> None:

@@ -72,12 +72,22 @@ def each_tile(numbers: Numbers, rows: Indices, work: Callable[[slice, Array], Re
 
 def holds_bytes(numbers: Numbers, rows: Indices) -> bool:
     """Whether these look like pixels of 0 to 255, rather than of 0 to 1 or measurements."""
+    low, high = _extremes(numbers, rows)
+    return low >= 0 and 1 < high <= 255
+
+
+def holds_fractions(numbers: Numbers, rows: Indices) -> bool:
+    low, high = _extremes(numbers, rows)
+    return low >= 0 and high <= 1
+
+
+def _extremes(numbers: Numbers, rows: Indices) -> tuple[float, float]:
     if isinstance(numbers, np.ndarray) and numbers.dtype == np.uint8:
-        return bool(numbers.max(axis=1)[rows].max() > 1)
+        return 0, float(numbers.max(axis=1)[rows].max())
     ends = np.array(
         each_tile(numbers, rows, lambda _, band: (np.fmin.reduce(band, None), np.fmax.reduce(band, None)))
     )
-    return bool(np.fmin.reduce(ends, None) >= 0 and 1 < np.fmax.reduce(ends, None) <= 255)
+    return float(np.fmin.reduce(ends, None)), float(np.fmax.reduce(ends, None))
 
 
 def has_gaps(matrix: Matrix) -> bool:

@@ -24,7 +24,9 @@ def open_folder(path: Path, sounds: bool, request: Request) -> Reader:
     """In sorted order. It also takes the path of a single file."""
     if not path.is_dir():
         return _decoding(PlainListing(MediaFiles(str(path), path.parent, [path.name])), sounds, request)
-    names = sound_files(path) if sounds else image_files(path, request.revision)
+    names = (
+        sound_files(path, request.fitted) if sounds else image_files(path, request.revision, request.fitted)
+    )
     if not (table := folder_table(path, names, request, open_table)):
         return _decoding(PlainListing(MediaFiles(str(path), path, names), path), sounds, request)
     keys = replace(request.reading.files or Files(PATH), column=PATH)

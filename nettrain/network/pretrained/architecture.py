@@ -34,7 +34,7 @@ class Architecture:
     unused: ClassVar[tuple[str, ...]]  # Published tensors whose names hold one of these are left out.
 
     pixels: Size = 224  # a side of the images that it was made for
-    # How photos are brought to that size. The defaults are those of runs whose configs lack these keys.
+    # How photos are brought to that size
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     crop_fraction: Annotated[float, Gt(0), Le(1)] = 1.0
     mean: tuple[Number, Number, Number] = (0.485, 0.456, 0.406)  # of red, green and blue in ImageNet

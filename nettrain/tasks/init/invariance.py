@@ -36,14 +36,16 @@ def allowed_changes(dataset: Dataset) -> tuple[bool, bool]:
     images = np.asarray(sample["numbers"][np.arange(len(sample))]).reshape(-1, *encoding.signature.shape)
     labels, known = sample["labels"].ravel(), _shrunk(images)
     plain = _recognised(known, known, labels)
-    chance = float(np.sum((np.bincount(labels) / len(labels)) ** 2))
+    beyond_chance = plain.sum() - np.sum(np.bincount(labels) ** 2) / len(labels)
 
     def keeps_labels(changed: Array, share: float) -> bool:
         still = _recognised(_shrunk(changed), known, labels)
-        lost, noise = int(plain.sum()) - int(still.sum()), math.sqrt((plain != still).sum())
-        return bool(lost <= max(3 * noise, (1 - share) * (plain.sum() - chance * len(labels))))
+        lost, noise = min(plain.sum() - still.sum(), beyond_chance), math.sqrt((plain != still).sum())
+        return bool(lost <= max(3 * noise, (1 - share) * beyond_chance))
 
-    mirrors = not any(map(_SIDES.search, encoding.classes)) and keeps_labels(images[:, :, ::-1], KEPT_UNDER_A_MIRROR)
+    mirrors = not any(map(_SIDES.search, encoding.classes)) and keeps_labels(
+        images[:, :, ::-1], KEPT_UNDER_A_MIRROR
+    )
     distance = max(min(images.shape[1:3]) // 16, 1)
     return mirrors, keeps_labels(np.roll(images, distance, (1, 2)), KEPT_UNDER_A_MOVE)
 

@@ -7,7 +7,7 @@ from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import Names, resolve, titled
 from nettrain.data.readers import open_reader, open_table
 from nettrain.data.readers.files.embedded import arrow_parts, byte_columns
-from nettrain.data.readers.files.listed import FileTable
+from nettrain.data.readers.files.listed import FileTable, text_of
 from nettrain.data.readers.files.locating import folder_of
 from nettrain.data.readers.files.metadata import FolderTable
 from nettrain.data.readers.files.recognition import IMAGE_SUFFIXES, SOUND_SUFFIXES
@@ -21,7 +21,9 @@ from nettrain.data.training_file import training_request
 from nettrain.errors import DataError
 from nettrain.examples import Goal
 from nettrain.notes import note
+from nettrain.tasks.init.sounds import unit_of
 
+MOST_COLUMNS = 1000  # A wider table is one of features, and would be slow to look through.
 LEAST_GROUPS = 10  # With fewer speakers or recordings, a split by them would be too coarse.
 
 
@@ -66,7 +68,10 @@ def with_files(settings: DataSettings, goal: Goal | None) -> DataSettings:
     if isinstance(reader, SoundSteps):
         settings, keys = _with_stretches(settings, reader)
     if isinstance(table.reader, FolderTable):
-        settings = settings if goal == "optional" else _with_label(settings, table.reader)
+        if metadata_file(path):
+            _check_label(settings, table.reader, goal)
+        else:
+            settings = _with_transcripts(settings, table.reader, goal)
         keys = replace(keys, column=table.reader.title(table.reader.column))
     return replace(settings, files=keys)
 
@@ -75,7 +80,7 @@ def _file_column(settings: DataSettings) -> str | None:
     """The one that holds images or sounds, or the paths of some that exist."""
     try:
         table = open_table(settings.train, training_request(settings))
-        if table.shape is not None:
+        if table.shape is not None or len(table.names) > MOST_COLUMNS:
             return None
         names = Names(titled(table), table.name)
         given = (*settings.label_keys, *settings.id, *settings.ignore, *settings.categorical, *settings.text)
@@ -100,20 +105,23 @@ def _file_column(settings: DataSettings) -> str | None:
     return table.title(found[0]) if found else None
 
 
-def _with_label(settings: DataSettings, folder: FolderTable) -> DataSettings:
-    if settings.label is not None or folder.has_label:
+def _with_transcripts(settings: DataSettings, folder: FolderTable, goal: Goal | None) -> DataSettings:
+    """For LibriSpeech's layout."""
+    if settings.label not in (None, "text") or goal not in (None, "transcripts"):
         return settings
-    if not metadata_file(settings.train.path):  # LibriSpeech
-        speakers = {name.rpartition("/")[2].partition("-")[0] for name in folder.paths}
-        group = "speaker" if len(speakers) >= LEAST_GROUPS else None
-        return replace(settings, label="text", group=settings.group or group)
+    texts, speakers = (text_of(folder, folder.names.index(name)) for name in ("text", "speaker"))
+    group = settings.group or ("speaker" if len(speakers.values) >= LEAST_GROUPS else None)
+    return replace(settings, label="text", label_tokens=settings.label_tokens or unit_of(texts), group=group)
+
+
+def _check_label(settings: DataSettings, folder: FolderTable, goal: Goal | None) -> None:
+    """The subfolders may be classes, or only the folds or the sources of a set."""
     others = [name for name, at in titled(folder.table) if at != folder.column]
-    if not others:
-        return settings
-    raise DataError(
-        f"{folder.table.name} has the columns {some_of(others)}. Give the one to predict as --label or, "
-        "for the subfolders, `--label label`."
-    )
+    if others and settings.label is None and not folder.has_label and goal != "optional":
+        raise DataError(
+            f"{folder.table.name} has the columns {some_of(others)}. Give the one to predict as --label or, "
+            "for the subfolders, `--label label`."
+        )
 
 
 def _with_stretches(settings: DataSettings, reader: Any) -> tuple[DataSettings, Files]:

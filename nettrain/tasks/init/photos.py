@@ -20,7 +20,10 @@ from nettrain.tasks.init.invariance import allowed_changes, are_numbers
 from nettrain.tasks.init.tables import Effort
 
 FROZEN, QUICK, TUNED = "timm/resnet50.a1_in1k", "timm/resnet18.a1_in1k", "facebook/dinov2-small"
-RESNET_RESIZE, DINOV2_RESIZE = Resize("crop", "bicubic", 0.95), Resize("crop", "bicubic", 0.875)  # as published
+RESNET_RESIZE, DINOV2_RESIZE = (
+    Resize("crop", "bicubic", 0.95),
+    Resize("crop", "bicubic", 0.875),
+)  # as published
 LICENCE = "Apache 2.0"  # of all three
 LEAST_TUNED_ROWS = 800
 PIXELS, ENLARGED_PIXELS, SCRATCH_PIXELS = 224, 112, 64  # a side

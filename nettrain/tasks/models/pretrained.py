@@ -39,27 +39,27 @@ def with_architectures(config: Config, earlier: Config | None = None) -> Config:
     config = replace(config, network=tuple(map(filled, entries)))
     architecture = _pretrained(config)[0].architecture
     assert architecture
-    return replace(config, data=_images_for(architecture, config))
+    return replace(config, data=_images_for(architecture, config, earlier.data.resize if earlier else None))
 
 
 def _pretrained(config: Config) -> list[Pretrained]:
     return [entry.layer for entry in config.network if isinstance(entry.layer, Pretrained)]
 
 
-def _images_for(architecture: Architecture, config: Config) -> DataSettings:
+def _images_for(architecture: Architecture, config: Config, earlier: Resize | None) -> DataSettings:
     """Arrays and tables of pixels are never resampled, so they keep their own size."""
     data = config.data
     if data.scale not in (None, "unit", "none"):
         raise ConfigError(
             f"{config.place('data.scale')}: data.scale is {data.scale}, but a pretrained network scales its "
-            "pixels as it was trained to. Remove the key, or set it to none if they run from 0 to 1."
+            "pixels as it was trained to. Remove the key."
         )
     if holds_image_files(data):
         shape = data.shape or (architecture.pixels, architecture.pixels, 3)
         resize = Resize("crop", architecture.interpolation, architecture.crop_fraction)
-        if config.head.goal == "numbers" and resize != Resize("crop"):  # Earlier runs have the plain crop.
+        if config.head.goal == "numbers":
             resize = Resize("stretch", resize.interpolation)  # A crop may cut off what is to be measured.
-        data = replace(data, shape=shape, resize=data.resize or resize)
+        data = replace(data, shape=shape, resize=data.resize or earlier or resize)
     return replace(data, scale=data.scale or "unit")
 
 
@@ -102,5 +102,5 @@ def _warn_of_units(train: Examples) -> None:
     if low < 0 or not 1.01 / 255 < high < 1.01:
         warn(
             f"A pretrained network takes pixels of 0 to 1, but after data.scale the first images run from "
-            f"{low:.3g} to {high:.3g}. Use unit for pixels of 0 to 255, and none for those of 0 to 1."
+            f"{low:.3g} to {high:.3g}. Save them as 0 to 255 or as 0 to 1, and leave the key out."
         )

@@ -56,6 +56,12 @@ def foreign_bytes(start: bytes) -> str | None:
     return next(found, None)
 
 
+def is_foreign_medium(start: bytes) -> bool:
+    """Whether it is an image or a sound, of a kind that is not read."""
+    media = (magic for magic, name, _ in _SIGNATURES if name.endswith((" image", " sound")))
+    return any(re.match(magic, start, re.DOTALL) for magic in media)
+
+
 def foreign_text(lines: list[str]) -> str | None:
     start = "".join(f"{line[:200]}\n" for line in lines)
     found = (

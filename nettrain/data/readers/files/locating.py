@@ -8,6 +8,8 @@ from nettrain.data.readers.images.listing import subfolders
 from nettrain.errors import DataError
 
 _SAMPLE = 20  # of the names, which are looked for in each folder
+# Folders for tables alone. Beside any other lie unrelated sets, whose files may have the same names.
+_TABLE_FOLDERS = ("meta", "annotation", "label")
 _MOST_SUBFOLDERS = 100  # More are classes or speakers, and too many to search.
 
 
@@ -32,7 +34,6 @@ def folder_of(cells: Sequence[str], home: Path, table_name: str, usual: str | No
         return ""
     counts = {folder: held(folder) for folder in [*filter(None, [usual]), *_nearby(home)]}
     best = [folder for folder, count in counts.items() if count == max(counts.values()) > 0]
-    best = [folder for folder in best if folder == usual or not folder.startswith("..")] or best
     stem = table_name.partition(".")[0].lower()
     namesakes = [folder for folder in best if stem and stem in folder.lower()]
     if usual in (best := namesakes or best):
@@ -53,4 +54,5 @@ def _nearby(home: Path) -> list[str]:
         return [os.path.join(folder, path.name) for path in found] if len(found) <= _MOST_SUBFOLDERS else []
 
     children = inside("")
-    return [*children, *(each for child in children for each in inside(child)), "..", *inside("..")]
+    beside = ["..", *inside("..")] if home.absolute().name.lower().startswith(_TABLE_FOLDERS) else []
+    return [*children, *(each for child in children for each in inside(child)), *beside]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from nettrain.data.disk.media import start_of
-from nettrain.data.readers.files.foreign import FORMATS, foreign_bytes
+from nettrain.data.readers.files.foreign import FORMATS, foreign_bytes, is_foreign_medium
 from nettrain.data.readers.files.packing import is_hidden
 from nettrain.data.readers.files.recognition import (
     FIRST_SUFFIXES,
@@ -29,7 +29,7 @@ _SPLIT_WORDS: dict[SplitName, set[str]] = {
 }
 
 
-def image_files(folder: Path, revision: int) -> list[str]:
+def image_files(folder: Path, revision: int, fitted: bool) -> list[str]:
     """Sorted paths, relative to the folder."""
     found = _files_under(folder)
     first_kinds = {name for name in found if name.lower().endswith(FIRST_SUFFIXES)}
@@ -46,21 +46,28 @@ def image_files(folder: Path, revision: int) -> list[str]:
             f"pattern such as '{folder / '*.csv'}'."
         )
     kind = "PNG or JPEG, as the model's images were" if revision == 1 else "images that can be read"
-    _report_others(folder, images, others, "image", kind)
+    _report_others(folder, images, others, "image", kind, fitted)
     return sorted(images)
 
 
-def sound_files(folder: Path) -> list[str]:
+def sound_files(folder: Path, fitted: bool) -> list[str]:
     """Sorted paths, relative to the folder."""
     found = _files_under(folder)
     sounds = {name for name in found if _is_kind(folder, name, SOUND_SUFFIXES, SOUND_MAGIC)}
     if not sounds:
         raise DataError(f"{folder} is a folder with no sounds in it. Give {SOUND_FORMATS} files.")
-    _report_others(folder, sounds, sorted(set(found) - sounds), "sound", SOUND_FORMATS)
+    _report_others(folder, sounds, sorted(set(found) - sounds), "sound", SOUND_FORMATS, fitted)
     return sorted(sounds)
 
 
-def _report_others(folder: Path, read: set[str], others: list[str], noun: str, kind: str) -> None:
+def _report_others(
+    folder: Path, read: set[str], others: list[str], noun: str, kind: str, fitted: bool
+) -> None:
+    """An example that cannot be read stops a new training, unless a converted copy lies beside it."""
+    stems = set() if fitted or not others else {os.path.splitext(name)[0] for name in read}
+    for name in others if stems else ():
+        if os.path.splitext(name)[0] not in stems and is_foreign_medium(start := start_of(folder / name)):
+            raise DataError(f"{folder / name} cannot be read: {foreign_bytes(start)} Or take it out.")
     others = [name for name in others if name not in METADATA and not name.endswith(TRANSCRIPTS)]
     if others:
         note(f"{folder}: {len(others):,} file(s) such as {others[0]} are not {kind}, and are passed over.")
