@@ -9,7 +9,7 @@ import pytest
 from nettrain import data
 from nettrain.data.source import Source
 from nettrain.errors import DataError
-from nettrain.tasks.in_memory import saved
+from nettrain.tasks.in_memory.saving import saved
 from tests.data.helpers import dense, label_names, load, npy, parquet, raw, streamed
 
 pytestmark = pytest.mark.filterwarnings("ignore:Stored array in format")
@@ -89,9 +89,13 @@ ARFF = "@relation r\n@attribute x real\n@attribute place {NA, 'New York'}\n@attr
         "{0 1}, {3}\n{0 2, 1 'New York', 2 b}\n{0 3, 1 ?}\n",
     ],
 )
-def test_arff_rows_as_weka_reads_them(file, said, rows):
+def test_arff_rows_as_weka_reads_them(file, rows):
     assert raw(file(ARFF + rows), label="y") == [[1, 1, 0, 0], [2, 0, 1, 0], [3, 0, 0, 1]]
-    assert ("end in a {weight}, which is not used" in said()) == ("}" in rows)
+
+
+@pytest.mark.parametrize("rows", ["1,NA,a,{4}\n2,NA,b\n3,?,a {2}\n", "{0 1}, {4}\n{0 2, 2 b}\n{0 3}, {2}\n"])
+def test_an_arff_row_counts_by_its_weight(file, rows):
+    assert load(file(ARFF + rows), label=-1).train.examples["weights"].tolist() == [1, 0.25, 0.5]
 
 
 @pytest.mark.parametrize(

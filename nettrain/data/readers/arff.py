@@ -50,6 +50,10 @@ class ArffReader(Reader):
         first = next(self._lines(), None)
         if first is None:
             raise DataError(f"{path}:{self.data_line}: there is a header but no rows. Give at least one row.")
+        self._width = len(self.names)
+        if any(_without_weight(line)[1] not in ("1", "1.0") for _, line in self._lines()):
+            self.names, self.defaults = (*self.names, "{weight}"), [*self.defaults, "1"]
+            self.weights, self.appended = (self._width,), 1
         self.numeric = set(range(len(self.names))) - self.texts - set(self.declared) - set(self._inner)
         self.sparse = first[1].startswith("{")
         # Sparse files declare word counts as {0, 1}, and as categories those would not stay sparse.
@@ -115,7 +119,7 @@ class ArffReader(Reader):
         Each of its lines is a channel in the UEA archive, whose inner attributes are numbered. It is a step
         where they have names of their own, and in Weka's multi-instance files: an id, a bag and a class.
         """
-        is_bag = at == 1 and len(self.names) == 3 and 0 in self.declared
+        is_bag = at == 1 and self._width == 3 and 0 in self.declared
         by_channel = not is_bag and len(set(map(stem, self._inner[at]))) == 1 and len(self._inner[at]) > 1
         matrices = (self._matrix(row.get(at, ""), at, number) for number, row in enumerate(self._rows()))
         return pa.array(
@@ -155,7 +159,7 @@ class ArffReader(Reader):
 
     def _cells(self, number: int, line: str) -> dict[int, str]:
         """The cells that a row spells out, by position."""
-        width = len(self.names)
+        width = self._width
         if sparse := _SPARSE_ROW.fullmatch(line):
             listed = self._split(number, sparse[1]) if sparse[1].strip() else []
             pairs = [pair for cell in listed if (pair := _SPARSE_CELL.fullmatch(cell))]
@@ -190,17 +194,9 @@ class ArffReader(Reader):
         yield from cell_chunks(self, dense, wanted, text, whole)
 
     def _rows(self) -> Iterator[dict[int, str]]:
-        weighted = []
         for number, line in self._lines():
-            if "{" in line and (weight := _WEIGHT.search(line)):
-                line = line[: weight.start()].rstrip().removesuffix(",")
-                weighted += [number] if weight[1] not in ("1", "1.0") else []
-            yield self._cells(number, line)
-        if weighted:
-            warn(
-                f"{self.path}:{weighted[0]}: {len(weighted):,} row(s) end in a {{weight}}, which is not "
-                "used: every row counts once. To use the weights, save them as a column."
-            )
+            cells, weight = _without_weight(line)
+            yield self._cells(number, cells) | dict.fromkeys(self.weights, weight)
 
     def _sparse_chunk(
         self, rows: Iterator[dict[int, str]], wanted: Collection[int], text: Collection[int], first: int
@@ -232,6 +228,13 @@ class ArffReader(Reader):
                 "Mend it, list it under `data.missing`, or the column under `data.categorical`."
             )
         return float(cell)
+
+
+def _without_weight(line: str) -> tuple[str, str]:
+    """A row's cells, and the {weight} at its end."""
+    if "{" in line[1:] and (weight := _WEIGHT.search(line)):
+        return line[: weight.start()].rstrip().removesuffix(","), weight[1]
+    return line, "1"
 
 
 def _are_distinct_numbers(values: list[str]) -> bool:

@@ -11,12 +11,13 @@ _MOST_POSITIONS = 256
 _MOST_LINES = 2000
 _LAGS = 3  # A wave whose period is four steps shows nothing at a lag of one.
 _LEAST_STRENGTH = 0.1
-_LEAST_Z_SCORE = 3.5
+_SHUFFLES = 1000
+_CHANCE = 0.003
 
 
 class Autocorrelation(NamedTuple):
     strength: float  # how far the correlation of neighbours is from that of any two positions
-    z_score: float  # the same, in units of what a random order of the positions would give
+    p_value: float  # the share of random orders of the positions in which it is as far
 
     @property
     def is_strong(self) -> bool:
@@ -24,7 +25,7 @@ class Autocorrelation(NamedTuple):
 
     @property
     def is_certain(self) -> bool:
-        return self.is_strong and self.z_score > _LEAST_Z_SCORE
+        return self.is_strong and self.p_value < _CHANCE
 
 
 def autocorrelation(values: Array, axis: int) -> Autocorrelation:
@@ -36,13 +37,16 @@ def autocorrelation(values: Array, axis: int) -> Autocorrelation:
     rows = np.moveaxis(rows, axis, -1)[..., start : start + _MOST_POSITIONS]
     lines = standardized(rows).reshape(-1, rows.shape[-1])
     correlations = lines.T @ lines / len(lines)
-    pairs = correlations[np.triu_indices_from(correlations, 1)]
-    found = [Autocorrelation(0, 0)]
-    for lag in range(1, min(_LAGS, len(correlations) // 2) + 1):
-        neighbours = np.diagonal(correlations, lag)
-        strength = abs(float(neighbours.mean() - pairs.mean()))
-        found.append(Autocorrelation(strength, strength * math.sqrt(len(neighbours)) / (pairs.std() + 1e-9)))
-    return max(found)
+    size = len(correlations)
+    if size < 2:
+        return Autocorrelation(0, 1)
+    usual = correlations[np.triu_indices(size, 1)].mean()
+    orders = np.tile(np.arange(size), (1 + _SHUFFLES, 1))
+    orders[1:] = np.random.default_rng(0).permuted(orders[1:], axis=1)
+    lags = range(1, min(_LAGS, size // 2) + 1)
+    neighbours = np.array([correlations[orders[:, :-lag], orders[:, lag:]].mean(axis=1) for lag in lags])
+    own, *shuffled = np.abs(neighbours - usual).max(axis=0)
+    return Autocorrelation(float(own), float(np.mean(np.array(shuffled) >= own - 1e-9)))
 
 
 def standardized(rows: Array) -> Array:

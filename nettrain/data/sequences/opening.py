@@ -60,17 +60,17 @@ def _for_training(
     elif channels:
         raise DataError(f"{reader.name} is no array, so `data.sequence.channels` cannot apply. Remove it.")
     roles = training_roles(reader, settings)
-    if isinstance(settings.sequence, StepColumns) and not channels:
-        if isinstance(reader, StepReader) and not settings.sequence.columns:
-            return reader, roles
+    listed = [at for _, at in roles.inputs if at in reader.lists]
+    has_steps = isinstance(reader, StepReader) or bool(listed)
+    if isinstance(settings.sequence, StepColumns) and (settings.sequence.columns or not has_steps):
         if isinstance(reader, SoundSteps):
             raise DataError(f"{reader.name}: each sound is a sequence already. Remove `data.sequence`.")
         return _lines(reader, roles, settings.sequence)
     if settings.tokens:
         return _text(reader, roles)
-    if settings.sequence is False and (listed := [at for _, at in roles.inputs if at in reader.lists]):
+    if settings.sequence is False and listed:
         return _vectors(reader, roles, listed)
-    if steps := _lists(reader, [at for _, at in roles.inputs], roles.labels if stepwise else ()):
+    if steps := _lists(reader, listed, roles.labels if stepwise else ()):
         reader, roles = steps, training_roles(steps, settings)
     if settings.sequence is False and isinstance(reader, StepReader):
         raise DataError(f"{reader.name} holds sequences, but `data.sequence` is false. Remove the key.")

@@ -50,7 +50,7 @@ def fit_sequences(
     settings: DataSettings,
     stepwise: bool,
     earlier: Sequences | None,
-    values: Values | None = None,
+    values: Values,
 ) -> Sequences:
     """With an `earlier` record, its vocabulary and its inputs are kept."""
     firsts = first_steps(reader, rows)
@@ -63,7 +63,7 @@ def fit_sequences(
         record = replace(
             record, by=tuple(map(reader.title, reader.by)), order=order, order_style=reader.style
         )
-        record = replace(record, blank_ends=_any_blank(values, firsts + lengths - 1) if values else None)
+        record = replace(record, blank_ends=_any_blank(values, firsts + lengths - 1))
     if isinstance(reader, ColumnSteps):
         record = replace(record, step_columns=tuple(map(reader.title, reader.columns)))
     if isinstance(reader, SoundSteps):

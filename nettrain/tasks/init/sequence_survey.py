@@ -40,12 +40,11 @@ def is_running_text(settings: DataSettings) -> bool:
     return sum(map(str.isalpha, signs)) > _LETTER_SHARE * len(signs) and not has_header
 
 
-def may_label_steps(reader: Reader, settings: DataSettings | None = None) -> bool:
+def may_label_steps(reader: Reader, settings: DataSettings) -> bool:
     """Beside an array, only labels of rows × steps can."""
     if not isinstance(reader, ArrayReader):
         return True
-    layout = settings.sequence if settings else None
-    shape = reader.inputs.shape
+    layout, shape = settings.sequence, reader.inputs.shape
     steps = shape[-1:] if isinstance(layout, StepColumns) and layout.channels == "first" else shape[1:2]
     return reader.label_array is not None and reader.label_array.shape[1:2] == steps
 
