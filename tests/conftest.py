@@ -22,10 +22,17 @@ sys.dont_write_bytecode = False
 # A shell starts its background jobs deaf to Ctrl-C, and the tests that send one would then never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-# Thousands of tiny networks would each wait for the C compiler. Tests of the compiled path use `compiling`.
+# Thousands of tiny networks would each wait for the C compiler. So only the commands' tests are compiled, as
+# users' runs are, and the tests that use `compiling`.
 # Workers inherit this environment, so the user's own choice travels under another name.
 COMPILER = os.environ.setdefault("NETTRAIN_TEST_CC", os.environ.get("CC", ""))
 os.environ["CC"] = "false"
+COMPILED = (
+    "commands/*",
+    "plugins/*",
+    "storage/test_version_*",
+    *(f"{kind}/test_commands.py" for kind in ("pretrained", "sequences", "speech")),
+)
 
 
 @functools.cache
@@ -39,6 +46,7 @@ def real_card():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped without one")
+    config.addinivalue_line("markers", "in_numpy: is never compiled, though its file is in COMPILED")
     config.addinivalue_line("markers", "card(feature): needs a GPU whose `Card` has that property")
 
 
@@ -79,6 +87,17 @@ def pytest_runtest_teardown():
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def compiled_commands(request):
+    """Without a compiler they run in NumPy, and do not skip."""
+    is_listed = any(request.path.match(f"tests/{pattern}") for pattern in COMPILED)
+    # With a patch of its own, a test's `monkeypatch.undo()` cannot change the path half-way.
+    with pytest.MonkeyPatch.context() as patch:
+        if is_listed and not request.node.get_closest_marker("in_numpy"):
+            patch.setenv("CC", COMPILER)
+        yield
 
 
 @pytest.fixture

@@ -8,6 +8,8 @@ from nettrain.cli.bench import duration
 from nettrain.engine import Trainer, batches
 from tests.commands.running import INDEX_LEARNER, REGRESSION, nettrain, refusal
 
+pytestmark = pytest.mark.in_numpy
+
 
 @pytest.fixture(autouse=True)
 def short_blocks(monkeypatch):

@@ -1,4 +1,4 @@
-"""The commands on the CPU's compiled path. All other tests of commands take the NumPy one."""
+"""How the commands choose between the CPU's compiled path and NumPy, and keep what they compile."""
 
 import json
 import os
