@@ -9,7 +9,7 @@ import pytest
 from nettrain import data
 from nettrain.data.source import Source
 from nettrain.errors import DataError
-from nettrain.tasks.in_memory.saving import saved
+from nettrain.tasks.in_memory import with_data_saved
 from tests.data.helpers import dense, label_names, load, npy, parquet, raw, streamed
 
 pytestmark = pytest.mark.filterwarnings("ignore:Stored array in format")
@@ -72,7 +72,8 @@ def test_the_types_of_pandas_read_as_their_csv_would(file, tmp_path):
         }
     )
     expected = load(file(frame.to_csv(index=False)), label="y")
-    assert load(saved(frame, tmp_path), label="y").train.fingerprint == expected.train.fingerprint
+    saved = with_data_saved({"data": {"train": frame}}, tmp_path)["data"]["train"]
+    assert load(saved, label="y").train.fingerprint == expected.train.fingerprint
     frame[["range", "y"]].to_parquet(path := tmp_path / "t.parquet")
     assert categories(load(path, label="y")) == {"range": categories(expected)["range"]}
 
