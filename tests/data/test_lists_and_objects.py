@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from nettrain import data
+from nettrain import api, data
 from nettrain.errors import DataError
 from nettrain.tasks.init.command import init
 from tests.commands.running import nettrain, score
@@ -111,3 +111,19 @@ def test_nested_objects_give_a_column_for_each_key(file, content):
         assert streamed(other, dataset.encoding).tolist() == dense(dataset.train.examples).tolist()
     assert raw(path, label="y", ignore=("size",)) == raw(path, label=3, ignore=(2,)) == [[1], [2], [3]]
     assert load(path, "numbers", label="size.w", ignore=("size.box",)).encoding.number_columns == ("a",)
+
+
+@pytest.mark.parametrize("kind", [list, set, lambda tags: np.array(tags, object)])
+def test_a_data_frame_may_hold_lists_of_tags_beside_vectors_and_dicts(tmp_path, kind):
+    frame = pytest.importorskip("pandas").DataFrame(
+        {
+            "vector": list(np.random.default_rng(0).normal(size=(40, 8))),
+            "size": [{"w": at % 4} for at in range(40)],
+            "y": [kind(TAGS[at % 4]) for at in range(40)],
+        }
+    )
+    config = api.init(frame, "y", effort="quick")
+    model = api.train(config, "train.epochs=1", out=tmp_path / "run")
+    assert list(model.classes) == ["big one", "old", "red"]
+    assert model.evaluate(frame)["rows"] == len(model.predict(frame[:])) == 40
+    assert model.evaluate(frame[:3])["rows"] == 3
