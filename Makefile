@@ -37,7 +37,7 @@ $(VENV)/installed: pyproject.toml | $(BIN)/python
 	@: >$@
 
 $(VENV)/installed-test: pyproject.toml | $(BIN)/python
-	$(INSTALL) '.[audio,excel,mpi,onnx,report,tensorboard,test]'
+	$(INSTALL) '.[audio,excel,mpi,onnx,pretrained,report,tensorboard,test]'
 	@touch $@
 
 $(VENV)/installed-lint: pyproject.toml | $(BIN)/python

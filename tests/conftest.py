@@ -19,6 +19,9 @@ settings.load_profile("seeded")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
+if "NETTRAIN_TEST_HUB" not in os.environ:
+    os.environ["HF_HUB_OFFLINE"] = "1"  # No test may download a network by accident.
+
 # A shell starts its background jobs deaf to Ctrl-C, and the tests that send one would then never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
