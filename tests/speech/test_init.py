@@ -124,3 +124,19 @@ def test_the_same_sounds_get_the_same_answers_in_another_codec_or_rate():
         written(trained, "--effort", "quick")
         train("train.epochs=40", out=f"of-{trained}")
         assert [score(f"of-{trained}", other)["mistakes"]["1"] for other in others] == [0, 0]
+
+
+def test_sounds_with_numbers_as_targets_keep_their_loudness_and_their_length():
+    sounds = [spoken("low " * (9 if row == 0 else 1)) * (row + 1) / 30 for row in range(30)]
+    rows = (f"{save(f'{row}.wav', each)},{each.max():.3f}" for row, each in enumerate(sounds))
+    Path("t.csv").write_text("\n".join(["clip,peak", *rows]))
+    settings = written("t.csv", "--label", "peak").data
+    assert (settings.audio.normalize, settings.window, settings.augment) == (False, None, None)
+
+
+@pytest.mark.parametrize(("label", "group"), [("word", "client_id"), ("name", None)])
+def test_a_speaker_stays_in_one_split_unless_speakers_are_the_classes(label, group):
+    words = enumerate(["low", "high"] * 12)
+    rows = (f"{save(f'{row}.wav', spoken(word))},{word},s{row // 4},n{row // 4}" for row, word in words)
+    Path("t.csv").write_text("\n".join(["clip,word,client_id,name", *rows]))
+    assert written("t.csv", "--label", label).data.group == group

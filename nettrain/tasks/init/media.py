@@ -1,10 +1,13 @@
 """How `init` finds images and sounds: in a table's column, in split folders, or with labels beside them."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from nettrain.data.columns.matching import some_of
-from nettrain.data.columns.names import Names, resolve, titled
+from nettrain.data.columns.names import Names, column_of, resolve, titled
 from nettrain.data.readers import open_reader, open_table
 from nettrain.data.readers.files.embedded import arrow_parts, byte_columns
 from nettrain.data.readers.files.listed import FileTable, text_of
@@ -24,7 +27,10 @@ from nettrain.notes import note
 from nettrain.tasks.init.sounds import unit_of
 
 MOST_COLUMNS = 1000  # A wider table is one of features, and would be slow to look through.
-LEAST_GROUPS = 10  # With fewer speakers or recordings, a split by them would be too coarse.
+LEAST_GROUPS = 6  # With fewer speakers or recordings, a split by them would be too coarse.
+_SUBJECT = re.compile(
+    r"(?<![a-z])(speaker|spk|client|patient|subject|participant|actor|lesion)[ _]?(id|name)?$", re.I
+)
 
 
 def with_split_folders(settings: DataSettings) -> DataSettings:
@@ -64,16 +70,14 @@ def with_files(settings: DataSettings, goal: Goal | None) -> DataSettings:
     reader: Any = open_reader(settings.train, replace(training_request(settings), shape=(1, 1, 1)))
     if not isinstance(table := getattr(reader, "listing", None), FileTable):
         return settings
-    keys = table.keys
-    if isinstance(reader, SoundSteps):
-        settings, keys = _with_stretches(settings, reader)
+    keys = _with_stretches(reader) if isinstance(reader, SoundSteps) else table.keys
     if isinstance(table.reader, FolderTable):
         if metadata_file(path):
             _check_label(settings, table.reader, goal)
         else:
             settings = _with_transcripts(settings, table.reader, goal)
         keys = replace(keys, column=table.reader.title(table.reader.column))
-    return replace(settings, files=keys)
+    return replace(settings, files=keys, group=settings.group or _subject_column(settings, table))
 
 
 def _file_column(settings: DataSettings) -> str | None:
@@ -109,9 +113,8 @@ def _with_transcripts(settings: DataSettings, folder: FolderTable, goal: Goal | 
     """For LibriSpeech's layout."""
     if settings.label not in (None, "text") or goal not in (None, "transcripts"):
         return settings
-    texts, speakers = (text_of(folder, folder.names.index(name)) for name in ("text", "speaker"))
-    group = settings.group or ("speaker" if len(speakers.values) >= LEAST_GROUPS else None)
-    return replace(settings, label="text", label_tokens=settings.label_tokens or unit_of(texts), group=group)
+    unit = settings.label_tokens or unit_of(text_of(folder, folder.names.index("text")))
+    return replace(settings, label="text", label_tokens=unit)
 
 
 def _check_label(settings: DataSettings, folder: FolderTable, goal: Goal | None) -> None:
@@ -124,15 +127,36 @@ def _check_label(settings: DataSettings, folder: FolderTable, goal: Goal | None)
         )
 
 
-def _with_stretches(settings: DataSettings, reader: Any) -> tuple[DataSettings, Files]:
-    """Stretches of one recording share its voices and its background, so they stay in one split."""
+def _with_stretches(reader: Any) -> Files:
     from nettrain.data.sounds.stretches import find_stretches
 
-    table, recordings = reader.listing, len(reader.files.recordings)
-    keys: Files = table.keys
-    if keys.start is None and (found := find_stretches(table, reader.files)):
+    keys: Files = reader.listing.keys
+    if keys.start is None and (found := find_stretches(reader.listing, reader.files)):
         note(f"Each row is the stretch of its recording that begins at its {found.start!r}.")
-        keys = found
-    if keys.start is not None and LEAST_GROUPS <= recordings < len(table.files):
-        settings = replace(settings, group=settings.group or keys.column)
-    return settings, keys
+        return found
+    return keys
+
+
+def _subject_column(settings: DataSettings, listing: FileTable) -> str | None:
+    """One that names a speaker, a patient or a recording. A network would know its other rows again."""
+    table = listing.reader
+    labels = [column_of(table, "label", key) for key in settings.label_keys] or table.labels
+    if not labels or isinstance(settings.valid, Source) or labels[0] in table.lists:
+        return None
+    label = text_of(table, labels[0])
+    named = [
+        at
+        for at, name in enumerate(table.names)
+        if _SUBJECT.search(name) and at not in {*labels, *table.lists}
+    ]
+    for at in [*named, *[listing.at] * (not listing.files.in_memory)]:
+        subjects = listing.cells if at == listing.at else text_of(table, at)
+        if not LEAST_GROUPS <= len(subjects.values) < len(subjects.codes):
+            continue
+        # A class that has one subject alone, as when speakers are to be told apart, could not be validated.
+        subjects_of = np.bincount(np.unique(np.c_[label.codes, subjects.codes], axis=0)[:, 0])
+        are_classes = 2 * len(label.values) <= len(label.codes) and not settings.label_tokens
+        if not are_classes or (subjects_of[label.codes] > 1).mean() > 0.9:
+            note(f"Rows with the same {table.title(at)!r} stay in one split, so it is `data.group`.")
+            return table.title(at)
+    return None

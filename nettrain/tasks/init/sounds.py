@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from nettrain.data import Dataset
+from nettrain.data.columns.names import column_of
 from nettrain.data.columns.numbers import looks_numeric
 from nettrain.data.encoding.transcripts import tokens_in
 from nettrain.data.readers import holds_image_files, open_reader
+from nettrain.data.readers.files.listed import FileTable, text_of
 from nettrain.data.readers.rows import Words
 from nettrain.data.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings, TokenUnit
@@ -38,7 +41,17 @@ def with_features(settings: DataSettings) -> DataSettings:
         return settings
     audio = reader.audio
     mels = TELEPHONE_MELS if (audio.rate or 0) <= TELEPHONE_RATE else audio.mels
-    return replace(settings, audio=replace(audio, mels=mels, normalize=True))
+    return replace(settings, audio=replace(audio, mels=mels, normalize=not _are_measured(reader, settings)))
+
+
+def _are_measured(reader: Any, settings: DataSettings) -> bool:
+    """Whether the labels are numbers, which may depend on how loud a sound is."""
+    if not isinstance(table := reader.listing, FileTable) or not settings.label_keys:
+        return False
+    values = list(
+        filter(None, text_of(table.reader, column_of(table.reader, "label", settings.label_keys[0])).values)
+    )
+    return len(values) > FEW_CLASSES and 2 * sum(map(looks_numeric, values)) > len(values)
 
 
 def are_transcripts(labels: Words) -> bool:
@@ -104,9 +117,11 @@ def _for_sounds(settings: DataSettings, dataset: Dataset) -> DataSettings:
             "speakers, list the files in a table, and name its column of speakers as `data.group`."
         )
     usual = int(np.quantile(examples.lengths, 0.95))
-    may_cut = dataset.encoding.goal != "transcripts" and examples.steps > 1.5 * usual
+    # A class holds for a sound's loudest part. A time, a count, a tag or a word may lie anywhere in it.
+    may_cut = dataset.encoding.goal in ("classes", "optional") and examples.steps > 1.5 * usual
+    masks = None if dataset.encoding.goal == "numbers" else Augment(time_mask=8, channel_mask=mels // 5)
     return replace(
         settings,
         window=settings.window or (usual if may_cut else None),
-        augment=settings.augment or Augment(time_mask=8, channel_mask=mels // 5),
+        augment=settings.augment or masks,
     )

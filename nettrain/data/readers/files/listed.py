@@ -76,8 +76,15 @@ class FileTable(Listing):
     """`data.files`: a column of a table has each row's file, and the labels are other columns."""
 
     def __init__(self, reader: Reader, keys: Files, cells: Words, files: MediaFiles) -> None:
-        self.reader, self.keys, self.files, self._cells = reader, keys, files, cells
+        self.reader, self.keys, self.files, self.cells = reader, keys, files, cells
         self.at = column_of(reader, "files", keys.column)
+
+    @property
+    def key_columns(self) -> set[int]:
+        """Those that say where each row's image or sound is."""
+        given = [key for key in (self.keys.start, self.keys.end, self.keys.duration) if key is not None]
+        own = {getattr(self.reader, "column", self.at), self.at}  # A folder's metadata has its own paths.
+        return own | {column_of(self.reader, "files", key) for key in given}
 
     def lend_header(self, of_files: Reader) -> None:
         of_files.take_header(self.reader)
@@ -86,12 +93,12 @@ class FileTable(Listing):
     def columns(self, of_files: Reader, wanted: Collection[int], text: Collection[int]) -> dict[int, Column]:
         others = {at for at in wanted if at != self.at}
         if not others:
-            return {self.at: self._cells}
+            return {self.at: self.cells}
         rows = whole_rows(self.reader, others, others & {*text})
         if rows.count != len(self.files):
             raise DataError(f"{self.reader.name} changed while it was read. Try again once it is complete.")
         of_files.decimal = self.reader.decimal  # Its rows may only now have shown it.
-        return rows.columns | {self.at: self._cells}
+        return rows.columns | {self.at: self.cells}
 
     def locate(self, row: int) -> str:
         # Shards would find the row by reading their first column, which may be the bytes.
