@@ -103,9 +103,9 @@ def test_labels_beside_the_sounds_outrank_the_subfolders():
 
 
 def test_librispeech_gets_a_transcriber_that_is_scored_on_new_speakers():
-    for speaker, text in enumerate(sentences(12)):
-        save(f"dev/{speaker}/7/{speaker}-7-0000.flac", spoken(text, seconds=0.2))
-        Path(f"dev/{speaker}/7/{speaker}-7.trans.txt").write_text(f"{speaker}-7-0000 {text.upper()}\n")
+    for row, text in enumerate(sentences(12)):
+        save(f"dev/{row // 2}/{row}/{(chapter := f'{row // 2}-{row}')}-0000.flac", spoken(text, seconds=0.2))
+        Path(f"dev/{row // 2}/{row}/{chapter}.trans.txt").write_text(f"{chapter}-0000 {text.upper()}\n")
     config = written("dev")
     assert (config.head.kind, config.data.label, config.data.group) == ("ctc", "text", "speaker")
 
