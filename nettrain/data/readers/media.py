@@ -7,11 +7,11 @@ from nettrain.data.columns.names import column_of
 from nettrain.data.disk.media import FileInMemory, MediaFiles, start_of
 from nettrain.data.readers import Data, open_table
 from nettrain.data.readers.files.embedded import arrow_parts, byte_columns, embedded_files
+from nettrain.data.readers.files.folders import image_files, sound_files
 from nettrain.data.readers.files.listed import FileTable, Listing, PlainListing, existing_names, text_of
 from nettrain.data.readers.files.locating import folder_of, spelt
 from nettrain.data.readers.files.metadata import PATH, folder_table
 from nettrain.data.readers.files.recognition import SOUND_MAGIC, are_sounds
-from nettrain.data.readers.images.listing import image_files, sound_files
 from nettrain.data.readers.rows import Reader, Request, Words
 from nettrain.data.readers.shards import fixed_folder
 from nettrain.data.source import FileList, Files, Source

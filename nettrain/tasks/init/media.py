@@ -10,11 +10,11 @@ from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import Names, column_of, resolve, titled
 from nettrain.data.readers import open_reader, open_table
 from nettrain.data.readers.files.embedded import arrow_parts, byte_columns
+from nettrain.data.readers.files.folders import has_metadata, metadata_file, split_folders, subfolders
 from nettrain.data.readers.files.listed import FileTable, text_of
 from nettrain.data.readers.files.locating import folder_of
 from nettrain.data.readers.files.metadata import FolderTable
 from nettrain.data.readers.files.recognition import IMAGE_SUFFIXES, SOUND_SUFFIXES
-from nettrain.data.readers.images.listing import has_metadata, metadata_file, split_folders, subfolders
 from nettrain.data.readers.rows import Words
 from nettrain.data.readers.shards import fixed_folder, is_sharded
 from nettrain.data.sequences.steps import SoundSteps

@@ -1,1 +1,1 @@
-"""Files before they are rows: unpacking them, and telling their format."""
+"""Files before they are rows: unpacking them, telling their format, and listing images and sounds."""

@@ -11,9 +11,9 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.names import column_of
 from nettrain.data.disk.media import FileInMemory, MediaFiles
 from nettrain.data.readers import whole_rows
+from nettrain.data.readers.files.folders import class_folders, split_folders
 from nettrain.data.readers.files.locating import spelt
 from nettrain.data.readers.files.recognition import IMAGE_SUFFIXES, SOUND_SUFFIXES
-from nettrain.data.readers.images.listing import class_folders, split_folders
 from nettrain.data.readers.rows import Column, Reader, Words
 from nettrain.data.source import FileList, Files
 from nettrain.errors import DataError

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from nettrain.data.readers.images.listing import subfolders
+from nettrain.data.readers.files.folders import subfolders
 from nettrain.errors import DataError
 
 _SAMPLE = 20  # of the names, which are looked for in each folder

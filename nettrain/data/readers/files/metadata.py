@@ -10,8 +10,8 @@ import numpy as np
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.names import column_of
 from nettrain.data.readers import whole_rows
+from nettrain.data.readers.files.folders import TRANSCRIPTS, class_folders, metadata_file, split_folders
 from nettrain.data.readers.files.opening import read_lines
-from nettrain.data.readers.images.listing import TRANSCRIPTS, class_folders, metadata_file, split_folders
 from nettrain.data.readers.rows import Column, Indices, Reader, Request, Rows, Words, composed, fold
 from nettrain.data.source import Source
 from nettrain.notes import note

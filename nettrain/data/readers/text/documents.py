@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
+from nettrain.data.readers.files.folders import class_folders, split_folders
 from nettrain.data.readers.files.opening import read_lines
 from nettrain.data.readers.files.texts import LABEL_PREFIX, text_files
-from nettrain.data.readers.images.listing import class_folders, split_folders
 from nettrain.data.readers.rows import Reader, Request, Rows
 from nettrain.data.readers.text.cells import cell_chunks
 
