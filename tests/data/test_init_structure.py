@@ -207,6 +207,13 @@ def test_whole_numbers_whose_order_says_nothing_are_categories():
     assert chosen(table) == {"categorical": ["shop"]}
 
 
+def test_users_who_each_rate_in_a_few_sittings_are_no_drift():
+    random = np.random.default_rng(0)
+    table = ratings(random)
+    table["t"] = random.integers(10**9, 15 * 10**8, 200)[table["user"]] + random.integers(10**7, size=6000)
+    assert list(chosen(table)) == ["categorical"]
+
+
 def remarks(random, telling):
     words = random.integers(300, size=(800, 6))
     x, good = random.normal(size=(2, 800))

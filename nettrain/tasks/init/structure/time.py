@@ -112,9 +112,10 @@ def _drift(sample: Sample, time: Column, by_series: bool) -> Shared:
 def _beside(time: Column, column: Column) -> Column | None:
     """A column that follows the time, as the week or a date of delivery does, would hide the drift."""
     if column.kind == "category":
-        follows = shared(time.standardized[:, None], column.codes).share > 0.9
-        varies = len(np.unique(column.codes * len(time.codes) + time.codes)) > column.codes.max() + 1
-        return None if follows and varies else column
+        codes = column.codes[np.argsort(time.values, kind="stable")]
+        # Each value covers one period, of several times. A subject has a single date of birth.
+        runs = 1 + np.count_nonzero(np.diff(codes))
+        return None if runs < 1.1 * (codes.max() + 1) < time.codes.max() else column
     follows = abs(np.mean(time.standardized * column.standardized)) > 0.9
     return replace(column, kind="date") if follows else column
 
