@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from PIL import Image
 
 from nettrain.tasks.init.as_dict import config_for
 from tests.commands.running import nettrain
@@ -183,9 +184,28 @@ def test_a_subject_stays_in_one_fold_and_is_not_learnt_from(case):
 def test_what_the_user_sets_is_kept():
     random = np.random.default_rng(0)
     assert chosen(patients(random, NAMES), "data.id=p") == {"group": "p"}
+    assert chosen(patients(random, range(60)), "data.group=p") == {"group": "p", "ignore": ["p"]}
     assert chosen(patients(random, NAMES), "data.group=age")["group"] == "age"
     assert chosen(patients(random, range(60)), keep=["p"]) == {"group": "p"}
     assert chosen(shops(random, DAYS), "data.split=last") == {}
+
+
+def test_the_photos_of_a_patient_stay_in_one_split(tmp_path):
+    random = np.random.default_rng(0)
+    labels, lines = random.choice(["u", "v"], 20), ["photo,patient,camera,y"]
+    for row in range(80):
+        Image.fromarray(random.integers(256, size=(8, 8), dtype=np.uint8)).save(tmp_path / f"{row}.png")
+        lines.append(f"{row}.png,{row // 4},{row % 11},{labels[row // 4]}")
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    config = config_for({"train": str(tmp_path / "t.csv")}, None, "quick", ["y"])
+    assert config["data"]["group"] == "patient"
+
+
+def test_the_sequences_of_a_patient_stay_in_one_split():
+    table = patients(np.random.default_rng(0), NAMES)
+    steps = np.column_stack([table[name] for name in "abcd"]).tolist()
+    columns = {"steps": [row[: 2 + at % 3] for at, row in enumerate(steps)], "p": table["p"], "y": table["y"]}
+    assert chosen(columns) == {"group": "p", "ignore": ["p"]}
 
 
 def test_queries_stay_in_one_fold(shared_data, tmp_path):

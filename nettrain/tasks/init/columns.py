@@ -36,9 +36,15 @@ class Columns:
 
 
 def look_at_columns(
-    sheet: Sheet, roles: Roles, inputs: list[int], labels: Labels | None, keep: Collection[str], ngrams: bool
+    sheet: Sheet,
+    roles: Roles,
+    inputs: list[int],
+    spare: list[int],
+    labels: Labels | None,
+    keep: Collection[str],
+    ngrams: bool,
 ) -> Columns:
-    """The columns in `keep` stay inputs. Without `ngrams`, none is taken for free text."""
+    """`spare` columns are only sampled, and those in `keep` stay inputs. Free text needs `ngrams`."""
     reader, titles = sheet.reader, Counter(sheet.reader.names)
     sample = Sample.of(labels) if labels is not None and labelled(labels).any() else None
     found, giveaways = Columns(sample=sample), None if labels is None else Giveaways(labels)
@@ -79,7 +85,7 @@ def look_at_columns(
                 found.giveaways.append(key)
         if len(counts) > 1 and (is_input or key in found.texts or not unique or looks_like_time(column)):
             sampled.append(replace(column, is_input=is_input))
-    for at in set(roles.ids.values()) & set(sheet.rows.columns) - set(inputs):  # An id may be a subject's.
+    for at in (at for at in spare if at in sheet.rows.columns):
         column = column_of(at, _category_codes(sheet, at), "category")
         sampled += [replace(column, is_input=False)] * bool((column.counts > 1).any())
     found.sample = sample and replace(sample, columns=sampled)

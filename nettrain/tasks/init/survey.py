@@ -7,11 +7,12 @@ import numpy as np
 
 from nettrain.data.applying import blaming_the_data
 from nettrain.data.columns.kinds import Sheet
+from nettrain.data.columns.roles import Roles
 from nettrain.data.disk.residency import Holder
 from nettrain.data.encoding.labels import labelled
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.libsvm import LibsvmReader
-from nettrain.data.readers.rows import Array, Words
+from nettrain.data.readers.rows import Array, Reader, Words
 from nettrain.data.sequences.opening import for_training
 from nettrain.data.sequences.steps import StepReader
 from nettrain.data.settings import DataSettings, TokenUnit
@@ -21,7 +22,7 @@ from nettrain.tasks.init import sounds
 from nettrain.tasks.init.columns import Columns, look_at_columns
 from nettrain.tasks.init.goal import choose_goal
 from nettrain.tasks.init.sequence_survey import by_sequence, may_label_steps
-from nettrain.tasks.init.structure.measuring import Structure, measure
+from nettrain.tasks.init.structure.measuring import Structure, measure, measure_beside_media
 
 _SKEWED = 1  # the skewness above which a tail counts as long
 _ENOUGH_ROWS = 10  # In fewer, any column may be unique by chance.
@@ -52,9 +53,9 @@ def survey(settings: DataSettings, goal: Goal | None, keep: Collection[str] = ()
     if not roles.labels and goal != "optional":
         raise no_label(reader)
     inputs = [at for _, at in roles.inputs if at not in roles.texts]
-    ids = roles.ids.values() if reader.shape is None and not isinstance(reader, StepReader) else ()
+    spare = _spare_columns(reader, roles)
     queries = [1] if reader.names == LibsvmReader.names and not reader.is_table else []
-    as_text = {*roles.labels, *ids, *queries}
+    as_text = {*roles.labels, *spare, *queries}
     holder = Holder(settings.train, reader, settings.residency)
     sheet = Sheet(reader, holder.rows({*inputs, *as_text}, {*as_text, *roles.categorical, *roles.dates}))
     stepwise = False
@@ -78,13 +79,23 @@ def survey(settings: DataSettings, goal: Goal | None, keep: Collection[str] = ()
         found = replace(found, label_tokens=sounds.unit_of(labels))
     if sheet.rows.count < _ENOUGH_ROWS:
         return found
-    columns = look_at_columns(sheet, roles, inputs, labels, keep, ngrams=not found.is_sequence)
+    columns = look_at_columns(sheet, roles, inputs, spare, labels, keep, ngrams=not found.is_sequence)
     structure = Structure()
     if settings.group is None and any(len(set(sheet.words(at).values) - {""}) > 1 for at in queries):
         structure = Structure("qid", "answer one query")  # The format says so, and nothing need be measured.
     elif columns.sample and found.is_table:
         structure = measure(columns.sample, columns.texts, settings, keep)
+    elif columns.sample and goal != "optional" and not stepwise:
+        structure = measure_beside_media(columns.sample, settings)
     return replace(found, columns=columns, structure=structure)
+
+
+def _spare_columns(reader: Reader, roles: Roles) -> list[int]:
+    """They are not learnt from, but one of them may name each row's subject."""
+    if reader.lists_files:
+        taken = {*roles.labels, *reader.ids, *reader.lists, roles.weight}
+        return [at for at, name in enumerate(reader.names) if name and at not in taken]
+    return list(roles.ids.values()) if reader.is_table and not isinstance(reader, StepReader) else []
 
 
 def _log_would_help(target: Array) -> bool:

@@ -6,13 +6,16 @@ from dataclasses import dataclass, field, replace
 from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.rows import Words
 from nettrain.data.settings import DataSettings
+from nettrain.data.source import Source
 from nettrain.tasks.init.structure import subjects
 from nettrain.tasks.init.structure.codes import find_codes
 from nettrain.tasks.init.structure.sample import Sample
 from nettrain.tasks.init.structure.time import find_time
 from nettrain.tasks.init.structure.words import text_helps
 
+ONE_LABEL = "share one label"
 LEAST_ROWS = 30
+ROWS_TO_JUDGE_TEXT = 200  # From fewer, the cheap model learns too little of the words.
 
 
 @dataclass
@@ -32,15 +35,10 @@ def measure(
     found = Structure()
     if len(sample.rows) < LEAST_ROWS or not sample.columns:
         return found
-    may_group = settings.group is None
-    may_order = settings.time is None and settings.split != "last"
-    may_order &= settings.valid is None or isinstance(settings.valid, float)
     distinct = sample.without_copies()
     # Where most rows are copies, that is because the columns have few values.
-    sample = distinct if 2 * len(distinct.rows) >= len(sample.rows) else sample
-    subject = subjects.sharing_one_label(sample) if may_group else None
-    found.why_group = "share one label"
-    units = sample
+    units = sample = distinct if 2 * len(distinct.rows) >= len(sample.rows) else sample
+    subject, why = subjects.sharing_one_label(sample), ONE_LABEL
     if subject:  # Whatever is constant within a subject would otherwise seem to tell the label.
         units = sample.one_row_of_each(subject.codes)
         units = replace(units, columns=[column for column in units.columns if column.key != subject.key])
@@ -48,19 +46,28 @@ def measure(
         for column in find_codes(units):
             found.codes.append(column.key)
             units = units.changed(column, replace(column, kind="category"))
-        if may_order and (time := find_time(units)):
+        if _may_choose_time(settings) and (time := find_time(units)):
             found.time = time.key
-    # Series of slow numbers are near copies too, and their later rows are what is to be predicted.
-    if may_group and not subject and found.time is None and settings.time is None:
-        subject, found.why_group = subjects.of_near_copies(sample), "are near copies"
-    if subject:
-        found.group = subject.key
-        found.hide_group = (
-            subject.key not in {*keep, *texts}
-            and bool(texts or set(sample.inputs) - {subject})
-            and not subjects.is_also_a_quantity(sample, subject)
-        )
-        found.codes = [key for key in found.codes if key != subject.key]
-    if len(units.rows) >= 200:  # In fewer, the cheap model learns too little from words to judge them.
+    if len(units.rows) >= ROWS_TO_JUDGE_TEXT:
         found.idle_texts = [key for key, cells in texts.items() if not text_helps(units, cells)]
+    # Series of slow numbers are near copies too, but their later rows are what is to be predicted.
+    if not (subject or found.time or settings.time):
+        subject, why = subjects.of_near_copies(sample), "are near copies"
+    if subject and settings.group in (None, subject.key):
+        found.group, found.why_group = subject.key, why
+        found.codes = [key for key in found.codes if key != subject.key]
+        has_other_inputs = bool(texts or set(sample.inputs) - {subject})
+        found.hide_group = has_other_inputs and subject.key not in {*keep, *texts}
+        found.hide_group &= not subjects.is_also_a_quantity(sample, subject)
     return found
+
+
+def measure_beside_media(sample: Sample, settings: DataSettings) -> Structure:
+    """Columns beside images, sounds or sequences say too little of the rows for anything but subjects."""
+    if settings.group is not None or not (subject := subjects.sharing_one_label(sample)):
+        return Structure()
+    return Structure(subject.key, ONE_LABEL, subject.is_input and subject.kind == "category")
+
+
+def _may_choose_time(settings: DataSettings) -> bool:
+    return settings.time is None and settings.split != "last" and not isinstance(settings.valid, Source)

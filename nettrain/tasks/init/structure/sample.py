@@ -49,6 +49,7 @@ class Sample:
     rows: Indices  # in the file, shuffled
     targets: Array  # rows × a few numbers that stand for the label, each of mean 0
     labels: Indices  # the same for rows of the same label
+    classes: int  # 0 for numbers or tags
     columns: list[Column]
 
     @classmethod
@@ -67,7 +68,8 @@ class Sample:
         else:
             targets = np.column_stack([standardized(each) for each in labels[rows, :MOST_TARGETS].T])
             codes = _same_for_equal_rows(labels[rows, :MOST_TARGETS])
-        return cls(rows, targets - targets.mean(axis=0), codes, [])
+        classes = len(np.unique(codes)) if isinstance(labels, Words) else 0
+        return cls(rows, targets - targets.mean(axis=0), codes, classes, [])
 
     @property
     def inputs(self) -> list[Column]:
@@ -77,7 +79,9 @@ class Sample:
         kept = np.sort(np.unique(codes, return_index=True)[1])
         columns = [replace(column, values=column.values[kept]) for column in self.columns]
         targets = self.targets[kept]
-        return Sample(self.rows[kept], targets - targets.mean(axis=0), self.labels[kept], columns)
+        return Sample(
+            self.rows[kept], targets - targets.mean(axis=0), self.labels[kept], self.classes, columns
+        )
 
     def without_copies(self) -> "Sample":
         """A row that was entered twice would make each of its values look like a subject's code."""

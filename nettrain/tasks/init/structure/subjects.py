@@ -14,13 +14,11 @@ MOST_INPUTS = 32
 
 
 def sharing_one_label(sample: Sample) -> Column | None:
-    classes = len(np.unique(sample.labels))
-    are_classes = classes < LEAST_SUBJECTS or sample.targets.shape[1] > 1
     return _likeliest(
         [
             column
             for column in _candidates(sample)
-            if len(column.counts) >= SUBJECTS_PER_CLASS * classes * are_classes
+            if len(column.counts) >= SUBJECTS_PER_CLASS * sample.classes
             and _agreement(sample.labels, column.codes) > ONE_LABEL
             and (_is_a_name(sample, column) or is_unordered(sample.targets, column.codes))
         ]
