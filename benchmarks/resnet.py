@@ -18,8 +18,9 @@ def in_nettrain():
     from nettrain.backends import open_backend
     from nettrain.config import NETWORK, from_json
     from nettrain.engine import Engine, Scorer
-    from nettrain.examples import Examples, Signature
+    from nettrain.examples import Examples
     from nettrain.network import Network
+    from nettrain.spec import INPUT, InputSpec, Signature, TargetSpec
 
     def conv(filters, kernel=3, stride=1, source=None, name=None):
         first = {"conv": {"filters": filters, "kernel": kernel, "stride": stride, "bias": False}}
@@ -35,7 +36,9 @@ def in_nettrain():
         entries += conv(filters, 1, stride, source, skip) if stride > 1 else []
         entries += [*conv(filters, 3, stride, source), "relu", *conv(filters)]
         entries.append({"expr": f"relu(x + {skip})", "name": f"x{number + 1}"})
-    signature = Signature((SIDE, SIDE, 3), classes=tuple(map(str, range(CLASSES))), rows=IMAGES)
+    signature = Signature(
+        {INPUT: InputSpec((SIDE, SIDE, 3))}, TargetSpec(classes=tuple(map(str, range(CLASSES))), rows=IMAGES)
+    )
     network = Network(from_json(NETWORK, [*entries, "global_pool", "softmax"], "resnet"), signature)
     engine = Engine(network, open_backend("cpu", "float32"))
     engine.load(network.initial_weights(seed=0))

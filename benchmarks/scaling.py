@@ -28,7 +28,7 @@ def operations_of(w, gpus):
     network, inputs = network_of(w), {"numbers": Tensor((w.batch, w.inputs), life="feed")}
     forward = Pass(network, plan, inputs, noise_key=Tensor((1,), "uint32", "feed"))
     rows, labels = (Tensor((count, 1), "int32", "feed") for count in (gpus * w.batch, w.batch))
-    truth = Truth(network.signature, Examples({}), {"row_numbers": rows, "labels": labels})
+    truth = Truth(network.target, Examples({}), {"row_numbers": rows, "labels": labels})
     for parameter, gradient in forward.gradients(forward.judge(truth)).items():
         plan.assign(parameter.tensor, gradient)
     return plan.operations()

@@ -8,9 +8,10 @@ from nettrain.backends import open_backend
 from nettrain.config import NETWORK, from_json
 from nettrain.engine import Engine, Recipe, Trainer
 from nettrain.engine.training.timing import stretch_of
-from nettrain.examples import Examples, Signature
+from nettrain.examples import Examples
 from nettrain.network import Network
 from nettrain.optimizers import AdamW
+from nettrain.spec import INPUT, InputSpec, Signature, TargetSpec
 
 
 def entries_of(w):
@@ -43,7 +44,10 @@ def labelled(w, numbers):
 
 def network_of(w):
     classes = () if w.index else tuple(map(str, range(w.classes)))
-    signature = Signature((28, 28, 1) if w.channels else (w.inputs,), classes=classes, rows=w.rows)
+    signature = Signature(
+        {INPUT: InputSpec((28, 28, 1) if w.channels else (w.inputs,))},
+        TargetSpec(classes=classes, rows=w.rows),
+    )
     return Network(entries_of(w), signature)
 
 

@@ -14,7 +14,6 @@ from nettrain.config.entries import EntryOptions
 from nettrain.config.forms import form_of
 from nettrain.config.records import Record
 from nettrain.errors import InputError
-from nettrain.examples import Signature
 from nettrain.layers import base
 from nettrain.layers.base import (
     LAYERS,
@@ -34,10 +33,12 @@ from nettrain.layers.heads.regression import Regression
 from nettrain.layers.heads.scores import ScoreKind
 from nettrain.layers.heads.softmax import Softmax
 from nettrain.plan import Plan, Tensor, erf, with_gradient
+from nettrain.spec import InputSpec, TargetSpec
 
 __all__ = [
     "Context",
     "Fraction",
+    "InputSpec",
     "Layer",
     "NonNegative",
     "Number",
@@ -46,10 +47,10 @@ __all__ = [
     "Regression",
     "ScoreKind",
     "ShapeError",
-    "Signature",
     "Size",
     "Softmax",
     "Supervised",
+    "TargetSpec",
     "Tensor",
     "Truth",
     "Verdict",

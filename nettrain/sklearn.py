@@ -26,7 +26,7 @@ from nettrain.config import load_config, to_json
 from nettrain.config.nested import nested_params, with_value
 from nettrain.data.readers.rows import MISSING, fold
 from nettrain.errors import InputError
-from nettrain.examples import Goal
+from nettrain.spec import Goal
 from nettrain.tasks.in_memory import as_table
 from nettrain.tasks.in_memory.arrays import as_column, dense_blocks, is_sparse, unmasked
 from nettrain.tasks.init.as_dict import config_for

@@ -11,11 +11,13 @@ from nettrain.engine import Engine, Recipe, Trainer
 from nettrain.engine.checking import check_backend, failures, random_weights
 from nettrain.engine.training.shuffles import Shuffles
 from nettrain.engine.training.trainer import SHUFFLE
-from nettrain.examples import Embedding, Examples, Scaling, Signature, SparseRows, Targets
+from nettrain.examples import Examples, Scaling
 from nettrain.network import Network
 from nettrain.network.steps import answers_each_step
 from nettrain.optimizers import SGD, AdamW, Muon
 from nettrain.plan import random
+from nettrain.rows import RaggedRows, SparseRows
+from nettrain.spec import INPUT, Embedding, InputSpec, Signature, TargetNumbers, TargetSpec
 from tests.cuda.emulation import emulated_backend
 
 PRECISIONS = ("float32", "tf32", "bf16")
@@ -24,6 +26,12 @@ PRECISIONS = ("float32", "tf32", "bf16")
 def backend_for(device, precision="float32"):
     """Where the tests of layers, networks and the engine get their back ends."""
     return emulated_backend(precision) if device == "emulated" else open_backend(device, precision)
+
+
+def signature_of(shape, **keys):
+    """Of one input, from the keys of its spec and of the target's."""
+    own = {key: keys.pop(key) for key in list(keys) if key in InputSpec.__dataclass_fields__}
+    return Signature({INPUT: InputSpec(shape, **own)}, TargetSpec(**keys))
 
 
 def entries_of(text):
@@ -59,12 +67,12 @@ class Case:
     def network(self):
         classes = tuple(map(str, range(self.classes)))
         names = tuple(map(str, range(self.targets)))
-        targets = Targets(names, (0,) * self.targets, (1,) * self.targets, self.log)
-        signature = Signature(
-            self.shape, self.embeddings, classes, targets, self.rows, continuous=min(self.shape[0], 3)
+        targets = TargetNumbers(names, (0,) * self.targets, (1,) * self.targets, self.log)
+        spec = InputSpec(
+            self.shape, self.embeddings, min(self.shape[0], 3), ragged=self.ragged, tokens=self.tokens
         )
-        signature = replace(signature, ragged=self.ragged, tokens=self.tokens, stepwise=self.stepwise)
-        return Network(entries_of(self.entries), signature)
+        target = TargetSpec(classes, targets, self.rows, stepwise=self.stepwise)
+        return Network(entries_of(self.entries), Signature({INPUT: spec}, target))
 
     @property
     def stepwise(self):
@@ -78,7 +86,6 @@ class Case:
         return self._sequences() if len(self.shape) == 2 else self._rows()
 
     def _sequences(self):
-        """Their padding holds numbers like any others, which must change nothing."""
         (steps, channels), generator = self.shape, np.random.default_rng(2)
         each, whole = (
             replace(self, shape=(channels,), rows=self.rows * count)._rows() for count in (steps, 1)
@@ -86,13 +93,20 @@ class Case:
         by_step = (
             each.fields.keys() - {"weights"} if self.stepwise else each.fields.keys() & {"numbers", "codes"}
         )
-        fields = whole.fields | {name: each[name].reshape(self.rows, -1) for name in sorted(by_step)}
+        by_step = {name: each[name] for name in sorted(by_step)}
         if self.tokens:
-            tokens = generator.integers(0, self.tokens, (self.rows, steps), np.int32)
-            fields |= {"numbers": fields["numbers"][:, :0], "tokens": tokens}
-        if self.ragged:
-            fields["lengths"] = generator.integers(1, steps + 1, self.rows, np.int32)
-        return Examples(fields, steps=steps)
+            tokens = generator.integers(0, self.tokens, self.rows * steps, np.int32)
+            by_step |= {"numbers": by_step["numbers"][:, :0], "tokens": tokens}
+        lengths = (
+            generator.integers(1, steps + 1, self.rows, np.int32)
+            if self.ragged
+            else np.full(self.rows, steps)
+        )
+        real = (np.arange(steps) < lengths[:, None]).ravel()
+        fields = {
+            name: RaggedRows.of(values[real], lengths).padded_to(steps) for name, values in by_step.items()
+        }
+        return whole.with_fields(**fields)
 
     def _rows(self):
         generator, width = np.random.default_rng(1), int(np.prod(self.shape))
@@ -121,7 +135,10 @@ class Case:
         }
         names = ["codes"] * bool(counts) + [*entries_of(self.entries)[-1].layer.fields]
         names += ["weights"] * self.weighted
-        return Examples({"numbers": numbers} | {name: makers[name]() for name in names}, scaling)
+        return Examples(
+            {"numbers": numbers} | {name: makers[name]() for name in names},
+            {INPUT: scaling} if scaling else {},
+        )
 
     def _filled(self):
         """Texts are of every length from none to all their slots, and then padded."""
@@ -147,8 +164,8 @@ class Case:
     def train(self, backend, steps=20):
         """Each step's mean loss, and the weights after the last."""
         trainer, losses = self.trainer(backend), []
-        loss = trainer.engine.network.head.loss(trainer.engine.network.signature)
-        counts = trainer.examples.lengths if self.stepwise else np.ones(self.rows)
+        loss = trainer.engine.network.head.loss(trainer.engine.network.signature.target)
+        counts = trainer.examples.sequences[INPUT].lengths if self.stepwise else np.ones(self.rows)
         is_share = "transcripts" not in trainer.examples  # CTC's score is a mean over the rows it has seen.
         for step, rows in enumerate(batches(trainer.recipe, self.rows, steps)):
             epoch, place = divmod(step, trainer.steps_per_epoch)

@@ -8,6 +8,7 @@ from nettrain.engine.checking import random_weights
 from nettrain.engine.training.trainer import NOISE
 from nettrain.layers import Conv
 from nettrain.plan import random
+from nettrain.spec import INPUT
 from tests.cases import batches
 from tests.sequence_oracle import apply_to_sequences
 
@@ -156,7 +157,7 @@ class Oracle:
         self.weights = {
             p.name: torch.tensor(start[p.name], requires_grad=p.optimized) for p in self.network.parameters
         }
-        tables = self.network.embeddings.values() if self.recipe.sparse_embeddings else ()
+        tables = self.network.tables if self.recipe.sparse_embeddings else ()
         self.sparse = {table.name: self.weights[table.name] for table in tables}
 
     def train(self, steps):
@@ -211,16 +212,18 @@ class Oracle:
         return {name: self.weights[parameter.name] for name, parameter in node.named_parameters.items()}
 
     def input(self, rows):
-        batch, steps = self.examples.take(rows), self.examples.steps or 1
-        numbers, scaling = batch["numbers"].reshape(len(rows) * steps, -1), batch.scaling
-        parts = [torch.tensor((numbers - scaling.center) * scaling.factor if scaling else numbers)]
-        embeddings = self.network.signature.embeddings
+        batch = self.examples.take(rows)
+        sequences = batch.sequences.get(INPUT)
+        steps = sequences.steps if sequences else 1
+        numbers = batch.scaled().reshape(len(rows) * steps, -1)
+        parts = [torch.tensor(numbers)]
+        embeddings = self.network.signature.inputs[INPUT].embeddings
         fields = (
-            torch.tensor(batch["codes"]).reshape(len(numbers), -1).split([e.slots for e in embeddings], 1)
+            torch.tensor(batch["codes"][:]).reshape(len(numbers), -1).split([e.slots for e in embeddings], 1)
             if embeddings
             else ()
         )
-        for table, embedding, codes in zip(self.network.embeddings.values(), embeddings, fields, strict=True):
+        for table, embedding, codes in zip(self.network.tables, embeddings, fields, strict=True):
             shares = (
                 functional.normalize(torch.tensor(embedding.factors).float()[codes])
                 if embedding.factors
@@ -232,16 +235,17 @@ class Oracle:
                 )
             )
         if "tokens" in batch:
-            x = torch.tensor(batch["tokens"])
+            x = torch.tensor(batch["tokens"][:])
         else:
-            x = torch.cat(parts, 1).reshape(len(rows), *self.network.input_shape)
-        return [row[:length] for row, length in zip(x, batch.lengths, strict=True)] if batch.steps else x
+            x = torch.cat(parts, 1).reshape(len(rows), *self.network.input_shapes[INPUT])
+        return [row[:length] for row, length in zip(x, sequences.lengths, strict=True)] if sequences else x
 
     def features(self, rows, step):
         values = {"input": self.input(rows)}
         key = random.derive(random.key_of(self.recipe.seed, NOISE), step)
         for stream, node in enumerate(
-            self.network.nodes[:-1], start=bool(self.network.embeddings or self.examples.steps)
+            self.network.nodes[:-1],
+            start=bool(self.network.tables or self.examples.sequences),
         ):
 
             def draw(shape, stream=stream):
@@ -289,13 +293,13 @@ class Oracle:
             torch.tensor(self.examples["weights"][rows]) if self.case.weighted else torch.ones(len(rows))
         )
         return (
-            weights.repeat_interleave(torch.tensor(self.examples.lengths[rows]))
+            weights.repeat_interleave(torch.tensor(self.examples.sequences[INPUT].lengths[rows]))
             if self.case.stepwise
             else weights
         )
 
     def class_weights(self):
-        given, classes = self.network.head.class_weights, self.network.signature.classes
+        given, classes = self.network.head.class_weights, self.network.signature.target.classes
         if given == "balanced":
             counts = self.row_weights(np.arange(self.case.rows))
             labels = (self.examples.step_by_step if self.case.stepwise else self.examples)["labels"]

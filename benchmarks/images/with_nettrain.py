@@ -9,9 +9,10 @@ from nettrain.backends import open_backend
 from nettrain.config import NETWORK, from_json
 from nettrain.engine import Engine, Recipe, Trainer
 from nettrain.engine.training.timing import stretch_of
-from nettrain.examples import Examples, Signature
+from nettrain.examples import Examples
 from nettrain.network import Network
 from nettrain.network.pretrained.resnet import SIZES, ResNet
+from nettrain.spec import INPUT, InputSpec, Signature, TargetSpec
 
 
 def entries(*layers):
@@ -29,7 +30,10 @@ def network_of(w):
         body = entries(stem, *map(group, CIFAR_GROUPS), "max_pool: 3")
     else:
         body = [part.entry for part in ResNet(**SIZES[w.kind]).body()]
-    signature = Signature((w.side, w.side, 3), classes=tuple(map(str, range(w.classes))), rows=w.rows)
+    signature = Signature(
+        {INPUT: InputSpec((w.side, w.side, 3))},
+        TargetSpec(classes=tuple(map(str, range(w.classes))), rows=w.rows),
+    )
     return Network([*body, *entries("softmax")], signature)
 
 

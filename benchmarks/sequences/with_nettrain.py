@@ -9,8 +9,10 @@ from nettrain.backends import open_backend
 from nettrain.config import NETWORK, from_json
 from nettrain.engine import Engine, Recipe, Trainer
 from nettrain.engine.training.timing import stretch_of
-from nettrain.examples import Examples, Signature
+from nettrain.examples import Examples
 from nettrain.network import Network
+from nettrain.rows import RaggedRows
+from nettrain.spec import INPUT, InputSpec, Signature, TargetSpec
 
 
 def residual(*layers):
@@ -37,26 +39,20 @@ def layers_of(w):
 
 def network_of(w):
     text = ", ".join([*layers_of(w), *["global_pool: last"] * (not w.stepwise), "softmax"])
-    signature = Signature(
-        (w.length, 1 if w.has_tokens else w.inputs),
-        classes=tuple(map(str, range(w.classes))),
-        stepwise=w.stepwise,
-        tokens=w.inputs * w.has_tokens,
-    )
+    spec = InputSpec((w.length, 1 if w.has_tokens else w.inputs), tokens=w.inputs * w.has_tokens)
+    signature = Signature({INPUT: spec}, TargetSpec(tuple(map(str, range(w.classes))), stepwise=w.stepwise))
     return Network(from_json(NETWORK, yaml.safe_load(f"[{text}]"), "workload"), signature)
 
 
 def examples_of(w):
     random = np.random.default_rng(0)
-    fields = {
-        "numbers": random.standard_normal((w.rows, 0 if w.has_tokens else w.length * w.inputs), np.float32),
-        "labels": random.integers(
-            w.classes, size=(w.rows, w.length) if w.stepwise else w.rows, dtype=np.int32
-        ),
-    }
+    steps, lengths = w.rows * w.length, np.full(w.rows, w.length)
+    labels = random.integers(w.classes, size=steps if w.stepwise else w.rows, dtype=np.int32)
     if w.has_tokens:
-        fields["tokens"] = random.integers(w.inputs, size=(w.rows, w.length), dtype=np.int32)
-    return Examples(fields, steps=w.length)
+        inputs = {"tokens": RaggedRows.of(random.integers(w.inputs, size=steps, dtype=np.int32), lengths)}
+    else:
+        inputs = {"numbers": RaggedRows.of(random.standard_normal((steps, w.inputs), np.float32), lengths)}
+    return Examples(inputs | {"labels": RaggedRows.of(labels, lengths) if w.stepwise else labels})
 
 
 def trainer_of(w, device="cuda"):

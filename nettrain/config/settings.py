@@ -14,7 +14,6 @@ from nettrain.data.settings import DataSettings
 from nettrain.data.source import Source
 from nettrain.engine.training.schedules import Cosine, Schedule
 from nettrain.errors import ConfigError
-from nettrain.examples import Signature
 from nettrain.layers import Head, Supervised
 from nettrain.layers.base import NonNegative
 from nettrain.layers.views import Views
@@ -23,6 +22,7 @@ from nettrain.network.entries import head_of
 from nettrain.network.steps import answers_each_step
 from nettrain.optimizers import AdamW, Optimizer
 from nettrain.plan import Precision
+from nettrain.spec import INPUT, Signature
 
 MOST = 2**31 - 1  # Epochs times steps must fit in 64 bits.
 
@@ -202,18 +202,23 @@ class Config:
 
     def filled(self, signature: Signature) -> "Config":
         """This config with the defaults that depend on the head and the data written out."""
-        if signature.is_sequence and (name := "folds" if self.train.folds else self.train.blend and "blend"):
+        if signature.inputs[INPUT].is_sequence and (
+            name := "folds" if self.train.folds else self.train.blend and "blend"
+        ):
             raise ConfigError(
                 f"{self.place(f'train.{name}')}: train.{name} is not built for sequences. "
                 "Use data.valid, and train.ensemble to average several networks."
             )
         try:
-            metric = self.head.metric(self.train.metric, signature)
+            metric = self.head.metric(self.train.metric, signature.target)
         except ValueError as error:
             raise ConfigError(f"{self.place('train.metric')}: train.metric {error}") from None
-        if self.train.threshold is not None and (self.head.goal, len(signature.classes)) != ("classes", 2):
+        if self.train.threshold is not None and (self.head.goal, len(signature.target.classes)) != (
+            "classes",
+            2,
+        ):
             found = (
-                f"the data has {len(signature.classes):,}"
+                f"the data has {len(signature.target.classes):,}"
                 if self.head.goal == "classes"
                 else f"the head is {self.head.kind}"
             )

@@ -9,6 +9,6 @@ from nettrain.data.dataset import Chunk, Dataset, Split
 from nettrain.data.encoding.record import Encoding
 from nettrain.data.loading import load, load_split
 from nettrain.data.readers import Data
-from nettrain.examples import Goal
+from nettrain.spec import Goal
 
 __all__ = ["Chunk", "Data", "Dataset", "Encoding", "Goal", "Split", "load", "load_split", "read", "stream"]

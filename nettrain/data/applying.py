@@ -60,7 +60,7 @@ def read_split(
     data: Data, encoding: Encoding, use: LabelUse, residency: Residency | None = None, weighted: bool = False
 ) -> Split:
     """If `weighted`, the rows get the weights that the file has."""
-    if encoding.signature.next_token:
+    if encoding.signature.target.next_token:
         return read_text(_as_source(data), encoding)
     reader, roles = _open(data, encoding)
     holder = Holder(_as_source(data), reader, residency)
@@ -118,7 +118,7 @@ def _weight_column(reader: Reader, roles: Roles, encoding: Encoding) -> int | No
 def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
     """Every row in order, in memory that does not grow with the file, unless that holds sequences."""
     with blaming_the_data():
-        if encoding.signature.next_token:
+        if encoding.signature.target.next_token:
             yield from text_chunks(_as_source(data), encoding)
         else:
             yield from _chunks(*_open(data, encoding, every_row=True), encoding)

@@ -17,7 +17,9 @@ from nettrain.data.encoding.target import Target
 from nettrain.data.readers.rows import Indices, row_blocks
 from nettrain.data.splits.record import TRAINED, SeenRows
 from nettrain.data.splits.splitter import PARTS, Splitter
-from nettrain.examples import Examples, SparseRows
+from nettrain.examples import Examples
+from nettrain.rows import SparseRows
+from nettrain.spec import INPUT
 
 # Stored fingerprints went through these in this order, present or not. Any others follow.
 ALWAYS_HASHED = ("numbers", "codes", "labels", "targets")
@@ -58,13 +60,13 @@ class Split:
     def features(self) -> int:
         """Of a row, or of one step of a sequence."""
         signature = self.encoding.signature
-        return math.prod(signature.shape[signature.is_sequence :]) + sum(
-            embedding.width for embedding in signature.embeddings
+        return math.prod(signature.inputs[INPUT].shape[signature.inputs[INPUT].is_sequence :]) + sum(
+            embedding.width for embedding in signature.inputs[INPUT].embeddings
         )
 
     @property
     def steps(self) -> dict[str, int]:
-        lengths = self.examples.lengths
+        lengths = self.examples.sequences[INPUT].lengths
         return {"shortest": int(lengths.min()), "longest": int(lengths.max()), "total": int(lengths.sum())}
 
     @cached_property
@@ -85,6 +87,9 @@ class Split:
             ]
         digest = hashlib.sha256(json.dumps(meaning).encode())
         fields = dict.fromkeys(ALWAYS_HASHED) | dict(self.examples.fields)
+        if (steps := self.examples.sequences.get(INPUT)) and (steps.lengths < steps.steps).any():
+            last = {name: fields.pop(name) for name in ["transcripts"] if name in fields}
+            fields |= {"lengths": steps.lengths} | last
         if self.is_held_out:  # Weights do not say which rows these are.
             fields.pop("weights", None)
         for array in (array for values in fields.values() for array in _arrays(values)):
@@ -121,7 +126,7 @@ class Dataset:
     def to_json(self) -> dict[str, Any]:
         figures = {
             name: {"rows": split.rows, "features": split.features, "missing_cells": split.missing_cells}
-            | ({"steps": split.steps} if split.examples.steps else {})
+            | ({"steps": split.steps} if split.examples.sequences else {})
             for name, split in self.splits.items()
         }
         return {**figures, "classes": list(self.encoding.classes)}
@@ -176,7 +181,8 @@ def _meanings(encoding: Encoding) -> dict[str, str]:
     meanings |= encoding.sequences.meanings() if encoding.sequences else {}
     meanings |= {encoding.schema.weight: "row weight"} if encoding.schema.weight else {}
     return meanings | dict.fromkeys(
-        encoding.schema.labels, _label(encoding.target) + ", for each step" * encoding.signature.stepwise
+        encoding.schema.labels,
+        _label(encoding.target) + ", for each step" * encoding.signature.target.stepwise,
     )
 
 

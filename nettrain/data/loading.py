@@ -25,8 +25,8 @@ from nettrain.data.settings import DataSettings, SplitName
 from nettrain.data.source import Reading, Source
 from nettrain.data.training_file import TrainingFile
 from nettrain.errors import DataError
-from nettrain.examples import Goal
 from nettrain.notes import note
+from nettrain.spec import Goal
 
 HELD_OUT: tuple[SplitName, ...] = ("valid", "test")
 
@@ -116,7 +116,7 @@ def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> S
         return _held_out_file(name, source, encoding, settings)
     if settings.is_running_text:
         return load_part(settings, encoding, name)
-    file = TrainingFile.open(settings, encoding.goal, encoding, encoding.signature.stepwise)
+    file = TrainingFile.open(settings, encoding.goal, encoding, encoding.signature.target.stepwise)
     assert file.picks
     return file.split(name, encoding, gather_for(file.sheet, file.picks, encoding.features, Sightings()))
 

@@ -9,7 +9,7 @@ from nettrain.data.dataset import Split
 from nettrain.data.readers.rows import Array
 from nettrain.data.splits.copies import COPIED_SHARE
 from nettrain.data.splits.hashing import hash_matrix, mix
-from nettrain.examples import INPUTS, Examples
+from nettrain.examples import INPUT_FIELDS, Examples
 from nettrain.notes import warn
 
 _DWARFING = 20  # times the spread of the other targets
@@ -49,6 +49,6 @@ def warn_of_copies(train: Split, held_out: Mapping[str, Split]) -> None:
 
 def _hashes(examples: Examples) -> Array:
     hashes = np.zeros(len(examples), np.uint64)
-    for name in (name for name in INPUTS if name in examples):
+    for name in (name for name in INPUT_FIELDS if name in examples):
         hashes = mix(hashes) + hash_matrix(examples[name])
     return hashes

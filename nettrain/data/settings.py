@@ -11,6 +11,7 @@ from nettrain.data.keys import ColumnKey, key
 from nettrain.data.sequences.settings import StepColumns
 from nettrain.data.sounds.mel import Audio
 from nettrain.data.source import Reading, Source
+from nettrain.data.targets.settings import TargetSettings
 from nettrain.examples import Residency
 from nettrain.layers.augment import Augment
 from nettrain.plan.sequences import MOST_STEPS
@@ -64,6 +65,8 @@ class DataSettings(Reading):
     augment: Augment | None = key("Random changes to the training rows, made anew in every step")
     # The other ways to encode the numbers that a blend tries, each a `scale` and `bins`
     variants: tuple[tuple[Scale | None, int | None], ...] = field(default=(), metadata={"key": None})
+    # Where heads name their own labels: one for each of them
+    targets: tuple[TargetSettings, ...] = field(default=(), metadata={"key": None})
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -31,7 +31,7 @@ from nettrain.data.splits.reading import read_splitter
 from nettrain.data.splits.record import SplitRecord
 from nettrain.data.splits.splitter import Splitter
 from nettrain.errors import DataError, suggestion
-from nettrain.examples import Goal
+from nettrain.spec import INPUT, Goal
 
 
 def _audio_of(settings: DataSettings, encoding: Encoding | None) -> Audio | None:
@@ -141,11 +141,11 @@ class TrainingFile:
     def in_own_units(self, train: Split, values: Values) -> Split:
         """Augmentation needs images in which 0 is black, so they are scaled after it, batch by batch."""
         features = train.encoding.features
-        if train.examples.scaling or features.scaler.is_identity:
+        if train.examples.scalings or features.scaler.is_identity:
             return train
         encoding = replace(train.encoding, features=features.unscaled())
         unscaled = self.holder.encode(encoding, values, self.rows["train"], Sightings())
-        examples = replace(train.examples.with_fields(**unscaled.fields), scaling=features.scaling)
+        examples = replace(train.examples.with_fields(**unscaled.fields), scalings={INPUT: features.scaling})
         return replace(train, examples=examples, known_fingerprint=train.fingerprint)
 
 

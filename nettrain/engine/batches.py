@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from nettrain.backends import Backend, Program
 from nettrain.backends.base import Feeds, Picked, Shuffled
 from nettrain.errors import ConfigError
-from nettrain.examples import INPUTS, Examples, Residency, Rows, Signature, SparseRows
+from nettrain.examples import COMPUTED, Examples, Residency, Rows, is_input
 from nettrain.layers.heads.base import Truth
 from nettrain.notes import note
 from nettrain.plan import Array, DType, Plan, Precision, Tensor, View
+from nettrain.rows import RaggedRows, SparseRows
+from nettrain.spec import INPUT, TargetSpec, field_of
 
 BLOCK_SECONDS = 0.05  # Signals and divergence are noticed between blocks.
 BLOCK_BYTES = 64 << 20  # of rows that are slow to come by: sparse, or on disk
@@ -32,21 +34,35 @@ class PlacedField:
     held: Tensor | None
 
 
+def padded_fields(examples: Examples) -> dict[str, Rows]:
+    """The fields that a plan reads, as matrices. Sequences that differ in length gain `lengths`."""
+    has_computed = any(name.startswith(COMPUTED) for name in examples.fields)
+    fields = {
+        name: values[:] if isinstance(values, RaggedRows) else values
+        for name, values in examples.fields.items()
+        if not (has_computed and is_input(name)) or name.startswith(COMPUTED)
+    }
+    for name, sequences in examples.sequences.items():
+        if (sequences.lengths < sequences.steps).any():
+            fields[field_of(name, "lengths")] = sequences.lengths
+    return {name: each[:][:, None] if len(each.shape) == 1 else each for name, each in fields.items()}
+
+
 class BatchSource:
     """`reserved` is the memory that the plans will need besides the data."""
 
     def __init__(self, backend: Backend, examples: Examples, precision: Precision, reserved: int = 0) -> None:
         self.examples, self._backend, self._reserved = examples, backend, reserved
-        # Numbers that need no more scaling may as well be rounded now: that halves their size.
-        floats: DType = "bf16" if precision == "bf16" and examples.scaling is None else "float32"
         self.fields: dict[str, PlacedField] = {}
+        scaled = {field_of(name, "numbers") for name in examples.scalings}
         # The inputs come last: they are the largest, and the first to be fed if there is no room.
-        for name in reversed(examples.needed):
-            values = examples[name][:, None] if len(examples[name].shape) == 1 else examples[name]
-            dtype = (
-                floats if name == "numbers" and values.dtype != np.uint8 else cast(DType, values.dtype.name)
-            )
-            self._add(name, values, dtype, examples.residency if name in INPUTS else None)
+        for name, values in reversed(padded_fields(examples).items()):
+            dtype = cast(DType, values.dtype.name)
+            if name.rpartition("/")[2] == "numbers" and dtype != "uint8":
+                # Numbers that need no more scaling may as well be rounded now: that halves their size.
+                dtype = "bf16" if precision == "bf16" and name not in scaled else "float32"
+            is_own_input = is_input(name) and not name.startswith(COMPUTED)
+            self._add(name, values, dtype, examples.residency if is_own_input else None)
 
     def _add(self, name: str, values: Rows, dtype: DType, wanted: Residency | None) -> None:
         held = None
@@ -89,15 +105,15 @@ def shared_source(
 
 
 class Batch:
-    """A source's rows as one plan sees them. `augment` is given the numbers before their `scaling`, and the
-    rows' places in the source."""
+    """A source's rows as one plan sees them. `augment` is given an input's name, its numbers before they are
+    scaled, and the rows' places in the source."""
 
     def __init__(
         self,
         source: BatchSource,
         plan: Plan,
         rows: int,
-        augment: Callable[[Array, Array], Array] | None = None,
+        augment: Callable[[str, Array, Array], Array] | None = None,
     ) -> None:
         self.rows, self._source = rows, source
         self.row_numbers = Tensor((rows, 1), "int32", "feed")
@@ -105,18 +121,20 @@ class Batch:
         self._place = plan.share.place if plan.share else slice(None)
         self._fed: dict[Tensor, PlacedField] = {}
         self.fields: dict[str, Array] = {name: self._read(field) for name, field in source.fields.items()}
-        if augment:
-            self.fields["numbers"] = augment(self.fields["numbers"], self._own)
-        if (scaling := source.examples.scaling) and "numbers" in self.fields:
-            self.fields["numbers"] = scaling.apply(self.fields["numbers"], plan.constant)
+        for field in [field for field in self.fields if field.rpartition("/")[2] == "numbers"]:
+            name = field.rpartition("/")[0] or INPUT
+            if augment:
+                self.fields[field] = augment(name, self.fields[field], self._own)
+            if scaling := source.examples.scalings.get(name):
+                self.fields[field] = scaling.apply(self.fields[field], plan.constant)
 
     @property
     def fed(self) -> list[Tensor]:
         """The feeds whose values follow from the row numbers."""
         return [self.row_numbers, *self._fed]
 
-    def truth(self, signature: Signature, top_k: tuple[int, ...] = (1,)) -> Truth:
-        return Truth(signature, self._source.examples, self.fields | {"row_numbers": self.row_numbers}, top_k)
+    def truth(self, target: TargetSpec, top_k: tuple[int, ...] = (1,)) -> Truth:
+        return Truth(target, self._source.examples, self.fields | {"row_numbers": self.row_numbers}, top_k)
 
     def feeds(self, row_numbers: NDArray[np.int32] | Shuffled, next_rows: Guess | None = None) -> Feeds:
         """For as many steps as it takes to use these rows. `Shuffled` ones need a source that is held."""

@@ -132,7 +132,9 @@ def _sample(network: Network, examples: Examples, rows: int, seed: int) -> tuple
     if len(examples) <= rows:
         return network, examples
     picked = np.sort(np.random.default_rng(seed).choice(len(examples), rows, replace=False))
-    return Network(network.entries, replace(network.signature, rows=rows)), examples.take(picked)
+    return Network(
+        network.entries, replace(network.signature, target=replace(network.target, rows=rows))
+    ), examples.take(picked)
 
 
 def _objective_and_gradients(
@@ -143,7 +145,7 @@ def _objective_and_gradients(
     plan, key = Plan(), Tensor((1,), "uint32", "state")
     batch = Batch(BatchSource(backend, examples, "float32"), plan, rows)
     forward = Pass(network, plan, batch.fields, key)
-    verdict = forward.judge(batch.truth(network.signature))
+    verdict = forward.judge(batch.truth(network.target))
     terms = plan.assign(Tensor(verdict.objective.shape, life="state"), verdict.objective)
     program, feeds = backend.compile(plan), batch.feeds(np.arange(rows, dtype=np.int32))
     gradients = {
@@ -198,7 +200,7 @@ def _train(trainer: Trainer, weights: Arrays, rate: float, epochs: int) -> Array
         score = trainer.finish_epoch()
     moved = {name: values - weights[name] for name, values in trainer.engine.weights().items()}
     network = trainer.engine.network
-    return moved | {"loss": np.array(score[network.head.loss(network.signature)])}
+    return moved | {"loss": np.array(score[network.head.loss(network.target)])}
 
 
 def _differences(network: Network, found: Arrays, right: Arrays, slack: Arrays) -> dict[str, float]:

@@ -53,7 +53,7 @@ def score_of(head: Head, totals: Totals, truth: Truth) -> Score:
 
     Where the totals have weighted sums, the score has their own under `weighted`.
     """
-    sequences = {"sequences": len(truth.examples)} if truth.signature.stepwise else {}
+    sequences = {"sequences": len(truth.examples)} if truth.target.stepwise else {}
     totals, truth = as_scored(totals, truth)
 
     def score(totals: Totals, truth: Truth) -> Score:

@@ -8,9 +8,9 @@ import numpy as np
 from annotated_types import Ge, Gt, Le, Lt
 from numpy.typing import NDArray
 
-from nettrain.examples import Signature
 from nettrain.plan import Array, Expr, Plan, Shape, Tensor
 from nettrain.plan.sequences import Span
+from nettrain.spec import InputSpec
 
 Size = Annotated[int, Ge(1)]
 Number = Annotated[float, Ge(-3.4e38), Le(3.4e38)]  # The bounds refuse NaN too.
@@ -65,7 +65,7 @@ class Lookup:
 class Sample:
     """Training rows, for a layer that fits weights to them before the first step."""
 
-    inputs: NDArray[np.float32]  # rows × the signature's continuous inputs, scaled
+    inputs: NDArray[np.float32]  # rows × the input's continuous inputs, scaled
     labels: NDArray[np.float64]  # rows × numbers that stand for what is predicted
     shape: Shape = ()  # of a row of the data
     _fits: dict[object, Any] = field(default_factory=dict)
@@ -124,8 +124,8 @@ class Layer:
     keeps_padding: ClassVar[bool] = False  # It leaves a sequence's padding zero. After others it is cleared.
     ends_sequence: ClassVar[bool] = False  # It makes one row of all the steps.
 
-    def for_data(self, signature: Signature) -> "Layer":
-        """With whatever its sizes take from the data."""
+    def for_data(self, spec: InputSpec) -> "Layer":
+        """With whatever its sizes take from the input that it reads, if that is one of the data's."""
         return self
 
     def fitted(self, sample: Sample) -> dict[str, NDArray[np.float32]]:

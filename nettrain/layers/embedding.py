@@ -5,15 +5,15 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from nettrain.examples import Embedding, Signature
 from nettrain.layers.base import Context, Weight
 from nettrain.layers.concat import join
 from nettrain.plan import Array, Expr, Tensor, View
+from nettrain.spec import Embedding, InputSpec
 
 TINY = 1e-12  # A text with no known n-gram gets zeros, not 0 / 0.
 
 
-def embedding_weights(signature: Signature) -> dict[str, Weight]:
+def embedding_weights(spec: InputSpec) -> dict[str, Weight]:
     """N-grams start at 0, so that one which training has seldom or never met adds no noise."""
     return {
         f"embedding.{place}": Weight(
@@ -23,7 +23,7 @@ def embedding_weights(signature: Signature) -> dict[str, Weight]:
             looked_up=True,
             of_text=bool(each.factors),
         )
-        for place, each in enumerate(signature.embeddings)
+        for place, each in enumerate(spec.embeddings)
     }
 
 

@@ -12,6 +12,7 @@ from nettrain.layers.views import Views
 from nettrain.network.network import Network
 from nettrain.network.passes import Inputs, Pass
 from nettrain.plan import Array, Plan, Tensor
+from nettrain.spec import field_of
 
 
 class Ensemble(Network):
@@ -76,8 +77,13 @@ class ViewsPass:
 
     def __init__(self, network: Network, views: Views, plan: Plan, inputs: Inputs) -> None:
         self.network, self.plan, self._views = network, plan, views.each()
-        images = (view.of(plan, inputs["numbers"], network.input_shape) for view in self._views)
-        self._passes = [_plain_pass(network, plan, {**inputs, "numbers": each}) for each in images]
+        specs = network.signature.inputs.items()
+        images = {field_of(name, "numbers"): spec.shape for name, spec in specs if spec.is_image}
+        viewed = (
+            {name: view.of(plan, inputs[name], shape) for name, shape in images.items()}
+            for view in self._views
+        )
+        self._passes = [_plain_pass(network, plan, {**inputs, **each}) for each in viewed]
 
     def flat(self, name: str | None) -> Tensor:
         """For the image as it is."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
@@ -11,9 +11,9 @@ from nettrain.layers import Expression, Head, Layer
 from nettrain.layers.base import Size, register
 from nettrain.layers.elementwise import FUNCTIONS
 from nettrain.layers.formula_parser import point_at_name
+from nettrain.spec import INPUT
 
 MOST_LAYERS = 10_000
-INPUT = "input"
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,10 @@ class Link:
 
     entry: Entry
     path: str  # "2", inside a repeat "2.ROUND.ENTRY", or inside a block "2.ENTRY"
-    inputs: tuple[str, ...]  # paths, or INPUT
+    inputs: tuple[str, ...]  # paths, or the names of the data's inputs
 
 
-def wire(entries: Sequence[Entry]) -> tuple[list[Link], dict[str, str]]:
+def wire(entries: Sequence[Entry], inputs: Collection[str] = ()) -> tuple[list[Link], dict[str, str]]:
     """Every layer in order, and the path that each name outside a `repeat` stands for."""
     if not entries:
         raise ConfigError("network is empty. It needs at least a head, such as softmax.")
@@ -81,7 +81,7 @@ def wire(entries: Sequence[Entry]) -> tuple[list[Link], dict[str, str]]:
             f"the network has {count:,} layers after repeat, and the limit is {MOST_LAYERS:,}."
         )
     links: list[Link] = []
-    names = ChainMap({INPUT: INPUT})
+    names = ChainMap({name: name for name in (INPUT, *inputs)})
     _append(links, entries, names, prefix="", previous=INPUT)
     _check_head(entries[-1], links)
     read = {path for link in links for path in link.inputs}
@@ -91,6 +91,11 @@ def wire(entries: Sequence[Entry]) -> tuple[list[Link], dict[str, str]]:
                 f"nothing reads this {link.entry.layer.kind} entry. Remove it, or give it a name "
                 "and use that in a later from, concat or expr."
             )
+    if unread := [name for name in inputs if name != INPUT and name not in read]:
+        raise entries[0].error(
+            f"no entry reads the input {unread[0]!r}. Give one `from: {unread[0]}`, or take it out of "
+            "data.inputs."
+        )
     return links, dict(names)
 
 

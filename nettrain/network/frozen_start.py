@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from nettrain.examples import COMPUTED
 from nettrain.layers import Dropout
-from nettrain.network.entries import INPUT
 from nettrain.network.network import Network
+from nettrain.spec import INPUT
 
 
 def frozen_starts(network: Network) -> list[int]:
@@ -15,7 +15,7 @@ def frozen_starts(network: Network) -> list[int]:
 
     They hold a matrix product, nothing in them learns or is random, and later nodes read only the last.
     """
-    if len(network.input_shape) == 2 or not all(p.frozen for p in network.embeddings.values()):
+    if network.steps.at or len(network.input_shapes) > 1 or not all(p.frozen for p in network.tables):
         return []  # Sequences differ in length.
     last_reader = {path: at for at, node in enumerate(network.nodes) for path in node.inputs}
     counts, needed_until, has_product = [], last_reader[INPUT], False
@@ -41,5 +41,5 @@ def first_part(network: Network, count: int) -> Network:
     part, nodes = copy.copy(network), network.nodes[:count]
     part.nodes = [*nodes, replace(network.nodes[-1], inputs=(nodes[-1].path,), named_parameters={})]
     part.views = None
-    part.parameters = [*network.embeddings.values(), *(p for node in nodes for p in node.parameters)]
+    part.parameters = [*network.tables, *(p for node in nodes for p in node.parameters)]
     return part

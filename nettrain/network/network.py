@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.examples import Signature
 from nettrain.layers import Dense, Head, Supervised
 from nettrain.layers.base import ShapeError, Weight
 from nettrain.layers.embedding import embedding_weights
 from nettrain.layers.views import Views
-from nettrain.network.entries import INPUT, Entry, Link, wire
+from nettrain.network.entries import Entry, Link, wire
 from nettrain.network.layer_names import layer_names
-from nettrain.network.steps import check_steps, check_tokens
+from nettrain.network.steps import Steps, check_input
 from nettrain.notes import warn
 from nettrain.plan import Precision, Shape, Tensor
+from nettrain.spec import INPUT, InputSpec, Signature, TargetSpec
 
 MOST_OUTPUTS = 10**15  # Past any memory. It keeps sizes that double in each round of a repeat countable.
 
@@ -85,23 +85,36 @@ class Network:
         views: Views | None = None,
         spans: tuple[range, ...] = (),
     ) -> None:
-        self.spans = spans  # of the numbers, where it reads only some
+        self.spans = spans  # of INPUT's numbers, where it reads only some
         self.views = views  # over which its predictions are averaged
         self.entries, self.signature = tuple(entries), signature
         self.prefix = prefix  # of its parameters' names
-        links, names = wire(entries)
+        links, names = wire(entries, signature.inputs)
         self.names = layer_names(links, names)  # to the layers' paths
-        embedded = sum(embedding.width for embedding in signature.embeddings)
-        self.input_shape = (*signature.shape[:-1], (sum(map(len, spans)) or signature.shape[-1]) + embedded)
+        # Of each input, with its embeddings
+        self.input_shapes = {
+            name: _input_shape(spec, spans * (name == INPUT)) for name, spec in signature.inputs.items()
+        }
         self._nodes: dict[str, Node] = {}
         for link in links:
             self._nodes[link.path] = self._node(link)
         self.nodes = list(self._nodes.values())
-        check_steps(self.nodes, signature, len(self.shape_of(self.nodes[-1].inputs[0])) == 2)
-        self.embeddings = _parameters(
-            prefix + INPUT, -1, embedding_weights(signature), _input_is_frozen(self.nodes)
-        )
-        self.parameters = [*self.embeddings.values(), *(p for node in self.nodes for p in node.parameters)]
+        self.steps = Steps(self.nodes, [name for name, spec in signature.inputs.items() if spec.is_sequence])
+        self.steps.check(signature, len(self.shape_of(self.nodes[-1].inputs[0])) == 2)
+        self.embeddings = {  # by the input's name
+            name: _parameters(prefix + name, -1, embedding_weights(spec), _input_is_frozen(self.nodes, name))
+            for name, spec in signature.inputs.items()
+        }
+        self.parameters = [*self.tables, *(p for node in self.nodes for p in node.parameters)]
+
+    @property
+    def tables(self) -> list[Parameter]:
+        """Those of the inputs' embeddings."""
+        return [table for own in self.embeddings.values() for table in own.values()]
+
+    @property
+    def target(self) -> TargetSpec:
+        return self.signature.target
 
     @property
     def members(self) -> Sequence["Network"]:
@@ -126,13 +139,17 @@ class Network:
 
     def numbers_after(self, count: int) -> int:
         """The same, where the outputs of the first `count` nodes are given."""
-        nodes, given = self.nodes[count:], self.nodes[count - 1].shape if count else self.input_shape
+        nodes, given = (
+            self.nodes[count:],
+            [self.nodes[count - 1].shape] if count else self.input_shapes.values(),
+        )
+        embeddings = (each for spec in self.signature.inputs.values() for each in spec.embeddings)
         scratch = sum(node.entry.layer.scratch(*map(self.shape_of, node.inputs)) for node in nodes)
-        scratch += sum(each.slots * each.width for each in self.signature.embeddings if each.slots > 1)
-        return math.prod(given) + sum(math.prod(node.shape) for node in nodes) + scratch
+        scratch += sum(each.slots * each.width for each in embeddings if each.slots > 1)
+        return sum(map(math.prod, given)) + sum(math.prod(node.shape) for node in nodes) + scratch
 
     def shape_of(self, path: str) -> Shape:
-        return self.input_shape if path == INPUT else self._nodes[path].shape
+        return self.input_shapes[path] if path in self.input_shapes else self._nodes[path].shape
 
     def initial_weights(self, seed: int) -> dict[str, NDArray[np.float32]]:
         generators = np.random.default_rng(seed).spawn(len(self.parameters))
@@ -143,7 +160,7 @@ class Network:
     def warn_of_habits(self) -> None:
         """Points out what is allowed but was probably not meant."""
         last = self._nodes.get(self.nodes[-1].inputs[0])
-        classes = len(self.signature.classes)
+        classes = len(self.signature.target.classes)
         if (
             self.head.goal == "classes"
             and last
@@ -158,16 +175,17 @@ class Network:
             warn(f"{self.nodes[-1].entry.place}: every weight is frozen, so training changes nothing.")
 
     def _node(self, link: Link) -> Node:
-        layer = link.entry.layer.for_data(self.signature)
+        spec = self.signature.inputs.get(link.inputs[0])
+        layer = link.entry.layer.for_data(spec) if spec else link.entry.layer
         entry = replace(link.entry, layer=layer)
-        if layer.reads_data and link.inputs != (INPUT,):
+        if layer.reads_data and (not spec or link.inputs[1:]):
             raise entry.error(f"{layer.kind} works on the data itself. Put it first, or give it from: input.")
-        check_tokens(link, self.signature)
+        check_input(link, self.signature)
         inputs = [self.shape_of(path) for path in link.inputs]
         try:
             if isinstance(layer, Head):
-                shape = layer.head_shape(inputs[0], self.signature)
-                weights = layer.head_weights(inputs[0], self.signature)
+                shape = layer.head_shape(inputs[0], self.target)
+                weights = layer.head_weights(inputs[0], self.target)
             else:
                 shape, weights = layer.output_shape(*inputs), layer.weights(*inputs)
         except ShapeError as error:
@@ -196,16 +214,21 @@ class Network:
 
     def _describe(self, path: str) -> str:
         size = " × ".join(map(str, self.shape_of(path)))
-        if path == INPUT:
-            return f"the data gives {size}"
+        if path in self.input_shapes:
+            return f"the data gives {size}" if path == INPUT else f"the input {path!r} gives {size}"
         entry = self._nodes[path].entry
         return f"the {entry.layer.kind} layer at {entry.place} gives {size}"
 
 
-def _input_is_frozen(nodes: Sequence[Node]) -> bool:
+def _input_shape(spec: InputSpec, spans: tuple[range, ...]) -> Shape:
+    embedded = sum(embedding.width for embedding in spec.embeddings)
+    return (*spec.shape[:-1], (sum(map(len, spans)) or spec.shape[-1]) + embedded)
+
+
+def _input_is_frozen(nodes: Sequence[Node], name: str) -> bool:
     """Embeddings have no entry of their own. They move only if an entry that learns sees them before a frozen
     one does: a frozen layer is of no use on inputs that drift."""
-    exposed = {INPUT}
+    exposed = {name}
     for node in nodes:
         if not node.entry.frozen and exposed.intersection(node.inputs):
             if node.parameters:

@@ -5,18 +5,16 @@ from dataclasses import replace
 
 from nettrain.examples import COMPUTED
 from nettrain.layers.base import Context, Lookup
-from nettrain.layers.concat import join
-from nettrain.layers.embedding import embed
 from nettrain.layers.heads.base import Truth, Verdict
 from nettrain.layers.heads.stepwise import assess
-from nettrain.network.entries import INPUT
 from nettrain.network.frozen_start import computed_nodes
 from nettrain.network.inputs import Inputs as Inputs
-from nettrain.network.inputs import sequence_input
+from nettrain.network.inputs import row_input, sequence_input
 from nettrain.network.network import Network, Node, Parameter
 from nettrain.plan import Plan, Precision, Tensor
 from nettrain.plan.gradients import backpropagate
 from nettrain.plan.sequences import real_steps
+from nettrain.spec import field_of
 
 
 class Pass:
@@ -42,7 +40,7 @@ class Pass:
         self._steps: dict[str, tuple[Tensor | None, Tensor | None]] = {}
         *layers, head = network.nodes
         computed = layers[: computed_nodes(network, inputs)]
-        self.values = self._given(computed, inputs) if computed else {INPUT: self._input(inputs)}  # by path
+        self.values = self._given(computed, inputs) if computed else self._inputs(inputs)  # by path
         for node in layers[len(computed) :]:
             self.values[node.path] = self._forward(node)
         self._features_path = head.inputs[0]
@@ -72,7 +70,7 @@ class Pass:
         return self.network.supervised.outputs(self._head_context, self.features)
 
     def judge(self, truth: Truth) -> Verdict:
-        if truth.signature.stepwise:
+        if truth.target.stepwise:
             return assess(self.network.supervised, self.plan, self.outputs(), truth)
         return self.network.head.judge(self._head_context, self.features, truth)
 
@@ -97,7 +95,7 @@ class Pass:
         return {parameter: found[tensor] for tensor, parameter in learnt.items()}
 
     def _given(self, computed: list[Node], inputs: Inputs) -> dict[str, Tensor]:
-        for _ in range(bool(self.network.embeddings) + len(computed)):
+        for _ in range(bool(self.network.tables) + len(computed)):
             self._context({}, True)  # The layers after them keep their streams of random numbers.
         last = computed[-1]
         outputs = self.plan.compute(inputs[COMPUTED + last.path])
@@ -117,24 +115,21 @@ class Pass:
         self._steps[node.path] = lengths, real
         return y if layer.keeps_padding else self.plan.compute(replace(context, real=real).masked(y))
 
-    def _sequence(self, inputs: Inputs) -> Tensor:
-        context = self._context(self.network.embeddings, False)
-        x = sequence_input(self.network, context, inputs)
-        lengths = self.plan.compute(inputs["lengths"], "int32") if "lengths" in inputs else None
-        real = lengths and real_steps(self.plan, lengths, x.shape[1])
-        self._steps[INPUT] = lengths, real
-        return x if "tokens" in inputs else self.plan.compute(replace(context, real=real).masked(x))
+    def _inputs(self, inputs: Inputs) -> dict[str, Tensor]:
+        read = {path for node in self.network.nodes for path in node.inputs}
+        return {name: self._input(name, inputs) for name in self.network.signature.inputs if name in read}
 
-    def _input(self, inputs: Inputs) -> Tensor:
-        if self.network.signature.is_sequence:
-            return self._sequence(inputs)
-        numbers = inputs["numbers"]
-        if spans := self.network.spans:
-            numbers = join(self.plan, [numbers.part(span.start, span.stop) for span in spans])
-        if "codes" not in inputs:
-            return self.plan.reshape(self.plan.compute(numbers), (numbers.rows, *self.network.input_shape))
-        context = self._context(self.network.embeddings, False)
-        return embed(context, self.network.signature.embeddings, numbers, inputs["codes"])
+    def _input(self, name: str, inputs: Inputs) -> Tensor:
+        spec, tables = self.network.signature.inputs[name], self.network.embeddings[name]
+        if not spec.is_sequence:
+            context = self._context(tables, False) if tables else Context(self.plan, {})
+            return row_input(self.network, name, context, inputs)
+        context = self._context(tables, False)
+        x, given = sequence_input(self.network, name, context, inputs), inputs.get(field_of(name, "lengths"))
+        lengths = None if given is None else self.plan.compute(given, "int32")
+        real = lengths and real_steps(self.plan, lengths, x.shape[1])
+        self._steps[name] = lengths, real
+        return x if spec.tokens else self.plan.compute(replace(context, real=real).masked(x))
 
     def _context(self, parameters: dict[str, Parameter], frozen: bool) -> Context:
         weights = {

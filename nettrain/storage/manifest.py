@@ -7,6 +7,7 @@ from pathlib import Path
 
 from nettrain.data import Encoding
 from nettrain.errors import ConfigError, ModelError
+from nettrain.spec import INPUT
 from nettrain.storage import raw
 from nettrain.storage.formats import Json, damaged, parse_record
 from nettrain.storage.model import Blueprint, Model, read_blueprint
@@ -25,7 +26,7 @@ def manifest_text(model: Model, sha256: str) -> str:
         "sha256": sha256,
         "tensors": raw.layout(model.network.parameters),
         "network": record["config"].pop("network"),
-        "input_shape": encoding.signature.shape,
+        "input_shape": encoding.signature.inputs[INPUT].shape,
         "classes": encoding.classes,
         "targets": [
             {"column": name, "center": center, "scale": scale, **log} for name, center, scale in targets

@@ -7,8 +7,8 @@ from nettrain.config import NETWORK, Config, to_json, with_setting
 from nettrain.config.blend import combinations
 from nettrain.data.settings import variant_name
 from nettrain.errors import ConfigError
-from nettrain.examples import Signature
 from nettrain.network import Ensemble, Network
+from nettrain.spec import INPUT, Signature
 from nettrain.storage.formats import Json
 
 
@@ -36,7 +36,7 @@ def network_of(config: Config, signature: Signature, members: Sequence[Member] =
     """Of these members, or of all that the config trains."""
     members = members or members_of(config)
     configs = configs_of(config, members)
-    if config.train.views and len(signature.shape) != 3:
+    if config.train.views and not any(spec.is_image for spec in signature.inputs.values()):
         raise ConfigError(
             f"{config.place('train.views')}: train.views mirrors and shifts images, but these rows are not "
             "images. If each is one, set `data.shape: [height, width, channels]`. Otherwise remove the key."
@@ -51,12 +51,14 @@ def network_of(config: Config, signature: Signature, members: Sequence[Member] =
 def member_network(config: Config, signature: Signature, prefix: str = "") -> Network:
     """`config` has no blend."""
     name = variant_name(config.data.scale, config.data.bins)
-    if signature.variants and name not in signature.variants:
+    if signature.inputs[INPUT].variants and name not in signature.inputs[INPUT].variants:
         raise ConfigError(
             f"{config.place('data')}: the weights are of a blend that encodes its inputs by "
-            f"{'; '.join(signature.variants)}. Give data.scale and data.bins as one of those."
+            f"{'; '.join(signature.inputs[INPUT].variants)}. Give data.scale and data.bins as one of those."
         )
-    return Network(config.network, signature, prefix, config.train.views, signature.variants.get(name, ()))
+    return Network(
+        config.network, signature, prefix, config.train.views, signature.inputs[INPUT].variants.get(name, ())
+    )
 
 
 def configs_of(config: Config, members: Sequence[Member]) -> list[Config]:

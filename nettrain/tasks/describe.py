@@ -63,8 +63,9 @@ def layers_of(network: Network) -> list[Json]:
             "tensors": [tensors[parameter.name] for parameter in parameters],
         }
 
-    embeddings = list(network.embeddings.values())
-    layers = [layer("input", "embedding", {}, embeddings)] if embeddings else []
+    layers = [
+        layer(name, "embedding", {}, list(own.values())) for name, own in network.embeddings.items() if own
+    ]
     return layers + [
         layer(n.path, n.entry.layer.kind, options_of(n.entry), n.parameters) for n in network.nodes
     ]
@@ -78,8 +79,9 @@ def options_of(entry: Entry) -> Json:
 def layer_table(network: Network) -> list[list[str]]:
     """For people to read, with a heading row. The last three columns are figures."""
     rows = [["entry", "layer", "options", "output", "parameters", "byte offset"]]
-    if not network.embeddings:
-        rows.append(["input", "", "", shape_text(network.input_shape), "", ""])
+    for name, shape in network.input_shapes.items():
+        if not network.embeddings[name] and shape != (0,):
+            rows.append([name, "", "", shape_text(shape), "", ""])
     for layer in layers_of(network):
         options = {key: value for key, value in layer["options"].items() if value not in (None, {})}
         text = one_line(options)[1:-1]

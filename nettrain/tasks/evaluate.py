@@ -108,7 +108,7 @@ def training_score(engine: Engine, model: Model, top_k: tuple[int, ...]) -> Json
     """How well an index learner tells its training rows apart, in file order."""
     note("There is no labelled test or validation data, so the training rows are scored.")
     split = own_split(model, "train")
-    if has_changed(model, "train", split) or split.rows != model.encoding.signature.rows:
+    if has_changed(model, "train", split) or split.rows != model.encoding.signature.target.rows:
         raise DataError(
             f"{model.config.data.train.path} holds other rows than the model's index table belongs to.\n"
             "Restore the file, or give labelled DATA for the neighbour score."

@@ -14,8 +14,8 @@ from nettrain.data import Data, stream
 from nettrain.engine import Engine, Predictor
 from nettrain.engine.inference.batch_size import FEW_ROWS
 from nettrain.errors import InputError, suggestion
+from nettrain.examples import Examples
 from nettrain.layers import Supervised
-from nettrain.network.steps import lengths_at
 from nettrain.notes import note
 from nettrain.storage.model import Model
 from nettrain.tasks.analysis.binary import called_columns, threshold_for
@@ -61,11 +61,11 @@ class LoadedModel:
             if layer not in self._predictors:
                 self._predictors[layer] = Predictor(self._engine, layer)
         for chunk in stream(as_configured(self.model, data), self.model.encoding):
-            if chunk.examples.steps:
+            if chunk.examples.sequences:
                 with self._lock:
                     outputs, order = self._predictors[layer].outputs(chunk.examples), chunk.line_order
                 if layer is None:
-                    outputs = self._by_row(outputs, chunk.examples.lengths)
+                    outputs = self._by_row(outputs, chunk.examples)
                 yield (
                     chunk.ids,
                     outputs[order] if order is not None and len(order) == len(outputs) else outputs,
@@ -79,9 +79,9 @@ class LoadedModel:
                     outputs = self._predictors[layer].outputs(filled)[: len(part)]
                 yield {name: cells[rows] for name, cells in chunk.ids.items()}, outputs
 
-    def _by_row(self, predictions: NDArray[Any], lengths: NDArray[np.int32]) -> NDArray[Any]:
+    def _by_row(self, predictions: NDArray[Any], examples: Examples) -> NDArray[Any]:
         network = self.model.network
-        steps = lengths_at(network.nodes, network.nodes[-1].inputs[0], lengths)
+        steps = network.steps.lengths(network.nodes[-1].inputs[0], examples)
         return predictions if steps is None else network.supervised.by_row(predictions, steps)
 
 
@@ -100,7 +100,7 @@ def predict(
         raise InputError(f"--probabilities needs classes to predict, and this model's head is {head.kind}.")
     threshold = threshold_for(model, threshold)
     for ids, outputs in head_outputs(loaded, data):
-        results = head.columns(outputs, signature, every=probabilities or bool(columns))
+        results = head.columns(outputs, signature.target, every=probabilities or bool(columns))
         results |= called_columns(model, outputs, threshold)
         table = id_columns(ids, results, announce=rows == 0) | results
         if columns:
@@ -131,7 +131,7 @@ def predicting_head(model: Model) -> Supervised:
 def head_outputs(loaded: LoadedModel, data: Data) -> Iterator[tuple[Ids, NDArray[Any]]]:
     head = predicting_head(loaded.model)
     for ids, outputs in loaded.outputs(data, None):
-        yield ids, head.restore(outputs, loaded.model.network.signature)
+        yield ids, head.restore(outputs, loaded.model.network.target)
 
 
 def id_columns(ids: Ids, results: Mapping[str, Any], announce: bool) -> dict[str, Any]:

@@ -161,7 +161,9 @@ def test_a_blend_is_the_weighted_average_of_its_members_everywhere():
     examples, members = read(Source(Path("test.csv")), model.encoding, "required"), []
     for network in model.network.members:
         (engine := Engine(network, CpuBackend())).load(model.weights)
-        members.append(model.encoding.signature.targets.restore(Predictor(engine).outputs(examples))[:, 0])
+        members.append(
+            model.encoding.signature.target.numbers.restore(Predictor(engine).outputs(examples))[:, 0]
+        )
     weights = [member["weight"] for member in manifest()["members"]]
     np.testing.assert_allclose(predicted, np.average(members, 0, weights), rtol=1e-6)
     for name in ("model.bin", "model.safetensors"):

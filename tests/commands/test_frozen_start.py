@@ -38,7 +38,7 @@ def test_where_a_frozen_start_can_end(entries, counts):
     ],
 )
 def test_it_trains_as_if_it_were_computed_in_every_step(project, monkeypatch, device, keys, is_computed):
-    train("train.epochs=1", out="first")
+    train("train.epochs=1", "data.train=test.csv", out="first")
     keys = (*FROZEN, *keys, "train.epochs=2", "--device", device)
     said = nettrain("train", "net.yaml", *keys, "--out", "run").stderr
     assert ("frozen up to entry 2, so that part is computed once" in said) == is_computed

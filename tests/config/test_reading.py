@@ -6,10 +6,10 @@ import pytest
 from nettrain.config import Init, load_config
 from nettrain.engine.training.schedules import Cosine, Exponential
 from nettrain.errors import ConfigError
-from nettrain.examples import Signature
 from nettrain.layers import LAYERS, Concat, Dense, Layer
 from nettrain.network import Entry, Repeat
 from nettrain.optimizers import SGD, AdamW
+from tests.cases import signature_of
 
 
 def test_defaults(read):
@@ -19,13 +19,13 @@ def test_defaults(read):
     assert (train.optimizer, train.learning_rate, train.schedule) == (AdamW(), 1e-3, Cosine())
     assert (config.precision, config.keep, train.top_k) == ("bf16", "last", (1,))
     assert (
-        config.filled(Signature((1,), classes=tuple("ab"))).train.metric,
-        config.filled(Signature((1,), classes=tuple("abc"))).train.metric,
+        config.filled(signature_of((1,), classes=tuple("ab"))).train.metric,
+        config.filled(signature_of((1,), classes=tuple("abc"))).train.metric,
     ) == ("auc", "mistakes")
 
 
 def test_defaults_follow_the_head_and_the_validation_data(read):
-    config = read("network: [mse]", "data.valid=0.1").filled(Signature((1,)))
+    config = read("network: [mse]", "data.valid=0.1").filled(signature_of((1,)))
     assert (config.train.precision, config.train.keep, config.train.metric) == ("tf32", "best", "rmse")
 
 
@@ -198,7 +198,7 @@ def test_a_fault_is_named_with_its_line(refusal, text, line, words):
 
 def test_auc_needs_two_classes(read):
     with pytest.raises(ConfigError, match=r"c\.yaml:2: .* 26"):
-        read("train:\n  metric: auc").filled(Signature((1,), classes=("a",) * 26))
+        read("train:\n  metric: auc").filled(signature_of((1,), classes=("a",) * 26))
 
 
 def test_aliases_are_counted_without_being_written_out(refusal):

@@ -11,7 +11,7 @@ from nettrain.config import NETWORK, Config, config_to_yaml, from_json, json_sch
 from nettrain.config.forms import form_of
 from nettrain.config.yaml_text import Parser
 from nettrain.errors import ConfigError
-from nettrain.examples import Signature
+from tests.cases import signature_of
 
 SHIPPED = sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))
 FULL = """
@@ -48,7 +48,7 @@ def assert_round_trips(config):
 
 
 def test_every_spelling_round_trips(read):
-    assert_round_trips(read(FULL).filled(Signature((1,), classes=tuple("abc"))))
+    assert_round_trips(read(FULL).filled(signature_of((1,), classes=tuple("abc"))))
 
 
 @settings(max_examples=60)
@@ -65,7 +65,7 @@ def test_any_text_and_number_round_trips(text, rate):
 
 
 def test_defaults_and_absolute_paths_are_written_out(read, tmp_path):
-    written = yaml.safe_load(config_to_yaml(read("").filled(Signature((1,), classes=tuple("abc")))))
+    written = yaml.safe_load(config_to_yaml(read("").filled(signature_of((1,), classes=tuple("abc")))))
     assert written["data"]["train"] == str(tmp_path.resolve() / "rows.csv")
     assert written["train"]["optimizer"] == {
         "adamw": {"betas": [0.9, 0.999], "epsilon": 1e-8, "state": "full"}

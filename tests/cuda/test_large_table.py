@@ -3,9 +3,10 @@ import pytest
 
 from nettrain.backends import open_backend
 from nettrain.engine import Engine, Recipe, Trainer
-from nettrain.examples import Examples, Signature
+from nettrain.examples import Examples
 from nettrain.layers import Dense, IndexLearner
 from nettrain.network import Entry, Network
+from tests.cases import signature_of
 
 BATCH, FEATURES = 256, 4096
 STEPS = 2**31 // (BATCH * FEATURES) + 1  # The last batch's vectors lie wholly past number 2³¹.
@@ -19,7 +20,7 @@ def test_vectors_past_two_billion_numbers_move_as_the_first_ones_do():
     if backend.free_memory() < 12e9:
         pytest.skip("needs 12 GB on the GPU")
     batch = np.random.default_rng(0).standard_normal((BATCH, 8), np.float32)
-    network = Network((Entry(Dense(FEATURES)), Entry(IndexLearner())), Signature((8,), rows=STEPS * BATCH))
+    network = Network((Entry(Dense(FEATURES)), Entry(IndexLearner())), signature_of((8,), rows=STEPS * BATCH))
     weights, (*below, table) = network.initial_weights(seed=0), network.parameters
     for parameter in below:  # The table starts as zeros, and would be slow to send.
         backend.write(parameter.operand("bf16"), weights[parameter.name])

@@ -26,9 +26,7 @@ def load(train, goal="classes", **keys):
 
 def dense(examples):
     """The numbers as the network gets them."""
-    numbers = examples["numbers"][np.arange(len(examples))].astype(np.float32)
-    scaling = examples.scaling
-    return numbers if scaling is None else (numbers - scaling.center) * scaling.factor
+    return examples.scaled().astype(np.float32)
 
 
 def raw(train, goal="classes", **keys):

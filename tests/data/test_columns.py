@@ -10,6 +10,7 @@ import pytest
 from nettrain import data
 from nettrain.data.columns.dates import DateStyle
 from nettrain.errors import DataError, ModelError
+from nettrain.spec import INPUT
 from tests.data.helpers import dense, load, raw, settings, streamed
 
 
@@ -123,7 +124,7 @@ def test_numeric_categories_match_however_a_program_wrote_them(file):
 
 def test_many_categories_become_an_embedding(file):
     dataset = load(file(column(f"u{row:05}" for row in range(100_000))), label="y")
-    (embedding,) = dataset.encoding.signature.embeddings
+    (embedding,) = dataset.encoding.signature.inputs[INPUT].embeddings
     assert (embedding.column, embedding.count, dataset.train.features) == ("x", 100_001, 32)
     assert dataset.train.examples["numbers"].shape == (100_000, 0)
     assert data.read(file(column(["u00007", "new", "?"])), dataset.encoding)["codes"].tolist() == [

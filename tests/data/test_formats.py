@@ -14,7 +14,8 @@ import pytest
 
 from nettrain.data.source import Source
 from nettrain.errors import DataError
-from nettrain.examples import SparseRows
+from nettrain.rows import SparseRows
+from nettrain.spec import INPUT
 from tests.data.helpers import dense, idx, label_names, load, npy, parquet, raw, streamed
 
 IMAGES = np.arange(24, dtype=np.uint8).reshape(4, 2, 3) * 10
@@ -26,7 +27,7 @@ LABELS = np.array([3, 1, 3, 7], np.uint8)
 )
 def test_byte_images_stay_bytes(file, save):
     dataset = load(Source(inputs=file(save(IMAGES)), labels=file(save(LABELS))))
-    assert (dataset.encoding.signature.shape, dataset.train.examples["numbers"].dtype) == (
+    assert (dataset.encoding.signature.inputs[INPUT].shape, dataset.train.examples["numbers"].dtype) == (
         (2, 3, 1),
         np.uint8,
     )
@@ -200,7 +201,7 @@ def test_sparse_arff_of_numbers_stays_sparse(file):
     [
         (ARFF, ":7: there is a header but no rows"),
         (ARFF.replace("@DATA\n", ""), "no @data line"),
-        (ARFF.replace("string", "relational") + "1,1,a,yes", ":5: found"),
+        (ARFF.replace("string", "relational") + "1,1,a,yes", ":6: found .* a relational attribute"),
         (ARFF + "1,1,yes", ":8: this row has 3 cell"),
         (ARFF + "1,1,'a,yes", ":8: a quote is not closed"),
         (ARFF + "{4 1}", ":8: a sparse row"),

@@ -16,7 +16,7 @@ from nettrain.data.readers.images import decoding, workers
 from nettrain.data.readers.images.resizing import image_steps
 from nettrain.data.source import FileList, Resize
 from nettrain.errors import DataError
-from nettrain.stored_rows import StoredRows
+from nettrain.rows import StoredRows
 from tests.data.helpers import dense, label_names, load, npy, parquet, raw, streamed
 
 
@@ -91,7 +91,7 @@ def test_a_table_names_the_images_and_gives_the_labels(table, folder, keys, said
 
 def test_a_table_gives_numbers_to_predict(table):
     dataset = load(table, "numbers", files="image", label="age")
-    ages = dataset.encoding.signature.targets.restore(dataset.train.examples["targets"])
+    ages = dataset.encoding.signature.target.numbers.restore(dataset.train.examples["targets"])
     np.testing.assert_allclose(ages.ravel(), [3.5, 1.5, 7], rtol=1e-6)
 
 

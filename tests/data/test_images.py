@@ -4,6 +4,7 @@ from PIL import Image
 
 from nettrain import data
 from nettrain.errors import DataError
+from nettrain.spec import INPUT
 from tests.data.helpers import label_names, load
 
 
@@ -23,7 +24,10 @@ def test_subfolders_are_the_classes_and_stray_files_are_passed_over(tmp_path, sa
         (tmp_path / name).write_text("x")
     (tmp_path / "dog" / "loop").symlink_to(tmp_path)
     dataset = load(tmp_path)
-    assert (dataset.encoding.signature.shape, label_names(dataset)) == ((2, 3, 1), ["cat", "dog", "dog"])
+    assert (dataset.encoding.signature.inputs[INPUT].shape, label_names(dataset)) == (
+        (2, 3, 1),
+        ["cat", "dog", "dog"],
+    )
     assert dataset.train.examples["numbers"][:, 0].tolist() == [50, 100, 0]
     assert "1 file(s) such as cat/notes.txt" in said()
     (chunk,) = data.stream(tmp_path, dataset.encoding)
@@ -49,7 +53,7 @@ def test_a_photo_is_turned_as_its_camera_recorded(tmp_path):
     exif[0x0112] = 6
     Image.fromarray(np.array([[1, 2, 3], [4, 5, 6]], np.uint8)).save(tmp_path / "a.png", exif=exif)
     dataset = load(tmp_path, "optional")
-    assert dataset.encoding.signature.shape == (3, 2, 1)
+    assert dataset.encoding.signature.inputs[INPUT].shape == (3, 2, 1)
     assert dataset.train.examples["numbers"].tolist() == [[4, 1, 5, 2, 6, 3]]
 
 

@@ -76,8 +76,8 @@ def test_targets_are_standardised_and_come_back_in_their_units(file):
     dataset = load(file("x,p,q\n1,10,5\n2,30,5\n3,,5\n"), "numbers", label=("p", "q"))
     examples, encoding = dataset.train.examples, dataset.encoding
     assert (examples["targets"].tolist(), list(encoding.target_scale)) == ([[-1, 0], [1, 0]], [10, 1])
-    assert encoding.signature.targets.restore(examples["targets"]).tolist() == [[10, 5], [30, 5]]
-    assert encoding.signature.targets.names == ("p", "q")
+    assert encoding.signature.target.numbers.restore(examples["targets"]).tolist() == [[10, 5], [30, 5]]
+    assert encoding.signature.target.numbers.names == ("p", "q")
     assert load(file(table(10, 30)), "numbers", label="y", scale="none").train.examples[
         "targets"
     ].tolist() == [
@@ -100,7 +100,7 @@ def test_labels_that_do_not_suit_the_head(file, said):
 def test_where_labels_are_optional_every_row_is_kept(file):
     path = file(table("a", "", "b"))
     dataset = load(path, "optional", label="y", test=path)
-    assert (label_names(dataset), dataset.encoding.signature.rows) == (["a", None, "b"], 3)
+    assert (label_names(dataset), dataset.encoding.signature.target.rows) == (["a", None, "b"], 3)
     assert label_names(dataset, dataset.test.examples) == ["a", "b"]
     assert "labels" not in load(path, "optional", ignore=("y",)).train.examples
 
@@ -119,7 +119,7 @@ def test_a_given_record_keeps_its_inputs_and_its_classes_unless_the_head_is_new(
         [[0], [0]],
         [2, 1],
     )
-    assert kept.encoding.signature.rows == 2
+    assert kept.encoding.signature.target.rows == 2
     other = settings(file("x,kind\n1,p\n1,q\n"), label="kind")
     with pytest.raises(DataError, match="'p' is not among the classes"):
         data.load(other, "classes", old)

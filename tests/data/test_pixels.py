@@ -11,6 +11,7 @@ from nettrain.config import load_config
 from nettrain.data.readers.images import pixels
 from nettrain.data.source import Source
 from nettrain.errors import DataError
+from nettrain.spec import INPUT
 from nettrain.tasks.init.command import init
 from tests.data.helpers import dense, label_names, load, npy, raw, streamed
 
@@ -114,7 +115,7 @@ XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:Description tiff:Orientation="6
 )
 def test_an_image_is_turned_wherever_its_orientation_is_recorded(save, name, options):
     dataset = load(save(name, **options), "optional", scale="none")
-    shape = dataset.encoding.signature.shape
+    shape = dataset.encoding.signature.inputs[INPUT].shape
     assert shape[:2] == (3, 2)
     np.testing.assert_allclose(
         dense(dataset.train.examples).reshape(shape)[..., 0], np.rot90(BYTES, -1), atol=2
@@ -196,7 +197,7 @@ def test_without_a_shape_a_note_says_where_the_channels_are_taken_to_be(file, sa
 
 @pytest.mark.parametrize(("row", "shape"), [((13, 16, 16), (16, 16, 13)), ((8, 8, 13), (8, 8, 13))])
 def test_many_channels_get_a_note_wherever_they_lie(file, said, row, shape):
-    assert load(file(npy(np.zeros((2, *row)))), "optional").encoding.signature.shape == shape
+    assert load(file(npy(np.zeros((2, *row)))), "optional").encoding.signature.inputs[INPUT].shape == shape
     assert "data.shape" in said()
 
 

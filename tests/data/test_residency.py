@@ -17,7 +17,7 @@ from nettrain.data.readers import rows
 from nettrain.data.readers.text.reader import TextReader
 from nettrain.data.source import Source
 from nettrain.errors import DataError, RunError
-from nettrain.stored_rows import StoredRows
+from nettrain.rows import StoredRows
 from tests.data.helpers import dense, idx, load, npy, parquet, settings
 
 COUNT = 300

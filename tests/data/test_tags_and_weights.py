@@ -78,7 +78,7 @@ def test_bad_tags(file, cells, keys, message):
 
 def test_log_targets(file):
     found = load(file(table(0, 99, "", -0.5)), "numbers", label="y", target="log")
-    targets = found.encoding.signature.targets
+    targets = found.encoding.signature.target.numbers
     assert targets.center == pytest.approx([np.log([1, 100, 0.5]).mean()])
     assert targets.restore(found.train.examples["targets"]).ravel() == pytest.approx([0, 99, -0.5], abs=1e-4)
     assert data.Encoding.from_json(found.encoding.to_json()).signature == found.encoding.signature

@@ -9,6 +9,7 @@ import pytest
 
 from nettrain.data.source import Source
 from nettrain.errors import DataError
+from nettrain.spec import INPUT
 from tests.data.helpers import dense, label_names, load, streamed
 
 ANSWERS = Path(__file__).parents[3] / "shared" / "data" / "wild" / "ANSWERS.json"
@@ -78,7 +79,7 @@ def test_mnist_stays_bytes(shared_data):
     dataset = load(
         Source(inputs=folder / "t10k-images-idx3-ubyte.gz", labels=folder / "t10k-labels-idx1-ubyte.gz")
     )
-    assert dataset.encoding.signature.shape == (28, 28, 1)
+    assert dataset.encoding.signature.inputs[INPUT].shape == (28, 28, 1)
     assert dataset.train.examples["numbers"].dtype == np.uint8
     assert label_names(dataset)[:5] == ["7", "2", "1", "0", "4"]
     assert dense(dataset.train.examples).mean() == pytest.approx(0.1325, abs=1e-4)

@@ -11,7 +11,7 @@ from nettrain.backends.cuda.runtime import gathering, records
 from nettrain.engine import Engine, Scorer, Trainer
 from nettrain.engine.checking import random_weights
 from nettrain.errors import ConfigError
-from nettrain.stored_rows import StoredRows
+from nettrain.rows import StoredRows
 from tests.cases import CASES, Case
 from tests.cuda.emulation import emulated_backend
 

@@ -32,13 +32,13 @@ def test_an_average_of_members_outputs_is_the_ensembles(name, where):
     for member in members:
         member.load(engine.weights())
 
-    judge = OutputJudge(head, signature, examples)
+    judge = OutputJudge(head, signature.target, examples)
     mean = judge.average(
         [Predictor(each, Predictor.HEAD_OUTPUT).outputs(examples) for each in members], shares
     )
     right = np.average([Predictor(each).outputs(examples) for each in members], axis=0, weights=shares)
     np.testing.assert_allclose(Predictor(engine).outputs(examples), right, atol=1e-5)
-    np.testing.assert_allclose(judge.predict(mean), head.restore(right, signature), 1e-5, 1e-5)
+    np.testing.assert_allclose(judge.predict(mean), head.restore(right, signature.target), 1e-5, 1e-5)
     found, right = judge.score(mean), Scorer(engine, examples, (1,)).score()
     assert found.pop("mistakes", None) == right.pop("mistakes", None)
     assert found == pytest.approx(right, rel=1e-5)

@@ -6,15 +6,18 @@ import pytest
 
 from nettrain.engine import Engine, Predictor, Scorer
 from nettrain.errors import InputError, RunError
-from nettrain.examples import UNKNOWN_LABEL, Examples, Targets
+from nettrain.examples import UNKNOWN_LABEL, Examples
 from nettrain.network import Network
+from nettrain.spec import TargetNumbers
 from tests.cases import CASES, Case, backend_for
 
 
 def passing_through(head, width, device, targets=None):
     """An engine whose head's outputs are its inputs."""
     network = Case(head, (width,), classes=width, targets=width).network()
-    signature = replace(network.signature, targets=targets or network.signature.targets)
+    signature = replace(
+        network.signature, target=replace(network.target, numbers=targets or network.target.numbers)
+    )
     engine = Engine(Network(network.entries, signature), backend_for(device))
     engine.load({"0.weight": np.eye(width, dtype=np.float32), "0.bias": np.zeros(width, np.float32)})
     return engine
@@ -72,7 +75,7 @@ def test_regression_scores_are_in_the_users_units(device):
     numbers, targets = np.float32([[1, 0], [0, 2], [0, 0]]), np.zeros((3, 2), np.float32)
     examples = Examples({"numbers": numbers, "targets": targets})
     found = Scorer(
-        passing_through("mse", 2, device, Targets(("a", "b"), (5, 5), (10, 100))), examples, (1,)
+        passing_through("mse", 2, device, TargetNumbers(("a", "b"), (5, 5), (10, 100))), examples, (1,)
     ).score()
     assert found == pytest.approx({"rows": 3, "rmse": math.sqrt(40100 / 6), "mae": 210 / 6})
 

@@ -8,9 +8,9 @@ import pytest
 
 from nettrain.engine.checking import random_weights
 from nettrain.engine.training import sparse_updates
-from nettrain.examples import Embedding
 from nettrain.optimizers import SGD
 from nettrain.plan.operations import ScatterAdd
+from nettrain.spec import Embedding
 from tests.cases import CASES, backend_for
 from tests.commands.running import nettrain, outcome, train
 from tests.commands.stopping import interrupt

@@ -10,6 +10,7 @@ from nettrain.engine import Engine, Trainer
 from nettrain.engine.checking import random_weights
 from nettrain.layers.augment import Augment
 from nettrain.plan import Plan, Tensor
+from nettrain.spec import INPUT
 from tests.cases import Case, backend_for
 
 EVERYTHING = Augment(shift=1.5, rotate=20, zoom=0.2, brightness=0.3, flip=True)
@@ -18,7 +19,7 @@ CASE = Case(
     "conv: 8, relu, max_pool: 2, conv: {filters: 9, bias: false}, batch_norm, softmax",
     shape=(7, 9, 3),
     inputs="bytes",
-    recipe={"augment": EVERYTHING},
+    recipe={"augments": {INPUT: EVERYTHING}},
 )
 
 
@@ -134,7 +135,11 @@ def test_images_of_floats_change_as_bytes_of_the_same_values_do(tmp_path):
     def loss(dtype, augment):
         engine = Engine(CASE.network(), backend_for("cpu"))
         engine.load(random_weights(engine.network, seed=0))
-        trainer = Trainer(engine, load(dtype, augment).examples, replace(CASE.full_recipe(), augment=augment))
+        trainer = Trainer(
+            engine,
+            load(dtype, augment).examples,
+            replace(CASE.full_recipe(), augments={INPUT: augment} if augment else {}),
+        )
         trainer.run(0, 0, [0.03] * trainer.steps_per_epoch)
         return trainer.finish_epoch()["nll"]
 

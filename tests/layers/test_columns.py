@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from nettrain.errors import ConfigError
-from nettrain.examples import Signature
 from nettrain.layers.base import Sample
 from nettrain.layers.columns.cuts import between_quantiles, steps_of_all, steps_of_each
 from nettrain.layers.columns.layer import Columns
 from nettrain.layers.columns.relevance import relevance
+from nettrain.spec import InputSpec
 from tests.cases import Case
 
 INPUTS = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
@@ -48,7 +48,7 @@ def test_screening_keeps_a_column_that_matters_only_with_another_and_damps_the_r
     sample = Sample(inputs, np.c_[inputs[:, 3] * (inputs[:, 7] + 0.3) > 0].astype(float))
     assert abs(np.corrcoef(inputs[:, 7], sample.labels[:, 0])[0, 1]) < 0.05
     strict, mild = (
-        Columns((), l1=l1, screen=True).for_data(Signature((40,), continuous=40)).fitted(sample)
+        Columns((), l1=l1, screen=True).for_data(InputSpec((40,), continuous=40)).fitted(sample)
         for l1 in (0.01, 1e-4)
     )
     assert strict["prior"][3] == strict["prior"][7] == 1 and np.median(strict["prior"]) == pytest.approx(0.02)

@@ -5,17 +5,17 @@ import numpy as np
 import pytest
 
 from nettrain.errors import ConfigError
-from nettrain.examples import Embedding, Signature, Targets
 from nettrain.network import Network
-from tests.cases import CASES, entries_of
+from nettrain.spec import Embedding, TargetNumbers
+from tests.cases import CASES, entries_of, signature_of
 
-SIGNATURE = Signature((4,), classes=("a", "b", "1.0"), targets=Targets(("y",), (0,), (1,)), rows=10)
+KEYS = {"shape": (4,), "classes": ("a", "b", "1.0"), "numbers": TargetNumbers(("y",), (0,), (1,)), "rows": 10}
 
 
 def network_of(text, **signature):
     """Top-level entries stand on lines 1, 2, 3, …"""
     entries = [replace(entry, place=f"net:{line}") for line, entry in enumerate(entries_of(text), start=1)]
-    return Network(entries, replace(SIGNATURE, **signature))
+    return Network(entries, signature_of(**KEYS | signature))
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_starting_weights():
 )
 def test_embeddings_are_frozen_with_the_entries_that_see_them(text, frozen):
     network = network_of(text, embeddings=(Embedding("town", 9, 2),))
-    assert [parameter.frozen for parameter in network.embeddings.values()] == [frozen]
+    assert [parameter.frozen for parameter in network.tables] == [frozen]
 
 
 @pytest.mark.parametrize(

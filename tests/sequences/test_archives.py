@@ -11,6 +11,7 @@ from nettrain.data.readers import open_reader, whole_rows
 from nettrain.data.readers.rows import Request
 from nettrain.data.source import Reading, Source
 from nettrain.errors import DataError
+from nettrain.spec import INPUT
 from tests.commands.running import nettrain, probabilities, refusal, score, train
 from tests.sequences.files import as_ts, loaded, nan_padded, sequences, write_config
 
@@ -21,7 +22,8 @@ WIDE = pd.DataFrame(nan_padded(SINGLE)[..., 0], index=LABELS)
 
 def assert_same(keys, other):
     found, right = loaded(keys).train.examples, loaded(other).train.examples
-    for name in ("numbers", "lengths", "labels"):
+    assert found["numbers"].lengths.tolist() == right["numbers"].lengths.tolist()
+    for name in ("numbers", "labels"):
         np.testing.assert_allclose(found[name], right[name], atol=1e-5)
 
 
@@ -102,7 +104,7 @@ def test_even_time_stamps_only_order_the_steps(stamp):
 
 def test_uneven_time_stamps_are_an_input_that_other_files_must_have():
     keys = stamped(lambda at: at**2)
-    assert loaded(keys).encoding.signature.shape == (7, 3)
+    assert loaded(keys).encoding.signature.inputs[INPUT].shape == (7, 3)
     train()
     assert "takes the time between steps" in refusal("predict", "run", as_ts(ROWS, LABELS)["train"])
 
@@ -112,7 +114,7 @@ def test_channels_with_times_of_their_own_have_missing_cells():
         "@timeStamps true\n@classLabel true u v\n@data\n(0,1),(1,2):(1,3),(2,4):u\n(0,5):(0,6):v"
     )
     train = loaded({"train": "x.ts"}).train
-    assert (train.examples["lengths"].tolist(), train.missing_cells) == ([3, 1], 2)
+    assert (train.examples["numbers"].lengths.tolist(), train.missing_cells) == ([3, 1], 2)
 
 
 def test_lines_without_labels_may_end_in_a_colon():

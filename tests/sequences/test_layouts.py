@@ -10,6 +10,7 @@ import yaml
 
 import nettrain as api
 from nettrain.errors import DataError
+from nettrain.spec import INPUT
 from tests.commands.running import nettrain, parse_table, probabilities, refusal, score, train
 from tests.sequences.files import POOLED, STEPWISE, loaded, nan_padded, sequences, write_config
 
@@ -53,7 +54,7 @@ SERIES = {
 @pytest.mark.parametrize("name", SERIES)
 def test_an_array_gives_the_same_steps_with_its_channels_first_or_last(name):
     last = loaded(saved(SERIES[name]))
-    assert last.encoding.signature.shape == SERIES[name].shape[1:]
+    assert last.encoding.signature.inputs[INPUT].shape == SERIES[name].shape[1:]
     assert loaded(saved(SERIES[name].swapaxes(1, 2))).train.fingerprint == last.train.fingerprint
 
 
@@ -61,7 +62,7 @@ def test_an_array_gives_the_same_steps_with_its_channels_first_or_last(name):
     "values", [walks(8, 200), walks(5, 12), noise(40, 5, 12), noise(40, 20, 30).cumsum(1).cumsum(2)]
 )
 def test_more_channels_than_steps_stay_channels(values):
-    assert loaded(saved(values)).encoding.signature.shape == values.shape[1:]
+    assert loaded(saved(values)).encoding.signature.inputs[INPUT].shape == values.shape[1:]
 
 
 @pytest.mark.parametrize("values", [noise(40, 3, 100), walks(20, 30).swapaxes(1, 2)])
@@ -69,7 +70,10 @@ def test_where_the_values_do_not_tell_the_key_does(values):
     with pytest.raises(DataError, match=r"sequence: .channels: first"):
         loaded(saved(values))
     for channels, shape in {"last": values.shape[1:], "first": values.shape[:0:-1]}.items():
-        assert loaded(saved(values, sequence={"channels": channels})).encoding.signature.shape == shape
+        assert (
+            loaded(saved(values, sequence={"channels": channels})).encoding.signature.inputs[INPUT].shape
+            == shape
+        )
 
 
 def test_a_model_keeps_its_layout_whatever_a_new_array_suggests():
@@ -149,7 +153,7 @@ def test_lists_stay_series_without_the_key_also_in_json_lines():
     ]
     assert splits[0].fingerprint == splits[1].fingerprint and splits[0].steps["longest"] == 7
     equal = loaded({"train": save_table(lists_table(VECTORS, SUMS), "t.parquet"), "label": "y"})
-    assert equal.encoding.signature.shape == (16, 2)
+    assert equal.encoding.signature.inputs[INPUT].shape == (16, 2)
 
 
 LISTS = {
@@ -195,25 +199,25 @@ def test_the_time_between_steps_is_an_input():
     right = [0, *[(np.log(1 / 24) - gap["center"]) * gap["factor"]] * 4]
     assert (gap["column"], gap["op"]) == ("time", "gap")
     np.testing.assert_allclose(
-        loaded(as_steps(pumps(hours))).train.examples["numbers"][0, 1::2], right, atol=1e-5
+        loaded(as_steps(pumps(hours))).train.examples["numbers"][:][0, 1::2], right, atol=1e-5
     )
-    assert loaded(as_steps(table, gaps=False)).encoding.signature.shape == (5, 1)
+    assert loaded(as_steps(table, gaps=False)).encoding.signature.inputs[INPUT].shape == (5, 1)
 
 
 @pytest.mark.parametrize("hours", [[1], [24 * 31, 24 * 28, 24 * 30], [24, 23, 24, 25], [1 / 36000]])
 def test_even_steps_add_nothing(hours):
-    assert loaded(as_steps(pumps(hours))).encoding.signature.shape == (5, 1)
+    assert loaded(as_steps(pumps(hours))).encoding.signature.inputs[INPUT].shape == (5, 1)
 
 
 def test_a_list_of_dates_gives_the_same_gaps():
     table = pumps([1, 5, 2])
-    lines = loaded(as_steps(table)).train.examples["numbers"]
+    lines = loaded(as_steps(table)).train.examples["numbers"][:]
     lists = table.groupby("pump").agg({"time": list, "flow": list, "y": "first"})
     lists.to_parquet("t.parquet", index=False)
-    listed = loaded({"train": "t.parquet", "label": "y"}).train.examples["numbers"]
+    listed = loaded({"train": "t.parquet", "label": "y"}).train.examples["numbers"][:]
     np.testing.assert_allclose(listed.reshape(30, -1)[:, -1], lines.reshape(30, -1)[:, -1], atol=1e-5)
     without = loaded({"train": "t.parquet", "label": "y", "sequence": {"gaps": False}}).train.examples
-    np.testing.assert_array_equal(without["numbers"].reshape(30, -1), listed.reshape(30, -1)[:, :-1])
+    np.testing.assert_array_equal(without["numbers"][:].reshape(30, -1), listed.reshape(30, -1)[:, :-1])
 
 
 def test_several_columns_or_none_say_which_sequence_a_line_belongs_to():

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
+from nettrain.data.sequences.running import windows
 from nettrain.engine import Engine, Predictor, Scorer
 from nettrain.engine.checking import random_weights
 from nettrain.errors import ConfigError
-from nettrain.examples import Signature
 from nettrain.network import Network
-from tests.cases import CASES, Case, backend_for, entries_of
+from nettrain.spec import INPUT
+from tests.cases import CASES, Case, backend_for, entries_of, signature_of
 
 
 def engine_of(case, device):
@@ -20,8 +21,10 @@ def test_a_rows_prediction_and_score_depend_on_neither_padding_nor_its_batch(nam
     engine, examples = engine_of(CASES[name], device), CASES[name].examples().take(slice(4))
     predictor = Predictor(engine)
     alone = [predictor.outputs(examples.take(slice(row, row + 1))) for row in range(4)]
-    np.testing.assert_allclose(predictor.outputs(examples.padded_to(40)), np.concatenate(alone), atol=1e-5)
-    loss = engine.network.head.loss(engine.network.signature)
+    np.testing.assert_allclose(
+        predictor.outputs(examples.padded_to({INPUT: 40})), np.concatenate(alone), atol=1e-5
+    )
+    loss = engine.network.head.loss(engine.network.signature.target)
     whole, by_row = (Scorer(engine, examples, (1,), size).score()[loss] for size in (4, 1))
     assert whole == pytest.approx(by_row, rel=1e-5)
 
@@ -34,12 +37,13 @@ def test_a_pole_at_zero_does_not_reach_the_weights_from_the_padding():
 def test_a_causal_network_answers_each_step_without_the_later_ones():
     case = CASES["language model"]
     predictor, row = Predictor(engine_of(case, "cpu")), case.examples().take(slice(1))
-    whole, start = (predictor.outputs(row.with_fields(lengths=np.int32([length]))) for length in (6, 3))
+    tokens = np.resize(row["tokens"].values, 6)
+    whole, start = (predictor.outputs(windows(tokens[:length], length)) for length in (6, 3))
     np.testing.assert_allclose(whole[:3], start, atol=1e-6)
 
 
-TEXT = Signature((9, 1), classes=("a", "b"), stepwise=True, tokens=2, next_token=True)
-SERIES = Signature((9, 3), classes=("a", "b"), ragged=True)
+TEXT = signature_of((9, 1), classes=("a", "b"), stepwise=True, tokens=2, next_token=True)
+SERIES = signature_of((9, 3), classes=("a", "b"), ragged=True)
 
 
 @pytest.mark.parametrize(
@@ -76,10 +80,10 @@ def test_a_next_token_network_that_can_see_ahead_is_refused(entry):
             SERIES,
             "joins sequences whose lengths can differ",
         ),
-        ("lstm: 3, softmax", Signature((5,), classes=("a", "b")), "lstm needs a sequence"),
+        ("lstm: 3, softmax", signature_of((5,), classes=("a", "b")), "lstm needs a sequence"),
         (
             "conv: {filters: 3, dilation: 2}, softmax",
-            Signature((5, 5, 1), classes=("a", "b")),
+            signature_of((5, 5, 1), classes=("a", "b")),
             "a sequence for",
         ),
     ],

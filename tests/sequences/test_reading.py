@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from nettrain.errors import ConfigError, DataError
+from nettrain.spec import INPUT
 from tests.sequences.files import (
     FORMATS,
     STEPWISE,
@@ -27,9 +28,9 @@ def test_every_format_gives_the_steps_scaled_by_channel_and_padded_with_zeros(sa
     dataset = loaded(save(ROWS, LABELS))
     examples, right = dataset.train.examples, np.nan_to_num((nan_padded(ROWS) - STEPS.mean(0)) / STEPS.std(0))
     np.testing.assert_allclose(examples["numbers"], right.reshape(12, -1), atol=1e-5)
-    assert examples["lengths"].tolist() == list(map(len, ROWS))
+    assert examples["numbers"].lengths.tolist() == list(map(len, ROWS))
     assert [dataset.encoding.classes[label] for label in examples["labels"]] == LABELS
-    assert dataset.encoding.signature.shape == (7, 2)
+    assert dataset.encoding.signature.inputs[INPUT].shape == (7, 2)
 
 
 def test_more_padding_and_another_order_of_lines_change_nothing():
@@ -59,7 +60,7 @@ def test_a_fraction_takes_whole_sequences_and_weights_go_with_them():
     keys = as_arrays(ROWS, LABELS) | {"valid": 0.34, "split": "last"}
     np.save("weights.npy", np.arange(12) + 1)
     dataset = loaded(keys | {"train": keys["train"] | {"weights": "weights.npy"}})
-    assert dataset.valid.examples.lengths.tolist() == list(map(len, ROWS[8:]))
+    assert dataset.valid.examples.sequences[INPUT].lengths.tolist() == list(map(len, ROWS[8:]))
     assert dataset.train.examples["weights"].tolist() == [(row + 1) / 8 for row in range(8)]
 
 
@@ -124,7 +125,7 @@ def test_values_that_a_ts_file_declares_missing_are_missing_cells():
 
 def test_an_array_of_three_axes_is_an_image_unless_it_is_called_a_sequence():
     keys = as_arrays([row[:2] for row in ROWS], LABELS)
-    assert loaded({"train": keys["train"]}).encoding.signature.shape == (2, 2, 1)
+    assert loaded({"train": keys["train"]}).encoding.signature.inputs[INPUT].shape == (2, 2, 1)
 
 
 def test_the_archives_own_files(shared_data):
@@ -137,7 +138,7 @@ def test_the_archives_own_files(shared_data):
     )
     first = gzip.decompress(path.read_bytes()).decode().partition("@data")[2].split()[0]
     steps = np.float32([channel.split(",") for channel in first.split(":")[:-1]]).T
-    np.testing.assert_array_equal(train.examples["numbers"][0, : steps.size], steps.ravel())
+    np.testing.assert_array_equal(train.examples["numbers"][:][0, : steps.size], steps.ravel())
 
 
 @pytest.mark.parametrize(

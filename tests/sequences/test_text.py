@@ -28,7 +28,7 @@ def column(texts, **keys):
 
 def spelt(dataset, split, field):
     examples, vocabulary = getattr(dataset, split).examples, dataset.encoding.sequences.tokens.vocabulary
-    return [vocabulary[code] for code in examples.of_real_steps(examples[field])[:, 0]]
+    return [vocabulary[code] for code in examples[field].values]
 
 
 def test_each_token_is_labelled_with_the_next_and_the_fractions_are_the_end():

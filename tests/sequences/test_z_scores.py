@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nettrain.errors import DataError
+from nettrain.spec import INPUT
 from tests.commands.running import score, train, write_project
 from tests.sequences.files import (
     FORMATS,
@@ -24,7 +25,7 @@ KEY = {"z_normalize": True}
 
 def z_scores_of(split):
     examples = split.examples
-    return examples["numbers"].reshape(len(examples), examples.steps, -1)[..., -2:]
+    return examples["numbers"][:].reshape(len(examples), examples.sequences[INPUT].steps, -1)[..., -2:]
 
 
 def right_z_scores(rows):
@@ -42,7 +43,7 @@ def waves(count, seed):
 @pytest.mark.parametrize("save", FORMATS)
 def test_z_scores_follow_the_scaled_numbers(save):
     plain, dataset = loaded(save(ROWS, LABELS)), loaded(save(ROWS, LABELS) | KEY)
-    steps = dataset.train.examples["numbers"].reshape(12, 7, 4)
+    steps = dataset.train.examples["numbers"][:].reshape(12, 7, 4)
     np.testing.assert_array_equal(steps[..., :2].reshape(12, -1), plain.train.examples["numbers"])
     np.testing.assert_allclose(steps[..., 2:], right_z_scores(ROWS), atol=1e-4)
     assert [each["op"] for each in dataset.encoding.inputs()] == ["scale", "scale", "z_score", "z_score"]

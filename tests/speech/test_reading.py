@@ -11,6 +11,7 @@ from nettrain.data.disk.media import MediaFiles
 from nettrain.data.sounds import decoding
 from nettrain.data.sounds.mel import Audio
 from nettrain.errors import DataError
+from nettrain.spec import INPUT
 from tests.sequences.files import STEPWISE, loaded
 from tests.speech.sounds import AUDIO, RATE, folder, save, sentences, spoken, table
 
@@ -142,14 +143,14 @@ def test_features_are_kept_until_a_file_or_a_setting_changes(monkeypatch):
     assert loaded(keys).train.fingerprint == loaded(keys).train.fingerprint and len(decoded) == 2
     loaded(keys | {"audio": {"mels": 6}})
     save("sounds/low/0.wav", spoken("low low"))
-    assert loaded(keys).train.examples.steps == 22 and len(decoded) == 6
+    assert loaded(keys).train.examples.sequences[INPUT].steps == 22 and len(decoded) == 6
 
 
 @pytest.mark.parametrize(("network", "labels"), [("ctc", None), ("global_pool, softmax", "abcabcbcabca")])
 def test_a_speaker_stays_in_one_split(network, labels):
     texts = ["low " * (1 + row % 3) for row in range(12)]  # The length gives the speaker away.
     dataset = loaded(table(texts, labels=labels) | {"group": "speaker", "valid": 0.3}, network)
-    held, trained = (set(split.examples.lengths) for split in (dataset.valid, dataset.train))
+    held, trained = (set(split.examples.sequences[INPUT].lengths) for split in (dataset.valid, dataset.train))
     assert len(held) == 1 and len(trained) == 2 and not held & trained
 
 
@@ -158,8 +159,11 @@ def test_a_window_keeps_the_loudest_stretch_of_training_sounds_alone(network):
     keys = folder(each=1) | {"test": "sounds", "window": 8}
     save("sounds/low/0.wav", np.concatenate([np.zeros(2000), spoken("low"), np.zeros(400)]))
     dataset = loaded(keys, network)
-    assert dataset.train.examples.lengths.tolist() == [6, 8] and dataset.test.examples.steps == 70
-    cut, whole = (split.examples["numbers"][1].reshape(-1, 8) for split in (dataset.train, dataset.test))
+    assert (
+        dataset.train.examples.sequences[INPUT].lengths.tolist() == [6, 8]
+        and dataset.test.examples.sequences[INPUT].steps == 70
+    )
+    cut, whole = (split.examples["numbers"][:][1].reshape(-1, 8) for split in (dataset.train, dataset.test))
     np.testing.assert_array_equal(cut, whole[51:59])
 
 

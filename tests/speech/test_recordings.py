@@ -114,7 +114,7 @@ def test_a_list_of_paths_and_bytes_is_read_in_its_order():
     encoding = loaded(folder(each=1)).encoding
     (whole,) = data.stream("sounds", encoding)
     (chunk,) = data.stream(FileList([Path("sounds/low/0.wav").read_bytes(), "sounds/high/0.wav"]), encoding)
-    np.testing.assert_array_equal(chunk.examples["numbers"], whole.examples["numbers"][::-1])
+    np.testing.assert_array_equal(chunk.examples["numbers"], whole.examples["numbers"][:][::-1])
     assert chunk.ids == {"path": ["item 1", "sounds/high/0.wav"]}
     with pytest.raises(DataError, match="item 1 is not a whole WAV"):
         list(data.stream(FileList([b"\xff\xfb nothing"]), encoding))

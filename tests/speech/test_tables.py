@@ -29,7 +29,7 @@ def clips(place, words=WORDS):
 
 
 def numbers(keys):
-    return loaded(keys).train.examples["numbers"]
+    return loaded(keys).train.examples["numbers"][:]
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ from nettrain.data.readers.rows import (
     row_blocks,
 )
 from nettrain.errors import DataError
-from nettrain.examples import SparseRows
+from nettrain.rows import SparseRows
 from nettrain.vocabulary import truth_of
 
 Made = TypeVar("Made", bound=Column)

@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, field
+from typing import Any, cast
 
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import Names, column_of, date_formats, is_index, resolve, titled
@@ -51,7 +52,7 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
     taken = {*labels, *ids, *ignored, *weight, *reader.labels, *reader.weights}
     inputs = [column for column in titled(reader) if column[1] not in taken]
     if reader.lists_files:
-        used = {*group, *reader.ids}
+        used = {*group, *cast(Any, reader).listing.key_columns}
         if spare := [name for name, at in inputs if at not in used and reader.names[at]]:
             kind = "sounds" if len(reader.shape or ()) == 1 else "images"
             note(f"{reader.name}: only the {kind} are learnt from, and not {some_of(spare)}.")

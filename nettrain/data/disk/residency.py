@@ -29,11 +29,11 @@ from nettrain.data.sequences.steps import StepReader
 from nettrain.data.source import Source
 from nettrain.data.totals import without_totals
 from nettrain.errors import DataError
-from nettrain.examples import Examples, Residency, SparseRows
+from nettrain.examples import Examples, Residency
 from nettrain.machine import memory_limit
 from nettrain.notes import note
 from nettrain.ranks import world
-from nettrain.stored_rows import StoredRows
+from nettrain.rows import SparseRows, StoredRows
 
 
 def memory_for_rows() -> int:

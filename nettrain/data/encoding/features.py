@@ -20,7 +20,9 @@ from nettrain.data.encoding.scaling import Numbers, Scaler, each_band, has_gaps,
 from nettrain.data.encoding.sightings import Sightings
 from nettrain.data.encoding.z_scores import z_scores
 from nettrain.data.readers.rows import REVISION, Array, Indices, Words
-from nettrain.examples import Embedding, Examples, Scaling, SparseRows
+from nettrain.examples import Examples, Scaling
+from nettrain.rows import SparseRows
+from nettrain.spec import INPUT, Embedding
 from nettrain.vocabulary import UNKNOWN, Vocabulary
 
 
@@ -222,11 +224,14 @@ class Features:
             return None
         if isinstance(numbers, SparseRows):
             scaling = None if self.scaler.is_identity else self.scaling
-            return None if has_gaps(numbers) else Examples({"numbers": sparse_subset(numbers, rows)}, scaling)
+            scalings = {INPUT: scaling} if scaling else {}
+            return (
+                None if has_gaps(numbers) else Examples({"numbers": sparse_subset(numbers, rows)}, scalings)
+            )
         if numbers.dtype != np.uint8:
             return None
         kept = np.ascontiguousarray(numbers if len(rows) == len(numbers) else numbers[rows])
-        return Examples({"numbers": kept}, self.scaling)
+        return Examples({"numbers": kept}, {INPUT: self.scaling})
 
     def _encode_numbers(self, numbers: Numbers, rows: Indices, out: Array, sightings: Sightings) -> list[str]:
         """Returns the names of the columns that hold no value."""

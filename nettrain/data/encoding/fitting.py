@@ -32,8 +32,8 @@ from nettrain.data.readers.rows import Array, Indices, Reader, Words
 from nettrain.data.sequences.steps import SoundSteps
 from nettrain.data.settings import MAX_FEATURES, DataSettings, Scale, variant_name
 from nettrain.errors import DataError
-from nettrain.examples import SparseRows
 from nettrain.notes import note
+from nettrain.rows import SparseRows
 
 ONE_HOT_LIMIT = 64  # A column with more categories gets an embedding.
 

@@ -17,7 +17,7 @@ from nettrain.data.encoding.sightings import Sightings
 from nettrain.data.readers.rows import Array, Reader, SparseColumn, fold, row_blocks
 from nettrain.data.sequences.steps import StepReader
 from nettrain.errors import DataError, suggestion
-from nettrain.examples import SparseRows
+from nettrain.rows import SparseRows
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from nettrain.data.columns.numbers import looks_numeric
 from nettrain.data.encoding.tags import Tags, read_tags
 from nettrain.data.readers.rows import Array, Words, composed
 from nettrain.errors import DataError
-from nettrain.examples import Goal
+from nettrain.spec import Goal
 from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value
 
 Labels = Words | Tags | Array  # classes with "" for none, tags, or rows × targets with NaN for none

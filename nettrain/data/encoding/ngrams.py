@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.data.readers.rows import Indices, Words
-from nettrain.examples import Embedding
+from nettrain.spec import Embedding
 
 PIECE = 4  # characters
 KIND_FACTORS = (1.0, 1.0, 0.5)  # A word has several pieces, which would otherwise drown it.

@@ -7,7 +7,7 @@ import numpy as np
 from nettrain.data.encoding.features import Features, Values
 from nettrain.data.encoding.sightings import Sightings
 from nettrain.data.readers.rows import Array, Indices, chunk_rows
-from nettrain.examples import SparseRows
+from nettrain.rows import SparseRows
 
 NOTICEABLE = 1e-4  # an error in one of the network's inputs or outputs, which are about 1 in size
 _RAMP_SHARE = 0.1  # A ramp is one of a column's many inputs.

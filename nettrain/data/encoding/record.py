@@ -21,7 +21,7 @@ from nettrain.data.sounds.mel import Audio
 from nettrain.data.source import Reading
 from nettrain.data.splits.record import SplitRecord
 from nettrain.errors import ModelError
-from nettrain.examples import Goal, Signature, Targets
+from nettrain.spec import INPUT, Goal, InputSpec, Signature, TargetNumbers, TargetSpec
 
 VERSION = 1
 
@@ -45,11 +45,10 @@ class Encoding:
     @property
     def signature(self) -> Signature:
         features, target = self.features, self.target
-        targets = Targets(target.names, target.center, target.scale, target.log)
-        signature = Signature(features.shape, features.embeddings, target.classes, targets, self.rows)
-        separator = SEPARATORS[target.unit] if target.unit else target.separator or signature.tag_separator
-        signature = replace(signature, tag_separator=separator, continuous=features.continuous)
-        signature = replace(signature, variants=features.variant_spans)
+        separator = SEPARATORS[target.unit] if target.unit else target.separator or ";"
+        numbers = TargetNumbers(target.names, target.center, target.scale, target.log)
+        spec = InputSpec(features.shape, features.embeddings, features.continuous, features.variant_spans)
+        signature = Signature({INPUT: spec}, TargetSpec(target.classes, numbers, self.rows, separator))
         return self.sequences.signature(signature) if self.sequences else signature
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 from nettrain.data.readers.rows import Array, Indices, Matrix, row_blocks
 from nettrain.data.settings import Scale
 from nettrain.errors import DataError
-from nettrain.examples import SparseRows
+from nettrain.rows import SparseRows
 
 Numbers = Matrix | list[Array]  # a matrix, or its columns
 Result = TypeVar("Result")

@@ -16,8 +16,9 @@ from nettrain.data.encoding.transcripts import fit_tokens, spelt
 from nettrain.data.readers.rows import Array, Indices, Words, composed, fold
 from nettrain.data.settings import DataSettings, TokenUnit
 from nettrain.errors import DataError
-from nettrain.examples import LARGEST_LOG, UNKNOWN_LABEL, Examples, Goal
+from nettrain.examples import UNKNOWN_LABEL, Examples
 from nettrain.notes import warn
+from nettrain.spec import LARGEST_LOG, Goal
 from nettrain.vocabulary import UNKNOWN, Vocabulary
 
 LIST_SEPARATOR = ";"  # between predicted tags, where the training file had them in lists

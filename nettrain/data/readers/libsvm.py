@@ -11,7 +11,7 @@ from nettrain.data.readers.files.opening import read_lines
 from nettrain.data.readers.rows import CHUNK_CELLS, Array, Column, Reader, Request, Rows, Words
 from nettrain.data.settings import MAX_FEATURES
 from nettrain.errors import DataError
-from nettrain.examples import SparseRows
+from nettrain.rows import SparseRows
 
 _PAIR = r"\d++:[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?"
 _LINE = re.compile(

@@ -16,7 +16,7 @@ from nettrain.data.settings import SplitName
 from nettrain.data.sounds.mel import Audio
 from nettrain.data.source import Reading
 from nettrain.errors import DataError
-from nettrain.examples import SparseRows
+from nettrain.rows import SparseRows
 
 Array = NDArray[Any]
 Indices = NDArray[np.intp]

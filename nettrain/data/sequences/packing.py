@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,11 @@ from nettrain.data.sequences.tokens import UNKNOWN_TOKEN, Tokens, cut
 from nettrain.data.sequences.wide import ColumnSteps
 from nettrain.data.settings import DataSettings, TokenUnit
 from nettrain.errors import DataError
-from nettrain.examples import INPUTS, Examples
+from nettrain.examples import INPUT_FIELDS, Examples
 from nettrain.machine import memory_limit
 from nettrain.notes import note
 from nettrain.plan.sequences import MOST_STEPS
+from nettrain.rows import RaggedRows
 
 
 def first_steps(reader: StepReader, rows: Indices) -> Indices:
@@ -96,7 +98,7 @@ def pack(
     place: str,
     trained_on: bool = False,
 ) -> Examples:
-    """`steps` are those rows of the reader, encoded. Sequences are padded with zeros to the longest."""
+    """`steps` are those rows of the reader, encoded."""
     sequences = reader.owners()[first_steps(reader, rows)]
     lengths = reader.lengths[sequences]
     if isinstance(reader, TextRows):
@@ -106,10 +108,10 @@ def pack(
         numbers = np.column_stack([np.asarray(steps["numbers"]), record.gaps.encode(reader, rows)])
         steps = steps.with_fields(numbers=numbers)
     _check_size(reader, sequences, lengths, steps)
-    real, fields = np.arange(lengths.max()) < lengths[:, None], {}
+    fields: dict[str, Any] = {}
     for name, values in steps.fields.items():
-        if name in INPUTS or (record.stepwise and name != "weights"):
-            fields[name] = padded(np.asarray(values), real)
+        if name in INPUT_FIELDS or (record.stepwise and name != "weights"):
+            fields[name] = RaggedRows.of(np.asarray(values), lengths)
         else:
             fields[name] = _one_each(reader, name, np.asarray(values), rows, lengths)
     if trained_on and record.stepwise and not _varies(steps, lengths):
@@ -117,15 +119,7 @@ def pack(
             f"{place}: each sequence has one label, but the network answers for each step, so every step "
             "learns that label. For one answer a sequence, put global_pool before the head."
         )
-    fields |= {} if real.all() else {"lengths": lengths.astype(np.int32)}
-    return replace(steps, fields=fields, steps=real.shape[1])
-
-
-def padded(values: Array, real: Array) -> Array:
-    """`real` is sequences × steps, and `values` has a row for each that is true."""
-    out = np.zeros((*real.shape, *values.shape[1:]), values.dtype)
-    out[real] = values
-    return out.reshape(len(real), -1)
+    return replace(steps, fields=fields)
 
 
 def _texts(reader: TextRows, rows: Indices, unit: TokenUnit) -> list[Sequence[str]]:
@@ -148,7 +142,7 @@ def _tokens(
 def _varies(steps: Examples, lengths: Array) -> bool:
     """Whether any label does within a sequence."""
     firsts = np.repeat(np.cumsum(lengths) - lengths, lengths)
-    labels = [steps[name] for name in steps.fields if name not in (*INPUTS, "weights")]
+    labels = [steps[name] for name in steps.fields if name not in (*INPUT_FIELDS, "weights")]
     return not labels or any((each != each[firsts]).any() for each in labels)
 
 
@@ -171,7 +165,11 @@ def _check_size(reader: StepReader, sequences: Array, lengths: Array, steps: Exa
     cure = "Set `data.window` to cut texts off." if "tokens" in steps else "Cut it into shorter ones."
     if lengths.max() > MOST_STEPS:
         raise DataError(f"{longest}; the limit is {MOST_STEPS:,}. {cure}")
-    size = len(lengths) * int(lengths.max()) * sum(steps[name][:1].nbytes for name in INPUTS if name in steps)
+    size = (
+        len(lengths)
+        * int(lengths.max())
+        * sum(steps[name][:1].nbytes for name in INPUT_FIELDS if name in steps)
+    )
     if size > memory_limit() // 2:
         raise DataError(
             f"{longest}, and {len(lengths):,} rows padded to that take {size / 1e9:,.2f} GB, which is "

@@ -13,6 +13,7 @@ from nettrain.data.sequences.packing import pack
 from nettrain.data.sequences.record import Sequences
 from nettrain.data.sequences.running import codes_in, tokens_of, windows
 from nettrain.data.sequences.steps import StepReader
+from nettrain.spec import INPUT
 
 CHUNK_OUTPUTS = 1 << 24
 
@@ -20,7 +21,7 @@ CHUNK_OUTPUTS = 1 << 24
 def packed_chunk(record: Sequences, reader: StepReader, steps: Chunk) -> Chunk:
     """`steps` has all the reader's rows."""
     examples = pack(record, reader, steps.examples, np.arange(len(steps.examples)), reader.name)
-    firsts, lengths = np.cumsum(reader.lengths) - reader.lengths, examples.lengths
+    firsts, lengths = np.cumsum(reader.lengths) - reader.lengths, examples.sequences[INPUT].lengths
     order = np.argsort(reader.file_order) if isinstance(reader, LineSteps) else None
     if not record.stepwise:
         ids = {name: _cells(cells, firsts) for name, cells in steps.ids.items() if name != record.order}
@@ -39,7 +40,7 @@ def text_chunks(data: Data, encoding: Encoding) -> Iterator[Chunk]:
     """Of running text: each token, beside which the model's guess at the next will stand."""
     codes, steps, vocabulary = (
         codes_in(data, encoding),
-        encoding.signature.shape[0],
+        encoding.signature.inputs[INPUT].shape[0],
         tokens_of(encoding).vocabulary,
     )
     size = max(CHUNK_OUTPUTS // (steps * len(vocabulary)), 1) * steps

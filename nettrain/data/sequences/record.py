@@ -9,8 +9,8 @@ from nettrain.data.sequences.gaps import Gaps
 from nettrain.data.sequences.tokens import Tokens
 from nettrain.data.settings import TokenUnit
 from nettrain.data.sounds.mel import Audio
-from nettrain.examples import Signature
 from nettrain.plan.sequences import MOST_STEPS
+from nettrain.spec import INPUT, Signature
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,13 @@ class Sequences:
         return sorted(every, key=lambda each: each["op"] == "embedding")
 
     def signature(self, of_step: Signature) -> Signature:
-        return replace(
-            of_step,
-            shape=(self.steps, 1 if self.tokens else of_step.shape[0] + bool(self.gaps)),
-            ragged=self.ragged,
-            stepwise=self.stepwise,
-            tokens=len(self.tokens.vocabulary) if self.tokens else 0,
-            next_token=self.is_running_text,
+        step = of_step.inputs[INPUT]
+        shape = (self.steps, 1 if self.tokens else step.shape[0] + bool(self.gaps))
+        spec = replace(
+            step, shape=shape, ragged=self.ragged, tokens=len(self.tokens.vocabulary) if self.tokens else 0
+        )
+        return Signature(
+            {INPUT: spec}, replace(of_step.target, stepwise=self.stepwise, next_token=self.is_running_text)
         )
 
     def meanings(self) -> dict[str, str]:

@@ -16,13 +16,14 @@ from nettrain.data.readers import Data
 from nettrain.data.readers.files.opening import read_lines
 from nettrain.data.readers.rows import Array
 from nettrain.data.readers.shards import is_sharded, matches
-from nettrain.data.sequences.packing import padded
 from nettrain.data.sequences.record import Sequences
 from nettrain.data.sequences.tokens import Tokens, cut
 from nettrain.data.settings import DataSettings, SplitName, TokenUnit
 from nettrain.data.source import Reading, Source
 from nettrain.errors import DataError
-from nettrain.examples import Examples, Goal
+from nettrain.examples import Examples
+from nettrain.rows import RaggedRows
+from nettrain.spec import INPUT, Goal
 
 WINDOW = 128
 
@@ -68,7 +69,7 @@ def load_part(settings: DataSettings, encoding: Encoding, name: SplitName) -> Sp
 def read_text(data: Data, encoding: Encoding) -> Split:
     """Every token but the first is a label, once."""
     codes = codes_in(data, encoding)
-    return Split(windows(codes[:-1], encoding.signature.shape[0], codes[1:]), encoding, 0)
+    return Split(windows(codes[:-1], encoding.signature.inputs[INPUT].shape[0], codes[1:]), encoding, 0)
 
 
 def codes_in(data: Data, encoding: Encoding) -> Array:
@@ -92,12 +93,10 @@ def _read(data: Data, unit: TokenUnit, reading: Reading) -> Sequence[str]:
 def windows(codes: Array, steps: int, labels: Array | None = None) -> Examples:
     """One after another. The last may be short."""
     steps = min(steps, len(codes))
-    real = np.arange(math.ceil(len(codes) / steps) * steps).reshape(-1, steps) < len(codes)
-    fields = {"numbers": np.zeros((len(real), 0), np.float32), "tokens": padded(codes, real)}
-    fields |= {} if labels is None else {"labels": padded(labels, real)}
-    return Examples(
-        fields | ({} if real.all() else {"lengths": real.sum(axis=1, dtype=np.int32)}), steps=steps
-    )
+    lengths = np.diff(np.r_[np.arange(0, len(codes), steps), len(codes)])
+    fields = {"numbers": np.zeros((len(codes), 0), np.float32), "tokens": codes}
+    fields |= {} if labels is None else {"labels": labels}
+    return Examples({name: RaggedRows.of(values, lengths) for name, values in fields.items()})
 
 
 def tokens_of(encoding: Encoding) -> Tokens:
@@ -120,7 +119,7 @@ def _part_split(
     settings: DataSettings, encoding: Encoding, name: SplitName, tokens: Sequence[str], fitted: bool
 ) -> Split:
     codes = tokens_of(encoding).encode(tokens, _place(settings, name), trained_on=fitted and name == "train")
-    steps, places = encoding.signature.shape[0], np.arange(len(codes) - 1)
+    steps, places = encoding.signature.inputs[INPUT].shape[0], np.arange(len(codes) - 1)
     if name == "train":  # Its last window reaches back into the one before, so that none needs padding.
         places = np.concatenate([places[: (len(places) - 1) // steps * steps], places[-steps:]])
     examples = windows(codes[places], steps, codes[places + 1])

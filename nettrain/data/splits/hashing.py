@@ -8,7 +8,7 @@ import numpy as np
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.numbers import is_plain_number
 from nettrain.data.readers.rows import Array, Column, Matrix, SparseColumn, Words, fold, row_blocks
-from nettrain.examples import SparseRows
+from nettrain.rows import SparseRows
 
 
 def mix(words: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.engine.training.recipe import Recipe
-from nettrain.examples import COMPUTED, INPUTS, Examples
+from nettrain.examples import Examples
 from nettrain.network import Network
 from nettrain.optimizers.base import Floats, Steps
 
@@ -70,14 +70,7 @@ class Layout:
     @cached_property
     def validated(self) -> Examples:
         """Those rows, without their inputs."""
-        targets = {
-            name: each
-            for name, each in self.scored.fields.items()
-            if not name.startswith((*INPUTS, COMPUTED))
-        }
-        return Examples({"numbers": np.zeros((len(self.scored), 0), np.float32), **targets}).take(
-            self.validated_rows
-        )
+        return self.scored.labels_only.take(self.validated_rows)
 
     @property
     def epoch_rows(self) -> int:

@@ -46,7 +46,7 @@ class SettingPlans(Learner):
         plan, network = Plan(), self.network
         self.scored_batch = batch = Batch(source, plan, rows)
         self.places, self.counted = Tensor((rows, 1), "int32", "feed"), Tensor((rows, 1), life="feed")
-        self.scored_truth = batch.truth(network.signature, self.recipe.top_k)
+        self.scored_truth = batch.truth(network.target, self.recipe.top_k)
         verdict = Pass(network, plan, batch.fields).judge(self.scored_truth)
         self.outputs = Tensor((self.scoring_steps * rows, verdict.outputs.columns), life="state")
         plan.assign(self.outputs.pick(self.places), verdict.outputs)

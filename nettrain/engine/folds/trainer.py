@@ -57,7 +57,7 @@ class FoldTrainer:
         self._layout, self._settings, self._metric = layout, settings, metric
         first = next(iter(settings.values()))
         self._head, signature = first.network.supervised, first.network.signature
-        self.judge = OutputJudge(self._head, signature, layout.validated, first.recipe.top_k)
+        self.judge = OutputJudge(self._head, signature.target, layout.validated, first.recipe.top_k)
         trained = shared_source(backend, layout.train, backend.precision, reserved)
         scored = shared_source(backend, layout.scored, "float32", reserved)
         alike: dict[object, dict[int, SettingPlans]] = defaultdict(dict)

@@ -1,8 +1,7 @@
 """How many rows are scored or predicted at once."""
 
-from collections.abc import Container
-
 from nettrain.engine.engine import Engine
+from nettrain.examples import Examples
 from nettrain.network.frozen_start import computed_nodes
 
 MOST_ROWS = 8192
@@ -10,13 +9,17 @@ ENSEMBLE_BYTES = 256 << 20
 FEW_ROWS, FEW_ROWS_BYTES = 8, 384 << 20  # With fewer, a deep network spends its time on fetching its weights.
 
 
-def rows_at_once(engine: Engine, fields: Container[str] = (), steps: int = 0) -> int:
-    """From the network and any `steps` alone, so that no result depends on the training batch size."""
+def rows_at_once(engine: Engine, examples: Examples) -> int:
+    """From the network and these rows' steps alone, so that no result depends on the batch size."""
     network, room = engine.network, engine.backend.traits.batch_bytes
     # Many members get more room, or their batches would be too short for a product to be quick.
     room = max(room, min(room * len(network.members) // 4, ENSEMBLE_BYTES))
-    numbers = sum(member.numbers_after(computed_nodes(member, fields)) for member in network.members)
+    numbers = sum(member.numbers_after(computed_nodes(member, examples.fields)) for member in network.members)
     row_bytes = 4 * numbers * (len(network.views.each()) if network.views else 1)
     fitting = max(room // row_bytes, min(FEW_ROWS_BYTES // row_bytes, FEW_ROWS))
-    fitting = fitting * network.signature.shape[0] // steps if steps else fitting
+    specs = network.signature.inputs
+    fitting = min(
+        (fitting * specs[name].shape[0] // each.steps for name, each in examples.sequences.items()),
+        default=fitting,
+    )
     return min(1 << (max(fitting, 1).bit_length() - 1), MOST_ROWS)

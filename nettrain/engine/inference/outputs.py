@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from nettrain.backends.cpu import CpuBackend
 from nettrain.engine.batches import Batch, BatchSource
 from nettrain.engine.scores import batch_sums, score_of
-from nettrain.examples import Examples, Signature
+from nettrain.examples import Examples
 from nettrain.layers import Supervised
 from nettrain.layers.heads.scores import Score
 from nettrain.plan import Array, Plan, Tensor
+from nettrain.spec import TargetSpec
 
 Outputs = NDArray[np.float32]  # a row for each example, as a `Predictor` gives them for `HEAD_OUTPUT`
 Compiled = Callable[..., list[NDArray[Any]]]
@@ -23,13 +24,11 @@ class OutputJudge:
     """Runs the head's own arithmetic on the CPU. Each plan is compiled once, so blends are cheap to try."""
 
     def __init__(
-        self, head: Supervised, signature: Signature, examples: Examples, top_k: tuple[int, ...] = (1,)
+        self, head: Supervised, target: TargetSpec, examples: Examples, top_k: tuple[int, ...] = (1,)
     ) -> None:
-        self._head, self._signature, self._top_k = head, signature, top_k
-        self._backend, self._shape = CpuBackend(), (len(examples), head.width(signature))
-        no_inputs = np.zeros((len(examples), 0), np.float32)
-        names = (*head.fields, *["weights"] * ("weights" in examples))
-        self._examples = Examples({"numbers": no_inputs} | {name: examples[name] for name in names})
+        self._head, self._target, self._top_k = head, target, top_k
+        self._backend, self._shape = CpuBackend(), (len(examples), head.width(target))
+        self._examples = examples.labels_only
         self._averages: dict[int, Compiled] = {}  # by the number of members
 
     def average(self, outputs: Sequence[Outputs], shares: Sequence[float]) -> Outputs:
@@ -49,13 +48,13 @@ class OutputJudge:
         """In the user's units, ready for the head's `columns`."""
         plan, given = Plan(), self._feed()
         (predictions,) = self._compile(plan, [given], [self._head.predict(plan, given)])(outputs)
-        return np.asarray(self._head.restore(predictions, self._signature))
+        return np.asarray(self._head.restore(predictions, self._target))
 
     @cached_property
     def _scoring(self) -> Callable[[Outputs], Score]:
         plan, given, rows = Plan(), self._feed(), len(self._examples)
         batch = Batch(BatchSource(self._backend, self._examples, "float32"), plan, rows)
-        truth = batch.truth(self._signature, self._top_k)
+        truth = batch.truth(self._target, self._top_k)
         verdict = self._head.assess(plan, given, truth)
         totals = batch_sums(plan, verdict, truth) | verdict.kept
         run, numbers = self._compile(plan, [given, batch.row_numbers], [*totals.values()]), np.arange(rows)

@@ -14,6 +14,7 @@ from nettrain.engine.scores import Tally, batch_sums, score_of
 from nettrain.examples import Examples
 from nettrain.network import inference_pass
 from nettrain.plan import Array, Plan, Tensor
+from nettrain.spec import INPUT
 
 Owners = Mapping[str, NDArray[np.int64]]  # for an input field, the group that each of its columns is in
 
@@ -28,15 +29,15 @@ class ShufflingScorer:
         chosen: Array = self._group
         self._tallies: list[Tally] = []
         self._plans: list[tuple[Program, Batch, Batch]] = []
-        for rows in batch_sizes(len(examples), rows_at_once(engine)):
+        for rows in batch_sizes(len(examples), rows_at_once(engine, examples)):
             plan = Plan()
             own, other = Batch(source, plan, rows), Batch(source, plan, rows)
             inputs = dict(own.fields)
             for name, groups in owners.items():
                 group_of: Array = plan.constant(groups)
                 swapped = np.where(np.equal(group_of, chosen), other.fields[name], own.fields[name])
-                inputs[name] = plan.compute(swapped, network.signature.inputs[name].dtype)
-            self._truth = own.truth(network.signature)
+                inputs[name] = plan.compute(swapped, network.signature.inputs[INPUT].fields[name][1])
+            self._truth = own.truth(network.target)
             verdict = inference_pass(network, plan, inputs).judge(self._truth)
             self._tallies.append(Tally(plan, batch_sums(plan, verdict, self._truth), rows=1))
             self._plans.append((engine.backend.compile(plan), own, other))
@@ -50,4 +51,4 @@ class ShufflingScorer:
                 chosen = np.full(steps, -1 if group is None else group, np.float32)
                 program.run(steps, {**own.feeds(rows), **other.feeds(sources), self._group: chosen})
         network, totals = self._engine.network, finite_totals(self._engine.backend, self._tallies)
-        return float(score_of(network.head, totals, self._truth)[network.head.loss(network.signature)])
+        return float(score_of(network.head, totals, self._truth)[network.head.loss(network.target)])

@@ -12,8 +12,8 @@ from nettrain.engine.inference.scorer import OVERFLOW
 from nettrain.errors import DivergedError, InputError, suggestion
 from nettrain.examples import Examples
 from nettrain.network import Network, inference_pass
-from nettrain.network.steps import flattens, lengths_at
-from nettrain.plan import Plan, Tensor
+from nettrain.plan import DType, Plan, Tensor
+from nettrain.spec import field_of
 
 
 class Predictor:
@@ -29,25 +29,22 @@ class Predictor:
         self.engine, self._layer = engine, layer
         if layer not in (None, self.HEAD_INPUT, self.HEAD_OUTPUT):
             _check_name(engine.network, str(layer))
-        self._steps: dict[tuple[int, int, bool, bool], _Prediction] = {}
+        self._steps: dict[object, _Prediction] = {}
 
     def outputs(self, examples: Examples) -> NDArray[np.float32]:
         """A row for each example or, where they are sequences, for each real step."""
         network = self.engine.network
-        if not network.signature.is_sequence:
+        if not examples.sequences:
             return self._outputs(examples)
-        named = network.names.get(self._layer or "")
-        lengths = lengths_at(network.nodes, named or network.nodes[-1].inputs[0], examples.lengths)
-        if not flattens(network.nodes):
-            return by_length(examples, self._outputs, lengths)
-        outputs = self._outputs(examples)
-        return outputs.reshape(-1, outputs.shape[-1])
+        path = network.names.get(self._layer or "") or network.nodes[-1].inputs[0]
+        fixed = [name for name in examples.sequences if network.steps.flattened(name)]
+        return by_length(examples, self._outputs, network.steps.lengths(path, examples), fixed)
 
     def _outputs(self, examples: Examples) -> NDArray[np.float32]:
-        count = len(examples)
-        rows = min(rows_at_once(self.engine, steps=examples.steps), 1 << max(count - 1, 0).bit_length())
-        if (kind := (rows, examples.steps, "lengths" in examples, "folds" in examples)) not in self._steps:
-            self._steps[kind] = _Prediction(self.engine, self._layer, *kind)
+        count, fields = len(examples), _fed_fields(self.engine.network, examples)
+        rows = min(rows_at_once(self.engine, examples), 1 << max(count - 1, 0).bit_length())
+        if (kind := (rows, *fields.items())) not in self._steps:
+            self._steps[kind] = _Prediction(self.engine, self._layer, rows, fields)
         step = self._steps[kind]
         outputs = np.empty((count, *step.outputs.shape[1:]), np.float32)
         for start in range(0, count, rows):
@@ -66,18 +63,25 @@ def _check_name(network: Network, layer: str) -> None:
             raise InputError(f"no entry below the head is named {layer!r}. {suggestion(layer, names)}")
 
 
+def _fed_fields(network: Network, examples: Examples) -> dict[str, tuple[int, DType]]:
+    """The width and type of each."""
+    fields: dict[str, tuple[int, DType]] = {"folds": (1, "int32")} if "folds" in examples else {}
+    for name, spec in network.signature.inputs.items():
+        own = examples.sequences.get(name)
+        for field, (width, dtype) in spec.fields.items():
+            fields[field_of(name, field)] = width * (own.steps if own else 1), dtype
+        if own and not (network.steps.flattened(name) and (own.lengths == own.steps).all()):
+            fields[field_of(name, "lengths")] = 1, "int32"
+    return fields
+
+
 class _Prediction:
     def __init__(
-        self, engine: Engine, layer: str | None, rows: int, steps: int, ragged: bool, out_of_fold: bool
+        self, engine: Engine, layer: str | None, rows: int, fields: dict[str, tuple[int, DType]]
     ) -> None:
         network, plan = engine.network, Plan()
         self.backend = engine.backend
-        signature = network.signature.with_steps(steps, ragged) if steps else network.signature
-        self.inputs = {
-            name: Tensor((rows, *field.shape), field.dtype, "feed")
-            for name, field in signature.inputs.items()
-        }
-        self.inputs |= {"folds": Tensor((rows, 1), "int32", "feed")} if out_of_fold else {}
+        self.inputs = {name: Tensor((rows, width), dtype, "feed") for name, (width, dtype) in fields.items()}
         forward = inference_pass(network, plan, self.inputs)
         if layer is None:
             value = network.supervised.predict(plan, forward.outputs())
@@ -87,8 +91,11 @@ class _Prediction:
         self.program = self.backend.compile(plan)
 
     def run(self, examples: Examples, picked: NDArray[Any]) -> NDArray[np.float32]:
-        batch = {name: examples[name][picked] for name in self.inputs}
-        if examples.scaling:
-            batch["numbers"] = examples.scaling.apply(batch["numbers"])
-        self.program.run(1, {self.inputs[name]: values for name, values in batch.items()})
+        batch = {name: examples[name][picked] for name in self.inputs if name in examples}
+        batch |= {
+            field_of(name, "lengths"): each.lengths[picked] for name, each in examples.sequences.items()
+        }
+        for name, scaling in examples.scalings.items():
+            batch[field_of(name, "numbers")] = scaling.apply(batch[field_of(name, "numbers")])
+        self.program.run(1, {tensor: batch[name] for name, tensor in self.inputs.items()})
         return self.backend.read(self.outputs)

@@ -51,17 +51,15 @@ class Scorer:
         self.tallies: list[Tally] = []
         self._blocks: list[tuple[Program, int, Feeds]] = []
         waiting = np.arange(len(examples), dtype=np.int32)
-        for rows in batch_sizes(
-            len(examples), batch_size or rows_at_once(engine, examples.fields, examples.steps)
-        ):
+        for rows in batch_sizes(len(examples), batch_size or rows_at_once(engine, examples)):
             plan = Plan()
             batch = Batch(source, plan, rows)
-            self._truth = batch.truth(network.signature, top_k)
+            self._truth = batch.truth(network.target, top_k)
             verdict = inference_pass(network, plan, batch.fields).judge(self._truth)
             answers = {"outputs": verdict.outputs} if keeping_outputs else {}
             if classifying:
                 answers["classes"] = plan.row_argmax(verdict.outputs, plan.row_max(verdict.outputs))
-            if network.signature.stepwise:
+            if network.target.stepwise:
                 answers = {name: plan.flatten(plan.compute(value)) for name, value in answers.items()}
             for tensors, values in (self._answers, answers), (self.kept, verdict.kept):
                 for name, value in values.items():
@@ -92,7 +90,7 @@ class Scorer:
     @property
     def scored(self) -> Examples:
         """With a row for each answer, which for a head on a sequence is each real step."""
-        return self.examples.by_answer(self.engine.network.signature)
+        return self.examples.by_answer(self.engine.network.target)
 
     def classes(self) -> NDArray[np.int64] | None:
         found = self._answer("classes")

@@ -20,13 +20,14 @@ from nettrain.engine.engine import Arrays, Engine
 from nettrain.engine.training.recipe import Recipe
 from nettrain.engine.training.trainer import Trainer
 from nettrain.errors import InputError, NettrainError
-from nettrain.examples import Examples, Signature
+from nettrain.examples import Examples
 from nettrain.layers.heads.scores import Score
 from nettrain.network import Entry, Network
 from nettrain.notes import logger, note
 from nettrain.plan import Precision
 from nettrain.plan.share import rows_of
 from nettrain.ranks import SIGNALS, Ranks, connect, explain_training_alone, launched, world
+from nettrain.spec import Signature
 
 
 def join_ranks(command: str) -> None:

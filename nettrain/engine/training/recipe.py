@@ -1,4 +1,5 @@
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from nettrain.layers.augment import Augment
@@ -17,7 +18,7 @@ class Recipe:
     sparse_embeddings: bool = False
     text_rate_factor: float = 1.0
     top_k: tuple[int, ...] = (1,)
-    augment: Augment | None = None
+    augments: Mapping[str, Augment] = field(default_factory=dict)  # by the name of the input
     accumulate: int = 1
 
     def part_size(self, rows: int) -> int:

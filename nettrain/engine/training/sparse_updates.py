@@ -71,7 +71,7 @@ def of_all_ranks(plan: Plan, own: Tensor) -> Array:
 def note_slow_tables(network: Network, batch_size: int) -> None:
     """For dense updates, where moving the tables is most of a step."""
     member = network.members[0]
-    tables = [table for table in member.embeddings.values() if table.shape[0] > 10 * batch_size]
+    tables = [table for table in member.tables if table.shape[0] > 10 * batch_size]
     numbers = sum(table.tensor.size for table in tables)
     if numbers >= LEAST_SLOW_NUMBERS and 2 * numbers > sum(each.tensor.size for each in member.parameters):
         note(

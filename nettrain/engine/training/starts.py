@@ -7,38 +7,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.engine.engine import Arrays
-from nettrain.examples import Examples, Signature
+from nettrain.examples import Examples
 from nettrain.layers.base import Sample
 from nettrain.network import Network
+from nettrain.spec import INPUT, Signature
 
 MOST_ROWS, MOST_CELLS, MOST_CLASSES = 1 << 15, 1 << 21, 16  # of a sample
 
 
-def starting_weights(network: Network, seed: int, sample: Callable[[int], Sample]) -> Arrays:
+Sampler = Callable[[str, int], Sample]  # of an input, from that one of its numbers on
+
+
+def starting_weights(network: Network, seed: int, sample: Sampler) -> Arrays:
     weights = network.initial_weights(seed)
-    if network.signature.is_sequence:  # No layer of theirs starts from the rows.
-        return weights
     for node in (node for member in network.members for node in member.nodes if node.entry.layer.reads_data):
-        fitted = node.entry.layer.fitted(sample(network.spans[0].start if network.spans else 0))
-        weights |= {node.named_parameters[name].name: values for name, values in fitted.items()}
+        if (name := node.inputs[0]) not in network.steps.at:  # No layer of sequences starts from the rows.
+            first = network.spans[0].start if network.spans and name == INPUT else 0
+            fitted = node.entry.layer.fitted(sample(name, first))
+            weights |= {node.named_parameters[own].name: values for own, values in fitted.items()}
     return weights
 
 
-def sampler(
-    examples: Examples, signature: Signature, rows: NDArray[np.int32] | None = None
-) -> Callable[[int], Sample]:
-    """Gives a sample of these rows, or of all, whose numbers start at the input that is asked for."""
+def sampler(examples: Examples, signature: Signature, rows: NDArray[np.int32] | None = None) -> Sampler:
+    """Samples these rows, or all."""
 
     @cache
-    def sample(first: int) -> Sample:
-        taken = np.arange(len(examples)) if rows is None else rows
+    def sample(name: str, first: int) -> Sample:
+        taken, spec = np.arange(len(examples)) if rows is None else rows, signature.inputs[name]
         if "weights" in examples and (counted := examples["weights"][taken].ravel() > 0).any():
             taken = taken[counted]
-        if len(taken) > (most := min(MOST_ROWS, max(MOST_CELLS // max(signature.continuous, 1), 256))):
+        if len(taken) > (most := min(MOST_ROWS, max(MOST_CELLS // max(spec.continuous, 1), 256))):
             taken = np.sort(np.random.default_rng(0).choice(taken, most, replace=False))
-        part = examples.take(taken)
-        numbers = part.scaling.apply(part["numbers"]) if part.scaling else part["numbers"]
-        return Sample(numbers[:, first : first + signature.continuous], _labels(part), signature.shape)
+        numbers = examples.of(name).take(taken).scaled()[:, first : first + spec.continuous]
+        return Sample(numbers, _labels(examples.labels_only.take(taken)), spec.shape)
 
     return sample
 

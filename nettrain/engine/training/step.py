@@ -15,6 +15,7 @@ from nettrain.errors import ConfigError
 from nettrain.network import Network, Parameter, Pass
 from nettrain.plan import Array, Plan, Tensor
 from nettrain.plan.operations import Watch
+from nettrain.spec import field_of
 
 
 class Learner:
@@ -43,7 +44,7 @@ class StepPlan:
         if parts:
             fields["weights"] = parts.mask * fields["weights"] if "weights" in fields else parts.mask
         forward = Pass(network, plan, fields, key, updater.operand, recipe.sparse_embeddings)
-        self.truth = self.batch.truth(network.signature, recipe.top_k)
+        self.truth = self.batch.truth(network.target, recipe.top_k)
         verdict = forward.judge(self.truth)
         measures = {name: each * parts.mask if parts else each for name, each in verdict.measures.items()}
         self.tally = Tally(plan, measures, size)
@@ -75,16 +76,21 @@ class StepPlan:
 
 
 def _augmented_batch(plan: Plan, learner: Learner, source: BatchSource, rows: int) -> Batch:
-    augment, key, steps = learner.recipe.augment, learner.noise_key, source.examples.steps
+    """Images are changed before they are scaled, and sequences are masked afterwards."""
+    augments, key, sequences = learner.recipe.augments, learner.noise_key, source.examples.sequences
 
-    def warp(images: Array, places: Array) -> Array:
-        assert augment
-        return augment.apply(plan, learner.network.input_shape, key, images, places + learner.odd_epoch)
+    def warp(name: str, images: Array, places: Array) -> Array:
+        if name not in augments or name in sequences:
+            return images
+        return augments[name].apply(
+            plan, learner.network.input_shapes[name], key, images, places + learner.odd_epoch
+        )
 
-    batch = Batch(source, plan, rows, warp if augment and not steps else None)
-    if augment and steps:
-        fields = batch.fields
-        fields["numbers"] = augment.masked(plan, steps, key, fields["numbers"], fields.get("lengths", steps))
+    batch = Batch(source, plan, rows, warp)
+    for name in (name for name in augments if name in sequences):
+        steps, field = sequences[name].steps, field_of(name, "numbers")
+        lengths = batch.fields.get(field_of(name, "lengths"), steps)
+        batch.fields[field] = augments[name].masked(plan, steps, key, batch.fields[field], lengths)
     return batch
 
 

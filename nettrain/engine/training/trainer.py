@@ -167,11 +167,11 @@ def training_bytes(network: Network, recipe: Recipe) -> int:
         return 4 * copies + sum(np.dtype(dtype).itemsize for dtype in types) if parameter.optimized else 4
 
     weights = sum(parameter.tensor.size * bytes_each(parameter) for parameter in network.parameters)
-    rows = recipe.part_size(min(recipe.batch_size, network.signature.rows or recipe.batch_size))
+    rows = recipe.part_size(min(recipe.batch_size, network.target.rows or recipe.batch_size))
     scores = 0 if isinstance(network.head, Supervised) else rows  # Such a head compares rows with each other.
     own_rows = math.ceil(rows / ranks.count) if (ranks := world()) else rows
     numbers = sum(
-        member.numbers_after(0 if recipe.augment else max(frozen_starts(member), default=0))
+        member.numbers_after(0 if recipe.augments else max(frozen_starts(member), default=0))
         for member in network.members
     )
     return weights + 4 * 2 * own_rows * (numbers + scores)

@@ -5,12 +5,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.examples import Signature
 from nettrain.layers.base import Context, Layer, NonNegative, Sample, ShapeError, Size, Weight, register
 from nettrain.layers.columns.cuts import FITTERS
 from nettrain.layers.columns.relevance import relevance
 from nettrain.layers.concat import join
 from nettrain.plan import Array, Plan, Shape, Tensor, View, with_gradient
+from nettrain.spec import InputSpec
 
 Encoding = Literal["bins", "steps", "splits", "waves"]
 
@@ -47,8 +47,8 @@ class Columns(Layer):
         if len(set(self.encoding)) < len(self.encoding):
             raise ValueError("encoding names a kind twice. For more codes of one kind, raise size.")
 
-    def for_data(self, signature: Signature) -> "Columns":
-        count = signature.continuous
+    def for_data(self, spec: InputSpec) -> "Columns":
+        count = spec.continuous
         return replace(self, numbers=count * bool(self.encoding), screened=count * self.screen)
 
     @property

@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.examples import Examples, Goal, MakeConstant, Signature
+from nettrain.examples import Examples
 from nettrain.layers.base import Context, Layer, Weight
 from nettrain.layers.dense import Dense
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Expr, Plan, Precision, Shape, Tensor
+from nettrain.spec import Goal, MakeConstant, TargetSpec
 
 Totals = Mapping[str, NDArray[Any]]  # a verdict's `measures` summed over all rows, and what it `kept` of them
 
@@ -20,7 +21,7 @@ Totals = Mapping[str, NDArray[Any]]  # a verdict's `measures` summed over all ro
 class Truth:
     """What a network is judged against."""
 
-    signature: Signature
+    target: TargetSpec
     examples: Examples  # all that are being trained on or scored
     # One batch's fields, as the plan sees them. It also has `row_numbers`: the rows' places in `examples`,
     # for the whole batch even where the plan has only a share of it.
@@ -46,18 +47,18 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Head(Layer):
-    """A head's size comes from the data, so it is handed the signature where other layers have an option."""
+    """A head's size comes from the data, so it is handed its target where other layers have an option."""
 
     goal: ClassVar[Goal]  # what the label is read as
     fields: ClassVar[tuple[str, ...]] = ()  # of the examples, without which it cannot judge
     scores: ClassVar[tuple[ScoreKind, ...]]  # The first breaks ties between epochs.
     precision: ClassVar[Precision] = "bf16"  # the default of `train.precision`
 
-    def head_shape(self, features: Shape, signature: Signature) -> Shape:
+    def head_shape(self, features: Shape, target: TargetSpec) -> Shape:
         """Of its outputs for one example. Raises ValueError if it does not suit the data."""
         raise NotImplementedError
 
-    def head_weights(self, features: Shape, signature: Signature) -> dict[str, Weight]:
+    def head_weights(self, features: Shape, target: TargetSpec) -> dict[str, Weight]:
         raise NotImplementedError
 
     def judge(self, context: Context, features: Tensor, truth: Truth) -> Verdict:
@@ -67,7 +68,7 @@ class Head(Layer):
         """All but `rows`. In training, `totals` lack what the verdict `kept`."""
         raise NotImplementedError
 
-    def loss(self, signature: Signature) -> str:
+    def loss(self, target: TargetSpec) -> str:
         """The name of the score that is closest to the objective."""
         return self.scores[0].name
 
@@ -76,9 +77,9 @@ class Head(Layer):
         """The scores that `train.metric` can name."""
         return {kind.name: kind for kind in self.scores if kind.best}
 
-    def metric(self, asked: str | None, signature: Signature) -> str:
+    def metric(self, asked: str | None, target: TargetSpec) -> str:
         """Fills in the default. Raises ValueError if the one asked for does not suit the data."""
-        return asked or self.loss(signature)
+        return asked or self.loss(target)
 
     def rank(self, score: Score, metric: str) -> tuple[float, float]:
         """A key that sorts better validation scores first. It goes by the rows' weights, if they have any."""
@@ -100,7 +101,7 @@ class Supervised(Head):
 
     prediction_name: ClassVar[str]  # of the ONNX output
 
-    def width(self, signature: Signature) -> int:
+    def width(self, target: TargetSpec) -> int:
         """The number of outputs. Raises ValueError if the head does not suit the data."""
         raise NotImplementedError
 
@@ -118,20 +119,20 @@ class Supervised(Head):
         """From a row for each real step, one for each answer. They differ if the head `ends_sequence`."""
         return predictions
 
-    def restore(self, predictions: Array, signature: Signature, constant: MakeConstant = np.asarray) -> Array:
+    def restore(self, predictions: Array, target: TargetSpec, constant: MakeConstant = np.asarray) -> Array:
         """In the user's units. It is a step of its own so that the host can take it in float64."""
         return predictions
 
-    def columns(self, predictions: NDArray[Any], signature: Signature, every: bool) -> dict[str, Any]:
+    def columns(self, predictions: NDArray[Any], target: TargetSpec, every: bool) -> dict[str, Any]:
         """The table of restored predictions. `every` asks also for columns that are usually left out."""
         raise NotImplementedError
 
-    def prior(self, examples: Examples, signature: Signature) -> tuple[float, ...]:
+    def prior(self, examples: Examples, target: TargetSpec) -> tuple[float, ...]:
         """What `baseline` needs to know of the training rows. Empty if the head has none."""
         return ()
 
     def baseline(
-        self, prior: NDArray[Any], examples: Examples, signature: Signature, top_k: tuple[int, ...]
+        self, prior: NDArray[Any], examples: Examples, target: TargetSpec, top_k: tuple[int, ...]
     ) -> Score:
         """The score of giving these rows all the same answer, knowing only the `prior`."""
         raise NotImplementedError
@@ -140,11 +141,11 @@ class Supervised(Head):
         """For an ONNX file: what its output's columns mean, if they are not the classes or the targets."""
         return {}
 
-    def head_shape(self, features: Shape, signature: Signature) -> Shape:
-        return Dense(self.width(signature)).output_shape(features)
+    def head_shape(self, features: Shape, target: TargetSpec) -> Shape:
+        return Dense(self.width(target)).output_shape(features)
 
-    def head_weights(self, features: Shape, signature: Signature) -> dict[str, Weight]:
-        return Dense(self.width(signature)).weights(features)
+    def head_weights(self, features: Shape, target: TargetSpec) -> dict[str, Weight]:
+        return Dense(self.width(target)).weights(features)
 
     def outputs(self, context: Context, features: Tensor) -> Tensor:
         return Dense(context.weights["weight"].columns).forward(context, features)

@@ -4,13 +4,13 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.examples import Signature
 from nettrain.layers.base import Context, ShapeError, register
 from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
 from nettrain.layers.heads.classifying import NLL, softmax
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, ColumnNumber, Plan, Shape, Tensor, with_gradient
 from nettrain.plan.ctc import BLANK, LOG_ZERO, NO_PATH, ctc_loss
+from nettrain.spec import TargetSpec
 
 Tokens = NDArray[Any]  # a row for each example: its tokens' numbers from 1, and then blanks
 
@@ -29,15 +29,15 @@ class Ctc(Supervised):
     prediction_name = "step_probabilities"
     ends_sequence = True
 
-    def width(self, signature: Signature) -> int:
-        return 1 + len(signature.classes)
+    def width(self, target: TargetSpec) -> int:
+        return 1 + len(target.classes)
 
-    def head_shape(self, features: Shape, signature: Signature) -> Shape:
-        if len(features) != 2 or not signature.is_sequence:
+    def head_shape(self, features: Shape, target: TargetSpec) -> Shape:
+        if len(features) != 2:
             raise ShapeError(
                 "a sequence", "Give it sounds or other sequences, with no global_pool or flatten before it."
             )
-        return super().head_shape(features, signature)
+        return super().head_shape(features, target)
 
     def outputs(self, context: Context, features: Tensor) -> Tensor:
         """A step of padding is surely blank, which changes neither a likelihood nor a best path."""
@@ -70,7 +70,7 @@ class Ctc(Supervised):
             score["error_rate"] = float(edits @ weights / (np.count_nonzero(labels, 1) @ weights or 1))
         return score
 
-    def metric(self, asked: str | None, signature: Signature) -> str:
+    def metric(self, asked: str | None, target: TargetSpec) -> str:
         return asked or "error_rate"
 
     def predict(self, plan: Plan, outputs: Tensor) -> Array:
@@ -82,9 +82,9 @@ class Ctc(Supervised):
         rows[np.arange(lengths.max()) < lengths[:, None]] = predictions
         return rows
 
-    def columns(self, predictions: NDArray[Any], signature: Signature, every: bool) -> dict[str, Any]:
-        names, rows = np.array(("", *signature.classes), object), collapsed(predictions.argmax(axis=2))
-        return {"prediction": [signature.tag_separator.join(names[row[row != BLANK]]) for row in rows]}
+    def columns(self, predictions: NDArray[Any], target: TargetSpec, every: bool) -> dict[str, Any]:
+        names, rows = np.array(("", *target.classes), object), collapsed(predictions.argmax(axis=2))
+        return {"prediction": [target.tag_separator.join(names[row[row != BLANK]]) for row in rows]}
 
 
 def steps_needed(labels: Tokens) -> NDArray[Any]:

@@ -3,12 +3,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nettrain.examples import Signature
 from nettrain.layers.base import Context, NonNegative, Positive, Weight, register
 from nettrain.layers.heads.base import Head, Totals, Truth, Verdict, row_shares
 from nettrain.layers.heads.classifying import MISTAKES, NLL, cross_entropy, cross_entropy_score
 from nettrain.layers.heads.scores import RowCount, Score, ScoreKind
 from nettrain.plan import Array, Plan, Shape, Tensor
+from nettrain.spec import TargetSpec
 
 SHORTEST_LENGTH = 1e-12
 NEIGHBOR_MISTAKES = RowCount("neighbor_mistakes", "neighbor mistakes", best=None)
@@ -42,11 +42,11 @@ class IndexLearner(Head):
     def mixes_rows(self, frozen: bool) -> str | None:
         return "It tells each row from the others. Lower train.batch_size instead."
 
-    def head_shape(self, features: Shape, signature: Signature) -> Shape:
+    def head_shape(self, features: Shape, target: TargetSpec) -> Shape:
         return (math.prod(features),)
 
-    def head_weights(self, features: Shape, signature: Signature) -> dict[str, Weight]:
-        return {"table": Weight((signature.rows, math.prod(features)), learnt=False, transposed=True)}
+    def head_weights(self, features: Shape, target: TargetSpec) -> dict[str, Weight]:
+        return {"table": Weight((target.rows, math.prod(features)), learnt=False, transposed=True)}
 
     def judge(self, context: Context, features: Tensor, truth: Truth) -> Verdict:
         plan, sharpness = context.plan, 1 / (self.temperature or 1)
@@ -75,7 +75,7 @@ class IndexLearner(Head):
         """Held-out rows have no vectors, and are scored by their nearest neighbours."""
         return {"mistakes": NEIGHBOR_MISTAKES}
 
-    def metric(self, asked: str | None, signature: Signature) -> str:
+    def metric(self, asked: str | None, target: TargetSpec) -> str:
         return "mistakes"
 
     def divergence_advice(self) -> str | None:

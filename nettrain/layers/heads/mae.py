@@ -2,10 +2,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nettrain.examples import Signature
 from nettrain.layers.base import register
 from nettrain.layers.heads.regression import Regression
 from nettrain.plan import Array, Plan
+from nettrain.spec import TargetSpec
 
 
 @register("mae")
@@ -16,5 +16,5 @@ class MeanAbsoluteError(Regression):
     def penalty(self, plan: Plan, error: Array) -> Array:
         return np.abs(error)
 
-    def loss(self, signature: Signature) -> str:
+    def loss(self, target: TargetSpec) -> str:
         return "mae"

@@ -1,9 +1,9 @@
 from dataclasses import dataclass
 
-from nettrain.examples import Signature
 from nettrain.layers.base import register
 from nettrain.layers.heads.regression import Regression
 from nettrain.plan import Array, Plan
+from nettrain.spec import TargetSpec
 
 
 @register("mse")
@@ -14,5 +14,5 @@ class MeanSquaredError(Regression):
     def penalty(self, plan: Plan, error: Array) -> Array:
         return error * error
 
-    def loss(self, signature: Signature) -> str:
-        return "rmsle" if signature.targets.log else "rmse"
+    def loss(self, target: TargetSpec) -> str:
+        return "rmsle" if target.numbers.log else "rmse"

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.examples import Signature
 from nettrain.layers.base import register
 from nettrain.layers.elementwise import FUNCTIONS, sigmoid
 from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
 from nettrain.layers.heads.classifying import AUC, NLL, area_under_curve, log_mean, probability_columns
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
+from nettrain.spec import TargetSpec
 
 softplus = FUNCTIONS["softplus"]
 
@@ -27,8 +27,8 @@ class MultiLabel(Supervised):
     scores = (NLL, AUC, ScoreKind("f1", "F1", "highest", ".4f"))
     prediction_name = "probabilities"
 
-    def width(self, signature: Signature) -> int:
-        return len(signature.classes)
+    def width(self, target: TargetSpec) -> int:
+        return len(target.classes)
 
     def assess(self, plan: Plan, outputs: Array, truth: Truth) -> Verdict:
         present, predicted = truth.batch["tags"] > 0, outputs >= 0
@@ -59,7 +59,7 @@ class MultiLabel(Supervised):
     def predict(self, plan: Plan, outputs: Tensor) -> Array:
         return sigmoid(outputs)
 
-    def columns(self, predictions: NDArray[Any], signature: Signature, every: bool) -> dict[str, Any]:
-        names = np.array(signature.classes, object)
-        tags = [signature.tag_separator.join(names[row]) for row in predictions >= 0.5]
-        return {"prediction": tags, **probability_columns(predictions, signature.classes)}
+    def columns(self, predictions: NDArray[Any], target: TargetSpec, every: bool) -> dict[str, Any]:
+        names = np.array(target.classes, object)
+        tags = [target.tag_separator.join(names[row]) for row in predictions >= 0.5]
+        return {"prediction": tags, **probability_columns(predictions, target.classes)}

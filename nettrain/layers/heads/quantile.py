@@ -7,12 +7,12 @@ import numpy as np
 from annotated_types import Gt, Lt, MinLen
 from numpy.typing import NDArray
 
-from nettrain.examples import Signature
 from nettrain.layers.base import register
 from nettrain.layers.heads.base import Totals, Truth
 from nettrain.layers.heads.regression import Regression, linear_error
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
+from nettrain.spec import TargetSpec
 
 MOST_LEVELS = 99  # Sorting the outputs takes a reduction for each.
 
@@ -47,8 +47,8 @@ class Quantile(Regression):
         """The place of the level nearest 0.5, or of the lower of two."""
         return int(np.abs(np.array(self.levels) - 0.5).round(12).argmin())
 
-    def width(self, signature: Signature) -> int:
-        if (count := len(signature.targets.names)) != 1:
+    def width(self, target: TargetSpec) -> int:
+        if (count := len(target.numbers.names)) != 1:
             raise ValueError(
                 f"quantile predicts one number, but `data.label` gives {count}. Train a model for each."
             )
@@ -68,11 +68,11 @@ class Quantile(Regression):
     def score(self, totals: Totals, truth: Truth) -> Score:
         rows, levels = len(truth.examples), len(self.levels)
         return super().score(totals, truth) | {
-            "pinball": (totals["pinball"] * truth.signature.targets.units).item() / (rows * levels),
+            "pinball": (totals["pinball"] * truth.target.numbers.units).item() / (rows * levels),
             "coverage": totals["covered"].item() / rows if levels > 1 else None,
         }
 
-    def loss(self, signature: Signature) -> str:
+    def loss(self, target: TargetSpec) -> str:
         return "pinball"
 
     def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
@@ -85,7 +85,7 @@ class Quantile(Regression):
         fitting = (np.where(plan.row_sum(outputs < each) <= places, each, lowest) for each in columns)
         return plan.compute(reduce(np.maximum, fitting), "float32")
 
-    def columns(self, predictions: NDArray[Any], signature: Signature, every: bool) -> dict[str, Any]:
+    def columns(self, predictions: NDArray[Any], target: TargetSpec, every: bool) -> dict[str, Any]:
         each = {f"q_{level}": column for level, column in zip(self.levels, predictions.T, strict=True)}
         return {"prediction": predictions[:, self._middle], **each}
 

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.examples import Examples, MakeConstant, Signature
+from nettrain.examples import Examples
 from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
+from nettrain.spec import MakeConstant, TargetSpec
 
 RMSE, MAE, RMSLE = (ScoreKind(name, name.upper()) for name in ("rmse", "mae", "rmsle"))
 
@@ -29,8 +30,8 @@ class Regression(Supervised):
         """The loss of each output, from how far it lies above its target."""
         raise NotImplementedError
 
-    def width(self, signature: Signature) -> int:
-        return len(signature.targets.names)
+    def width(self, target: TargetSpec) -> int:
+        return len(target.numbers.names)
 
     def assess(self, plan: Plan, outputs: Tensor, truth: Truth) -> Verdict:
         shares = row_shares(plan, truth, outputs.rows) * (1 / outputs.columns)
@@ -39,11 +40,11 @@ class Regression(Supervised):
 
     def measures(self, plan: Plan, outputs: Array, truth: Truth) -> dict[str, Array]:
         error, log_error = linear_error(plan, outputs, truth), outputs - truth.batch["targets"]
-        measures = {"squared log error": log_error * log_error} if truth.signature.targets.log else {}
+        measures = {"squared log error": log_error * log_error} if truth.target.numbers.log else {}
         return measures | {"squared error": error * error, "absolute error": np.abs(error)}
 
     def score(self, totals: Totals, truth: Truth) -> Score:
-        rows, targets = len(truth.examples), truth.signature.targets
+        rows, targets = len(truth.examples), truth.target.numbers
 
         def mean(name: str, units: Any) -> float:
             return float(np.mean(totals[name] * units) / rows)
@@ -54,36 +55,36 @@ class Regression(Supervised):
             "rmsle": math.sqrt(mean("squared log error", np.square(targets.scale))) if targets.log else None,
         }
 
-    def prior(self, examples: Examples, signature: Signature) -> tuple[float, ...]:
+    def prior(self, examples: Examples, target: TargetSpec) -> tuple[float, ...]:
         """The mean of each target."""
-        return tuple(signature.targets.restore(examples["targets"]).mean(axis=0).tolist())
+        return tuple(target.numbers.restore(examples["targets"]).mean(axis=0).tolist())
 
     def baseline(
-        self, prior: NDArray[Any], examples: Examples, signature: Signature, top_k: tuple[int, ...]
+        self, prior: NDArray[Any], examples: Examples, target: TargetSpec, top_k: tuple[int, ...]
     ) -> Score:
-        actual = signature.targets.restore(examples["targets"])
+        actual = target.numbers.restore(examples["targets"])
         score = {
             "rmse": math.sqrt(np.mean((actual - prior) ** 2)),
             "mae": float(np.mean(abs(actual - prior))),
         }
-        if signature.targets.log:
+        if target.numbers.log:
             score["rmsle"] = math.sqrt(np.mean((np.log1p(actual) - np.log1p(prior)) ** 2))
         return score
 
-    def metric(self, asked: str | None, signature: Signature) -> str:
-        if asked == "rmsle" and not signature.targets.log:
+    def metric(self, asked: str | None, target: TargetSpec) -> str:
+        if asked == "rmsle" and not target.numbers.log:
             raise ValueError("rmsle needs `data.target: log`. Set that, or use rmse or mae.")
-        return super().metric(asked, signature)
+        return super().metric(asked, target)
 
-    def restore(self, predictions: Array, signature: Signature, constant: MakeConstant = np.asarray) -> Array:
-        return signature.targets.restore(predictions, constant)
+    def restore(self, predictions: Array, target: TargetSpec, constant: MakeConstant = np.asarray) -> Array:
+        return target.numbers.restore(predictions, constant)
 
-    def columns(self, predictions: NDArray[Any], signature: Signature, every: bool) -> dict[str, Any]:
-        names = [f"prediction_{name}" for name in signature.targets.names]
+    def columns(self, predictions: NDArray[Any], target: TargetSpec, every: bool) -> dict[str, Any]:
+        names = [f"prediction_{name}" for name in target.numbers.names]
         return dict(zip(names if len(names) > 1 else ["prediction"], predictions.T, strict=True))
 
 
 def linear_error(plan: Plan, outputs: Array, truth: Truth) -> Array:
     """How far the outputs lie above the targets. Times the targets' `units`, it is in the user's own."""
-    targets = truth.signature.targets
+    targets = truth.target.numbers
     return targets.linear(outputs, plan.constant) - targets.linear(truth.batch["targets"], plan.constant)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.errors import suggestion
-from nettrain.examples import UNKNOWN_LABEL, Examples, Signature
+from nettrain.examples import UNKNOWN_LABEL, Examples
 from nettrain.layers.base import Fraction, NonNegative, register
 from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
 from nettrain.layers.heads.classifying import (
@@ -23,6 +23,7 @@ from nettrain.layers.heads.classifying import (
 )
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
+from nettrain.spec import TargetSpec
 from nettrain.vocabulary import UNKNOWN, Vocabulary
 
 LARGEST_EXPONENT = 700  # whose power of e is finite
@@ -45,10 +46,10 @@ class Softmax(Supervised):
     scores = (NLL, MISTAKES, AUC, ScoreKind("perplexity", "perplexity", None, ".2f"))
     prediction_name = "probabilities"
 
-    def width(self, signature: Signature) -> int:
+    def width(self, target: TargetSpec) -> int:
         if isinstance(self.class_weights, dict):
-            _named_weights(self.class_weights, signature.classes)
-        return len(signature.classes)
+            _named_weights(self.class_weights, target.classes)
+        return len(target.classes)
 
     def assess(self, plan: Plan, outputs: Tensor, truth: Truth) -> Verdict:
         labels, classes, smoothing = truth.batch["labels"], outputs.columns, self.label_smoothing
@@ -67,17 +68,17 @@ class Softmax(Supervised):
 
     def score(self, totals: Totals, truth: Truth) -> Score:
         score = cross_entropy_score(totals, truth.top_k, truth.examples.known_labels)
-        if truth.signature.next_token:
+        if truth.target.next_token:
             score["perplexity"] = math.exp(min(score["nll"], LARGEST_EXPONENT))
         if "margins" in totals:
             score["auc"] = area_under_curve(totals["margins"][:, 0], truth.examples["labels"], truth.weights)
         return score
 
-    def metric(self, asked: str | None, signature: Signature) -> str:
-        classes = len(signature.classes)
+    def metric(self, asked: str | None, target: TargetSpec) -> str:
+        classes = len(target.classes)
         if asked == "auc" and classes != 2:
             raise ValueError(f"auc needs two classes, but the data has {classes}. Use mistakes or nll.")
-        return asked or ("nll" if signature.next_token else "auc" if classes == 2 else "mistakes")
+        return asked or ("nll" if target.next_token else "auc" if classes == 2 else "mistakes")
 
     def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
         shifted = [logits - plan.row_max(logits) for logits in outputs]
@@ -86,28 +87,28 @@ class Softmax(Supervised):
     def predict(self, plan: Plan, outputs: Tensor) -> Array:
         return softmax(plan, outputs)
 
-    def columns(self, predictions: NDArray[Any], signature: Signature, every: bool) -> dict[str, Any]:
-        classes = signature.classes
+    def columns(self, predictions: NDArray[Any], target: TargetSpec, every: bool) -> dict[str, Any]:
+        classes = target.classes
         likeliest = np.array(classes, object)[predictions.argmax(axis=1)]
         each = probability_columns(predictions, classes) if every or len(classes) == 2 else {}
         return {"prediction": likeliest, "confidence": predictions.max(axis=1), **each}
 
-    def prior(self, examples: Examples, signature: Signature) -> tuple[float, ...]:
+    def prior(self, examples: Examples, target: TargetSpec) -> tuple[float, ...]:
         """The rows of each class."""
         labels = examples["labels"]
-        return tuple(np.bincount(labels[labels != UNKNOWN_LABEL], minlength=len(signature.classes)).tolist())
+        return tuple(np.bincount(labels[labels != UNKNOWN_LABEL], minlength=len(target.classes)).tolist())
 
     def baseline(
-        self, prior: NDArray[Any], examples: Examples, signature: Signature, top_k: tuple[int, ...]
+        self, prior: NDArray[Any], examples: Examples, target: TargetSpec, top_k: tuple[int, ...]
     ) -> Score:
         """The NLL is that of the classes' shares. A class that training lacked counts as half a row."""
-        counts, commonest = np.array(self.prior(examples, signature)), np.argsort(-prior, kind="stable")
+        counts, commonest = np.array(self.prior(examples, target)), np.argsort(-prior, kind="stable")
         nll = -counts @ np.log(np.maximum(prior, 0.5) / prior.sum()) / max(counts.sum(), 1)
         mistakes = {str(k): len(examples) - int(counts[commonest[:k]].sum()) for k in top_k}
         return {"nll": float(nll), "mistakes": mistakes}
 
     def _class_weights(self, truth: Truth) -> NDArray[np.float64]:
-        classes, examples = truth.signature.classes, truth.examples
+        classes, examples = truth.target.classes, truth.examples
         if isinstance(self.class_weights, dict):
             return _named_weights(self.class_weights, classes)
         known = examples["labels"] != UNKNOWN_LABEL

@@ -10,7 +10,7 @@ from nettrain.plan.sequences import pool_steps, real_steps
 
 def assess(head: Supervised, plan: Plan, outputs: Tensor, truth: Truth) -> Verdict:
     """The head's own verdict, or on sequences one that leaves out the padding and has a row for each."""
-    if not truth.signature.stepwise:
+    if not truth.target.stepwise:
         return head.assess(plan, outputs, truth)
     (rows, steps, _), batch = outputs.shape, truth.batch
 
@@ -37,7 +37,7 @@ def assess(head: Supervised, plan: Plan, outputs: Tensor, truth: Truth) -> Verdi
 
 def as_scored(totals: Totals, truth: Truth) -> tuple[Totals, Truth]:
     """As the head's `score` takes them. Sums have one axis, and what was kept of each row has two."""
-    if not truth.signature.stepwise:
+    if not truth.target.stepwise:
         return totals, truth
     of_steps = truth.examples.of_real_steps
     totals = {name: values if values.ndim == 1 else of_steps(values) for name, values in totals.items()}

@@ -2,9 +2,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nettrain.examples import Signature
 from nettrain.layers.base import Context, Layer, ShapeError, Size, Weight, register
 from nettrain.plan import Array, ColumnNumber, Shape, Tensor
+from nettrain.spec import InputSpec
 
 FEW_TOKENS = 256
 DEVIATION = 0.3
@@ -20,8 +20,8 @@ class TokenEmbedding(Layer):
 
     reads_data = True
 
-    def for_data(self, signature: Signature) -> "TokenEmbedding":
-        return replace(self, count=signature.tokens)
+    def for_data(self, spec: InputSpec) -> "TokenEmbedding":
+        return replace(self, count=spec.tokens)
 
     def output_shape(self, *inputs: Shape) -> Shape:
         if not self.count:

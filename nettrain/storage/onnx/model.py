@@ -13,8 +13,8 @@ from nettrain.data.encoding.precision import NOTICEABLE, rounding_error
 from nettrain.data.readers.images.resizing import image_steps
 from nettrain.layers import Supervised
 from nettrain.network import inference_pass
-from nettrain.network.steps import flattens
 from nettrain.plan import Plan, Shape, Tensor
+from nettrain.spec import INPUT
 from nettrain.storage.model import Model
 from nettrain.storage.onnx import sequences  # noqa: F401  (registers its operations)
 from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
@@ -37,7 +37,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
             graph.constant(each, np.float64) for each in (encoding.target_scale, encoding.target_center)
         )
         value = graph.add("Add", graph.add("Mul", graph.cast(value, np.float64), scale), center)
-    steps = signature.shape[0] if flattens(model.network.nodes) else "output_steps"
+    steps = signature.inputs[INPUT].shape[0] if model.network.steps.flattened(INPUT) else "output_steps"
     row_shape: list[int | str] = [steps, shape[-1]] if len(shape) > 2 else [shape[-1]]
     whole = graph.finish(name, value, np.float64 if is_fine else np.float32, row_shape)
     domains = sorted({node.domain for node in graph.nodes})
@@ -53,10 +53,10 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         "categories": encoding.category_columns,
         "classes": encoding.classes,
         "targets": encoding.target_names,
-        "input_shape": encoding.signature.shape,
+        "input_shape": encoding.signature.inputs[INPUT].shape,
         **({"image_steps": resizing} if (resizing := image_steps(encoding)) else {}),
         **({"rate": [audio.rate]} if audio else {}),
-        **({"separator": [signature.tag_separator]} if encoding.target.unit else {}),
+        **({"separator": [signature.target.tag_separator]} if encoding.target.unit else {}),
         **({"texts": encoding.to_json()["features"]["texts"]} if encoding.features.texts else {}),
         **({} if model.positive is None else {"positive": [encoding.classes[model.positive]]}),
         **({} if model.threshold is None else {"threshold": [model.threshold]}),
@@ -68,14 +68,14 @@ def to_onnx(model: Model) -> onnx.ModelProto:
 
 def _has_fine_targets(model: Model) -> bool:
     """Whether float32 is too coarse for a prediction. The plan then leaves it standardised."""
-    targets = model.encoding.signature.targets
+    targets = model.encoding.signature.target.numbers
     errors = rounding_error(np.array(targets.center))
     return not targets.log and bool((errors > NOTICEABLE * np.array(targets.scale)).any())
 
 
 def print_network(graph: Graph, model: Model) -> tuple[str, str, Shape]:
     """The output's name, its value in the graph and its shape in the plan."""
-    plan, is_sequence = Plan(), model.encoding.signature.is_sequence
+    plan, is_sequence = Plan(), model.encoding.signature.inputs[INPUT].is_sequence
     inputs = sequence_inputs(graph, model, ROWS) if is_sequence else row_inputs(graph, model)
     name, output = plan_output(model, plan, {field: tensor for field, (tensor, _) in inputs.items()})
 
@@ -104,8 +104,8 @@ def row_inputs(graph: Graph, model: Model) -> dict[str, tuple[Tensor, str]]:
         "codes": lambda: raw.embedding_codes(ngrams),
     }
     return {
-        name: (Tensor((ROWS, *each.shape), each.dtype, "data"), sources[name]())
-        for name, each in model.encoding.signature.inputs.items()
+        name: (Tensor((ROWS, width), dtype, "data"), sources[name]())
+        for name, (width, dtype) in encoding.signature.inputs[INPUT].fields.items()
     }
 
 
@@ -115,7 +115,7 @@ def plan_output(model: Model, plan: Plan, inputs: dict[str, Tensor]) -> tuple[st
     if isinstance(head, Supervised):
         name, value = head.prediction_name, head.predict(plan, forward.outputs())
         if not _has_fine_targets(model):
-            value = head.restore(value, network.signature, plan.constant)
+            value = head.restore(value, network.target, plan.constant)
     else:
         name, value = "features", forward.flat(None)
     return name, plan.assign(Tensor(value.shape, "float32", "state"), value)

@@ -1,15 +1,13 @@
 """The inputs of a model of sequences: rows × steps of tokens, or rows × steps × a table's columns."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nettrain.data import Encoding
 from nettrain.data.sequences.gaps import Gaps
 from nettrain.data.sequences.record import Sequences
 from nettrain.data.sequences.running import tokens_of
-from nettrain.network.steps import flattens
 from nettrain.plan import Tensor
+from nettrain.spec import INPUT
 from nettrain.storage.model import Model
 from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
 from nettrain.storage.onnx.inputs import InputPrinter, number_names, number_type
@@ -21,16 +19,18 @@ ANY_LENGTH = 10**15 + 37
 
 def sequence_inputs(graph: Graph, model: Model, rows: int) -> dict[str, tuple[Tensor, str]]:
     """For each field, a tensor for the plan and its value in the graph."""
-    encoding, fixed = model.encoding, flattens(model.network.nodes)
+    encoding, fixed = model.encoding, model.network.steps.flattened(INPUT)
     signature, record = encoding.signature, encoding.sequences
     assert record
-    steps, declared = (signature.shape[0],) * 2 if fixed else (ANY_LENGTH, "steps")
-    values, filled = (_tokens if signature.tokens else _cells)(graph, encoding, record, declared)
+    steps, declared = (signature.inputs[INPUT].shape[0],) * 2 if fixed else (ANY_LENGTH, "steps")
+    values, filled = (_tokens if signature.inputs[INPUT].tokens else _cells)(
+        graph, encoding, record, declared
+    )
     count = graph.add("Squeeze", graph.add("Shape", filled, start=1, end=2))
     graph.varying |= {} if fixed else {steps: count}
     fields = {}
-    for name, field in replace(signature, shape=(1, signature.shape[1]), ragged=False).inputs.items():
-        tensor = Tensor((rows, steps, *field.shape), field.dtype, "data")
+    for name, (width, dtype) in signature.inputs[INPUT].fields.items():
+        tensor = Tensor((rows, steps, width), dtype, "data")
         fields[name] = tensor, values[name] and graph.reshape(values[name], tensor.shape)
     if not fixed:
         lengths = graph.cast(_lengths(graph, encoding, record, filled, count), np.float32)

@@ -17,7 +17,7 @@ CHOOSE_A_THRESHOLD = "Choose a threshold with `train.threshold: f1`, or with --t
 def prior_of(head: Head, dataset: Dataset) -> tuple[float, ...]:
     signature = dataset.encoding.signature
     return (
-        head.prior(dataset.train.examples.by_answer(signature), signature)
+        head.prior(dataset.train.examples.by_answer(signature.target), signature.target)
         if isinstance(head, Supervised)
         else ()
     )
@@ -27,7 +27,9 @@ def baseline_score(model: Blueprint, examples: Examples, top_k: tuple[int, ...])
     if not model.prior:
         return None
     prior, signature = np.array(model.prior), model.network.signature
-    return {"rows": len(examples)} | model.network.supervised.baseline(prior, examples, signature, top_k)
+    return {"rows": len(examples)} | model.network.supervised.baseline(
+        prior, examples, signature.target, top_k
+    )
 
 
 def warn_if_no_better(model: Blueprint, score: Score, place: str) -> None:
@@ -36,7 +38,7 @@ def warn_if_no_better(model: Blueprint, score: Score, place: str) -> None:
     if "threshold" in score:  # It trades mistakes for something else, on purpose.
         name, hopeless = "nll", score.get("balanced_accuracy", 1) <= 0.5
     else:
-        loss = model.network.head.loss(model.network.signature)
+        loss = model.network.head.loss(model.network.target)
         name, hopeless = next(each for each in ("mistakes", loss, "mae") if each in baseline), True
     ours, theirs = (figures({"rows": each["rows"], name: each[name]})[0] for each in (score, baseline))
     if not hopeless or ours.value < theirs.value:

@@ -8,6 +8,7 @@ from nettrain.engine.inference.permutation import Owners, ShufflingScorer
 from nettrain.errors import DataError, InputError
 from nettrain.examples import Examples
 from nettrain.layers import Supervised
+from nettrain.spec import INPUT
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.tasks.evaluate import for_held_out, held_out
@@ -51,7 +52,7 @@ def why_no_importance(model: Model) -> str | None:
     head, signature = model.config.head, model.encoding.signature
     if not isinstance(head, Supervised):
         return f"needs a model that predicts a label, and this one's head is {head.kind}"
-    if len(signature.shape) != 1:
+    if len(signature.inputs[INPUT].shape) != 1:
         return "is for the columns of a table, and this model's rows are images or sequences"
     if (count := model.encoding.features.number_count) > MOST_COLUMNS:
         return f"takes at most {MOST_COLUMNS:,} columns, and this model has {count:,}"

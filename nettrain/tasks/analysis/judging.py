@@ -36,7 +36,7 @@ class Answers:
 
 
 def answering_scorer(engine: Engine, examples: Examples, top_k: tuple[int, ...]) -> Scorer:
-    goal, classes = engine.network.head.goal, engine.network.signature.classes
+    goal, classes = engine.network.head.goal, engine.network.target.classes
     keeping = goal == "numbers" or (goal == "classes" and len(classes) == 2)
     return Scorer(engine, examples, top_k, classifying=goal == "classes", keeping_outputs=keeping)
 
@@ -66,7 +66,9 @@ class Judgement:
 
     def warn(self, place: str) -> None:
         warn_if_no_better(self._model, self.score, place)
-        if self.confusion and not self._model.encoding.signature.next_token:  # Rare tokens never come first.
+        if (
+            self.confusion and not self._model.encoding.signature.target.next_token
+        ):  # Rare tokens never come first.
             warn_of_unused_classes(self.confusion, place)
 
     def charts(self) -> Json:
@@ -79,10 +81,15 @@ class Judgement:
         examples, count = self._answers.examples, min(len(self._answers.examples), MOST_POINTS)
         rows = np.arange(count) * len(examples) // count
         targets = examples["targets"][rows]
-        judge = OutputJudge(head, signature, Examples({"numbers": targets, "targets": targets}))
-        columns = head.columns(judge.predict(self._answers.outputs[rows]), signature, every=False)
+        judge = OutputJudge(head, signature.target, Examples({"targets": targets}))
+        columns = head.columns(judge.predict(self._answers.outputs[rows]), signature.target, every=False)
         predicted = [values for name, values in columns.items() if name.startswith("prediction")]
-        triples = zip(signature.targets.names, signature.targets.restore(targets).T, predicted, strict=True)
+        triples = zip(
+            signature.target.numbers.names,
+            signature.target.numbers.restore(targets).T,
+            predicted,
+            strict=True,
+        )
         listed = ({"column": name, "actual": _short(y), "predicted": _short(x)} for name, y, x in triples)
         return {"targets": list(listed)[:MOST_TARGETS]}
 

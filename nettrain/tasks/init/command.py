@@ -12,9 +12,9 @@ from nettrain.data import load
 from nettrain.data.keys import ColumnKey
 from nettrain.data.settings import DataSettings
 from nettrain.errors import InputError, RunError, suggestion
-from nettrain.examples import Goal
 from nettrain.layers import LAYERS, Head
 from nettrain.notes import each_note_once
+from nettrain.spec import Goal
 from nettrain.storage.atomic import write_text
 from nettrain.tasks.init import media, photos, sequences, sounds
 from nettrain.tasks.init.decisions import completed, explain

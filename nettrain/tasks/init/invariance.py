@@ -8,6 +8,7 @@ import numpy as np
 from nettrain.data import Dataset
 from nettrain.data.columns.numbers import looks_numeric
 from nettrain.data.readers.rows import Array
+from nettrain.spec import INPUT
 
 SAMPLE_ROWS, SAMPLE_PIXELS = 1500, 16  # a side, to which images are shrunk
 FEW_NUMBERS = 10  # More classes that are a table's numbers may be coordinates or angles.
@@ -33,7 +34,9 @@ def allowed_changes(dataset: Dataset) -> tuple[bool, bool]:
     if encoding.goal != "classes" or are_numbers(dataset):
         return False, False
     sample = examples.take(np.sort(np.random.default_rng(0).permutation(len(examples))[:SAMPLE_ROWS]))
-    images = np.asarray(sample["numbers"][np.arange(len(sample))]).reshape(-1, *encoding.signature.shape)
+    images = np.asarray(sample["numbers"][np.arange(len(sample))]).reshape(
+        -1, *encoding.signature.inputs[INPUT].shape
+    )
     labels, known = sample["labels"].ravel(), _shrunk(images)
     plain = _recognised(known, known, labels)
     beyond_chance = plain.sum() - np.sum(np.bincount(labels) ** 2) / len(labels)

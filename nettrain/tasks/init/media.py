@@ -22,8 +22,8 @@ from nettrain.data.settings import DataSettings
 from nettrain.data.source import Files, Source
 from nettrain.data.training_file import training_request
 from nettrain.errors import DataError
-from nettrain.examples import Goal
 from nettrain.notes import note
+from nettrain.spec import Goal
 from nettrain.tasks.init.sounds import unit_of
 
 MOST_COLUMNS = 1000  # A wider table is one of features, and would be slow to look through.

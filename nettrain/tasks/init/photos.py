@@ -12,10 +12,10 @@ from nettrain.data.readers.images.reader import ImageReader
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import Resize
 from nettrain.data.training_file import training_request
-from nettrain.examples import Goal
 from nettrain.extras import install_command
 from nettrain.layers.augment import Augment
 from nettrain.notes import note
+from nettrain.spec import INPUT, Goal
 from nettrain.tasks.init.invariance import allowed_changes, are_numbers
 from nettrain.tasks.init.tables import Effort
 
@@ -57,7 +57,7 @@ def with_shape(settings: DataSettings, goal: Goal | None) -> DataSettings:
 
 
 def suits(settings: DataSettings, dataset: Dataset) -> bool:
-    shape, encoding = dataset.encoding.signature.shape, dataset.encoding
+    shape, encoding = dataset.encoding.signature.inputs[INPUT].shape, dataset.encoding
     return (
         shape[2:] == (3,)
         and min(shape[:2]) >= LEAST_PIXELS
@@ -80,7 +80,7 @@ def recipe_for(
     settings: DataSettings, dataset: Dataset, effort: Effort, has_gpu: bool
 ) -> tuple[DataSettings, list[str], list[str]]:
     """The data's settings, and the lines of the layers and of `train`."""
-    rows = dataset.encoding.signature.rows
+    rows = dataset.encoding.signature.target.rows
     is_tuned = has_gpu and effort != "quick" and rows >= LEAST_TUNED_ROWS
     if settings.resize is None or settings.resize is RESNET_RESIZE:
         resize = DINOV2_RESIZE if is_tuned else RESNET_RESIZE

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from nettrain.data import Dataset
 from nettrain.data.settings import DataSettings
+from nettrain.spec import INPUT
 from nettrain.tasks.init import free_text, photos, sequences, small_images, sounds, tables
 from nettrain.tasks.init.adamw import adamw_lines
 from nettrain.tasks.init.tables import Effort
@@ -22,7 +23,7 @@ class Choice:
 
 def choose(settings: DataSettings, dataset: Dataset, head: str, has_gpu: bool, effort: Effort) -> Choice:
     signature = dataset.encoding.signature
-    is_table = len(signature.shape) == 1 and not sounds.suits(dataset)
+    is_table = len(signature.inputs[INPUT].shape) == 1 and not sounds.suits(dataset)
     if is_table and dataset.encoding.goal != "optional":
         if dataset.encoding.features.names:  # Without them, it may be bytes or sparse rows.
             settings = replace(settings, scale=settings.scale or "robust")
@@ -39,17 +40,20 @@ def choose(settings: DataSettings, dataset: Dataset, head: str, has_gpu: bool, e
     if sounds.suits(dataset):
         settings, (layers, training) = sounds.recipe_for(settings, dataset, effort, has_gpu)
         head = sounds.SOFTMAX if head == "softmax" else head
-    elif signature.is_sequence:
+    elif signature.inputs[INPUT].is_sequence:
         settings, (layers, training) = sequences.recipe_for(settings, dataset, effort, has_gpu)
     elif photos.suits(settings, dataset):
         settings, layers, training = photos.recipe_for(settings, dataset, effort, has_gpu)
     elif small_images.suits(dataset, head):
         factor, head = EPOCH_FACTORS[effort], small_images.HEAD
         settings, layers, training = small_images.recipe_for(settings, dataset, factor, has_gpu)
-    elif len(signature.shape) == 3:
-        layers, training = _convolutions(signature.shape), _image_training(signature.rows, effort)
+    elif len(signature.inputs[INPUT].shape) == 3:
+        layers, training = (
+            _convolutions(signature.inputs[INPUT].shape),
+            _image_training(signature.target.rows, effort),
+        )
     else:
-        layers, training = _unlabelled_layers(), _unlabelled_training(signature.rows, effort)
+        layers, training = _unlabelled_layers(), _unlabelled_training(signature.target.rows, effort)
     if dataset.encoding.goal == "optional":
         layers += ["# The features that `nettrain embed` gives.", "- dense: 128"]
     return Choice(settings, layers, head, training)

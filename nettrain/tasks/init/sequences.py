@@ -10,6 +10,7 @@ from nettrain.data.readers.arrays import open_array
 from nettrain.data.readers.files.recognition import format_of
 from nettrain.data.settings import DataSettings
 from nettrain.notes import note
+from nettrain.spec import INPUT
 from nettrain.tasks.init.adamw import adamw_lines
 from nettrain.tasks.init.tables import Effort
 
@@ -38,15 +39,15 @@ def too_few_to_hold_out(count: int, stepwise: bool) -> bool:
 def explain(settings: DataSettings, dataset: Dataset) -> None:
     """Says what was chosen that the user may want otherwise."""
     signature, path = dataset.encoding.signature, settings.train.path
-    if signature.next_token:
+    if signature.target.next_token:
         note(f"{path} is read as running text. If it is a table, name its label with --label.")
-    elif signature.is_sequence and not dataset.valid and dataset.encoding.goal != "optional":
+    elif signature.inputs[INPUT].is_sequence and not dataset.valid and dataset.encoding.goal != "optional":
         note(
-            f"With only {signature.rows:,} sequence(s), all are trained on. For a score, set `data.test`, or "
-            "give `nettrain eval` a file."
+            f"With only {dataset.train.rows:,} sequence(s), all are trained on. For a score, set "
+            "`data.test`, or give `nettrain eval` a file."
         )
-    elif signature.shape[2:] == (1,) and not settings.shape and _has_three_axes(settings):
-        height, width, _ = signature.shape
+    elif signature.inputs[INPUT].shape[2:] == (1,) and not settings.shape and _has_three_axes(settings):
+        height, width, _ = signature.inputs[INPUT].shape
         note(
             f"Each row of {path} is read as a grey image of {height} × {width} pixels. If it is a sequence "
             f"of {height} steps with {width} channels, add data.sequence=true to this command."
@@ -62,15 +63,17 @@ def recipe_for(
     settings: DataSettings, dataset: Dataset, effort: Effort, has_gpu: bool
 ) -> tuple[DataSettings, Recipe]:
     signature, work = dataset.encoding.signature, WORK[has_gpu] * EFFORT[effort]
-    if signature.next_token:
+    if signature.target.next_token:
         return settings, _language_model(dataset, work)
-    if signature.tokens:
+    if signature.inputs[INPUT].tokens:
         # Every row is padded to the longest, so a few long texts would slow all the others.
-        usual = int(np.quantile(dataset.train.examples.lengths, 0.95))
-        window = settings.window or (usual if signature.shape[0] > max(1.5 * usual, 100) else None)
+        usual = int(np.quantile(dataset.train.examples.sequences[INPUT].lengths, 0.95))
+        window = settings.window or (
+            usual if signature.inputs[INPUT].shape[0] > max(1.5 * usual, 100) else None
+        )
         return replace(settings, window=window), _text(dataset, effort)
     # A z-score depends on later steps, which would give a forecast away.
-    if not signature.stepwise and _has_faint_shapes(dataset):
+    if not signature.target.stepwise and _has_faint_shapes(dataset):
         settings = replace(settings, z_normalize=True)
     return settings, _series(dataset, work, effort)
 
@@ -79,8 +82,8 @@ def _has_faint_shapes(dataset: Dataset) -> bool:
     """Whether in some channel most sequences vary little beside the differences between them."""
     features, examples = dataset.encoding.features, dataset.train.examples
     sample = examples.take(np.arange(0, len(examples), math.ceil(len(examples) / FEW)))
-    steps = sample.of_real_steps(sample["numbers"]).astype(np.float64)
-    rows = np.split(steps, np.cumsum(sample.lengths)[:-1])
+    steps = sample["numbers"].values.astype(np.float64)
+    rows = np.split(steps, np.cumsum(sample["numbers"].lengths)[:-1])
     deviations = np.array([np.where(np.ptp(row, axis=0) > 0, row.std(axis=0), 0) for row in rows])
     for name, own, overall in zip(features.number_columns, deviations.T, steps.std(axis=0), strict=False):
         varying = own[own > 0]
@@ -91,9 +94,9 @@ def _has_faint_shapes(dataset: Dataset) -> bool:
 
 
 def _series(dataset: Dataset, work: float, effort: Effort) -> Recipe:
-    signature, lengths = dataset.encoding.signature, dataset.train.examples.lengths
-    usual, (steps, channels) = int(np.median(lengths)), signature.shape
-    if signature.stepwise:
+    signature, lengths = dataset.encoding.signature, dataset.train.examples.sequences[INPUT].lengths
+    usual, (steps, channels) = int(np.median(lengths)), signature.inputs[INPUT].shape
+    if signature.target.stepwise:
         layers, cost = _dilated(usual), (channels + 5 * 64 * _depth(usual)) * 64 * steps
     else:
         layers, cost = _pooled(usual, steps, channels, 32 if len(lengths) < FEW else 64)
@@ -160,10 +163,10 @@ def _text(dataset: Dataset, effort: Effort) -> Recipe:
 def _language_model(dataset: Dataset, work: float) -> Recipe:
     """The largest that the work can take through the text a few times, and that the text can fill."""
     signature = dataset.encoding.signature
-    tokens = signature.rows * signature.shape[0]
+    tokens = signature.target.rows * signature.inputs[INPUT].shape[0]
 
     def cost(width: int, depth: int) -> int:
-        return tokens * width * (8 * width * depth + signature.tokens)
+        return tokens * width * (8 * width * depth + signature.inputs[INPUT].tokens)
 
     sizes = [(384, 8), (256, 6), (128, 4), (96, 4), (64, 3)]
     fitting = (
@@ -171,7 +174,7 @@ def _language_model(dataset: Dataset, work: float) -> Recipe:
     )
     width, depth = next(fitting, sizes[-1])
     batch_size = min(max(2 ** round(math.log2(tokens * width / 4e5) / 2), 4), 64)
-    epochs = int(min(max(work / cost(width, depth), 1), max(20, 500 * batch_size / signature.rows)))
+    epochs = int(min(max(work / cost(width, depth), 1), max(20, 500 * batch_size / signature.target.rows)))
     layers = [
         f"- embedding: {width}",
         "# Gated convolutions, in which a step sees only itself and earlier ones.",

@@ -6,6 +6,7 @@ from dataclasses import replace
 from nettrain.data import Dataset
 from nettrain.data.settings import DataSettings
 from nettrain.layers.augment import Augment
+from nettrain.spec import INPUT
 from nettrain.tasks.init.invariance import allowed_changes
 
 LEAST_PIXELS, MOST_PIXELS = 24, 48  # a side
@@ -15,7 +16,7 @@ HEAD = "softmax: {label_smoothing: 0.2}"
 
 
 def suits(dataset: Dataset, head: str) -> bool:
-    shape = dataset.encoding.signature.shape
+    shape = dataset.encoding.signature.inputs[INPUT].shape
     is_small = shape[2:] == (3,) and all(LEAST_PIXELS <= side <= MOST_PIXELS for side in shape[:2])
     return is_small and head == "softmax" and dataset.train.rows >= LEAST_ROWS
 
@@ -24,7 +25,7 @@ def recipe_for(
     settings: DataSettings, dataset: Dataset, epoch_factor: float, has_gpu: bool
 ) -> tuple[DataSettings, list[str], list[str]]:
     """The data's settings, and the lines of the layers and of `train`."""
-    rows, augment = dataset.encoding.signature.rows, settings.augment or _augment(dataset)
+    rows, augment = dataset.encoding.signature.target.rows, settings.augment or _augment(dataset)
     first = [*_conv(64, pooled=True), *_conv(64)] if has_gpu else _conv(32, pooled=True)
     filters = 256 if has_gpu else 64
     layers = [

@@ -21,6 +21,7 @@ from nettrain.examples import Examples
 from nettrain.layers.augment import Augment
 from nettrain.layers.heads.ctc import steps_needed
 from nettrain.notes import note
+from nettrain.spec import INPUT
 from nettrain.tasks.init.sequences import EFFORT, Recipe
 from nettrain.tasks.init.tables import Effort
 
@@ -75,9 +76,9 @@ def recipe_for(
     settings: DataSettings, dataset: Dataset, effort: Effort, has_gpu: bool
 ) -> tuple[DataSettings, Recipe]:
     encoding, examples = dataset.encoding, dataset.train.examples
-    if not encoding.signature.is_sequence or encoding.signature.tokens:
+    if not encoding.signature.inputs[INPUT].is_sequence or encoding.signature.inputs[INPUT].tokens:
         raise InputError("--head: init writes ctc only for sounds and other sequences of numbers.")
-    transcribes, lengths = encoding.goal == "transcripts", examples.lengths
+    transcribes, lengths = encoding.goal == "transcripts", examples.sequences[INPUT].lengths
     if encoding.audio:
         settings = _for_sounds(settings, dataset)
     strides = _strides(examples) if transcribes else 2
@@ -91,7 +92,7 @@ def recipe_for(
 
     batch_size = min(max(2 ** round(math.log2(len(lengths)) / 2 - 1), 8), 64)
     wanted = max(30, 500 * batch_size / len(lengths))
-    affordable = STEPS_SEEN[has_gpu] / (len(lengths) * (settings.window or examples.steps))
+    affordable = STEPS_SEEN[has_gpu] / (len(lengths) * (settings.window or examples.sequences[INPUT].steps))
     training = [
         "# Muon, with a learning rate that falls along a cosine.",
         "optimizer: muon",
@@ -106,19 +107,24 @@ def recipe_for(
 def _strides(examples: Examples) -> int:
     """As many of two as leave nearly all labels some steps to spare."""
     needed = 1.25 * steps_needed(examples["transcripts"])
-    return sum(bool(np.mean(examples.lengths < needed * shortening) <= 0.01) for shortening in (2, 4))
+    return sum(
+        bool(np.mean(examples.sequences[INPUT].lengths < needed * shortening) <= 0.01)
+        for shortening in (2, 4)
+    )
 
 
 def _for_sounds(settings: DataSettings, dataset: Dataset) -> DataSettings:
-    examples, mels = dataset.train.examples, dataset.encoding.signature.shape[1]
+    examples, mels = dataset.train.examples, dataset.encoding.signature.inputs[INPUT].shape[1]
     if dataset.valid and settings.group is None and settings.fractions:
         note(
             "The validation rows are drawn at random, so they have the training rows' voices. To score new "
             "speakers, list the files in a table, and name its column of speakers as `data.group`."
         )
-    usual = int(np.quantile(examples.lengths, 0.95))
+    usual = int(np.quantile(examples.sequences[INPUT].lengths, 0.95))
     # A class holds for a sound's loudest part. A time, a count, a tag or a word may lie anywhere in it.
-    may_cut = dataset.encoding.goal in ("classes", "optional") and examples.steps > 1.5 * usual
+    may_cut = (
+        dataset.encoding.goal in ("classes", "optional") and examples.sequences[INPUT].steps > 1.5 * usual
+    )
     masks = None if dataset.encoding.goal == "numbers" else Augment(time_mask=8, channel_mask=mels // 5)
     return replace(
         settings,

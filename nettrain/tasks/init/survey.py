@@ -17,7 +17,7 @@ from nettrain.data.sequences.opening import for_training
 from nettrain.data.sequences.steps import StepReader
 from nettrain.data.settings import DataSettings, TokenUnit
 from nettrain.data.training_file import no_label, training_labels, training_request
-from nettrain.examples import Goal
+from nettrain.spec import Goal
 from nettrain.tasks.init import sounds
 from nettrain.tasks.init.columns import Columns, look_at_columns
 from nettrain.tasks.init.goal import choose_goal

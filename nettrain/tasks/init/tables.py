@@ -11,7 +11,7 @@ import numpy as np
 
 from nettrain.config.yaml_text import one_line
 from nettrain.data import Dataset
-from nettrain.examples import Signature
+from nettrain.spec import INPUT, Signature
 from nettrain.tasks.init.folds import fold_lines, folds_for
 
 Effort = Literal["quick", "normal", "best"]
@@ -86,31 +86,37 @@ class Sizes:
 
     def weights(self, signature: Signature) -> int:
         """Of one member, roughly. Embeddings of categories are looked up, and not counted."""
-        inputs = signature.shape[0] + sum(each.width for each in signature.embeddings)
-        outputs = len(signature.classes) or len(signature.targets.names)
-        return (inputs + signature.continuous * self.width + 2 * self.hidden + outputs) * self.hidden
+        inputs = signature.inputs[INPUT].shape[0] + sum(
+            each.width for each in signature.inputs[INPUT].embeddings
+        )
+        outputs = len(signature.target.classes) or len(signature.target.numbers.names)
+        return (
+            inputs + signature.inputs[INPUT].continuous * self.width + 2 * self.hidden + outputs
+        ) * self.hidden
 
     def multiplications(self, signature: Signature) -> float:
         """All the work, as the products that would take as long. The update is like 15 more rows."""
-        elementwise = 250 * signature.continuous * bool(self.width) + 40 * self.hidden
+        elementwise = 250 * signature.inputs[INPUT].continuous * bool(self.width) + 40 * self.hidden
         each_row = 3.0 * (self.weights(signature) + elementwise)
         return each_row * (self.batch_size + 15) * self.steps * self.grid.members
 
 
 def sizes_for(dataset: Dataset, effort: Effort, has_gpu: bool) -> Sizes:
     signature, means = dataset.encoding.signature, MEANS[effort, has_gpu]
-    rows, growth = signature.rows, max(math.sqrt(signature.rows / USUAL_ROWS), 1)
+    rows, growth = signature.target.rows, max(math.sqrt(signature.target.rows / USUAL_ROWS), 1)
     batch_size = _batch_size(dataset)
     steps = int(np.clip(means.passes * rows // batch_size, means.steps[0], means.steps[1] * growth))
     steps = min(steps, 200 * math.ceil(rows / batch_size))
     # Pixels and sparse rows have too many columns, each of which says too little, to give each a vector.
-    named = dataset.encoding.features.names is not None or signature.continuous <= 256
-    width = min(means.width, 1 << (1024 // max(signature.continuous, 1)).bit_length() >> 1) * named
-    hidden = means.hidden * (2 if rows >= LARGE_ROWS or len(signature.classes) > 10 else 1)
+    named = dataset.encoding.features.names is not None or signature.inputs[INPUT].continuous <= 256
+    width = (
+        min(means.width, 1 << (1024 // max(signature.inputs[INPUT].continuous, 1)).bit_length() >> 1) * named
+    )
+    hidden = means.hidden * (2 if rows >= LARGE_ROWS or len(signature.target.classes) > 10 else 1)
     units = dataset.train.origins.units if dataset.train.origins else rows
     for grid in (grid for grid in GRIDS if grid.members <= means.members):
         grid = replace(grid, folds=min(grid.folds, units))
-        if not width or not signature.continuous:
+        if not width or not signature.inputs[INPUT].continuous:
             grid = replace(grid, encodings=[PLAIN])
         sizes = Sizes(grid, hidden, width, batch_size, steps)
         excess = sizes.multiplications(signature) / (means.multiplications * growth)
@@ -132,7 +138,7 @@ def _batch_size(dataset: Dataset) -> int:
 def layers_of(sizes: Sizes, signature: Signature) -> list[str]:
     grid = sizes.grid
     options = {"encoding": grid.encodings[0], **({"width": sizes.width} if grid.encodings[0] else {})}
-    screen = {"screen": True} if signature.continuous >= MANY_COLUMNS else {}
+    screen = {"screen": True} if signature.inputs[INPUT].continuous >= MANY_COLUMNS else {}
     return [
         "# Gives each number a small vector, made from ramps or waves over its range, and each input a gate.",
         "# The l1 penalty closes the gates of inputs that do not help.",
@@ -150,7 +156,7 @@ def layers_of(sizes: Sizes, signature: Signature) -> list[str]:
 
 def training_of(sizes: Sizes, dataset: Dataset) -> list[str]:
     signature, grid = dataset.encoding.signature, sizes.grid
-    per_epoch = math.ceil(signature.rows * (1 - 1 / folds_for(dataset, grid.folds)) / sizes.batch_size)
+    per_epoch = math.ceil(signature.target.rows * (1 - 1 / folds_for(dataset, grid.folds)) / sizes.batch_size)
     epochs = max(round(sizes.steps / per_epoch), 1)
     # Decay acts at every step, so in a long epoch it would forget rows before they come again.
     decays = [float(f"{decay * min(100 / per_epoch, 1):.1g}") for decay in grid.decays]
@@ -170,7 +176,7 @@ def training_of(sizes: Sizes, dataset: Dataset) -> list[str]:
         "# On a GPU, bf16 would round away the small differences between a column's values.",
         "precision: tf32",
     ]
-    if sum(each.count * each.width for each in signature.embeddings) > LARGE_EMBEDDINGS:
+    if sum(each.count * each.width for each in signature.inputs[INPUT].embeddings) > LARGE_EMBEDDINGS:
         lines += [
             "# A step moves only the vectors of the categories in its batch.",
             "embedding_updates: sparse",

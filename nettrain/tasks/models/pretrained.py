@@ -97,7 +97,7 @@ def _read(entry: Entry, layer: Pretrained, nodes: list[Node]) -> list[Weights]:
 
 def _warn_of_units(train: Examples) -> None:
     first = train.take(np.arange(min(len(train), 16)))
-    pixels = first.scaling.apply(first["numbers"]) if first.scaling else first["numbers"]
+    pixels = first.scaled()
     low, high = float(pixels.min()), float(pixels.max())
     if low < 0 or not 1.01 / 255 < high < 1.01:
         warn(

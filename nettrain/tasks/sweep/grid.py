@@ -103,7 +103,7 @@ def survey(configs: dict[tuple[str, ...], Config], backend: Backend, load: Load)
             raise type(error)(f"{error}\nThis is in the member with {' '.join(overrides)}.") from None
         train = job.blueprint.config.train
         heads.add(config.head.kind)
-        losses.add(config.head.loss(job.blueprint.network.signature))
+        losses.add(config.head.loss(job.blueprint.network.target))
         metrics.add((str(train.metric), train.top_k[0] if train.metric == "mistakes" else 0))
         rows.add(
             (

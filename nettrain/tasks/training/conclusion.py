@@ -78,7 +78,7 @@ def validation_answers(job: Job, engine: Engine, outputs: Outputs | None) -> Ans
     if job.layout is None or outputs is None:
         return Answers.of(scorer_of(job, engine, "valid"))
     network, rows = engine.network, job.layout.validated
-    judge = OutputJudge(network.supervised, network.signature, rows, job.blueprint.config.train.top_k)
+    judge = OutputJudge(network.supervised, network.target, rows, job.blueprint.config.train.top_k)
     classes = outputs.argmax(axis=1) if network.head.goal == "classes" else None
     return Answers(rows, judge.score(outputs), classes, outputs)
 

@@ -141,9 +141,9 @@ def out_of_fold_table(job: Job, model: Model, outputs: Outputs) -> pa.Table:
     network, origins = job.blueprint.network, job.dataset.train.origins
     assert origins and job.layout and job.layout.fold_of is not None
     folded = replace(job.layout, valid=None)
-    judge, rows = OutputJudge(network.supervised, network.signature, folded.validated), folded.validated_rows
+    judge, rows = OutputJudge(network.supervised, network.target, folded.validated), folded.validated_rows
     predictions = judge.predict(outputs)
-    results = network.supervised.columns(predictions, network.signature, every=True)
+    results = network.supervised.columns(predictions, network.target, every=True)
     results |= called_columns(model, predictions, model.threshold)
     return pa.table({"row": origins.places[rows] + 1, "fold": job.layout.fold_of[rows] + 1, **results})
 

@@ -20,6 +20,7 @@ from nettrain.network import Network
 from nettrain.network.frozen_start import first_part, frozen_starts
 from nettrain.network.pretrained import Pretrained
 from nettrain.notes import note
+from nettrain.spec import INPUT
 from nettrain.storage.formats import Weights
 from nettrain.storage.tensor_file import checksum
 from nettrain.tasks.models.matching import meaning
@@ -59,10 +60,12 @@ class _Outputs:
     def of(self, split: Split) -> Array:
         """Those that are small beside their rows, as a photo's features are, are kept for later runs."""
         *nodes, _ = self._part.nodes
-        if 4 * math.prod(nodes[-1].shape) > math.prod(self._part.input_shape):
+        if 4 * math.prod(nodes[-1].shape) > math.prod(self._part.input_shapes[INPUT]):
             return self._compute(split.examples)
         made_by = VERSION, type(self._backend).__name__, list(map(meaning, nodes))
-        key = digest(split.fingerprint, self._part.input_shape, checksum(repr(made_by), self._weights))
+        key = digest(
+            split.fingerprint, self._part.input_shapes[INPUT], checksum(repr(made_by), self._weights)
+        )
         cache = Cache(str(root() / "frozen starts"), files=list)
         return cache.arrays(key, lambda: [self._compute(split.examples)])[0]
 

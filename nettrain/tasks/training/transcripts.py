@@ -4,13 +4,12 @@ from nettrain.data import Dataset
 from nettrain.errors import DataError
 from nettrain.layers.heads.ctc import steps_needed
 from nettrain.network import Network
-from nettrain.network.steps import lengths_at
 from nettrain.notes import warn
 
 
 def check_label_lengths(network: Network, dataset: Dataset) -> None:
     for name, split in dataset.splits.items():
-        steps = lengths_at(network.nodes, network.nodes[-1].inputs[0], split.examples.lengths)
+        steps = network.steps.lengths(network.nodes[-1].inputs[0], split.examples)
         if steps is None or split.locate is None:
             continue
         needed = steps_needed(split.examples["transcripts"])

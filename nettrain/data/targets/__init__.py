@@ -1,0 +1,1 @@
+"""A file for each kind of thing that a model can predict."""
