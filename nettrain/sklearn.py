@@ -26,12 +26,11 @@ from nettrain.config import load_config, to_json
 from nettrain.config.nested import nested_params, with_value
 from nettrain.data.readers.rows import MISSING, fold
 from nettrain.errors import InputError
+from nettrain.recipes.tables import Effort
 from nettrain.spec import Goal
 from nettrain.tasks.in_memory import as_table
 from nettrain.tasks.in_memory.arrays import as_column, dense_blocks, is_sparse, unmasked
-from nettrain.tasks.init.as_dict import config_for
-from nettrain.tasks.init.command import USUAL_HEADS
-from nettrain.tasks.init.tables import Effort
+from nettrain.tasks.init import USUAL_HEADS, config_for
 from nettrain.tasks.predict import LoadedModel, predict
 from nettrain.vocabulary import by_value
 

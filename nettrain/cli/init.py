@@ -9,7 +9,7 @@ from nettrain.cli._options import PATH, overrides_argument
 from nettrain.notes import note
 
 if TYPE_CHECKING:
-    from nettrain.tasks.init.tables import Effort
+    from nettrain.recipes.tables import Effort
 
 
 @click.command("init")
@@ -47,7 +47,7 @@ def command(
 
     KEY=VALUE sets a `data` key that the file needs, such as data.encoding=cp1252.
     """
-    from nettrain.tasks.init.command import init
+    from nettrain.tasks.init import init
 
     columns = [int(name) if re.fullmatch(r"-?[1-9][0-9]{0,8}", name) else name for name in label]
     written = init(data, columns, overrides, output=output, head=head, labels=labels, effort=effort)

@@ -210,7 +210,7 @@ def random_table(rows, columns):
 
 def test_more_effort_or_a_gpu_trains_more(monkeypatch):
     def work(effort, has_gpu):
-        monkeypatch.setattr("nettrain.tasks.init.command.why_no_gpu", lambda: None if has_gpu else "none")
+        monkeypatch.setattr("nettrain.tasks.init.why_no_gpu", lambda: None if has_gpu else "none")
         config, _ = init(random_table(2000, 10), "--effort", effort, "-o", f"{effort}-{has_gpu}.yaml")
         assert config.train.folds and config.data.valid is None
         return config.train.networks * config.train.epochs

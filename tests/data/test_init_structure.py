@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 from PIL import Image
 
-from nettrain.tasks.init.as_dict import config_for
+from nettrain.tasks.init import config_for
 from tests.commands.running import nettrain
 
 MEASURED = ("time", "group", "categorical", "ignore", "text")

@@ -11,8 +11,9 @@ from PIL import Image
 
 from nettrain.config import load_config
 from nettrain.layers.augment import Augment
-from nettrain.tasks.init import command, small_images
-from nettrain.tasks.init import photos as photo_recipe
+from nettrain.recipes import photos as photo_recipe
+from nettrain.recipes import small_images
+from nettrain.tasks import init as command
 from tests.commands.running import nettrain, refusal
 
 

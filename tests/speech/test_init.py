@@ -12,7 +12,7 @@ import soxr
 from nettrain.config import load_config
 from nettrain.data.readers.rows import Words
 from nettrain.data.source import Files
-from nettrain.tasks.init.sounds import are_transcripts
+from nettrain.recipes.sounds import are_transcripts
 from tests.commands.running import nettrain, refusal, score, train
 from tests.speech.sounds import RATE, folder, save, sentences, spoken, table
 

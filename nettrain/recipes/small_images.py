@@ -6,8 +6,8 @@ from dataclasses import replace
 from nettrain.data import Dataset
 from nettrain.data.settings import DataSettings
 from nettrain.layers.augment import Augment
+from nettrain.recipes.survey.invariance import allowed_changes
 from nettrain.spec import INPUT
-from nettrain.tasks.init.invariance import allowed_changes
 
 LEAST_PIXELS, MOST_PIXELS = 24, 48  # a side
 LEAST_ROWS = 500

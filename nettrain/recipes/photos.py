@@ -15,9 +15,9 @@ from nettrain.data.training_file import training_request
 from nettrain.extras import install_command
 from nettrain.layers.augment import Augment
 from nettrain.notes import note
+from nettrain.recipes.survey.invariance import allowed_changes, are_numbers
+from nettrain.recipes.tables import Effort
 from nettrain.spec import INPUT, Goal
-from nettrain.tasks.init.invariance import allowed_changes, are_numbers
-from nettrain.tasks.init.tables import Effort
 
 FROZEN, QUICK, TUNED = "timm/resnet50.a1_in1k", "timm/resnet18.a1_in1k", "facebook/dinov2-small"
 RESNET_RESIZE, DINOV2_RESIZE = (

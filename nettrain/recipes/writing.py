@@ -8,8 +8,8 @@ from typing import Any
 
 from nettrain.config.yaml_text import dump
 from nettrain.data.settings import DataSettings
-from nettrain.tasks.init.recipe import Choice
-from nettrain.tasks.init.survey import Survey
+from nettrain.recipes.choosing import Choice
+from nettrain.recipes.survey.surveying import Survey
 
 _COMMENTS = {
     "train": "Paths are relative to this file.",

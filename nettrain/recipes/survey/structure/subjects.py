@@ -3,8 +3,8 @@
 import numpy as np
 
 from nettrain.data.readers.rows import Array, Indices
-from nettrain.tasks.init.structure.sample import Column, Sample, standardized
-from nettrain.tasks.init.structure.variance import is_unordered, shared
+from nettrain.recipes.survey.structure.sample import Column, Sample, standardized
+from nettrain.recipes.survey.structure.variance import is_unordered, shared
 
 LEAST_SUBJECTS = 10
 SUBJECTS_PER_CLASS = 3  # With fewer, the column is the label by another name.

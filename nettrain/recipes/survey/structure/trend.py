@@ -5,7 +5,7 @@ from numpy.polynomial.legendre import legvander
 
 from nettrain.data.columns.dates import DAY, WEEK, YEAR
 from nettrain.data.readers.rows import Array
-from nettrain.tasks.init.structure.sample import Column
+from nettrain.recipes.survey.structure.sample import Column
 
 
 class Trend:

@@ -4,8 +4,8 @@ import numpy as np
 
 from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.rows import Array
-from nettrain.tasks.init.structure.sample import Column
-from nettrain.tasks.init.structure.variance import shared, sums_by
+from nettrain.recipes.survey.structure.sample import Column
+from nettrain.recipes.survey.structure.variance import shared, sums_by
 
 MOST_COLUMNS, MOST_PIECES = 24, 8
 ROWS_PER_PARAMETER = 8

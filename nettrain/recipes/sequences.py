@@ -10,9 +10,9 @@ from nettrain.data.readers.arrays import open_array
 from nettrain.data.readers.files.recognition import format_of
 from nettrain.data.settings import DataSettings
 from nettrain.notes import note
+from nettrain.recipes.adamw import adamw_lines
+from nettrain.recipes.tables import Effort
 from nettrain.spec import INPUT
-from nettrain.tasks.init.adamw import adamw_lines
-from nettrain.tasks.init.tables import Effort
 
 Recipe = tuple[list[str], list[str]]  # lines of YAML: the layers up to the head, and the train section
 

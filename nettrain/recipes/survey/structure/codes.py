@@ -1,10 +1,10 @@
 """Finds whole numbers that are codes, such as those of users or shops, and not quantities."""
 
 from nettrain.data.readers.rows import Array, Indices
-from nettrain.tasks.init.structure.additive import Additive
-from nettrain.tasks.init.structure.sample import Column, Sample
-from nettrain.tasks.init.structure.time import looks_like_time
-from nettrain.tasks.init.structure.variance import is_unordered, shared
+from nettrain.recipes.survey.structure.additive import Additive
+from nettrain.recipes.survey.structure.sample import Column, Sample
+from nettrain.recipes.survey.structure.time import looks_like_time
+from nettrain.recipes.survey.structure.variance import is_unordered, shared
 
 FEW_VALUES = 10  # A network gives each of so few its own effect anyway.
 ROWS_PER_VALUE = 3

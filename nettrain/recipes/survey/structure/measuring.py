@@ -7,11 +7,11 @@ from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.rows import Words
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import Source
-from nettrain.tasks.init.structure import subjects
-from nettrain.tasks.init.structure.codes import find_codes
-from nettrain.tasks.init.structure.sample import Sample
-from nettrain.tasks.init.structure.time import find_time
-from nettrain.tasks.init.structure.words import text_helps
+from nettrain.recipes.survey.structure import subjects
+from nettrain.recipes.survey.structure.codes import find_codes
+from nettrain.recipes.survey.structure.sample import Sample
+from nettrain.recipes.survey.structure.time import find_time
+from nettrain.recipes.survey.structure.words import text_helps
 
 ONE_LABEL = "share one label"
 LEAST_ROWS = 30

@@ -4,9 +4,9 @@ import numpy as np
 
 from nettrain.data.encoding.ngrams import words_of
 from nettrain.data.readers.rows import Array, Indices, Words
-from nettrain.tasks.init.structure.additive import Additive
-from nettrain.tasks.init.structure.sample import Sample
-from nettrain.tasks.init.structure.variance import sums_by
+from nettrain.recipes.survey.structure.additive import Additive
+from nettrain.recipes.survey.structure.sample import Sample
+from nettrain.recipes.survey.structure.variance import sums_by
 
 MOST_WORDS, MOST_CHARACTERS = 200_000, 2000  # in all, and of one text
 PARTS, ROUNDS = 3, 8

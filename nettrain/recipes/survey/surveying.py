@@ -17,12 +17,12 @@ from nettrain.data.sequences.opening import for_training
 from nettrain.data.sequences.steps import StepReader
 from nettrain.data.settings import DataSettings, TokenUnit
 from nettrain.data.training_file import no_label, training_labels, training_request
+from nettrain.recipes import sounds
+from nettrain.recipes.survey.columns import Columns, look_at_columns
+from nettrain.recipes.survey.goal import choose_goal
+from nettrain.recipes.survey.steps import by_sequence, may_label_steps
+from nettrain.recipes.survey.structure.measuring import Structure, measure, measure_beside_media
 from nettrain.spec import Goal
-from nettrain.tasks.init import sounds
-from nettrain.tasks.init.columns import Columns, look_at_columns
-from nettrain.tasks.init.goal import choose_goal
-from nettrain.tasks.init.sequence_survey import by_sequence, may_label_steps
-from nettrain.tasks.init.structure.measuring import Structure, measure, measure_beside_media
 
 _SKEWED = 1  # the skewness above which a tail counts as long
 _ENOUGH_ROWS = 10  # In fewer, any column may be unique by chance.

@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 
 from nettrain.data.readers.rows import Array, Indices
-from nettrain.tasks.init.structure.additive import Additive
-from nettrain.tasks.init.structure.sample import Column, Sample
-from nettrain.tasks.init.structure.trend import Trend, polynomials
-from nettrain.tasks.init.structure.variance import Shared, shared
+from nettrain.recipes.survey.structure.additive import Additive
+from nettrain.recipes.survey.structure.sample import Column, Sample
+from nettrain.recipes.survey.structure.trend import Trend, polynomials
+from nettrain.recipes.survey.structure.variance import Shared, shared
 
 LEAST_TIMES = 8
 LONGEST_CYCLE = 31  # Up to so many values may be the hours of a day, or the days of a month.

@@ -8,8 +8,8 @@ import numpy as np
 
 from nettrain.config.yaml_text import one_line
 from nettrain.data import Dataset
-from nettrain.tasks.init.folds import fold_lines, folds_for
-from nettrain.tasks.init.tables import USUAL_ROWS, Effort
+from nettrain.recipes.folds import fold_lines, folds_for
+from nettrain.recipes.tables import USUAL_ROWS, Effort
 
 # Looking up and moving n-grams' vectors is nearly all the work. A CPU core does about 6 million a second.
 LOOKUPS: dict[Effort, float] = {"quick": 3e7, "normal": 1.5e8, "best": 1e9}

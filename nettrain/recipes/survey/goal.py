@@ -11,8 +11,8 @@ from nettrain.data.readers.rows import Words
 from nettrain.data.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
+from nettrain.recipes import sounds
 from nettrain.spec import Goal
-from nettrain.tasks.init import sounds
 from nettrain.vocabulary import truth_of
 
 _FEW_CLASSES = 20

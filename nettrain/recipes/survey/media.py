@@ -23,8 +23,8 @@ from nettrain.data.source import Files, Source
 from nettrain.data.training_file import training_request
 from nettrain.errors import DataError
 from nettrain.notes import note
+from nettrain.recipes.sounds import unit_of
 from nettrain.spec import Goal
-from nettrain.tasks.init.sounds import unit_of
 
 MOST_COLUMNS = 1000  # A wider table is one of features, and would be slow to look through.
 LEAST_GROUPS = 6  # With fewer speakers or recordings, a split by them would be too coarse.

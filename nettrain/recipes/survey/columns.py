@@ -16,9 +16,9 @@ from nettrain.data.encoding.fitting import ONE_HOT_LIMIT
 from nettrain.data.encoding.labels import Labels, labelled
 from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.rows import Array, SparseColumn, Words, row_blocks
-from nettrain.tasks.init.giveaways import Giveaways
-from nettrain.tasks.init.structure.sample import Column, Sample
-from nettrain.tasks.init.structure.time import looks_like_time
+from nettrain.recipes.survey.giveaways import Giveaways
+from nettrain.recipes.survey.structure.sample import Column, Sample
+from nettrain.recipes.survey.structure.time import looks_like_time
 
 MOST_NUMBERS = 128  # columns that get a close look
 _SCREENED_ROWS = 2000

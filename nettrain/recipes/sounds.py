@@ -21,9 +21,9 @@ from nettrain.examples import Examples
 from nettrain.layers.augment import Augment
 from nettrain.layers.heads.ctc import steps_needed
 from nettrain.notes import note
+from nettrain.recipes.sequences import EFFORT, Recipe
+from nettrain.recipes.tables import Effort
 from nettrain.spec import INPUT
-from nettrain.tasks.init.sequences import EFFORT, Recipe
-from nettrain.tasks.init.tables import Effort
 
 SOFTMAX = "softmax: {label_smoothing: 0.1}"
 TELEPHONE_RATE, TELEPHONE_MELS = 8000, 20

@@ -5,8 +5,8 @@ from dataclasses import replace
 from nettrain.data.keys import ColumnKey
 from nettrain.data.settings import DataSettings
 from nettrain.notes import note, warn
-from nettrain.tasks.init import sequences
-from nettrain.tasks.init.survey import Survey
+from nettrain.recipes import sequences
+from nettrain.recipes.survey.surveying import Survey
 
 
 def completed(settings: DataSettings, found: Survey) -> DataSettings:

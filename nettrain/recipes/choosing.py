@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from nettrain.data import Dataset
 from nettrain.data.settings import DataSettings
+from nettrain.recipes import free_text, photos, sequences, small_images, sounds, tables
+from nettrain.recipes.adamw import adamw_lines
+from nettrain.recipes.tables import Effort
 from nettrain.spec import INPUT
-from nettrain.tasks.init import free_text, photos, sequences, small_images, sounds, tables
-from nettrain.tasks.init.adamw import adamw_lines
-from nettrain.tasks.init.tables import Effort
 
 EPOCH_FACTORS: dict[Effort, float] = {"quick": 0.25, "normal": 1, "best": 3}
 
