@@ -1,17 +1,21 @@
-"""Random changes to the training images or sequences, made anew in every step."""
+"""Random changes to the training rows, made anew in every step."""
 
 import math
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 from annotated_types import Ge, Gt, Le
 
+from nettrain.examples import Scaling
 from nettrain.layers.base import Fraction
 from nettrain.plan import Array, Plan, Shape, Tensor
 from nettrain.plan.images import Warp
+from nettrain.spec import InputSpec, field_of
 
+CLEAN = "clean"  # a field of a training batch: an input's numbers before noise, cutout and masks
 FIRST_STREAM = 1 << 20  # The layers' streams of random numbers count from 0.
 # What each stream decides. New ones go last, or a run that is resumed would draw other numbers.
 DRAWS = (
@@ -44,6 +48,7 @@ class Augment:
     cutout: Count = _key("Pixels a side of a square that is blacked out", 0)
     time_mask: Count = _key("Of a sequence: the most steps in a stretch that is blanked", 0)
     channel_mask: Count = _key("Of a sequence: the most neighbouring channels that are blanked", 0)
+    noise: Annotated[float, Ge(0), Le(1e6)] = _key("The spread of Gaussian noise on each scaled number")
 
     @property
     def masks(self) -> bool:
@@ -51,7 +56,28 @@ class Augment:
 
     @property
     def changes_images(self) -> bool:
-        return replace(self, time_mask=0, channel_mask=0) != Augment()
+        return replace(self, time_mask=0, channel_mask=0, noise=0) != Augment()
+
+    def corrupted(
+        self,
+        plan: Plan,
+        key: Tensor,
+        fields: Mapping[str, Array],
+        name: str,
+        spec: InputSpec,
+        scaling: Scaling | None,
+    ) -> dict[str, Array]:
+        """Returns a batch's scaled numbers for the input `name` with noise, cutout and masks, and without."""
+        numbers = clean = fields[field_of(name, "numbers")]
+        if self.noise:
+            numbers = numbers + self.noise * _gaussian(plan, numbers.shape, key, name)
+        if self.cutout:
+            black = scaling.apply(0, plan.constant) if scaling else 0
+            numbers = self._cut_out(plan, spec.shape, key, numbers, black)
+        if self.masks:
+            steps = numbers.columns // spec.shape[-1]
+            numbers = self.masked(plan, steps, key, numbers, fields.get(field_of(name, "lengths"), steps))
+        return {field_of(name, "numbers"): numbers, field_of(name, CLEAN): clean}
 
     def masked(self, plan: Plan, steps: int, key: Tensor, numbers: Array, lengths: Array) -> Array:
         """`numbers` has a flat sequence in each row, already scaled, so 0 is a channel's mean.
@@ -71,6 +97,10 @@ class Augment:
         return numbers
 
     def apply(self, plan: Plan, shape: Shape, key: Tensor, images: Array, turns: Array = None) -> Array:
+        images = self.moved(plan, shape, key, images, turns)
+        return self._cut_out(plan, shape, key, images, 0) if self.cutout else images
+
+    def moved(self, plan: Plan, shape: Shape, key: Tensor, images: Array, turns: Array = None) -> Array:
         """`images` has a flat image in each row, in the file's own units, in which 0 is black.
 
         `turns` is each image's row number, plus 1 in every other epoch, by which flips alternate.
@@ -83,16 +113,17 @@ class Augment:
             images = warped(plan, images, shape, maps)
         if self.brightness:
             images = images * (1 + draw("light") * self.brightness)
-        down, across, channel = np.indices(shape).reshape(3, -1)
         if self.colour:
-            own = range(min(shape[2], 4))
+            own, channel = range(min(shape[2], 4)), np.indices(shape)[2].ravel()
             casts = (draw(f"channel {at}") * plan.constant(1.0 * (channel % 4 == at)) for at in own)
             images = images * (1 + self.colour * sum(casts))
-        if self.cutout:
-            rows = self._hole(draw("hole down"), plan.constant(down), shape[0])
-            columns = self._hole(draw("hole across"), plan.constant(across), shape[1])
-            images = np.where(rows & columns, 0, images)
         return images
+
+    def _cut_out(self, plan: Plan, shape: Shape, key: Tensor, images: Array, black: Array) -> Array:
+        draw, (down, across, _) = _draws(plan, images.rows, key), np.indices(shape).reshape(3, -1)
+        rows = self._hole(draw("hole down"), plan.constant(down), shape[0])
+        columns = self._hole(draw("hole across"), plan.constant(across), shape[1])
+        return np.where(rows & columns, black, images)
 
     @property
     def _resamples(self) -> bool:
@@ -130,6 +161,13 @@ class Augment:
 
 def _draws(plan: Plan, rows: int, key: Tensor) -> Draw:
     return lambda purpose: 2 * plan.noise((rows, 1), key, FIRST_STREAM + DRAWS.index(purpose)) - 1
+
+
+def _gaussian(plan: Plan, shape: Shape, key: Tensor, name: str) -> Array:
+    """By the Box-Muller transform. Each input's name gives it streams of its own."""
+    first = 2 * (FIRST_STREAM + zlib.crc32(name.encode()) % FIRST_STREAM)
+    radius, angle = (cast(Array, plan.noise(shape, key, stream)) for stream in (first, first + 1))
+    return np.sqrt(-2 * np.log(1 - radius)) * np.cos(2 * math.pi * angle)
 
 
 def _up_to(draw: Array, most: Array) -> Array:
