@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import nettrain
-from nettrain.tasks.init.command import init
+from nettrain.tasks.init import init
 
 
 def cpu_seconds():

@@ -17,7 +17,7 @@ import soundfile
 
 import nettrain
 from benchmarks.series import cpu_seconds
-from nettrain.tasks.init.command import init
+from nettrain.tasks.init import init
 
 MOST_DIGITS = 7
 JOININGS = {"train": 2, "test": 5}  # How many strings each recording is a part of
