@@ -7,7 +7,7 @@ import pytest
 
 from nettrain import data
 from nettrain.errors import DataError
-from nettrain.tasks.init.command import init
+from nettrain.tasks.init import init
 from tests.commands.running import nettrain, score
 from tests.data.helpers import dense, label_names, load
 

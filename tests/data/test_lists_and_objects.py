@@ -10,7 +10,7 @@ import pytest
 
 from nettrain import api, data
 from nettrain.errors import DataError
-from nettrain.tasks.init.command import init
+from nettrain.tasks.init import init
 from tests.commands.running import nettrain, score
 from tests.data.helpers import dense, load, parquet, raw, streamed
 

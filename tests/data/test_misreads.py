@@ -6,7 +6,7 @@ import pytest
 from nettrain import data
 from nettrain.data.readers.files import opening
 from nettrain.errors import DataError, RunError
-from nettrain.tasks.init.command import init
+from nettrain.tasks.init import init
 from tests.data.helpers import dense, label_names, load, raw, streamed
 
 

@@ -12,7 +12,7 @@ from nettrain.data.readers.images import pixels
 from nettrain.data.source import Source
 from nettrain.errors import DataError
 from nettrain.spec import INPUT
-from nettrain.tasks.init.command import init
+from nettrain.tasks.init import init
 from tests.data.helpers import dense, label_names, load, npy, raw, streamed
 
 DEEP = np.random.default_rng(0).integers(29500, 29690, (2, 3, 4)).astype(np.uint16)

@@ -6,7 +6,7 @@ import pytest
 
 from nettrain import data
 from nettrain.errors import DataError
-from nettrain.tasks.init.command import init
+from nettrain.tasks.init import init
 from tests.data.helpers import label_names, load, raw, settings, streamed
 
 
