@@ -26,11 +26,12 @@ from nettrain.config import load_config, to_json
 from nettrain.config.nested import nested_params, with_value
 from nettrain.data.readers.rows import MISSING, fold
 from nettrain.errors import InputError
-from nettrain.recipes.tables import Effort
+from nettrain.recipes.drafting import USUAL_HEADS
+from nettrain.recipes.recipe import Effort
 from nettrain.spec import Goal
 from nettrain.tasks.in_memory import as_table
 from nettrain.tasks.in_memory.arrays import as_column, dense_blocks, is_sparse, unmasked
-from nettrain.tasks.init import USUAL_HEADS, config_for
+from nettrain.tasks.init import config_for
 from nettrain.tasks.predict import LoadedModel, predict
 from nettrain.vocabulary import by_value
 

@@ -9,7 +9,7 @@ from nettrain.cli._options import PATH, overrides_argument
 from nettrain.notes import note
 
 if TYPE_CHECKING:
-    from nettrain.recipes.tables import Effort
+    from nettrain.recipes.recipe import Effort
 
 
 @click.command("init")
@@ -52,4 +52,6 @@ def command(
     columns = [int(name) if re.fullmatch(r"-?[1-9][0-9]{0,8}", name) else name for name in label]
     written = init(data, columns, overrides, output=output, head=head, labels=labels, effort=effort)
     click.echo(written)
-    note(f"Next: nettrain train {shlex.quote(str(written))}")
+    plugins = click.get_current_context().find_root().params.get("plugins", ())
+    options = [word for path in plugins for word in ("--plugin", path)]
+    note(f"Next: {shlex.join(['nettrain', *options, 'train', str(written)])}")

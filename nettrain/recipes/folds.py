@@ -1,27 +1,37 @@
-"""How many folds a table gets, and the lines of the config that ask for them."""
+"""How many folds a table gets, and the keys of `train` that ask for them."""
+
+from typing import Any
 
 from nettrain.data import Dataset
 from nettrain.data.source import Source
+from nettrain.recipes.recipe import Explained, Keys
 
 FOLDS_BY_TIME = 3  # Each is a stretch of time, and short ones flatter a label that drifts.
-_RANDOM_FOLDS = (
-    "# Each of so many networks is validated on its own part of the rows. The model is their average."
-)
 
 
 def folds_for(dataset: Dataset, networks: int) -> int:
-    """Of at most so many networks for each setting."""
+    """The number of folds, given at most so many networks for each setting."""
     if not (splitter := dataset.train.origins):
         return min(networks, dataset.train.rows)
     return min(networks, splitter.units, networks if splitter.settings.time is None else FOLDS_BY_TIME)
 
 
-def fold_lines(dataset: Dataset, networks: int) -> list[str]:
+def fold_keys(dataset: Dataset, networks: int) -> Keys:
     folds, splitter = folds_for(dataset, networks), dataset.train.origins
     if not splitter or splitter.settings.time is None:
-        return [_RANDOM_FOLDS, f"folds: {folds}"]
-    lines = ["# Each of so many networks is validated on a stretch of time, and trained on earlier rows."]
-    lines += [f"folds: {folds}", *[f"ensemble: {networks // folds}"] * (networks >= 2 * folds)]
+        how = "its own part of the rows. The model is their average"
+        return {"folds": Explained(f"Each of so many networks is validated on {how}.", folds)}
+    how = "a stretch of time, and trained on earlier rows"
+    keys: Keys = {"folds": Explained(f"Each of so many networks is validated on {how}.", folds)}
+    if networks >= 2 * folds:
+        keys["ensemble"] = networks // folds
     if not isinstance(splitter.settings.valid, Source):
-        lines += ["# The model is then trained anew, on the latest rows too.", "refit: true"]
-    return lines
+        keys["refit"] = Explained("The model is then trained anew, on the latest rows too.", True)
+    return keys
+
+
+def blend_keys(values: dict[str, list[Any]]) -> Keys:
+    """Blends those keys that have several values."""
+    blend = {key: each for key, each in values.items() if len(each) > 1}
+    reason = "Every combination is trained, and the mix that validates best is kept."
+    return {"blend": Explained(reason, blend)} if blend else {}

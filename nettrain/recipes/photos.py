@@ -1,4 +1,4 @@
-"""`init`'s recipe for photos: a head on a pretrained network."""
+"""The recipe for photos: a head on a pretrained network."""
 
 import importlib.util
 import math
@@ -15,9 +15,17 @@ from nettrain.data.training_file import training_request
 from nettrain.extras import install_command
 from nettrain.layers.augment import Augment
 from nettrain.notes import note
+from nettrain.recipes.recipe import (
+    Explained,
+    Keys,
+    Problem,
+    Recipe,
+    adamw,
+    explained,
+    one_digit,
+)
 from nettrain.recipes.survey.invariance import allowed_changes, are_numbers
-from nettrain.recipes.tables import Effort
-from nettrain.spec import INPUT, Goal
+from nettrain.spec import Goal
 
 FROZEN, QUICK, TUNED = "timm/resnet50.a1_in1k", "timm/resnet18.a1_in1k", "facebook/dinov2-small"
 RESNET_RESIZE, DINOV2_RESIZE = (
@@ -56,13 +64,13 @@ def with_shape(settings: DataSettings, goal: Goal | None) -> DataSettings:
     return replace(settings, shape=(pixels, pixels, 3 if coloured else 1))
 
 
-def suits(settings: DataSettings, dataset: Dataset) -> bool:
-    shape, encoding = dataset.encoding.signature.inputs[INPUT].shape, dataset.encoding
+def suits(problem: Problem) -> bool:
+    *sides, channels = problem.input.shape
     return (
-        shape[2:] == (3,)
-        and min(shape[:2]) >= LEAST_PIXELS
-        and holds_image_files(settings)
-        and _may_be_pretrained(settings, encoding.goal, encoding.features.deep)
+        channels == 3
+        and min(sides) >= LEAST_PIXELS
+        and holds_image_files(problem.settings)
+        and _may_be_pretrained(problem.settings, problem.goal, problem.dataset.encoding.features.deep)
         and _has_hub()
     )
 
@@ -76,43 +84,31 @@ def _has_hub() -> bool:
     return importlib.util.find_spec("huggingface_hub") is not None
 
 
-def recipe_for(
-    settings: DataSettings, dataset: Dataset, effort: Effort, has_gpu: bool
-) -> tuple[DataSettings, list[str], list[str]]:
-    """The data's settings, and the lines of the layers and of `train`."""
-    rows = dataset.encoding.signature.target.rows
-    is_tuned = has_gpu and effort != "quick" and rows >= LEAST_TUNED_ROWS
+def recipe(problem: Problem) -> Recipe:
+    settings, rows, data = problem.settings, problem.rows, Keys()
+    is_tuned = problem.has_gpu and problem.effort != "quick" and rows >= LEAST_TUNED_ROWS
     if settings.resize is None or settings.resize is RESNET_RESIZE:
         resize = DINOV2_RESIZE if is_tuned else RESNET_RESIZE
         # A crop may cut off the very thing whose place or size is asked for.
-        settings = replace(settings, resize=Resize("stretch", "bicubic") if are_numbers(dataset) else resize)
+        data["resize"] = Resize("stretch", "bicubic") if are_numbers(problem.dataset) else resize
     if is_tuned:
-        settings = replace(settings, augment=settings.augment or _augment(dataset))
+        data["augment"] = settings.augment or _augment(problem.dataset)
         model, how = TUNED, "It is fine-tuned, far more slowly than the head learns."
-        rest = ["  rate_factor: 0.002", "- batch_norm"]
-        training = [f"epochs: {4 if effort == 'normal' else 12}", "warmup: 1", "batch_size: 32"]
-        decay = 1000 / rows
+        layers = [{"pretrained": model, "rate_factor": 0.002}, "batch_norm"]
+        epochs = 4 if problem.effort == "normal" else 12
+        train = adamw(epochs, 32, 0.01, one_digit(min(1000 / rows, 1))) | {"warmup": 1}
     else:
-        model, how = QUICK if effort == "quick" else FROZEN, "It stays frozen, and only the head learns."
-        rest, batch_size = ["  frozen: true"], 32 if rows < 5000 else 128
+        model, how = (
+            QUICK if problem.effort == "quick" else FROZEN,
+            "It stays frozen, and only what follows it learns.",
+        )
+        layers, batch_size = [{"pretrained": model, "frozen": True}], 32 if rows < 5000 else 128
         epochs = min(max(1000 // math.ceil(rows / batch_size), 20), 50)
-        training, decay = [f"epochs: {epochs}", f"batch_size: {batch_size}"], 200 / rows
+        train = adamw(epochs, batch_size, 0.01, one_digit(min(200 / rows, 1)))
     note(f"The network starts from {model}, which is under the {LICENCE} licence. {how}")
-    layers = [
-        f"# A published network, under the {LICENCE} licence, which the first run downloads.",
-        f"# {how}",
-        f"- pretrained: {model}",
-        *rest,
-        "- dropout: 0.5",
-    ]
-    training += [
-        "# AdamW, with a learning rate that falls along a cosine.",
-        "learning_rate: 0.01",
-        f"weight_decay: {float(f'{min(decay, 1):.1g}'):g}",
-        "# A few validation rows would favour an early epoch by chance.",
-        "keep: last",
-    ]
-    return settings, layers, training
+    reason = f"A published network, under the {LICENCE} licence, which the first run downloads. {how}"
+    train["keep"] = Explained("A few validation rows would favour an early epoch by chance.", "last")
+    return Recipe(explained(reason, [*layers, {"dropout": 0.5}]), train, data)
 
 
 def _augment(dataset: Dataset) -> Augment | None:

@@ -1,20 +1,20 @@
-"""The recipe for a table with labels: folds of a blend, as many as the effort and the device can afford.
-
-It goes by the table's sizes alone, never by a clock, so the same file gives the same config.
-"""
+"""The recipe for a table with labels: folds of a blend, as many as the effort and the device can afford."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from nettrain.config.yaml_text import one_line
-from nettrain.data import Dataset
-from nettrain.recipes.folds import fold_lines, folds_for
-from nettrain.spec import INPUT, Signature
-
-Effort = Literal["quick", "normal", "best"]
+from nettrain.recipes.folds import blend_keys, fold_keys, folds_for
+from nettrain.recipes.recipe import (
+    Effort,
+    Explained,
+    Keys,
+    Problem,
+    Recipe,
+    one_digit,
+)
 
 USUAL_ROWS = 16_000  # A longer table gets more time, by the square root of its rows.
 LARGE_ROWS = 100_000
@@ -84,115 +84,114 @@ class Sizes:
     batch_size: int
     steps: int
 
-    def weights(self, signature: Signature) -> int:
+    def weights(self, problem: Problem) -> int:
         """Of one member, roughly. Embeddings of categories are looked up, and not counted."""
-        inputs = signature.inputs[INPUT].shape[0] + sum(
-            each.width for each in signature.inputs[INPUT].embeddings
-        )
-        outputs = len(signature.target.classes) or len(signature.target.numbers.names)
-        return (
-            inputs + signature.inputs[INPUT].continuous * self.width + 2 * self.hidden + outputs
-        ) * self.hidden
+        spec, target = problem.input, problem.target
+        inputs = spec.shape[0] + sum(each.width for each in spec.embeddings) + spec.continuous * self.width
+        return (inputs + 2 * self.hidden + (len(target.classes) or len(target.numbers.names))) * self.hidden
 
-    def multiplications(self, signature: Signature) -> float:
+    def multiplications(self, problem: Problem) -> float:
         """All the work, as the products that would take as long. The update is like 15 more rows."""
-        elementwise = 250 * signature.inputs[INPUT].continuous * bool(self.width) + 40 * self.hidden
-        each_row = 3.0 * (self.weights(signature) + elementwise)
+        elementwise = 250 * problem.input.continuous * bool(self.width) + 40 * self.hidden
+        each_row = 3.0 * (self.weights(problem) + elementwise)
         return each_row * (self.batch_size + 15) * self.steps * self.grid.members
 
 
-def sizes_for(dataset: Dataset, effort: Effort, has_gpu: bool) -> Sizes:
-    signature, means = dataset.encoding.signature, MEANS[effort, has_gpu]
-    rows, growth = signature.target.rows, max(math.sqrt(signature.target.rows / USUAL_ROWS), 1)
-    batch_size = _batch_size(dataset)
+def recipe(problem: Problem) -> Recipe:
+    sizes = _sizes(problem)
+    return Recipe(_layers(sizes, problem), _train(sizes, problem), scaling(problem))
+
+
+def scaling(problem: Problem) -> Keys:
+    """Columns without names may be bytes or sparse rows, which keep their format's scaling."""
+    return {"scale": problem.settings.scale or "robust"} if problem.dataset.encoding.features.names else {}
+
+
+def table_keys(problem: Problem, sparse: bool) -> Keys:
+    """The keys of `train` that every table with labels gets."""
+    keys: Keys = {"metric": "nll"} if problem.goal == "classes" else {}
+    reason = "On a GPU, bf16 would round away the small differences between a column's values."
+    keys["precision"] = Explained(reason, "tf32")
+    if sparse:
+        keys["embedding_updates"] = Explained("A step moves only the vectors that its batch uses.", "sparse")
+    return keys
+
+
+def _sizes(problem: Problem) -> Sizes:
+    dataset, rows, numbers = problem.dataset, problem.rows, problem.input.continuous
+    means, growth = MEANS[problem.effort, problem.has_gpu], max(math.sqrt(rows / USUAL_ROWS), 1)
+    batch_size = _batch_size(problem)
     steps = int(np.clip(means.passes * rows // batch_size, means.steps[0], means.steps[1] * growth))
     steps = min(steps, 200 * math.ceil(rows / batch_size))
     # Pixels and sparse rows have too many columns, each of which says too little, to give each a vector.
-    named = dataset.encoding.features.names is not None or signature.inputs[INPUT].continuous <= 256
-    width = (
-        min(means.width, 1 << (1024 // max(signature.inputs[INPUT].continuous, 1)).bit_length() >> 1) * named
-    )
-    hidden = means.hidden * (2 if rows >= LARGE_ROWS or len(signature.target.classes) > 10 else 1)
+    named = dataset.encoding.features.names is not None or numbers <= 256
+    width = min(means.width, 1 << (1024 // max(numbers, 1)).bit_length() >> 1) * named
+    hidden = means.hidden * (2 if rows >= LARGE_ROWS or len(problem.target.classes) > 10 else 1)
     units = dataset.train.origins.units if dataset.train.origins else rows
     for grid in (grid for grid in GRIDS if grid.members <= means.members):
         grid = replace(grid, folds=min(grid.folds, units))
-        if not width or not signature.inputs[INPUT].continuous:
+        if not width or not numbers:
             grid = replace(grid, encodings=[PLAIN])
         sizes = Sizes(grid, hidden, width, batch_size, steps)
-        excess = sizes.multiplications(signature) / (means.multiplications * growth)
-        if excess <= 1 and grid.members * sizes.weights(signature) <= MOST_WEIGHTS:
+        excess = sizes.multiplications(problem) / (means.multiplications * growth)
+        if excess <= 1 and grid.members * sizes.weights(problem) <= MOST_WEIGHTS:
             return sizes
     return replace(sizes, steps=max(int(steps / max(excess, 1)), 3 * rows // batch_size, 200))
 
 
-def _batch_size(dataset: Dataset) -> int:
+def _batch_size(problem: Problem) -> int:
     """Larger for longer tables, and where a batch would otherwise often lack a rare label altogether."""
-    rows, examples = dataset.train.rows, dataset.train.examples
+    rows, examples = problem.rows, problem.dataset.train.examples
     size = 32 if rows < 250 else 128 if rows < 5000 else 256 if rows < LARGE_ROWS else 1024
-    if dataset.encoding.goal == "classes":
-        others = rows - np.bincount(examples["labels"][examples["labels"] >= 0]).max()
-        size = max(size, min(1 << int(2 * rows // max(others, 1)).bit_length(), 1024, rows // 4))
+    if problem.goal == "classes":
+        others = rows - int(np.bincount(examples["labels"][examples["labels"] >= 0]).max())
+        size = max(size, min(1 << (2 * rows // max(others, 1)).bit_length(), 1024, rows // 4))
     return size
 
 
-def layers_of(sizes: Sizes, signature: Signature) -> list[str]:
+def _layers(sizes: Sizes, problem: Problem) -> list[Any]:
     grid = sizes.grid
-    options = {"encoding": grid.encodings[0], **({"width": sizes.width} if grid.encodings[0] else {})}
-    screen = {"screen": True} if signature.inputs[INPUT].continuous >= MANY_COLUMNS else {}
+    width = {"width": sizes.width} if grid.encodings[0] else {}
+    columns = {"encoding": grid.encodings[0], **width, "l1": grid.l1[0]}
+    reason = (
+        "Gives each number a small vector, made from ramps or waves over its range, and each input a gate. "
+        "The l1 penalty closes the gates of inputs that do not help."
+    )
+    if problem.input.continuous >= MANY_COLUMNS:
+        columns["screen"] = True
+        reason += " Under a high l1, `screen` also damps those in which a forest finds only noise."
+    rounds = {"times": 3, "layers": [{"dense": sizes.hidden}, grid.activations[0], {"dropout": 0.05}]}
     return [
-        "# Gives each number a small vector, made from ramps or waves over its range, and each input a gate.",
-        "# The l1 penalty closes the gates of inputs that do not help.",
-        *["# Under a high l1, `screen` also damps those in which a forest finds only noise."] * bool(screen),
-        f"- columns: {one_line(options | {'l1': grid.l1[0]} | screen)}",
-        "# Wider or more rounds fit more; dropout guards against learning rows by heart.",
-        "- repeat:",
-        "    times: 3",
-        "    layers:",
-        f"      - dense: {sizes.hidden}",
-        f"      - {grid.activations[0]}",
-        "      - dropout: 0.05",
+        Explained(reason, {"columns": columns}),
+        Explained(
+            "Wider or more rounds fit more; dropout guards against learning rows by heart.",
+            {"repeat": rounds},
+        ),
     ]
 
 
-def training_of(sizes: Sizes, dataset: Dataset) -> list[str]:
-    signature, grid = dataset.encoding.signature, sizes.grid
-    per_epoch = math.ceil(signature.target.rows * (1 - 1 / folds_for(dataset, grid.folds)) / sizes.batch_size)
+def _train(sizes: Sizes, problem: Problem) -> Keys:
+    dataset, grid = problem.dataset, sizes.grid
+    per_epoch = math.ceil(problem.rows * (1 - 1 / folds_for(dataset, grid.folds)) / sizes.batch_size)
     epochs = max(round(sizes.steps / per_epoch), 1)
     # Decay acts at every step, so in a long epoch it would forget rows before they come again.
-    decays = [float(f"{decay * min(100 / per_epoch, 1):.1g}") for decay in grid.decays]
-    lines = [
-        "# AdamW, with a learning rate that rises and then falls along a cosine.",
-        f"epochs: {epochs}",
-        f"batch_size: {sizes.batch_size}",
-        "optimizer: {adamw: {betas: [0.9, 0.95]}}",
-        f"learning_rate: {0.015 if sizes.hidden <= 128 else 0.008}",
-        f"warmup: {min(epochs / 20, 2):.2g}",
-        f"weight_decay: {decays[0]}",
-        "# What is scored and kept is a moving average of the weights.",
-        f"average: {1 - float(f'{min(25 / sizes.steps, 0.1):.1g}'):g}",
-        "# Stop after so many epochs without a better score.",
-        f"patience: {max(epochs // 3, 2)}",
-        *["metric: nll"] * (dataset.encoding.goal == "classes"),
-        "# On a GPU, bf16 would round away the small differences between a column's values.",
-        "precision: tf32",
-    ]
-    if sum(each.count * each.width for each in signature.inputs[INPUT].embeddings) > LARGE_EMBEDDINGS:
-        lines += [
-            "# A step moves only the vectors of the categories in its batch.",
-            "embedding_updates: sparse",
-        ]
-    lines += fold_lines(dataset, grid.folds)
-    axes: dict[str, list[Any]] = {
+    decays = [one_digit(decay * min(100 / per_epoch, 1)) for decay in grid.decays]
+    average = round(1 - one_digit(min(25 / sizes.steps, 0.1)), 6)
+    train = {
+        "epochs": Explained("AdamW, with a learning rate that rises and then falls along a cosine.", epochs),
+        "batch_size": sizes.batch_size,
+        "optimizer": {"adamw": {"betas": [0.9, 0.95]}},
+        "learning_rate": 0.015 if sizes.hidden <= 128 else 0.008,
+        "warmup": float(f"{min(epochs / 20, 2):.2g}"),
+        "weight_decay": decays[0],
+        "average": Explained("What is scored and kept is a moving average of the weights.", average),
+        "patience": Explained("Stop after so many epochs without a better score.", max(epochs // 3, 2)),
+    }
+    is_large = sum(each.count * each.width for each in problem.input.embeddings) > LARGE_EMBEDDINGS
+    blend: dict[str, list[Any]] = {
         "network.0.columns.encoding": grid.encodings,
         "network.0.columns.l1": grid.l1,
         "network.1.repeat.layers.1": grid.activations,
         "train.weight_decay": decays,
     }
-    blend = [f"  {key}: {one_line(values)}" for key, values in axes.items() if len(values) > 1]
-    if blend:
-        lines += [
-            "# Every combination is trained, and the mix that validates best is kept.",
-            "blend:",
-            *blend,
-        ]
-    return lines
+    return train | table_keys(problem, is_large) | fold_keys(dataset, grid.folds) | blend_keys(blend)

@@ -1,3 +1,3 @@
 """To be deleted once nothing imports it."""
 
-from nettrain.recipes.tables import Effort as Effort
+from nettrain.recipes.recipe import Effort as Effort

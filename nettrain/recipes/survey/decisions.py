@@ -5,14 +5,14 @@ from dataclasses import replace
 from nettrain.data.keys import ColumnKey
 from nettrain.data.settings import DataSettings
 from nettrain.notes import note, warn
-from nettrain.recipes import sequences
+from nettrain.recipes import series
 from nettrain.recipes.survey.surveying import Survey
 
 
 def completed(settings: DataSettings, found: Survey) -> DataSettings:
     """A table is validated by folds, so none of its rows are held out."""
     fraction = 0.2 if found.labelled_rows < 500 else 0.1
-    few_sequences = found.is_sequence and sequences.too_few_to_hold_out(found.labelled_rows, found.stepwise)
+    few_sequences = found.is_sequence and series.too_few_to_hold_out(found.labelled_rows, found.stepwise)
     holds_out = found.labelled_rows and not found.is_table and not few_sequences
     structure, ids = found.structure, (*settings.id, *_ids(found))
     ignored = [*found.columns.rare, *structure.idle_texts, *[structure.group] * structure.hide_group]

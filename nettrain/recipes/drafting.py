@@ -1,0 +1,120 @@
+"""From a file to a whole config: surveys the data, loads it, and adds `data` and the head to its recipe."""
+
+import os
+from collections.abc import Collection
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from nettrain.data import load
+from nettrain.data.settings import DataSettings
+from nettrain.errors import InputError, suggestion
+from nettrain.layers import LAYERS, Head
+from nettrain.notes import each_note_once, note
+from nettrain.recipes import language_model, photos, sounds
+from nettrain.recipes.choosing import choose
+from nettrain.recipes.recipe import Effort, Explained, Keys, Problem
+from nettrain.recipes.survey import media
+from nettrain.recipes.survey.decisions import completed, explain
+from nettrain.recipes.survey.sequence_layout import with_layout
+from nettrain.recipes.survey.steps import is_running_text
+from nettrain.recipes.survey.surveying import survey
+from nettrain.spec import Goal
+
+USUAL_HEADS: dict[Goal, str] = {
+    "classes": "softmax",
+    "numbers": "mse",
+    "tags": "multilabel",
+    "transcripts": "ctc",
+    "optional": "index_learner",
+}
+_COMMENTS = {
+    "train": "Paths are relative to this file.",
+    "valid": "Rows held out to judge the training by. Add `test` for a score that chooses nothing.",
+    "label": "What to predict.",
+    "tags": "What separates the tags of a row.",
+    "target": "Trains on ln(1 + y), and predicts y.",
+    "time": "Each network is validated on later rows than it learnt from.",
+    "group": "Rows that share this column stay in one fold.",
+    "categorical": "Codes, not quantities.",
+    "files": "The column that gives each row's image or sound.",
+    "weight": "How much each training row counts.",
+    "id": "Copied to predictions, and not learnt from.",
+    "augment": "Random changes to the training rows.",
+    "ignore": "Left out.",
+    "text": "Free text, learnt from by its words.",
+    "sequence": "Whether, and how, the rows are sequences of steps.",
+    "tokens": "What the text is cut into.",
+    "window": "The most tokens, or steps of a training sound, that the network sees at once.",
+    "audio": "How sounds become log-mel steps.",
+    "label_tokens": "What a transcript is cut into.",
+    "z_normalize": "Each number also gets an input scaled within its own sequence, to show its shape.",
+    "bins": "Each number also gets an input for each of so many ranges, to learn sharp steps from.",
+}
+_LOG_ADVICE = (
+    "The target has a long tail. If errors matter in proportion to it, remove the next line's # mark."
+)
+
+
+def draft(
+    settings: DataSettings,
+    head: str | None,
+    effort: Effort,
+    has_gpu: bool,
+    folder: Path,
+    keep: Collection[str] = (),
+) -> Keys:
+    """The config with its comments, and with paths from `folder`. The columns in `keep` stay inputs."""
+    goal = goal_of(head)
+    settings = media.with_split_folders(settings)
+    with each_note_once():  # The file is read twice: to choose the settings, and to try them.
+        settings = media.with_files(settings, goal)
+        if goal in (None, "classes") and is_running_text(settings):
+            settings = language_model.with_tokens(settings, has_gpu)
+        settings = sounds.with_features(photos.with_shape(with_layout(settings), goal))
+        found = survey(settings, goal, keep)
+        settings = completed(settings, found)
+        dataset = load(settings, found.goal, stepwise=found.stepwise)
+    problem = Problem(settings, dataset, head or USUAL_HEADS[found.goal], effort, has_gpu)
+    explain(problem.head, found)
+    recipe = choose(problem)(problem)
+    if not (dataset.valid or "folds" in recipe.train or found.goal == "optional"):
+        note(
+            f"With only {problem.rows:,} sequence(s), all are trained on. For a score, set `data.test`, or "
+            "give `nettrain eval` a file."
+        )
+    data = _data(replace(settings, **recipe.data), folder)
+    if found.skewed:
+        data["target"] = Explained(_LOG_ADVICE, "log", commented_out=True)
+    features = Explained("The features that `nettrain embed` gives.", {"dense": 128})
+    last = Explained(
+        f"The head: {found.reason}.", {problem.head: recipe.head} if recipe.head else problem.head
+    )
+    network = [*recipe.layers, *[features] * (found.goal == "optional"), last]
+    return {"data": data, "network": network, "train": recipe.train}
+
+
+def goal_of(head: str | None) -> Goal | None:
+    goals = {kind: layer.goal for kind, layer in LAYERS.items() if issubclass(layer, Head)}
+    if head and head not in goals:
+        raise InputError(f"--head: there is no head {head!r}. {suggestion(head, goals)}")
+    return goals[head] if head else None
+
+
+def _data(settings: DataSettings, folder: Path) -> Keys:
+    keys = _plain(settings, folder)
+    return {key: Explained(_COMMENTS[key], keys[key]) for key in keys if key in _COMMENTS} | {
+        key: keys[key] for key in keys if key not in _COMMENTS
+    }
+
+
+def _plain(value: Any, folder: Path) -> Any:
+    """As a config gives it. Of a dataclass, only the keys that differ from their defaults."""
+    if is_dataclass(value):
+        given = ((key, getattr(value, key.name)) for key in fields(value))
+        keys = {key.name: _plain(each, folder) for key, each in given if each != key.default}
+        return keys[main] if list(keys) == [main := getattr(value, "main", "")] else keys
+    if isinstance(value, Path):
+        relative = os.path.relpath(value.parent.resolve() / value.name, folder.resolve())
+        return relative if not relative.startswith("~") else f"./{relative}"
+    return list(value) if isinstance(value, tuple) else value

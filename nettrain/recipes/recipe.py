@@ -1,0 +1,102 @@
+"""What every recipe is given, and what it returns. A recipe is a function from a `Problem` to a `Recipe`.
+
+Recipes go by the data alone, never by a clock, so the same file gives the same config.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from nettrain.data import Dataset
+from nettrain.data.readers.rows import Array
+from nettrain.data.settings import DataSettings
+from nettrain.spec import INPUT, Goal, InputSpec, TargetSpec
+
+Effort = Literal["quick", "normal", "best"]
+Keys = dict[str, Any]  # of a config, with their values
+EPOCH_FACTORS: dict[Effort, float] = {"quick": 0.25, "normal": 1, "best": 3}
+
+
+@dataclass(frozen=True)
+class Explained:
+    """An entry of the network, or a key's value, with the comment that is written above it."""
+
+    reason: str
+    value: Any
+    commented_out: bool = False  # It is only suggested.
+
+
+@dataclass(frozen=True)
+class Problem:
+    settings: DataSettings
+    dataset: Dataset
+    head: str
+    effort: Effort
+    has_gpu: bool
+
+    @property
+    def input(self) -> InputSpec:
+        return self.dataset.encoding.signature.inputs[INPUT]
+
+    @property
+    def target(self) -> TargetSpec:
+        return self.dataset.encoding.signature.target
+
+    @property
+    def goal(self) -> Goal:
+        return self.dataset.encoding.goal
+
+    @property
+    def rows(self) -> int:
+        return self.dataset.train.rows
+
+    @property
+    def lengths(self) -> Array:
+        """The number of steps in each training sequence."""
+        return self.dataset.train.examples.sequences[INPUT].lengths
+
+
+@dataclass(frozen=True)
+class Recipe:
+    layers: list[Any]  # up to the head
+    train: Keys
+    data: Keys = field(default_factory=dict)  # the fields of `DataSettings` that it sets
+    head: Keys = field(default_factory=dict)  # its options
+
+
+def adamw(epochs: int, batch_size: int, rate: float = 0.003, decay: float = 0.05) -> Keys:
+    return {
+        "epochs": Explained("AdamW, with a learning rate that falls along a cosine.", epochs),
+        "batch_size": batch_size,
+        "learning_rate": rate,
+        "weight_decay": decay,
+    }
+
+
+def power_of_two(near: float, least: int, most: int) -> int:
+    return min(max(1 << max(round(math.log2(near)), 0), least), most)
+
+
+def one_digit(number: float) -> float:
+    return float(f"{number:.1g}")
+
+
+def convolution(filters: int, **options: Any) -> list[Any]:
+    return [{"conv": {"filters": filters, **options, "bias": False}}, "batch_norm", "relu"]
+
+
+def explained(reason: str, layers: list[Any]) -> list[Any]:
+    return [Explained(reason, layers[0]), *layers[1:]]
+
+
+def plain(value: Any) -> Any:
+    """Without the comments."""
+    if isinstance(value, dict):
+        return {
+            key: plain(each)
+            for key, each in value.items()
+            if not (isinstance(each, Explained) and each.commented_out)
+        }
+    if isinstance(value, list):
+        return list(map(plain, value))
+    return plain(value.value) if isinstance(value, Explained) else value
