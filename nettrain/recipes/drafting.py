@@ -68,11 +68,12 @@ def draft(
     goal = goal_of(head)
     settings = media.with_split_folders(settings)
     with each_note_once():  # The file is read twice: to choose the settings, and to try them.
-        settings = media.with_files(settings, goal)
+        given, table = settings, media.plain_table(settings)
+        settings = media.with_files(settings, goal, table)
         if goal in (None, "classes") and is_running_text(settings):
             settings = language_model.with_tokens(settings, has_gpu)
         settings = sounds.with_features(photos.with_shape(with_layout(settings), goal))
-        found = survey(settings, goal, keep)
+        found = survey(settings, goal, keep, table if settings is given else None)
         settings = completed(settings, found)
         dataset = load(settings, found.goal, stepwise=found.stepwise)
     problem = Problem(settings, dataset, head or USUAL_HEADS[found.goal], effort, has_gpu)

@@ -54,7 +54,7 @@ def test_three_commands():
         ([3, 4, 8] * 20, "softmax", "just 3 whole numbers"),
         ([0.5, 1.5] * 30, "softmax", "no more than two values"),
         (NOISE[::-1], "mse", "with fractions"),
-        ([row * row for row in range(60)], "mse", "60 different values"),
+        ([row * row for row in range(60)], "mse", "many different values"),
     ],
 )
 def test_the_head_is_chosen_and_explained(labels, head, reason):
@@ -62,6 +62,19 @@ def test_the_head_is_chosen_and_explained(labels, head, reason):
     assert (config.head.kind, config.data.valid) == (head, None) and config.train.folds
     assert f"The head is {head}, because" in notes
     assert reason in notes
+
+
+@pytest.mark.parametrize(("spelling", "head"), [("{}", "mse"), ("{}.5", "mse"), ("c{}", "softmax")])
+def test_labels_that_seldom_repeat_are_judged_by_a_sample(monkeypatch, spelling, head):
+    monkeypatch.setattr("nettrain.recipes.survey.goal._SAMPLE_ROWS", 25)
+    assert init({"x": NOISE, "y": [spelling.format(row) for row in range(60)]})[0].head.kind == head
+
+
+def test_the_next_command_repeats_the_plugins():
+    Path("my layers.py").write_text("")
+    write_table("rows.csv", [{"x": x, "y": x > 0} for x in NOISE])
+    said = nettrain("--plugin", "my layers.py", "init", "rows.csv", "--label", "y").stderr
+    assert "Next: nettrain --plugin 'my layers.py' train rows.yaml" in said
 
 
 def test_the_head_can_be_given():

@@ -7,7 +7,7 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.numbers import parse_number
 from nettrain.data.encoding.labels import are_durations, is_one_hot, labelled, read_labels
 from nettrain.data.encoding.tags import listed_labels
-from nettrain.data.readers.rows import Words
+from nettrain.data.readers.rows import Rows, Words
 from nettrain.data.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
@@ -16,6 +16,7 @@ from nettrain.spec import Goal
 from nettrain.vocabulary import truth_of
 
 _FEW_CLASSES = 20
+_SAMPLE_ROWS = 20_000
 _ENOUGH_ROWS = 10  # of each value, for whole numbers from 0 or 1 to be classes however many they are
 
 
@@ -36,6 +37,7 @@ def choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSettings
         if all(sheet.is_missing_number(value) or truth_of(value) is not None for value in cells):
             return "tags", "there are several labels a row, each 0 or 1"
         return "numbers", "there are several labels a row"
+    sheet = _sample(sheet, positions[0])
     if lists := listed_labels(sheet, positions[0]):
         if lists.are_tags:
             return "tags", "each row's label is a list of tags"
@@ -73,4 +75,13 @@ def choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSettings
     )
     if numbered or len(values) <= min(_FEW_CLASSES, len(numbers) / 2):
         return "classes", f"the label takes just {len(values):,} whole numbers"
-    return "numbers", f"the label is a number with {len(values):,} different values"
+    return "numbers", "the label is a number with many different values"
+
+
+def _sample(sheet: Sheet, at: int) -> Sheet:
+    """Labels that seldom repeat are slow to parse, and some of them show their kind as well as all."""
+    labels, rows = sheet.words(at), sheet.rows.count
+    if len(labels.values) <= max(_SAMPLE_ROWS, rows / 5):
+        return sheet
+    sample = np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False)
+    return Sheet(sheet.reader, Rows(_SAMPLE_ROWS, {at: labels.part(sample)}))

@@ -15,7 +15,7 @@ from nettrain.data.readers.files.listed import FileTable, text_of
 from nettrain.data.readers.files.locating import folder_of
 from nettrain.data.readers.files.metadata import FolderTable
 from nettrain.data.readers.files.recognition import IMAGE_SUFFIXES, SOUND_SUFFIXES
-from nettrain.data.readers.rows import Words
+from nettrain.data.readers.rows import Reader, Words
 from nettrain.data.readers.shards import fixed_folder, is_sharded
 from nettrain.data.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings
@@ -51,7 +51,22 @@ def with_split_folders(settings: DataSettings) -> DataSettings:
     return replace(settings, **usable)
 
 
-def with_files(settings: DataSettings, goal: Goal | None) -> DataSettings:
+def plain_table(settings: DataSettings) -> Reader | None:
+    """The training file, if it is a table in which a column may give images or sounds."""
+    path, is_settled = (
+        settings.train.path,
+        settings.files or settings.train.files or settings.sequence or settings.tokens,
+    )
+    if is_settled or settings.is_running_text or (path.is_dir() and not is_sharded(path)):
+        return None
+    try:
+        table = open_table(settings.train, training_request(settings))
+    except DataError:  # Whatever reads it next says so, and knows more of what was meant.
+        return None
+    return table if table.shape is None else None
+
+
+def with_files(settings: DataSettings, goal: Goal | None, table: Reader | None) -> DataSettings:
     """Fills in `data.files`, so that the model reads other tables as it read this one."""
     path = settings.train.path
     if settings.train.files or settings.sequence or settings.tokens or settings.is_running_text:
@@ -60,7 +75,7 @@ def with_files(settings: DataSettings, goal: Goal | None) -> DataSettings:
         if not has_metadata(path):
             return settings
     elif not settings.files:
-        if not (column := _file_column(settings)):
+        if not (column := table and _file_column(settings, table)):
             return settings
         note(
             f"Column {column!r} gives each row's image or sound, so it is `data.files`. To learn from the "
@@ -68,24 +83,23 @@ def with_files(settings: DataSettings, goal: Goal | None) -> DataSettings:
         )
         settings = replace(settings, files=Files(column))
     reader: Any = open_reader(settings.train, replace(training_request(settings), shape=(1, 1, 1)))
-    if not isinstance(table := getattr(reader, "listing", None), FileTable):
+    if not isinstance(listing := getattr(reader, "listing", None), FileTable):
         return settings
-    keys = _with_stretches(reader) if isinstance(reader, SoundSteps) else table.keys
-    if isinstance(table.reader, FolderTable):
+    keys = _with_stretches(reader) if isinstance(reader, SoundSteps) else listing.keys
+    if isinstance(listing.reader, FolderTable):
         if metadata_file(path):
-            _check_label(settings, table.reader, goal)
+            _check_label(settings, listing.reader, goal)
         else:
-            settings = _with_transcripts(settings, table.reader, goal)
-        keys = replace(keys, column=table.reader.title(table.reader.column))
-    return replace(settings, files=keys, group=settings.group or _subject_column(settings, table))
+            settings = _with_transcripts(settings, listing.reader, goal)
+        keys = replace(keys, column=listing.reader.title(listing.reader.column))
+    return replace(settings, files=keys, group=settings.group or _subject_column(settings, listing))
 
 
-def _file_column(settings: DataSettings) -> str | None:
+def _file_column(settings: DataSettings, table: Reader) -> str | None:
     """The one that holds images or sounds, or the paths of some that exist."""
+    if len(table.names) > MOST_COLUMNS:
+        return None
     try:
-        table = open_table(settings.train, training_request(settings))
-        if table.shape is not None or len(table.names) > MOST_COLUMNS:
-            return None
         names = Names(titled(table), table.name)
         given = (*settings.label_keys, *settings.id, *settings.ignore, *settings.categorical, *settings.text)
         taken = {at for key in given for at in resolve(table, names, "label", key)}

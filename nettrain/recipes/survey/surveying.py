@@ -43,12 +43,17 @@ class Survey:
 
 
 @blaming_the_data()
-def survey(settings: DataSettings, goal: Goal | None, keep: Collection[str] = ()) -> Survey:
-    """Chooses the goal from the labels, unless it is given. The columns in `keep` stay inputs."""
+def survey(
+    settings: DataSettings, goal: Goal | None, keep: Collection[str] = (), table: Reader | None = None
+) -> Survey:
+    """Chooses the goal from the labels, unless it is given. The columns in `keep` stay inputs.
+
+    `table` is the training file, if it is open already.
+    """
     if settings.is_running_text:
         reason = "each token of running text is a class to predict"
         return Survey(goal or "classes", reason, 0, is_table=False, is_sequence=True, stepwise=True)
-    reader = open_reader(settings.train, training_request(settings))
+    reader = table or open_reader(settings.train, training_request(settings))
     reader, roles = for_training(reader, settings, may_label_steps(reader, settings))
     if not roles.labels and goal != "optional":
         raise no_label(reader)
