@@ -21,8 +21,7 @@ from nettrain.tasks import evaluate, export, generate, predict
 from nettrain.tasks.analysis.importance import REPEATS, importance
 from nettrain.tasks.in_memory import as_data, as_table, is_table, with_data_saved
 from nettrain.tasks.in_memory.indexes import with_training_levels
-from nettrain.tasks.init.as_dict import config_for
-from nettrain.tasks.init.tables import Effort
+from nettrain.tasks.init import Effort, config_for
 from nettrain.tasks.models.opening import open_model
 from nettrain.tasks.training.train import train as train_run
 

@@ -28,7 +28,9 @@ from nettrain.layers.base import (
     Size,
     Weight,
 )
-from nettrain.layers.heads.base import Supervised, Truth, Verdict, row_shares
+from nettrain.layers.heads.base import Head, Supervised, Truth, Verdict, row_shares
+from nettrain.layers.heads.evaluation import Evaluation, HeldOut
+from nettrain.layers.heads.options import HeadOptions
 from nettrain.layers.heads.regression import Regression
 from nettrain.layers.heads.scores import ScoreKind
 from nettrain.layers.heads.softmax import Softmax
@@ -37,7 +39,9 @@ from nettrain.spec import InputSpec, TargetSpec
 
 __all__ = [
     "Context",
+    "Evaluation",
     "Fraction",
+    "HeldOut",
     "InputSpec",
     "Layer",
     "NonNegative",
@@ -94,6 +98,8 @@ def _check_names(layer: type[Layer], kind: str, main: str | None, module: str) -
     options = Record(layer, form_of).keys  # It refuses a type that a config cannot spell.
     if main not in (None, *options):
         raise InputError(f"main is {main!r}, but {layer.__name__} has no such field.")
+    if issubclass(layer, Head):
+        shared |= Record(HeadOptions, form_of).keys
     if taken := sorted(options.keys() & shared.keys()):
         raise InputError(f"{layer.__name__} has a field {taken[0]!r}, which every entry takes. Rename it.")
     others = {

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nettrain.cli._text import table
+from nettrain.cli._text import printable, table
 
 MOST_CLASSES_IN_MATRIX = 40
 
@@ -16,6 +16,23 @@ def score_line(score: dict[str, Any], counts: bool = True) -> str:
         parts.append(f"{figure.title} {figure.text}{rows}")
     unit = "steps" if "sequences" in score else "rows"
     return ", ".join([f"{score['rows']:,} {unit}", *parts] if counts else parts)
+
+
+def summary(score: dict[str, Any]) -> str:
+    """A line with the baseline beside it, and then one for each of several heads."""
+    whole = {name: value for name, value in score.items() if name != "heads"}
+    baseline = f"; baseline: {score_line(score['baseline'], counts=False)}" if "baseline" in score else ""
+    heads = (f"\n  {printable(label)}: {summary(own)}" for label, own in score.get("heads", {}).items())
+    return score_line(whole) + baseline + "".join(heads)
+
+
+def details(score: dict[str, Any]) -> str:
+    """What `eval` prints, with a paragraph for each of several heads."""
+    whole = {name: value for name, value in score.items() if name != "heads"}
+    lines = "\n".join([score_line(whole), *further_lines(score)])
+    confusion = [confusion_tables(score["confusion"])] if "confusion" in score else []
+    heads = (f"{printable(label)}: {details(own)}" for label, own in score.get("heads", {}).items())
+    return "\n\n".join([lines, *confusion, *heads])
 
 
 def further_lines(score: dict[str, Any]) -> list[str]:

@@ -14,7 +14,7 @@ from nettrain.cli._models import (
     with_labels,
 )
 from nettrain.cli._options import PATH, device_option, json_option, print_json
-from nettrain.cli._scores import MOST_CLASSES_IN_MATRIX, confusion_tables, further_lines, score_line
+from nettrain.cli._scores import MOST_CLASSES_IN_MATRIX, details
 
 if TYPE_CHECKING:
     from nettrain.backends import Device
@@ -92,7 +92,5 @@ def command(
     )
     if as_json:
         print_json(score)
-        return
-    click.echo("\n".join([score_line(score), *further_lines(score)]))
-    if confusion:
-        click.echo(f"\n{confusion_tables(score['confusion'])}")
+    else:
+        click.echo(details(score))

@@ -13,7 +13,7 @@ from nettrain.cli._options import (
     print_json,
 )
 from nettrain.cli._progress import Display, exit_stopped
-from nettrain.cli._scores import score_line
+from nettrain.cli._scores import summary
 from nettrain.ranks import one_thread_a_rank
 
 if TYPE_CHECKING:
@@ -63,7 +63,4 @@ def command(
     scores = result | result.get("kept", {})
     for split in ("train", "valid", "test"):
         if score := scores.get(split):
-            baseline = (
-                f"; baseline: {score_line(score['baseline'], counts=False)}" if "baseline" in score else ""
-            )
-            click.echo(f"{split + ':':6} {score_line(score)}{baseline}")
+            click.echo(f"{split + ':':6} {summary(score)}")

@@ -10,7 +10,9 @@ from nettrain.config.kinds import Kinds
 from nettrain.config.records import FormOf, Record, unknown_key
 from nettrain.config.tree import Mapping, Node
 from nettrain.errors import ConfigError
+from nettrain.layers import Head
 from nettrain.layers.base import Positive
+from nettrain.layers.heads.options import HeadOptions
 from nettrain.network.entries import Block, Entry, Repeat
 
 
@@ -35,16 +37,23 @@ class Entries(Kinds):
     def __init__(self, noun: str, registry: dict[str, Any], form_of: FormOf) -> None:
         super().__init__(noun, registry, form_of)
         self.shared = Record(EntryOptions, form_of)
+        self.of_heads = Record(HeadOptions, form_of)
+
+    def _records(self, kind: str) -> list[Record]:
+        """Each that has some of the kind's options."""
+        return [self.record(kind), self.shared, *[self.of_heads] * issubclass(self.registry[kind], Head)]
 
     def read(self, node: Node, name: str) -> Entry:
         kind, options = self.split(node, name)
-        record, name = self.record(kind), inside(name, kind)
+        name = inside(name, kind)
         for key in options.values:
             self.owner(kind, key, options.key_places[key], name)
-        layer = record.read(options.without(*self.shared.keys), name)
-        shared = self.shared.read(options.without(*record.keys), name)
+        layer, shared, *head = (
+            each.read(options.without(*options.values.keys() - each.keys.keys()), name)
+            for each in self._records(kind)
+        )
         if isinstance(shared.frozen, bool):
-            return Entry(layer, **vars(shared), place=options.place)
+            return Entry(layer, **vars(shared), head=head[0] if head else HeadOptions(), place=options.place)
         if not isinstance(layer, Repeat | Block):
             raise ConfigError(
                 f"{options.key_places['frozen']}: frozen: {shared.frozen} counts the blocks of pretrained or "
@@ -61,11 +70,10 @@ class Entries(Kinds):
         return ConfigError(f"{error}\nIf a plugin defines it, start with `nettrain --plugin FILE.py`.")
 
     def owner(self, kind: str, key: str, place: str, name: str) -> Record:
-        record = self.record(kind)
-        known = [*record.keys, *self.shared.keys]
-        if key not in known:
-            raise unknown_key(key, place, name, known)
-        return record if key in record.keys else self.shared
+        owners = {known: record for record in self._records(kind) for known in record.keys}
+        if key not in owners:
+            raise unknown_key(key, place, name, list(owners))
+        return owners[key]
 
     def holds(self, value: Any) -> bool:
         return isinstance(value, Entry)
@@ -75,11 +83,14 @@ class Entries(Kinds):
             key: given for key, given in self.shared.write_long(value).items() if given not in (None, False)
         }
         shared |= {"frozen": value.frozen_blocks} if value.frozen_blocks else {}
+        usual = self.of_heads.write_long(HeadOptions())
+        shared |= {key: own for key, own in self.of_heads.write_long(value.head).items() if own != usual[key]}
         options = self.record(value.layer.kind).write_long(value.layer) | shared
         return {value.layer.kind: options} if options else value.layer.kind
 
-    def shared_schemas(self, definitions: Schema) -> Schema:
-        return {name: key.schema(definitions) for name, key in self.shared.keys.items()}
+    def shared_schemas(self, kind: str, definitions: Schema) -> Schema:
+        keys = (each for record in self._records(kind)[1:] for each in record.keys.items())
+        return {name: key.schema(definitions) for name, key in keys}
 
     def switch(self, old: str, new: str, name: str, place: str) -> None:
         """More likely a position miscounted than a wish for another layer."""

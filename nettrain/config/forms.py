@@ -12,7 +12,7 @@ from nettrain.config.entries import Entries
 from nettrain.config.form import Bounded, Form, OneOf
 from nettrain.config.kinds import Kinds
 from nettrain.config.records import Record
-from nettrain.config.scalars import Boolean, Choice, FilePath, NameOrFolder, Number, Text, WholeNumber
+from nettrain.config.scalars import Boolean, Choice, FilePath, NameOrFolder, Number, ScoreName, Text, WholeNumber
 from nettrain.engine.training.schedules import SCHEDULES, Schedule
 from nettrain.layers import LAYERS
 from nettrain.layers.heads.scores import score_kinds
@@ -42,7 +42,7 @@ def form_of(hint: Any) -> Form:
     if hint is Repository:
         return NameOrFolder()
     if hint == Metric:
-        return Choice(lambda: [name for name, kind in score_kinds().items() if kind.best])
+        return ScoreName(lambda: [name for name, kind in score_kinds().items() if kind.best])
     if origin is Annotated:
         return reduce(Bounded, arguments[1:], form_of(arguments[0]))
     if origin is Literal:

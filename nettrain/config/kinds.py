@@ -78,22 +78,21 @@ class Kinds(Form):
         options = self.record(value.kind).write_long(value)
         return {value.kind: options} if options else value.kind
 
-    def shared_schemas(self, definitions: Schema) -> Schema:
-        """Of options that every kind takes."""
+    def shared_schemas(self, kind: str, definitions: Schema) -> Schema:
+        """Of the options that the kind takes besides its own."""
         return {}
 
     def schema(self, definitions: Schema) -> Schema:
         if self.noun not in definitions:
             definitions[self.noun] = {}  # `repeat` comes back here.
-            shared = self.shared_schemas(definitions)
             bare = {"enum": [kind for kind in self.registry if not self.record(kind).required]}
             definitions[self.noun] = {
-                "anyOf": [bare, *(self.kind_schema(k, shared, definitions) for k in self.registry)]
+                "anyOf": [bare, *(self.kind_schema(k, definitions) for k in self.registry)]
             }
         return {"$ref": f"#/definitions/{self.noun}"}
 
-    def kind_schema(self, kind: str, shared: Schema, definitions: Schema) -> Schema:
-        record = self.record(kind)
+    def kind_schema(self, kind: str, definitions: Schema) -> Schema:
+        record, shared = self.record(kind), self.shared_schemas(kind, definitions)
         summary = (record.cls.__doc__ or "").partition("\n")[0]
         own = record.schema(definitions, shared)
         if not summary.startswith(f"{record.cls.__name__}("):  # what a dataclass makes up for itself

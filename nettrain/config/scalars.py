@@ -162,3 +162,20 @@ class Choice(ScalarForm):
 
     def schema(self, definitions: Schema) -> Schema:
         return {"enum": list(self.values.values())}
+
+
+class ScoreName(Choice):
+    """`SCORE`, or `LABEL.SCORE` for one of several heads."""
+
+    def fits(self, node: Node) -> bool:
+        return isinstance(node, Scalar) and self.holds(node.text)
+
+    def parse(self, node: Scalar) -> Any:
+        return node.text if self.holds(node.text) else None
+
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, str) and value.rpartition(".")[2] in self.values
+
+    def schema(self, definitions: Schema) -> Schema:
+        labelled = {"type": "string", "pattern": rf"\.({'|'.join(self.values)})$"}
+        return {"anyOf": [super().schema(definitions), labelled]}

@@ -9,12 +9,13 @@ from annotated_types import Ge, Gt, Le, Lt, MinLen
 
 from nettrain.config.blend import MOST_MEMBERS, Blend, check_blend
 from nettrain.config.forms import Metric
+from nettrain.config.labels import targets_of, with_labels_on_heads
 from nettrain.config.tree import Node, locate
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import Source
 from nettrain.engine.training.schedules import Cosine, Schedule
 from nettrain.errors import ConfigError
-from nettrain.layers import Head, Supervised
+from nettrain.layers import Head
 from nettrain.layers.base import NonNegative
 from nettrain.layers.views import Views
 from nettrain.network import Entry
@@ -112,7 +113,11 @@ class Config:
         if (self.train.folds or self.train.blend) and (self.train.views or alternates):
             raise ValueError("train.folds and train.blend go with neither train.views nor flip: alternate.")
         if isinstance(self.network[-1].layer, Head):  # The network reports any other last entry.
-            self._check_against_head()
+            data, network = with_labels_on_heads(self.data, self.network)
+            object.__setattr__(self, "network", network)
+            head = self.head
+            object.__setattr__(self, "data", replace(data, targets=targets_of(data, network)))
+            self._check_against(head)
         if self.train.text_rate_factor != 1 and not self.data.text:
             raise ValueError("train.text_rate_factor is for free text, and there is no data.text. Remove it.")
         layers = self.train.init and self.train.init.layers
@@ -139,48 +144,30 @@ class Config:
                     "or set train.folds."
                 )
 
-    def _check_against_head(self) -> None:
-        head, train = self.head, self.train
+    def _check_against(self, head: Head) -> None:
+        data, train = self.data, self.train
         if train.metric not in (None, *head.metrics):
             raise ValueError(
                 f"train.metric is {train.metric}, which the {head.kind} head does not give. "
                 f"Use {' or '.join(head.metrics)}."
             )
-        if "mistakes" not in head.metrics and train.schedule.kind == "newbob":
-            raise ValueError(f"train.schedule newbob goes by accuracy, which {head.kind} lacks. Use cosine.")
-        if train.views and not isinstance(head, Supervised):
-            raise ValueError(f"train.views averages predictions, and {head.kind} makes none. Remove it.")
-        if "mistakes" not in head.metrics and train.top_k != (1,):
-            raise ValueError(
-                f"train.top_k counts mistakes among classes, which {head.kind} lacks. Remove it."
-            )
-        if self.data.target and head.goal != "numbers":
-            raise ValueError(
-                f"data.target changes numbers to predict, and the {head.kind} head has none. Remove it."
-            )
-        if self.data.tags and head.goal != "tags":
-            raise ValueError(
-                f"data.tags lists several labels a row, which the {head.kind} head cannot learn. "
-                "Remove it, or end the network with multilabel."
-            )
-        if self.data.label_tokens and head.goal != "transcripts":
-            raise ValueError(f"data.label_tokens is for the ctc head, and this is {head.kind}. Remove it.")
-        if self.data.window and not self.data.tokens and head.goal == "transcripts":
-            raise ValueError("data.window would cut words out of sounds whose labels have them. Remove it.")
-        averaged = {"ensemble": train.ensemble > 1, "folds": train.folds, "blend": train.blend}
-        if head.goal == "transcripts" and (name := next(filter(averaged.get, averaged), None)):
-            raise ValueError(
-                f"train.{name} averages networks, but under ctc each writes a token at a step of its own "
-                "choice, so their average loses tokens. Remove it."
-            )
-        if not isinstance(head, Supervised) and (name := next(filter(averaged.get, averaged), None)):
-            raise ValueError(
-                f"train.{name} averages predictions, and {head.kind} makes none. Remove it, and get "
-                "the features with `nettrain embed`, or start an ensemble with another head by train.init."
-            )
+        settings = {
+            "train.schedule newbob": train.schedule.kind == "newbob",
+            "train.views": train.views,
+            "train.top_k": train.top_k != (1,),
+            "data.target": data.target,
+            "data.tags": data.tags,
+            "data.label_tokens": data.label_tokens,
+            "data.window": data.window and not data.tokens,
+            "train.ensemble": train.ensemble > 1,
+            "train.folds": train.folds,
+            "train.blend": train.blend,
+        }
+        head.check(settings, ValueError)
 
     @property
     def head(self) -> Head:
+        """The one head, or all of them as one. That of a `Network` also knows the data."""
         return head_of(self.network)
 
     @property
@@ -210,21 +197,18 @@ class Config:
                 "Use data.valid, and train.ensemble to average several networks."
             )
         try:
-            metric = self.head.metric(self.train.metric, signature.target)
+            head = self.head.for_signature(signature)
+            head.check({"train.folds": self.train.folds, "train.blend": self.train.blend}, ValueError)
+        except ValueError as error:
+            raise ConfigError(f"{self.place('network')}: {error}") from None
+        try:
+            metric = head.metric(self.train.metric, signature.target)
         except ValueError as error:
             raise ConfigError(f"{self.place('train.metric')}: train.metric {error}") from None
-        if self.train.threshold is not None and (self.head.goal, len(signature.target.classes)) != (
-            "classes",
-            2,
-        ):
-            found = (
-                f"the data has {len(signature.target.classes):,}"
-                if self.head.goal == "classes"
-                else f"the head is {self.head.kind}"
-            )
+        if self.train.threshold is not None and (reason := head.why_no_threshold(signature.target)):
             raise ConfigError(
-                f"{self.place('train.threshold')}: train.threshold chooses between two classes, but "
-                f"{found}. Remove it."
+                f"{self.place('train.threshold')}: train.threshold chooses between two classes, but this "
+                f"model {reason}. Remove it."
             )
         return replace(
             self, train=replace(self.train, precision=self.precision, keep=self.keep, metric=metric)

@@ -16,6 +16,7 @@ from nettrain.layers.heads.mae import MeanAbsoluteError
 from nettrain.layers.heads.mse import MeanSquaredError
 from nettrain.layers.heads.multilabel import MultiLabel
 from nettrain.layers.heads.quantile import Quantile
+from nettrain.layers.heads.reconstruct import Reconstruct
 from nettrain.layers.heads.softmax import Softmax
 from nettrain.layers.norms import BatchNorm, LayerNorm
 from nettrain.layers.patches import Patches
@@ -53,6 +54,7 @@ __all__ = [
     "PReLU",
     "Patches",
     "Quantile",
+    "Reconstruct",
     "Softmax",
     "Supervised",
     "TokenEmbedding",

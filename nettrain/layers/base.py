@@ -93,6 +93,7 @@ class Context:
     # Where its input is sequences that may differ in length. Their padding is zeros.
     lengths: Tensor | None = None  # (batch, 1)
     real: Array = None  # (batch, steps, 1): 1 at a real step
+    fields: Mapping[str, Array] = field(default_factory=dict)  # the batch's, for a head that reads an input
 
     def masked(self, value: Array) -> Array:
         """With zeros in the padding."""

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from nettrain.errors import ConfigError, suggestion
-from nettrain.layers import Expression, Head, Layer
+from nettrain.layers import Expression, Head, Layer, Supervised
 from nettrain.layers.base import Size, register
 from nettrain.layers.elementwise import FUNCTIONS
 from nettrain.layers.formula_parser import point_at_name
+from nettrain.layers.heads.options import SEVERAL, HeadOptions
+from nettrain.layers.heads.several import Part, SeveralHeads
 from nettrain.spec import INPUT
 
 MOST_LAYERS = 10_000
@@ -24,6 +26,7 @@ class Entry:
     frozen: bool = False
     rate_factor: float | None = None
     frozen_blocks: int = 0  # `frozen: N` in the config: the first rounds of a repeat, or blocks of a Block
+    head: HeadOptions = HeadOptions()
     place: str = field(default="network", compare=False)  # for errors: "file:line"
 
     def error(self, problem: str) -> ConfigError:
@@ -83,10 +86,10 @@ def wire(entries: Sequence[Entry], inputs: Collection[str] = ()) -> tuple[list[L
     links: list[Link] = []
     names = ChainMap({name: name for name in (INPUT, *inputs)})
     _append(links, entries, names, prefix="", previous=INPUT)
-    _check_head(entries[-1], links)
+    _check_heads(entries, links)
     read = {path for link in links for path in link.inputs}
-    for link in links[:-1]:
-        if link.path not in read:
+    for link in links:
+        if link.path not in read and not isinstance(link.entry.layer, Head):
             raise link.entry.error(
                 f"nothing reads this {link.entry.layer.kind} entry. Remove it, or give it a name "
                 "and use that in a later from, concat or expr."
@@ -100,11 +103,37 @@ def wire(entries: Sequence[Entry], inputs: Collection[str] = ()) -> tuple[list[L
 
 
 def head_of(entries: Sequence[Entry]) -> Head:
-    """Raises ConfigError if the last entry is none."""
-    head = entries[-1].layer
-    if not isinstance(head, Head):
+    """The one head, or all of them as one. Raises ConfigError if there is none, or if they do not combine."""
+    if not isinstance(entries[-1].layer, Head):
         raise _no_head(entries[-1])
-    return head
+    heads = [(entry, entry.layer) for entry in entries if isinstance(entry.layer, Head)]
+    for entry, head in heads:
+        if entry.head.label is not None and head.reads_inputs:
+            raise entry.error(f"{head.kind} needs no label. Leave it out, or give it to another head.")
+        if entry.head.loss_factor != 1 and not heads[1:]:
+            raise entry.error("loss_factor weighs one head against others, and there is only one. Remove it.")
+    return _several([entry for entry, _ in heads]) if heads[1:] else heads[0][1]
+
+
+def _several(entries: Sequence[Entry]) -> SeveralHeads:
+    parts: dict[str, Part] = {}
+    for entry in entries:
+        head = entry.layer
+        assert isinstance(head, Head)
+        if not isinstance(head, Supervised) or head.refusal(SEVERAL):
+            raise entry.error(f"{SEVERAL} {head.refusal(SEVERAL)}")
+        part = Part(head, entry.head)
+        labelled = sum(each.layer.learns_labels for each in entries if isinstance(each.layer, Head))
+        if head.learns_labels and labelled > 1 and entry.head.label is None:
+            raise entry.error(
+                f"{head.kind} is one of several heads, so it needs a label of its own, as in "
+                f"`{head.kind}: {{label: COLUMN}}`. A head brings its own dense layer, and no entry reads it."
+            )
+        if parts.setdefault(part.name, part) is not part:
+            raise entry.error(
+                f"another head is for {part.name!r} already, and their scores would have one name. Keep one."
+            )
+    return SeveralHeads(tuple(parts.values()))
 
 
 def _count(entries: Sequence[Entry]) -> int:
@@ -147,6 +176,8 @@ def _append(
             if entry.name in names:
                 raise entry.error(f"the name {entry.name!r} is already taken. Choose another.")
             names[entry.name] = previous
+        if isinstance(layer, Head):  # The next entry reads what the head does.
+            previous = own_input
     return previous
 
 
@@ -197,14 +228,18 @@ def _check_formula_names(entry: Entry, layer: Expression, names: ChainMap[str, s
             raise entry.error(point_at_name(layer.formula, name, problem))
 
 
-def _check_head(last: Entry, links: list[Link]) -> None:
+def _check_heads(entries: Sequence[Entry], links: list[Link]) -> None:
+    heads = {link.path: link.entry for link in links if isinstance(link.entry.layer, Head)}
+    for path, entry in heads.items():
+        if "." in path or not isinstance(entries[-1].layer, Head):
+            raise entry.error(f"{entry.layer.kind} is a head, so it must be the network's last entry.")
     for link in links:
-        if isinstance(link.entry.layer, Head) and (link is not links[-1] or isinstance(last.layer, Repeat)):
+        if read := next(filter(heads.__contains__, link.inputs), None):
             raise link.entry.error(
-                f"{link.entry.layer.kind} is a head, so it must be the network's last entry."
+                f"{link.entry.layer.kind} reads the head {heads[read].name!r}, which has no outputs for other "
+                "entries. Name the entry below that head, and read that."
             )
-    if not isinstance(last.layer, Head):
-        raise _no_head(last)
+    head_of(entries)
 
 
 def _no_head(last: Entry) -> ConfigError:

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.layers import Dense, Head, Supervised
+from nettrain.layers import Head, Supervised
 from nettrain.layers.base import ShapeError, Weight
 from nettrain.layers.embedding import embedding_weights
 from nettrain.layers.views import Views
-from nettrain.network.entries import Entry, Link, wire
+from nettrain.network.entries import Entry, Link, head_of, wire
 from nettrain.network.layer_names import layer_names
 from nettrain.network.steps import Steps, check_input
 from nettrain.notes import warn
@@ -100,7 +101,7 @@ class Network:
             self._nodes[link.path] = self._node(link)
         self.nodes = list(self._nodes.values())
         self.steps = Steps(self.nodes, [name for name, spec in signature.inputs.items() if spec.is_sequence])
-        self.steps.check(signature, len(self.shape_of(self.nodes[-1].inputs[0])) == 2)
+        self.steps.check(signature, self.shape_of)
         self.embeddings = {  # by the input's name
             name: _parameters(prefix + name, -1, embedding_weights(spec), _input_is_frozen(self.nodes, name))
             for name, spec in signature.inputs.items()
@@ -121,10 +122,14 @@ class Network:
         return [self]
 
     @property
+    def heads(self) -> list[Node]:
+        """The last node is always one of them."""
+        return [node for node in self.nodes if isinstance(node.entry.layer, Head)]
+
+    @cached_property
     def head(self) -> Head:
-        layer = self.nodes[-1].entry.layer
-        assert isinstance(layer, Head)
-        return layer
+        """The one head, or all of them as one."""
+        return head_of([node.entry for node in self.heads]).for_signature(self.signature)
 
     @property
     def supervised(self) -> Supervised:
@@ -159,20 +164,16 @@ class Network:
 
     def warn_of_habits(self) -> None:
         """Points out what is allowed but was probably not meant."""
-        last = self._nodes.get(self.nodes[-1].inputs[0])
-        classes = len(self.signature.target.classes)
-        if (
-            self.head.goal == "classes"
-            and last
-            and isinstance(last.entry.layer, Dense)
-            and last.shape[-1] == classes
-        ):
-            warn(
-                f"{last.entry.place}: {self.head.kind} has its own dense layer to the {classes} classes, "
-                f"so this dense: {classes} is a second one. You can leave it out."
-            )
+        for node in self.heads:
+            head, last = node.entry.layer, self._nodes.get(node.inputs[0])
+            assert isinstance(head, Head)
+            if last and (reason := head.needless(last.entry.layer, self._target_of(node.entry))):
+                warn(f"{last.entry.place}: {reason}")
         if all(parameter.frozen for parameter in self.parameters):
             warn(f"{self.nodes[-1].entry.place}: every weight is frozen, so training changes nothing.")
+
+    def _target_of(self, head: Entry) -> TargetSpec:
+        return self.target.parts.get(head.head.name, self.target)
 
     def _node(self, link: Link) -> Node:
         spec = self.signature.inputs.get(link.inputs[0])
@@ -184,8 +185,9 @@ class Network:
         inputs = [self.shape_of(path) for path in link.inputs]
         try:
             if isinstance(layer, Head):
-                shape = layer.head_shape(inputs[0], self.target)
-                weights = layer.head_weights(inputs[0], self.target)
+                layer, target = layer.for_signature(self.signature).for_features(inputs[0]), self._target_of(entry)
+                entry = replace(entry, layer=layer)
+                shape, weights = layer.head_shape(inputs[0], target), layer.head_weights(inputs[0], target)
             else:
                 shape, weights = layer.output_shape(*inputs), layer.weights(*inputs)
         except ShapeError as error:

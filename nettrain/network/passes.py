@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 from nettrain.examples import COMPUTED
+from nettrain.layers import Head, Supervised
 from nettrain.layers.base import Context, Lookup
+from nettrain.layers.concat import join
 from nettrain.layers.heads.base import Truth, Verdict
 from nettrain.layers.heads.stepwise import assess
 from nettrain.network.frozen_start import computed_nodes
@@ -18,7 +21,7 @@ from nettrain.spec import field_of
 
 
 class Pass:
-    """Appends the layers below the head at once. With a `noise_key` they behave as in training.
+    """Appends the layers below the heads at once. With a `noise_key` they behave as in training.
 
     `operand` gives the tensor that stands for a parameter in the plan's precision. If `sparse`, the
     gradient of a table is that of the vectors which were looked up in it.
@@ -38,18 +41,21 @@ class Pass:
         self._contexts: list[tuple[dict[str, Parameter], Context]] = []
         # For each path that has the data's steps: their lengths and which are real, unless all are.
         self._steps: dict[str, tuple[Tensor | None, Tensor | None]] = {}
-        *layers, head = network.nodes
-        computed = layers[: computed_nodes(network, inputs)]
+        self._heads: list[tuple[Head, Context, Tensor]] = []  # each with its features
+        computed = network.nodes[: computed_nodes(network, inputs)]
         self.values = self._given(computed, inputs) if computed else self._inputs(inputs)  # by path
-        for node in layers[len(computed) :]:
-            self.values[node.path] = self._forward(node)
-        self._features_path = head.inputs[0]
-        _, real = self._steps.get(self._features_path, (None, None))
-        self._head_context = replace(self._context(head.named_parameters, head.entry.frozen), real=real)
+        for node in network.nodes[len(computed) :]:
+            if isinstance(head := node.entry.layer, Head):
+                _, real = self._steps.get(node.inputs[0], (None, None))
+                context = self._context(node.named_parameters, node.entry.frozen)
+                self._heads.append((head, replace(context, real=real, fields=inputs), self.values[node.inputs[0]]))
+            else:
+                self.values[node.path] = self._forward(node)
+        self._features_path = network.nodes[-1].inputs[0]
 
     @property
     def features(self) -> Tensor:
-        """The head's input."""
+        """The last head's input."""
         return self.values[self._features_path]
 
     @property
@@ -66,13 +72,15 @@ class Pass:
         return self.values[path] if path in self._steps else self.plan.flatten(self.values[path])
 
     def outputs(self) -> Tensor:
-        """Of a head that predicts."""
-        return self.network.supervised.outputs(self._head_context, self.features)
+        """Of a head that predicts, or of several side by side."""
+        each = [cast(Supervised, head).outputs(context, features) for head, context, features in self._heads]
+        return join(self.plan, each) if each[1:] else each[0]
 
     def judge(self, truth: Truth) -> Verdict:
-        if truth.target.stepwise:
+        if truth.target.stepwise or self._heads[1:]:
             return assess(self.network.supervised, self.plan, self.outputs(), truth)
-        return self.network.head.judge(self._head_context, self.features, truth)
+        head, context, features = self._heads[0]
+        return head.judge(context, features, truth)
 
     def gradients(self, verdict: Verdict) -> dict[Parameter, Tensor]:
         """Appends the backward pass. Gives the gradients that the optimiser needs, the last layer's first."""

@@ -1,16 +1,17 @@
 """What becomes of a sequence's steps on their way through a network, and what must hold of them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.examples import Examples
-from nettrain.layers import Supervised
+from nettrain.layers import Head
 from nettrain.layers.flatten import Flatten
 from nettrain.layers.sequences import TokenEmbedding
-from nettrain.network.entries import Entry, Link, wire
+from nettrain.network.entries import Entry, Link, head_of, wire
+from nettrain.plan import Shape
 from nettrain.spec import INPUT, Signature
 
 
@@ -49,20 +50,10 @@ class Steps:
             lengths = np.maximum((lengths - lost - 1) // stride + 1, 1)
         return lengths
 
-    def check(self, signature: Signature, head_has_sequence: bool) -> None:
-        head, stepwise = self._links[-1].entry, signature.target.stepwise
-        if head.layer.ends_sequence and self._links[-1].inputs[0] not in self.at:
-            raise head.error(
-                f"{head.layer.kind} needs a sequence of the data's own. Give it sounds or other sequences, "
-                "with no global_pool or flatten before it."
-            )
-        if head_has_sequence and not (
-            head.layer.ends_sequence or (stepwise and isinstance(head.layer, Supervised))
-        ):
-            raise head.error(
-                f"{head.layer.kind} receives a sequence, but here it needs one row for each example. "
-                "Put global_pool or flatten before it."
-            )
+    def check(self, signature: Signature, shape_of: Callable[[str], Shape]) -> None:
+        heads = [link for link in self._links if isinstance(link.entry.layer, Head)]
+        for link in heads:
+            self._check_head(link, signature, len(shape_of(link.inputs[0])) == 2, is_alone=not heads[1:])
         for link in self._links:
             self._check_link(link, signature)
         for name, spec in signature.inputs.items():
@@ -71,9 +62,29 @@ class Steps:
                     "flatten needs sequences of one length, but those of the data differ. Use global_pool "
                     "instead."
                 )
-        if stepwise and not head_has_sequence:
-            raise head.error(
-                f"the data has a label for each step, but {head.layer.kind} receives one row for each "
+
+    def _check_head(self, link: Link, signature: Signature, has_sequence: bool, is_alone: bool) -> None:
+        head, steps, stepwise = link.entry.layer, self.at.get(link.inputs[0]), signature.target.stepwise
+        assert isinstance(head, Head)
+        if head.ends_sequence and not steps:
+            raise link.entry.error(
+                f"{head.kind} needs a sequence of the data's own. Give it sounds or other sequences, "
+                "with no global_pool or flatten before it."
+            )
+        source = head.follows_steps_of if is_alone else None
+        if source and steps != Lengths(source):
+            raise link.entry.error(
+                f"{head.kind} answers for each step of `{source}`, but receives other steps. Keep the length, "
+                "with no stride or pool and with padding same or causal, or put flatten before the head."
+            )
+        if has_sequence and not (source or head.ends_sequence or (stepwise and head.labels_each_step)):
+            raise link.entry.error(
+                f"{head.kind} receives a sequence, but here it needs one row for each example. "
+                "Put global_pool or flatten before it."
+            )
+        if stepwise and not has_sequence:
+            raise link.entry.error(
+                f"the data has a label for each step, but {head.kind} receives one row for each "
                 "sequence. Leave out the global_pool or flatten before it."
             )
 
@@ -110,7 +121,7 @@ class Steps:
 def answers_each_step(entries: Sequence[Entry], inputs: Collection[str] = ()) -> bool:
     """Whether the head would, if INPUT were a sequence. `inputs` are the names of the others."""
     *layers, head = wire(entries, inputs)[0]
-    return head.inputs[0] in Steps(layers, [INPUT]).at and not head.entry.layer.ends_sequence
+    return head.inputs[0] in Steps(layers, [INPUT]).at and head_of(entries).labels_each_step
 
 
 def check_input(link: Link, signature: Signature) -> None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nettrain.errors import InputError
 from nettrain.storage.atomic import replacing
 
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -88,10 +89,13 @@ def save_tables(tables: Iterable[pa.Table], path: Path) -> None:
 
 def save_npy(chunks: Iterable[NDArray[Any]], path: Path) -> None:
     """NumPy pads a header so that the row count can grow, which lets it be written again after each chunk."""
-    rows = 0
+    rows, shapes = 0, set()
     with replacing(path) as temporary, temporary.open("wb") as file:
         for chunk in chunks:
             rows += len(chunk)
+            shapes.add(chunk.shape[1:])
+            if len(shapes) > 1:
+                raise InputError(f"{path} cannot hold rows of several lengths. Write a .csv file instead.")
             header = {"descr": chunk.dtype.str, "fortran_order": False, "shape": (rows, *chunk.shape[1:])}
             file.seek(0)
             np.lib.format.write_array_header_1_0(file, header)

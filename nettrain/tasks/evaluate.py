@@ -12,13 +12,12 @@ from nettrain.data.splits.record import SplitRecord
 from nettrain.engine import Engine, Scorer
 from nettrain.errors import DataError, InputError
 from nettrain.examples import Examples
-from nettrain.layers import Supervised
 from nettrain.notes import note
 from nettrain.storage.checkpoint import read_checkpoint
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.tasks.analysis.binary import threshold_for
-from nettrain.tasks.analysis.judging import Answers, Judgement, answering_scorer
+from nettrain.tasks.analysis.held_out import scored, summarising_scorer, warn_of_faults
 from nettrain.tasks.prepare import as_configured, inference_engine
 from nettrain.tasks.scoring import neighbor_scorer
 
@@ -45,7 +44,7 @@ def evaluate(
 ) -> Json:
     """The score on `data`, else on the model's test data, else on its validation data, else out of fold."""
     model = for_held_out(model) if data is None else model
-    head = model.config.head
+    head = model.network.head
     ks = None if top_k is None else tuple(sorted(set(top_k)))
     if ks is not None and (not ks or ks[0] < 1):
         raise InputError("top_k takes one or more numbers from 1.")
@@ -53,27 +52,22 @@ def evaluate(
     engine = inference_engine(model, device)
     data = None if data is None else as_configured(model, data)
     neighborly = {"layer": layer, "neighbors": neighbors, "neighbors_from": neighbors_from}
-    if head.goal != "classes":
-        refuse(f"needs classes to predict, and this model's head is {head.kind}", confusion=confusion or None)
-    if not isinstance(head, Supervised):
+    options = {"confusion": confusion or None, **neighborly, "top_k": ks}
+    head.check({_flag(name): value is not None for name, value in options.items()}, InputError)
+    if head.scored_by_neighbors:
         if score := neighbor_score(engine, model, data, layer, neighbors, neighbors_from):
             refuse("does not apply to the neighbour score, which looks at the nearest row alone", top_k=ks)
             return score
         refuse("needs labelled rows to score: give them as DATA", **neighborly)
         return training_score(engine, model, ks or model.config.train.top_k)
-    refuse(f"is for an index learner's neighbour score, and this model's head is {head.kind}", **neighborly)
-    if "mistakes" not in head.metrics:
-        refuse(f"counts mistakes among classes, and this model's head is {head.kind}", top_k=ks)
-    examples = held_out(model) if data is None else read(data, model.encoding, "required")
+    label_use: LabelUse = "required" if head.learns_labels else "ignored"
+    examples = held_out(model) if data is None else read(data, model.encoding, label_use)
     if examples is None:
         raise InputError("The model has neither data.test nor data.valid.\nGive the file to score as DATA.")
-    scorer = answering_scorer(engine, examples, ks or model.config.train.top_k)
-    judgement = Judgement(model, Answers.of(scorer), threshold)
-    judgement.warn("these rows")
-    if confusion and judgement.confusion:
-        with_matrix = len(model.encoding.classes) <= widest_matrix
-        return judgement.score | {"confusion": judgement.confusion.to_json(with_matrix)}
-    return judgement.score
+    scorer = summarising_scorer(engine, examples, ks or model.config.train.top_k)
+    evaluation = head.evaluate(scored(model, scorer, threshold))
+    warn_of_faults(evaluation, "these rows")
+    return evaluation.with_confusion(widest_matrix) if confusion else evaluation.score
 
 
 def neighbor_score(
@@ -150,7 +144,7 @@ def held_out(model: Model, encoding: Encoding | None = None) -> Examples | None:
             )
             note(f"Scoring data.{name} ({rows}).")
             split = own_split(model, name, encoding)
-            if isinstance(model.config.head, Supervised) or "labels" in split.examples:
+            if not model.config.head.scored_by_neighbors or "labels" in split.examples:
                 return split.examples
     return out_of_fold(model, folds) if (folds := model.config.train.folds) else None
 
@@ -197,4 +191,8 @@ def has_changed(model: Model, name: SplitName, split: Split) -> bool:
 def refuse(reason: str, **options: object) -> None:
     for name, value in options.items():
         if value is not None:
-            raise InputError(f"--{name.replace('_', '-')} {reason}.")
+            raise InputError(f"{_flag(name)} {reason}.")
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

@@ -96,8 +96,7 @@ def predict(
     """A row for each row of `data`, in order. `columns` maps the names wanted to the columns they take."""
     model = loaded.model
     head, signature, rows = predicting_head(model), model.network.signature, 0
-    if probabilities and head.prediction_name != "probabilities":
-        raise InputError(f"--probabilities needs classes to predict, and this model's head is {head.kind}.")
+    head.check({"--probabilities": probabilities}, InputError)
     threshold = threshold_for(model, threshold)
     for ids, outputs in head_outputs(loaded, data):
         results = head.columns(outputs, signature.target, every=probabilities or bool(columns))
@@ -111,7 +110,8 @@ def predict(
 
 def predict_array(loaded: LoadedModel, data: Data) -> Iterator[NDArray[Any]]:
     """The head's numbers alone: probabilities, or targets in their own units."""
-    return (outputs for _, outputs in head_outputs(loaded, data))
+    head = predicting_head(loaded.model)
+    return (head.array(outputs) for _, outputs in head_outputs(loaded, data))
 
 
 def embed(loaded: LoadedModel, data: Data, *, layer: str | None = None) -> Iterator[NDArray[Any]]:
@@ -120,7 +120,7 @@ def embed(loaded: LoadedModel, data: Data, *, layer: str | None = None) -> Itera
 
 
 def predicting_head(model: Model) -> Supervised:
-    if not isinstance(head := model.config.head, Supervised):
+    if not isinstance(head := model.network.head, Supervised):
         raise InputError(
             f"The {head.kind} head learns features and predicts nothing.\n"
             "Get them with `nettrain embed`, or train a softmax or mse head on them with train.init."

@@ -11,7 +11,7 @@ from sklearn import metrics
 from sklearn.inspection import permutation_importance
 
 import nettrain as library
-from nettrain.tasks.analysis.binary import Ranking
+from nettrain.layers.heads.binary import Ranking
 from nettrain.tasks.analysis.importance import importance
 from nettrain.tasks.models.opening import open_model
 from tests.commands.running import nettrain, refusal, score, train

@@ -1,6 +1,7 @@
 """A head's outputs that the host holds, such as out-of-fold logits: averages, scores and predictions."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +27,7 @@ class OutputJudge:
     def __init__(
         self, head: Supervised, target: TargetSpec, examples: Examples, top_k: tuple[int, ...] = (1,)
     ) -> None:
+        examples, target = examples.by_answer(target), replace(target, stepwise=False)
         self._head, self._target, self._top_k = head, target, top_k
         self._backend, self._shape = CpuBackend(), (len(examples), head.width(target))
         self._examples = examples.labels_only
@@ -49,6 +51,12 @@ class OutputJudge:
         plan, given = Plan(), self._feed()
         (predictions,) = self._compile(plan, [given], [self._head.predict(plan, given)])(outputs)
         return np.asarray(self._head.restore(predictions, self._target))
+
+    def summary(self, outputs: Outputs) -> NDArray[Any] | None:
+        """What the head's `evaluate` needs of them."""
+        plan, given = Plan(), self._feed()
+        kept = self._head.summary(plan, given, self._target)
+        return None if kept is None else self._compile(plan, [given], [kept])(outputs)[0]
 
     @cached_property
     def _scoring(self) -> Callable[[Outputs], Score]:

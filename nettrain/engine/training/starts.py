@@ -10,7 +10,7 @@ from nettrain.engine.engine import Arrays
 from nettrain.examples import Examples
 from nettrain.layers.base import Sample
 from nettrain.network import Network
-from nettrain.spec import INPUT, Signature
+from nettrain.spec import INPUT, Signature, label_owner
 
 MOST_ROWS, MOST_CELLS, MOST_CLASSES = 1 << 15, 1 << 21, 16  # of a sample
 
@@ -39,9 +39,20 @@ def sampler(examples: Examples, signature: Signature, rows: NDArray[np.int32] | 
         if len(taken) > (most := min(MOST_ROWS, max(MOST_CELLS // max(spec.continuous, 1), 256))):
             taken = np.sort(np.random.default_rng(0).choice(taken, most, replace=False))
         numbers = examples.of(name).take(taken).scaled()[:, first : first + spec.continuous]
-        return Sample(numbers, _labels(examples.labels_only.take(taken)), spec.shape)
+        return Sample(numbers, _all_labels(examples.labels_only.take(taken), signature), spec.shape)
 
     return sample
+
+
+def _all_labels(examples: Examples, signature: Signature) -> NDArray[np.float64]:
+    """With several heads, theirs side by side. A row that lacks one has its mean, which favours no column."""
+    each = [_labels(examples)]
+    for own in (examples.of(label_owner(name)) for name in signature.target.parts):
+        if (known := own["known"] > 0).any():
+            labels = _labels(own.take(np.flatnonzero(known)))
+            each.append(np.tile(labels.mean(axis=0), (len(own), 1)))
+            each[-1][known] = labels
+    return np.hstack(each)
 
 
 def _labels(examples: Examples) -> NDArray[np.float64]:

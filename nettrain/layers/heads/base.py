@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 from nettrain.examples import Examples
 from nettrain.layers.base import Context, Layer, Weight
 from nettrain.layers.dense import Dense
+from nettrain.layers.heads.binary import Ranking
+from nettrain.layers.heads.evaluation import Evaluation, HeldOut, Prior
+from nettrain.layers.heads.options import AVERAGING, REFUSALS, SEVERAL
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Expr, Plan, Precision, Shape, Tensor
-from nettrain.spec import Goal, MakeConstant, TargetSpec
+from nettrain.spec import Goal, MakeConstant, Signature, TargetSpec
 
 Totals = Mapping[str, NDArray[Any]]  # a verdict's `measures` summed over all rows, and what it `kept` of them
 
@@ -28,6 +31,7 @@ class Truth:
     batch: Mapping[str, Expr]
     top_k: tuple[int, ...] = (1,)
     weights: NDArray[Any] | None = None  # of the examples, while their weighted score is taken
+    by_row: bool = False  # asks for each row's own loss as the objective, in place of the batch's mean
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,47 @@ class Head(Layer):
     fields: ClassVar[tuple[str, ...]] = ()  # of the examples, without which it cannot judge
     scores: ClassVar[tuple[ScoreKind, ...]]  # The first breaks ties between epochs.
     precision: ClassVar[Precision] = "bf16"  # the default of `train.precision`
+    accepts: ClassVar[frozenset[str]] = frozenset()  # those of `options.REFUSALS` that it can honour
+    labels_each_step: ClassVar[bool] = False  # whether, given a sequence, it needs a label for each step
+    # Whether held-out rows are scored by the labels of their nearest neighbours, in place of its own loss
+    scored_by_neighbors: ClassVar[bool] = False
+
+    @property
+    def learns_labels(self) -> bool:
+        return self.goal != "optional"
+
+    @property
+    def reads_inputs(self) -> bool:
+        """Whether it needs the batch's inputs themselves, besides its features."""
+        return False
+
+    @property
+    def follows_steps_of(self) -> str | None:
+        """The input for each of whose steps it answers, without labels."""
+        return None
+
+    def for_signature(self, signature: Signature) -> "Head":
+        """With whatever it must know of the data. Raises ValueError if that does not suit it."""
+        return self
+
+    def for_features(self, features: Shape) -> "Head":
+        """With whatever it must know of the shape that it is given."""
+        return self
+
+    def refusal(self, setting: str) -> str | None:
+        """Why a config key or a command's option has no meaning with this head, if it has none."""
+        is_accepted = setting in self.accepts or setting not in REFUSALS
+        return None if is_accepted else REFUSALS[setting].format(kind=self.kind)
+
+    def check(self, settings: Mapping[str, object], error: type[Exception]) -> None:
+        """Raises `error` at the first of the settings that is given, and that it refuses."""
+        for setting in (setting for setting, is_given in settings.items() if is_given):
+            if reason := self.refusal(setting):
+                raise error(f"{setting} {reason}")
+
+    def needless(self, layer: Layer, target: TargetSpec) -> str | None:
+        """Why the layer just before it was probably not meant."""
+        return None
 
     def head_shape(self, features: Shape, target: TargetSpec) -> Shape:
         """Of its outputs for one example. Raises ValueError if it does not suit the data."""
@@ -90,6 +135,29 @@ class Head(Layer):
         """A cause of its own, besides the learning rate."""
         return None
 
+    def prior(self, examples: Examples, target: TargetSpec) -> Prior:
+        """What its baseline needs to know of the training rows. Empty if it has none."""
+        return ()
+
+    def positive(self, target: TargetSpec, prior: Prior) -> int | None:
+        """Of two classes, the rarer in the training rows, or else the second. None for any other head."""
+        return None
+
+    def why_no_threshold(self, target: TargetSpec) -> str | None:
+        """It goes on from "this model". None if a threshold can choose between two classes."""
+        return f"has the head {self.kind}"
+
+    def summary(self, plan: Plan, outputs: Tensor, target: TargetSpec) -> Array:
+        """What `evaluate` needs of each held-out row's outputs, or None."""
+        return None
+
+    def evaluate(self, held_out: HeldOut) -> Evaluation:
+        return Evaluation(held_out.score)
+
+    def metadata(self) -> dict[str, Sequence[Any]]:
+        """For an ONNX file: what its output's columns mean, if they are not the classes or the targets."""
+        return {}
+
 
 @dataclass(frozen=True)
 class Supervised(Head):
@@ -100,6 +168,13 @@ class Supervised(Head):
     """
 
     prediction_name: ClassVar[str]  # of the ONNX output
+    accepts: ClassVar[frozenset[str]] = AVERAGING | {SEVERAL}
+    labels_each_step: ClassVar[bool] = True
+
+    @property
+    def default_name(self) -> str:
+        """Among several heads, if its label is in no column that has a name."""
+        return "label"
 
     def width(self, target: TargetSpec) -> int:
         """The number of outputs. Raises ValueError if the head does not suit the data."""
@@ -107,6 +182,10 @@ class Supervised(Head):
 
     def assess(self, plan: Plan, outputs: Tensor, truth: Truth) -> Verdict:
         raise NotImplementedError
+
+    def label_weights(self, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
+        """How much each row counts in the loss because of its label, as by a class weight."""
+        return np.ones(len(examples))
 
     def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
         """The outputs that predict the weighted mean of several members' predictions. `shares` sum to 1."""
@@ -127,19 +206,30 @@ class Supervised(Head):
         """The table of restored predictions. `every` asks also for columns that are usually left out."""
         raise NotImplementedError
 
-    def prior(self, examples: Examples, target: TargetSpec) -> tuple[float, ...]:
-        """What `baseline` needs to know of the training rows. Empty if the head has none."""
-        return ()
+    def column_name(self, column: str, label: str) -> str:
+        """Of one of its `columns` among several heads: `p_CLASS` becomes `p_LABEL_CLASS`."""
+        first, *rest = column.split("_", 1)
+        return "_".join([first, label, *rest])
 
-    def baseline(
-        self, prior: NDArray[Any], examples: Examples, target: TargetSpec, top_k: tuple[int, ...]
-    ) -> Score:
-        """The score of giving these rows all the same answer, knowing only the `prior`."""
+    def array(self, predictions: NDArray[Any]) -> NDArray[Any]:
+        """What `predict -o FILE.npy` writes of restored predictions."""
+        return predictions
+
+    def each_head(
+        self, outputs: Tensor, target: TargetSpec
+    ) -> list[tuple[str, "Supervised", TargetSpec, Array]]:
+        """Returns each head with its label's name, its target and its outputs. One alone has no name."""
+        return [("", self, target, outputs)]
+
+    def ranking(self, held_out: HeldOut) -> Ranking:
+        """The rows by how likely they are to be positive. Asked only where a threshold has a meaning."""
         raise NotImplementedError
 
-    def metadata(self) -> dict[str, Sequence[Any]]:
-        """For an ONNX file: what its output's columns mean, if they are not the classes or the targets."""
-        return {}
+    def thresholded(
+        self, predictions: NDArray[Any], target: TargetSpec, prior: Prior, threshold: float
+    ) -> dict[str, Any]:
+        """Those of its `columns` that a threshold changes."""
+        raise NotImplementedError
 
     def head_shape(self, features: Shape, target: TargetSpec) -> Shape:
         return Dense(self.width(target)).output_shape(features)
@@ -159,6 +249,8 @@ def row_shares(plan: Plan, truth: Truth, rows: int, counts_as: Array = None) -> 
 
     `counts_as` is a further weight that each row's loss includes already, such as that of its class.
     """
+    if truth.by_row:
+        return 1
     weights = truth.batch.get("weights")
     if weights is None and counts_as is None:
         return 1 / plan.whole(rows)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from nettrain.layers.base import Context, ShapeError, register
 from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
 from nettrain.layers.heads.classifying import NLL, softmax
+from nettrain.layers.heads.options import AVERAGING
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, ColumnNumber, Plan, Shape, Tensor, with_gradient
 from nettrain.plan.ctc import BLANK, LOG_ZERO, NO_PATH, ctc_loss
@@ -27,7 +28,19 @@ class Ctc(Supervised):
     fields = ("transcripts",)
     scores = (NLL, ScoreKind("error_rate", "error rate", format=".4f"))
     prediction_name = "step_probabilities"
+    accepts = frozenset({"data.label_tokens"})
     ends_sequence = True
+    labels_each_step = False
+
+    def refusal(self, setting: str) -> str | None:
+        if setting == "data.window":
+            return "would cut words out of sounds whose labels have them. Remove it."
+        if setting in AVERAGING:
+            return (
+                "averages networks, but under ctc each writes a token at a step of its own choice, so their "
+                "average loses tokens. Remove it."
+            )
+        return super().refusal(setting)
 
     def width(self, target: TargetSpec) -> int:
         return 1 + len(target.classes)

@@ -30,6 +30,10 @@ class IndexLearner(Head):
     training_options = ("rate",)
     goal = "optional"
     scores = (NLL, MISTAKES, NEIGHBOR_MISTAKES)
+    accepts = frozenset(
+        {"train.schedule newbob", "train.top_k", "--top-k", "--layer", "--neighbors", "--neighbors-from"}
+    )
+    scored_by_neighbors = True
 
     def __post_init__(self) -> None:
         if not self.normalize and self.temperature is not None:

@@ -26,6 +26,7 @@ class MultiLabel(Supervised):
     fields = ("tags",)
     scores = (NLL, AUC, ScoreKind("f1", "F1", "highest", ".4f"))
     prediction_name = "probabilities"
+    accepts = Supervised.accepts | {"data.tags", "--probabilities"}
 
     def width(self, target: TargetSpec) -> int:
         return len(target.classes)

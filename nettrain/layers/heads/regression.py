@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from nettrain.examples import Examples
 from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
+from nettrain.layers.heads.evaluation import Evaluation, HeldOut, Prior, no_better
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
 from nettrain.spec import MakeConstant, TargetSpec
 
 RMSE, MAE, RMSLE = (ScoreKind(name, name.upper()) for name in ("rmse", "mae", "rmsle"))
+MOST_POINTS, MOST_TARGETS = 1000, 6  # in the charts of predicted against actual
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Regression(Supervised):
     scores: ClassVar[tuple[ScoreKind, ...]] = (RMSE, MAE, RMSLE)
     precision = "tf32"
     prediction_name = "prediction"
+    accepts = Supervised.accepts | {"data.target"}
 
     def penalty(self, plan: Plan, error: Array) -> Array:
         """The loss of each output, from how far it lies above its target."""
@@ -55,15 +58,37 @@ class Regression(Supervised):
             "rmsle": math.sqrt(mean("squared log error", np.square(targets.scale))) if targets.log else None,
         }
 
-    def prior(self, examples: Examples, target: TargetSpec) -> tuple[float, ...]:
+    def prior(self, examples: Examples, target: TargetSpec) -> Prior:
         """The mean of each target."""
         return tuple(target.numbers.restore(examples["targets"]).mean(axis=0).tolist())
 
-    def baseline(
-        self, prior: NDArray[Any], examples: Examples, target: TargetSpec, top_k: tuple[int, ...]
-    ) -> Score:
+    def summary(self, plan: Plan, outputs: Tensor, target: TargetSpec) -> Array:
+        return self.predict(plan, outputs)
+
+    def evaluate(self, held_out: HeldOut) -> Evaluation:
+        score, loss = held_out.score, self.loss(held_out.target)
+        if held_out.prior:
+            score = score | {"baseline": self._baseline(held_out)}
+        name = loss if loss in score.get("baseline", ()) else "mae"
+        return Evaluation(score, no_better(score, name, "the training rows' mean"), charts=self._charts(held_out))
+
+    def _charts(self, held_out: HeldOut) -> dict[str, Any]:
+        """Predicted against actual, for rows from all through the data."""
+        assert held_out.summary is not None
+        target, count = held_out.target, min(len(held_out.examples), MOST_POINTS)
+        rows = np.arange(count) * len(held_out.examples) // count
+        columns = self.columns(self.restore(held_out.summary[rows], target), target, every=False)
+        predicted = [values for name, values in columns.items() if name.startswith("prediction")]
+        actual = target.numbers.restore(held_out.examples["targets"][rows]).T
+        triples = list(zip(target.numbers.names, actual, predicted, strict=True))[:MOST_TARGETS]
+        return {"targets": [{"column": name, "actual": _short(y), "predicted": _short(x)} for name, y, x in triples]}
+
+    def _baseline(self, held_out: HeldOut) -> Score:
+        """Of always answering the training rows' mean."""
+        examples, target, prior = held_out.examples, held_out.target, np.array(held_out.prior)
         actual = target.numbers.restore(examples["targets"])
         score = {
+            "rows": len(examples),
             "rmse": math.sqrt(np.mean((actual - prior) ** 2)),
             "mae": float(np.mean(abs(actual - prior))),
         }
@@ -82,6 +107,14 @@ class Regression(Supervised):
     def columns(self, predictions: NDArray[Any], target: TargetSpec, every: bool) -> dict[str, Any]:
         names = [f"prediction_{name}" for name in target.numbers.names]
         return dict(zip(names if len(names) > 1 else ["prediction"], predictions.T, strict=True))
+
+    def column_name(self, column: str, label: str) -> str:
+        """The columns of several targets have their names already."""
+        return column if column.startswith("prediction_") else super().column_name(column, label)
+
+
+def _short(values: NDArray[Any]) -> list[float]:
+    return [float(f"{value:.7g}") for value in values]
 
 
 def linear_error(plan: Plan, outputs: Array, truth: Truth) -> Array:

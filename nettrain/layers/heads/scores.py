@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from nettrain.layers.base import LAYERS
@@ -50,11 +50,44 @@ class RowCount(ScoreKind):
             yield Figure(tag, title, percent, f"{percent:.2f}", counts[k])
 
 
+LOSS = ScoreKind("loss", "loss", format=".4f")  # of several heads together
+
+
+@dataclass(frozen=True, kw_only=True)
+class OfHead(ScoreKind):
+    """`LABEL.SCORE`: a score of one of several heads."""
+
+    label: str
+    own: ScoreKind
+
+    @classmethod
+    def of(cls, label: str, own: ScoreKind) -> "OfHead":
+        return cls(f"{label}.{own.name}", f"{label} {own.title}", own.best, label=label, own=own)
+
+    def figures(self, score: Score) -> Iterator[Figure]:
+        for figure in self.own.figures(score["heads"][self.label]):
+            yield replace(figure, tag=f"{self.label}.{figure.tag}", title=f"{self.label} {figure.title}")
+
+    def rank(self, score: Score) -> float:
+        return self.own.rank(score["heads"][self.label])
+
+
 def score_kinds() -> dict[str, ScoreKind]:
     """Those of all the heads, by name."""
-    return {kind.name: kind for layer in LAYERS.values() for kind in getattr(layer, "scores", ())}
+    kinds = (kind for layer in LAYERS.values() for kind in getattr(layer, "scores", ()))
+    return {kind.name: kind for kind in (*kinds, LOSS)}
 
 
 def figures(score: Score) -> list[Figure]:
-    kinds = score_kinds()
-    return [figure for name in score if name in kinds for figure in kinds[name].figures(score)]
+    """With several heads, `loss` and then each head's own, under its label."""
+    known = score_kinds()
+    kinds = [known[name] for name in score if name in known]
+    for label, own in score.get("heads", {}).items():
+        kinds += [OfHead.of(label, known[name]) for name in own if name in known]
+    return [figure for kind in kinds for figure in kind.figures(score)]
+
+
+def baseline_of(score: Score) -> Score:
+    """Its baseline, or under `heads` that of each of several. Empty if there is none."""
+    heads = {label: own["baseline"] for label, own in score.get("heads", {}).items() if "baseline" in own}
+    return {"heads": heads} if heads else dict(score.get("baseline", {}))

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from nettrain.errors import suggestion
 from nettrain.examples import UNKNOWN_LABEL, Examples
-from nettrain.layers.base import Fraction, NonNegative, register
+from nettrain.layers.base import Fraction, Layer, NonNegative, register
+from nettrain.layers.dense import Dense
 from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
+from nettrain.layers.heads.binary import Ranking, called, margins_of, probabilities_of
 from nettrain.layers.heads.classifying import (
     AUC,
     MISTAKES,
@@ -21,12 +23,15 @@ from nettrain.layers.heads.classifying import (
     probability_columns,
     softmax,
 )
+from nettrain.layers.heads.confusion import Confusion
+from nettrain.layers.heads.evaluation import MORE_TRAINING, Evaluation, HeldOut, Prior, no_better
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
 from nettrain.spec import TargetSpec
 from nettrain.vocabulary import UNKNOWN, Vocabulary
 
 LARGEST_EXPONENT = 700  # whose power of e is finite
+CHOOSE_A_THRESHOLD = "Choose a threshold with `train.threshold: f1`, or with --threshold P."
 
 
 @register("softmax")
@@ -45,6 +50,15 @@ class Softmax(Supervised):
     fields = ("labels",)
     scores = (NLL, MISTAKES, AUC, ScoreKind("perplexity", "perplexity", None, ".2f"))
     prediction_name = "probabilities"
+    accepts = Supervised.accepts | {"train.schedule newbob", "train.top_k", "--top-k", "--confusion", "--probabilities"}
+
+    def needless(self, layer: Layer, target: TargetSpec) -> str | None:
+        if not isinstance(layer, Dense) or layer.size != len(target.classes):
+            return None
+        return (
+            f"{self.kind} has its own dense layer to the {layer.size} classes, so this dense: {layer.size} is "
+            "a second one. You can leave it out."
+        )
 
     def width(self, target: TargetSpec) -> int:
         if isinstance(self.class_weights, dict):
@@ -58,13 +72,18 @@ class Softmax(Supervised):
         own: Array = None
         mass: Array = None
         if self.class_weights is not None:
-            weights = self._class_weights(truth)
+            weights = self._class_weights(truth.examples, truth.target)
             own = plan.constant(weights[:, None]).pick(labels)
             wanted = wanted * plan.constant(weights)
             mass = own * (1 - smoothing) + smoothing * weights.mean()
         shares = row_shares(plan, truth, outputs.rows, own)
         kept = {"margins": outputs.part(1, 2) - outputs.part(0, 1)} if classes == 2 else {}
         return Verdict(outputs, entropy.measures, entropy.against(plan, wanted, mass) * shares, kept)
+
+    def label_weights(self, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
+        labels = examples["labels"]
+        weights = 1.0 if self.class_weights is None else self._class_weights(examples, target)[labels]
+        return np.where(labels == UNKNOWN_LABEL, 0.0, weights)
 
     def score(self, totals: Totals, truth: Truth) -> Score:
         score = cross_entropy_score(totals, truth.top_k, truth.examples.known_labels)
@@ -93,22 +112,70 @@ class Softmax(Supervised):
         each = probability_columns(predictions, classes) if every or len(classes) == 2 else {}
         return {"prediction": likeliest, "confidence": predictions.max(axis=1), **each}
 
-    def prior(self, examples: Examples, target: TargetSpec) -> tuple[float, ...]:
+    def prior(self, examples: Examples, target: TargetSpec) -> Prior:
         """The rows of each class."""
         labels = examples["labels"]
         return tuple(np.bincount(labels[labels != UNKNOWN_LABEL], minlength=len(target.classes)).tolist())
 
-    def baseline(
-        self, prior: NDArray[Any], examples: Examples, target: TargetSpec, top_k: tuple[int, ...]
-    ) -> Score:
-        """The NLL is that of the classes' shares. A class that training lacked counts as half a row."""
-        counts, commonest = np.array(self.prior(examples, target)), np.argsort(-prior, kind="stable")
-        nll = -counts @ np.log(np.maximum(prior, 0.5) / prior.sum()) / max(counts.sum(), 1)
-        mistakes = {str(k): len(examples) - int(counts[commonest[:k]].sum()) for k in top_k}
-        return {"nll": float(nll), "mistakes": mistakes}
+    def positive(self, target: TargetSpec, prior: Prior) -> int | None:
+        if len(target.classes) != 2:
+            return None
+        return 0 if prior and prior[0] < prior[1] else 1
 
-    def _class_weights(self, truth: Truth) -> NDArray[np.float64]:
-        classes, examples = truth.target.classes, truth.examples
+    def why_no_threshold(self, target: TargetSpec) -> str | None:
+        return None if len(target.classes) == 2 else f"has {len(target.classes):,}"
+
+    def thresholded(
+        self, predictions: NDArray[Any], target: TargetSpec, prior: Prior, threshold: float
+    ) -> dict[str, Any]:
+        positive = self.positive(target, prior)
+        assert positive is not None
+        classes = called(predictions[:, positive], positive, threshold)
+        confidence = predictions[np.arange(len(classes)), classes]
+        return {"prediction": np.array(target.classes, object)[classes], "confidence": confidence}
+
+    def summary(self, plan: Plan, outputs: Tensor, target: TargetSpec) -> Array:
+        """The logits of two classes, or the likeliest of more."""
+        return outputs if len(target.classes) == 2 else plan.row_argmax(outputs, plan.row_max(outputs))
+
+    def ranking(self, held_out: HeldOut) -> Ranking:
+        examples, positive = held_out.examples, self.positive(held_out.target, held_out.prior)
+        assert held_out.summary is not None and positive is not None
+        weights, name = examples["weights"] if "weights" in examples else None, held_out.target.classes[positive]
+        return Ranking.of(held_out.summary, examples["labels"], positive, weights, name)
+
+    def evaluate(self, held_out: HeldOut) -> Evaluation:
+        """With a threshold, the top-1 mistakes and the confusion are those of calling rows by it."""
+        target, labels, summary = held_out.target, held_out.examples["labels"], held_out.summary
+        assert summary is not None
+        score, charts, threshold = dict(held_out.score), {}, held_out.threshold
+        if (positive := self.positive(target, held_out.prior)) is None:
+            predicted = summary[:, 0].astype(np.int64)
+        else:
+            ranking, predicted = Ranking.of(summary, labels, positive), summary.argmax(axis=1)
+            score |= {"positive": target.classes[positive]} | ranking.score()
+            charts = ranking.curves()
+            if threshold is not None:
+                predicted = called(probabilities_of(margins_of(summary, positive)), positive, threshold)
+                if "1" in score["mistakes"]:
+                    score["mistakes"] = score["mistakes"] | {"1": int((predicted != labels).sum())}
+                score |= ranking.score_at(threshold)
+        if held_out.prior:
+            score["baseline"] = self._baseline(held_out)
+        confusion = Confusion.counted(labels, predicted, target.classes)
+        unused = () if target.next_token else confusion.never_predicted()  # Rare tokens never come first.
+        return Evaluation(score, (*_no_better(score, held_out), *unused), confusion, charts)
+
+    def _baseline(self, held_out: HeldOut) -> Score:
+        """Of always answering the classes' shares. A class that training lacked counts as half a row."""
+        examples, prior = held_out.examples, np.array(held_out.prior)
+        counts, commonest = np.array(self.prior(examples, held_out.target)), np.argsort(-prior, kind="stable")
+        nll = -counts @ np.log(np.maximum(prior, 0.5) / prior.sum()) / max(counts.sum(), 1)
+        mistakes = {k: len(examples) - int(counts[commonest[: int(k)]].sum()) for k in held_out.score["mistakes"]}
+        return {"rows": len(examples), "nll": float(nll), "mistakes": mistakes}
+
+    def _class_weights(self, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
+        classes = target.classes
         if isinstance(self.class_weights, dict):
             return _named_weights(self.class_weights, classes)
         known = examples["labels"] != UNKNOWN_LABEL
@@ -116,6 +183,18 @@ class Softmax(Supervised):
         totals = np.bincount(examples["labels"][known], row_weights, len(classes))
         each = totals.sum() / max(np.count_nonzero(totals), 1)
         return np.asarray(np.divide(each, totals, np.ones(len(classes)), where=totals > 0))
+
+
+def _no_better(score: Score, held_out: HeldOut) -> tuple[str, ...]:
+    """A threshold trades mistakes for something else on purpose, so it is not held to them."""
+    if "baseline" not in score or ("threshold" in score and score.get("balanced_accuracy", 1) > 0.5):
+        return ()
+    classes, advice = held_out.target.classes, MORE_TRAINING
+    if score["nll"] < score["baseline"]["nll"]:
+        remedy = CHOOSE_A_THRESHOLD if len(classes) == 2 else "Try `class_weights: balanced` on the head."
+        advice = f"Its probabilities are better than the classes' shares, though. {remedy}"
+    commonest = repr(classes[int(np.argmax(held_out.prior))])
+    return no_better(score, "nll" if "threshold" in score else "mistakes", commonest, advice)
 
 
 def _named_weights(named: dict[str, float], classes: tuple[str, ...]) -> NDArray[np.float64]:

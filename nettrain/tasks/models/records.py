@@ -2,16 +2,16 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from nettrain.errors import ModelError
+from nettrain.layers.heads.confusion import Confusion
 from nettrain.storage.formats import Json, damaged, parse_record, reading
 from nettrain.storage.model import Model
 from nettrain.storage.run_folder import RunFolder
-from nettrain.tasks.confusion import Confusion
 from nettrain.tasks.models.saved import read_run
 
 
@@ -23,6 +23,7 @@ class RunRecord:
     confusion: Confusion | None = None  # of a finished run with classes and held-out data
     confusion_split: str | None = None
     charts: Json | None = None  # the points of those for two classes or for numbers, and their `split`
+    heads: dict[str, "RunRecord"] = field(default_factory=dict)  # Of several, each has its own of the above.
 
 
 def read_record(path: Path) -> RunRecord:
@@ -33,13 +34,19 @@ def read_record(path: Path) -> RunRecord:
     with reading(folder.scores), suppress(FileNotFoundError):
         scores = parse_record(folder.scores, folder.scores.read_bytes())
         del scores["format_version"]
-    charts = scores.pop("charts", None)
-    if stored := scores.pop("confusion", None):
-        confusion = Confusion(
-            tuple(stored.get("classes", model.encoding.classes)), np.array(stored["cells"], np.int64)
-        )
-        return RunRecord(model, metrics, scores, confusion, stored["split"], charts)
-    return RunRecord(model, metrics, scores, charts=charts)
+    return _record(model, metrics, scores)
+
+
+def _record(model: Model, metrics: list[Json], scores: Json) -> RunRecord:
+    charts, stored, heads = scores.pop("charts", None), scores.pop("confusion", None), {}
+    for label, extras in scores.pop("heads", {}).items():
+        own = {split: scores[split]["heads"][label] for split in ("valid", "test") if split in scores}
+        heads[label] = _record(model, metrics, own | extras)
+    if not stored:
+        return RunRecord(model, metrics, scores, charts=charts, heads=heads)
+    classes = tuple(stored.get("classes", model.network.target.classes))
+    confusion = Confusion(classes, np.array(stored["cells"], np.int64))
+    return RunRecord(model, metrics, scores, confusion, stored["split"], charts)
 
 
 def read_metrics(path: Path) -> list[Json]:

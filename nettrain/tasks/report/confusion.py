@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.examples import UNKNOWN_LABEL
-from nettrain.tasks.confusion import Confusion
+from nettrain.layers.heads.confusion import Confusion
 from nettrain.tasks.report.charts import heat_map
 from nettrain.tasks.report.markup import Html, joined, table, tag
 

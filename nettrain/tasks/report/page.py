@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from nettrain.config import config_to_yaml, differences
 from nettrain.config.yaml_text import one_line
-from nettrain.layers.heads.scores import Figure, Score, figures
+from nettrain.layers.heads.scores import Figure, Score, baseline_of, figures
 from nettrain.tasks.describe import layer_table
 from nettrain.tasks.models.records import RunRecord
 from nettrain.tasks.report.charts import Curve, colors, line_chart
@@ -58,7 +58,7 @@ def scores_table(runs: Runs, color_of: dict[str, str]) -> Html:
             measures = by_heading(scores.get(split, {})).items()
             rows.append(row | {"data": split} | {heading: figure.text for heading, figure in measures})
             row = {}
-        if baseline := scores.get(split, {}).get("baseline"):
+        if baseline := baseline_of(scores.get(split, {})):
             rows.append(
                 {"data": f"baseline on {split}"}
                 | {heading: figure.text for heading, figure in by_heading(baseline).items()}
@@ -109,15 +109,25 @@ def changed_settings(runs: Runs) -> str:
     )
 
 
+def held_out_section(run: RunRecord) -> Html:
+    """The confusion matrix and the charts of one head, or those of each of several."""
+    parts: list[str] = []
+    if run.confusion:
+        parts.append(confusion_section(run.confusion, str(run.confusion_split)))
+    if run.charts:
+        split = run.charts["split"]
+        parts.append(predictions_section(run.charts, run.scores[split], f"the {split} data"))
+    for label, own in run.heads.items():
+        if section := held_out_section(own):
+            parts += [tag("h2", f"The head for {label}"), section]
+    return joined(parts)
+
+
 def run_section(run: RunRecord, name: str | None, with_importance: bool) -> Html:
-    split = run.charts["split"] if run.charts else None
     return tag(
         "section",
         tag("h2", name) if name else "",
-        confusion_section(run.confusion, str(run.confusion_split)) if run.confusion else "",
-        predictions_section(run.charts, run.scores[split], f"the {split} data")
-        if run.charts and split
-        else "",
+        held_out_section(run),
         importance_section(run.model) if with_importance and run.scores else "",
         tag("h3", "Network"),
         table(layer_table(run.model.network), text_columns=3),

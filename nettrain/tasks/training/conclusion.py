@@ -2,13 +2,13 @@
 
 from nettrain.backends import Backend
 from nettrain.engine import Engine, Predictor, Scorer
-from nettrain.engine.inference.outputs import OutputJudge, Outputs
-from nettrain.layers import Supervised
+from nettrain.engine.inference.outputs import Outputs
+from nettrain.layers.heads.evaluation import Evaluation, HeldOut
 from nettrain.notes import note
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RunWriter
-from nettrain.tasks.analysis.judging import Answers, Judgement, answering_scorer
+from nettrain.tasks.analysis.held_out import from_outputs, scored, summarising_scorer, warn_of_faults
 from nettrain.tasks.analysis.too_good import note_if_too_good
 from nettrain.tasks.prepare import inference_engine
 from nettrain.tasks.scoring import neighbor_scorer
@@ -42,56 +42,57 @@ def conclude(
     scores = {"epochs": progress.epoch, "train": progress.last["train"]}
     if progress.kept and progress.kept is not progress.last and not model.members:
         scores["kept"] = {key: progress.kept[key] for key in ("epoch", "train")}
-    if not isinstance(model.config.head, Supervised):
+    if model.config.head.scored_by_neighbors:
         logged = progress.kept or ({} if progress.position.step else progress.last)  # for these very weights
         for name, split in splits.items():
             neighbors = passes[name][0].dataset.train.examples
             scores[name] = logged.get(name) or neighbor_scorer(engines[name], split.examples, neighbors)()
         writer.save_scores(scores)
         return scores
-    judged = {}
+    evaluations = {}
     if outputs is not None or "valid" in splits:
-        judged["valid"] = Judgement(model, validation_answers(job, engine, outputs), model.threshold)
+        evaluations["valid"] = model.network.head.evaluate(validation_results(job, model, engine, outputs))
     if "test" in splits:
-        judged["test"] = Judgement(
-            final, Answers.of(scorer_of(final_job, engines["test"], "test")), final.threshold
-        )
+        results = scored(final, scorer_of(final_job, engines["test"], "test"), final.threshold)
+        evaluations["test"] = final.network.head.evaluate(results)
     if outputs is not None and (folds := model.config.train.folds):
         if "valid" in splits:
             outputs = Predictor(engine, Predictor.HEAD_OUTPUT).outputs(job.dataset.train.with_folds(folds))
         writer.save_out_of_fold(out_of_fold_table(job, model, outputs))
-    scores |= {name: judgement.score for name, judgement in judged.items()}
+    scores |= {name: evaluation.score for name, evaluation in evaluations.items()}
     extras = {}
-    for name in list(judged)[-1:]:
-        judged[name].warn(f"data.{name}" if name in splits else "the out-of-fold rows")
-        extras = _for_reports(judged[name], name)
-        if "confusion" in extras and passes[name][1].encoding.classes != final.encoding.classes:
-            extras["confusion"]["classes"] = model.encoding.classes
+    for name in list(evaluations)[-1:]:
+        warn_of_faults(evaluations[name], f"data.{name}" if name in splits else "the out-of-fold rows")
+        extras = _for_reports(evaluations[name], name, final.network.target.classes)
     writer.save_scores(scores | extras)
-    for name in list(judged)[:1]:
+    for name in list(evaluations)[:1]:
         note_if_too_good(final, scores[name], final_job.dataset.train.examples, backend)
     return scores
 
 
-def validation_answers(job: Job, engine: Engine, outputs: Outputs | None) -> Answers:
+def validation_results(job: Job, model: Model, engine: Engine, outputs: Outputs | None) -> HeldOut:
     """From the `outputs` if there are any, and otherwise from the engine's weights."""
     if job.layout is None or outputs is None:
-        return Answers.of(scorer_of(job, engine, "valid"))
-    network, rows = engine.network, job.layout.validated
-    judge = OutputJudge(network.supervised, network.target, rows, job.blueprint.config.train.top_k)
-    classes = outputs.argmax(axis=1) if network.head.goal == "classes" else None
-    return Answers(rows, judge.score(outputs), classes, outputs)
+        return scored(model, scorer_of(job, engine, "valid"), model.threshold)
+    return from_outputs(model, job.layout.validated, outputs)
 
 
 def scorer_of(job: Job, engine: Engine, name: str) -> Scorer:
     """The same during training as after it, so that its kernels are compiled only once."""
-    return answering_scorer(engine, job.scored_splits()[name].examples, job.blueprint.config.train.top_k)
+    return summarising_scorer(engine, job.scored_splits()[name].examples, job.blueprint.config.train.top_k)
 
 
-def _for_reports(judgement: Judgement, split: str) -> Json:
-    confusion, charts = judgement.confusion, judgement.charts()
-    extras = {"confusion": {"split": split, "cells": confusion.cells.tolist()}} if confusion else {}
-    return extras | ({"charts": {"split": split, **charts}} if charts else {})
+def _for_reports(evaluation: Evaluation, split: str, stored_classes: tuple[str, ...] = ()) -> Json:
+    """The confusion names its classes only if they are not those that the model stores."""
+    extras: Json = {}
+    if confusion := evaluation.confusion:
+        classes = {} if confusion.classes == stored_classes else {"classes": confusion.classes}
+        extras["confusion"] = {"split": split, "cells": confusion.cells.tolist(), **classes}
+    if evaluation.charts:
+        extras["charts"] = {"split": split, **evaluation.charts}
+    if evaluation.heads:
+        extras["heads"] = {label: _for_reports(own, split) for label, own in evaluation.heads.items()}
+    return extras
 
 
 def _note_outcome(job: Job, model: Model, writer: RunWriter) -> None:

@@ -1,7 +1,6 @@
 """`train.threshold`: picked once training has ended, on rows that were not trained on."""
 
 from dataclasses import replace
-from typing import Any, cast
 
 from nettrain.engine import Engine
 from nettrain.engine.inference.outputs import Outputs
@@ -9,8 +8,7 @@ from nettrain.notes import note, warn
 from nettrain.storage.checkpoint import read_checkpoint
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RunWriter
-from nettrain.tasks.analysis.binary import Ranking
-from nettrain.tasks.training.conclusion import validation_answers
+from nettrain.tasks.training.conclusion import validation_results
 from nettrain.tasks.training.job import Job
 
 
@@ -30,16 +28,13 @@ def _best(job: Job, engine: Engine, model: Model, metric: str, outputs: Outputs 
     engine = Engine(model.network, engine.backend)
     if outputs is None:
         engine.load(model.weights)
-    answers, positive = validation_answers(job, engine, outputs), model.positive
-    assert answers.outputs is not None and positive is not None
-    labels, weights = answers.examples["labels"], answers.examples.fields.get("weights")
-    threshold = Ranking.of(answers.outputs, labels, positive, cast(Any, weights)).best_threshold(metric)
+    ranking = model.network.supervised.ranking(validation_results(job, model, engine, outputs))
+    threshold = ranking.best_threshold(metric)
     if threshold is None:
         warn("The validation rows are all of one class, so no threshold was chosen. Give more of them.")
     else:
-        name = model.encoding.classes[positive]
         note(
-            f"A row is called {name!r} from a probability of {threshold:.4g}, "
+            f"A row is called {ranking.positive_class!r} from a probability of {threshold:.4g}, "
             f"the best by validation {metric}."
         )
     return threshold

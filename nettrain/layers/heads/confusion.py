@@ -1,12 +1,14 @@
 """Which classes are taken for which."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.examples import UNKNOWN_LABEL
-from nettrain.storage.formats import Json
+
+MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,14 @@ class Confusion:
         matrix[labels, predictions] = counts
         return matrix
 
-    def to_json(self, with_matrix: bool = True) -> Json:
+    def never_predicted(self) -> tuple[str, ...]:
+        """A fault, if some of the rows' classes are never the answer."""
+        labels, predictions, _ = self.cells.T
+        unused = [repr(self.classes[at][:40]) for at in np.setdiff1d(labels[labels >= 0], predictions)]
+        names = ", ".join(unused[:MOST_NAMED]) + ", …" * (len(unused) > MOST_NAMED)
+        return (f"never predicts {len(unused):,} class(es) that occur there: {names}.",) if unused else ()
+
+    def to_json(self, with_matrix: bool = True) -> dict[str, Any]:
         """Precision is None for a class that is never predicted, and recall for one that never occurs.
 
         The matrix alone grows with the square of the classes. Without it, each class's rows are given.

@@ -1,0 +1,277 @@
+"""Several heads as one, so that trainers, scorers, ensembles and exports need not know of them.
+
+Its outputs are the heads' outputs side by side, and so are its predictions.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.errors import InputError
+from nettrain.examples import Examples
+from nettrain.layers.concat import join
+from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
+from nettrain.layers.heads.binary import Ranking
+from nettrain.layers.heads.evaluation import Evaluation, HeldOut, Prior
+from nettrain.layers.heads.options import AVERAGING, HeadOptions
+from nettrain.layers.heads.scores import LOSS, OfHead, Score, ScoreKind
+from nettrain.plan import Array, Plan, Precision, Tensor
+from nettrain.spec import INPUT, Goal, MakeConstant, Signature, TargetSpec, field_of, label_owner
+
+
+@dataclass(frozen=True)
+class Part:
+    """One of the heads. Its `target` is known once there is data."""
+
+    head: Supervised
+    options: HeadOptions
+    target: TargetSpec = TargetSpec()
+
+    @property
+    def name(self) -> str:
+        return self.options.name or self.head.default_name
+
+    @property
+    def _owner(self) -> str:
+        return label_owner(self.name) if self.options.name else INPUT
+
+    def known(self, examples: Examples) -> NDArray[np.bool_]:
+        """Which rows have its label."""
+        if (known := field_of(self._owner, "known")) not in examples:
+            return np.ones(len(examples), bool)
+        return np.asarray(examples[known] > 0)
+
+    def labelled(self, examples: Examples) -> Examples:
+        """The rows that have its label, as if it were the only head. They lack the inputs."""
+        labels = examples.labels_only
+        return (labels.of(INPUT) | labels.of(self._owner)).take(np.flatnonzero(self.known(examples)))
+
+    def assess(self, plan: Plan, outputs: Array, truth: Truth) -> Verdict:
+        """Its objective has each row's loss, scaled so that the mean over all rows is that over its own.
+
+        The scale is that of all the examples, not of a batch: so all heads divide by one sum of weights, and
+        a batch can be cut into parts or shared among ranks.
+        """
+        batch = {**truth.batch, **{name: truth.batch[field_of(self._owner, name)] for name in self.head.fields}}
+        own = Truth(self.target, self.labelled(truth.examples), batch, truth.top_k, by_row=True)
+        known: Array = batch.get(field_of(self._owner, "known"), 1)
+        verdict, plain = self.head.assess(plan, outputs, own), self._plain
+        scored = verdict if plain == self.head else plain.assess(plan, outputs, own)
+        measures = verdict.measures | {"loss": plan.row_sum(scored.objective)}
+        loss = measures["loss"] if scored is verdict else plan.row_sum(verdict.objective)
+        counted = _weights(own.examples) @ self.head.label_weights(own.examples, self.target)
+        scale = self.options.loss_factor * _weights(truth.examples).sum() / (counted or 1)
+        measures = {name: each * known for name, each in measures.items()}
+        return Verdict(outputs, measures, loss * (known * scale), verdict.kept)
+
+    def score(self, totals: Totals, truth: Truth) -> tuple[Score, float]:
+        """Returns its own scores, and its share of `loss`."""
+        known, examples = self.known(truth.examples), self.labelled(truth.examples)
+        weights, scale = None, 1.0
+        if truth.weights is not None and (weights := truth.weights[known]).any():
+            scale = truth.weights.mean() / weights.mean()  # The sums come divided by the mean of all rows.
+        elif not known.any() or weights is not None:
+            return {"rows": len(examples)}, 0.0
+        totals = {name: each * scale if each.ndim == 1 else each[known] for name, each in totals.items()}
+        own = self.head.score(totals, Truth(self.target, examples, {}, truth.top_k, weights))
+        loss = totals["loss"].item() / (self._plain.label_weights(examples, self.target).sum() or 1)
+        score = {"rows": len(examples), **{name: value for name, value in own.items() if value is not None}}
+        return score, float(self.options.loss_factor * loss)
+
+    @property
+    def _plain(self) -> Supervised:
+        """The head without the options that change what is trained on, but never a score."""
+        training = (key for key in fields(self.head) if key.name in self.head.training_options)
+        return replace(self.head, **{key.name: key.default for key in training})
+
+
+def _weights(examples: Examples) -> NDArray[np.float64]:
+    return np.asarray(examples["weights"], np.float64) if "weights" in examples else np.ones(len(examples))
+
+
+@dataclass(frozen=True)
+class SeveralHeads(Supervised):
+    """It is no entry of a config. Training lowers the sum of each head's mean loss times its factor."""
+
+    parts: tuple[Part, ...]
+
+    scores = (LOSS,)
+    prediction_name = "predictions"
+    labels_each_step = False
+
+    # What a config asks
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return " + ".join(part.head.kind for part in self.parts)
+
+    @property
+    def goal(self) -> Goal:  # type: ignore[override]
+        """Where no head names a label, at most one needs any."""
+        if any(part.options.name for part in self.parts):
+            return "several"
+        return next((part.head.goal for part in self.parts if part.head.learns_labels), "optional")
+
+    @property
+    def precision(self) -> Precision:  # type: ignore[override]
+        return "bf16" if all(part.head.precision == "bf16" for part in self.parts) else "tf32"
+
+    @property
+    def reads_inputs(self) -> bool:
+        return any(part.head.reads_inputs for part in self.parts)
+
+    def meaning(self) -> dict[str, object]:
+        return {part.name: (part.head.meaning(), part.options) for part in self.parts}
+
+    def for_signature(self, signature: Signature) -> "SeveralHeads":
+        """Each head with its own target."""
+        targets = (signature.target.parts.get(part.options.name, signature.target) for part in self.parts)
+        return SeveralHeads(tuple(replace(p, target=t) for p, t in zip(self.parts, targets, strict=True)))
+
+    def refusal(self, setting: str) -> str | None:
+        """Averaging must suit every head, and another setting at least one."""
+        if setting == "train.schedule newbob":
+            return "goes by one accuracy, and there are several heads. Use cosine."
+        refusals = [part.head.refusal(setting) for part in self.parts]
+        if setting in AVERAGING:
+            return next(filter(None, refusals), None)
+        return super().refusal(setting) if all(refusals) else None
+
+    @property
+    def metrics(self) -> dict[str, ScoreKind]:
+        kinds = (OfHead.of(p.name, kind) for p in self.parts for kind in p.head.metrics.values())
+        return {kind.name: kind for kind in (LOSS, *kinds)}
+
+    def metric(self, asked: str | None, target: TargetSpec) -> str:
+        label, _, name = (asked or "").rpartition(".")
+        for part in (part for part in self.parts if part.name == label):
+            part.head.metric(name, part.target)
+        return asked or LOSS.name
+
+    # In a plan
+
+    def width(self, target: TargetSpec) -> int:
+        return sum(part.head.width(part.target) for part in self.parts)
+
+    def assess(self, plan: Plan, outputs: Tensor, truth: Truth) -> Verdict:
+        each = [part.assess(plan, own, truth) for part, own in self._outputs(outputs)]
+        objective: Array = sum(verdict.objective for verdict in each)
+        measures = {"loss": objective} | _numbered([verdict.measures for verdict in each])
+        kept = _numbered([verdict.kept for verdict in each])
+        return Verdict(outputs, measures, objective * row_shares(plan, truth, outputs.rows), kept)
+
+    def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
+        by_part = zip(*([own for _, own in self._outputs(each)] for each in outputs), strict=True)
+        return join(plan, [p.head.average(plan, own, shares) for p, own in zip(self.parts, by_part, strict=True)])
+
+    def predict(self, plan: Plan, outputs: Tensor) -> Array:
+        return join(plan, [part.head.predict(plan, own) for part, own in self._outputs(outputs)])
+
+    def summary(self, plan: Plan, outputs: Tensor, target: TargetSpec) -> Array:
+        each = [part.head.summary(plan, own, part.target) for part, own in self._outputs(outputs)]
+        kept = [own for own in each if own is not None]
+        return join(plan, kept) if kept else None
+
+    def each_head(self, outputs: Tensor, target: TargetSpec) -> list[tuple[str, Supervised, TargetSpec, Array]]:
+        return [(part.name, part.head, part.target, own) for part, own in self._outputs(outputs)]
+
+    # On the host
+
+    def score(self, totals: Totals, truth: Truth) -> Score:
+        each = {part.name: part.score(_of_number(totals, at), truth) for at, part in enumerate(self.parts)}
+        heads = {name: score for name, (score, _) in each.items()}
+        return {"loss": sum(loss for _, loss in each.values()), "heads": heads}
+
+    def restore(self, predictions: Array, target: TargetSpec, constant: MakeConstant = np.asarray) -> Array:
+        """On the host alone. In a plan, restore `each_head`."""
+        return np.hstack([part.head.restore(own, part.target) for part, own in self._predictions(predictions)])
+
+    def array(self, predictions: NDArray[Any]) -> NDArray[Any]:
+        each = (part.head.array(own) for part, own in self._predictions(predictions))
+        return np.hstack([own.reshape(len(own), -1) for own in each])
+
+    def columns(self, predictions: NDArray[Any], target: TargetSpec, every: bool) -> dict[str, Any]:
+        found = [
+            (part.head.column_name(name, part.name), values)
+            for part, own in self._predictions(predictions)
+            for name, values in part.head.columns(own, part.target, every).items()
+        ]
+        if twice := [name for name, count in Counter(name for name, _ in found).items() if count > 1]:
+            raise InputError(f"Two heads both give a column {twice[0]!r}. Rename one of their labels.")
+        return dict(found)
+
+    def prior(self, examples: Examples, target: TargetSpec) -> Prior:
+        return tuple(part.head.prior(part.labelled(examples), part.target) for part in self.parts)
+
+    def evaluate(self, held_out: HeldOut) -> Evaluation:
+        heads = {
+            part.name: part.head.evaluate(own) if len(own.examples) else Evaluation(own.score)
+            for part, own in self._held_out(held_out)
+        }
+        score = held_out.score | {"heads": {name: own.score for name, own in heads.items()}}
+        return Evaluation(score, heads=heads)
+
+    def why_no_threshold(self, target: TargetSpec) -> str | None:
+        names = [part.name for part in self.parts if _has_two_classes(part)]
+        if len(names) == 1:
+            return None
+        return f"has two each for {' and '.join(names)}" if names else "has no head with just two"
+
+    def ranking(self, held_out: HeldOut) -> Ranking:
+        return next(part.head.ranking(own) for part, own in self._held_out(held_out) if _has_two_classes(part))
+
+    def thresholded(
+        self, predictions: NDArray[Any], target: TargetSpec, prior: Prior, threshold: float
+    ) -> dict[str, Any]:
+        return {
+            part.head.column_name(name, part.name): values
+            for (part, own), own_prior in zip(self._predictions(predictions), self._priors(prior), strict=True)
+            if _has_two_classes(part)
+            for name, values in part.head.thresholded(own, part.target, own_prior, threshold).items()
+        }
+
+    # Cutting what lies side by side
+
+    def _spans(self, made: Callable[[Part, Tensor], Array]) -> list[tuple[int, int]]:
+        """The range of columns that each head fills with what is `made` from its outputs."""
+        each = (made(part, Tensor((2, part.head.width(part.target)))) for part in self.parts)
+        return list(pairwise(accumulate((0 if own is None else own.columns for own in each), initial=0)))
+
+    def _outputs(self, outputs: Tensor) -> list[tuple[Part, Any]]:
+        spans = self._spans(lambda part, own: own)
+        return [(part, outputs.part(*span)) for part, span in zip(self.parts, spans, strict=True)]
+
+    def _predictions(self, predictions: NDArray[Any]) -> list[tuple[Part, NDArray[Any]]]:
+        spans = self._spans(lambda part, own: part.head.predict(Plan(), own))
+        return [(part, predictions[:, slice(*span)]) for part, span in zip(self.parts, spans, strict=True)]
+
+    def _priors(self, prior: Prior) -> list[Prior]:
+        return [tuple(own) for own in prior or [()] * len(self.parts)]
+
+    def _held_out(self, whole: HeldOut) -> Iterator[tuple[Part, HeldOut]]:
+        spans = self._spans(lambda part, own: part.head.summary(Plan(), own, part.target))
+        for part, span, prior in zip(self.parts, spans, self._priors(whole.prior), strict=True):
+            summary = None if whole.summary is None else whole.summary[part.known(whole.examples), slice(*span)]
+            score = whole.score["heads"][part.name]
+            if "weighted" in whole.score:
+                score = score | {"weighted": whole.score["weighted"]["heads"][part.name]}
+            examples = part.labelled(whole.examples)
+            yield part, HeldOut(part.target, examples, score, summary, prior, whole.threshold)
+
+
+def _has_two_classes(part: Part) -> bool:
+    return part.head.why_no_threshold(part.target) is None
+
+
+def _numbered(each: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    """One mapping, whose keys start with the place of the head that they belong to."""
+    return {f"{at} {name}": value for at, own in enumerate(each) for name, value in own.items()}
+
+
+def _of_number(totals: Totals, at: int) -> Totals:
+    return {name.partition(" ")[2]: each for name, each in totals.items() if name.startswith(f"{at} ")}

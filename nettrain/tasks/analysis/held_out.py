@@ -1,0 +1,38 @@
+"""A model's results on held-out rows, in the form that its head evaluates."""
+
+from nettrain.engine import Engine, Scorer
+from nettrain.engine.inference.outputs import OutputJudge, Outputs
+from nettrain.examples import Examples
+from nettrain.layers.heads.evaluation import Evaluation, HeldOut
+from nettrain.notes import warn
+from nettrain.storage.model import Blueprint
+
+
+def summarising_scorer(engine: Engine, examples: Examples, top_k: tuple[int, ...]) -> Scorer:
+    """A scorer that also keeps the head's summary of each row."""
+    goal, classes = engine.network.head.goal, engine.network.target.classes
+    classifying = goal == "classes" and len(classes) > 2 and len(engine.network.heads) == 1
+    keeping = goal in ("numbers", "classes", "several") and not classifying
+    return Scorer(engine, examples, top_k, classifying=classifying, keeping_outputs=keeping)
+
+
+def scored(model: Blueprint, scorer: Scorer, threshold: float | None) -> HeldOut:
+    """Runs a `summarising_scorer`."""
+    score, classes, outputs = scorer.score(), scorer.classes(), scorer.outputs()
+    summary = None if classes is None else classes[:, None]
+    if outputs is not None:
+        summary = OutputJudge(model.network.supervised, model.network.target, scorer.scored).summary(outputs)
+    return HeldOut(model.network.target, scorer.scored, score, summary, model.prior, threshold)
+
+
+def from_outputs(model: Blueprint, examples: Examples, outputs: Outputs) -> HeldOut:
+    """For outputs that the host holds already, as under folds."""
+    network = model.network
+    judge = OutputJudge(network.supervised, network.target, examples, model.config.train.top_k)
+    score, summary = judge.score(outputs), judge.summary(outputs)
+    return HeldOut(network.target, examples.by_answer(network.target), score, summary, model.prior, model.threshold)
+
+
+def warn_of_faults(evaluation: Evaluation, place: str) -> None:
+    for warning in evaluation.warnings(place):
+        warn(warning)
