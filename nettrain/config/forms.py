@@ -12,7 +12,16 @@ from nettrain.config.entries import Entries
 from nettrain.config.form import Bounded, Form, OneOf
 from nettrain.config.kinds import Kinds
 from nettrain.config.records import Record
-from nettrain.config.scalars import Boolean, Choice, FilePath, NameOrFolder, Number, ScoreName, Text, WholeNumber
+from nettrain.config.scalars import (
+    Boolean,
+    Choice,
+    FilePath,
+    NameOrFolder,
+    Number,
+    ScoreName,
+    Text,
+    WholeNumber,
+)
 from nettrain.engine.training.schedules import SCHEDULES, Schedule
 from nettrain.layers import LAYERS
 from nettrain.layers.heads.scores import score_kinds

@@ -52,4 +52,6 @@ def _target(entry: Entry, options: HeadOptions, data: DataSettings) -> TargetSet
     head.check({"data.target": options.target, "data.tags": options.tags}, ValueError)
     replace(data, targets=(), **{key: getattr(options, key) for key in LABEL_KEYS})  # for the checks it makes
     is_log = options.target == "log"
-    return TargetSettings(head.goal, options.columns, options.classes, options.tags, is_log, data.label_tokens)
+    return TargetSettings(
+        head.goal, options.columns, options.classes, options.tags, is_log, data.label_tokens
+    )

@@ -236,8 +236,8 @@ def _check_heads(entries: Sequence[Entry], links: list[Link]) -> None:
     for link in links:
         if read := next(filter(heads.__contains__, link.inputs), None):
             raise link.entry.error(
-                f"{link.entry.layer.kind} reads the head {heads[read].name!r}, which has no outputs for other "
-                "entries. Name the entry below that head, and read that."
+                f"{link.entry.layer.kind} reads the head {heads[read].name!r}, which has no outputs for "
+                "other entries. Name the entry below that head, and read that."
             )
     head_of(entries)
 

@@ -30,6 +30,7 @@ class Parameter:
     frozen: bool
     tensor: Tensor
     rounded: Tensor | None  # the bf16 copy that matrix products read
+    shared: bool = False  # It is frozen, and the same for all the members that have it.
 
     @property
     def shape(self) -> Shape:
@@ -114,6 +115,11 @@ class Network:
         return [table for own in self.embeddings.values() for table in own.values()]
 
     @property
+    def shared(self) -> dict[str, Parameter]:
+        """By name."""
+        return {parameter.name: parameter for parameter in self.parameters if parameter.shared}
+
+    @property
     def target(self) -> TargetSpec:
         return self.signature.target
 
@@ -185,7 +191,10 @@ class Network:
         inputs = [self.shape_of(path) for path in link.inputs]
         try:
             if isinstance(layer, Head):
-                layer, target = layer.for_signature(self.signature).for_features(inputs[0]), self._target_of(entry)
+                layer, target = (
+                    layer.for_signature(self.signature).for_features(inputs[0]),
+                    self._target_of(entry),
+                )
                 entry = replace(entry, layer=layer)
                 shape, weights = layer.head_shape(inputs[0], target), layer.head_weights(inputs[0], target)
             else:

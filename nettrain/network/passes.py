@@ -48,7 +48,9 @@ class Pass:
             if isinstance(head := node.entry.layer, Head):
                 _, real = self._steps.get(node.inputs[0], (None, None))
                 context = self._context(node.named_parameters, node.entry.frozen)
-                self._heads.append((head, replace(context, real=real, fields=inputs), self.values[node.inputs[0]]))
+                self._heads.append(
+                    (head, replace(context, real=real, fields=inputs), self.values[node.inputs[0]])
+                )
             else:
                 self.values[node.path] = self._forward(node)
         self._features_path = network.nodes[-1].inputs[0]

@@ -74,8 +74,8 @@ class Steps:
         source = head.follows_steps_of if is_alone else None
         if source and steps != Lengths(source):
             raise link.entry.error(
-                f"{head.kind} answers for each step of `{source}`, but receives other steps. Keep the length, "
-                "with no stride or pool and with padding same or causal, or put flatten before the head."
+                f"{head.kind} answers for each step of `{source}`, but receives other steps. Keep the "
+                "length, with no stride or pool and with padding same or causal, or flatten them."
             )
         if has_sequence and not (source or head.ends_sequence or (stepwise and head.labels_each_step)):
             raise link.entry.error(

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from nettrain.backends import Backend, Device
 from nettrain.data import Data, Encoding, Split, load, load_split, read
+from nettrain.data.applying import LabelUse
 from nettrain.data.settings import SplitName
 from nettrain.data.source import Source
 from nettrain.data.splits.record import SplitRecord

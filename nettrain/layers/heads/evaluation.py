@@ -47,14 +47,18 @@ class Evaluation:
             return self.score | {"heads": heads}
         if self.confusion is None:
             return self.score
-        return self.score | {"confusion": self.confusion.to_json(len(self.confusion.classes) <= widest_matrix)}
+        return self.score | {
+            "confusion": self.confusion.to_json(len(self.confusion.classes) <= widest_matrix)
+        }
 
 
 def no_better(score: Score, name: str, answer: str, advice: str = MORE_TRAINING) -> tuple[str, ...]:
     """A fault, if the score called `name` is no better than its baseline's, which always gives `answer`."""
     if "weighted" in score or "baseline" not in score:  # The baseline knows no weights.
         return ()
-    ours, theirs = (figures({"rows": each["rows"], name: each[name]})[0] for each in (score, score["baseline"]))
+    ours, theirs = (
+        figures({"rows": each["rows"], name: each[name]})[0] for each in (score, score["baseline"])
+    )
     if ours.value < theirs.value:
         return ()
     unit = "%" * (ours.count is not None)

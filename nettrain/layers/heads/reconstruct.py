@@ -135,7 +135,9 @@ class Reconstruct(Supervised):
         return Verdict(outputs, measures, squared * row_shares(plan, truth, error.rows))
 
     def score(self, totals: Totals, truth: Truth) -> Score:
-        squared, absolute = (totals[f"{each} error"].item() / len(truth.examples) for each in ("squared", "absolute"))
+        squared, absolute = (
+            totals[f"{each} error"].item() / len(truth.examples) for each in ("squared", "absolute")
+        )
         return {"rmse": math.sqrt(squared), "mae": absolute}
 
     def predict(self, plan: Plan, outputs: Tensor) -> Array:

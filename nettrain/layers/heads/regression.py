@@ -70,7 +70,9 @@ class Regression(Supervised):
         if held_out.prior:
             score = score | {"baseline": self._baseline(held_out)}
         name = loss if loss in score.get("baseline", ()) else "mae"
-        return Evaluation(score, no_better(score, name, "the training rows' mean"), charts=self._charts(held_out))
+        return Evaluation(
+            score, no_better(score, name, "the training rows' mean"), charts=self._charts(held_out)
+        )
 
     def _charts(self, held_out: HeldOut) -> dict[str, Any]:
         """Predicted against actual, for rows from all through the data."""
@@ -81,7 +83,11 @@ class Regression(Supervised):
         predicted = [values for name, values in columns.items() if name.startswith("prediction")]
         actual = target.numbers.restore(held_out.examples["targets"][rows]).T
         triples = list(zip(target.numbers.names, actual, predicted, strict=True))[:MOST_TARGETS]
-        return {"targets": [{"column": name, "actual": _short(y), "predicted": _short(x)} for name, y, x in triples]}
+        return {
+            "targets": [
+                {"column": name, "actual": _short(y), "predicted": _short(x)} for name, y, x in triples
+            ]
+        }
 
     def _baseline(self, held_out: HeldOut) -> Score:
         """Of always answering the training rows' mean."""

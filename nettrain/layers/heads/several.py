@@ -57,7 +57,10 @@ class Part:
         The scale is that of all the examples, not of a batch: so all heads divide by one sum of weights, and
         a batch can be cut into parts or shared among ranks.
         """
-        batch = {**truth.batch, **{name: truth.batch[field_of(self._owner, name)] for name in self.head.fields}}
+        batch = {
+            **truth.batch,
+            **{name: truth.batch[field_of(self._owner, name)] for name in self.head.fields},
+        }
         own = Truth(self.target, self.labelled(truth.examples), batch, truth.top_k, by_row=True)
         known: Array = batch.get(field_of(self._owner, "known"), 1)
         verdict, plain = self.head.assess(plan, outputs, own), self._plain
@@ -72,11 +75,11 @@ class Part:
     def score(self, totals: Totals, truth: Truth) -> tuple[Score, float]:
         """Returns its own scores, and its share of `loss`."""
         known, examples = self.known(truth.examples), self.labelled(truth.examples)
-        weights, scale = None, 1.0
-        if truth.weights is not None and (weights := truth.weights[known]).any():
-            scale = truth.weights.mean() / weights.mean()  # The sums come divided by the mean of all rows.
-        elif not known.any() or weights is not None:
+        weights = None if truth.weights is None else truth.weights[known]
+        if not (known if weights is None else weights).any():
             return {"rows": len(examples)}, 0.0
+        # Weighted sums come divided by the mean weight of all the rows.
+        scale = 1.0 if weights is None else _weights(truth.examples).mean() / weights.mean()
         totals = {name: each * scale if each.ndim == 1 else each[known] for name, each in totals.items()}
         own = self.head.score(totals, Truth(self.target, examples, {}, truth.top_k, weights))
         loss = totals["loss"].item() / (self._plain.label_weights(examples, self.target).sum() or 1)
@@ -167,7 +170,9 @@ class SeveralHeads(Supervised):
 
     def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
         by_part = zip(*([own for _, own in self._outputs(each)] for each in outputs), strict=True)
-        return join(plan, [p.head.average(plan, own, shares) for p, own in zip(self.parts, by_part, strict=True)])
+        return join(
+            plan, [p.head.average(plan, own, shares) for p, own in zip(self.parts, by_part, strict=True)]
+        )
 
     def predict(self, plan: Plan, outputs: Tensor) -> Array:
         return join(plan, [part.head.predict(plan, own) for part, own in self._outputs(outputs)])
@@ -177,7 +182,9 @@ class SeveralHeads(Supervised):
         kept = [own for own in each if own is not None]
         return join(plan, kept) if kept else None
 
-    def each_head(self, outputs: Tensor, target: TargetSpec) -> list[tuple[str, Supervised, TargetSpec, Array]]:
+    def each_head(
+        self, outputs: Tensor, target: TargetSpec
+    ) -> list[tuple[str, Supervised, TargetSpec, Array]]:
         return [(part.name, part.head, part.target, own) for part, own in self._outputs(outputs)]
 
     # On the host
@@ -189,7 +196,9 @@ class SeveralHeads(Supervised):
 
     def restore(self, predictions: Array, target: TargetSpec, constant: MakeConstant = np.asarray) -> Array:
         """On the host alone. In a plan, restore `each_head`."""
-        return np.hstack([part.head.restore(own, part.target) for part, own in self._predictions(predictions)])
+        return np.hstack(
+            [part.head.restore(own, part.target) for part, own in self._predictions(predictions)]
+        )
 
     def array(self, predictions: NDArray[Any]) -> NDArray[Any]:
         each = (part.head.array(own) for part, own in self._predictions(predictions))
@@ -223,14 +232,18 @@ class SeveralHeads(Supervised):
         return f"has two each for {' and '.join(names)}" if names else "has no head with just two"
 
     def ranking(self, held_out: HeldOut) -> Ranking:
-        return next(part.head.ranking(own) for part, own in self._held_out(held_out) if _has_two_classes(part))
+        return next(
+            part.head.ranking(own) for part, own in self._held_out(held_out) if _has_two_classes(part)
+        )
 
     def thresholded(
         self, predictions: NDArray[Any], target: TargetSpec, prior: Prior, threshold: float
     ) -> dict[str, Any]:
         return {
             part.head.column_name(name, part.name): values
-            for (part, own), own_prior in zip(self._predictions(predictions), self._priors(prior), strict=True)
+            for (part, own), own_prior in zip(
+                self._predictions(predictions), self._priors(prior), strict=True
+            )
             if _has_two_classes(part)
             for name, values in part.head.thresholded(own, part.target, own_prior, threshold).items()
         }
@@ -256,7 +269,9 @@ class SeveralHeads(Supervised):
     def _held_out(self, whole: HeldOut) -> Iterator[tuple[Part, HeldOut]]:
         spans = self._spans(lambda part, own: part.head.summary(Plan(), own, part.target))
         for part, span, prior in zip(self.parts, spans, self._priors(whole.prior), strict=True):
-            summary = None if whole.summary is None else whole.summary[part.known(whole.examples), slice(*span)]
+            summary = (
+                None if whole.summary is None else whole.summary[part.known(whole.examples), slice(*span)]
+            )
             score = whole.score["heads"][part.name]
             if "weighted" in whole.score:
                 score = score | {"weighted": whole.score["weighted"]["heads"][part.name]}

@@ -1,7 +1,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,14 +50,20 @@ class Softmax(Supervised):
     fields = ("labels",)
     scores = (NLL, MISTAKES, AUC, ScoreKind("perplexity", "perplexity", None, ".2f"))
     prediction_name = "probabilities"
-    accepts = Supervised.accepts | {"train.schedule newbob", "train.top_k", "--top-k", "--confusion", "--probabilities"}
+    accepts = Supervised.accepts | {
+        "train.schedule newbob",
+        "train.top_k",
+        "--top-k",
+        "--confusion",
+        "--probabilities",
+    }
 
     def needless(self, layer: Layer, target: TargetSpec) -> str | None:
         if not isinstance(layer, Dense) or layer.size != len(target.classes):
             return None
         return (
-            f"{self.kind} has its own dense layer to the {layer.size} classes, so this dense: {layer.size} is "
-            "a second one. You can leave it out."
+            f"{self.kind} has its own dense layer to the {layer.size} classes, so this dense: {layer.size} "
+            "is a second one. You can leave it out."
         )
 
     def width(self, target: TargetSpec) -> int:
@@ -141,8 +147,10 @@ class Softmax(Supervised):
     def ranking(self, held_out: HeldOut) -> Ranking:
         examples, positive = held_out.examples, self.positive(held_out.target, held_out.prior)
         assert held_out.summary is not None and positive is not None
-        weights, name = examples["weights"] if "weights" in examples else None, held_out.target.classes[positive]
-        return Ranking.of(held_out.summary, examples["labels"], positive, weights, name)
+        weights = cast(Any, examples.fields.get("weights"))
+        return Ranking.of(
+            held_out.summary, examples["labels"], positive, weights, held_out.target.classes[positive]
+        )
 
     def evaluate(self, held_out: HeldOut) -> Evaluation:
         """With a threshold, the top-1 mistakes and the confusion are those of calling rows by it."""
@@ -171,7 +179,9 @@ class Softmax(Supervised):
         examples, prior = held_out.examples, np.array(held_out.prior)
         counts, commonest = np.array(self.prior(examples, held_out.target)), np.argsort(-prior, kind="stable")
         nll = -counts @ np.log(np.maximum(prior, 0.5) / prior.sum()) / max(counts.sum(), 1)
-        mistakes = {k: len(examples) - int(counts[commonest[: int(k)]].sum()) for k in held_out.score["mistakes"]}
+        mistakes = {
+            k: len(examples) - int(counts[commonest[: int(k)]].sum()) for k in held_out.score["mistakes"]
+        }
         return {"rows": len(examples), "nll": float(nll), "mistakes": mistakes}
 
     def _class_weights(self, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:

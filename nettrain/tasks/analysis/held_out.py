@@ -30,7 +30,9 @@ def from_outputs(model: Blueprint, examples: Examples, outputs: Outputs) -> Held
     network = model.network
     judge = OutputJudge(network.supervised, network.target, examples, model.config.train.top_k)
     score, summary = judge.score(outputs), judge.summary(outputs)
-    return HeldOut(network.target, examples.by_answer(network.target), score, summary, model.prior, model.threshold)
+    return HeldOut(
+        network.target, examples.by_answer(network.target), score, summary, model.prior, model.threshold
+    )
 
 
 def warn_of_faults(evaluation: Evaluation, place: str) -> None:
