@@ -196,7 +196,7 @@ def test_refusals():
     assert "from 0 to 1" in refusal("eval", "run", "--threshold", "nan")
     assert "no --threshold" in refusal("predict", "run", "test.csv", "--threshold", "0.2", "-o", "p.npy")
     assert "no data.valid" in refusal("train", "net.yaml", "train.threshold=f1", "data.valid=null")
-    assert "the data has 3" in refusal("train", "net.yaml", "train.threshold=f1", "data.label=region")
+    assert "this model has 3" in refusal("train", "net.yaml", "train.threshold=f1", "data.label=region")
     assert "Give labelled rows as DATA" in refusal("importance", "numbers", "--device", "cpu")
 
 

@@ -24,7 +24,7 @@ def network_of(text, **signature):
         ("dense: 255, glu, softmax", "net:2: glu needs an even input width, but .* net:1 gives 255.\n.*256"),
         ("glu: {axis: 1}, softmax", "net:1: glu needs an input with an axis 1, but the data gives 4"),
         ("dense: 3, relu", "net:2: the last entry must be a head"),
-        ("softmax, relu, softmax", "net:1: softmax is a head"),
+        ("softmax, relu, softmax", "net:1: softmax is one of several heads"),
         ("repeat: {times: 1, layers: [softmax]}", "softmax is a head"),
         ("repeat: {times: 2, layers: []}, softmax", "net:1: repeat has no layers"),
         ("dense: 3, {relu: {}, from: input}, softmax", "net:1: nothing reads this dense"),

@@ -21,7 +21,9 @@ def scored(model: Blueprint, scorer: Scorer, threshold: float | None) -> HeldOut
     score, classes, outputs = scorer.score(), scorer.classes(), scorer.outputs()
     summary = None if classes is None else classes[:, None]
     if outputs is not None:
-        summary = OutputJudge(model.network.supervised, model.network.target, scorer.scored).summary(outputs)
+        summary = OutputJudge(model.network.supervised, model.network.target, scorer.examples).summary(
+            outputs
+        )
     return HeldOut(model.network.target, scorer.scored, score, summary, model.prior, threshold)
 
 
