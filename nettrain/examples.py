@@ -14,7 +14,7 @@ from nettrain.spec import INPUT, MakeConstant, TargetSpec, field_of
 
 UNKNOWN_LABEL = -1
 INPUT_FIELDS = ("numbers", "codes", "tokens")  # those that the layers read
-COMPUTED = "outputs of "  # and a layer's path: a field that stands in for the inputs, and the layers up to it
+CACHED = "cached "  # and a key: a field of an input that holds a frozen layer's outputs for it
 
 Residency = Literal["device", "host", "disk"]
 Rows = NDArray[Any] | RaggedRows | SparseRows | StoredRows
@@ -31,9 +31,13 @@ class Scaling:
         return (numbers - constant(self.center)) * constant(self.factor)
 
 
+def is_cached(name: str) -> bool:
+    return name.rpartition("/")[2].startswith(CACHED)
+
+
 def is_input(name: str) -> bool:
     """Whether the layers read this field, and not the head."""
-    return name.startswith(COMPUTED) or name.rpartition("/")[2] in INPUT_FIELDS
+    return is_cached(name) or name.rpartition("/")[2] in INPUT_FIELDS
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Examples:
     # By an input's name: what its `numbers` still need, and get batch by batch
     scalings: Mapping[str, Scaling] = field(default_factory=dict)
     residency: Residency | None = None  # where the user wants the inputs held; None for the fastest that fits
+    unread: frozenset[str] = frozenset()  # fields that no plan reads, since cached features stand in for them
 
     def __len__(self) -> int:
         return int(next(iter(self.fields.values())).shape[0])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nettrain.backends import Backend, Program
 from nettrain.backends.base import Feeds, Picked, Shuffled
 from nettrain.errors import ConfigError
-from nettrain.examples import COMPUTED, Examples, Residency, Rows, is_input
+from nettrain.examples import Examples, Residency, Rows, is_cached, is_input
 from nettrain.layers.heads.base import Truth
 from nettrain.notes import note
 from nettrain.plan import Array, DType, Plan, Precision, Tensor, View
@@ -36,11 +36,10 @@ class PlacedField:
 
 def padded_fields(examples: Examples) -> dict[str, Rows]:
     """The fields that a plan reads, as matrices. Sequences that differ in length gain `lengths`."""
-    has_computed = any(name.startswith(COMPUTED) for name in examples.fields)
     fields = {
         name: values[:] if isinstance(values, RaggedRows) else values
         for name, values in examples.fields.items()
-        if not (has_computed and is_input(name)) or name.startswith(COMPUTED)
+        if name not in examples.unread
     }
     for name, sequences in examples.sequences.items():
         if (sequences.lengths < sequences.steps).any():
@@ -61,7 +60,7 @@ class BatchSource:
             if name.rpartition("/")[2] == "numbers" and dtype != "uint8":
                 # Numbers that need no more scaling may as well be rounded now: that halves their size.
                 dtype = "bf16" if precision == "bf16" and name not in scaled else "float32"
-            is_own_input = is_input(name) and not name.startswith(COMPUTED)
+            is_own_input = is_input(name) and not is_cached(name)
             self._add(name, values, dtype, examples.residency if is_own_input else None)
 
     def _add(self, name: str, values: Rows, dtype: DType, wanted: Residency | None) -> None:

@@ -9,14 +9,15 @@ from nettrain.layers.concat import join
 from nettrain.layers.heads.base import Truth, Verdict
 from nettrain.layers.heads.stepwise import assess
 from nettrain.layers.views import Views
-from nettrain.network.network import Network
+from nettrain.network.cached_features import frozen_outputs
+from nettrain.network.network import Network, Node
 from nettrain.network.passes import Inputs, Pass
 from nettrain.plan import Array, Plan, Tensor
 from nettrain.spec import field_of
 
 
 class Ensemble(Network):
-    """Has the layers of its first member, and the parameters of all, one member after another."""
+    """Has the layers of its first member, and the parameters of all in turn. A shared one comes once."""
 
     def __init__(
         self, members: Sequence[Network], shares: Sequence[float], folds: Sequence[int] = ()
@@ -25,7 +26,7 @@ class Ensemble(Network):
         first = members[0]
         super().__init__(first.entries, first.signature, first.prefix, first.views, first.spans)
         self._members, self.shares, self.folds = members, shares, folds
-        self.parameters = [parameter for member in self._members for parameter in member.parameters]
+        self.parameters = list(dict.fromkeys(p for member in members for p in member.parameters))
 
     @property
     def members(self) -> Sequence[Network]:
@@ -47,13 +48,36 @@ class Ensemble(Network):
         }
 
 
+# By a frozen layer's key: its outputs and, if they are sequences, their lengths and mask
+Computed = dict[str, tuple[Tensor, tuple[Tensor | None, Tensor | None] | None]]
+
+
+class _MemberPass(Pass):
+    """Takes the outputs of frozen layers from an earlier member that has the same ones."""
+
+    def __init__(self, member: Network, plan: Plan, inputs: Inputs, computed: Computed) -> None:
+        self._frozen, self._computed = frozen_outputs(member), computed
+        super().__init__(member, plan, inputs)
+
+    def _forward(self, node: Node) -> Tensor:
+        if (frozen := self._frozen.get(node.path)) is None or not frozen.is_costly:
+            return super()._forward(node)
+        if frozen.key not in self._computed:
+            self._computed[frozen.key] = super()._forward(node), self._steps.get(node.path)
+        outputs, steps = self._computed[frozen.key]
+        if steps:
+            self._steps[node.path] = steps
+        return outputs
+
+
 class EnsemblePass:
     """Every member's forward pass, in one plan. Where rows name their `folds`, each is answered only by the
     members that were not trained on it."""
 
     def __init__(self, ensemble: Ensemble, plan: Plan, inputs: Inputs) -> None:
         self.network, self.plan, self._folds = ensemble, plan, inputs.get("folds")
-        self._passes = [Pass(member, plan, inputs) for member in ensemble.members]
+        computed: Computed = {}
+        self._passes = [_MemberPass(member, plan, inputs, computed) for member in ensemble.members]
 
     def flat(self, name: str | None) -> Tensor:
         """A layer's outputs in each member, side by side."""

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
-from nettrain.examples import COMPUTED
 from nettrain.layers import Head, Supervised
 from nettrain.layers.base import Context, Lookup
 from nettrain.layers.concat import join
 from nettrain.layers.heads.base import Truth, Verdict
 from nettrain.layers.heads.stepwise import assess
-from nettrain.network.frozen_start import computed_nodes
+from nettrain.network.cached_features import cached_fields, needed_paths, read_cached
 from nettrain.network.inputs import Inputs as Inputs
 from nettrain.network.inputs import row_input, sequence_input
 from nettrain.network.network import Network, Node, Parameter
@@ -42,17 +41,22 @@ class Pass:
         # For each path that has the data's steps: their lengths and which are real, unless all are.
         self._steps: dict[str, tuple[Tensor | None, Tensor | None]] = {}
         self._heads: list[tuple[Head, Context, Tensor]] = []  # each with its features
-        computed = network.nodes[: computed_nodes(network, inputs)]
-        self.values = self._given(computed, inputs) if computed else self._inputs(inputs)  # by path
-        for node in network.nodes[len(computed) :]:
+        cached = cached_fields(network, inputs)
+        needed = needed_paths(network, cached)
+        self.values = self._inputs(inputs, needed)  # by path
+        for node in network.nodes:
             if isinstance(head := node.entry.layer, Head):
                 _, real = self._steps.get(node.inputs[0], (None, None))
                 context = self._context(node.named_parameters, node.entry.frozen)
                 self._heads.append(
                     (head, replace(context, real=real, fields=inputs), self.values[node.inputs[0]])
                 )
-            else:
+            elif node.path in needed and node.path not in cached:
                 self.values[node.path] = self._forward(node)
+            else:
+                self._context({}, True)  # The layers after it keep their streams of random numbers.
+                if node.path in needed:
+                    self.values[node.path] = self._cached(node, cached[node.path], inputs)
         self._features_path = network.nodes[-1].inputs[0]
 
     @property
@@ -104,12 +108,11 @@ class Pass:
                 found[tensor] = self.plan.all_reduce(gradient)
         return {parameter: found[tensor] for tensor, parameter in learnt.items()}
 
-    def _given(self, computed: list[Node], inputs: Inputs) -> dict[str, Tensor]:
-        for _ in range(bool(self.network.tables) + len(computed)):
-            self._context({}, True)  # The layers after them keep their streams of random numbers.
-        last = computed[-1]
-        outputs = self.plan.compute(inputs[COMPUTED + last.path])
-        return {last.path: self.plan.reshape(outputs, (outputs.rows, *last.shape))}
+    def _cached(self, node: Node, field: str, inputs: Inputs) -> Tensor:
+        y, lengths = read_cached(self.network, self.plan, node, field, inputs)
+        if node.path in self.network.steps.at:
+            self._steps[node.path] = lengths, lengths and real_steps(self.plan, lengths, y.shape[1])
+        return y
 
     def _forward(self, node: Node) -> Tensor:
         layer, context = node.entry.layer, self._context(node.named_parameters, node.entry.frozen)
@@ -125,9 +128,14 @@ class Pass:
         self._steps[node.path] = lengths, real
         return y if layer.keeps_padding else self.plan.compute(replace(context, real=real).masked(y))
 
-    def _inputs(self, inputs: Inputs) -> dict[str, Tensor]:
-        read = {path for node in self.network.nodes for path in node.inputs}
-        return {name: self._input(name, inputs) for name in self.network.signature.inputs if name in read}
+    def _inputs(self, inputs: Inputs, needed: set[str]) -> dict[str, Tensor]:
+        read, values = {path for node in self.network.nodes for path in node.inputs}, {}
+        for name, spec in self.network.signature.inputs.items():
+            if name in needed:
+                values[name] = self._input(name, inputs)
+            elif name in read and (spec.is_sequence or spec.embeddings):
+                self._context({}, True)  # as `_input` would, so that the streams stay the same
+        return values
 
     def _input(self, name: str, inputs: Inputs) -> Tensor:
         spec, tables = self.network.signature.inputs[name], self.network.embeddings[name]

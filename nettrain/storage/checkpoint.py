@@ -3,10 +3,13 @@
 import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nettrain.data.splits.record import SeenRows
+from nettrain.storage.copies import without_copies
 from nettrain.storage.formats import Json, Tensors
 from nettrain.storage.model import Model, check_finite, read_blueprint
 from nettrain.storage.tensor_file import read_tensors, write_tensors
@@ -38,16 +41,25 @@ class Checkpoint:
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     state, kept = checkpoint.state, checkpoint.model.weights
     tensors = {STATE + name: tensor for name, tensor in state.items()}
-    tensors |= {KEPT + name: tensor for name, tensor in kept.items() if tensor is not state.get(name)}
+    # Frozen weights, and all those of a run whose last epoch is its best, are in the state already.
+    tensors |= {KEPT + name: tensor for name, tensor in kept.items() if not _same(tensor, state.get(name))}
     tensors[METRICS] = np.frombuffer(checkpoint.metrics.encode(), np.uint8)  # It can outgrow the header.
     seen = {SEEN: checkpoint.model.seen, SEEN_EARLIER: checkpoint.model.encoding.split.earlier}
     tensors |= {name: rows.words for name, rows in seen.items() if rows}
     record = checkpoint.model.to_json() | {
+        "sharing": checkpoint.model.sharing,  # even if it is empty, which tells it from the releases'
         "position": asdict(checkpoint.position),
         "device": checkpoint.device,
         "tuning": checkpoint.tuning,
     }
     write_tensors(path, "checkpoint", json.dumps(record), tensors, checkpoint.model.format_version)
+
+
+def _same(tensor: NDArray[np.float32], other: NDArray[Any] | None) -> bool:
+    """Bit for bit, so that the sign of a zero is kept."""
+    if other is None or other.dtype != tensor.dtype:
+        return False
+    return tensor is other or np.array_equal(tensor.view(np.uint32), other.view(np.uint32))
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -62,8 +74,11 @@ def read_checkpoint(path: Path) -> Checkpoint:
         p.name: tensors[KEPT + p.name if KEPT + p.name in tensors else STATE + p.name]
         for p in blueprint.network.parameters
     }
+    model = blueprint.trained(check_finite(path, kept))
+    if "sharing" not in record:
+        model, state = without_copies(model, state)
     return Checkpoint(
-        model=blueprint.trained(check_finite(path, kept)),
+        model=model,
         state=state,
         metrics=tensors[METRICS].tobytes().decode(),
         position=Position(**record["position"]),

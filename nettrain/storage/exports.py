@@ -23,7 +23,7 @@ def write_raw(model: Model, path: Path) -> None:
 
     Renaming the weights then switches from the old pair to the new, whenever a kill or a full disk comes.
     """
-    manifest, digest = manifest_path(path).resolve(), hashlib.sha256()
+    model, manifest, digest = model.simplest(), manifest_path(path).resolve(), hashlib.sha256()
     with writing(manifest):
         _settle(path)
         try:
@@ -88,18 +88,17 @@ def read_raw(path: Path) -> Model:
     if manifest != manifest_path(path):
         with suppress(OSError):  # Other programs know only the usual name.
             manifest.replace(manifest_path(path).resolve())
-    return blueprint.trained(raw.split(path, numbers, blueprint.network.parameters))
+    return blueprint.trained(raw.split(path, numbers, blueprint.network.parameters)).deduplicated()
 
 
 def write_safetensors(model: Model, path: Path) -> None:
     """The tensors have the shapes that they have in the raw file, so one manifest describes both."""
+    model = model.simplest()
     digest, parameters = hashlib.sha256(), model.network.parameters
     for piece in raw.pieces(parameters, model.weights):
         digest.update(piece.data)
     tensors = {p.name: model.weights[p.name].T if p.transposed else model.weights[p.name] for p in parameters}
-    write_tensors(
-        path, "manifest", manifest_text(model, digest.hexdigest()), tensors, model.simplest().format_version
-    )
+    write_tensors(path, "manifest", manifest_text(model, digest.hexdigest()), tensors, model.format_version)
 
 
 def read_safetensors(path: Path) -> Model:
@@ -108,4 +107,4 @@ def read_safetensors(path: Path) -> Model:
     weights = {
         p.name: tensors[p.name].T if p.transposed else tensors[p.name] for p in blueprint.network.parameters
     }
-    return blueprint.trained(check_finite(path, weights))
+    return blueprint.trained(check_finite(path, weights)).deduplicated()

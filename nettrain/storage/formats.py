@@ -13,6 +13,7 @@ from nettrain.errors import ModelError
 
 FORMAT_VERSION = 1
 BLEND_VERSION = 2  # of a model that lists its members, which a reader of version 1 would average wrongly
+LATEST_VERSION = 3  # of a model that stores shared weights once
 
 Json: TypeAlias = dict[str, Any]
 Tensors: TypeAlias = dict[str, NDArray[Any]]
@@ -26,9 +27,9 @@ def damaged(path: Path, cause: str) -> ModelError:
 def check_version(path: Path, version: object) -> None:
     if type(version) is not int or version < 1:
         raise ModelError(f"{path} has no valid format_version: it is damaged, or nettrain did not write it.")
-    if version > BLEND_VERSION:
+    if version > LATEST_VERSION:
         raise ModelError(
-            f"{path} has format_version {version}, but this nettrain reads up to {BLEND_VERSION}.\n"
+            f"{path} has format_version {version}, but this nettrain reads up to {LATEST_VERSION}.\n"
             "Upgrade nettrain to open it."
         )
 

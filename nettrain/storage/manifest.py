@@ -24,7 +24,7 @@ def manifest_text(model: Model, sha256: str) -> str:
     manifest = {
         "format_version": model.format_version,
         "sha256": sha256,
-        "tensors": raw.layout(model.network.parameters),
+        "tensors": raw.listing(model.network),
         "network": record["config"].pop("network"),
         "input_shape": encoding.signature.inputs[INPUT].shape,
         "classes": encoding.classes,
@@ -72,6 +72,6 @@ def parse_manifest(path: Path, text: str | bytes) -> tuple[Blueprint, str]:
         )
     except ConfigError as error:
         raise ModelError(f"{error}\nThe model may come from a newer nettrain.") from None
-    if manifest["tensors"] != raw.layout(blueprint.network.parameters):
+    if manifest["tensors"] != raw.listing(blueprint.network):
         raise damaged(path, "its tensors are not those of its network")
     return blueprint, manifest["sha256"]

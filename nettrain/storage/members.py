@@ -8,6 +8,7 @@ from nettrain.config.blend import combinations
 from nettrain.data.settings import variant_name
 from nettrain.errors import ConfigError
 from nettrain.network import Ensemble, Network
+from nettrain.network.sharing import Sharing, share, shared_parameters
 from nettrain.spec import INPUT, Signature
 from nettrain.storage.formats import Json
 
@@ -32,7 +33,9 @@ def members_of(config: Config, shares: dict[int, float] | None = None) -> tuple[
     )
 
 
-def network_of(config: Config, signature: Signature, members: Sequence[Member] = ()) -> Network:
+def network_of(
+    config: Config, signature: Signature, members: Sequence[Member] = (), sharing: Sharing | None = None
+) -> Network:
     """Of these members, or of all that the config trains."""
     members = members or members_of(config)
     configs = configs_of(config, members)
@@ -41,9 +44,14 @@ def network_of(config: Config, signature: Signature, members: Sequence[Member] =
             f"{config.place('train.views')}: train.views mirrors and shifts images, but these rows are not "
             "images. If each is one, set `data.shape: [height, width, channels]`. Otherwise remove the key."
         )
+    prefixes = [f"member{number}." for number in range(len(members))] if members[1:] else [""]
+    networks = [
+        member_network(each, signature, prefix) for each, prefix in zip(configs, prefixes, strict=True)
+    ]
+    shared = shared_parameters(networks, sharing or {})
+    networks = [share(each, shared) for each in networks]
     if len(members) == 1:
-        return member_network(configs[0], signature)
-    networks = [member_network(each, signature, f"member{number}.") for number, each in enumerate(configs)]
+        return networks[0]
     folds = [member.fold for member in members if member.fold is not None]
     return Ensemble(networks, [member.weight for member in members], folds)
 

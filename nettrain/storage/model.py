@@ -1,7 +1,9 @@
 """A trained model, and the record that describes it in a checkpoint or a manifest."""
 
+from collections import Counter
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +12,8 @@ from nettrain.data import Encoding
 from nettrain.data.splits.record import SeenRows
 from nettrain.errors import ModelError
 from nettrain.network import Network
-from nettrain.storage.formats import BLEND_VERSION, FORMAT_VERSION, Json, Weights
+from nettrain.network.sharing import Sharing, find_sharing, renamed
+from nettrain.storage.formats import BLEND_VERSION, FORMAT_VERSION, LATEST_VERSION, Json, Weights
 from nettrain.storage.members import Member, members_from_json, members_to_json, network_of
 from nettrain.storage.plugins import plugins_of, require_plugins
 
@@ -24,6 +27,7 @@ class Blueprint:
     network: Network
     fingerprints: dict[str, str]  # of the rows it was trained with, by split
     members: tuple[Member, ...] = field(default=(), kw_only=True)  # that a blend has kept
+    sharing: Sharing = field(default_factory=dict, kw_only=True)  # of frozen weights, as `network` has it
     # The training rows' count of each class, or mean of each target. The first release did not store it.
     prior: tuple[float, ...] = field(default=(), kw_only=True)
     threshold: float | None = field(default=None, kw_only=True)  # the least probability of a positive row
@@ -36,6 +40,7 @@ class Blueprint:
             "encoding": self.encoding.to_json(),
             "fingerprints": self.fingerprints,
             **({"members": members_to_json(self.members, self.network)} if self.members else {}),
+            **({"sharing": self.sharing} if self.sharing else {}),
             **({"plugins": plugins} if (plugins := plugins_of(self.network)) else {}),
             **({"prior": self.prior} if self.prior else {}),
             **({} if self.threshold is None else {"threshold": self.threshold}),
@@ -51,7 +56,26 @@ class Blueprint:
 
     @property
     def format_version(self) -> int:
-        return BLEND_VERSION if self.members else FORMAT_VERSION
+        return LATEST_VERSION if self.sharing else BLEND_VERSION if self.members else FORMAT_VERSION
+
+    def with_members(self, members: tuple[Member, ...]) -> Self:
+        """For the members that a blend has kept."""
+        network = network_of(self.config, self.encoding.signature, members, self.sharing)
+        return replace(self, members=members, network=network)
+
+    def with_sharing(self, sharing: Sharing) -> Self:
+        if sharing == self.sharing:
+            return self
+        return replace(self, sharing=sharing).with_members(self.members)
+
+    def sharing_equal(self, weights: Weights) -> tuple[Self, Weights]:
+        """Shares the frozen ones among these weights that are equal. Returns them under their new names."""
+        sharing = find_sharing(self.network.members, weights)
+        if len(self.network.members) == 1 and not self.config.train.blend:
+            uses = Counter(sharing.values())
+            sharing = {own: shared for own, shared in sharing.items() if uses[shared] > 1}
+        new = self.with_sharing(sharing)
+        return new, weights if new is self else renamed(weights, self.network, new.network)
 
     def trained(self, weights: Weights) -> "Model":
         return Model(**{key.name: getattr(self, key.name) for key in fields(Blueprint)}, weights=weights)
@@ -67,7 +91,18 @@ class Model(Blueprint):
         settings = {repr(member.setting) for member in self.members}
         if len(settings) != 1 or self.encoding.features.variants:
             return self
-        return replace(self, config=with_setting(self.config, self.members[0].setting), members=())
+        plain = replace(self, config=with_setting(self.config, self.members[0].setting), members=())
+        return plain.deduplicated()
+
+    def deduplicated(self) -> "Model":
+        """With one copy of each frozen weight."""
+        model, weights = self.sharing_equal(self.weights)
+        return replace(model, weights=weights)
+
+    def as_network(self, network: Network) -> "Model":
+        """`network` has the same layers and shares nothing, but may have other options, such as `frozen`."""
+        weights = renamed(self.weights, self.network, network)
+        return replace(self, network=network, sharing={}, weights=weights).deduplicated()
 
 
 def read_blueprint(path: Path, record: Json) -> Blueprint:
@@ -77,10 +112,12 @@ def read_blueprint(path: Path, record: Json) -> Blueprint:
     if encoding.features.revision == 1:
         encoding = replace(encoding, schema=encoding.schema.with_twins(config.data))
     members = members_from_json(record.get("members", ()))
-    network = network_of(config, encoding.signature, members)
+    sharing = record.get("sharing", {})
+    network = network_of(config, encoding.signature, members, sharing)
     answering: Json = {"prior": tuple(record.get("prior", ())), "threshold": record.get("threshold")}
     answering["refitted"] = record.get("refitted", False)
-    return Blueprint(config, encoding, network, record["fingerprints"], members=members, **answering)
+    fingerprints = record["fingerprints"]
+    return Blueprint(config, encoding, network, fingerprints, members=members, sharing=sharing, **answering)
 
 
 def check_finite(path: Path, weights: Weights) -> Weights:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.errors import ModelError
-from nettrain.network import Parameter
+from nettrain.network import Network, Parameter
+from nettrain.network.sharing import own_parameters
 from nettrain.storage.formats import Json, Weights, reading
 from nettrain.storage.model import check_finite
 
@@ -35,6 +36,16 @@ def layout(parameters: Sequence[Parameter]) -> list[Json]:
         tensors.append({"name": parameter.name, "shape": list(stored_shape(parameter)), "offset": offset})
         offset += byte_count([parameter])
     return tensors
+
+
+def listing(network: Network) -> list[Json]:
+    """The layout, with each member's tensors under its own names. Those that are `shared` have one offset."""
+    stored = {place["name"]: place for place in layout(network.parameters)}
+    return [
+        stored[each.name] | ({"name": member.prefix + name, "shared": each.name} if each.shared else {})
+        for member in network.members
+        for name, each in own_parameters(member).items()
+    ]
 
 
 def pieces(parameters: Sequence[Parameter], weights: Weights) -> Iterator[NDArray[np.float32]]:

@@ -11,7 +11,7 @@ from nettrain.notes import note
 from nettrain.ranks import require_alone
 from nettrain.storage.formats import Json
 from nettrain.tasks.prepare import check_fits, recipe_of
-from nettrain.tasks.training.frozen_start import with_frozen_start
+from nettrain.tasks.training.cached_features import with_cached_features
 from nettrain.tasks.training.job import new_job
 
 
@@ -20,7 +20,7 @@ def bench(source: ConfigSource, overrides: Iterable[str] = (), device: Device = 
     require_alone("nettrain bench")
     config = load_config(source, overrides)
     backend, recipe = open_backend(device, config.precision), recipe_of(config)
-    job = with_frozen_start(new_job(config), backend)
+    job = with_cached_features(new_job(config), backend)
     network = job.blueprint.network
     if len(network.members) > 1:
         note(f"Timing one of the ensemble's {len(network.members)} members.")

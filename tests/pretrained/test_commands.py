@@ -12,8 +12,8 @@ from safetensors.numpy import load_file, save_file
 from nettrain.config import load_config
 from nettrain.data.disk import cache
 from nettrain.data.source import Resize
+from nettrain.engine.inference.features import FeatureExtractor
 from nettrain.tasks.models.pretrained import with_architectures
-from nettrain.tasks.training import frozen_start
 from tests.commands.running import nettrain, outcome, probabilities, refusal, score, tensors, train
 from tests.pretrained import published
 
@@ -66,8 +66,8 @@ def test_onnx_gives_the_same_probabilities(photos, model):
 
 
 def test_a_later_run_finds_the_features_unless_the_images_or_the_weights_differ(photos, monkeypatch):
-    computed, compute = [], frozen_start._Outputs._compute
-    monkeypatch.setattr(frozen_start._Outputs, "_compute", lambda *both: computed.append(1) or compute(*both))
+    computed, compute = [], FeatureExtractor.features
+    monkeypatch.setattr(FeatureExtractor, "features", lambda *both: computed.append(1) or compute(*both))
     monkeypatch.setattr(cache, "SECONDS_WORTH_KEEPING", 0)
 
     def computes(*keys, out):

@@ -20,7 +20,7 @@ def test_the_first_blocks_stay_and_are_computed_once(model, frozen, last, monkey
     train(*keys, "train.learning_rate=0", out="start")
     keys += (f"network.0.frozen={frozen}",)
     assert f"frozen up to entry 0.{last}," in nettrain("train", "net.yaml", *keys, "--out", "run").stderr
-    monkeypatch.setattr("nettrain.tasks.training.frozen_start.frozen_starts", lambda network: [])
+    monkeypatch.setattr("nettrain.tasks.training.cached_features.memory_for_rows", lambda: 0)
     train(*keys, out="every step")
     start, found, right = map(tensors, ("start", "run", "every step"))
     for name in (name for name in start if name.startswith("0.")):

@@ -2,7 +2,7 @@
 
 from nettrain.engine.engine import Engine
 from nettrain.examples import Examples
-from nettrain.network.frozen_start import computed_nodes
+from nettrain.network.cached_features import numbers_computed
 
 MOST_ROWS = 8192
 ENSEMBLE_BYTES = 256 << 20
@@ -14,7 +14,7 @@ def rows_at_once(engine: Engine, examples: Examples) -> int:
     network, room = engine.network, engine.backend.traits.batch_bytes
     # Many members get more room, or their batches would be too short for a product to be quick.
     room = max(room, min(room * len(network.members) // 4, ENSEMBLE_BYTES))
-    numbers = sum(member.numbers_after(computed_nodes(member, examples.fields)) for member in network.members)
+    numbers = numbers_computed(network, examples.fields)
     row_bytes = 4 * numbers * (len(network.views.each()) if network.views else 1)
     fitting = max(room // row_bytes, min(FEW_ROWS_BYTES // row_bytes, FEW_ROWS))
     specs = network.signature.inputs

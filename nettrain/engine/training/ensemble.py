@@ -72,4 +72,4 @@ def _mean(values: Sequence[Any]) -> Any:
 def _own(trainer: Trainer, name: str) -> str:
     """A name that no other member has. Those of weights and their moments are so already."""
     prefix = trainer.engine.network.prefix
-    return name if prefix in name else prefix + name
+    return name if prefix in name or name in trainer.engine.network.shared else prefix + name

@@ -20,7 +20,7 @@ from nettrain.examples import Examples
 from nettrain.layers import Supervised
 from nettrain.layers.heads.scores import Score
 from nettrain.network import Network, Parameter
-from nettrain.network.frozen_start import frozen_starts
+from nettrain.network.cached_features import numbers_in_training
 from nettrain.plan import Plan, Tensor, random
 from nettrain.plan.share import Share
 from nettrain.ranks import Ranks, world
@@ -170,8 +170,5 @@ def training_bytes(network: Network, recipe: Recipe) -> int:
     rows = recipe.part_size(min(recipe.batch_size, network.target.rows or recipe.batch_size))
     scores = 0 if isinstance(network.head, Supervised) else rows  # Such a head compares rows with each other.
     own_rows = math.ceil(rows / ranks.count) if (ranks := world()) else rows
-    numbers = sum(
-        member.numbers_after(0 if recipe.augments else max(frozen_starts(member), default=0))
-        for member in network.members
-    )
+    numbers = numbers_in_training(network, recipe.augments)
     return weights + 4 * 2 * own_rows * (numbers + scores)

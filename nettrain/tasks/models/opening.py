@@ -8,10 +8,10 @@ from nettrain.config import Config, differences, load_config, to_json
 from nettrain.data.source import Reading
 from nettrain.errors import ConfigError, InputError, ModelError
 from nettrain.notes import note, warn
+from nettrain.storage.bare import read_bare_network
 from nettrain.storage.exports import manifest_path
 from nettrain.storage.members import network_of
 from nettrain.storage.model import Model
-from nettrain.storage.raw import read_bare
 from nettrain.tasks.analysis.baseline import prior_of
 from nettrain.tasks.models.matching import check_same_layers, check_same_members, layers_of
 from nettrain.tasks.models.pretrained import with_architectures
@@ -52,10 +52,10 @@ def with_weights(config: Config, weights: Path) -> Model:
         check_same_layers(
             network, saved.network, weights, None, f"Give {weights} as the model, with no config."
         )
-        return replace(reading_as(config, saved), network=network)
+        return reading_as(config, saved).as_network(network)
     dataset = load_data(config, Start.of(config))
     network = network_of(config, dataset.encoding.signature)
-    tensors = read_bare(weights, network.parameters)
+    tensors = read_bare_network(weights, config, network)
     fixed = None if isinstance(config.train.threshold, str) else config.train.threshold
     if fixed != config.train.threshold:
         warn(
@@ -64,7 +64,7 @@ def with_weights(config: Config, weights: Path) -> Model:
     note(f"{weights} has no manifest, so only its length was checked against the network.")
     return Model(
         config, dataset.encoding, network, {}, tensors, prior=prior_of(config.head, dataset), threshold=fixed
-    )
+    ).deduplicated()
 
 
 def blend_of(config: Config, saved: Model | None, weights: Path) -> Model:

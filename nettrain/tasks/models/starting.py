@@ -12,7 +12,9 @@ from nettrain.data.splits.record import SeenRows, SplitRecord
 from nettrain.errors import DataError, ModelError
 from nettrain.layers import Supervised
 from nettrain.network import Network, Parameter
+from nettrain.network.sharing import own_parameters
 from nettrain.notes import note, warn, without_notes
+from nettrain.storage.bare import read_bare_network
 from nettrain.storage.formats import Weights
 from nettrain.storage.members import Member, members_of
 from nettrain.storage.model import Model
@@ -56,8 +58,10 @@ class Start:
     def weights(self, config: Config, network: Network, train_fingerprint: str) -> Weights:
         """Those of the network's tensors that come from the start."""
         taken = self._taken(network)
-        if self.model is None:  # It holds the first layers of one member, or else all of every member.
-            stored = taken if self.entries is None else self._taken(network.members[0])
+        if self.model is None and self.entries is None:
+            weights = read_bare_network(self.path, config, network, may_be_longer=self.may_be_longer)
+        elif self.model is None:  # It holds the first layers of one member.
+            stored = self._taken(network.members[0])
             tensors = read_bare(self.path, stored, may_be_longer=self.may_be_longer).values()
             weights = dict(zip((p.name for p in taken), cycle(tensors)))
         else:
@@ -97,7 +101,8 @@ class Start:
         return list(zip(ours, cycle(theirs)))
 
     def _taken(self, network: Network) -> list[Parameter]:
-        return [p for p in network.parameters if self.entries is None or p.position < self.entries]
+        parameters = (p for member in network.members for p in own_parameters(member).values())
+        return [p for p in parameters if self.entries is None or p.position < self.entries]
 
 
 def _by_setting(members: Sequence[Member], networks: Sequence[Network]) -> dict[str, list[Network]]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from nettrain.config import with_setting
@@ -13,11 +14,12 @@ from nettrain.engine.engine import Arrays
 from nettrain.engine.folds import FoldTrainer, Setting
 from nettrain.engine.inference.outputs import OutputJudge, Outputs
 from nettrain.engine.training.epoch_ends import EpochEnd
+from nettrain.network.sharing import SHARED, share, shared_of
 from nettrain.notes import note, warn
 from nettrain.ranks import require_alone
 from nettrain.storage.checkpoint import Checkpoint
 from nettrain.storage.formats import Json, Tensors
-from nettrain.storage.members import member_network, members_of, network_of
+from nettrain.storage.members import member_network, members_of
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RunWriter
 from nettrain.tasks.analysis.binary import called_columns
@@ -43,18 +45,20 @@ class FoldTraining(Training):
         for number in sorted(self.trainer.diverged) if finished else ():
             warn(f"The blend's setting {_text(settings[number])} diverged.")
         state = self.trainer.state(choice.shares if finished else None)
-        return self._model(choice.shares), state | {OUTPUTS: choice.outputs}
+        return self._model(choice.shares), _with_shared_once(state) | {OUTPUTS: choice.outputs}
 
     def _model(self, shares: dict[int, float]) -> Model:
         """The mix of those settings, each with its kept weights."""
         blueprint, config = self.blueprint, self.blueprint.config
         if config.train.blend:
-            members = members_of(config, shares)
-            network = network_of(config, blueprint.encoding.signature, members)
-            blueprint = replace(blueprint, network=network, members=members)
+            blueprint = blueprint.with_members(members_of(config, shares))
         trained = zip(blueprint.network.members, self.trainer.kept_weights(shares), strict=True)
         return blueprint.trained(
-            {member.prefix + name: values for member, weights in trained for name, values in weights.items()}
+            {
+                name if name.startswith(SHARED) else member.prefix + name: values
+                for member, weights in trained
+                for name, values in weights.items()
+            }
         )
 
 
@@ -71,11 +75,16 @@ class FoldRefit(FoldTraining):
         self.trainer.keep(due, self.progress.epoch)
 
     def _contents(self) -> tuple[Model, Tensors]:
-        return self._model(self.choices.shares), self.trainer.state()
+        return self._model(self.choices.shares), _with_shared_once(self.trainer.state())
+
+
+def _with_shared_once(state: Tensors) -> Tensors:
+    shared = {name.rpartition("/")[2]: each[0] for name, each in state.items() if SHARED in name}
+    return {name: each for name, each in state.items() if SHARED not in name} | shared
 
 
 def trainer_state(checkpoint: Checkpoint) -> Tensors:
-    return {name: each for name, each in checkpoint.state.items() if name != OUTPUTS}
+    return {name: each for name, each in checkpoint.state.items() if name != OUTPUTS and SHARED not in name}
 
 
 def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
@@ -86,7 +95,7 @@ def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
     state, choices = trainer_state(previous) if previous else {}, job.choices
     settings = {
         number: Setting(
-            member_network(configs[number], engine.network.signature),
+            share(member_network(configs[number], engine.network.signature), shared_of(engine.network)),
             recipe_of(configs[number]),
             partial(job.progress.rates_under, configs[number].train),
         )
@@ -102,10 +111,14 @@ def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
         return {
             name.removeprefix(prefix): each
             for name, each in job.given_weights.items()
-            if name.startswith(prefix)
+            if name.startswith((prefix, SHARED))
         }
 
     if previous:
+        for number, setting in settings.items():
+            for name in setting.network.shared:
+                copies = np.stack([previous.state[name]] * layout.members)
+                state |= {f"{number}/{name}": copies, f"{number}/kept/{name}": copies}
         trainer.restore(state)
         previous.state.clear()  # It is several times the size of the weights.
     else:

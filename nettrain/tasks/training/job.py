@@ -68,6 +68,7 @@ def new_job(config: Config, load: Load = data.load) -> Job:
     if start:
         blueprint.fingerprints["init"] = checksum("", weights)
     weights |= published_weights(blueprint.network, dataset.train.examples, weights)
+    blueprint, weights = blueprint.sharing_equal(weights)
     layout, rows = layout_of(config, dataset)
     job = Job(blueprint, dataset, Progress(blueprint.config, rows), weights, None, layout)
     check_scored_splits(job)
@@ -89,6 +90,7 @@ def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = da
     elif config.train.init:
         blueprint.fingerprints["init"] = old.fingerprints["init"]
     resuming.check_same_data(run, old, blueprint)
+    blueprint = blueprint.with_sharing(old.sharing)
     for change in changes:
         note(change)
     layout, rows = layout_of(config, dataset)

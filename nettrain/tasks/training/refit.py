@@ -25,7 +25,7 @@ def refit_job(config: Config, first: Job, validated: Model, writer: RefitWriter)
         if previous:
             old = previous.model
             dataset = load(config.data, config.head.goal, old.encoding, stepwise=config.stepwise)
-            blueprint = replace(blueprint_of(config, dataset), seen=old.seen)
+            blueprint = replace(blueprint_of(config, dataset), seen=old.seen).with_sharing(old.sharing)
             job = replace(first, blueprint=blueprint, dataset=dataset, given_weights={}, previous=previous)
         else:
             job = new_job(config, load)

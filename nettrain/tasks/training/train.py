@@ -25,10 +25,10 @@ from nettrain.storage.tensorboard import event_log
 from nettrain.tasks.prepare import check_fits, recipe_of
 from nettrain.tasks.scoring import neighbor_scorer
 from nettrain.tasks.training import resuming
+from nettrain.tasks.training.cached_features import with_cached_features
 from nettrain.tasks.training.conclusion import conclude, scorer_of
 from nettrain.tasks.training.epochs import Training
 from nettrain.tasks.training.folds import set_up_folds, validated_outputs
-from nettrain.tasks.training.frozen_start import with_frozen_start
 from nettrain.tasks.training.job import Job, Load, new_job, resumed_job
 from nettrain.tasks.training.progress import Progress
 from nettrain.tasks.training.refit import as_refitted, refit_job
@@ -103,7 +103,7 @@ def turns(
         engine, training = Engine(job.blueprint.network, backend), None
         if not job.progress.finished():
             check_fits(engine.network, recipe_of(config), backend)
-            job = with_frozen_start(job, backend)
+            job = with_cached_features(job, backend)
             training = set_up(job, engine, writer)
         with closing(writer), signals.deferring():
             if not (order.overwrite and folder.holds_run()):
@@ -139,7 +139,7 @@ def refit(
     if job.previous and job.progress.finished():
         model = replace(job.previous.model, fingerprints=job.blueprint.fingerprints)
     else:
-        job = with_frozen_start(job, backend)
+        job = with_cached_features(job, backend)
         model = yield from set_up(job, Engine(job.blueprint.network, backend), writer).run(signals, watch)
     return (job, as_refitted(model, validated, writer)) if job.progress.finished() else (first, validated)
 
