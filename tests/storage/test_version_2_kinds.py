@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.commands.running import score
+from tests.commands.running import nettrain, score
 from tests.storage import released_runs
 
 # Each folder, with the suffix of its `train` and `test` data
@@ -22,6 +22,8 @@ KINDS = {
     "image-folder": "",
     "image-table": ".csv",
     "pretrained": "",  # a frozen DINOv2 with random weights
+    "frozen-ensemble": "",  # two heads on that, each with its own copy of it
+    "frozen-blend": "",  # over folds, of that frozen and fine-tuned
     "steps": ".csv",  # a line and a label for each step
     "arrays": ".npy",  # sequences of several lengths
     "tokens": ".csv",
@@ -56,3 +58,10 @@ def test_a_run_stopped_inside_an_epoch_ends_where_an_unbroken_one_did():
 
 def test_a_finished_run_trains_on():
     released_runs.assert_finished_run_trains_on()
+
+
+@pytest.mark.parametrize("kind", ["frozen-ensemble"], indirect=True)
+@pytest.mark.parametrize("model", ["finished", "finished/weights.bin"])
+def test_copies_of_frozen_weights_become_one(model, kind):
+    nettrain("export", model, "-o", "model.bin")
+    assert Path("model.bin").stat().st_size < 0.51 * Path("finished/weights.bin").stat().st_size
