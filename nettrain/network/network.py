@@ -146,14 +146,7 @@ class Network:
     @property
     def numbers_per_row(self) -> int:
         """In the input and every layer's output and scratch, for one example."""
-        return self.numbers_after(0)
-
-    def numbers_after(self, count: int) -> int:
-        """The same, where the outputs of the first `count` nodes are given."""
-        nodes, given = (
-            self.nodes[count:],
-            [self.nodes[count - 1].shape] if count else self.input_shapes.values(),
-        )
+        nodes, given = self.nodes, self.input_shapes.values()
         embeddings = (each for spec in self.signature.inputs.values() for each in spec.embeddings)
         scratch = sum(node.entry.layer.scratch(*map(self.shape_of, node.inputs)) for node in nodes)
         scratch += sum(each.slots * each.width for each in embeddings if each.slots > 1)

@@ -11,6 +11,7 @@ from nettrain.config import Config, from_json, to_json, with_setting
 from nettrain.data import Encoding
 from nettrain.data.splits.record import SeenRows
 from nettrain.errors import ModelError
+from nettrain.layers.heads.evaluation import Prior
 from nettrain.network import Network
 from nettrain.network.sharing import Sharing, find_sharing, renamed
 from nettrain.storage.formats import BLEND_VERSION, FORMAT_VERSION, LATEST_VERSION, Json, Weights
@@ -29,7 +30,7 @@ class Blueprint:
     members: tuple[Member, ...] = field(default=(), kw_only=True)  # that a blend has kept
     sharing: Sharing = field(default_factory=dict, kw_only=True)  # of frozen weights, as `network` has it
     # The training rows' count of each class, or mean of each target. The first release did not store it.
-    prior: tuple[float, ...] = field(default=(), kw_only=True)
+    prior: Prior = field(default=(), kw_only=True)
     threshold: float | None = field(default=None, kw_only=True)  # the least probability of a positive row
     refitted: bool = field(default=False, kw_only=True)  # whether it has learnt its validation rows too
     seen: SeenRows | None = field(default=None, kw_only=True)  # Only a checkpoint holds them.
@@ -50,9 +51,7 @@ class Blueprint:
     @property
     def positive(self) -> int | None:
         """Of two classes, the rarer in the training rows, or else the second. None for any other model."""
-        if self.config.head.goal != "classes" or len(self.encoding.classes) != 2:
-            return None
-        return 0 if self.prior and self.prior[0] < self.prior[1] else 1
+        return self.network.head.positive(self.network.target, self.prior)
 
     @property
     def format_version(self) -> int:

@@ -118,7 +118,9 @@ def _with_steps_of(
 
 
 def with_features(network: Network, examples: Examples, features: Mapping[str, Rows]) -> Examples:
-    """An input that no member needs any longer stays off the back end, unless batches go by its lengths."""
+    """An input that nothing needs any longer stays off the back end, unless batches go by its lengths."""
+    if network.head.reads_inputs:
+        return examples.with_fields(**features)
     needed = _needed(network.members, features) | examples.sequences.keys()
     specs = network.signature.inputs.items()
     fields = ((name, field) for name, spec in specs for field, (width, _) in spec.fields.items() if width)

@@ -10,7 +10,6 @@ from nettrain import data
 from nettrain.config import Config, data_to_load
 from nettrain.data.splits.record import SeenRows, SplitRecord
 from nettrain.errors import DataError, ModelError
-from nettrain.layers import Supervised
 from nettrain.network import Network, Parameter
 from nettrain.network.sharing import own_parameters
 from nettrain.notes import note, warn, without_notes
@@ -112,7 +111,7 @@ def _by_setting(members: Sequence[Member], networks: Sequence[Network]) -> dict[
 
 def _seen_rows(model: Model, config: Config, path: Path) -> SeenRows | None:
     """A checkpoint holds them. For an export, its training file is read again."""
-    if not isinstance(model.config.head, Supervised) or model.config.data.is_running_text:
+    if not model.config.head.learns_labels or model.config.data.is_running_text:
         return None
     if not (seen := model.seen or _read_seen_rows(model)):
         if config.data.fractions or config.train.folds:

@@ -13,7 +13,6 @@ from nettrain.data.disk.residency import memory_for_rows
 from nettrain.engine.inference.features import FeatureExtractor, frozen_parts, with_features
 from nettrain.engine.training.starts import sampler, starting_weights
 from nettrain.examples import Rows
-from nettrain.layers import Supervised
 from nettrain.notes import note
 from nettrain.storage.formats import Weights
 from nettrain.storage.tensor_file import checksum
@@ -67,7 +66,7 @@ def _unchanging_inputs(job: Job) -> dict[str, set[str]]:
     unviewed = {name for name, spec in specs.items() if not (config.train.views and spec.is_image)}
     is_scored = job.layout and not job.dataset.valid  # Folds score the training rows.
     inputs = {"train": (unviewed if is_scored else set(specs)) - recipe_of(config).augments.keys()}
-    if job.dataset.valid and isinstance(config.head, Supervised):
+    if job.dataset.valid and not config.head.scored_by_neighbors:
         inputs["valid"] = unviewed
     return inputs
 
