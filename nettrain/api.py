@@ -53,6 +53,11 @@ class Model:
             predict.predict(self._loaded, rows, probabilities=probabilities, threshold=threshold)
         )
 
+    def predict_array(self, data: Any) -> NDArray[Any]:
+        """What `nettrain predict -o FILE.npy` writes: probabilities, numbers or reconstructions."""
+        rows = as_data(data, None, self._model.encoding)
+        return np.concatenate(list(predict.predict_array(self._loaded, rows)))
+
     def evaluate(
         self,
         data: Any = None,

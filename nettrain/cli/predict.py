@@ -35,7 +35,7 @@ def parse_columns(context: click.Context, option: click.Parameter, text: str | N
     "--output",
     type=PATH,
     metavar="FILE",
-    help="A .csv, .jsonl or .parquet file, or .npy for the probabilities alone.",
+    help="A .csv, .jsonl or .parquet file, or .npy for the probabilities, numbers or reconstructions alone.",
 )
 @click.option("--probabilities", is_flag=True, help="Add a p_CLASS column for each class.")
 @click.option(

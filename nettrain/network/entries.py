@@ -12,7 +12,8 @@ from nettrain.layers.base import Size, register
 from nettrain.layers.elementwise import FUNCTIONS
 from nettrain.layers.formula_parser import point_at_name
 from nettrain.layers.heads.options import SEVERAL, HeadOptions
-from nettrain.layers.heads.several import Part, SeveralHeads
+from nettrain.layers.heads.part import Part
+from nettrain.layers.heads.several import SeveralHeads
 from nettrain.spec import INPUT
 
 MOST_LAYERS = 10_000

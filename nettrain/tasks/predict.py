@@ -109,7 +109,7 @@ def predict(
 
 
 def predict_array(loaded: LoadedModel, data: Data) -> Iterator[NDArray[Any]]:
-    """The head's numbers alone: probabilities, or targets in their own units."""
+    """The head's numbers alone: probabilities, or targets or reconstructions in their own units."""
     head = predicting_head(loaded.model)
     return (head.array(outputs) for _, outputs in head_outputs(loaded, data))
 

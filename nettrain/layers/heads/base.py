@@ -17,7 +17,7 @@ from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Expr, Plan, Precision, Shape, Tensor
 from nettrain.spec import Goal, MakeConstant, Signature, TargetSpec
 
-Totals = Mapping[str, NDArray[Any]]  # a verdict's `measures` summed over all rows, and what it `kept` of them
+Totals = Mapping[str, NDArray[Any]]  # the measures summed over all rows, and what was `kept` of each
 
 
 @dataclass(frozen=True)

@@ -47,15 +47,15 @@ class Regression(Supervised):
         return measures | {"squared error": error * error, "absolute error": np.abs(error)}
 
     def score(self, totals: Totals, truth: Truth) -> Score:
-        rows, targets = len(truth.examples), truth.target.numbers
+        rows, numbers = len(truth.examples), truth.target.numbers
 
         def mean(name: str, units: Any) -> float:
             return float(np.mean(totals[name] * units) / rows)
 
         return {
-            "rmse": math.sqrt(mean("squared error", targets.units**2)),
-            "mae": mean("absolute error", targets.units),
-            "rmsle": math.sqrt(mean("squared log error", np.square(targets.scale))) if targets.log else None,
+            "rmse": math.sqrt(mean("squared error", numbers.units**2)),
+            "mae": mean("absolute error", numbers.units),
+            "rmsle": math.sqrt(mean("squared log error", np.square(numbers.scale))) if numbers.log else None,
         }
 
     def prior(self, examples: Examples, target: TargetSpec) -> Prior:
@@ -125,5 +125,5 @@ def _short(values: NDArray[Any]) -> list[float]:
 
 def linear_error(plan: Plan, outputs: Array, truth: Truth) -> Array:
     """How far the outputs lie above the targets. Times the targets' `units`, it is in the user's own."""
-    targets = truth.target.numbers
-    return targets.linear(outputs, plan.constant) - targets.linear(truth.batch["targets"], plan.constant)
+    numbers = truth.target.numbers
+    return numbers.linear(outputs, plan.constant) - numbers.linear(truth.batch["targets"], plan.constant)

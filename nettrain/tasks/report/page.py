@@ -55,8 +55,8 @@ def scores_table(runs: Runs, color_of: dict[str, str]) -> Html:
             "seconds": f"{sum(line['seconds'] for line in run.metrics):,.1f}",
         }
         for split in [split for split in SPLITS if split in scores] or [""]:
-            measures = by_heading(scores.get(split, {})).items()
-            rows.append(row | {"data": split} | {heading: figure.text for heading, figure in measures})
+            shown = by_heading(scores.get(split, {})).items()
+            rows.append(row | {"data": split} | {heading: figure.text for heading, figure in shown})
             row = {}
         if baseline := baseline_of(scores.get(split, {})):
             rows.append(
@@ -73,11 +73,11 @@ def curves(runs: Runs, color_of: dict[str, str]) -> list[Html]:
     for name, run in runs.items():
         for split in ("train", "valid"):
             by_epoch = {line["epoch"]: by_heading(line.get(split, {})) for line in run.metrics}
-            for measure in dict.fromkeys(measure for scores in by_epoch.values() for measure in scores):
+            for heading in dict.fromkeys(heading for scores in by_epoch.values() for heading in scores):
                 points = {
-                    epoch: scores[measure].value for epoch, scores in by_epoch.items() if measure in scores
+                    epoch: scores[heading].value for epoch, scores in by_epoch.items() if heading in scores
                 }
-                charts[measure].append(Curve(points, color_of[name], has_valid and split == "train"))
+                charts[heading].append(Curve(points, color_of[name], has_valid and split == "train"))
     for name, run in runs.items():
         rates = {line["epoch"]: line["learning_rate"] for line in run.metrics}
         charts["learning rate"].append(Curve(rates, color_of[name], dashed=False))
