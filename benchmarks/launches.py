@@ -45,7 +45,7 @@ def profile(name):
     workload = (WORKLOADS | IMAGES | SEQUENCES)[name]
     trainer = module_of("nettrain", name).trainer_of(workload)
     whole = step_seconds(stretch_of(trainer, LEARNING_RATE, at_least=4 * workload.steps))
-    program, alike = trainer.steps[0].program, defaultdict(list)
+    program, alike = trainer.programs[0], defaultdict(list)
     if program.path == "persistent":
         print(f"{name}: {whole * 1e6:.1f} µs a step, in one persistent kernel")
         return

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from nettrain.plan import Array
 from nettrain.rows import RaggedRows, SparseRows, StoredRows
-from nettrain.spec import INPUT, MakeConstant, TargetSpec, field_of
+from nettrain.spec import INPUT, MakeConstant, TargetSpec, field_of, label_owner
 
 UNKNOWN_LABEL = -1
 INPUT_FIELDS = ("numbers", "codes", "tokens")  # those that the layers read
 CACHED = "cached "  # and a key: a field of an input that holds a frozen layer's outputs for it
+NGRAMS = "ngrams "  # and the place of a free text among its input's embeddings
 
 Residency = Literal["device", "host", "disk"]
 Rows = NDArray[Any] | RaggedRows | SparseRows | StoredRows
@@ -31,13 +32,25 @@ class Scaling:
         return (numbers - constant(self.center)) * constant(self.factor)
 
 
+def ngrams_field(place: int) -> str:
+    return f"{NGRAMS}{place}"
+
+
+def ragged_key(name: str) -> str:
+    """What gives a ragged field its lengths: its input or, for a text's n-grams, the field itself."""
+    if _is_ngrams(name):
+        return name
+    return INPUT if _owner(name).startswith(label_owner("")) else _owner(name)
+
+
 def is_cached(name: str) -> bool:
     return name.rpartition("/")[2].startswith(CACHED)
 
 
 def is_input(name: str) -> bool:
     """Whether the layers read this field, and not the head."""
-    return is_cached(name) or name.rpartition("/")[2] in INPUT_FIELDS
+    own = name.rpartition("/")[2]
+    return own in INPUT_FIELDS or own.startswith((CACHED, NGRAMS))
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,7 @@ class Examples:
     | ------------- | -------------- | ---------------- | ------------------------------------------------ |
     | `numbers`     | features, flat | float32 or uint8 | An input                                         |
     | `codes`       | slots          | int32            | The rows to look up in an input's embeddings     |
+    | `ngrams K`    | n-grams        | int32            | The same for its K-th embedding, if of free text |
     | `tokens`      | steps          | int32            | The rows to look up in `embedding`'s table       |
     | `labels`      | one number     | int32            | An index into the classes, or UNKNOWN_LABEL      |
     | `targets`     | targets        | float32          | Numbers to predict, standardised                 |
@@ -58,7 +72,7 @@ class Examples:
 
     The fields of a named input are `NAME/numbers` and so on. Those of one of several targets belong to the
     owner `label_owner(LABEL)`, whose field `known` is 1 for each row that has it and 0 for the others.
-    A sequence's inputs, and any labels for each step, are `RaggedRows`.
+    A sequence's inputs, any labels for each step, and `ngrams` are `RaggedRows`.
 
     The engine carries any field to a plan under its name, without knowing what it means.
     """
@@ -121,21 +135,22 @@ class Examples:
         return int((self["labels"] != UNKNOWN_LABEL).sum()) if "labels" in self else 0
 
     @cached_property
+    def ragged(self) -> dict[str, RaggedRows]:
+        """For each `ragged_key`, a field that has its lengths."""
+        fields = ((name, each) for name, each in self.fields.items() if isinstance(each, RaggedRows))
+        return {ragged_key(name): each for name, each in fields}
+
+    @cached_property
     def sequences(self) -> dict[str, RaggedRows]:
-        """A field of each input that is a sequence, which gives its lengths."""
-        return {_owner(name): each for name, each in self.fields.items() if isinstance(each, RaggedRows)}
+        """The same for the inputs that are sequences, by their names."""
+        return {key: each for key, each in self.ragged.items() if not _is_ngrams(key)}
 
     def padded_to(self, steps: Mapping[str, int]) -> "Examples":
-        """With so many steps for each input that is a sequence."""
+        """With so many steps for each key of `ragged`."""
         ragged = {name: each for name, each in self.fields.items() if isinstance(each, RaggedRows)}
         return self.with_fields(
-            **{name: each.padded_to(steps[_owner(name)]) for name, each in ragged.items()}
+            **{name: each.padded_to(steps[ragged_key(name)]) for name, each in ragged.items()}
         )
-
-    def of_real_steps(self, values: NDArray[Any]) -> NDArray[Any]:
-        """From a padded row for each sequence of INPUT, a row for each real step."""
-        steps, lengths = self.sequences[INPUT].steps, self.sequences[INPUT].lengths
-        return np.asarray(values.reshape(len(self), steps, -1)[np.arange(steps) < lengths[:, None]])
 
     @cached_property
     def step_by_step(self) -> "Examples":
@@ -150,6 +165,10 @@ class Examples:
     def by_answer(self, target: TargetSpec) -> "Examples":
         """With a row for each of a head's answers."""
         return self.step_by_step if target.stepwise else self
+
+
+def _is_ngrams(name: str) -> bool:
+    return name.rpartition("/")[2].startswith(NGRAMS)
 
 
 def _owner(name: str) -> str:

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -48,6 +48,10 @@ class Ranks:
         """Each rank's value."""
         return self._all.allgather(value)
 
+    def gather(self, value: T) -> list[T]:
+        """Each rank's value on rank 0, and nothing on the others."""
+        return self._all.gather(value) or []
+
     def sum(self, values: "NDArray[Any]", out: "NDArray[Any]") -> None:
         self._all.Allreduce(values, out)
 
@@ -56,6 +60,10 @@ class Ranks:
         request, began = self._all.Ibarrier(), time.monotonic()
         while not request.Test():
             time.sleep(min((time.monotonic() - began) / 20, LONGEST_NAP))
+
+    def start_sum(self, values: "NDArray[Any]", out: "NDArray[Any]") -> Callable[[], bool]:
+        """Returns at once, with what says whether `out` has the sum yet."""
+        return self._all.Iallreduce(values, out).Test
 
     @contextmanager
     def in_step(self) -> Iterator[None]:
@@ -122,6 +130,17 @@ def _way_out() -> str:
 def world() -> Ranks | None:
     """None for a process that is on its own, or has not met the others."""
     return _world
+
+
+@contextmanager
+def on_its_own() -> Iterator[None]:
+    """Whatever trains in here does so on this rank alone."""
+    global _world
+    ranks, _world = _world, None
+    try:
+        yield
+    finally:
+        _world = ranks
 
 
 def connect() -> Ranks:

@@ -9,9 +9,9 @@ from nettrain.backends import open_backend
 from nettrain.config import NETWORK, from_json
 from nettrain.engine import Engine, Recipe, Trainer
 from nettrain.engine.checking import check_backend, failures, random_weights
+from nettrain.engine.training.group import SHUFFLE
 from nettrain.engine.training.shuffles import Shuffles
-from nettrain.engine.training.trainer import SHUFFLE
-from nettrain.examples import Examples, Scaling
+from nettrain.examples import Examples, Scaling, ngrams_field
 from nettrain.network import Network
 from nettrain.network.steps import answers_each_step
 from nettrain.optimizers import SGD, AdamW, Muon
@@ -135,10 +135,13 @@ class Case:
         }
         names = ["codes"] * bool(counts) + [*entries_of(self.entries)[-1].layer.fields]
         names += ["weights"] * self.weighted
-        return Examples(
-            {"numbers": numbers} | {name: makers[name]() for name in names},
-            {INPUT: scaling} if scaling else {},
-        )
+        fields = {"numbers": numbers} | {name: makers[name]() for name in names}
+        for place, embedding in enumerate(self.embeddings):
+            if not embedding.slots:
+                lengths = np.arange(self.rows) ** 2 % 23
+                codes = generator.integers(1, embedding.count, lengths.sum(), np.int32)
+                fields[ngrams_field(place)] = RaggedRows.of(codes, lengths)
+        return Examples(fields, {INPUT: scaling} if scaling else {})
 
     def _filled(self):
         """Texts are of every length from none to all their slots, and then padded."""
@@ -270,6 +273,7 @@ CASES = {
         },
     ),
     "free text": Case("dense: 7, tanh, softmax", embeddings=(WORDS[0], TITLE)),
+    "ragged free text": Case("dense: 7, tanh, softmax", embeddings=(replace(TITLE, slots=0), WORDS[0])),
     "sparse free text": Case(
         "softmax",
         shape=(0,),

@@ -5,7 +5,8 @@ import torch
 from torch.nn import functional
 
 from nettrain.engine.checking import random_weights
-from nettrain.engine.training.trainer import NOISE
+from nettrain.engine.training.group import NOISE
+from nettrain.examples import ngrams_field
 from nettrain.layers import Conv
 from nettrain.plan import random
 from nettrain.spec import INPUT
@@ -218,12 +219,10 @@ class Oracle:
         numbers = batch.scaled().reshape(len(rows) * steps, -1)
         parts = [torch.tensor(numbers)]
         embeddings = self.network.signature.inputs[INPUT].embeddings
-        fields = (
-            torch.tensor(batch["codes"][:]).reshape(len(numbers), -1).split([e.slots for e in embeddings], 1)
-            if embeddings
-            else ()
-        )
-        for table, embedding, codes in zip(self.network.tables, embeddings, fields, strict=True):
+        slots = torch.tensor(batch["codes"][:]) if "codes" in batch else torch.zeros(len(numbers), 0)
+        fields = slots.reshape(len(numbers), -1).split([e.slots for e in embeddings], 1) if embeddings else ()
+        for place, (table, embedding) in enumerate(zip(self.network.tables, embeddings, strict=True)):
+            codes = fields[place] if embedding.slots else torch.tensor(batch[ngrams_field(place)][:])
             shares = (
                 functional.normalize(torch.tensor(embedding.factors).float()[codes])
                 if embedding.factors

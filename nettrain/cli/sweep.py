@@ -9,6 +9,7 @@ from nettrain.cli._progress import SweepDisplay, exit_stopped
 from nettrain.cli._scores import score_line
 from nettrain.cli._text import table
 from nettrain.errors import RunError
+from nettrain.ranks import one_thread_a_rank
 
 if TYPE_CHECKING:
     from nettrain.backends import Device
@@ -29,6 +30,7 @@ def command(
     For example: train.learning_rate=1e-3,3e-3 network.0.dense=128,256 train.epochs=10.
     On a GPU, small networks train side by side.
     """
+    one_thread_a_rank()
     from nettrain.config.grid import Grid
     from nettrain.tasks.sweep.grid import sweep
     from nettrain.tasks.training.signals import Stopped

@@ -23,7 +23,7 @@ from nettrain.network.entries import head_of
 from nettrain.network.steps import answers_each_step
 from nettrain.optimizers import AdamW, Optimizer
 from nettrain.plan import Precision
-from nettrain.spec import INPUT, Signature
+from nettrain.spec import Signature
 
 MOST = 2**31 - 1  # Epochs times steps must fit in 64 bits.
 
@@ -109,9 +109,6 @@ class Config:
         self._check_validation_data()
         if self.train.refit and isinstance(self.data.valid, Source):
             raise ValueError("train.refit takes a data.valid that is a fraction, or train.folds.")
-        alternates = self.data.augment and self.data.augment.flip == "alternate"
-        if (self.train.folds or self.train.blend) and (self.train.views or alternates):
-            raise ValueError("train.folds and train.blend go with neither train.views nor flip: alternate.")
         if isinstance(self.network[-1].layer, Head):  # The network reports any other last entry.
             data, network = with_labels_on_heads(self.data, self.network)
             object.__setattr__(self, "network", network)
@@ -189,13 +186,6 @@ class Config:
 
     def filled(self, signature: Signature) -> "Config":
         """This config with the defaults that depend on the head and the data written out."""
-        if signature.inputs[INPUT].is_sequence and (
-            name := "folds" if self.train.folds else self.train.blend and "blend"
-        ):
-            raise ConfigError(
-                f"{self.place(f'train.{name}')}: train.{name} is not built for sequences. "
-                "Use data.valid, and train.ensemble to average several networks."
-            )
         try:
             head = self.head.for_signature(signature)
             head.check({"train.folds": self.train.folds, "train.blend": self.train.blend}, ValueError)

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nettrain.backends.base import Readable
 from nettrain.layers import Head
@@ -28,11 +30,15 @@ class Tally:
             sums = own.part(*self.columns[name])
             plan.assign(sums, sums + measure)
 
+    def named(self, sums: NDArray[Any]) -> Totals:
+        """From a number for each of the tensor's columns."""
+        return {name: sums[start:stop] for name, (start, stop) in self.columns.items()}
+
 
 def take_totals(reader: Readable, tallies: Sequence[Tally]) -> Totals:
     """The sums start again from zero."""
-    totals = np.concatenate(reader.read_all([tally.tensor for tally in tallies], clear=True)).sum(axis=0)
-    return {name: totals[start:stop] for name, (start, stop) in tallies[0].columns.items()}
+    sums = reader.read_all([tally.tensor for tally in tallies], clear=True)
+    return tallies[0].named(np.concatenate(sums).sum(axis=0))
 
 
 def batch_sums(plan: Plan, verdict: Verdict, truth: Truth, counted: Array = None) -> dict[str, Array]:

@@ -1,10 +1,11 @@
 """The network's input: the numbers, then a learnt vector for each column of many categories or free text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
 
+from nettrain.examples import ngrams_field
 from nettrain.layers.base import Context, Weight
 from nettrain.layers.concat import join
 from nettrain.plan import Array, Expr, Tensor, View
@@ -27,19 +28,22 @@ def embedding_weights(spec: InputSpec) -> dict[str, Weight]:
     }
 
 
-def embed(context: Context, embeddings: Sequence[Embedding], numbers: Expr, codes: Tensor | View) -> Tensor:
+def embed(
+    context: Context, embeddings: Sequence[Embedding], numbers: Expr, field: Callable[[str], Array]
+) -> Tensor:
+    """`field` gives the input's `codes`, and the n-grams of each text that has no slots among them."""
     ranges = pairwise(accumulate((each.slots for each in embeddings), initial=0))
-    vectors = [
-        _vector(context, table, embedding, codes.part(*columns))
-        for table, embedding, columns in zip(context.weights, embeddings, ranges, strict=True)
-    ]
+    vectors = []
+    for place, (table, each, columns) in enumerate(zip(context.weights, embeddings, ranges, strict=True)):
+        codes = field("codes").part(*columns) if each.slots else field(ngrams_field(place))
+        vectors.append(
+            context.look_up(table, codes) if each.slots == 1 else _text(context, table, each, codes)
+        )
     return join(context.plan, [numbers, *vectors] if numbers.columns else vectors)
 
 
-def _vector(context: Context, table: str, embedding: Embedding, codes: View) -> Array:
-    """Of free text, Σ factor × vector / √(Σ factor²) over its n-grams: a dense layer on its TF-IDF."""
-    if embedding.slots == 1:
-        return context.look_up(table, codes)
+def _text(context: Context, table: str, embedding: Embedding, codes: Tensor | View) -> Array:
+    """Σ factor × vector / √(Σ factor²) over a text's n-grams: a dense layer on its TF-IDF."""
     plan, (rows, slots) = context.plan, codes.shape
     listed = plan.reshape(plan.compute(codes, "int32"), (rows * slots, 1))
     vectors = plan.reshape(plan.compute(context.look_up(table, listed)), (rows, slots, embedding.width))

@@ -19,7 +19,7 @@ def row_input(network: Network, name: str, context: Context, inputs: Inputs) -> 
     if name == INPUT and network.spans:
         numbers = join(plan, [numbers.part(span.start, span.stop) for span in network.spans])
     if embeddings := network.signature.inputs[name].embeddings:
-        return embed(context, embeddings, numbers, inputs[field_of(name, "codes")])
+        return embed(context, embeddings, numbers, lambda field: inputs[field_of(name, field)])
     return plan.reshape(plan.compute(numbers), (numbers.rows, *network.input_shapes[name]))
 
 
@@ -42,5 +42,5 @@ def sequence_input(network: Network, name: str, context: Context, inputs: Inputs
             f"at {link.entry.place}. Give it those, or train one with global_pool, which takes any length."
         )
     if "codes" in parts:
-        return embed(context, spec.embeddings, parts.get("numbers", Tensor((0,))), parts["codes"])
+        return embed(context, spec.embeddings, parts.get("numbers", Tensor((0,))), parts.__getitem__)
     return x

@@ -1,6 +1,6 @@
 """The language between layers, which write a step in it, and back ends, which run it."""
 
-from nettrain.plan.builder import Plan, Precision, tensors_of
+from nettrain.plan.builder import Plan, Precision, Workspace, tensors_of
 from nettrain.plan.expressions import (
     Array,
     ColumnNumber,
@@ -25,6 +25,7 @@ __all__ = [
     "Shape",
     "Tensor",
     "View",
+    "Workspace",
     "erf",
     "tensors_of",
     "with_gradient",

@@ -22,6 +22,10 @@ from nettrain.plan.share import Share
 Precision = Literal["bf16", "tf32", "float32"]
 
 
+class Workspace:
+    """Plans that name the same one never run at the same time, so their temporaries may share memory."""
+
+
 class Plan:
     """Collects operations in the order they take effect. Work that no lasting result needs is dropped.
 
@@ -33,6 +37,7 @@ class Plan:
         self.precision, self.share = precision, share
         self.members = 1  # how many networks run it, each on tensors of its own
         self.may_flush = False  # whether a back end may round subnormal results to zero, as a GPU always does
+        self.workspace: Workspace | None = None
         self.first_row = share.place.start if share else 0
         self._reduced: dict[Expr, Tensor] = {}
         self.row_totals: list[Tensor] = []  # all that `all_reduce` has given

@@ -1,12 +1,12 @@
 """Makes one plan of several that differ only in their numbers, for a back end to run as many members."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nettrain.plan.builder import Plan
+from nettrain.plan.builder import Plan, Workspace
 from nettrain.plan.expressions import Call, Constant, Expr, Tensor, as_expr, call, plain, walk
 from nettrain.plan.operations import Operation
 
@@ -16,7 +16,8 @@ Node = Expr | Operation
 class Outline:
     """A plan as a flat list of nodes. Plans with the same `key` can be stacked."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, common: Collection[Tensor] = ()) -> None:
+        """`common` is the state that all members only read."""
         self.plan, self.operations = plan, plan.operations()
         self.parts: dict[Node, dict[str, Any]] = {}  # the fields of each node
 
@@ -34,9 +35,9 @@ class Outline:
             return tuple(map(outlined, value)) if isinstance(value, tuple) else value
 
         def identity(node: Node) -> object:
-            """All members read the same rows."""
+            """All members read the same rows, and the same common state."""
             is_rows = isinstance(node, Tensor) and node.life == "data" and node not in plan.constants
-            return node if is_rows else type(node)
+            return node if is_rows or node in common else type(node)
 
         self.key = (
             plan.precision,
@@ -50,23 +51,28 @@ class Stack:
     The first plan's tensors stand for those of all. `stack[tensor]` is the one that holds every member's.
     """
 
-    def __init__(self, plans: int, copies: int) -> None:
+    def __init__(self, plans: int, copies: int, common: Collection[Tensor] = ()) -> None:
+        """There stays one copy of the `common` tensors, as of all tensors if there is one member."""
         self.copies, self.members = copies, plans * copies
-        self._tensors: dict[Tensor, Tensor] = {}
+        self._workspace = Workspace()
+        self._tensors = {tensor: tensor for tensor in common}
 
     def __getitem__(self, tensor: Tensor) -> Tensor:
+        if self.members == 1:
+            return tensor
         if tensor not in self._tensors:
             self._tensors[tensor] = replace(tensor, members=self.members)
         return self._tensors[tensor]
 
-    def share(self, tensor: Tensor) -> None:
-        """The plans' first members then have one copy of it, their second members another, and so on."""
-        self._tensors[tensor] = replace(tensor, members=self.copies)
+    def share(self, *tensors: Tensor | None) -> None:
+        """The plans' first members then have one copy of each, their second members another, and so on."""
+        self._tensors |= {tensor: replace(tensor, members=self.copies) for tensor in tensors if tensor}
 
     def plan(self, outlines: Sequence[Outline]) -> Plan:
         first = outlines[0]
         stacked, made = Plan(first.plan.precision), dict[Node, Any]()
         stacked.members, stacked.may_flush = self.members, first.plan.may_flush
+        stacked.workspace = self._workspace
 
         def constant(values: Sequence[Any], like: Tensor) -> Tensor:
             varies = any(not np.array_equal(each, values[0]) for each in values)

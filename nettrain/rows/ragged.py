@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ class RaggedRows:
         """Padded to the longest."""
         return cls(values, _starts(lengths), int(lengths.max(initial=0)))
 
-    @property
+    @cached_property
     def lengths(self) -> NDArray[np.int32]:
         return np.diff(self.starts).astype(np.int32)
 
@@ -37,10 +38,13 @@ class RaggedRows:
 
     def __getitem__(self, rows: NDArray[np.integer[Any]] | slice) -> NDArray[Any]:
         part = self.take(rows)
-        if len(part.values) == part.shape[0] * self.steps:
-            return part.values.reshape(part.shape)
-        padded = np.zeros((part.shape[0], self.steps, *self.values.shape[1:]), self.dtype)
-        padded[np.arange(self.steps) < part.lengths[:, None]] = part.values
+        values, lengths = part.values, part.lengths
+        if (lengths == self.steps).all():
+            return values.reshape(part.shape)
+        if lengths.max() > self.steps:
+            values = values[np.arange(len(values)) - np.repeat(part.starts[:-1], lengths) < self.steps]
+        padded = np.zeros((len(lengths), self.steps, *values.shape[1:]), self.dtype)
+        padded[np.arange(self.steps) < lengths[:, None]] = values
         return padded.reshape(part.shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
@@ -51,7 +55,7 @@ class RaggedRows:
         return RaggedRows(self.values[places], starts, self.steps)
 
     def padded_to(self, steps: int) -> "RaggedRows":
-        """No sequence may be longer."""
+        """As an array, a longer sequence then loses its end."""
         return replace(self, steps=steps)
 
 

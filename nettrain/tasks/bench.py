@@ -25,7 +25,7 @@ def bench(source: ConfigSource, overrides: Iterable[str] = (), device: Device = 
     if len(network.members) > 1:
         note(f"Timing one of the ensemble's {len(network.members)} members.")
     engine = Engine(network.members[0], backend)
-    check_fits(engine.network, recipe, backend)
+    check_fits(engine.network, recipe, backend, job.dataset.train.examples)
     sample = sampler(job.dataset.train.examples, network.signature)
     engine.load(starting_weights(engine.network, recipe.seed, sample) | job.given_weights)
     trainer = Trainer(engine, job.dataset.train.examples, recipe)
@@ -33,7 +33,7 @@ def bench(source: ConfigSource, overrides: Iterable[str] = (), device: Device = 
     return {
         "device": backend.name,
         "precision": backend.precision,
-        "path": trainer.steps[0].program.path,
+        "path": trainer.programs[0].path,
         "batch_size": trainer.steps[0].rows,
         "steps_per_epoch": trainer.steps_per_epoch,
         "step_seconds": step_seconds(stretch),

@@ -22,7 +22,7 @@ def check(
     dataset = data.load(config.data, config.head.goal, stepwise=config.stepwise)
     network, examples = Network(config.network, dataset.encoding.signature), dataset.train.examples
     for side in (backend, CpuBackend()):
-        check_fits(network, recipe, side)
+        check_fits(network, recipe, side, examples)
     yield "Gradients against finite differences, in float64", check_gradients(network, examples)
     if not backend.traits.accelerator:
         note("Without a GPU, only the gradients are checked.")

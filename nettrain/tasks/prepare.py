@@ -9,6 +9,7 @@ from nettrain.data import Data
 from nettrain.data.source import Source
 from nettrain.engine import Engine, Recipe, training_bytes
 from nettrain.errors import ConfigError
+from nettrain.examples import Examples
 from nettrain.network import Network
 from nettrain.spec import INPUT
 from nettrain.storage.model import Model
@@ -33,9 +34,9 @@ def recipe_of(config: Config) -> Recipe:
     )
 
 
-def check_fits(network: Network, recipe: Recipe, backend: Backend) -> None:
+def check_fits(network: Network, recipe: Recipe, backend: Backend, examples: Examples | None = None) -> None:
     """Refuses a network that cannot fit, before any of it is allocated."""
-    needed, free = training_bytes(network, recipe), backend.free_memory()
+    needed, free = training_bytes(network, recipe, examples), backend.free_memory()
     if needed > free:
         parameters = number_count(network.parameters)
         largest = max(network.nodes, key=lambda node: number_count(node.parameters))

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from nettrain.engine import Trainer
+from nettrain.engine.training.worker import Worker
 from tests.commands.running import nettrain
 
 
@@ -24,15 +25,15 @@ def short_blocks(steps=3):
 @contextmanager
 def during_block(number, action):
     """Calls `action` in that block, counted from 1. An epoch of the small project has four."""
-    run, blocks = Trainer.run, []
+    run, blocks = Worker.run, []
 
-    def counted(trainer, *arguments):
-        run(trainer, *arguments)
+    def counted(worker, *arguments):
+        run(worker, *arguments)
         blocks.append(None)
         if len(blocks) == number:
             action()
 
-    with short_blocks(), patch.object(Trainer, "run", counted):
+    with short_blocks(), patch.object(Worker, "run", counted):
         yield
 
 

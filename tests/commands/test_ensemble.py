@@ -125,7 +125,7 @@ def test_describe_and_report_take_it():
 def test_a_stopped_ensemble_ends_as_an_unbroken_one(device):
     settings = (THREE, "--device", device)
     train(*settings, out="unbroken")
-    for block in (5, 16):
+    for block in (2, 6):
         interrupt(block, *settings, "--resume")
     assert "train.ensemble was 3 and is now 2" in refusal(
         "train", "net.yaml", "train.ensemble=2", "--out", "run", "--resume"

@@ -227,7 +227,7 @@ def test_a_changed_training_file_has_no_out_of_fold_score():
 
 @pytest.mark.parametrize("blocks", [1, 7])
 def test_a_stopped_blend_resumes_to_the_same_bytes(blocks, device, monkeypatch):
-    monkeypatch.setattr("nettrain.engine.folds.trainer.BLOCK_ROWS", 3 * 16 * 3)
+    monkeypatch.setattr("nettrain.engine.training.trainer.BLOCK_ROWS", 3 * 16 * 3)
     settings = (
         *FOLDS,
         "train.average=0.8",

@@ -3,6 +3,7 @@
 import importlib
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -143,7 +144,12 @@ def assert_compiles_and_fits(config, dataset, gpu):
     trainer.run(0, 0, np.zeros(trainer.steps_per_epoch))  # Shuffling rows and adding totals have kernels too.
     trainer.finish_epoch()
     if config.head.kind != "index_learner":
-        Scorer(engine, held_out, config.train.top_k, classifying=config.head.kind == "softmax")
+        Scorer(
+            engine,
+            held_out,
+            config.train.top_k,
+            keep=partial(config.head.summary, target=engine.network.target),
+        )
     layer = Predictor.HEAD_INPUT if config.head.kind == "index_learner" else None
     Predictor(engine, layer).outputs(held_out.take(slice(1000)))
     assert 0 < max(gpu.shared_bytes) <= gpu.card.shared_bytes, gpu.card

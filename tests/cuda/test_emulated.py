@@ -63,7 +63,7 @@ def test_a_gradient_that_a_skip_passes_on_is_read_and_not_worked_out_again(monke
     case = Case(f"dense: 9, repeat: {{times: 2, layers: [{block}]}}, softmax")
 
     def bytes_touched():
-        tasks = case.trainer(emulated_backend("float32")).steps[0].program.launches
+        tasks = case.trainer(emulated_backend("float32")).programs[0].launches
         return sum(byte_count(tensor) for task in tasks for tensor in set(task.tensors))
 
     monkeypatch.setattr(rematerialization, "LEAST_BYTES", 0)

@@ -67,7 +67,7 @@ def test_a_norm_waits_until_after_a_max_pool_in_bf16(entries, device):
     case = Case(f"conv: {{filters: 5, bias: false}}, {entries}, softmax", shape=SHAPE, rows=8, batch_size=4)
     backend = backend_for(device, "bf16")
     assert not case.disagreements(backend)
-    kernels = (task for task in case.trainer(backend).steps[0].program.launches if isinstance(task, Kernel))
+    kernels = (task for task in case.trainer(backend).programs[0].launches if isinstance(task, Kernel))
     pools = [routine for kernel in kernels for routine in kernel.routines if "max_pool<" in routine.body]
     # It has a slope, and keeps the x that it chose.
     assert len(pools) == 1 and "nullptr" not in pools[0].body
@@ -96,14 +96,14 @@ def test_cudnn_gives_the_inputs_gradient_of_a_wide_convolution_along_the_steps(d
     case = Case(entries, shape=(13, 8), rows=8, batch_size=4)
     backend = backend_for(device, "bf16")
     assert not case.disagreements(backend)
-    assert any(isinstance(task, CudnnCall) for task in case.trainer(backend).steps[0].program.launches)
+    assert any(isinstance(task, CudnnCall) for task in case.trainer(backend).programs[0].launches)
 
 
 @pytest.mark.parametrize("shape", [(4096, 8), (64, 64, 3)])
 def test_narrow_convolutions_write_out_no_patches_in_either_direction(shape, monkeypatch):
     monkeypatch.setattr(EmulatedGpu, "compile", lambda *_, **__: lambda *_, **__: None)
     case = Case("conv: 32, relu, conv: 64, global_pool, softmax", shape, rows=2, batch_size=2)
-    tasks = case.trainer(emulated_backend("bf16")).steps[0].program.launches
+    tasks = case.trainer(emulated_backend("bf16")).programs[0].launches
     code = "".join(routine.body for task in tasks for routine in task.routines)
     assert (code.count("::weight_gradient<"), code.count("::arrange<true>"), "fold<" in code) == (2, 1, False)
 

@@ -40,7 +40,7 @@ def uncompiled(monkeypatch):
 
 
 def path_of(case, backend):
-    return case.trainer(backend).steps[0].program.path
+    return case.trainer(backend).programs[0].path
 
 
 @pytest.mark.parametrize("name", PATHS)
@@ -158,7 +158,7 @@ def test_the_persistent_kernel_learns_letters_as_well_as_the_graph(monkeypatch, 
 def test_a_deep_product_leaves_room_for_a_second_block(uncompiled):
     case = Case("dense: 520, tanh, softmax", (700,), rows=128, batch_size=128)
     for card in (AMPERE, HOPPER):
-        tasks = case.trainer(emulated_backend("tf32", card=card)).steps[0].program.launches
+        tasks = case.trainer(emulated_backend("tf32", card=card)).programs[0].launches
         tiles = [
             part for task in tasks for part in getattr(task, "routines", []) if "TileProduct" in part.body
         ]

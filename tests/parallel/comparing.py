@@ -6,16 +6,19 @@ comparing.py cpu|cuda|emulated PRECISION CASE...
 import json
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from nettrain.backends import open_backend
 from nettrain.backends.cuda.layout import byte_count, numpy_type
-from nettrain.engine import Engine, Trainer
+from nettrain.engine import Engine, Trainer, buckets
 from nettrain.engine.checking import random_weights
 from nettrain.engine.training import parallel
 from nettrain.layers.augment import Augment
 from nettrain.layers.heads.scores import figures
+from nettrain.ranks import world
+from nettrain.spec import INPUT
 from tests.cases import CASES, Case
 from tests.cuda import emulation
 
@@ -25,7 +28,7 @@ SHARED = {name: replace(case, rows=2 * case.batch_size + 2) for name, case in CA
     "one index left": replace(CASES["index learner"], rows=31, batch_size=15),
     "many rows": Case("dense: 128, tanh, dense: 128, tanh, softmax", (16,), 26, rows=2100, batch_size=256),
     "sparse tokens": replace(CASES["flattened"], rows=34, recipe=CASES["sparse embeddings"].recipe),
-    "augmented": replace(CASES["conv"], recipe={"augment": Augment(1.5, 10, 0.1, 0.2, flip=True)}),
+    "augmented": replace(CASES["conv"], recipe={"augments": {INPUT: Augment(1.5, 10, 0.1, 0.2, flip=True)}}),
 }
 # Parts of six rows, and a last batch whose parts have one row, which leaves ranks idle
 SHARED |= {
@@ -63,11 +66,12 @@ def main(device, precision, *names):
     if device == "emulated":
         emulation.EmulatedGpu.all_reduce = emulated_all_reduce
         opener = parallel.open_backend = lambda *_: emulation.emulated_backend(precision)
+    buckets.LEAST_NUMBERS_SAVED, buckets.MOST_BUCKETS = 1, 2  # Even these few ragged rows are then cut up.
     parallel.join_ranks("compare")
     errors = {}
     for name in names:
         alone = outcome(SHARED[name], Trainer, opener(device, precision))
-        shared = outcome(SHARED[name], parallel.start_trainer, opener(device, precision))
+        shared = outcome(SHARED[name], partial(Trainer, ranks=world()), opener(device, precision))
         assert alone.keys() == shared.keys()
         for key, right in alone.items():
             # Some gradients are zero but for rounding, such as that of a shift before a batch norm.

@@ -11,7 +11,8 @@ import pytest
 from nettrain.backends.cuda.tasks import Exchange
 from nettrain.backends.fusion.memory import access_of
 from nettrain.backends.fusion.ordering import dependencies
-from nettrain.engine import Engine, Trainer
+from nettrain.engine.training.members import Roster, Setting
+from nettrain.engine.training.worker import Worker
 from tests.cuda.emulation import emulated_backend
 from tests.parallel.comparing import SHARED
 from tests.parallel.launching import on_ranks
@@ -52,9 +53,8 @@ def test_sums_keep_their_order_and_overlap_the_backward_pass():
     case, backend = replace(SHARED["many rows"], rows=256), emulated_backend()
     backend.gpu.compile, backend.gpu.all_reduce = lambda *_: lambda *_: None, lambda *_: None
     ranks = SimpleNamespace(rank=0, count=2, exchange=lambda value: [value])
-    program = (
-        Trainer(Engine(case.network(), backend), case.examples(), case.full_recipe(), ranks).steps[0].program
-    )
+    roster = Roster({0: Setting(case.network(), case.full_recipe())}, case.examples(), reserved=0)
+    program = Worker(backend, roster, ranks).groups[0].programs[0]
     tasks, before = list(program.launches), []
     for waits in dependencies(access_of([task], program.aliases) for task in tasks):
         before.append(set(waits).union(*(before[earlier] for earlier in waits)))

@@ -106,7 +106,7 @@ def test_members_that_learn_keep_weights_of_their_own_beside_those_that_share(mo
     keys = ("train.folds=2", "train.blend={network.0.frozen: [true, 2, false]}", "train.epochs=1")
     keys += ("train.optimizer=sgd", "train.precision=float32")
     monkeypatch.setattr(
-        "nettrain.engine.folds.trainer.choose_blend", lambda *_: dict.fromkeys(range(3), 1 / 3)
+        "nettrain.engine.folds.selection.choose_blend", lambda *_: dict.fromkeys(range(3), 1 / 3)
     )
     said = nettrain("train", "net.yaml", *keys, "--out", "run").stderr
     assert said.count("computed once") == 2

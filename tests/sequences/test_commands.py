@@ -86,7 +86,7 @@ def test_a_run_resumes_exactly_and_works_with_the_other_commands():
     nettrain("report", "run")
     nettrain("sweep", "net.yaml", "train.seed=1,2", "--out", "sweep")
     train("train.init=run", out="tuned")
-    assert "train.folds is not built for sequences" in refusal("train", "net.yaml", "train.folds=2")
+    assert train("train.folds=2", out="folded")["valid"]["rows"] == 3
 
 
 def test_a_model_refuses_what_it_cannot_take():

@@ -5,7 +5,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,7 +21,7 @@ from nettrain.backends.compiled.products import SCRATCH_NUMBERS
 from nettrain.backends.cpu.backend import own_feed
 from nettrain.backends.cpu.calls import Calls, Matrix, zeros
 from nettrain.backends.fusion.memory import Aliases
-from nettrain.plan import Plan, Tensor
+from nettrain.plan import Plan, Tensor, Workspace
 
 SPEED = Speed(multiplications=4e10, numbers=1e10, operations=2e6)  # of one thread
 SCALING = 0.7  # Threads that share a step wait for one another: its speed is about this power of their count.
@@ -32,11 +34,28 @@ def teams(members: int, threads: int) -> tuple[int, int]:
     return max(choices, key=lambda choice: choice[0] * choice[1] ** SCALING)
 
 
+class Arenas:
+    """The memory for temporaries: a block for each team of threads. The plans of a workspace share it."""
+
+    def __init__(self) -> None:
+        self.size = 0  # the most bytes that any plan needs
+        self._blocks: dict[int, tuple[Matrix, Matrix]] = {}
+
+    def of(self, team: int) -> tuple[Matrix, Matrix]:
+        """An arena and the scratch for products. A plan that has run keeps its own if they grow."""
+        if team not in self._blocks or len(self._blocks[team][0]) < self.size:
+            self._blocks[team] = zeros((self.size,), np.uint8), zeros((SCRATCH_NUMBERS,), np.float32)
+        return self._blocks[team]
+
+
+_shared_arenas: WeakKeyDictionary[Workspace, Arenas] = WeakKeyDictionary()
+
+
 class Worker:
     """The memory that a team of threads needs for whichever member it runs."""
 
-    def __init__(self, arena_bytes: int) -> None:
-        self.arena, self.scratch = zeros((arena_bytes,), np.uint8), zeros((SCRATCH_NUMBERS,), np.float32)
+    def __init__(self, arena: Matrix, scratch: Matrix) -> None:
+        self.arena, self.scratch = arena, scratch
         self.numpy = Calls({}, np.float32)
         self.steps: dict[int, BoundStep] = {}  # for each member that it has run
 
@@ -58,9 +77,15 @@ class CompiledProgram:
         self._tensors = {tensor for call in self._step for tensor in call.tensors}
         bases = {self._aliases[tensor] for tensor in self._tensors}
         self._lasting = {base: lasting(base) for base in bases if base not in self._offsets}
-        self._workers = [Worker(arena_bytes) for _ in range(workers)]
+        self._arenas = _shared_arenas.setdefault(plan.workspace, Arenas()) if plan.workspace else Arenas()
+        self._arenas.size, self._teams = max(self._arenas.size, arena_bytes), workers
         speedup = workers * self._threads_a_member**SCALING
         self.step_seconds = SPEED.seconds(operations) * self._members / speedup
+
+    @cached_property
+    def _workers(self) -> list[Worker]:
+        """Made for the first run, by when the workspace's other plans have said what they need."""
+        return [Worker(*self._arenas.of(team)) for team in range(self._teams)]
 
     def wait(self) -> None:
         """For the compiler. It may raise BuildError."""

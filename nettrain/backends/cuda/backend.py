@@ -13,13 +13,13 @@ from nettrain.backends.cuda.codegen.source import CudaSource, dealt
 from nettrain.backends.cuda.images import CudnnCall
 from nettrain.backends.cuda.layout import Aliases, Members, byte_count, numpy_type, padded, pitch, unpadded
 from nettrain.backends.cuda.lowering import steps_of, tasks_of
-from nettrain.backends.cuda.recycling import owners_of
+from nettrain.backends.cuda.recycling import owners_of, slots_of
 from nettrain.backends.cuda.runtime.graph import GraphProgram
 from nettrain.backends.cuda.runtime.persistent import PersistentProgram, persistent_phases
 from nettrain.backends.cuda.runtime.snapshots import Snapshots
 from nettrain.backends.cuda.runtime.tuning import Tuning
 from nettrain.backends.cuda.tasks import Exchange, Kernel, Launch, Product, Task
-from nettrain.plan import DType, Plan, Precision, Tensor
+from nettrain.plan import DType, Plan, Precision, Tensor, Workspace
 
 if TYPE_CHECKING:
     from nettrain.backends.cuda.images.cudnn import Cudnn
@@ -39,6 +39,7 @@ class CudaBackend:
         self._connect, self._tuning, self.precision = connect, Tuning(), precision
         self.tuning = self._tuning.choices
         self.lasting: MutableMapping[Tensor, Memory] = WeakKeyDictionary()
+        self._workspaces: MutableMapping[Workspace, dict[object, Memory]] = WeakKeyDictionary()
 
     @cached_property
     def cublas(self) -> Cublas:
@@ -119,7 +120,7 @@ class CudaBackend:
             phases = persistent_phases(steps, aliases, card) if members.count == 1 else []
             tasks = phases or tasks_of(steps, aliases, card, max(card.multiprocessors // members.count, 1))
             owners = owners_of(tasks, aliases)
-            allocated = {each: self._memory(each, members.count) for each in dict.fromkeys(owners.values())}
+            allocated = self._allocate(list(dict.fromkeys(owners.values())), plan)
             memory = {base: allocated[owner] for base, owner in owners.items()}
             common = self.gpu, members, memory, feeds_of(operations), SPEED.seconds(operations, members.count)
             if phases:
@@ -150,6 +151,14 @@ class CudaBackend:
         if batched := task.for_all(members):
             return self.cublas.launch_of(batched, addresses, tune)
         return _one_by_one(self.cublas.launch_of(task, addresses, tune), task, members)
+
+    def _allocate(self, tensors: Sequence[Tensor], plan: Plan) -> dict[Tensor, Memory]:
+        shared = self._workspaces.setdefault(plan.workspace, {}) if plan.workspace else {}
+        slots = slots_of(tensors)
+        for tensor, slot in slots.items():
+            if slot not in shared:
+                shared[slot] = self._memory(tensor, plan.members)
+        return {t: shared[slots[t]] if t in slots else self._memory(t, plan.members) for t in tensors}
 
     def _memory(self, tensor: Tensor, members: int = 1) -> Memory:
         if tensor.life == "temporary":

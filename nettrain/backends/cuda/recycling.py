@@ -4,7 +4,8 @@ So a step must write every number of a temporary before it reads it. Only the pa
 """
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 
 from nettrain.backends.cuda.layout import Aliases, byte_count
 from nettrain.backends.cuda.tasks import Task
@@ -30,6 +31,12 @@ def owners_of(tasks: Sequence[Task], aliases: Aliases) -> dict[Tensor, Tensor]:
             if _shares(base) and last_use[base] == place:
                 free[_layout(base)].append(owners[base])
     return owners
+
+
+def slots_of(owners: Iterable[Tensor]) -> dict[Tensor, object]:
+    """Names the memory of large temporaries alike in all plans, so that a workspace can share it."""
+    counts: dict[object, Iterator[int]] = defaultdict(count)
+    return {each: (_layout(each), next(counts[_layout(each)])) for each in owners if _shares(each)}
 
 
 def _shares(tensor: Tensor) -> bool:

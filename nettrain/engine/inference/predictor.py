@@ -5,15 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nettrain.engine.buckets import buckets_of, rounded_up
+from nettrain.engine.costs import row_cost
 from nettrain.engine.engine import Engine
 from nettrain.engine.inference.batch_size import rows_at_once
-from nettrain.engine.inference.lengths import by_length
 from nettrain.engine.inference.scorer import OVERFLOW
 from nettrain.errors import DivergedError, InputError, suggestion
 from nettrain.examples import Examples
 from nettrain.network import Network, inference_pass
-from nettrain.plan import DType, Plan, Tensor
+from nettrain.plan import DType, Plan, Tensor, Workspace
 from nettrain.spec import field_of
+
+MUCH_WORK = 1 << 23  # numbers, which take about as long as writing a plan
+LEAST_STEPS = 16
+FEWEST_BATCHES = 8  # of much work, so that filling up the last one adds little
 
 
 class Predictor:
@@ -30,21 +35,41 @@ class Predictor:
         if layer not in (None, self.HEAD_INPUT, self.HEAD_OUTPUT):
             _check_name(engine.network, str(layer))
         self._steps: dict[object, _Prediction] = {}
+        self._workspace = Workspace()
 
     def outputs(self, examples: Examples) -> NDArray[np.float32]:
         """A row for each example or, where they are sequences, for each real step."""
         network = self.engine.network
-        if not examples.sequences:
+        if not examples.ragged:
             return self._outputs(examples)
         path = network.names.get(self._layer or "") or network.nodes[-1].inputs[0]
-        fixed = [name for name in examples.sequences if network.steps.flattened(name)]
-        return by_length(examples, self._outputs, network.steps.lengths(path, examples), fixed)
+        lengths = network.steps.lengths(path, examples)
+        counts = np.ones(len(examples), np.int32) if lengths is None else lengths
+        starts, cost, found = np.cumsum(counts) - counts, row_cost(network, examples), None
+        buckets = buckets_of(examples, cost, least_saved=MUCH_WORK)
+        for bucket in buckets:
+            # Rounding lets later rows use the same plans. It is coarse where they matter more than the work.
+            is_much = len(bucket.rows) * cost.of(bucket.steps) >= MUCH_WORK
+            steps = {
+                key: int(rounded_up(count) if is_much else rounded_up(max(count, LEAST_STEPS), 1))
+                for key, count in bucket.steps.items()
+            }
+            steps |= {key: bucket.steps[key] for key in examples.sequences if network.steps.flattened(key)}
+            own = examples.take(bucket.rows) if len(buckets) > 1 else examples
+            outputs = self._outputs(own.padded_to(steps), FEWEST_BATCHES if is_much else 1)
+            outputs = outputs.reshape(len(own), -1, outputs.shape[-1])
+            found = np.empty((counts.sum(), outputs.shape[-1]), np.float32) if found is None else found
+            real = (step := np.arange(outputs.shape[1])) < counts[bucket.rows, None]
+            found[(starts[bucket.rows, None] + step)[real]] = outputs[real]
+        assert found is not None
+        return found
 
-    def _outputs(self, examples: Examples) -> NDArray[np.float32]:
+    def _outputs(self, examples: Examples, batches: int = 1) -> NDArray[np.float32]:
+        """In about so many `batches` or more, whose size is a power of two."""
         count, fields = len(examples), _fed_fields(self.engine.network, examples)
-        rows = min(rows_at_once(self.engine, examples), 1 << max(count - 1, 0).bit_length())
+        rows = min(rows_at_once(self.engine, examples), 1 << (max(count - 1, 0) // batches).bit_length())
         if (kind := (rows, *fields.items())) not in self._steps:
-            self._steps[kind] = _Prediction(self.engine, self._layer, rows, fields)
+            self._steps[kind] = _Prediction(self.engine, self._layer, rows, fields, self._workspace)
         step = self._steps[kind]
         outputs = np.empty((count, *step.outputs.shape[1:]), np.float32)
         for start in range(0, count, rows):
@@ -72,14 +97,21 @@ def _fed_fields(network: Network, examples: Examples) -> dict[str, tuple[int, DT
             fields[field_of(name, field)] = width * (own.steps if own else 1), dtype
         if own and not (network.steps.flattened(name) and (own.lengths == own.steps).all()):
             fields[field_of(name, "lengths")] = 1, "int32"
-    return fields
+    ngrams = examples.ragged.keys() - examples.sequences.keys()
+    return fields | {name: (examples.ragged[name].steps, "int32") for name in sorted(ngrams)}
 
 
 class _Prediction:
     def __init__(
-        self, engine: Engine, layer: str | None, rows: int, fields: dict[str, tuple[int, DType]]
+        self,
+        engine: Engine,
+        layer: str | None,
+        rows: int,
+        fields: dict[str, tuple[int, DType]],
+        workspace: Workspace,
     ) -> None:
         network, plan = engine.network, Plan()
+        plan.workspace = workspace
         self.backend = engine.backend
         self.inputs = {name: Tensor((rows, width), dtype, "feed") for name, (width, dtype) in fields.items()}
         forward = inference_pass(network, plan, self.inputs)

@@ -10,13 +10,14 @@ from nettrain.layers.heads.scores import Score
 
 
 class EpochEnds:
-    """At most two may be queued and not yet read."""
+    """For a single network in one process. At most two may be queued and not yet read."""
 
     def __init__(self, trainer: Trainer, scorer: Scorer | None, with_weights: bool) -> None:
         self.trainer, self.scorer = trainer, scorer
+        self.diverged = trainer.settings[0].diverged
         tallies = [step.tally for step in trainer.steps] + (scorer.tallies if scorer else [])
         totals = [tally.tensor for tally in tallies]
-        others = [trainer.diverged, *(scorer.kept.values() if scorer else ())]
+        others = [self.diverged, *(scorer.kept.values() if scorer else ())]
         others += [parameter.tensor for parameter in trainer.engine.network.parameters if with_weights]
         self._snapshot = trainer.engine.backend.snapshots(totals + others, cleared=totals)
 
@@ -34,7 +35,7 @@ class EpochEnd:
     _snapshot: Readable
 
     def finite(self) -> bool:
-        return not self._snapshot.read_all([self._of.trainer.diverged])[0][0]
+        return not self._snapshot.read_all([self._of.diverged])[0][0]
 
     def finish_epoch(self) -> Score:
         return self._of.trainer.take_score(self._snapshot)

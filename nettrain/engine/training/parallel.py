@@ -1,33 +1,23 @@
-"""Training on several ranks. Rank 0 runs the command as if it were alone, with a Leader for its trainer.
+"""Working on several ranks. Rank 0 runs the command as if it were alone, and gives the others orders.
 
-The other ranks read no config and write no file. They are sent the work, and repeat the Leader's calls.
+The others read no config. They are sent the work, and repeat the calls that rank 0 makes on its own part.
 """
 
 import atexit
 import signal
 import socket
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NoReturn, cast
 
-import numpy as np
-from numpy.typing import NDArray
-
-from nettrain.backends import Device, open_backend
-from nettrain.engine.engine import Arrays, Engine
-from nettrain.engine.training.recipe import Recipe
-from nettrain.engine.training.trainer import Trainer
+from nettrain.backends import Backend, Device, open_backend
+from nettrain.engine.training.members import Member, Roster
+from nettrain.engine.training.worker import Worker
 from nettrain.errors import InputError, NettrainError
-from nettrain.examples import Examples
-from nettrain.layers.heads.scores import Score
-from nettrain.network import Entry, Network
 from nettrain.notes import logger, note
 from nettrain.plan import Precision
-from nettrain.plan.share import rows_of
 from nettrain.ranks import SIGNALS, Ranks, connect, explain_training_alone, launched, world
-from nettrain.spec import Signature
 
 
 def join_ranks(command: str) -> None:
@@ -40,7 +30,7 @@ def join_ranks(command: str) -> None:
     ranks = connect()
     commands = ranks.exchange(command)
     if ranks.rank:
-        _follow(ranks)
+        Follower(ranks).follow()
     atexit.register(_dismiss, ranks)
     if len(set(commands)) > 1:
         raise InputError(
@@ -49,137 +39,110 @@ def join_ranks(command: str) -> None:
         )
 
 
-def start_trainer(engine: Engine, examples: Examples, recipe: Recipe) -> Trainer:
-    """The engine's weights must be loaded, or else restored afterwards."""
-    ranks = world()
-    return Leader(engine, examples, recipe, ranks) if ranks else Trainer(engine, examples, recipe)
+class Team:
+    """A worker on every rank, or this process's alone. Rank 0 always has the first member."""
 
-
-@dataclass(frozen=True)
-class Work:
-    entries: tuple[Entry, ...]
-    signature: Signature
-    examples: Examples
-    recipe: Recipe
-    weights: Arrays
-    device: Device
-    precision: Precision
-    tuning: dict[str, Any]
-
-    @classmethod
-    def of(cls, engine: Engine, examples: Examples, recipe: Recipe) -> "Work":
-        network, backend = engine.network, engine.backend
+    def __init__(self, backend: Backend, roster: Roster, ranks: Ranks | None) -> None:
+        self._ranks = ranks
+        if not ranks:
+            self.worker = Worker(backend, roster)
+            return
+        note(_sharing(roster, ranks.count))
         setup = cast(Device, backend.name), backend.precision, backend.tuning
-        return cls(network.entries, network.signature, examples, recipe, engine.weights(), *setup)
+        with ordering(ranks, _start_worker, roster, *setup):
+            self.worker = Worker(backend, roster, ranks)
+            replies(ranks, None)
 
-
-class Leader(Trainer):
-    """Every rank holds all the weights and moves them alike, so rank 0's own serve to score and to save."""
-
-    ranks: Ranks
-
-    def __init__(self, engine: Engine, examples: Examples, recipe: Recipe, ranks: Ranks) -> None:
-        note(
-            f"Sharing each batch of {min(recipe.batch_size, len(examples)):,} rows among {ranks.count} ranks."
-        )
-        with _together(ranks, "start", Work.of(engine, examples, recipe)):
-            super().__init__(engine, examples, recipe, ranks)
-            ranks.meet()
-
-    def run(self, epoch: int, first_step: int, rates: Sequence[float] | NDArray[np.float64]) -> None:
-        with _together(self.ranks, "run", epoch, first_step, rates):
-            super().run(epoch, first_step, rates)
+    def order(self, method: str, *arguments: object) -> list[Any]:
+        """What that method of `Worker` returns on each rank."""
+        if not self._ranks:
+            return [getattr(self.worker, method)(*arguments)]
+        with ordering(self._ranks, _call_worker, method, *arguments):
+            answer = getattr(self.worker, method)(*arguments)
             # Nobody goes on until all have finished, so a later fault here leaves no rank in mid-step.
-            self._reports = self.ranks.exchange((super().finite(), False))
-        if any(signalled for _, signalled in self._reports):
+            self.worker.wait()
+            answers, signalled = replies(self._ranks, answer)
+        if signalled:
             signal.raise_signal(signal.SIGTERM)
+        return answers
 
-    def finite(self) -> bool:
-        return all(finite for finite, _ in self._reports)
-
-    def finish_epoch(self) -> Score:
-        self._collect_totals(clear=True)
-        return super().finish_epoch()
-
-    def state(self) -> Arrays:
-        """The same whatever the number of ranks, so that any number can resume from it."""
-        self._collect_totals(clear=False)
-        return super().state()
-
-    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        with _together(self.ranks, "restore", state):
-            super().restore(state)
-
-    def _collect_totals(self, clear: bool) -> None:
-        with _together(self.ranks, "send_totals", clear):
-            for step, totals in zip(self.steps, _all_totals(self, self.ranks), strict=True):
-                self.engine.backend.write(step.tally.tensor, totals)
+    def gather(self, method: str, *arguments: object) -> dict[Member, Any]:
+        """The same for a method that answers member by member, in the members' order."""
+        answers = {member: own for each in self.order(method, *arguments) for member, own in each.items()}
+        return {member: answers[member] for member in sorted(answers)}
 
 
-class Follower:
-    """Its public methods are the orders that a Leader gives."""
-
-    def __init__(self, ranks: Ranks) -> None:
-        self._ranks, self._signalled = ranks, False
-        for number in SIGNALS:  # A launcher passes a signal on to all, and rank 0 needs the others to save.
-            signal.signal(number, lambda *_: setattr(self, "_signalled", True))
-
-    def start(self, work: Work) -> None:
-        backend = open_backend(work.device, work.precision, self._ranks.local_rank)
-        if backend.precision != work.precision:
-            raise InputError(f"its GPU lacks {work.precision}. Set train.precision to {backend.precision}.")
-        backend.tuning.clear()
-        backend.tuning.update(work.tuning)
-        engine = Engine(Network(work.entries, work.signature), backend)
-        engine.load(work.weights)
-        self._trainer = Trainer(engine, work.examples, work.recipe, self._ranks)
-        self._ranks.meet()
-
-    def run(self, epoch: int, first_step: int, rates: NDArray[np.float64]) -> None:
-        self._trainer.run(epoch, first_step, rates)
-        finite, signalled, self._signalled = self._trainer.finite(), self._signalled, False
-        self._ranks.exchange((finite, signalled))
-
-    def restore(self, state: Arrays) -> None:
-        self._trainer.restore(state)
-
-    def send_totals(self, clear: bool) -> None:
-        _all_totals(self._trainer, self._ranks)
-        if clear:
-            self._trainer.finish_epoch()
-
-
-def _all_totals(trainer: Trainer, ranks: Ranks) -> list[NDArray[Any]]:
-    """Each rank has summed the scores at its own places in the batch."""
-    tallies = (trainer.engine.backend.read(step.tally.tensor) for step in trainer.steps)
-    own = (tally[rows_of(ranks.rank, ranks.count, len(tally))] for tally in tallies)
-    return [np.concatenate(ranks.exchange(part)) for part in own]
+def _sharing(roster: Roster, ranks: int) -> str:
+    if roster.is_one_network:
+        rows = min(roster.settings[0].recipe.batch_size, len(roster.examples))
+        return f"Sharing each batch of {rows:,} rows among {ranks} ranks."
+    members = len(roster.settings) * roster.copies
+    idle = f", which leaves {ranks - members} without work" * (members < ranks)
+    return f"Sharing {members:,} member{'s' * (members > 1)} among {ranks} ranks{idle}."
 
 
 @contextmanager
-def _together(ranks: Ranks, *order: object) -> Iterator[None]:
+def ordering(ranks: Ranks, *order: object) -> Iterator[None]:
+    """The other ranks call `order[0]` with their `Follower` and the rest. Collect their `replies` inside."""
     with ranks.in_step():
         ranks.meet()
         ranks.broadcast(order)
         yield
 
 
-def _follow(ranks: Ranks) -> NoReturn:
-    follower, logger.disabled = Follower(ranks), True
-    while True:
-        with ranks.in_step():
-            ranks.meet()
-            try:
-                if not (order := ranks.broadcast()):
-                    break
-                getattr(follower, order[0])(*order[1:])
-            except NettrainError as error:
-                raise type(error)(f"rank {ranks.rank}, on {socket.gethostname()}: {error}") from error
-            del order  # It may hold a whole checkpoint.
-    sys.exit(0)
+def replies(ranks: Ranks, own: object, signalled: bool = False) -> tuple[list[Any], bool]:
+    """On rank 0: each rank's answer, and whether any has had a signal."""
+    ranks.meet()
+    both = ranks.gather((own, signalled))
+    return [answer for answer, _ in both], any(flag for _, flag in both)
+
+
+class Follower:
+    worker: Worker
+
+    def __init__(self, ranks: Ranks) -> None:
+        self.ranks, self.signalled = ranks, False
+        for number in SIGNALS:  # A launcher passes a signal on to all, and rank 0 needs the others to save.
+            signal.signal(number, lambda *_: setattr(self, "signalled", True))
+
+    def follow(self) -> NoReturn:
+        ranks, logger.disabled = self.ranks, True
+        while True:
+            with ranks.in_step():
+                ranks.meet()
+                try:
+                    if not (order := ranks.broadcast()):
+                        break
+                    task: Callable[..., object] = order[0]
+                    answer = task(self, *order[1:])
+                except NettrainError as error:
+                    raise type(error)(f"rank {ranks.rank}, on {socket.gethostname()}: {error}") from error
+                # Rank 0 heeds a signal only in answer to a call, so one during the set-up must wait.
+                signalled = self.signalled and task is _call_worker
+                self.signalled &= not signalled
+                replies(ranks, answer, signalled)
+                del order, answer  # Either may hold a whole checkpoint.
+        sys.exit(0)
+
+
+def _start_worker(
+    follower: Follower, roster: Roster, device: Device, precision: Precision, tuning: dict[str, Any]
+) -> None:
+    backend = open_backend(device, precision, follower.ranks.local_rank)
+    if backend.precision != precision:
+        raise InputError(f"its GPU lacks {precision}. Set train.precision to {backend.precision}.")
+    backend.tuning.clear()
+    backend.tuning.update(tuning)
+    follower.worker = Worker(backend, roster, follower.ranks)
+
+
+def _call_worker(follower: Follower, method: str, *arguments: object) -> object:
+    answer = getattr(follower.worker, method)(*arguments)
+    follower.worker.wait()
+    return answer
 
 
 def _dismiss(ranks: Ranks) -> None:
     if not ranks.failed:
-        with _together(ranks):
+        with ordering(ranks):
             pass

@@ -1,174 +1,196 @@
-"""Training: the whole step, from gathering the batch to updating the weights, as one compiled plan."""
+"""Training any number of members: one network, an ensemble, or each setting of a blend on each fold."""
 
-import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.backends.base import Readable, Shuffled, feeds_of
-from nettrain.engine.batches import Guess, batch_sizes, shared_source
+from nettrain.backends.base import Readable
 from nettrain.engine.engine import Arrays, Engine
 from nettrain.engine.scores import score_of, take_totals
-from nettrain.engine.training.accumulation import check_parts
+from nettrain.engine.training.members import Layout, Member, Roster, Setting
+from nettrain.engine.training.memory import training_bytes
+from nettrain.engine.training.parallel import Team
+from nettrain.engine.training.plans import TOTALS
 from nettrain.engine.training.recipe import Recipe
-from nettrain.engine.training.shuffles import Shuffles
-from nettrain.engine.training.step import Learner, StepPlan
 from nettrain.examples import Examples
-from nettrain.layers import Supervised
+from nettrain.layers.heads.base import Totals
 from nettrain.layers.heads.scores import Score
-from nettrain.network import Network, Parameter
-from nettrain.network.cached_features import numbers_in_training
-from nettrain.plan import Plan, Tensor, random
-from nettrain.plan.share import Share
-from nettrain.ranks import Ranks, world
+from nettrain.network import Ensemble
+from nettrain.optimizers.base import Floats, Steps
+from nettrain.ranks import Ranks
 
-SHUFFLE, NOISE = 1, 2  # Each use of the seed has a key of its own.
-LEAST_ROWS_SHUFFLED = 2048  # on a GPU. Fewer cost the host little.
-SHUFFLING_BYTES = 4 * 32  # a row: its place in the shuffle, for each of the plans that may run side by side
+FOLDS_BLOCK_SECONDS = 0.2  # Signals and divergence are noticed between blocks.
+BLOCK_ROWS = 1 << 24  # of all the folds together
 
 
-class Trainer(Learner):
-    """Runs blocks of steps. How an epoch is cut into blocks changes nothing in the result."""
+@dataclass(frozen=True)
+class Folds:
+    """Settings that each have a member for every fold of a layout, and learning rates of their own."""
+
+    layout: Layout
+    settings: Mapping[int, Setting]
+    rates: Callable[[int, Steps, int], Floats]  # of a setting at those steps, with so many in an epoch
+
+
+class Trainer:
+    """Runs blocks of steps. Neither how an epoch is cut into blocks nor which rank trains a member changes
+    the result.
+
+    Without `folds` it trains the engine's own network, whose weights must be loaded, or restored afterwards.
+    An ensemble's members train each as it would alone. The engine may use their weights at the end of an
+    epoch, once `finite` has returned.
+    """
 
     def __init__(
-        self, engine: Engine, examples: Examples, recipe: Recipe, ranks: Ranks | None = None
+        self,
+        engine: Engine,
+        examples: Examples,
+        recipe: Recipe,
+        ranks: Ranks | None = None,
+        folds: Folds | None = None,
     ) -> None:
-        super().__init__(engine.network, recipe)
-        self.engine, self.examples, self.ranks = engine, examples, ranks
-        reserved = training_bytes(engine.network, recipe)
-        self.source = shared_source(engine.backend, examples, engine.backend.precision, reserved)
-        if recipe.average:
-            self._start_from(engine.weights())
-        # The full batch's plan comes last, since tuning it waits for whatever is still compiling.
-        sizes = batch_sizes(len(examples), recipe.batch_size)
-        self.steps = [Step(self, rows) for rows in reversed(sizes)][::-1]
-        self.steps_per_epoch = math.ceil(len(examples) / recipe.batch_size)
-        self.block_steps = self.steps[0].batch.block_steps(self.steps[0].program)
-        self.step_seconds = self.steps[0].program.step_seconds
-        key = random.key_of(recipe.seed, SHUFFLE) if recipe.shuffle else None
-        shuffles = Shuffles(key, len(examples))
-        order: Callable[[int], Any] = shuffles.order_for_gpu if self._shuffles_on_gpu() else shuffles.order
-        self._order = functools.lru_cache(maxsize=2)(order)
-        self._noise_seed = random.key_of(recipe.seed, NOISE)
+        self.engine, self.examples, self.recipe, self._folds = engine, examples, recipe, folds
+        network, backend, layout = engine.network, engine.backend, folds.layout if folds else None
+        seeds = network.seeds(recipe.seed) if isinstance(network, Ensemble) else [recipe.seed]
+        own = map(Setting, network.members, (replace(recipe, seed=seed) for seed in seeds))
+        settings = folds.settings if folds else dict(enumerate(own))
+        reserved = training_bytes(network, recipe, examples)
+        self.roster = Roster(settings, examples, reserved, layout, recipe.seed)
+        self.team = Team(backend, self.roster, ranks)
+        self.settings, groups = self.team.worker.settings, self.team.worker.groups
+        self._trains_elsewhere = bool(ranks) and not folds and len(settings) > 1
+        self.diverged: set[int] = set()  # the settings that had, when `finite` was last asked
+        if not folds and (recipe.average or ranks):
+            self.start(self._by_member(engine.weights()))
+        elif len(groups) > 1:
+            backend.wait()  # for the weights that the engine has loaded
+        # The first member's, which for a single network are all there is
+        self.steps, self.programs, self.source = (
+            groups[0].first.steps,
+            groups[0].programs,
+            groups[0].first.source,
+        )
+        self.steps_per_epoch = math.ceil((layout.epoch_rows if layout else len(examples)) / recipe.batch_size)
+        side_by_side = backend.traits.accelerator and not folds
+        seconds = [group.epoch_seconds for group in groups]
+        self.step_seconds = (max(seconds) if side_by_side else sum(seconds)) / self.steps_per_epoch
+        if layout:
+            most = BLOCK_ROWS // (layout.members * recipe.batch_size)
+            self.block_steps = max(1, min(int(FOLDS_BLOCK_SECONDS / self.step_seconds), most))
+        else:
+            steps = self.steps[0].batch.block_steps(self.programs[0])
+            self.block_steps = steps if side_by_side else max(steps // len(groups), 1)
 
-    def _shuffles_on_gpu(self) -> bool:
-        backend, rows = self.engine.backend, len(self.examples)
-        on_gpu = backend.traits.accelerator and all(field.held for field in self.source.fields.values())
-        if self.steps[0].parts:  # The host cuts each batch into its parts.
-            return False
-        return on_gpu and rows >= LEAST_ROWS_SHUFFLED and backend.can_hold(SHUFFLING_BYTES * rows)
+    def start(self, given: Mapping[Member, Arrays]) -> None:
+        """Under folds, the weights that are not `given` are drawn."""
+        self.team.order("start", given)
 
     def run(self, epoch: int, first_step: int, rates: Sequence[float] | NDArray[np.float64]) -> None:
-        """A step for each learning rate. Epochs, and the steps within one, count from 0."""
-        size, rates = self.recipe.batch_size, np.asarray(rates, np.float64)
-        assert first_step + len(rates) <= self.steps_per_epoch, "a block cannot run past the end of its epoch"
-        rows = self._order(epoch)[first_step * size : (first_step + len(rates)) * size]
-        done, full = epoch * self.steps_per_epoch + first_step, len(rows) // size
-        numbers = np.arange(done + 1, done + 1 + len(rates))
-        keys = random.derive(self._noise_seed, numbers) if self.steps[0].draws_noise else numbers
-        values = {self.noise_key: keys, **self.updater.feeds(numbers, rates)}
-        values[self.odd_epoch] = np.full(len(rates), epoch % 2)
-        if full:
-            next_rows = functools.partial(self._block_from, epoch, first_step + full)
-            self.steps[0].run(rows[: full * size], {t: each[:full] for t, each in values.items()}, next_rows)
-        if full < len(rates):
-            self.steps[-1].run(rows[full * size :], {t: each[full:] for t, each in values.items()})
-        self._order(epoch + 1)  # Shuffles while a GPU is still busy with this block.
+        """A step for each learning rate. Epochs, and the steps within one, count from 0.
 
-    def _block_from(self, epoch: int, step: int) -> Any:
-        """The rows of its full batches. If the epoch has none left, it is the next one's first block."""
-        size = self.recipe.batch_size
-        end = len(self.examples) // size * size
-        rows = self._order(epoch)[step * size : end] if step * size < end else self._order(epoch + 1)[:end]
-        return rows[: self.block_steps * size]
+        Under folds each setting has rates of its own, and takes the same share of its epoch in its own steps.
+        """
+        end = first_step + len(rates)
+        assert end <= self.steps_per_epoch, "a block cannot run past the end of its epoch"
+        own = dict.fromkeys(self.settings, (first_step, np.asarray(rates, np.float64)))
+        if self._folds:
+            for number, plans in self.settings.items():
+                steps = plans.steps_per_epoch
+                low, high = (step * steps // self.steps_per_epoch for step in (first_step, end))
+                own[number] = low, self._folds.rates(number, epoch * steps + np.arange(low, high), steps)
+        self.team.order("run", epoch, own)
+        if self._trains_elsewhere and end == self.steps_per_epoch:
+            members = self.team.gather("weights", list(self.settings), False).values()
+            self.engine.load({name: values for own in members for name, values in own.items()})
 
     def finite(self) -> bool:
-        """Whether every loss and weight has been, in all the steps so far."""
-        return not self.engine.backend.read(self.diverged)[0]
+        """Whether every loss and weight has been so far. Under folds, whether those of any setting have."""
+        self.diverged = {number for members in self.team.order("diverged") for number, _ in members}
+        return len(self.diverged) < (len(self.settings) if self._folds else 1)
 
-    def finish_epoch(self) -> Score:
-        """The score of the epoch's batches, each before its update."""
-        return self.take_score(self.engine.backend)
+    def finish_epoch(self, setting: int | None = None) -> Score:
+        """The score of the epoch's batches, each before its update: one setting's, or the mean of all."""
+        totals, scores = self.team.order("totals"), []
+        for number, plans in self.settings.items():
+            if setting in (None, number):
+                sums = summed([own for each in totals for member, own in each.items() if member[0] == number])
+                if self._folds:  # as if each example had counted once
+                    factor = len(self.examples) / plans.batcher.counted_rows
+                    sums = {name: each * factor for name, each in sums.items()}
+                scores.append(score_of(plans.network.head, sums, plans.steps[0].truth))
+        return scores[0] if len(scores) == 1 else dict(_mean(scores))
 
-    def take_score(self, reader: Readable) -> Score:
-        totals = take_totals(reader, [step.tally for step in self.steps])
+    def take_score(self, snapshot: Readable) -> Score:
+        """`finish_epoch` for a single network, as it was when the snapshot was taken."""
+        totals = take_totals(snapshot, [step.tally for step in self.steps])
         return score_of(self.engine.network.head, totals, self.steps[0].truth)
 
-    def state(self) -> Arrays:
-        """All that an exact resume needs: each weight by its own name, the rest by names with a `/`."""
-        rest = {name: self.engine.backend.read(tensor) for name, tensor in self._other_state().items()}
-        return self.engine.weights() | rest
+    def state(self, only: Collection[int] | None = None) -> Arrays:
+        """All that an exact resume needs, of every setting or `only` of some, on any number of ranks.
+
+        A weight has its own name, and all else has a name with a `/`. Under folds a name starts with its
+        setting's number, and the values have an axis for the members. Shared weights come once.
+        """
+        numbers = [number for number in self.settings if only is None or number in only]
+        members, *others = self.team.order("state", numbers)
+        for member, sent in (item for each in others for item in each.items()):
+            own = members.setdefault(member, {})
+            own |= {name: own[name] + values if name in own else values for name, values in sent.items()}
+        state, networks = Arrays(), {number: self.settings[number].network for number in numbers}
+        for number, network in networks.items():
+            state |= {name: members[number, 0][name] for name in network.shared}
+        names = dict.fromkeys(name for number in numbers for name in members[number, 0])
+        for name in names:  # Name by name, so that no more than one is in memory twice
+            for number, network in networks.items():
+                if name in members[number, 0] and name not in network.shared:
+                    values = [members[number, copy].pop(name) for copy in range(self.roster.copies)]
+                    if self._folds:
+                        state[f"{number}/{name}"] = np.stack(values)
+                    else:
+                        state[network.prefix * name.startswith(TOTALS + "/") + name] = values[0]
+        return state
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        self.engine.load(state)
-        for name, tensor in self._other_state().items():
-            self.engine.backend.write(tensor, state[name])
-        if self.recipe.average:
-            self._start_from(
-                {p.name: self.engine.backend.read(self.updater.live(p)) for p in self._optimized}
-            )
+        if self._folds:
+            states = {
+                (number, copy): {name: state[name] for name in plans.network.shared}
+                for number, plans in self.settings.items()
+                for copy in range(self.roster.copies)
+            }
+            for name, values in state.items():
+                number, _, own = name.partition("/")
+                for copy, each in enumerate(values) if own else ():
+                    states[int(number), copy][own] = each
+        else:
+            states = self._by_member(state)
+        self.team.order("restore", states)
 
     def restart(self, weights: Arrays) -> None:
         """From these weights, as if no step had been taken."""
-        self.restore(weights | {name: np.zeros(each.shape) for name, each in self._other_state().items()})
-        self._start_from(weights)
+        self.restore({name: np.zeros_like(values) for name, values in self.state().items()})
+        self.start(self._by_member(weights))
 
-    @property
-    def _optimized(self) -> list[Parameter]:
-        return [parameter for parameter in self.engine.network.parameters if parameter.optimized]
+    def _by_member(self, state: Mapping[str, NDArray[Any]]) -> dict[Member, Arrays]:
+        """Only the totals of an ensemble's members need telling apart. All other names differ already."""
 
-    def _start_from(self, weights: Arrays) -> None:
-        """Under an average, training works on weights of its own."""
-        backend, updater = self.engine.backend, self.updater
-        for parameter in self._optimized:
-            for tensor in {updater.live(parameter), updater.operand(parameter, backend.precision)}:
-                backend.write(tensor, weights[parameter.name])
+        def own(prefix: str) -> Arrays:
+            is_own = (name for name in state if name.startswith(prefix + TOTALS))
+            return {**state, **{name.removeprefix(prefix): state[name] for name in is_own}}
 
-    def _other_state(self) -> dict[str, Tensor]:
-        return {f"totals/{step.rows}": step.tally.tensor for step in self.steps} | self.updater.state
+        return {(number, 0): own(plans.network.prefix) for number, plans in self.settings.items()}
 
 
-class Step(StepPlan):
-    """The compiled step for batches of one size."""
-
-    def __init__(self, trainer: Trainer, rows: int) -> None:
-        backend, recipe, ranks = trainer.engine.backend, trainer.recipe, trainer.ranks
-        plan = Plan(backend.precision, Share(ranks, recipe.part_size(rows)) if ranks else None)
-        super().__init__(plan, trainer, trainer.source, rows)
-        is_full = rows == min(recipe.batch_size, len(trainer.examples))
-        self.program = self.joined([backend.compile(each, tune=is_full) for each in self.plans])
-        self.draws_noise = any(self.noise_key in feeds_of(each.operations()) for each in self.plans)
-
-    def run(
-        self,
-        rows: NDArray[np.int32] | Shuffled,
-        scalars: Mapping[Tensor, NDArray[Any]],
-        next_rows: Guess | None = None,
-    ) -> None:
-        if self.parts and isinstance(rows, np.ndarray):
-            rows, next_rows = self.split(rows.reshape(-1, self.rows)), None
-        self.program.run(len(scalars[self.noise_key]), {**self.batch.feeds(rows, next_rows), **scalars})
+def summed(totals: Sequence[Totals]) -> Totals:
+    return {name: sum((each[name] for each in totals[1:]), first) for name, first in totals[0].items()}
 
 
-def training_bytes(network: Network, recipe: Recipe) -> int:
-    """About how much memory training takes in float32, without the data.
-
-    Raises ConfigError if the recipe counts on parts of a batch, and the network needs it whole.
-    """
-    check_parts(network, recipe.accumulate)
-
-    def bytes_each(parameter: Parameter) -> int:
-        """Of a weight, its gradient and what the rules remember of it."""
-        types = (dtype for rule in recipe.rules for dtype in rule.remembers(parameter.weight).values())
-        copies = 3 if recipe.accumulate > 1 else 2  # The third sums the gradients of a batch's parts.
-        return 4 * copies + sum(np.dtype(dtype).itemsize for dtype in types) if parameter.optimized else 4
-
-    weights = sum(parameter.tensor.size * bytes_each(parameter) for parameter in network.parameters)
-    rows = recipe.part_size(min(recipe.batch_size, network.target.rows or recipe.batch_size))
-    scores = 0 if isinstance(network.head, Supervised) else rows  # Such a head compares rows with each other.
-    own_rows = math.ceil(rows / ranks.count) if (ranks := world()) else rows
-    numbers = numbers_in_training(network, recipe.augments)
-    return weights + 4 * 2 * own_rows * (numbers + scores)
+def _mean(values: Sequence[Any]) -> Any:
+    """Of scores, or of one part of each. Counts stay whole."""
+    if isinstance(values[0], dict):
+        return {key: _mean([each[key] for each in values]) for key in values[0]}
+    return round(fmean(values)) if isinstance(values[0], int) else fmean(values)

@@ -36,12 +36,8 @@ def assess(head: Supervised, plan: Plan, outputs: Tensor, truth: Truth) -> Verdi
 
 
 def as_scored(totals: Totals, truth: Truth) -> tuple[Totals, Truth]:
-    """As the head's `score` takes them. Sums have one axis, and what was kept of each row has two."""
-    if not truth.target.stepwise:
-        return totals, truth
-    of_steps = truth.examples.of_real_steps
-    totals = {name: values if values.ndim == 1 else of_steps(values) for name, values in totals.items()}
-    return totals, _with_steps_as_rows(truth)
+    """As the head's `score` takes them. What the scorer has kept has a row for each real step already."""
+    return totals, _with_steps_as_rows(truth) if truth.target.stepwise else truth
 
 
 def _with_steps_as_rows(truth: Truth) -> Truth:

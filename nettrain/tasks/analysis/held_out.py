@@ -1,5 +1,7 @@
 """A model's results on held-out rows, in the form that its head evaluates."""
 
+from functools import partial
+
 from nettrain.engine import Engine, Scorer
 from nettrain.engine.inference.outputs import OutputJudge, Outputs
 from nettrain.examples import Examples
@@ -10,20 +12,13 @@ from nettrain.storage.model import Blueprint
 
 def summarising_scorer(engine: Engine, examples: Examples, top_k: tuple[int, ...]) -> Scorer:
     """A scorer that also keeps the head's summary of each row."""
-    goal, classes = engine.network.head.goal, engine.network.target.classes
-    classifying = goal == "classes" and len(classes) > 2 and len(engine.network.heads) == 1
-    keeping = goal in ("numbers", "classes", "several") and not classifying
-    return Scorer(engine, examples, top_k, classifying=classifying, keeping_outputs=keeping)
+    network = engine.network
+    return Scorer(engine, examples, top_k, keep=partial(network.head.summary, target=network.target))
 
 
 def scored(model: Blueprint, scorer: Scorer, threshold: float | None) -> HeldOut:
     """Runs a `summarising_scorer`."""
-    score, classes, outputs = scorer.score(), scorer.classes(), scorer.outputs()
-    summary = None if classes is None else classes[:, None]
-    if outputs is not None:
-        summary = OutputJudge(model.network.supervised, model.network.target, scorer.examples).summary(
-            outputs
-        )
+    score, summary = scorer.score(), scorer.outputs()
     return HeldOut(model.network.target, scorer.scored, score, summary, model.prior, threshold)
 
 

@@ -1,27 +1,26 @@
 """Training every combination of some values, and ranking the runs."""
 
-import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from weakref import WeakValueDictionary
 
-from nettrain import data
 from nettrain.backends import Backend, Device, allow_queues, open_backend
-from nettrain.config import Config, load_config, to_json
+from nettrain.config import Config, load_config
 from nettrain.config.grid import Grid
-from nettrain.data.settings import DataSettings
 from nettrain.engine import training_bytes
+from nettrain.engine.training.parallel import join_ranks
 from nettrain.errors import ConfigError, InputError
 from nettrain.notes import each_note_once, note, warn
-from nettrain.ranks import require_alone
+from nettrain.ranks import on_its_own, world
 from nettrain.storage.atomic import writing
 from nettrain.storage.formats import Json
 from nettrain.storage.lock import locked
 from nettrain.storage.run_folder import Origin, claim_inside, make_numbered_folder
 from nettrain.storage.sweep_folder import SweepFolder, sweep_to_resume
 from nettrain.tasks.prepare import check_fits, recipe_of
+from nettrain.tasks.sweep.across_ranks import train_across_ranks
+from nettrain.tasks.sweep.shared_data import SharedData
 from nettrain.tasks.sweep.side_by_side import Member, train_side_by_side
 from nettrain.tasks.training.job import Load, new_job
 from nettrain.tasks.training.progress import Progress
@@ -45,7 +44,8 @@ def sweep(
     watch: Callable[[Progress], None] = lambda progress: None,
 ) -> Ranking:
     """`watch` is called after every block of steps of every member."""
-    require_alone("nettrain sweep")
+    join_ranks(repr((source, tuple(arguments), out)))
+    ranks = world()
     grid, origin = Grid(arguments), Origin(source.resolve(), tuple(arguments), time.time())
     configs = {overrides: validated(load_config(source, overrides)) for overrides in grid.combinations()}
     allow_queues(sum(config.train.ensemble for config in configs.values()))
@@ -56,13 +56,15 @@ def sweep(
         SweepFolder(out).check_usable(resume)
     with catching_signals() as signals, each_note_once():
         shared = SharedData()
-        metric, sizes = survey(configs, backend, shared.load)
+        with on_its_own():
+            metric, sizes = survey(configs, backend, shared.load)
         folder = SweepFolder(out or make_numbered_folder(f"{source.stem}-sweep"))
         with writing(folder.path):
             folder.path.mkdir(parents=True, exist_ok=True)
         with locked(folder.path) as held, signals.deferring():
             runs = folder.enrol(origin, list(map(grid.varied, configs)))
-            note(f"Sweeping {len(runs):,} member{'s' * (len(runs) > 1)} into {folder.path}.")
+            shared_out = f", on {ranks.count} ranks" if ranks else ""
+            note(f"Sweeping {len(runs):,} member{'s' * (len(runs) > 1)} into {folder.path}{shared_out}.")
             members = []
             for (overrides, config), run, size in zip(configs.items(), runs, sizes, strict=True):
                 own = Origin(origin.config, overrides, origin.time)
@@ -71,7 +73,10 @@ def sweep(
                         run, size, Order(config, own, claim_inside(held, run.name), resume, load=shared.load)
                     )
                 )
-            train_side_by_side(members, backend, signals, watch)
+            if ranks:
+                train_across_ranks(members, ranks, backend, signals, watch)
+            else:
+                train_side_by_side(members, backend, signals, watch)
             folder = SweepFolder(held.path)
             members = [replace(member, run=folder.path / member.run.name) for member in members]
         if signals.received:
@@ -92,17 +97,20 @@ def validated(config: Config) -> Config:
 def survey(configs: dict[tuple[str, ...], Config], backend: Backend, load: Load) -> tuple[str, list[int]]:
     """Finds any member's fault before one trains. Gives the metric to rank by, and each one's memory."""
     heads, metrics, losses, rows, sizes = set(), set(), set(), set(), []
+    factors = set()
     for overrides, config in configs.items():
         try:
             job = new_job(config, load)
-            check_fits(job.blueprint.network, recipe_of(config), backend)
-            sizes.append(training_bytes(job.blueprint.network, recipe_of(config)))
+            network, recipe, examples = job.blueprint.network, recipe_of(config), job.dataset.train.examples
+            check_fits(network, recipe, backend, examples)
+            sizes.append(training_bytes(network, recipe, examples))
             if "valid" not in job.scored_splits() and not job.layout:
                 raise ConfigError(f"{config.place('data.valid')}: data.valid has no score to rank by.")
         except InputError as error:
             raise type(error)(f"{error}\nThis is in the member with {' '.join(overrides)}.") from None
         train = job.blueprint.config.train
         heads.add(config.head.kind)
+        factors.add(tuple(entry.head.loss_factor for entry in config.network if entry.head.loss_factor != 1))
         losses.add(config.head.loss(job.blueprint.network.target))
         metrics.add((str(train.metric), train.top_k[0] if train.metric == "mistakes" else 0))
         rows.add(
@@ -111,11 +119,16 @@ def survey(configs: dict[tuple[str, ...], Config], backend: Backend, load: Load)
                 config.data.split,
                 config.data.time,
                 config.data.split_seed,
-                repr(config.data.label),
+                repr((config.data.label, config.data.targets)),
             )
         )
     if len(heads) > 1:
         raise ConfigError(f"Scores under {' and '.join(sorted(heads))} cannot be ranked. Sweep each apart.")
+    if len(factors) > 1 and (len(metrics) > 1 or ("loss", 0) in metrics):
+        raise ConfigError(
+            "loss_factor changes what `loss` measures, so the members cannot be ranked by it. "
+            "Set train.metric to one head's score, as LABEL.SCORE."
+        )
     if len(rows) > 1:
         warn("The members are not all validated on the same rows and labels, so their ranks mean less.")
     if len(metrics) == 1 or len(config.head.metrics) == 1:
@@ -138,31 +151,3 @@ def ranked(members: list[Member], metric: str) -> list[Json]:
         | ({} if member.valid else {"diverged": True})
         for member in sorted(members, key=key)
     ]
-
-
-class SharedData:
-    """Loads data once for all the members that use it at the same time, or one after another."""
-
-    def __init__(self) -> None:
-        self._in_use: WeakValueDictionary[str, data.Dataset] = WeakValueDictionary()
-        self._latest: data.Dataset | None = None  # Keeps it alive from one member to the next.
-
-    def load(
-        self,
-        settings: DataSettings,
-        goal: data.Goal,
-        encoding: data.Encoding | None = None,
-        new_labels: bool = False,
-        stepwise: bool = False,
-    ) -> data.Dataset:
-        given = to_json(settings), settings.variants
-        key = json.dumps([given, goal, encoding and encoding.to_json(), new_labels, stepwise])
-        dataset = self._latest = self._in_use.get(key)
-        if dataset is None:
-            dataset = self._latest = data.load(
-                settings, goal, encoding, new_labels=new_labels, stepwise=stepwise
-            )
-            # A resumed member asks with the encoding that it was given then.
-            resumed = json.dumps([given, goal, dataset.encoding.to_json(), False, stepwise])
-            self._in_use.update({key: dataset, resumed: dataset})
-        return dataset

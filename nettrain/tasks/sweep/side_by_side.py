@@ -24,6 +24,7 @@ class Member:
     memory: int  # that training it takes
     order: Order
     valid: Json | None = None  # the score of its kept weights, once it has finished
+    divergence: str | None = None  # the error, if it has diverged
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def take_turn(running: Running) -> bool:
     except StopIteration as end:
         member.valid = end.value and end.value["valid"]
     except DivergedError as error:
-        warn(f"{member.run}: {error}")
+        member.divergence = f"{member.run}: {error}"
+        warn(member.divergence)
     else:
         return True
     return False

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.config import Config, to_json
-from nettrain.engine import Engine, EnsembleTrainer, Trainer
-from nettrain.engine.folds import FoldTrainer
+from nettrain.engine import Engine, Trainer
 from nettrain.engine.training.epoch_ends import EpochEnd, EpochEnds
 from nettrain.errors import DivergedError, RunError
 from nettrain.storage.checkpoint import Checkpoint
@@ -47,7 +46,7 @@ class Block:
 class Training:
     blueprint: Blueprint
     engine: Engine
-    trainer: Trainer | EnsembleTrainer | FoldTrainer
+    trainer: Trainer
     validate: Callable[[], Json] | None
     progress: Progress
     writer: RunWriter
@@ -99,8 +98,11 @@ class Training:
             valid = {"valid": end.validation() if end else self.validate()} if self.validate else {}
         except RunError as error:
             raise self._failure("failed", f"on data.valid, {error}", type(error)) from error
-        self.writer.log(*self.progress.finish_epoch({"train": (end or self.trainer).finish_epoch(), **valid}))
+        self.writer.log(*self.progress.finish_epoch({"train": self._train_score(end), **valid}))
         self._keep(end)
+
+    def _train_score(self, end: EpochEnd | None) -> Json:
+        return (end or self.trainer).finish_epoch()
 
     def _keep(self, end: EpochEnd | None) -> None:
         if self.progress.kept is self.progress.last:

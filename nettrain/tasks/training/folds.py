@@ -1,7 +1,7 @@
 """Training under `train.folds` or `train.blend`, and the out-of-fold predictions that it leaves."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -9,15 +9,17 @@ import pyarrow as pa
 from nettrain.config import with_setting
 from nettrain.config.blend import combinations
 from nettrain.config.yaml_text import one_line
-from nettrain.engine import Engine, training_bytes
+from nettrain.engine import Engine, Trainer
 from nettrain.engine.engine import Arrays
-from nettrain.engine.folds import FoldTrainer, Setting
+from nettrain.engine.folds.selection import Selection, kept_epochs_in
 from nettrain.engine.inference.outputs import OutputJudge, Outputs
 from nettrain.engine.training.epoch_ends import EpochEnd
+from nettrain.engine.training.members import Setting
+from nettrain.engine.training.trainer import Folds
 from nettrain.network.sharing import SHARED, share, shared_of
 from nettrain.notes import note, warn
-from nettrain.ranks import require_alone
-from nettrain.storage.checkpoint import Checkpoint
+from nettrain.ranks import world
+from nettrain.spec import INPUT
 from nettrain.storage.formats import Json, Tensors
 from nettrain.storage.members import member_network, members_of
 from nettrain.storage.model import Model
@@ -32,27 +34,30 @@ OUTPUTS = "outputs"  # in a checkpoint: the model's, on the rows that it was val
 
 @dataclass
 class FoldTraining(Training):
-    trainer: FoldTrainer
+    selection: Selection = field(kw_only=True)
     outputs: Outputs | None = None  # as last saved
 
+    def _train_score(self, end: EpochEnd | None) -> Json:
+        return self.trainer.finish_epoch(self.selection.leader)
+
     def _keep(self, end: EpochEnd | None) -> None:
-        """The trainer has, for each setting."""
+        """Validating has, for each setting."""
 
     def _contents(self) -> tuple[Model, Tensors]:
         """A finished blend needs only the settings that it uses, and can train on with those alone."""
-        choice, finished = self.trainer.choose(), self.progress.finished()
+        choice, finished = self.selection.choose(), self.progress.finished()
         self.outputs, settings = choice.outputs, combinations(self.blueprint.config.train.blend or {})
         for number in sorted(self.trainer.diverged) if finished else ():
             warn(f"The blend's setting {_text(settings[number])} diverged.")
-        state = self.trainer.state(choice.shares if finished else None)
-        return self._model(choice.shares), _with_shared_once(state) | {OUTPUTS: choice.outputs}
+        state = self.selection.state(choice.shares if finished else None)
+        return self._model(choice.shares), state | {OUTPUTS: choice.outputs}
 
     def _model(self, shares: dict[int, float]) -> Model:
         """The mix of those settings, each with its kept weights."""
         blueprint, config = self.blueprint, self.blueprint.config
         if config.train.blend:
             blueprint = blueprint.with_members(members_of(config, shares))
-        trained = zip(blueprint.network.members, self.trainer.kept_weights(shares), strict=True)
+        trained = zip(blueprint.network.members, self.selection.kept_weights(shares), strict=True)
         return blueprint.trained(
             {
                 name if name.startswith(SHARED) else member.prefix + name: values
@@ -72,42 +77,32 @@ class FoldRefit(FoldTraining):
         due = {number for number, epoch in self.choices.epochs.items() if epoch == self.progress.epoch}
         if due & self.trainer.diverged:
             raise self._failure("diverged", likely_cause(self.blueprint.config))
-        self.trainer.keep(due, self.progress.epoch)
+        self.selection.keep(due, self.progress.epoch)
 
     def _contents(self) -> tuple[Model, Tensors]:
-        return self._model(self.choices.shares), _with_shared_once(self.trainer.state())
-
-
-def _with_shared_once(state: Tensors) -> Tensors:
-    shared = {name.rpartition("/")[2]: each[0] for name, each in state.items() if SHARED in name}
-    return {name: each for name, each in state.items() if SHARED not in name} | shared
-
-
-def trainer_state(checkpoint: Checkpoint) -> Tensors:
-    return {name: each for name, each in checkpoint.state.items() if name != OUTPUTS and SHARED not in name}
+        return self._model(self.choices.shares), self.selection.state()
 
 
 def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
-    config, layout, previous = job.blueprint.config, job.layout, job.previous
-    require_alone("train.folds" if config.train.folds else "train.blend")
+    config, layout, previous, choices = job.blueprint.config, job.layout, job.previous, job.choices
     assert layout
     configs = [with_setting(config, setting) for setting in combinations(config.train.blend or {})]
-    state, choices = trainer_state(previous) if previous else {}, job.choices
-    settings = {
-        number: Setting(
-            share(member_network(configs[number], engine.network.signature), shared_of(engine.network)),
-            recipe_of(configs[number]),
-            partial(job.progress.rates_under, configs[number].train),
-        )
-        for number in FoldTrainer.settings_in(state) or (choices.shares if choices else range(len(configs)))
-    }
-    train, reserved = config.train, training_bytes(engine.network, recipe_of(config))
-    trainer = FoldTrainer(
-        engine.backend, layout, settings, train.batch_size, train.seed, str(train.metric), reserved
+    numbers = (
+        kept_epochs_in(previous.state) if previous else choices.shares if choices else range(len(configs))
     )
+    signature, shared = engine.network.signature, shared_of(engine.network)
+    settings = {
+        number: Setting(share(member_network(configs[number], signature), shared), recipe_of(configs[number]))
+        for number in numbers
+    }
+    folds = Folds(
+        layout, settings, lambda number, *steps: job.progress.rates_under(configs[number].train, *steps)
+    )
+    trainer = Trainer(engine, layout.train, recipe_of(config), world(), folds)
+    selection = Selection(trainer, str(config.train.metric))
 
-    def given(number: int, member: int) -> Arrays:
-        prefix = engine.network.members[number * layout.members + member].prefix
+    def given(number: int, copy: int) -> Arrays:
+        prefix = engine.network.members[number * layout.members + copy].prefix
         return {
             name.removeprefix(prefix): each
             for name, each in job.given_weights.items()
@@ -115,22 +110,20 @@ def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
         }
 
     if previous:
-        for number, setting in settings.items():
-            for name in setting.network.shared:
-                copies = np.stack([previous.state[name]] * layout.members)
-                state |= {f"{number}/{name}": copies, f"{number}/kept/{name}": copies}
-        trainer.restore(state)
+        selection.restore(previous.state)
         previous.state.clear()  # It is several times the size of the weights.
     else:
-        trainer.start(given)
+        trainer.start({member: given(*member) for member in product(settings, range(layout.members))})
     engine.backend.finish_compiling()  # Or it would count as the first epoch's time.
     if choices:
-        return FoldRefit(job.blueprint, engine, trainer, None, job.progress, writer, choices=choices)
+        return FoldRefit(
+            job.blueprint, engine, trainer, None, job.progress, writer, selection=selection, choices=choices
+        )
 
     def validate() -> Json:
-        return trainer.validate(job.progress.epoch + 1, keep_best=config.keep == "best")
+        return selection.validate(job.progress.epoch + 1, keep_best=config.keep == "best")
 
-    return FoldTraining(job.blueprint, engine, trainer, validate, job.progress, writer)
+    return FoldTraining(job.blueprint, engine, trainer, validate, job.progress, writer, selection=selection)
 
 
 def validated_outputs(job: Job, training: Training | None) -> Outputs | None:
@@ -158,7 +151,14 @@ def out_of_fold_table(job: Job, model: Model, outputs: Outputs) -> pa.Table:
     predictions = judge.predict(outputs)
     results = network.supervised.columns(predictions, network.target, every=True)
     results |= called_columns(model, predictions, model.threshold)
-    return pa.table({"row": origins.places[rows] + 1, "fold": job.layout.fold_of[rows] + 1, **results})
+    steps = {}
+    if network.target.stepwise:
+        sequences = folded.validated.sequences[INPUT]
+        rows, firsts = rows.repeat(sequences.lengths), sequences.starts[:-1].repeat(sequences.lengths)
+        steps = {"step": np.arange(len(rows)) - firsts + 1}
+    return pa.table(
+        {"row": origins.places[rows] + 1, **steps, "fold": job.layout.fold_of[rows] + 1, **results}
+    )
 
 
 def _text(setting: Json) -> str:

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from nettrain import data
 from nettrain.config import Config
-from nettrain.engine.folds import Layout
+from nettrain.engine.training.members import Layout
 from nettrain.engine.training.sparse_updates import note_slow_tables
 from nettrain.errors import ConfigError
-from nettrain.layers import Supervised
 from nettrain.notes import note, warn
 from nettrain.storage.checkpoint import Checkpoint
 from nettrain.storage.formats import Weights
@@ -47,7 +46,7 @@ class Job:
     def scored_splits(self) -> dict[str, data.Split]:
         """The held-out splits. A head that predicts nothing needs labels on both sides."""
         splits = {name: split for name, split in self.dataset.splits.items() if name != "train"}
-        if isinstance(self.blueprint.config.head, Supervised):
+        if not self.blueprint.config.head.scored_by_neighbors:
             return splits
         labelled = self.dataset.train.examples.known_labels
         return {name: split for name, split in splits.items() if labelled and split.examples.known_labels}
@@ -139,7 +138,7 @@ def blueprint_of(config: Config, dataset: data.Dataset) -> Blueprint:
         network,
         fingerprints,
         prior=prior_of(config.head, dataset),
-        seen=dataset.seen_rows(config.train.folds) if isinstance(config.head, Supervised) else None,
+        seen=dataset.seen_rows(config.train.folds) if config.head.learns_labels else None,
     )
 
 

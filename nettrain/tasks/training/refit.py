@@ -6,12 +6,11 @@ from functools import partial
 from nettrain import data
 from nettrain.config import Config
 from nettrain.config.blend import combinations
-from nettrain.engine.folds import FoldTrainer
+from nettrain.engine.folds.selection import kept_epochs_in
 from nettrain.notes import note, without_notes
 from nettrain.storage.checkpoint import read_checkpoint
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RefitWriter
-from nettrain.tasks.training.folds import trainer_state
 from nettrain.tasks.training.job import Choices, Job, blueprint_of, layout_of, new_job
 from nettrain.tasks.training.progress import RefitProgress
 
@@ -64,5 +63,5 @@ def _choices(first: Job, validated: Model, writer: RefitWriter) -> Choices:
     for member in validated.members:
         number = settings.index(member.setting)
         shares[number] = shares.get(number, 0) + member.weight
-    epochs = FoldTrainer.kept_epochs_in(trainer_state(read_checkpoint(writer.folder.checkpoint)))
+    epochs = kept_epochs_in(read_checkpoint(writer.folder.checkpoint).state)
     return Choices(shares or {0: 1.0}, epochs)

@@ -9,13 +9,13 @@ from pathlib import Path
 from nettrain import data
 from nettrain.backends import Backend, Device, allow_queues, open_backend
 from nettrain.config import Config, ConfigSource, config_to_yaml, load_config
-from nettrain.engine import Engine, EnsembleTrainer, Trainer
+from nettrain.engine import Engine, Trainer
 from nettrain.engine.training.epoch_ends import EpochEnds
-from nettrain.engine.training.parallel import join_ranks, start_trainer
+from nettrain.engine.training.parallel import join_ranks
 from nettrain.engine.training.starts import sampler, starting_weights
 from nettrain.errors import InputError
-from nettrain.layers import Supervised
 from nettrain.notes import note
+from nettrain.ranks import world
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.storage.raw import byte_count
@@ -102,7 +102,7 @@ def turns(
         writer = RunWriter(folder, heading + config_to_yaml(job.blueprint.config), log_event)
         engine, training = Engine(job.blueprint.network, backend), None
         if not job.progress.finished():
-            check_fits(engine.network, recipe_of(config), backend)
+            check_fits(engine.network, recipe_of(config), backend, job.dataset.train.examples)
             job = with_cached_features(job, backend)
             training = set_up(job, engine, writer)
         with closing(writer), signals.deferring():
@@ -159,8 +159,7 @@ def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
     if previous is None:
         sample = sampler(job.dataset.train.examples, network.signature)
         engine.load(starting_weights(network, recipe.seed, sample) | job.given_weights)
-    start = EnsembleTrainer if len(network.members) > 1 else start_trainer
-    trainer = start(engine, job.dataset.train.examples, recipe)
+    trainer = Trainer(engine, job.dataset.train.examples, recipe, world())
     best = None
     if previous:
         trainer.restore(previous.state)
@@ -168,12 +167,12 @@ def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
         best = previous.model.weights if job.progress.kept else None
     training = Training(job.blueprint, engine, trainer, None, job.progress, writer, best)
     config, valid, built = job.blueprint.config, job.scored_splits().get("valid"), None
-    if valid and not isinstance(config.head, Supervised):
+    if valid and config.head.scored_by_neighbors:
         training.validate = neighbor_scorer(engine, valid.examples, job.dataset.train.examples)
     elif valid:
         built = scorer_of(job, engine, "valid")
         training.validate = built.score
-    if type(trainer) is Trainer and has_quick_epochs(trainer) and (built or not valid):
+    if trainer.roster.is_one_network and not world() and has_quick_epochs(trainer) and (built or not valid):
         training.epoch_ends = EpochEnds(trainer, built, with_weights=config.keep == "best")
     backend.finish_compiling()  # Or it would count as the first epoch's time.
     return training

@@ -1,28 +1,26 @@
-"""Who trains on what: the settings, and the rows of each of a setting's members."""
+"""Who trains on what. A member is one network's weights, and a setting is a config that members share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nettrain.engine.buckets import Indices
 from nettrain.engine.training.recipe import Recipe
 from nettrain.examples import Examples
 from nettrain.network import Network
-from nettrain.optimizers.base import Floats, Steps
 
-Indices = NDArray[np.int32]
+Member = tuple[int, int]  # the number of its setting, and its own among that setting's members
 
 
 @dataclass(frozen=True)
 class Setting:
-    """One combination of a blend's values."""
+    """One combination of a blend's values, or one of an ensemble's seeds."""
 
     network: Network
     recipe: Recipe
-    rates: Callable[[Steps, int], Floats]  # at those steps, counted from 0, with so many steps in an epoch
 
 
 @dataclass(frozen=True)
@@ -79,3 +77,23 @@ class Layout:
     def steps_per_epoch(self, batch_size: int) -> int:
         """All members take equally many full batches, so the last is filled up with an epoch's first rows."""
         return math.ceil(self.epoch_rows / batch_size)
+
+
+@dataclass(frozen=True)
+class Roster:
+    """All the members that a trainer trains. Without a `layout` each setting has one, on all the rows."""
+
+    settings: Mapping[int, Setting]  # by number
+    examples: Examples
+    reserved: int  # the memory that the plans will need besides the data
+    layout: Layout | None = None
+    seed: int = 0  # Under a layout it shuffles for all settings, so a fold has the same batches in each.
+
+    @property
+    def copies(self) -> int:
+        """The members of each setting."""
+        return self.layout.members if self.layout else 1
+
+    @property
+    def is_one_network(self) -> bool:
+        return self.layout is None and len(self.settings) == 1

@@ -1,0 +1,61 @@
+"""Which buckets training can bear. A batch of like lengths must still be a fair sample of the labels."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nettrain.engine.buckets import Bucket, Indices, Split, buckets_of
+from nettrain.engine.costs import row_cost
+from nettrain.examples import UNKNOWN_LABEL, Examples, is_input
+from nettrain.network import Network
+
+# The share of a label's variance that may lie between the buckets. A layer that mixes rows, as batch norm
+# does, hides whatever all of a batch's rows have in common, so it bears far less.
+MOST_EXPLAINED, MOST_EXPLAINED_IF_MIXING = 0.5, 0.1
+LEAST_BATCHES_IF_MIXING = 2  # in a bucket, or its rows would meet the same others in every epoch
+LARGE_SAVING = 0.2  # of all the work. It sets a few very long rows apart, however few they are.
+SAMPLE_ROWS = 20_000
+
+
+def training_buckets(network: Network, examples: Examples, batch_size: int) -> list[Bucket]:
+    mixes = any(node.entry.layer.mixes_rows(node.entry.frozen) for node in network.nodes)
+    least_rows = LEAST_BATCHES_IF_MIXING * batch_size if mixes else 0
+    most_explained = MOST_EXPLAINED_IF_MIXING if mixes else MOST_EXPLAINED
+
+    def allows(split: Split) -> bool:
+        if min(len(half.rows) for half in split.halves) < least_rows and split.saved < LARGE_SAVING:
+            return False
+        return explained(examples, [*split.others, *split.halves]) <= most_explained
+
+    return buckets_of(examples, row_cost(network, examples), allows)
+
+
+def explained(examples: Examples, buckets: list[Bucket]) -> float:
+    """The largest share of the variance of any class, target or tag that lies between the buckets."""
+    stride = 1 + len(examples) // SAMPLE_ROWS
+    # A single row is no sample of anything, and batch norm takes its running statistics for it.
+    groups = [bucket.rows[::stride] for bucket in buckets if len(bucket.rows) > 1]
+    if len(groups) < 2:
+        return 0.0
+    counts, shares = np.array(list(map(len, groups)))[:, None], [0.0]
+    for name, values in examples.fields.items():
+        if is_input(name) or not isinstance(values, np.ndarray):
+            continue
+        sums, squares = map(np.array, zip(*(_sums(values, rows) for rows in groups), strict=True))
+        mean = sums.sum(axis=0) / counts.sum()
+        between = (counts * (sums / counts - mean) ** 2).sum(axis=0)
+        variance = squares.sum(axis=0) - counts.sum() * mean**2
+        shares.append(float(np.max(between / np.maximum(variance, 1e-6 * counts.sum()), initial=0)))
+    return max(shares)
+
+
+def _sums(values: NDArray[Any], rows: Indices) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The sum and the sum of squares of each column, or of each class's indicator, in those rows."""
+    if values.dtype != np.int32:
+        numbers = values[rows].reshape(len(rows), -1).astype(np.float64)
+        return numbers.sum(axis=0), np.square(numbers).sum(axis=0)
+    if values.ndim > 1:  # Transcripts grow with their rows, and say nothing by their lengths alone.
+        return np.zeros(0), np.zeros(0)
+    counts = np.bincount(values[rows] - UNKNOWN_LABEL, minlength=values.max() + 1 - UNKNOWN_LABEL)
+    return counts, counts
