@@ -96,10 +96,6 @@ class Augment:
                 numbers = np.where((at >= first) & (at < first + width), 0, numbers)
         return numbers
 
-    def apply(self, plan: Plan, shape: Shape, key: Tensor, images: Array, turns: Array = None) -> Array:
-        images = self.moved(plan, shape, key, images, turns)
-        return self._cut_out(plan, shape, key, images, 0) if self.cutout else images
-
     def moved(self, plan: Plan, shape: Shape, key: Tensor, images: Array, turns: Array = None) -> Array:
         """`images` has a flat image in each row, in the file's own units, in which 0 is black.
 

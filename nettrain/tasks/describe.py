@@ -38,10 +38,10 @@ class Description:
 def describe(config: Config) -> Description:
     """Makes the checks that training makes before its first step, but is more lenient about memory."""
     job = new_job(config)
-    network, recipe = job.blueprint.network, recipe_of(config)
-    needed, limit = training_bytes(network, recipe), memory_limit()
+    network, recipe, examples = job.blueprint.network, recipe_of(config), job.dataset.train.examples
+    needed, limit = training_bytes(network, recipe, examples), memory_limit()
     if needed > max(limit, BEYOND_ANY_GPU):
-        check_fits(network, recipe, CpuBackend())
+        check_fits(network, recipe, CpuBackend(), examples)
     elif needed > limit:  # No error: it may be meant for another machine.
         warn(
             f"Training needs about {needed / 1e9:,.2f} GB, and this machine's CPU has {limit / 1e9:,.2f} GB."

@@ -10,7 +10,7 @@ from nettrain.engine import Engine, Trainer
 from nettrain.engine.checking import random_weights
 from nettrain.layers.augment import Augment
 from nettrain.plan import Plan, Tensor
-from nettrain.spec import INPUT
+from nettrain.spec import INPUT, InputSpec
 from tests.cases import Case, backend_for
 
 EVERYTHING = Augment(shift=1.5, rotate=20, zoom=0.2, brightness=0.3, flip=True)
@@ -26,7 +26,9 @@ CASE = Case(
 def augmented(augment, image, backend=None, copies=400, key=7):
     backend, plan = backend or backend_for("cpu"), Plan()
     images = plan.constant(np.tile(image.astype(np.float32).ravel(), (copies, 1)))
-    value = augment.apply(plan, image.shape, plan.constant(np.array([key]), "uint32"), images)
+    key = plan.constant(np.array([key]), "uint32")
+    fields = {"numbers": augment.moved(plan, image.shape, key, images)}
+    value = augment.corrupted(plan, key, fields, INPUT, InputSpec(image.shape), None)["numbers"]
     out = plan.assign(Tensor(value.shape, life="state"), value)
     backend.compile(plan).run(1, {})
     return backend.read(out).reshape(copies, *image.shape)
