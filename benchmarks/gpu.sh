@@ -64,7 +64,7 @@ run() {
 }
 
 [ $# -gt 0 ] || set -- tests held memcheck racecheck \
-    steps accuracy compact speedrun pretraining command memory epochs sweep tables streaming checkpoints
+    steps ragged accuracy compact speedrun pretraining command memory epochs sweep tables streaming checkpoints
 # Without a GPU the tests would skip, and seem to pass.
 "$python" -c 'from nettrain.backends import why_no_gpu; raise SystemExit(why_no_gpu())' || exit
 status=0

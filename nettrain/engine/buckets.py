@@ -54,7 +54,6 @@ def buckets_of(
     examples: Examples,
     cost: RowCost,
     allows: Callable[[Split], bool] = lambda split: True,
-    least_saved: int | None = None,
 ) -> list[Bucket]:
     """Again and again makes the split that saves most work, among those that the caller `allows`.
 
@@ -65,7 +64,7 @@ def buckets_of(
         return buckets
     lengths = {key: each.lengths for key, each in examples.ragged.items()}
     real = float(np.sum(cost.of(lengths)))
-    least = max(LEAST_SHARE_SAVED * real, least_saved or LEAST_NUMBERS_SAVED)
+    least = max(LEAST_SHARE_SAVED * real, LEAST_NUMBERS_SAVED)
 
     def work(bucket: Bucket) -> float:
         return float(len(bucket.rows) * cost.of(bucket.steps))

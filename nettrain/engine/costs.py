@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nettrain.examples import Examples, ngrams_field
+from nettrain.examples import ngrams_field
 from nettrain.network import Network
 from nettrain.network.cached_features import cached_fields, needed_paths
 from nettrain.spec import field_of
@@ -29,7 +29,8 @@ class RowCost:
         return float(self.of(steps) / self.of({key: self.declared.get(key, 0) for key in steps}))
 
 
-def row_cost(network: Network, examples: Examples) -> RowCost:
+def row_cost(network: Network, fields: Collection[str] = ()) -> RowCost:
+    """Layers whose outputs are cached in those `fields` cost no more than reading them."""
     inputs = network.signature.inputs
     declared = {name: spec.shape[0] for name, spec in inputs.items() if spec.is_sequence}
     fixed, per_step = 1.0, defaultdict[str, float](float)
@@ -38,7 +39,7 @@ def row_cost(network: Network, examples: Examples) -> RowCost:
         for node in member.nodes:
             scratch = node.entry.layer.scratch(*map(member.shape_of, node.inputs))
             numbers[node.path] = math.prod(node.shape) + scratch
-        cached = cached_fields(member, examples.fields)
+        cached = cached_fields(member, fields)
         numbers |= {path: math.prod(member.shape_of(path)) for path in cached}
         needed = needed_paths(member, cached)
         for path, count in (each for each in numbers.items() if each[0] in needed):

@@ -88,6 +88,8 @@ class EnsemblePass:
         shares: Sequence[Array] = ensemble.shares
         if self._folds is not None:
             folds: Array = self._folds
+            if len(shape := outputs[0].shape) > 2:  # Each of a sequence's steps has its fold.
+                folds = self.plan.reshape(self.plan.compute(folds, "float32", shape[:2]), (*shape[:2], 1))
             both = zip(ensemble.folds, shares, strict=True)
             shares = [np.equal(folds, fold) * (share * len(set(ensemble.folds))) for fold, share in both]
         return self.plan.compute(ensemble.supervised.average(self.plan, outputs, shares))

@@ -134,3 +134,12 @@ def test_whiten_starts_with_uncorrelated_outputs_of_unit_variance_and_keeps_its_
     train(*keys)
     assert np.array_equal(tensors()["0.weight"], tensors("start")["0.weight"])
     assert not np.array_equal(tensors()["0.bias"], tensors("start")["0.bias"])
+
+
+def test_folds_take_views_and_alternate_flips(images, device):
+    keys = ("train.folds=2", "data.valid=null", "train.learning_rate=0", "--device", device)
+    viewed = train(*keys, "train.views.flip=true", "data.augment={flip: alternate}", "train.batch_size=19")
+    assert viewed["valid"]["nll"] == pytest.approx(score("run", "--device", device)["nll"], rel=1e-5)
+    assert viewed["valid"]["nll"] != pytest.approx(train(*keys, out="plain")["valid"]["nll"], rel=1e-5)
+    first, second, _ = (epoch["train"]["nll"] for epoch in metrics())
+    assert first != pytest.approx(second, rel=1e-5)

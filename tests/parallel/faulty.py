@@ -12,9 +12,11 @@ from tests.commands.stopping import during_block
 
 
 def fault(rank, kind):
-    Path(f"pid-{world().rank}").write_text(str(os.getpid()))
-    world().meet()
-    if world().rank != rank:
+    own = int(os.environ.get("PMI_RANK") or os.environ["OMPI_COMM_WORLD_RANK"])
+    Path(f"pid-{own}").write_text(str(os.getpid()))
+    if ranks := world():  # A sweep's members train each on its own.
+        ranks.meet()
+    if own != rank:
         return
     if kind == "error":
         raise RunError("the GPU failed.")

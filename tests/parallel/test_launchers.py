@@ -12,7 +12,7 @@ from tests.commands.running import nettrain, refusal
 from tests.parallel.launching import ENVIRONMENT, ROOT
 
 SHELL = {"SLURM_STEP_NUM_TASKS": "4", "PMI_SIZE": "4", "SLURM_PTY_PORT": "40000", "SLURM_TASK_PID": "1"}
-COUNT = f'"{sys.executable}" -c "from nettrain.ranks import launched; print(launched())"'
+COUNT = f'"{sys.executable}" -c "from nettrain.ranks import launched; print(str(launched()).ljust(2))"'
 
 
 @pytest.fixture(autouse=True)

@@ -22,7 +22,7 @@ def rows_at_once(engine: Engine, examples: Examples, steps: Mapping[str, int] | 
     numbers = numbers_computed(network, examples.fields)
     row_bytes = 4 * numbers * (len(network.views.each()) if network.views else 1)
     if examples.ragged:
-        cost = row_cost(network, examples)
+        cost = row_cost(network, examples.fields)
         row_bytes = math.ceil(row_bytes * cost.factor(steps or one_bucket(examples).steps))
     fitting = max(room // row_bytes, min(FEW_ROWS_BYTES // row_bytes, FEW_ROWS))
     return min(1 << (max(fitting, 1).bit_length() - 1), MOST_ROWS)

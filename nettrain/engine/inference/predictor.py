@@ -1,11 +1,12 @@
 """Predictions and layers' outputs, for any rows."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nettrain.engine.buckets import buckets_of, rounded_up
+from nettrain.engine.buckets import buckets_of, one_bucket, rounded_up
 from nettrain.engine.costs import row_cost
 from nettrain.engine.engine import Engine
 from nettrain.engine.inference.batch_size import rows_at_once
@@ -18,7 +19,6 @@ from nettrain.spec import field_of
 
 MUCH_WORK = 1 << 23  # numbers, which take about as long as writing a plan
 LEAST_STEPS = 16
-FEWEST_BATCHES = 8  # of much work, so that filling up the last one adds little
 
 
 class Predictor:
@@ -45,18 +45,18 @@ class Predictor:
         path = network.names.get(self._layer or "") or network.nodes[-1].inputs[0]
         lengths = network.steps.lengths(path, examples)
         counts = np.ones(len(examples), np.int32) if lengths is None else lengths
-        starts, cost, found = np.cumsum(counts) - counts, row_cost(network, examples), None
-        buckets = buckets_of(examples, cost, least_saved=MUCH_WORK)
+        starts, cost, found = np.cumsum(counts) - counts, row_cost(network, examples.fields), None
+        # Rounding the steps lets later rows use the same plans. For little work, few plans matter most.
+        is_much = len(examples) * cost.of((whole := one_bucket(examples)).steps) >= MUCH_WORK
+        buckets = buckets_of(examples, cost) if is_much else [whole]
         for bucket in buckets:
-            # Rounding lets later rows use the same plans. It is coarse where they matter more than the work.
-            is_much = len(bucket.rows) * cost.of(bucket.steps) >= MUCH_WORK
             steps = {
                 key: int(rounded_up(count) if is_much else rounded_up(max(count, LEAST_STEPS), 1))
                 for key, count in bucket.steps.items()
             }
             steps |= {key: bucket.steps[key] for key in examples.sequences if network.steps.flattened(key)}
             own = examples.take(bucket.rows) if len(buckets) > 1 else examples
-            outputs = self._outputs(own.padded_to(steps), FEWEST_BATCHES if is_much else 1)
+            outputs = self._outputs(own.padded_to(steps), is_much)
             outputs = outputs.reshape(len(own), -1, outputs.shape[-1])
             found = np.empty((counts.sum(), outputs.shape[-1]), np.float32) if found is None else found
             real = (step := np.arange(outputs.shape[1])) < counts[bucket.rows, None]
@@ -64,10 +64,12 @@ class Predictor:
         assert found is not None
         return found
 
-    def _outputs(self, examples: Examples, batches: int = 1) -> NDArray[np.float32]:
-        """In about so many `batches` or more, whose size is a power of two."""
+    def _outputs(self, examples: Examples, tight: bool = False) -> NDArray[np.float32]:
+        """A batch's rows are a power of two or, if `tight`, such that the last one is nearly full."""
         count, fields = len(examples), _fed_fields(self.engine.network, examples)
-        rows = min(rows_at_once(self.engine, examples), 1 << (max(count - 1, 0) // batches).bit_length())
+        rows = min(rows_at_once(self.engine, examples), 1 << max(count - 1, 0).bit_length())
+        if tight:
+            rows = int(rounded_up(math.ceil(count / math.ceil(count / rows))))
         if (kind := (rows, *fields.items())) not in self._steps:
             self._steps[kind] = _Prediction(self.engine, self._layer, rows, fields, self._workspace)
         step = self._steps[kind]

@@ -176,7 +176,7 @@ class Scorer:
         def size(bucket: Bucket) -> int:
             return batch_size or rows_at_once(engine, examples, bucket.steps)
 
-        batcher = Batcher(examples, buckets_of(examples, row_cost(network, examples)), size)
+        batcher = Batcher(examples, buckets_of(examples, row_cost(network, examples.fields)), size)
         self._plans = plans = ScoringPlans(network, source, batcher, top_k, to_store)
         self.tallies = plans.tallies
         self.kept = {name: plans.stored[name] for name in self._for_scores}  # what the head's score needs

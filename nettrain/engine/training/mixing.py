@@ -28,7 +28,8 @@ def training_buckets(network: Network, examples: Examples, batch_size: int) -> l
             return False
         return explained(examples, [*split.others, *split.halves]) <= most_explained
 
-    return buckets_of(examples, row_cost(network, examples), allows)
+    # Whether features are cached goes by the machine's memory, which must not change the batches.
+    return buckets_of(examples, row_cost(network), allows)
 
 
 def explained(examples: Examples, buckets: list[Bucket]) -> float:

@@ -86,7 +86,7 @@ class SettingPlans(Learner):
     ) -> ScoringPlans:
         """`trained` is the rows that a training step works on at once."""
         examples, size = layout.scored, min(MOST_SCORED_ROWS, 2 * trained)
-        buckets = buckets_of(examples, row_cost(self.network, examples))
+        buckets = buckets_of(examples, row_cost(self.network, examples.fields))
         if len(buckets) == 1:
             longest = max(map(len, layout.scored_rows))
             size = 8 * math.ceil(longest / math.ceil(longest / size) / 8)
