@@ -26,6 +26,7 @@ class Ensemble(Network):
         first = members[0]
         super().__init__(first.entries, first.signature, first.prefix, first.views, first.spans)
         self._members, self.shares, self.folds = members, shares, folds
+        self.nodes, self.embeddings = first.nodes, first.embeddings  # whose parameters may be shared
         self.parameters = list(dict.fromkeys(p for member in members for p in member.parameters))
 
     @property

@@ -88,6 +88,19 @@ def test_it_resumes_exactly_without_the_published_files(kind, device):
     assert outcome() == outcome("whole")
 
 
+@pytest.mark.parametrize("kind", ["ensemble", "folds"])
+def test_the_other_commands_take_shared_weights(kind):
+    described = json.loads(nettrain("describe", "net.yaml", *SEVERAL[kind], "--json").stdout)
+    train(*SEVERAL[kind], "train.refit=true")
+    assert Path("run/weights.bin").stat().st_size == 4 * described["parameters"]
+    assert [copies_in(path) for path in Path("run").glob("*.safetensors")] == [1, 1]
+    nettrain("embed", "run", "photos", "-o", "features.npy")
+    first, *others = np.split(np.load("features.npy"), len(open_model(Path("run")).network.members), axis=1)
+    assert first.any() and all(np.array_equal(each, first) for each in others)
+    train(f"train.ensemble={1 + len(others)}", "data.valid=null", "train.init=run", out="again")
+    assert copies_in("again/checkpoint.safetensors") == 1
+
+
 def test_a_bare_file_may_hold_it_once_or_for_each_member():
     loss = train("train.ensemble=2")["valid"]["nll"]
     shutil.copy("run/weights.bin", "once.bin")
