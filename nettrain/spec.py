@@ -55,6 +55,10 @@ class InputSpec:
     # Of sequences, whose `shape` has the steps of the longest training row:
     ragged: bool = False  # whether they differ in length
     tokens: int = 0  # If each step is a token, how many different ones there are.
+    # A center and a scale for each of a row's or a step's `numbers`, which give back the user's value
+    units: tuple[NDArray[np.float64], NDArray[np.float64]] | None = field(
+        default=None, compare=False, repr=False
+    )
 
     @property
     def is_sequence(self) -> bool:

@@ -43,7 +43,7 @@ def paragraphs(description: "Description") -> Iterator[str]:
         for name, split in dataset.splits.items()
     ]
     yield table([["data", "rows", "features", "missing cells"], *sizes])
-    if encoding.sequences:
+    if encoding.input.spec.is_sequence:
         steps = dataset.train.steps
         extent = " to ".join(f"{each:,}" for each in sorted({steps["shortest"], steps["longest"]}))
         yield f"Each training row is a sequence of {extent} steps. The features are those of one step."

@@ -109,4 +109,7 @@ class MapOf(Form):
 
     def assign_inside(self, node: Node | None, name: str, keys: list[str], value: Node) -> Node:
         mapping = self.mapping(node, name) if node else Mapping(value.place, {}, {})
+        if self.item.has_keys:  # The name of an input is followed by one of its keys.
+            own = self.item.assign(mapping.values.get(keys[0]), inside(name, keys[0]), keys[1:], value)
+            return mapping.with_value(keys[0], own)
         return mapping.with_value(".".join(keys), value)  # A column's name may hold dots.

@@ -17,6 +17,7 @@ class Form(ABC):
 
     expected: str
     rank = 2  # in a union: 0 for values with their own spelling, 1 for any text, 2 for containers
+    has_keys = False  # of its own, which an override can name
 
     @abstractmethod
     def fits(self, node: Node) -> bool:

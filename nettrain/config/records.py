@@ -45,6 +45,8 @@ class Record(Form):
     A field's metadata may give its `key`, where that differs from its name; None means it is not a key.
     """
 
+    has_keys = True
+
     def __init__(self, cls: type, form_of: FormOf) -> None:
         hints = get_type_hints(cls, include_extras=True)
         fields = {f.metadata.get("key", f.name): f for f in dataclasses.fields(cls) if f.init}

@@ -12,7 +12,6 @@ from nettrain.config.forms import Metric
 from nettrain.config.labels import targets_of, with_labels_on_heads
 from nettrain.config.tree import Node, locate
 from nettrain.data.settings import DataSettings
-from nettrain.data.source import Source
 from nettrain.engine.training.schedules import Cosine, Schedule
 from nettrain.errors import ConfigError
 from nettrain.layers import Head
@@ -107,8 +106,6 @@ class Config:
 
     def __post_init__(self) -> None:
         self._check_validation_data()
-        if self.train.refit and isinstance(self.data.valid, Source):
-            raise ValueError("train.refit takes a data.valid that is a fraction, or train.folds.")
         if isinstance(self.network[-1].layer, Head):  # The network reports any other last entry.
             data, network = with_labels_on_heads(self.data, self.network)
             object.__setattr__(self, "network", network)
@@ -170,7 +167,7 @@ class Config:
     @property
     def stepwise(self) -> bool:
         """Whether the head answers for each step, if the data is sequences."""
-        return answers_each_step(self.network)
+        return answers_each_step(self.network, self.data.inputs)
 
     @property
     def precision(self) -> Precision:

@@ -9,30 +9,29 @@ from typing import Literal
 
 import numpy as np
 
+from nettrain.data import running_text
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import Names, date_formats, titled
 from nettrain.data.columns.roles import Roles
 from nettrain.data.columns.schema import matching_roles
-from nettrain.data.dataset import Chunk, Split
+from nettrain.data.content import Content, check_count, table_of
+from nettrain.data.dataset import Split
 from nettrain.data.disk.residency import Holder
-from nettrain.data.encoding.gathering import gather_for, pick
-from nettrain.data.encoding.labels import Labels, labelled, read_labels
 from nettrain.data.encoding.record import Encoding
 from nettrain.data.encoding.sightings import Sightings
-from nettrain.data.encoding.weights import read_weights, relative
-from nettrain.data.pitfalls import warn_of_dwarfing_targets
+from nettrain.data.inputs.main import Chunk
+from nettrain.data.inputs.named import Stream
 from nettrain.data.readers import Data, open_reader
 from nettrain.data.readers.rows import Indices, Reader, Request, no_rows
-from nettrain.data.sequences.opening import for_model
-from nettrain.data.sequences.packing import pack, transcript_places
-from nettrain.data.sequences.predicting import packed_chunk, text_chunks
-from nettrain.data.sequences.running import read_text
-from nettrain.data.sequences.steps import SoundSteps, StepReader
 from nettrain.data.source import Source
+from nettrain.data.targets.base import LabelColumns
+from nettrain.data.targets.weights import read_weights
 from nettrain.errors import DataError, RunError
 from nettrain.examples import Examples, Residency
-from nettrain.notes import note, warn
+from nettrain.notes import warn
+
+MIXED_CHUNK = 512  # rows, where a table's line may stand for a whole image
 
 # required: rows without a label are left out.  where given: the same, unless no row has one.
 # optional: every row is kept.  ignored: labels are not even read.
@@ -60,54 +59,51 @@ def read_split(
     data: Data, encoding: Encoding, use: LabelUse, residency: Residency | None = None, weighted: bool = False
 ) -> Split:
     """If `weighted`, the rows get the weights that the file has."""
-    if encoding.signature.target.next_token:
-        return read_text(_as_source(data), encoding)
-    reader, roles = _open(data, encoding)
-    holder = Holder(_as_source(data), reader, residency)
-    picks, sightings = pick(reader, roles, encoding.features), Sightings()
+    if encoding.input.predicts_itself:
+        return running_text.read(_as_source(data), encoding)
+    content, rows = read_content(data, encoding, use, residency, weighted)
+    inputs = content.inputs(encoding, rows, sightings := Sightings(content.cells.reader.name))
+    sightings.report()
+    sightings.place = content.cells.reader.labels_name or sightings.place
+    return Split.of(content, encoding, inputs, rows, sightings, is_held_out=True)
+
+
+def read_content(
+    data: Data, encoding: Encoding, use: LabelUse, residency: Residency | None, weighted: bool
+) -> tuple[Content, Indices]:
+    """Also gives the examples that are kept."""
+    data, target, label_map = _as_source(data), encoding.target, encoding.label_map
+    table, reader, roles = _open(data, encoding)
+    holder, picks = Holder(data, reader, residency), encoding.input.pick(reader, roles)
     # An index learner that trained without labels has no classes to match any to.
     classless = use != "required" and encoding.goal == "optional" and not encoding.classes
     positions = () if use == "ignored" or classless else roles.labels
     if use == "required" and not positions:
         raise _no_labels(reader, encoding)
-    text = picks.text | set(positions if encoding.goal != "numbers" or encoding.label_map else ())
+    text = picks.text | (set(positions) if label_map or not positions else target.text_columns(positions))
     weight = _weight_column(reader, roles, encoding) if weighted else None
     sheet = Sheet(
         reader, holder.rows({*picks.columns, *positions, *(() if weight is None else (weight,))}, text)
     )
-    target, label_map = encoding.target, encoding.label_map
-    labels = (
-        read_labels(sheet, positions, target.goal, label_map, target.classes, target.separator, target.log)
-        if positions
-        else None
-    )
-    if isinstance(labels, np.ndarray) and not target.log:
-        warn_of_dwarfing_targets(sheet, positions, labels)
+    labels = target.read(sheet, positions, label_map) if positions else None
+    if labels is not None and use != "required" and not target.labelled(labels).any():
+        labels = None
+    cells = encoding.input.read(sheet, picks, sightings := Sightings(reader.name))
+    sightings.report()
+    named = {
+        name: each.read(data, table, roles.named[name], residency) for name, each in encoding.named.items()
+    }
+    content = Content(replace(cells, holder=holder), named, labels)
+    if labels is not None:
+        target.warn_of_pitfalls(labels, LabelColumns(reader, positions, content.layout))
     if reader.splits and positions:
         warn(f"{reader.name} holds the splits {some_of(reader.splits)}, and all of them are read.")
-    if labels is not None and use != "required" and not labelled(labels).any():
-        labels = None
     rows = (
-        np.arange(sheet.rows.count) if labels is None or use == "optional" else labelled_rows(reader, labels)
+        np.arange(content.layout.count) if labels is None or use == "optional" else content.labelled(target)
     )
-    examples = holder.encode(
-        encoding, gather_for(sheet, picks, encoding.features, sightings), rows, sightings
-    )
-    sightings.report(reader.name)
-    if labels is not None:
-        examples = encoding.target.attach(examples, labels, rows, reader.labels_name or reader.name)
-    if weighted and (weights := read_weights(sheet, weight, data.weights, [rows])) is not None:
-        examples = examples.with_fields(weights=relative(weights[rows], reader.name))
-    if encoding.sequences and isinstance(reader, StepReader):
-        examples = pack(encoding.sequences, reader, examples, rows, reader.name)
-    examples = target.spell(examples, labels, reader.name)
-    return Split(
-        examples,
-        encoding,
-        sightings.missing_cells,
-        locate=transcript_places(reader, rows, examples),
-        is_held_out=True,
-    )
+    return replace(
+        content, weights=read_weights(sheet, weight, data.weights, rows) if weighted else None
+    ), rows
 
 
 def _weight_column(reader: Reader, roles: Roles, encoding: Encoding) -> int | None:
@@ -118,79 +114,83 @@ def _weight_column(reader: Reader, roles: Roles, encoding: Encoding) -> int | No
 def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
     """Every row in order, in memory that does not grow with the file, unless that holds sequences."""
     with blaming_the_data():
-        if encoding.signature.target.next_token:
-            yield from text_chunks(_as_source(data), encoding)
-        else:
-            yield from _chunks(*_open(data, encoding, every_row=True), encoding)
+        chunks = running_text.stream if encoding.input.predicts_itself else _chunks
+        yield from chunks(_as_source(data), encoding)
 
 
-def _chunks(reader: Reader, roles: Roles, encoding: Encoding) -> Iterator[Chunk]:
-    picks, sightings = pick(reader, roles, encoding.features), Sightings()
-    if (
-        reader.shape is None
-        and reader.named
-        and (absent := [name for name in encoding.schema.ids if name not in roles.ids])
-    ):
+def _chunks(data: Data, encoding: Encoding) -> Iterator[Chunk]:
+    table, reader, roles = _open(data, encoding, every_row=True)
+    input, sightings = encoding.input, Sightings(reader.name)
+    absent = [name for name in encoding.schema.ids if name not in roles.ids]
+    if absent and reader.shape is None and reader.named:
         warn(f"{reader.name} lacks the id column(s) {some_of(absent)}, so the output has none.")
-    ids, rows = set(roles.ids.values()), None
+    picks, ids, rows = input.pick(reader, roles), set(roles.ids.values()), None
+    named = {name: each.stream(data, table, roles.named[name]) for name, each in encoding.named.items()}
     for rows in reader.chunks(picks.columns | ids, picks.text | ids, whole=False):
-        sheet = Sheet(reader, rows)
-        values = gather_for(sheet, picks, encoding.features, sightings)
-        examples = encoding.features.encode(values, np.arange(rows.count), sightings)
-        chunk = Chunk(examples, {name: sheet.words(at).cells() for name, at in roles.ids.items()})
-        record = encoding.sequences
-        yield packed_chunk(record, reader, chunk) if record and isinstance(reader, StepReader) else chunk
+        cells = input.read(sheet := Sheet(reader, rows), picks, sightings)
+        examples = input.encode(cells, np.arange(cells.layout.count), sightings)
+        chunk = input.chunk(
+            examples, {name: sheet.words(at).cells() for name, at in roles.ids.items()}, cells
+        )
+        yield from _with_named(chunk, named, encoding) if named else [chunk]
     if rows is None:
         raise no_rows(reader)
-    sightings.report(reader.name)
+    for name, each in named.items():
+        check_count(reader, name, each.count, each.given)
+    sightings.report()
+
+
+def _with_named(chunk: Chunk, named: dict[str, Stream], encoding: Encoding) -> Iterator[Chunk]:
+    """A chunk whose ids are those of steps stays whole."""
+    size = len(chunk.examples) if encoding.input.answers_each_step else MIXED_CHUNK
+    for first in range(0, len(chunk.examples), size):
+        examples = chunk.examples.take(part := slice(first, first + size))
+        for name, each in named.items():
+            examples |= each.next(len(examples)).named(name)
+        whole = size >= len(chunk.examples)
+        yield Chunk(
+            examples, chunk.ids if whole else {name: cells[part] for name, cells in chunk.ids.items()}
+        )
 
 
 def _as_source(data: Data) -> Data:
     return Source(Path(data)) if isinstance(data, str | os.PathLike) else data
 
 
-def _open(data: Data, encoding: Encoding, every_row: bool = False) -> tuple[Reader, Roles]:
-    data = _as_source(data)
-    features, schema = encoding.features, encoding.schema
+def _open(data: Data, encoding: Encoding, every_row: bool = False) -> tuple[Reader, Reader, Roles]:
+    """The table that named inputs come from, and the main input's reader with the roles of its columns."""
+    schema, needed = encoding.schema, encoding.columns
     reading = replace(encoding.reading, **data.overrides()) if isinstance(data, Source) else encoding.reading
-    record = encoding.sequences
-    needed = None if features.columns is None else (*features.columns, *(record.columns if record else ()))
     request = Request(
         reading,
         names=(needed or ()) if schema.named else (),
-        shape=features.image,
-        as_table=features.columns is not None,
+        as_table=needed is not None,
         decimals=encoding.decimals,
         headerless=not schema.named,
-        audio=encoding.audio,
         every_row=every_row,
-        **features.conventions,
+        fitted=True,
+        **encoding.input.request,
     )
 
     def match(reader: Reader) -> Roles:
-        return replace(matching_roles(reader, schema, needed), dates=date_formats(reader, reading.dates))
+        roles = matching_roles(reader, schema, needed)
+        columns = [*roles.ids.items(), *roles.inputs] if reader.shape is None else titled(reader)
+        named = {
+            name: _named_column(reader, columns, name, each.column) for name, each in encoding.named.items()
+        }
+        return replace(roles, dates=date_formats(reader, reading.dates), named=named)
 
-    return for_model(open_reader(data, request), encoding, match)
+    opened = open_reader(data, request)
+    return table_of(opened), *encoding.input.adapt(opened, schema, match)
 
 
-def labelled_rows(reader: Reader, labels: Labels) -> Indices:
-    has_label = labelled(labels)
-    if not has_label.any():
-        in_folders = reader.ids and not reader.is_table
-        kind = "sounds" if isinstance(reader, StepReader) else "images"
-        where = (
-            f"Put the {kind} in one subfolder for each class" if in_folders else "Fill in the label column"
-        )
+def _named_column(reader: Reader, columns: list[tuple[str, int]], input: str, column: str) -> int:
+    if not reader.is_table or (at := Names(columns, reader.name).one(column)) is None:
         raise DataError(
-            f"{reader.labels_name or reader.name}: no row has a label. {where}, or use `nettrain predict`, "
-            "which needs none."
+            f"{reader.name} lacks the column {column!r}, which the model's input {input} is made from. "
+            "Give a table that has it; its cells may be empty."
         )
-    if lacking := int((~has_label).sum()):
-        first = reader.locate(int(has_label.argmin()))
-        if isinstance(reader, SoundSteps):
-            lacking = len(np.unique(reader.owners()[~has_label]))
-        note(f"{reader.name}: {lacking:,} row(s) without a label are left out; the first is at {first}.")
-    return np.flatnonzero(has_label)
+    return at
 
 
 def _no_labels(reader: Reader, encoding: Encoding) -> DataError:

@@ -1,28 +1,24 @@
 """The `data` section of a config."""
 
-import math
 from collections import Counter
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le, Lt
 
+from nettrain.data.inputs.settings import InputSettings, Scale, Size, Window
 from nettrain.data.keys import ColumnKey, key
 from nettrain.data.sequences.settings import StepColumns
 from nettrain.data.sounds.mel import Audio
 from nettrain.data.source import Reading, Source
-from nettrain.data.targets.settings import TargetSettings
+from nettrain.data.targets.settings import TargetSettings, TokenUnit
 from nettrain.examples import Residency
 from nettrain.layers.augment import Augment
-from nettrain.plan.sequences import MOST_STEPS
+from nettrain.spec import INPUT, Goal
 
-TokenUnit = Literal["characters", "words"]
-Scale = Literal["standard", "robust", "unit", "none"]
 SplitName = Literal["train", "valid", "test"]
-Size = Annotated[int, Gt(0)]
 Fraction = Annotated[float, Gt(0), Lt(1)]
 
-MAX_FEATURES = 10_000_000
 MAX_CLASSES = 10_000_000
 _FOR_RUNNING_TEXT = ("train", "valid", "test", "split", "format", "encoding", "tokens", "window", "residency")
 
@@ -51,15 +47,16 @@ class DataSettings(Reading):
     ignore: tuple[ColumnKey, ...] = key("Columns left out", ())
     categorical: tuple[ColumnKey, ...] = key("Columns read as categories though they look numeric", ())
     text: tuple[ColumnKey, ...] = key("Columns of free text, learnt from by their words", ())
+    inputs: dict[str, InputSettings] = field(
+        default_factory=dict, metadata={"help": "Further inputs by name, each made from a column"}
+    )
     scale: Scale | None = key("How numbers are scaled; the default suits the format")
     bins: Annotated[int, Ge(2), Le(1024)] | None = key("Also encode each number by this many ramps")
     z_normalize: bool = key("Also encode each number by its z-score within its own sequence", False)
     shape: tuple[Size, Size, Size] | None = key("Read each row as an image: height, width, channels")
     sequence: bool | StepColumns | None = key("Read an array, or a table's lines, as sequences of steps")
     tokens: TokenUnit | None = key("What running text, or the one `text` column, is cut into")
-    window: Annotated[int, Ge(1), Le(MOST_STEPS)] | None = key(
-        "The most tokens in a row, or steps in a training sound"
-    )
+    window: Window | None = key("The most tokens in a row, or steps in a training sound")
     audio: Audio | None = key("How sound files become log-mel steps")
     residency: Residency | None = key("Where the rows are held; by default, the fastest place that fits")
     augment: Augment | None = key("Random changes to the training rows, made anew in every step")
@@ -87,13 +84,19 @@ class DataSettings(Reading):
         self._check_tokens()
         if isinstance(self.classes, tuple):
             _check_classes(self.classes)
-        if self.shape and (size := math.prod(self.shape)) > MAX_FEATURES:
-            raise ValueError(f"shape makes {size:,} input features; the limit is {MAX_FEATURES:,}.")
+        if odd := [name for name in self.inputs if not name.isidentifier() or name == INPUT]:
+            raise ValueError(
+                f"inputs has one called {odd[0]!r}. Give a name of letters, digits and _, other than "
+                f"{INPUT}, which stands for the table's other columns."
+            )
+        self.main_input(stepwise=False)  # It checks its keys.
 
     def _check_tokens(self) -> None:
         if self.is_running_text:
             keys = (each for each in fields(self) if each.name not in _FOR_RUNNING_TEXT)
-            if spare := next((each.name for each in keys if getattr(self, each.name) != each.default), None):
+            if spare := next(
+                (each.name for each in keys if getattr(self, each.name) not in (each.default, {})), None
+            ):
                 raise ValueError(
                     f"{spare} has no meaning for running text, which format: text reads. Remove it."
                 )
@@ -122,9 +125,43 @@ class DataSettings(Reading):
 
     @property
     def label_keys(self) -> tuple[ColumnKey, ...]:
+        if self.targets:
+            return tuple(dict.fromkeys(key for target in self.targets for key in target.columns))
         if self.label is None:
             return ()
         return self.label if isinstance(self.label, tuple) else (self.label,)
+
+    @property
+    def augments(self) -> dict[str, Augment]:
+        """By the name of their input."""
+        every = {INPUT: self.augment} | {name: each.augment for name, each in self.inputs.items()}
+        return {name: augment for name, augment in every.items() if augment}
+
+    def main_input(self, stepwise: bool) -> InputSettings:
+        """The keys that describe the file's own rows."""
+        own = (
+            "shape",
+            "audio",
+            "tokens",
+            "window",
+            "scale",
+            "augment",
+            "bins",
+            "variants",
+            "z_normalize",
+            "sequence",
+        )
+        return InputSettings(is_main=True, stepwise=stepwise, **{key: getattr(self, key) for key in own})
+
+    def target_for(self, goal: Goal) -> TargetSettings:
+        """The keys that describe what is predicted, be they here or on the heads."""
+        parts = tuple(replace(each, scaled=self.scale != "none") for each in self.targets)
+        if goal == "several":
+            return TargetSettings(goal, self.label_keys, parts=parts)
+        if parts:
+            return replace(parts[0], goal=goal)
+        log, scaled = self.target == "log", self.scale != "none"
+        return TargetSettings(goal, self.label_keys, self.classes, self.tags, log, self.label_tokens, scaled)
 
 
 def _check_classes(classes: tuple[str, ...]) -> None:
@@ -133,7 +170,3 @@ def _check_classes(classes: tuple[str, ...]) -> None:
         raise ValueError(f"classes lists {repeated[0]!r} twice. Keep one.")
     if len(names) < 2 or "" in names:
         raise ValueError("classes needs at least two names, none of them empty, or else a count.")
-
-
-def variant_name(scale: Scale | None, bins: int | None) -> str:
-    return f"scale {scale or 'default'}, bins {bins or 'none'}"

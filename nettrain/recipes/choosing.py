@@ -23,13 +23,13 @@ def choose(problem: Problem) -> Callable[[Problem], Recipe]:
     if problem.goal == "transcripts":
         if not spec.is_sequence or spec.tokens:
             raise InputError("--head: init writes ctc only for sounds and other sequences of numbers.")
-        return sounds.recipe if problem.dataset.encoding.audio else sounds.for_any_steps
+        return sounds.recipe if problem.dataset.encoding.input.kind == "sound" else sounds.for_any_steps
     if spec.is_image:
         return next((each.recipe for each in (photos, small_images) if each.suits(problem)), images.recipe)
     if spec.tokens:
         return language_model.recipe if problem.target.next_token else tokens.recipe
     if spec.is_sequence:
-        return sounds.recipe if problem.dataset.encoding.audio else series.recipe
+        return sounds.recipe if problem.dataset.encoding.input.kind == "sound" else series.recipe
     if problem.goal == "optional":
         return unlabelled.recipe
     return free_text.recipe if problem.dataset.encoding.features.texts else tables.recipe

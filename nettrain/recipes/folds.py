@@ -11,13 +11,13 @@ FOLDS_BY_TIME = 3  # Each is a stretch of time, and short ones flatter a label t
 
 def folds_for(dataset: Dataset, networks: int) -> int:
     """The number of folds, given at most so many networks for each setting."""
-    if not (splitter := dataset.train.origins):
+    if not (splitter := dataset.train.splitter):
         return min(networks, dataset.train.rows)
     return min(networks, splitter.units, networks if splitter.settings.time is None else FOLDS_BY_TIME)
 
 
 def fold_keys(dataset: Dataset, networks: int) -> Keys:
-    folds, splitter = folds_for(dataset, networks), dataset.train.origins
+    folds, splitter = folds_for(dataset, networks), dataset.train.splitter
     if not splitter or splitter.settings.time is None:
         how = "its own part of the rows. The model is their average"
         return {"folds": Explained(f"Each of so many networks is validated on {how}.", folds)}

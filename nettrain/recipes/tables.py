@@ -127,7 +127,7 @@ def _sizes(problem: Problem) -> Sizes:
     named = dataset.encoding.features.names is not None or numbers <= 256
     width = min(means.width, 1 << (1024 // max(numbers, 1)).bit_length() >> 1) * named
     hidden = means.hidden * (2 if rows >= LARGE_ROWS or len(problem.target.classes) > 10 else 1)
-    units = dataset.train.origins.units if dataset.train.origins else rows
+    units = dataset.train.splitter.units if dataset.train.splitter else rows
     for grid in (grid for grid in GRIDS if grid.members <= means.members):
         grid = replace(grid, folds=min(grid.folds, units))
         if not width or not numbers:

@@ -13,7 +13,7 @@ from nettrain.errors import ModelError
 
 FORMAT_VERSION = 1
 BLEND_VERSION = 2  # of a model that lists its members, which a reader of version 1 would average wrongly
-LATEST_VERSION = 3  # of a model that stores shared weights once
+LATEST_VERSION = 3  # of a model that stores shared weights once, or has several inputs or heads
 
 Json: TypeAlias = dict[str, Any]
 Tensors: TypeAlias = dict[str, NDArray[Any]]

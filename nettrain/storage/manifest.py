@@ -2,12 +2,11 @@
 
 import hashlib
 import json
-from itertools import islice
 from pathlib import Path
 
-from nettrain.data import Encoding
+from nettrain.data.inputs.base import Input
 from nettrain.errors import ConfigError, ModelError
-from nettrain.spec import INPUT
+from nettrain.spec import TargetSpec
 from nettrain.storage import raw
 from nettrain.storage.formats import Json, damaged, parse_record
 from nettrain.storage.model import Blueprint, Model, read_blueprint
@@ -19,19 +18,17 @@ MOST_LISTED = 100_000
 def manifest_text(model: Model, sha256: str) -> str:
     model = model.simplest()
     encoding, record = model.encoding, model.to_json()
-    targets = zip(encoding.target_names, encoding.target_center, encoding.target_scale, strict=True)
-    log = {"log": True} if encoding.target.log else {}
+    named = {name: {"column": each.column} | input_keys(each.input) for name, each in encoding.named.items()}
+    heads = {label: target_keys(part) for label, part in encoding.signature.target.parts.items()}
     manifest = {
         "format_version": model.format_version,
         "sha256": sha256,
         "tensors": raw.listing(model.network),
         "network": record["config"].pop("network"),
-        "input_shape": encoding.signature.inputs[INPUT].shape,
-        "classes": encoding.classes,
-        "targets": [
-            {"column": name, "center": center, "scale": scale, **log} for name, center, scale in targets
-        ],
-        "inputs": listed_inputs(encoding),
+        **target_keys(encoding.signature.target),
+        **input_keys(encoding.input),
+        **({"named_inputs": named} if named else {}),
+        **({"heads": heads} if heads else {}),
         **record,
     }
     lines = as_lines(manifest)
@@ -39,14 +36,15 @@ def manifest_text(model: Model, sha256: str) -> str:
     return "{\n  " + ",\n  ".join(lines.values()) + "\n}\n"
 
 
-def listed_inputs(encoding: Encoding) -> list[Json]:
-    """Very many unnamed columns, as in sparse data, share one item: an item each would take gigabytes."""
-    features, count = encoding.features, encoding.features.number_count
-    if features.names is not None or count <= MOST_LISTED:
-        return encoding.inputs()
-    inputs = features.inputs()
-    arithmetic = {name: values.tolist() for name, values in vars(features.scaler).items()}
-    return [next(inputs) | arithmetic | {"count": count}, *islice(inputs, count - 1, None)]
+def input_keys(input: Input) -> Json:
+    return {"input_shape": input.spec.shape, "inputs": input.arithmetic(MOST_LISTED)}
+
+
+def target_keys(target: TargetSpec) -> Json:
+    own, log = target.numbers, {"log": True} if target.numbers.log else {}
+    numbers = zip(own.names, own.center, own.scale, strict=True)
+    targets = [{"column": name, "center": center, "scale": scale, **log} for name, center, scale in numbers]
+    return {"classes": target.classes, "targets": targets}
 
 
 def as_lines(manifest: Json) -> dict[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nettrain.config import NETWORK, Config, to_json, with_setting
 from nettrain.config.blend import combinations
-from nettrain.data.settings import variant_name
+from nettrain.data.inputs.settings import variant_name
 from nettrain.errors import ConfigError
 from nettrain.network import Ensemble, Network
 from nettrain.network.sharing import Sharing, share, shared_parameters

@@ -17,6 +17,7 @@ from nettrain.network.sharing import Sharing, find_sharing, renamed
 from nettrain.storage.formats import BLEND_VERSION, FORMAT_VERSION, LATEST_VERSION, Json, Weights
 from nettrain.storage.members import Member, members_from_json, members_to_json, network_of
 from nettrain.storage.plugins import plugins_of, require_plugins
+from nettrain.storage.upgrade import upgraded_encoding
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,10 @@ class Blueprint:
 
     @property
     def format_version(self) -> int:
-        return LATEST_VERSION if self.sharing else BLEND_VERSION if self.members else FORMAT_VERSION
+        """The lowest that can describe it, so that a user's own reader goes on working where it can."""
+        if self.sharing or self.encoding.named or self.encoding.signature.target.parts:
+            return LATEST_VERSION
+        return BLEND_VERSION if self.members else FORMAT_VERSION
 
     def with_members(self, members: tuple[Member, ...]) -> Self:
         """For the members that a blend has kept."""
@@ -107,9 +111,7 @@ class Model(Blueprint):
 def read_blueprint(path: Path, record: Json) -> Blueprint:
     require_plugins(path, record.get("plugins", {}))
     config = from_json(Config, record["config"], str(path))
-    encoding = Encoding.from_json(record["encoding"])
-    if encoding.features.revision == 1:
-        encoding = replace(encoding, schema=encoding.schema.with_twins(config.data))
+    encoding = Encoding.from_json(upgraded_encoding(record["encoding"], config))
     members = members_from_json(record.get("members", ()))
     sharing = record.get("sharing", {})
     network = network_of(config, encoding.signature, members, sharing)

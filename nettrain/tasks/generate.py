@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nettrain.backends import Backend, Device
-from nettrain.data.sequences.running import windows
+from nettrain.data.inputs.running_text import RunningText
 from nettrain.data.sequences.tokens import cut, spaced
 from nettrain.engine import Predictor
 from nettrain.errors import InputError
@@ -17,22 +17,21 @@ def generate(
     model: Model, prompt: str, length: int, temperature: float, seed: int, device: Device | Backend = "auto"
 ) -> Iterator[str]:
     """The text of each new token, drawn from the last window. A temperature of 0 takes the likeliest."""
-    record = model.encoding.sequences
-    if not (record and record.tokens and record.is_running_text):
+    if not isinstance(text := model.encoding.input, RunningText):
         raise InputError(
             "generate needs a model of running text, which has `data.format: text`. "
             "For this one, use `nettrain predict`."
         )
     if length < 0 or seed < 0 or not 0 <= temperature < np.inf:
         raise InputError("The length, the temperature and the seed must be finite numbers from 0 up.")
-    tokens, predictor = record.tokens, Predictor(inference_engine(model, device), Predictor.HEAD_OUTPUT)
+    tokens, predictor = text.tokens, Predictor(inference_engine(model, device), Predictor.HEAD_OUTPUT)
     start = tokens.vocabulary.index("\n") if "\n" in tokens.vocabulary else 1  # for want of a prompt
     codes = tokens.encode(cut(prompt, tokens.unit, running=True), "The prompt").tolist() or [start]
 
     def continuation() -> Iterator[str]:
         generator, previous = np.random.default_rng(seed), prompt[-1:]
         for _ in range(length):
-            window = windows(np.array(codes[-record.steps :], np.int32), record.steps)
+            window = text.windows(np.array(codes[-text.steps :], np.int32))
             logits = predictor.outputs(window)[-1, 1:]  # The unknown token is never written.
             # The largest after Gumbel noise is a draw from the softmax, and nothing is divided by 0.
             codes.append(1 + int(np.argmax(logits + temperature * generator.gumbel(size=len(logits)))))

@@ -11,7 +11,6 @@ from nettrain.engine import Engine, Recipe, training_bytes
 from nettrain.errors import ConfigError
 from nettrain.examples import Examples
 from nettrain.network import Network
-from nettrain.spec import INPUT
 from nettrain.storage.model import Model
 from nettrain.storage.raw import number_count
 
@@ -29,7 +28,7 @@ def recipe_of(config: Config) -> Recipe:
         sparse_embeddings=train.embedding_updates == "sparse",
         text_rate_factor=train.text_rate_factor,
         top_k=train.top_k,
-        augments={INPUT: config.data.augment} if config.data.augment else {},
+        augments=config.data.augments,
         accumulate=train.accumulate,
     )
 

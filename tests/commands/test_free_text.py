@@ -54,12 +54,14 @@ def test_ngrams_are_words_pairs_and_pieces_whatever_the_case_or_the_form():
     assert words_of("Cafe\u0301 \uff21\uff22 很好 बढ़िया") == ["café", "ab", "很", "好", "बढ़िया"]
 
 
-def test_one_long_text_does_not_widen_the_others_and_keeps_its_words():
+def test_a_text_longer_than_any_in_training_keeps_all_its_ngrams_and_widens_no_other():
     words = [f"word{number}" for number in range(100)]
-    cells = Words.of([*(f"{a} {b}" for a in words for b in words[:2]), " ".join(words * 2), " ".join(words)])
-    text = Text.fit("t", cells, np.arange(len(cells.codes)))
-    assert text.slots == 128
-    assert set(words) <= {text.ngrams[code - 1] for code in text.codes(" ".join(words))}
+    cells = Words.of([*(f"{a} {b}" for a in words for b in words[:2]), " ".join(words)])
+    text = Text.fit("t", cells, np.arange(200))
+    encoded = text.encode(cells, np.arange(201))
+    known = ngrams_of(" ".join(words)) & set(text.ngrams)
+    assert {text.ngrams[code - 1] for code in encoded.take(slice(200, None)).values} == known
+    assert encoded.lengths[:200].max() < 15 < 200 < len(known)
 
 
 def test_only_training_rows_give_ngrams():

@@ -195,7 +195,7 @@ MIXED = "n,day,colour,user,y\n" + "".join(
 
 def test_the_listed_inputs_are_enough_to_rebuild_the_rows(file):
     dataset = load(file(MIXED), label="y")
-    *inputs, embedding = dataset.encoding.inputs()
+    *inputs, embedding = dataset.encoding.input.arithmetic()
     examples = dataset.train.examples
     for line, numbers, codes in zip(
         MIXED.splitlines()[1:], examples["numbers"], examples["codes"], strict=True
@@ -235,8 +235,8 @@ def test_the_record_survives_json(file, goal):
 
 def test_a_newer_or_damaged_record_is_refused(file):
     record = load(file(MIXED), label="y").encoding.to_json()
-    with pytest.raises(ModelError, match=r"version 2.*Upgrade"):
-        data.Encoding.from_json(record | {"version": 2})
+    with pytest.raises(ModelError, match=r"version 3.*Upgrade"):
+        data.Encoding.from_json(record | {"version": 3})
     faults = [
         {"center": [1, 2, 3]},
         {"factor": math.nan},
@@ -272,7 +272,7 @@ def test_describe_tells_how_each_column_was_understood(file):
 @pytest.mark.parametrize("stray", ["01/14/2020", "0000-00-00", "soon"])
 def test_dates_that_become_categories_get_a_note(file, said, stray):
     dataset = load(file(column(["13/01/2020", "15/01/2020", stray])), label="y")
-    assert dataset.encoding.category_columns == ("x",)
+    assert dataset.encoding.features.category_columns == ("x",)
     assert f"2 of its 3 cells are dates. Spell cells such as {stray!r}" in said()
 
 

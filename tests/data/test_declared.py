@@ -129,7 +129,7 @@ def test_a_text_that_is_only_na_is_no_empty_column(file):
 def test_npy_fields_may_be_many_and_in_any_script(file):
     names = ["größe", "身長", *(f"a_long_field_name_{at}" for at in range(600)), "y"]
     path = file(npy(np.rec.fromarrays(np.arange(2 * 603).reshape(603, 2), names=names)))
-    assert load(path, label="y").encoding.number_columns == tuple(names[:-1])
+    assert load(path, label="y").encoding.features.number_columns == tuple(names[:-1])
     with pytest.raises(DataError, match="header of 4,294,967,295 bytes; the limit is 1,000,000"):
         load(file(b"\x93NUMPY\x02\x00\xff\xff\xff\xff{"), label="y")
 

@@ -42,7 +42,9 @@ def test_several_labels_on_a_line_are_tags(file, tmp_path):
 
 
 def test_a_table_that_holds_such_labels_stays_a_table(file):
-    assert load(file("y\tx\n__label__a\t1\n__label__b\t2\n"), label="y").encoding.number_columns == ("x",)
+    assert load(file("y\tx\n__label__a\t1\n__label__b\t2\n"), label="y").encoding.features.number_columns == (
+        "x",
+    )
     assert load(file("__label__a\t1\t2\n__label__b\t2\t3\n"), label=1).encoding.features.number_count == 2
 
 

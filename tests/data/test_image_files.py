@@ -81,7 +81,7 @@ def test_a_table_names_the_images_and_gives_the_labels(table, folder, keys, said
     dataset = load(table, scale="none", **keys)
     assert dense(dataset.train.examples).tolist() == [[50] * 6, [10] * 6, [70] * 6]
     assert label_names(dataset) == ["dog", "cat", "dog"]
-    assert "only the images are learnt from, and not 'name', 'age'" in said()
+    assert "only the files are learnt from, and not 'name', 'age'" in said()
     encoding = data.Encoding.from_json(dataset.encoding.to_json())
     assert label_names(dataset, data.read(table, encoding)) == ["dog", "cat", "dog"]
     assert label_names(dataset, data.read(folder, encoding)) == ["cat"] * 4 + ["dog"] * 4
@@ -200,7 +200,9 @@ def test_the_described_steps_give_the_very_pixels_of_predict(tmp_path, resize, n
     dataset = load(tmp_path / name, "optional", shape=(12, 16, 3), resize=resize, scale="none")
     stored = data.Encoding.from_json(json.loads(json.dumps(dataset.encoding.to_json())))
     expected = streamed(tmp_path / name, stored)[0]
-    np.testing.assert_array_equal(by_the_manual(tmp_path / name, image_steps(stored)).ravel(), expected)
+    np.testing.assert_array_equal(
+        by_the_manual(tmp_path / name, image_steps(stored.features, stored.reading)).ravel(), expected
+    )
 
 
 def test_images_come_as_bytes_and_with_labels_beside_them(folder, tmp_path):

@@ -75,7 +75,7 @@ def test_classes_can_be_fixed(file):
 def test_targets_are_standardised_and_come_back_in_their_units(file):
     dataset = load(file("x,p,q\n1,10,5\n2,30,5\n3,,5\n"), "numbers", label=("p", "q"))
     examples, encoding = dataset.train.examples, dataset.encoding
-    assert (examples["targets"].tolist(), list(encoding.target_scale)) == ([[-1, 0], [1, 0]], [10, 1])
+    assert (examples["targets"].tolist(), list(encoding.target.scale)) == ([[-1, 0], [1, 0]], [10, 1])
     assert encoding.signature.target.numbers.restore(examples["targets"]).tolist() == [[10, 5], [30, 5]]
     assert encoding.signature.target.numbers.names == ("p", "q")
     assert load(file(table(10, 30)), "numbers", label="y", scale="none").train.examples[
@@ -124,4 +124,7 @@ def test_a_given_record_keeps_its_inputs_and_its_classes_unless_the_head_is_new(
     with pytest.raises(DataError, match="'p' is not among the classes"):
         data.load(other, "classes", old)
     swapped = data.load(other, "classes", old, new_labels=True)
-    assert (swapped.encoding.classes, swapped.encoding.inputs()) == (("p", "q"), old.inputs())
+    assert (swapped.encoding.classes, swapped.encoding.input.arithmetic()) == (
+        ("p", "q"),
+        old.input.arithmetic(),
+    )

@@ -105,12 +105,14 @@ NESTED = [
 def test_nested_objects_give_a_column_for_each_key(file, content):
     path, flat = file(content), file("a,size.w,size.box.h,y\n1,,,u\n2,3,4,v\n3,5,8,u\n")
     dataset = load(path, label="y")
-    assert dataset.encoding.number_columns == ("a", "size.w", "size.box.h")
+    assert dataset.encoding.features.number_columns == ("a", "size.w", "size.box.h")
     assert dataset.train.fingerprint == load(flat, label="y").train.fingerprint
     for other in (path, pa.Table.from_pylist(NESTED)):
         assert streamed(other, dataset.encoding).tolist() == dense(dataset.train.examples).tolist()
     assert raw(path, label="y", ignore=("size",)) == raw(path, label=3, ignore=(2,)) == [[1], [2], [3]]
-    assert load(path, "numbers", label="size.w", ignore=("size.box",)).encoding.number_columns == ("a",)
+    assert load(path, "numbers", label="size.w", ignore=("size.box",)).encoding.features.number_columns == (
+        "a",
+    )
 
 
 @pytest.mark.parametrize("kind", [list, set, lambda tags: np.array(tags, object)])

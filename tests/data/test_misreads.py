@@ -225,7 +225,7 @@ def test_a_line_has_a_limit_in_every_text_format(file, monkeypatch, lines):
 
 @pytest.mark.parametrize("cell", ["Review{}", "photos/{}.jpg"])
 def test_a_table_of_text_alone_is_not_blamed_on_its_separator(file, tmp_path, cell):
-    with pytest.raises(DataError, match=r"there is only 'x'.*`data.text`.*`data.files`") as refusal:
+    with pytest.raises(DataError, match=r"there is only 'x'.*`data.text`.*`data.inputs`") as refusal:
         init(file(column(map(cell.format, range(20)))), ["y"], output=tmp_path / "net.yaml")
     assert "separator" not in str(refusal.value)
 

@@ -34,7 +34,7 @@ def test_ramps_follow_the_scaled_numbers_and_are_flat_beyond_the_training_rows(f
 def test_the_manifest_tells_the_arithmetic(file):
     x = np.random.default_rng(0).lognormal(size=200).round(2)
     dataset = load(table(file, x=x), label="y", bins=8)
-    _, *ramps = dataset.encoding.inputs()
+    _, *ramps = dataset.encoding.input.arithmetic()
     told = [
         (np.clip((x - r["low"]) / (r["high"] - r["low"]), 0, 1) - r["center"]) * r["factor"] for r in ramps
     ]
@@ -55,7 +55,7 @@ def test_held_out_rows_place_no_edge(file):
 def test_the_record_survives_json_and_damage_is_noticed(file):
     encoding = load(table(file, x=range(20)), label="y", bins=4).encoding
     record = json.loads(json.dumps(encoding.to_json()))
-    assert Encoding.from_json(record).inputs() == encoding.inputs()
+    assert Encoding.from_json(record).input.arithmetic() == encoding.input.arithmetic()
     record["features"]["ramps"][0]["edges"][1] = 0
     with pytest.raises(ModelError, match="no width"):
         Encoding.from_json(record)

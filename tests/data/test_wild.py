@@ -32,10 +32,10 @@ def test_reads_as_the_answers_say(shared_data, answer):
     else:
         assert examples["targets"].sum(dtype=float) == pytest.approx(answer["label_sum"], rel=1e-6)
 
-    numbers, inputs = dense(examples).astype(float), encoding.inputs()
+    numbers, inputs = dense(examples).astype(float), encoding.input.arithmetic()
     place = {(each["column"], each["op"]): at for at, each in enumerate(inputs)}
     total = 0
-    for name in set(encoding.number_columns) - set(encoding.features.dates):
+    for name in set(encoding.features.number_columns) - set(encoding.features.dates):
         present = 1 - numbers[:, place[name, "missing"]] if (name, "missing") in place else 1
         total += (numbers[:, place[name, "scale"]] * present).sum()
     assert total == pytest.approx(answer["numeric_sum"] - answer.get("row_number_sum", 0), rel=1e-6)
@@ -47,7 +47,7 @@ def test_reads_as_the_answers_say(shared_data, answer):
         texts = [
             at
             for at, name in enumerate(columns, 1)
-            if name in (*encoding.category_columns, *encoding.features.dates)
+            if name in (*encoding.features.category_columns, *encoding.features.dates)
         ]
         row_names = [1] if answer["file"] == "mtcars.txt" else []
         assert row_names + texts == answer["text_columns"]

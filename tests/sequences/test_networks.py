@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nettrain.data.sequences.running import windows
+from nettrain.data.inputs.text import token_rows
 from nettrain.engine import Engine, Predictor, Scorer
 from nettrain.engine.checking import random_weights
 from nettrain.errors import ConfigError
@@ -38,7 +38,7 @@ def test_a_causal_network_answers_each_step_without_the_later_ones():
     case = CASES["language model"]
     predictor, row = Predictor(engine_of(case, "cpu")), case.examples().take(slice(1))
     tokens = np.resize(row["tokens"].values, 6)
-    whole, start = (predictor.outputs(windows(tokens[:length], length)) for length in (6, 3))
+    whole, start = (predictor.outputs(token_rows(tokens[:length], np.array([length]))) for length in (6, 3))
     np.testing.assert_allclose(whole[:3], start, atol=1e-6)
 
 

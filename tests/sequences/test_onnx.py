@@ -128,7 +128,7 @@ def test_the_gap_lies_between_one_hot_and_embedded_categories(tmp_path):
     table, steps = table_of_steps([5] * 30, times=0)
     table["few"], table["many"] = (table.index % 2).map("f{}".format), (table.index % 70).map("m{}".format)
     model = exported_table(table, tmp_path)
-    ops = [each["op"] for each in model.model._model.encoding.inputs()]
+    ops = [each["op"] for each in model.model._model.encoding.input.arithmetic()]
     assert ops == ["scale", "equals", "equals", "gap", "embedding"]
     categories = table[["few", "many"]].to_numpy(object).reshape(30, 5, 2)
     assert_matches(model, {"numbers": np.float32(steps), "categories": categories}, table, None)

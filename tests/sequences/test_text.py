@@ -27,7 +27,7 @@ def column(texts, **keys):
 
 
 def spelt(dataset, split, field):
-    examples, vocabulary = getattr(dataset, split).examples, dataset.encoding.sequences.tokens.vocabulary
+    examples, vocabulary = getattr(dataset, split).examples, dataset.encoding.input.tokens.vocabulary
     return [vocabulary[code] for code in examples[field].values]
 
 

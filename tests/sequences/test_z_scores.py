@@ -46,7 +46,12 @@ def test_z_scores_follow_the_scaled_numbers(save):
     steps = dataset.train.examples["numbers"][:].reshape(12, 7, 4)
     np.testing.assert_array_equal(steps[..., :2].reshape(12, -1), plain.train.examples["numbers"])
     np.testing.assert_allclose(steps[..., 2:], right_z_scores(ROWS), atol=1e-4)
-    assert [each["op"] for each in dataset.encoding.inputs()] == ["scale", "scale", "z_score", "z_score"]
+    assert [each["op"] for each in dataset.encoding.input.arithmetic()] == [
+        "scale",
+        "scale",
+        "z_score",
+        "z_score",
+    ]
 
 
 def test_held_out_sequences_are_measured_against_themselves():

@@ -76,7 +76,7 @@ def test_the_rate_is_the_commonest_and_stray_files_are_passed_over(caplog):
     save("sounds/low/coarse.wav", spoken("low", 2000), 2000)
     Path("sounds/cover.jpg").write_bytes(b"\xff\xd8\xff")
     dataset = loaded(keys)
-    assert (dataset.encoding.audio.rate, dataset.train.rows, dataset.encoding.classes) == (
+    assert (dataset.encoding.input.audio.rate, dataset.train.rows, dataset.encoding.classes) == (
         RATE,
         10,
         ("high", "low"),

@@ -187,7 +187,7 @@ def on_table(table, folder, network, label="kind", **keys):
 
 def test_missing_values_dates_and_categories(messy, tmp_path):
     exported = on_table(messy, tmp_path, [{"dense": 9}, "tanh", "softmax"])
-    assert {each["op"] for each in exported.model._model.encoding.inputs()} == {
+    assert {each["op"] for each in exported.model._model.encoding.input.arithmetic()} == {
         "scale", "missing", "sin", "cos", "equals", "embedding"
     }  # fmt: skip
     assert sorted(exported.names["numbers"]) == ["age", "day", "price"]
@@ -204,7 +204,7 @@ def test_missing_values_dates_and_categories(messy, tmp_path):
 
 def test_bins(messy, tmp_path):
     exported = on_table(messy, tmp_path, [{"dense": 9}, "tanh", "softmax"], bins=6)
-    assert [each["op"] for each in exported.model._model.encoding.inputs()].count("ramp") == 18
+    assert [each["op"] for each in exported.model._model.encoding.input.arithmetic()].count("ramp") == 18
     rows = messy[:50].copy()
     rows.loc[:2, "age"] = [-10, 500, np.nan]
     exported.assert_matches(rows)

@@ -25,7 +25,7 @@ def loaded(*overrides):
 
 def places(dataset):
     """The file's rows in each split."""
-    return {name: split.origins.places for name, split in dataset.splits.items()}
+    return {name: split.splitter.places for name, split in dataset.splits.items()}
 
 
 def coin_flips(rows, columns=30, seed=0):

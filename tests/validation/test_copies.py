@@ -41,7 +41,7 @@ def test_copied_sequences_stay_on_one_side_and_a_file_of_them_gets_a_warning():
     steps = coin_flips(200, 1).assign(y=np.repeat(["u", "v"] * 20, 5))
     table = pd.concat([steps] * 3).assign(series=np.repeat(range(120), 5))
     config(table, {"sequence": {"by": "series"}, "test": 0.25}, POOLED)
-    assert [len(set(rows % 200)) for rows in places(loaded()).values()] == [30, 10]
+    assert [len(set(rows % 40)) for rows in places(loaded()).values()] == [30, 10]
     table[:30].to_csv("valid.csv", index=False)
     assert (
         "6 of the 6 valid rows are copies"

@@ -22,7 +22,7 @@ def month(rows, **data):
 
 def ids_in(run, name, table):
     model = package.load(run)._model
-    return set(table.id[load_split(model.config.data, model.encoding, name).origins.places])
+    return set(table.id[load_split(model.config.data, model.encoding, name).splitter.places])
 
 
 def test_a_learnt_row_keeps_its_fold():

@@ -43,7 +43,10 @@ def test_rows_of_weight_0_change_no_scale():
         {"weight": "w"},
         ["mse"],
     )
-    assert loaded().encoding.target == clean.target and loaded().encoding.inputs() == clean.inputs()
+    assert (
+        loaded().encoding.target == clean.target
+        and loaded().encoding.input.arithmetic() == clean.input.arithmetic()
+    )
 
 
 def test_the_weighted_scores_are_those_of_scikit_learn():

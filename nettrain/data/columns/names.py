@@ -87,6 +87,12 @@ def _nested_in(reader: Reader, name: str) -> list[int]:
     return [at for at in range(len(reader.parents)) if fold(reader.names[at]).startswith(start)]
 
 
+def columns_of(reader: Reader, setting: str, keys: tuple[ColumnKey, ...]) -> list[int]:
+    """For a setting that takes a list."""
+    names = Names(titled(reader) if keys else [], reader.name)
+    return list(dict.fromkeys(at for key in keys for at in resolve(reader, names, setting, key)))
+
+
 def column_of(reader: Reader, setting: str, key: ColumnKey) -> int:
     """For a setting that takes one column."""
     names = Names(titled(reader), reader.name)

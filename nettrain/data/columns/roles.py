@@ -2,11 +2,10 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, field
-from typing import Any, cast
+from functools import partial
 
 from nettrain.data.columns.matching import some_of
-from nettrain.data.columns.names import Names, column_of, date_formats, is_index, resolve, titled
-from nettrain.data.keys import ColumnKey
+from nettrain.data.columns.names import Names, column_of, columns_of, date_formats, is_index, titled
 from nettrain.data.readers.rows import Reader
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
@@ -26,14 +25,11 @@ class Roles:
     weight: int | None = None
     texts: tuple[int, ...] = ()  # of free text. They are learnt from even if they are ids too.
     time: int | None = None
+    named: dict[str, int] = field(default_factory=dict)  # the column of each of `data.inputs`
 
 
 def training_roles(reader: Reader, settings: DataSettings) -> Roles:
-    names = Names(titled(reader), reader.name)
-
-    def columns(setting: str, keys: tuple[ColumnKey, ...]) -> list[int]:
-        return list(dict.fromkeys(at for key in keys for at in resolve(reader, names, setting, key)))
-
+    names, columns = Names(titled(reader), reader.name), partial(columns_of, reader)
     labels = columns("label", settings.label_keys) or list(reader.labels)
     ids = columns("id", settings.id) or list(reader.ids)
     ignored = columns("ignore", settings.ignore)
@@ -49,13 +45,26 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
         )
     if len(labels) > len(settings.label_keys) > 0:
         names.one(reader.title(labels[0]))
-    taken = {*labels, *ids, *ignored, *weight, *reader.labels, *reader.weights}
+    named = {
+        name: column_of(reader, f"inputs.{name}", each.own_column) for name, each in settings.inputs.items()
+    }
+    of_named = [
+        at for name, each in settings.inputs.items() for at in columns(f"inputs.{name}", each.columns)
+    ]
+    if both := [at for at in named.values() if at in labels or at in ignored]:
+        raise DataError(
+            f"{reader.name}: column {reader.title(both[0])!r} is under `data.inputs`, and is also "
+            f"{'the label' if both[0] in labels else 'under `data.ignore`'}. Take it out of one."
+        )
+    taken = {*of_named, *labels, *ids, *ignored, *weight, *reader.labels, *reader.weights}
     inputs = [column for column in titled(reader) if column[1] not in taken]
     if reader.lists_files:
-        used = {*group, *cast(Any, reader).listing.key_columns}
+        used = {*group, *reader.file_columns}
         if spare := [name for name, at in inputs if at not in used and reader.names[at]]:
-            kind = "sounds" if len(reader.shape or ()) == 1 else "images"
-            note(f"{reader.name}: only the {kind} are learnt from, and not {some_of(spare)}.")
+            note(
+                f"{reader.name}: only the files are learnt from, and not {some_of(spare)}. To learn from "
+                "both, name the files' column under `data.inputs`."
+            )
     inputs = inputs if reader.shape is None else []
     categorical = frozenset(columns("categorical", settings.categorical))
     dates = date_formats(reader, reader.reading.dates)
@@ -63,7 +72,9 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
         at: format for at, format in dates.items() if not (at in categorical and at in reader.date_formats)
     }
     texts = tuple(dict.fromkeys(column_of(reader, "text", key) for key in settings.text))
-    texts = texts or tuple(at for at in reader.free_text if at not in {*labels, *ignored, *categorical})
+    texts = texts or tuple(
+        at for at in reader.free_text if at not in {*labels, *ignored, *categorical, *of_named}
+    )
     _check_texts(reader, texts, label=labels, ignore=ignored, weight=weight, categorical=categorical)
     for name, at in list(inputs):
         if is_index(reader, at) and at not in {*categorical, *dates, *texts}:
@@ -80,6 +91,7 @@ def training_roles(reader: Reader, settings: DataSettings) -> Roles:
         next(iter(weight), None),
         texts,
         None if settings.time is None else column_of(reader, "time", settings.time),
+        named,
     )
 
 

@@ -1,13 +1,12 @@
 """The training file's columns, and the roles that another file's take by likeness to them."""
 
 from collections.abc import Container
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import Names, is_index, titled, width_of
 from nettrain.data.columns.roles import Roles
 from nettrain.data.readers.rows import Reader, fold
-from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
 from nettrain.notes import note
 
@@ -38,22 +37,6 @@ class Schema:
         return cls(
             columns, reader.named, tuple(map(reader.title, roles.labels)), tuple(roles.ids), twins, weight
         )
-
-    def with_twins(self, settings: DataSettings) -> "Schema":
-        """For a record of the first release, which has none. Only a position could set a twin apart."""
-        keys = {"none": settings.ignore, "id": settings.id, "label": settings.label_keys}
-        role_of = {
-            key - 1 if key > 0 else len(self.columns) + key: role
-            for role, given in keys.items()
-            for key in given
-            if isinstance(key, int)
-        }
-        twins = {
-            name: [role_of.get(at, "input") for at in places]
-            for name, places in Names([(name, at) for at, name in enumerate(self.columns)], "").exact.items()
-            if len(places) > 1 and role_of.keys() & places
-        }
-        return replace(self, twins=twins)
 
 
 def matching_roles(reader: Reader, schema: Schema, needed: tuple[str, ...] | None) -> Roles:

@@ -37,6 +37,7 @@ class MediaFiles:
     folder: Path
     names: Sequence[str]  # a path from the folder for each row
     in_memory: Mapping[int, FileInMemory] = field(default_factory=dict)  # by row, in place of its path
+    column: str = ""  # that names them. Each column of a table has a cache of its own.
 
     def __len__(self) -> int:
         return len(self.names)
@@ -57,7 +58,9 @@ class MediaFiles:
     def _cache(self) -> Cache | None:
         hashes = [(row, hashlib.sha256(file.content).digest()) for row, file in self.in_memory.items()]
         with suppress(OSError):  # Decoding says which file is gone.
-            return Cache(f"{self.place} (decoded)", self.paths, digest(hashes))
+            return Cache(
+                f"{self.place} (decoded{self.column and ' '}{self.column})", self.paths, digest(hashes)
+            )
         return None
 
 

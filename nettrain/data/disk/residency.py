@@ -18,8 +18,8 @@ import numpy as np
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.disk.cache import Cache, allow_many_files, digest
 from nettrain.data.encoding.features import Features, Values
-from nettrain.data.encoding.record import Encoding
 from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.encoding.stored import features_to_json
 from nettrain.data.readers import Data, whole_rows
 from nettrain.data.readers.arrays import ArrayReader
 from nettrain.data.readers.joining import MATRIX, Joined, Pile, join
@@ -33,7 +33,7 @@ from nettrain.examples import Examples, Residency
 from nettrain.machine import memory_limit
 from nettrain.notes import note
 from nettrain.ranks import world
-from nettrain.rows import SparseRows, StoredRows
+from nettrain.rows import RaggedRows, SparseRows, StoredRows
 
 
 def memory_for_rows() -> int:
@@ -44,16 +44,23 @@ def memory_for_rows() -> int:
 
 class Holder:
     def __init__(self, data: Data, reader: Reader, residency: Residency | None) -> None:
-        data = None if isinstance(reader, StepReader) else data  # Sequences are packed in memory.
+        data = None if isinstance(reader, StepReader) else data  # Sequences stay in memory.
         self._data, self._reader, self._residency = data, reader, residency
         self._on_disk = residency == "disk" and isinstance(data, Source)
+        self._more: list[Holder] = []  # of files whose rows follow its own
+
+    def followed_by(self, other: "Holder") -> "Holder":
+        both = Holder(self._data, self._reader, self._residency)
+        both._on_disk, both._more = self._on_disk, [other]
+        return both
 
     def rows(self, wanted: Collection[int], text: Collection[int]) -> Rows:
-        reader, rows = self._reader, self._read(wanted, text)
+        reader, rows = self._reader, self.read(wanted, text)
         is_sheet = reader.shape is None and not isinstance(reader, StepReader | ArrayReader)
         return without_totals(Sheet(reader, rows)) if is_sheet else rows
 
-    def _read(self, wanted: Collection[int], text: Collection[int]) -> Rows:
+    def read(self, wanted: Collection[int], text: Collection[int]) -> Rows:
+        """With any totals."""
         reader = self._reader
         if not self._goes_to_disk(reader.load_bytes()):
             return whole_rows(reader, wanted, text)
@@ -61,8 +68,8 @@ class Holder:
             wanted, text
         )
 
-    def encode(self, encoding: Encoding, values: Values, rows: Indices, sightings: Sightings) -> Examples:
-        features, numbers = encoding.features, values.numbers
+    def encode(self, features: Features, values: Values, rows: Indices, sightings: Sightings) -> Examples:
+        numbers = values.numbers
         # Categories, bins and text can make a table many times larger than it was read.
         widens = not isinstance(numbers, SparseRows) and bool(
             features.categories or features.ramps or features.texts
@@ -72,7 +79,7 @@ class Holder:
         elif isinstance(numbers, np.memmap) and numbers.filename:
             examples = _in_place(features, numbers, rows, sightings)
         else:
-            examples = self._cached_examples(encoding, values, rows, sightings)
+            examples = self._cached_examples(features, values, rows, sightings)
         if self._residency == "device" and isinstance(examples["numbers"], SparseRows):
             raise DataError(
                 f"{self._reader.name} has sparse rows, which are held in the host's memory and filled out "
@@ -93,7 +100,12 @@ class Holder:
     @cached_property
     def _cache(self) -> Cache:
         allow_many_files()
-        return Cache(str(self._data.path), lambda: _files_of(self._data) + self._reader.listed_files())
+        files = self._reader.reading.files  # Each column of files has a cache of its own.
+        return Cache(f"{self._data.path}" + (f" ({files.column})" if files else ""), self._files)
+
+    def _files(self) -> list[Path]:
+        more = [file for other in self._more for file in other._files()]
+        return _files_of(self._data) + self._reader.listed_files() + more
 
     @cached_property
     def _layout(self) -> str:
@@ -120,24 +132,28 @@ class Holder:
         return joined.rows(lambda at, dtype, shape: np.memmap(folder / str(at), dtype, "r", shape=shape))
 
     def _cached_examples(
-        self, encoding: Encoding, values: Values, rows: Indices, sightings: Sightings
+        self, features: Features, values: Values, rows: Indices, sightings: Sightings
     ) -> Examples:
-        features = encoding.features
         first = features.encode(values, rows[:1], Sightings())
         # An array with no columns has nothing to store.
-        stored = [name for name in first.fields if first[name].size]
+        ragged = [name for name, each in first.fields.items() if isinstance(each, RaggedRows)]
+        stored = [name for name in first.fields if name not in ragged and first[name].size]
 
         def convert(folder: Path) -> Any:
             found = Sightings()
             with ExitStack() as stack:
-                files = {name: stack.enter_context((folder / name).open("wb")) for name in stored}
+                names = [*stored, *ragged, *(f"{name} lengths" for name in ragged)]
+                files = {name: stack.enter_context((folder / name).open("wb")) for name in names}
                 for block in row_blocks(len(rows), _row_size(features), at_least=64):
                     examples = features.encode(_part(values, rows[block]), np.arange(len(rows[block])), found)
-                    for name, file in files.items():
-                        file.write(examples[name].data)
+                    for name in stored:
+                        files[name].write(examples[name].data)
+                    for name in ragged:
+                        files[name].write(examples[name].values.data)
+                        files[f"{name} lengths"].write(examples[name].lengths.data)
             return vars(found)
 
-        key = digest(self._layout, encoding.to_json(), hashlib.sha256(rows.data).hexdigest())
+        key = digest(self._layout, features_to_json(features), hashlib.sha256(rows.data).hexdigest())
         folder, found = self._cache.entry(f"examples-{key}", convert)
         sightings.missing_cells += found["missing_cells"]
         sightings.unknown_categories.update(found["unknown_categories"])
@@ -145,6 +161,10 @@ class Holder:
         sightings.add_rows(found["rows"], found["blank_columns"])
         whole: dict[str, Any] = {"numbers": np.zeros((len(rows), 0), np.float32)}
         whole |= {name: StoredRows(folder / name, 0, _record(first[name])) for name in stored}
+        for name in ragged:
+            lengths = np.fromfile(folder / f"{name} lengths", np.int32)
+            codes = np.memmap(folder / name, np.int32, "r") if lengths.any() else np.zeros(0, np.int32)
+            whole[name] = RaggedRows.of(codes, lengths)
         return first.with_fields(**whole)
 
 
@@ -164,7 +184,7 @@ def _serves(record: Any, wanted: Collection[int], text: Collection[int]) -> bool
 
 
 def _row_size(features: Features) -> int:
-    return math.prod(features.shape) + sum(text.slots for text in features.texts)
+    return math.prod(features.shape) + sum(text.longest // 4 or text.slots for text in features.texts)
 
 
 def _record(matrix: Array) -> np.dtype[Any]:

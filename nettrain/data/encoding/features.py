@@ -20,7 +20,7 @@ from nettrain.data.encoding.scaling import Numbers, Scaler, each_band, has_gaps,
 from nettrain.data.encoding.sightings import Sightings
 from nettrain.data.encoding.z_scores import z_scores
 from nettrain.data.readers.rows import REVISION, Array, Indices, Words
-from nettrain.examples import Examples, Scaling
+from nettrain.examples import Examples, Rows, Scaling, ngrams_field
 from nettrain.rows import SparseRows
 from nettrain.spec import INPUT, Embedding
 from nettrain.vocabulary import UNKNOWN, Vocabulary
@@ -105,11 +105,6 @@ class Features:
         return cls((), Scaler(np.zeros(0), np.zeros(0), np.zeros(0)))
 
     @property
-    def conventions(self) -> dict[str, Any]:
-        """What a reader's `Request` must say, for a file to be read as the training data was."""
-        return {"fitted": True, "deep": self.deep, "revision": self.revision}
-
-    @property
     def number_count(self) -> int:
         return len(self.scaler.center)
 
@@ -120,15 +115,15 @@ class Features:
         return tuple(f"column_{at + self.first_index}" for at in range(self.number_count))
 
     @property
+    def category_columns(self) -> tuple[str, ...]:
+        return tuple(each.column for each in self.categories)
+
+    @property
     def columns(self) -> tuple[str, ...] | None:
         """All the columns that another file must have."""
         if self.names is None:
             return None
-        return (
-            *self.names,
-            *(each.column for each in self.categories),
-            *(each.column for each in self.texts),
-        )
+        return (*self.names, *self.category_columns, *(each.column for each in self.texts))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -198,15 +193,31 @@ class Features:
             shown = np.flatnonzero(hot < category.one_hot_width)
             out[shown, start + hot[shown]] = 1
             start += category.one_hot_width
-        for text, cells in zip(self.texts, values.texts, strict=True):
-            codes.append(text.encode(cells, rows))
-            blank += [] if codes[-1].any() else [text.column]
+        ragged: dict[str, Rows] = {}
+        for place, (text, cells) in enumerate(zip(self.texts, values.texts, strict=True), len(codes)):
+            ngrams = text.encode(cells, rows)
+            blank += [] if len(ngrams.values) else [text.column]
+            if text.longest:
+                ragged[ngrams_field(place)] = ngrams
+            else:
+                codes.append(ngrams.padded_to(text.slots)[:])
         sightings.add_rows(len(rows), blank)
-        return Examples({"numbers": out} | ({"codes": np.column_stack(codes)} if codes else {}))
+        return Examples({"numbers": out, **({"codes": np.column_stack(codes)} if codes else {}), **ragged})
 
     @property
     def scaling(self) -> Scaling:
         return Scaling(self.scaler.center.astype(np.float32), self.scaler.factor.astype(np.float32))
+
+    @property
+    def user_units(self) -> tuple[Array, Array]:
+        """A center and a scale that give back each scaled number. Derived inputs have 0 and 1."""
+        factor, derived = self.scaler.factor, (0, math.prod(self.shape) - self.number_count)
+        scale = np.divide(1, factor, np.zeros(len(factor)), where=factor != 0)
+        return np.pad(self.scaler.center, derived), np.pad(scale, derived, constant_values=1)
+
+    def of_row(self, value: Any) -> Examples:
+        """One row of numbers alone, all of this value."""
+        return self.encode(Values(np.full((1, self.number_count), value), []), np.arange(1), Sightings())
 
     def unscaled(self) -> "Features":
         """The same, but leaving numbers in the file's own units."""

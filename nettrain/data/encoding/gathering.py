@@ -1,7 +1,7 @@
 """Takes from a file the values that a record's features are made of."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,11 +10,10 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import Names
 from nettrain.data.columns.roles import Roles
-from nettrain.data.disk.cache import spill
 from nettrain.data.encoding.features import Features, Values
 from nettrain.data.encoding.scaling import Numbers
 from nettrain.data.encoding.sightings import Sightings
-from nettrain.data.readers.rows import Array, Reader, SparseColumn, fold, row_blocks
+from nettrain.data.readers.rows import Array, Reader, SparseColumn, fold
 from nettrain.data.sequences.steps import StepReader
 from nettrain.errors import DataError, suggestion
 from nettrain.rows import SparseRows
@@ -32,6 +31,7 @@ class Picks:
     known: dict[int, tuple[str, ...]] = field(default_factory=dict)  # the model's values of each category
     texts: tuple[int, ...] = ()  # columns of free text
     units: dict[int, str] = field(default_factory=dict)
+    first_index: int = 1  # what LIBSVM calls the first column
 
     @property
     def text(self) -> set[int]:
@@ -45,7 +45,7 @@ class Picks:
 def pick(reader: Reader, roles: Roles, features: Features) -> Picks:
     if reader.shape is not None:
         _check_matrix(reader, features)
-        return Picks(None, {}, [])
+        return Picks(None, {}, [], first_index=features.first_index)
     if features.columns is None:
         if len(roles.inputs) != features.number_count:
             raise _misfit(reader, f"{len(roles.inputs):,} input columns", features)
@@ -114,36 +114,25 @@ def _misfit(reader: Reader, found: str, features: Features) -> DataError:
     )
 
 
-def gather_for(sheet: Sheet, picks: Picks, features: Features, sightings: Sightings) -> Values:
-    values = gather(sheet, picks, features.number_count, features.first_index, sightings)
-    if not features.image:
-        return values
-    values = as_bytes(values)
-    if features.scaler.factor[0] == 1 / 255 and _are_fractions(values.numbers):
-        raise DataError(
-            f"{sheet.reader.name}: no pixel is above 1, but the model takes 0 to 255. Multiply them by 255."
-        )
-    return values
+def gather_anew(sheet: Sheet, picks: Picks) -> tuple[Picks, Values]:
+    """From a training file. LIBSVM counts from 1 unless an index is 0."""
+    width = 0
+    if isinstance(matrix := sheet.rows.matrix, SparseRows):
+        picks = replace(picks, first_index=int(matrix.indices.min(initial=1)))
+        width = matrix.width - picks.first_index
+    return picks, gather(sheet, picks, width, Sightings())
 
 
-def _are_fractions(pixels: Numbers) -> bool:
-    """Whether images seem to run from 0 to 1, by their first rows."""
-    if isinstance(pixels, SparseRows):
-        return False
-    first = np.stack([column[:100] for column in pixels]) if isinstance(pixels, list) else pixels[:100]
-    return first.dtype.kind == "f" and bool((first % 1 > 0).any() and not (first > 1).any())
-
-
-def gather(sheet: Sheet, picks: Picks, width: int, first_index: int, sightings: Sightings) -> Values:
-    """`width` and `first_index` are the training data's, by which a LIBSVM file is read."""
+def gather(sheet: Sheet, picks: Picks, width: int, sightings: Sightings) -> Values:
+    """`width` is the training data's, by which a LIBSVM file is read."""
     categories = [sheet.kept(at, sheet.categories(at, picks.known.get(at, ()))) for at in picks.categories]
-    owners = sheet.reader.owners() if isinstance(sheet.reader, StepReader) else None
     if picks.numbers is None:
         matrix = sheet.matrix()
-        matrix = _rebased(matrix, width, first_index, sightings) if isinstance(matrix, SparseRows) else matrix
-        return Values(matrix, [], owners=owners)
+        if isinstance(matrix, SparseRows):
+            matrix = _rebased(matrix, width, picks.first_index, sightings)
+        return Values(matrix, [])
     numbers = _joined([sheet.kept(at, _numbers(sheet, picks, at)) for at in picks.numbers])
-    return Values(numbers, categories, [sheet.kept(at, sheet.categories(at)) for at in picks.texts], owners)
+    return Values(numbers, categories, [sheet.kept(at, sheet.categories(at)) for at in picks.texts])
 
 
 def _numbers(sheet: Sheet, picks: Picks, at: int) -> Array | SparseColumn:
@@ -174,19 +163,3 @@ def _joined(columns: list[Array | SparseColumn]) -> Numbers:
     values = np.concatenate([column.values for column in sparse], dtype=np.float32)
     starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=sparse[0].length))])
     return SparseRows(starts, indices[order], values[order], len(sparse))
-
-
-def as_bytes(values: Values) -> Values:
-    """Pixels that came as a table's columns, as a compact matrix if they are all bytes."""
-    columns = values.numbers
-    if not isinstance(columns, list):
-        return values
-    with np.errstate(invalid="ignore"):
-        if any((column.astype(np.uint8) != column).any() for column in columns):
-            return values
-    pieces = (
-        np.stack([column[block].astype(np.uint8) for column in columns], axis=1)
-        for block in row_blocks(len(columns[0]), len(columns), at_least=4096)
-    )
-    on_disk = isinstance(columns[0], np.memmap)
-    return Values(spill(pieces) if on_disk else np.concatenate(list(pieces)), values.categories)

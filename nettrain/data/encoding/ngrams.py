@@ -1,24 +1,22 @@
 """Free text as a bag of n-grams: its words, its pairs of neighbouring words, and pieces of its words."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import chain, pairwise
 from unicodedata import category, east_asian_width, normalize
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nettrain.data.readers.rows import Indices, Words
+from nettrain.rows import RaggedRows
 from nettrain.spec import Embedding
 
 PIECE = 4  # characters
 KIND_FACTORS = (1.0, 1.0, 0.5)  # A word has several pieces, which would otherwise drown it.
 VECTOR_WIDTH = 16
 MOST_NGRAMS = 200_000  # of a column
-MOST_SLOTS = 1024
 MOST_FITTED_TEXTS = 100_000  # Counting every pair of words in more would take gigabytes.
-COVERED_SHARE = 0.95  # of the training texts keep all their n-grams, so a few long ones do not slow the rest
 
 
 class _Spacing(dict[int, str]):
@@ -62,17 +60,19 @@ def _kind(ngram: str) -> int:
 
 @dataclass(frozen=True)
 class Text:
-    """A text becomes the codes of the known n-grams that it holds, rising, and then zeros up to `slots`.
+    """A text becomes the codes of the known n-grams that it holds, rising.
 
-    A longer one keeps its lowest codes. `ngrams` has words, then pairs, then pieces, each the commonest
-    first, so what goes first is what says least.
+    `ngrams` has words, then pairs, then pieces, each the commonest first.
     """
 
     column: str
     ngrams: tuple[str, ...]  # Code 1 is the first.
     factors: tuple[float, ...]  # Rarer n-grams count more.
-    slots: int
+    slots: int  # A text keeps at most so many codes, the lowest.
     width: int = VECTOR_WIDTH
+    longest: int = (
+        0  # the codes of the longest training text. If 0, every row is filled up to `slots` with zeros.
+    )
 
     @classmethod
     def fit(cls, column: str, cells: Words, rows: Indices) -> "Text":
@@ -84,17 +84,25 @@ class Text:
         ngrams = tuple(sorted(commonest, key=_kind))
         rarity = 1 + np.log(len(sample) / np.array([counts[ngram] for ngram in ngrams]))  # IDF
         factors = rarity * [KIND_FACTORS[_kind(ngram)] for ngram in ngrams]
-        uncut = cls(column, ngrams, tuple(factors.round(2).tolist()), MOST_SLOTS)
-        texts = [cells.values[code] for code in sample if cells.values[code]]
-        lengths = [len(uncut.codes(text)) for text in texts[:: 1 + len(texts) // 2000]]
-        # Where even the longest costs little more, or little at all, none is cut.
-        usual, longest = np.quantile(lengths or [1], [COVERED_SHARE, 1], method="higher")
-        slots = longest if longest <= max(1.25 * usual, 128) else max(usual, 128)
-        return cls(column, ngrams, uncut.factors, 16 * max(-(-int(slots) // 16), 2))
+        text = cls(column, ngrams, tuple(factors.round(2).tolist()), max(len(ngrams), 2))
+        longest = sorted({cells.values[code] for code in sample}, key=len)[-100:]
+        return replace(text, longest=max([2, *(len(text.codes(each)) for each in longest)]))
 
     @cached_property
     def embedding(self) -> Embedding:
-        return Embedding(self.column, len(self.ngrams) + 1, self.width, self.slots, (0.0, *self.factors))
+        return Embedding(
+            self.column,
+            len(self.ngrams) + 1,
+            self.width,
+            0 if self.longest else self.slots,
+            (0.0, *self.factors),
+        )
+
+    @property
+    def meaning(self) -> str:
+        return f"free text, {len(self.ngrams):,} n-grams" + f", at most {self.slots:,} a row" * (
+            not self.longest
+        )
 
     @cached_property
     def _code_of(self) -> dict[str, int]:
@@ -103,9 +111,11 @@ class Text:
     def codes(self, text: str) -> list[int]:
         return sorted(filter(None, map(self._code_of.get, ngrams_of(text))))[: self.slots]
 
-    def encode(self, cells: Words, rows: Indices) -> NDArray[np.int32]:
+    def encode(self, cells: Words, rows: Indices) -> RaggedRows:
         cells = cells.part(rows)
-        distinct = np.zeros((len(cells.values), self.slots), np.int32)
-        for row, codes in zip(distinct, map(self.codes, cells.values), strict=True):
-            row[: len(codes)] = codes
-        return np.asarray(distinct[cells.codes])
+        distinct = list(map(self.codes, cells.values))
+        codes, lengths = (
+            np.fromiter(chain.from_iterable(distinct), np.int32),
+            np.fromiter(map(len, distinct), int),
+        )
+        return RaggedRows.of(codes, lengths).take(cells.codes)

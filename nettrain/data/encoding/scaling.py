@@ -8,8 +8,8 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from nettrain.data.inputs.settings import Scale
 from nettrain.data.readers.rows import Array, Indices, Matrix, row_blocks
-from nettrain.data.settings import Scale
 from nettrain.errors import DataError
 from nettrain.rows import SparseRows
 

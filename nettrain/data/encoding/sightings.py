@@ -11,6 +11,8 @@ from nettrain.notes import note, warn
 class Sightings:
     """What encoding came across, gathered over all the chunks of a file and reported once."""
 
+    place: str = ""  # what messages call the rows
+    were_fitted: bool = False  # Words that the rows have too seldom to be learnt are then no news.
     missing_cells: int = 0
     unknown_indices: int = 0
     unknown_categories: Counter[str] = field(default_factory=Counter)
@@ -25,7 +27,8 @@ class Sightings:
         )
         self.rows += count
 
-    def report(self, place: str) -> None:
+    def report(self) -> None:
+        place = self.place
         if self.blank_columns and self.rows > 1:
             warn(
                 f"{place}: every cell of column(s) {some_of(self.blank_columns)} is missing or unknown to "

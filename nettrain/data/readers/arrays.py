@@ -15,11 +15,11 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
+from nettrain.data.inputs.settings import MAX_FEATURES
 from nettrain.data.readers import axes
 from nettrain.data.readers.files.opening import open_bytes
 from nettrain.data.readers.files.packing import is_packed
 from nettrain.data.readers.rows import REVISION, Array, Column, Reader, Request, Rows, Words, chunk_rows
-from nettrain.data.settings import MAX_FEATURES
 from nettrain.errors import DataError
 from nettrain.notes import warn
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from nettrain.data.inputs.settings import MAX_FEATURES
 from nettrain.data.readers.files.opening import read_lines
 from nettrain.data.readers.rows import CHUNK_CELLS, Array, Column, Reader, Request, Rows, Words
-from nettrain.data.settings import MAX_FEATURES
 from nettrain.errors import DataError
 from nettrain.rows import SparseRows
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from nettrain.data.columns.names import column_of
 from nettrain.data.disk.media import FileInMemory, MediaFiles, start_of
 from nettrain.data.readers import Data, open_table
@@ -12,8 +14,9 @@ from nettrain.data.readers.files.listed import FileTable, Listing, PlainListing,
 from nettrain.data.readers.files.locating import folder_of, spelt
 from nettrain.data.readers.files.metadata import PATH, folder_table
 from nettrain.data.readers.files.recognition import SOUND_MAGIC, are_sounds
-from nettrain.data.readers.rows import Reader, Request, Words
+from nettrain.data.readers.rows import Array, Reader, Request, Words
 from nettrain.data.readers.shards import fixed_folder
+from nettrain.data.readers.subset import Subset
 from nettrain.data.source import FileList, Files, Source
 from nettrain.errors import DataError
 from nettrain.extras import require
@@ -44,19 +47,46 @@ def open_list(given: FileList, request: Request) -> Reader:
 
 def open_listed(data: Data, table: Reader, keys: Files, request: Request) -> Reader:
     """The files that a column of the table names or holds."""
+    listing = _listing(data, table, keys, *_cells(data, table, keys), request.fitted)
+    sounds = are_sounds(list(listing.files.names)) or bool(SOUND_MAGIC.match(start_of(listing.files[0])))
+    return _decoding(listing, sounds or bool(request.audio), request)
+
+
+def open_filled(data: Data, table: Reader, request: Request, sounds: bool) -> tuple[Reader | None, Array]:
+    """Which rows have a cell in the column of `request.reading.files`, and their files, if there are any."""
+    keys = request.reading.files
+    assert keys
+    cells, in_memory = _cells(data, table, keys)
+    filled = np.array([bool(cell) and cell not in table.missing for cell in cells])
+    if not (rows := np.flatnonzero(filled).tolist()):
+        return None, filled
+    own = (
+        [cells[row] for row in rows],
+        {at: in_memory[row] for at, row in enumerate(rows) if row in in_memory},
+    )
+    listing = _listing(data, Subset(table, np.array(rows)), keys, *own, request.fitted)
+    return _decoding(listing, sounds, request), filled
+
+
+def _cells(data: Data, table: Reader, keys: Files) -> tuple[list[str], dict[int, FileInMemory]]:
     at, parts = column_of(table, "files", keys.column), arrow_parts(data, table)
-    in_memory: dict[int, FileInMemory] = {}
     if table.names[at] in byte_columns(parts):
-        cells, in_memory = embedded_files(parts, table.names[at])
-    else:
-        cells = text_of(table, at).cells()
-    home = fixed_folder(data.path.parent) if isinstance(data, Source) else Path()
+        return embedded_files(parts, table.names[at])
+    return text_of(table, at).cells(), {}
+
+
+def _listing(
+    data: Data, table: Reader, keys: Files, cells: list[str], in_memory: dict[int, FileInMemory], fitted: bool
+) -> FileTable:
+    home = Path()
+    if isinstance(data, Source):
+        home = data.path if data.path.is_dir() else fixed_folder(data.path.parent)
     if paths := [cell for row, cell in enumerate(cells) if cell and row not in in_memory]:
-        keys = replace(keys, folder=_folder(data, home, keys, paths, request.fitted) or None)
-    folder = home / (keys.folder or "")
-    files = MediaFiles(table.name, folder, existing_names(table, at, cells, folder, in_memory), in_memory)
-    sounds = are_sounds(list(files.names)) or bool(SOUND_MAGIC.match(start_of(files[0])))
-    return _decoding(FileTable(table, keys, Words.of(cells), files), sounds or bool(request.audio), request)
+        keys = replace(keys, folder=_folder(data, home, keys, paths, fitted) or None)
+    folder, at = home / (keys.folder or ""), column_of(table, "files", keys.column)
+    names = existing_names(table, at, cells, folder, in_memory)
+    files = MediaFiles(table.name, folder, names, in_memory, table.title(at))
+    return FileTable(table, keys, Words.of(cells), files)
 
 
 def _folder(data: Data, home: Path, keys: Files, paths: list[str], fitted: bool) -> str | None:

@@ -136,7 +136,8 @@ class Reader(ABC):
     labels: tuple[int, ...] = ()
     ids: tuple[int, ...] = ()
     weights: tuple[int, ...] = ()  # the column of row weights, in a format that has one
-    lists_files: bool = False  # it is a table all the same, and the matrix comes from files that it names
+    file_table: "Reader | None" = None  # which names the files that the matrix comes from
+    file_columns: Collection[int] = ()  # those of it that say where each file is
     deep: bool = False  # its pixels have more than 8 bits a channel
     splits: Mapping[SplitName, Path] = MappingProxyType({})  # of a folder that holds train, test and so on
     labels_name: str | None = None  # of the file that holds the labels, if they have their own
@@ -162,6 +163,10 @@ class Reader(ABC):
     def load_bytes(self) -> int:
         """About how much memory it takes to load all rows at once. 0 for rows that always stay in memory."""
         return 0
+
+    @property
+    def lists_files(self) -> bool:
+        return self.file_table is not None
 
     @property
     def is_table(self) -> bool:

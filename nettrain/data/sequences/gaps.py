@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from nettrain.data.encoding.precision import NOTICEABLE
+from nettrain.data.layout import Layout
 from nettrain.data.readers.rows import Array, Indices
-from nettrain.data.sequences.steps import StepReader
+from nettrain.data.sequences.steps import Times
 from nettrain.errors import DataError
 
 EVEN = 1.12  # The longest gap over the shortest. Months, and days across a change of clocks, lie within it.
@@ -25,12 +26,12 @@ class Gaps:
     float64: bool  # float32 cannot hold the times closely enough to give their differences.
 
     @classmethod
-    def fit(cls, reader: StepReader, rows: Indices) -> "Gaps | None":
+    def fit(cls, times: Times | None, layout: Layout, rows: Indices) -> "Gaps | None":
         """None if the steps of these rows have no times, or are even."""
-        if (times := reader.times) is None:
+        if times is None:
             return None
-        gaps = _gaps(reader, times.values)[rows]
-        rounded = _gaps(reader, times.values.astype(np.float32).astype(np.float64))[rows]
+        gaps = _gaps(layout, times.values)[rows]
+        rounded = _gaps(layout, times.values.astype(np.float32).astype(np.float64))[rows]
         gaps, rounded = gaps[gaps > 0], rounded[gaps > 0]
         if not len(gaps) or gaps.max() <= EVEN * gaps.min():
             return None
@@ -39,13 +40,13 @@ class Gaps:
         float64 = bool(np.abs(rounded / gaps - 1).max() * factor > NOTICEABLE)
         return cls(times.column, float(logs.mean()), factor, times.in_days, float64)
 
-    def encode(self, reader: StepReader, rows: Indices) -> Array:
-        if reader.times is None or reader.times.in_days != self.in_days:
+    def encode(self, times: Times | None, layout: Layout, rows: Indices, place: str) -> Array:
+        if times is None or times.in_days != self.in_days:
             raise DataError(
-                f"{reader.name}: the model takes the time between steps. Give each step its {self.column!r} "
+                f"{place}: the model takes the time between steps. Give each step its {self.column!r} "
                 f"as the training data did: a {'date' if self.in_days else 'number or a duration'}."
             )
-        gaps = _gaps(reader, reader.times.values)[rows]
+        gaps = _gaps(layout, times.values)[rows]
         logs = np.log(gaps, np.full(len(gaps), self.center), where=gaps > 0)
         return np.asarray((logs - self.center) * self.factor, np.float32)
 
@@ -54,8 +55,8 @@ class Gaps:
         return {"column": self.column, "op": "gap", "center": self.center, "factor": self.factor}
 
 
-def _gaps(reader: StepReader, times: Array) -> Array:
+def _gaps(layout: Layout, times: Array) -> Array:
     """NaN at each sequence's first step."""
     gaps = np.diff(times, prepend=np.nan)
-    gaps[np.cumsum(reader.lengths) - reader.lengths] = np.nan
+    gaps[layout.firsts(np.arange(layout.count))] = np.nan
     return gaps

@@ -1,4 +1,4 @@
-"""Any table as sequences: one with a line for each step, or one with a text in each row."""
+"""A table with a line for each step, as sequences."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -10,7 +10,7 @@ from nettrain.data.columns.inference import column_kind
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.roles import Roles
 from nettrain.data.readers import whole_rows
-from nettrain.data.readers.rows import Array, Indices, Reader, Request, Rows, Words
+from nettrain.data.readers.rows import Array, Indices, Reader, Request, Rows
 from nettrain.data.sequences.steps import StepReader, Times, taken
 from nettrain.errors import DataError
 
@@ -104,24 +104,3 @@ class LineSteps(OverTable):
                 f"{self.locate(row)}. Give each step its own, keep one line, or name the columns that tell "
                 "the sequences apart as `data.sequence.by`."
             )
-
-
-class TextRows(OverTable):
-    """Each row stays one row here. Its text is cut into tokens when it is packed."""
-
-    texts: Words
-
-    def __init__(self, table: Reader, column: int) -> None:
-        super().__init__(table)
-        self.column = column
-
-    def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
-        sheet = self._read(wanted, text, {self.column})
-        self.texts, self.lengths = sheet.words(self.column), np.ones(sheet.rows.count, int)
-        yield sheet.rows
-
-    def locate(self, row: int) -> str:
-        return self._table.locate(row)
-
-    def locate_sequence(self, sequence: int) -> str:
-        return self.locate(sequence)

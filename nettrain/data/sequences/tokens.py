@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nettrain.data.columns.matching import some_of
 from nettrain.data.encoding.ngrams import split_words, words_of
 from nettrain.data.readers.rows import composed
-from nettrain.data.settings import TokenUnit
+from nettrain.data.targets.settings import TokenUnit
 from nettrain.notes import note
 
 UNKNOWN_TOKEN = "<unknown>"  # It is number 0. No text is cut into a token like it.

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nettrain.data.columns.kinds import Sheet
+from nettrain.data.columns.lists import parse_list
+from nettrain.data.columns.numbers import is_plain_number
 from nettrain.data.readers import whole_rows
 from nettrain.data.readers.rows import Array, Column, Reader, Request, Rows
 from nettrain.errors import DataError
@@ -58,7 +60,7 @@ class VectorColumns(Reader):
 
 def vectors_in(table: Reader, at: int, width: int | None = None) -> Array:
     """Rows × numbers. A row without a list, or with an empty one, is all missing."""
-    column = table.list_column(at) if at in table.lists else _no_lists(table, at)
+    column = table.list_column(at) if at in table.lists else _printed_lists(table, at)
     values, lengths = pc.list_flatten(column), np.asarray(pc.list_value_length(column).fill_null(0))
     if not any(is_kind(values.type) for is_kind in _NUMBER_TYPES):
         raise DataError(
@@ -78,12 +80,19 @@ def vectors_in(table: Reader, at: int, width: int | None = None) -> Array:
     return vectors
 
 
-def _no_lists(table: Reader, at: int) -> pa.Array:
-    """A column of nothing but missing cells has no type that says it holds lists."""
+def _printed_lists(table: Reader, at: int) -> pa.Array:
+    """As CSV holds them. A column of nothing but missing cells has no type of list either."""
     cells = Sheet(table, whole_rows(table, [at], [at])).categories(at)
-    if any(cells.values):
-        raise DataError(
-            f"{table.name}: the model takes column {table.title(at)!r} as lists of numbers. Give it so, in "
-            f"Parquet, JSON lines or a DataFrame, or as the columns {table.title(at)}_1 and so on."
-        )
-    return pa.nulls(len(cells.codes), pa.list_(pa.float64()))
+
+    def numbers(code: int, cell: str) -> list[float] | None:
+        items = parse_list(cell) if cell else []
+        if items is None or not all(map(is_plain_number, items)):
+            raise DataError(
+                f"{table.locate(int((cells.codes == code).argmax()))}: the model takes column "
+                f"{table.title(at)!r} as lists of numbers, such as [0.5, 2], but here it is {cell[:40]!r}."
+            )
+        return list(map(float, items))
+
+    return pa.array([numbers(*each) for each in enumerate(cells.values)], pa.list_(pa.float64())).take(
+        cells.codes
+    )

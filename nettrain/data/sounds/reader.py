@@ -32,8 +32,6 @@ class SoundReader(SoundSteps):
             stretches_of(listing, self.files, self._fitted) if isinstance(listing, FileTable) else None
         )
         matrix, self.lengths = self.files.steps(self.audio, stretches)
-        if self.audio.floors:
-            np.maximum(matrix, np.array(self.audio.floors, matrix.dtype), out=matrix)
         yield Rows(len(matrix), {at: taken(column, self.owners()) for at, column in columns.items()}, matrix)
 
     def locate(self, row: int) -> str:

@@ -1,5 +1,6 @@
 """A 64-bit hash of each row's inputs, by which a row is recognised in another place or another file."""
 
+import math
 import zlib
 from collections.abc import Iterable
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.numbers import is_plain_number
-from nettrain.data.readers.rows import Array, Column, Matrix, SparseColumn, Words, fold, row_blocks
-from nettrain.rows import SparseRows
+from nettrain.data.readers.rows import Array, Column, SparseColumn, Words, fold, row_blocks
+from nettrain.examples import Rows
+from nettrain.rows import RaggedRows, SparseRows
 
 
 def mix(words: Array) -> Array:
@@ -18,8 +20,10 @@ def mix(words: Array) -> Array:
     return np.asarray(words ^ (words >> 31))
 
 
-def hash_matrix(matrix: Matrix) -> Array:
-    """Zeros at a row's end add nothing, so padding does not change a hash."""
+def hash_matrix(matrix: Rows) -> Array:
+    if isinstance(matrix, RaggedRows):
+        steps = matrix.values.reshape(len(matrix.values), math.prod(matrix.values.shape[1:]))
+        return hash_sequences(hash_matrix(steps), matrix.lengths)
     if isinstance(matrix, SparseRows):
         cells = mix(matrix.indices.astype(np.uint64) << 32 | matrix.values.view(np.uint32))
         return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])[matrix.starts])
@@ -29,17 +33,21 @@ def hash_matrix(matrix: Matrix) -> Array:
         words = np.pad(stored, ((0, 0), (0, -stored.shape[1] % 8))).view(np.uint64)
         return np.asarray((words ^ words >> 29) @ _odd_factors(np.arange(words.shape[1])))
 
-    return np.concatenate(list(map(of_block, row_blocks(*matrix.shape))))
+    return np.concatenate([np.zeros(0, np.uint64), *map(of_block, row_blocks(*matrix.shape))])
 
 
 def hash_columns(sheet: Sheet, columns: Iterable[tuple[str, int]]) -> Array:
     """Of the columns with these names and positions, whatever their order. A missing cell adds nothing."""
     hashes = np.zeros(sheet.rows.count, np.uint64)
     for name, at in columns:
-        factor, column = _odd_factors(np.array([_crc(fold(name))])), sheet.rows.columns[at]
+        factor, column = factor_of(name), sheet.rows.columns[at]
         rows = column.rows if isinstance(column, SparseColumn) else slice(None)
         hashes[rows] += hash_cells(sheet, column) * factor
     return hashes
+
+
+def factor_of(name: str) -> Array:
+    return _odd_factors(np.array([_crc(fold(name))]))
 
 
 def hash_cells(sheet: Sheet, column: Column) -> Array:
@@ -54,7 +62,8 @@ def hash_sequences(steps: Array, lengths: Array) -> Array:
     """From the hashes of their steps, one sequence after another."""
     firsts = np.cumsum(lengths) - lengths
     places = np.arange(len(steps)) - np.repeat(firsts, lengths)
-    return np.add.reduceat(mix(steps + _odd_factors(places)), firsts)
+    totals = np.r_[np.uint64(0), np.cumsum(mix(steps + _odd_factors(places)))]
+    return np.asarray(totals[firsts + lengths] - totals[firsts])
 
 
 def _hash_numbers(numbers: Array) -> Array:

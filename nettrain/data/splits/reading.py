@@ -8,36 +8,34 @@ from nettrain.data.columns.dates import DateStyle
 from nettrain.data.columns.inference import column_kind
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.roles import Roles
-from nettrain.data.encoding.labels import class_codes, labelled
+from nettrain.data.content import Content
+from nettrain.data.inputs.cells import Cells
 from nettrain.data.readers.rows import Array, Indices, SparseColumn, Words
-from nettrain.data.sequences.lines import TextRows
-from nettrain.data.sequences.steps import StepReader
 from nettrain.data.settings import DataSettings
 from nettrain.data.splits import copies
-from nettrain.data.splits.hashing import hash_cells, hash_columns, hash_matrix, hash_sequences
+from nettrain.data.splits.hashing import factor_of, hash_columns, hash_matrix, hash_sequences, mix
 from nettrain.data.splits.record import UNSEEN, SplitRecord
 from nettrain.data.splits.splitter import Splitter
+from nettrain.data.targets.labels import class_codes, labelled
 from nettrain.errors import DataError
 from nettrain.notes import note
 
 
 def read_splitter(
-    sheet: Sheet,
+    content: Content,
     roles: Roles,
-    inputs: list[tuple[str, int]],
     settings: DataSettings,
-    classes: Array | None,
+    strata: Array | None,
     places: Indices,
     record: SplitRecord,
 ) -> tuple[Splitter, SplitRecord]:
-    """For the examples that start at the rows `places`. Also returns the record that repeats their split."""
-    hashes, chance = _hashes(sheet, inputs)
+    """For the examples `places`. Also returns the record that repeats their split."""
+    sheet, (hashes, chance) = content.cells.sheet, hash_examples(content)
     groups = None if roles.group is None else _groups(sheet.categories(roles.group))
     times = None if roles.time is None else _times(sheet, roles, roles.time)
-    by_chance = copies.share_by_chance(len(places), chance)
-    splitter = Splitter(settings, np.arange(len(hashes)), hashes, classes, groups, times, None, by_chance)
-    splitter = splitter.take(places)
-
+    firsts, by_chance = content.layout.firsts(places), copies.share_by_chance(len(places), chance)
+    strata, groups, times = (None if each is None else each[firsts] for each in (strata, groups, times))
+    splitter = Splitter(settings, places, hashes[places], strata, groups, times, None, by_chance)
     own_groups = places if splitter.groups is None else splitter.groups
     if record.copies is None:
         is_random = settings.split == "random" and times is None
@@ -52,28 +50,38 @@ def read_splitter(
         )
     earlier = record.earlier.parts_of(splitter.hashes) if record.earlier else None
     if earlier is None or by_chance > 0.5 or (earlier == UNSEEN).all():  # By chance, a new row looks seen.
-        return splitter, SplitRecord(record.copies)
+        return splitter, SplitRecord(record.copies, padded=record.padded)
     return replace(splitter, earlier=earlier), record
 
 
-def _hashes(sheet: Sheet, inputs: list[tuple[str, int]]) -> tuple[Array, float]:
-    """For each row, the hash of its example. Also returns the chance that two examples are the same."""
-    reader, matrix, count = sheet.reader, sheet.rows.matrix, sheet.rows.count
+def hash_examples(content: Content) -> tuple[Array, float]:
+    """The hash of each one's inputs, and the chance that two are the same."""
+    hashes, chance = _hashes(content.cells)
+    for name, column in content.named.items():
+        if column.cells:
+            own, own_chance = _hashes(column.cells)
+            hashes[column.filled] += mix(own) * factor_of(name)
+            chance *= own_chance * column.filled.mean() ** 2 + (1 - column.filled.mean()) ** 2
+    return hashes, chance
+
+
+def _hashes(cells: Cells) -> tuple[Array, float]:
+    sheet, lengths = cells.sheet, cells.layout.lengths
+    matrix, count = sheet.rows.matrix, sheet.rows.count
+    inputs = [(sheet.reader.title(at), at) for at in sorted(cells.picks.columns)]
     hashes = hash_columns(sheet, inputs)
     sampled = np.unique(np.arange(copies.SAMPLED_ROWS) * count // copies.SAMPLED_ROWS)
     samples = [_sample(sheet, at, sampled) for _, at in inputs[: copies.SAMPLED_COLUMNS]]
     if matrix is not None:
         hashes += hash_matrix(matrix)
-        cells = matrix[sampled[:: 1 + len(sampled) * matrix.shape[1] // (1 << 24)]]
-        varied = cells[:, (cells != cells[0]).any(axis=0)]
+        sample = matrix[sampled[:: 1 + len(sampled) * matrix.shape[1] // (1 << 24)]]
+        varied = sample[:, (sample != sample[0]).any(axis=0)]
         samples += list(varied.T[:: 1 + varied.shape[1] // copies.SAMPLED_COLUMNS])
-    texts = [at for _, at in inputs if _is_prose(sheet.rows.columns[at])]
-    chance = 0 if texts or isinstance(reader, TextRows) else copies.chance_of_agreeing(samples)
-    if isinstance(reader, TextRows):
-        return hashes + hash_cells(sheet, reader.texts), chance
-    if isinstance(reader, StepReader):
-        return hash_sequences(hashes, reader.lengths)[reader.owners()], chance ** np.median(reader.lengths)
-    return hashes, chance
+    has_prose = any(_is_prose(sheet.rows.columns[at]) for _, at in inputs)
+    chance = 0 if has_prose else copies.chance_of_agreeing(samples)
+    if lengths is None:
+        return hashes, chance
+    return hash_sequences(hashes, lengths), chance ** np.median(lengths)
 
 
 def _sample(sheet: Sheet, at: int, rows: Indices) -> Array:

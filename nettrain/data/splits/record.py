@@ -57,6 +57,7 @@ class SplitRecord:
     copies: bool | None = False  # whether they were kept together. None asks for that to be decided.
     earlier_digest: str | None = None  # of `earlier`, which only a checkpoint holds
     earlier: SeenRows | None = field(default=None, compare=False)  # by the model that this one started from
+    padded: bool = False  # Its fingerprints are of sequences that were padded to the longest.
 
     @classmethod
     def new(cls, earlier: SeenRows | None = None) -> "SplitRecord":
@@ -64,4 +65,6 @@ class SplitRecord:
 
     def to_json(self) -> dict[str, Any]:
         copies = {} if self.copies is False else {"copies": self.copies}
-        return copies | ({"earlier_digest": self.earlier_digest} if self.earlier_digest else {})
+        return copies | {
+            key: getattr(self, key) for key in ("earlier_digest", "padded") if getattr(self, key)
+        }

@@ -17,6 +17,8 @@ class TargetSettings:
     tags: str | None = None  # what separates them
     log: bool = False
     unit: TokenUnit | None = None  # of transcripts
+    scaled: bool = True  # whether numbers are standardised
+    parts: tuple["TargetSettings", ...] = ()  # of several heads
 
     @property
     def name(self) -> str:

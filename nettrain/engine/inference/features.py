@@ -128,5 +128,22 @@ def with_features(network: Network, examples: Examples, features: Mapping[str, R
     return replace(examples.with_fields(**features), unread=frozenset(unread))
 
 
+def without_unread_sequences(network: Network, examples: Examples) -> Examples:
+    """For scoring alone: in training, their lengths still decide which rows share a batch."""
+    read = {
+        member.steps.at[path].source
+        for member in network.members
+        for path in _needed([member], examples.fields) & member.steps.at.keys()
+    }
+    unread = (name for name in examples.sequences if name not in read)
+    dropped = {field_of(name, field) for name in unread for field in examples.of(name).fields}
+    kept = {
+        name: each
+        for name, each in examples.fields.items()
+        if not (name in dropped and isinstance(each, RaggedRows))
+    }
+    return replace(examples, fields=kept)
+
+
 def _needed(members: Iterable[Network], features: Mapping[str, Rows]) -> set[str]:
     return {path for member in members for path in needed_paths(member, cached_fields(member, features))}

@@ -13,9 +13,9 @@ from nettrain.data.columns.inference import column_kind
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.roles import Roles
 from nettrain.data.encoding.fitting import ONE_HOT_LIMIT
-from nettrain.data.encoding.labels import Labels, labelled
 from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.rows import Array, SparseColumn, Words, row_blocks
+from nettrain.data.targets.labels import Labels, labelled
 from nettrain.recipes.survey.giveaways import Giveaways
 from nettrain.recipes.survey.structure.sample import Column, Sample
 from nettrain.recipes.survey.structure.time import looks_like_time

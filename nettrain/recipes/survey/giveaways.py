@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nettrain.data.encoding.labels import Labels, class_codes, labelled
-from nettrain.data.encoding.tags import Tags
 from nettrain.data.readers.rows import Array, Words
+from nettrain.data.targets.labels import Labels, class_codes, labelled
+from nettrain.data.targets.tag_lists import Tags
 
 _ENOUGH_ROWS = 20  # In fewer, any column may match the label by chance.
 _MOST_TAGS = 20

@@ -5,11 +5,11 @@ import numpy as np
 from nettrain.data.columns.inference import TYPED_SHARE, are_quantities
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.numbers import parse_number
-from nettrain.data.encoding.labels import are_durations, is_one_hot, labelled, read_labels
-from nettrain.data.encoding.tags import listed_labels
 from nettrain.data.readers.rows import Rows, Words
 from nettrain.data.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings
+from nettrain.data.targets.labels import are_durations, class_labels, is_one_hot, labelled
+from nettrain.data.targets.tag_lists import listed_labels
 from nettrain.errors import DataError
 from nettrain.recipes import sounds
 from nettrain.spec import Goal
@@ -47,7 +47,7 @@ def choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSettings
                 "one class or several numbers to predict. Give `--head multilabel` or `--head softmax`, or "
                 "save the numbers as a column each."
             )
-    labels = read_labels(sheet, positions, "classes", settings.label_map or {})
+    labels = class_labels(sheet, positions, settings.label_map or {})
     assert isinstance(labels, Words)
     if (sheet.reader.ids and not sheet.reader.is_table) or positions[0] in sheet.reader.nominal:
         return "classes", "the data lists its classes"

@@ -9,13 +9,14 @@ from nettrain.data.applying import blaming_the_data
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.roles import Roles
 from nettrain.data.disk.residency import Holder
-from nettrain.data.encoding.labels import labelled
+from nettrain.data.inputs.kinds import recognise
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.libsvm import LibsvmReader
 from nettrain.data.readers.rows import Array, Reader, Words
-from nettrain.data.sequences.opening import for_training
 from nettrain.data.sequences.steps import StepReader
-from nettrain.data.settings import DataSettings, TokenUnit
+from nettrain.data.settings import DataSettings
+from nettrain.data.targets.labels import labelled
+from nettrain.data.targets.settings import TokenUnit
 from nettrain.data.training_file import no_label, training_labels, training_request
 from nettrain.recipes import sounds
 from nettrain.recipes.survey.columns import Columns, look_at_columns
@@ -54,7 +55,7 @@ def survey(
         reason = "each token of running text is a class to predict"
         return Survey(goal or "classes", reason, 0, is_table=False, is_sequence=True, stepwise=True)
     reader = table or open_reader(settings.train, training_request(settings))
-    reader, roles = for_training(reader, settings, may_label_steps(reader, settings))
+    _, reader, roles = recognise(reader, settings, may_label_steps(reader, settings))
     if not roles.labels and goal != "optional":
         raise no_label(reader)
     inputs = [at for _, at in roles.inputs if at not in roles.texts]
@@ -76,6 +77,8 @@ def survey(
     skewed = isinstance(labels, np.ndarray) and not settings.target and all(map(_log_would_help, labels.T))
     is_table = goal != "optional" and not settings.shape and len(reader.shape or ()) != 3
     found = Survey(goal, reason, rows, is_table, skewed)
+    if settings.tokens:
+        found = replace(found, is_table=False, is_sequence=True)
     if isinstance(reader, StepReader):
         found = replace(
             found, labelled_rows=len(reader.lengths), is_table=False, is_sequence=True, stepwise=stepwise

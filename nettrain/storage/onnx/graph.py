@@ -11,6 +11,9 @@ from onnx import helper
 from nettrain.errors import InputError
 
 ML_DOMAIN = "ai.onnx.ml"
+ROWS = 2  # A plan needs some batch size. Any but 1, which broadcasts, gives the same graph.
+# A plan is written for so many steps. Whatever strides make of it, no width is ever mistaken for it.
+ANY_SIZE = 10**15 + 37
 MAX_BYTES = 2_000_000_000  # Protocol buffers end at 2 GiB, and the nodes need some room too.
 
 
@@ -22,6 +25,7 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
         self._constants: dict[str, NDArray[Any]] = {}
         self._first_input = ""  # with at least one row
         # Sizes in the plan that stand for a number of steps, each with the scalar that holds the real one.
@@ -75,12 +79,13 @@ class Graph:
         )
         return self.add("Concat", value, blanks, axis=axis)
 
-    def finish(
-        self, name: str, value: str, dtype: DTypeLike, row_shape: Sequence[int | str]
-    ) -> onnx.GraphProto:
-        """With `value` as its output, for the rows that the caller gave."""
+    def output(self, name: str, value: str, dtype: DTypeLike, row_shape: Sequence[int | str]) -> None:
+        """For the rows that the caller gave."""
         zero, rows = self.integers([0]), self.add("Shape", self._inputs[0].name, end=1)
         self.nodes.append(helper.make_node("Slice", [value, zero, rows, zero], [name]))
+        self._outputs.append(helper.make_tensor_value_info(name, tensor_type(dtype), ["rows", *row_shape]))
+
+    def finish(self) -> onnx.GraphProto:
         read = {each for node in self.nodes for each in node.input}
         constants = {key: array for key, array in self._constants.items() if key in read}
         if (size := sum(array.nbytes for array in constants.values())) > MAX_BYTES:
@@ -88,9 +93,8 @@ class Graph:
                 f"This model has {size:,} bytes of weights, and the limit of an ONNX file is "
                 f"{MAX_BYTES:,}.\nExport it to .safetensors or .bin."
             )
-        output = helper.make_tensor_value_info(name, tensor_type(dtype), ["rows", *row_shape])
         initializers = [onnx.numpy_helper.from_array(array, key) for key, array in constants.items()]
-        return helper.make_graph(self.nodes, "nettrain", self._inputs, [output], initializers)
+        return helper.make_graph(self.nodes, "nettrain", self._inputs, self._outputs, initializers)
 
     def constant(self, values: ArrayLike, dtype: DTypeLike = np.float32, name: str | None = None) -> str:
         name = name or f"constant_{len(self._constants)}"
@@ -121,6 +125,16 @@ class Graph:
 
     def batch_shape(self, *rest: int) -> str:
         return self.add("Concat", self.add("Shape", self._first_input, end=1), self._sizes(rest), axis=0)
+
+    def size(self, value: str, axis: int) -> str:
+        """As a scalar."""
+        return self.add("Squeeze", self.add("Shape", value, start=axis, end=axis + 1))
+
+    def any_size(self, scalar: str) -> int:
+        """A size for the plan that stands for this one. Strides and padding never turn it into another's."""
+        size = ANY_SIZE + 10**13 * len(self.varying)
+        self.varying[size] = scalar
+        return size
 
     def count(self, end: str) -> str:
         """0, 1, 2, … up to that scalar."""

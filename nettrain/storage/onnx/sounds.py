@@ -6,8 +6,11 @@ from nettrain.data.sounds.mel import FLOOR, QUIETEST_PEAK, Audio
 from nettrain.storage.onnx.graph import Graph
 
 
-def log_mel(graph: Graph, audio: Audio, given: str) -> str:
-    """From rows × samples to rows × steps × mels. In both, a row that is shorter than others ends in NaN."""
+def log_mel(graph: Graph, audio: Audio, given: str, may_be_missing: bool) -> str:
+    """From rows × samples to rows × steps × mels. In both, a row that is shorter than others ends in NaN.
+
+    If a sound `may_be_missing`, a row without samples has no steps. Otherwise it is silence.
+    """
     add, constant, integers = graph.add, graph.constant, graph.integers
     padding = add("IsNaN", given)
     samples = add("Where", padding, constant(0), given)
@@ -31,4 +34,6 @@ def log_mel(graph: Graph, audio: Audio, given: str) -> str:
     last_start = add("Max", add("Sub", real, integers(audio.window)), integers(0))
     steps = graph.count(add("Squeeze", add("Shape", features, start=1, end=2)))
     fits = add("LessOrEqual", add("Mul", steps, integers(audio.step)), last_start)
+    if may_be_missing:
+        fits = add("And", fits, add("Greater", real, integers(0)))
     return add("Where", add("Unsqueeze", fits, integers([2])), features, constant(np.nan))

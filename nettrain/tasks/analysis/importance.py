@@ -1,14 +1,25 @@
 """Permutation importance: how much a model's loss rises when one of the user's columns is shuffled."""
 
+import math
+from dataclasses import replace
+from itertools import chain
+
 import numpy as np
 
 from nettrain.backends import Backend, Device
-from nettrain.data import Data, Encoding, read
-from nettrain.engine.inference.permutation import Owners, ShufflingScorer
+from nettrain.data import Data, read
+from nettrain.data.disk.residency import memory_for_rows
+from nettrain.engine.inference.features import (
+    FeatureExtractor,
+    frozen_parts,
+    with_features,
+    without_unread_sequences,
+)
+from nettrain.engine.inference.permutation import ShufflingScorer, shuffling_scorer
 from nettrain.errors import DataError, InputError
-from nettrain.examples import Examples
-from nettrain.layers import Supervised
-from nettrain.spec import INPUT
+from nettrain.examples import Examples, is_cached, is_input, ngrams_field
+from nettrain.network.cached_features import cuts, needed_paths
+from nettrain.spec import INPUT, field_of
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.tasks.evaluate import for_held_out, held_out
@@ -37,8 +48,7 @@ def importance(
     examples = _rows_of(model, data)
     if most_rows and len(examples) > most_rows:
         examples = examples.take(np.sort(generator.choice(len(examples), most_rows, replace=False)))
-    columns, owners = owners_of(model.encoding)
-    scorer = ShufflingScorer(inference_engine(model, device), examples, owners)
+    columns, scorer = columns_of(model), column_shuffler(model, examples, device)
     usual = scorer.loss(None, np.arange(len(examples)))
     # Every column gets the same shuffles, so that columns differ less by chance.
     orders = (generator.permutation(len(examples)) for _ in range(repeats))
@@ -49,25 +59,95 @@ def importance(
 
 
 def why_no_importance(model: Model) -> str | None:
-    head, signature = model.config.head, model.encoding.signature
-    if not isinstance(head, Supervised):
+    head = model.config.head
+    if not head.learns_labels:
         return f"needs a model that predicts a label, and this one's head is {head.kind}"
-    if len(signature.inputs[INPUT].shape) != 1:
-        return "is for the columns of a table, and this model's rows are images or sequences"
-    if (count := model.encoding.features.number_count) > MOST_COLUMNS:
+    if head.reads_inputs:
+        return "shuffles the inputs, which would change what the reconstruct head is to give back"
+    if (count := len(columns_of(model))) > MOST_COLUMNS:
         return f"takes at most {MOST_COLUMNS:,} columns, and this model has {count:,}"
+    if count < 2 and not table_columns(model):
+        return (
+            "compares columns, channels or inputs, and this model reads only one: there is nothing to compare"
+        )
     return None
 
 
-def owners_of(encoding: Encoding) -> tuple[list[str], Owners]:
-    """The user's columns, and for each input of the network the one that it was made from."""
-    places: dict[str, int] = {}
-    owners: dict[str, list[int]] = {}
-    for each in encoding.features.inputs():
-        field = "codes" if each["op"] in ("embedding", "ngrams") else "numbers"
-        place = places.setdefault(each["column"], len(places))
-        owners.setdefault(field, []).extend([place] * each.get("slots", 1))
-    return list(places), {field: np.array(each) for field, each in owners.items()}
+def columns_of(model: Model) -> list[str]:
+    """The user's columns that the model reads. An image, sound, text or vector is one, as is a channel."""
+    return list(dict.fromkeys(column for own in _columns_by_input(model).values() for column in own))
+
+
+def table_columns(model: Model) -> set[str]:
+    """Those that are plain cells of a table."""
+    if INPUT in _shuffled_whole(model) or model.network.signature.inputs[INPUT].is_sequence:
+        return set()
+    return set(_columns_by_input(model).get(INPUT, ()))
+
+
+def _columns_by_input(model: Model) -> dict[str, list[str]]:
+    specs = model.network.signature.inputs
+    return {
+        name: [source]
+        if isinstance(source, str)
+        else [*chain(*source.values()), *(each.column for each in specs[name].embeddings)]
+        for name, source in model.encoding.source_columns().items()
+    }
+
+
+def multiplications(model: Model) -> int:
+    """About how many each shuffle takes for one row."""
+    total, whole = 0, _shuffled_whole(model)
+    for member in model.network.members:
+        cached = {path for name in whole for path in next(cuts(member, name), ())}
+        computed = needed_paths(member, cached) - cached
+        for node in (node for node in member.nodes if node.path in computed):
+            weights = sum(each.tensor.size for each in node.parameters if not each.weight.looked_up)
+            total += weights * math.prod(node.shape[:-1])
+    return max(total, 1)
+
+
+def column_shuffler(model: Model, examples: Examples, device: Device | Backend) -> ShufflingScorer:
+    """Its groups are the places in `columns_of`."""
+    engine = inference_engine(model, device)
+    examples = _with_features(model, examples, engine.backend)
+    places = {name: at for at, name in enumerate(columns_of(model))}
+    groups: dict[str, int | np.ndarray] = {}
+    for name, source in model.encoding.source_columns().items():
+        if not isinstance(source, str):
+            groups |= {
+                field_of(name, f): np.array([places[c] for c in own]) for f, own in source.items() if own
+            }
+            texts = enumerate(model.network.signature.inputs[name].embeddings)
+            groups |= {field_of(name, ngrams_field(at)): places[e.column] for at, e in texts if not e.slots}
+            continue
+        fields = [
+            field_of(name, each) for each in examples.of(name).fields if name != INPUT or is_input(each)
+        ]
+        # Where each step has a label, a row must keep its length. As a column, the other row is stretched.
+        is_labelled = name == INPUT and model.network.target.stepwise
+        groups |= dict.fromkeys(fields, np.array([places[source]]) if is_labelled else places[source])
+    return shuffling_scorer(engine, examples, groups)
+
+
+def _shuffled_whole(model: Model) -> list[str]:
+    whole = (name for name, source in model.encoding.source_columns().items() if isinstance(source, str))
+    return [name for name in whole if not (name == INPUT and model.network.target.stepwise)]
+
+
+def _with_features(model: Model, examples: Examples, backend: Backend) -> Examples:
+    """Frozen layers run once on an input that is shuffled whole, and their outputs are shuffled with it."""
+    network, specs = model.network, model.network.signature.inputs
+    plain = {name: values for name, values in examples.fields.items() if not is_cached(name)}
+    rows = replace(examples, fields=plain, unread=frozenset())
+    unviewed = (name for name in _shuffled_whole(model) if not (network.views and specs[name].is_image))
+    features = {
+        part.field: examples[part.field]
+        if part.field in examples
+        else FeatureExtractor(part, model.weights, backend).features(rows)
+        for part in frozen_parts(network, {name: [rows] for name in unviewed}, memory_for_rows() / 2)
+    }
+    return without_unread_sequences(network, with_features(network, rows, features))
 
 
 def _rows_of(model: Model, data: Data | None) -> Examples:

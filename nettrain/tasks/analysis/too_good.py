@@ -5,16 +5,21 @@ import numpy as np
 from nettrain.backends import Backend
 from nettrain.data.columns.matching import some_of
 from nettrain.data.readers.rows import Indices
-from nettrain.engine.inference.permutation import ShufflingScorer
 from nettrain.examples import Examples
 from nettrain.layers.heads.scores import Score
 from nettrain.notes import note
 from nettrain.storage.model import Model
-from nettrain.tasks.analysis.importance import owners_of, why_no_importance
-from nettrain.tasks.prepare import inference_engine
+from nettrain.tasks.analysis.importance import (
+    column_shuffler,
+    columns_of,
+    multiplications,
+    table_columns,
+    why_no_importance,
+)
 
 LEAST_ROWS = 50  # On fewer, a perfect score may be luck.
 SHUFFLED_ROWS, MOST_COLUMNS, MOST_NAMED = 256, 300, 5
+MOST_MULTIPLICATIONS = 1e12  # Several seconds' worth, for layers on images or sequences
 NAMED_SHARE = 0.15  # of the largest rise in the loss
 
 
@@ -23,18 +28,23 @@ def note_if_too_good(model: Model, score: Score, examples: Examples, backend: Ba
 
     An easy problem looks the same as a leak, so this is a note and no warning.
     """
-    if why_no_importance(model) or not is_nearly_perfect(score):
+    if not any(map(is_nearly_perfect, [score, *score.get("heads", {}).values()])) or why_no_importance(model):
         return
-    columns, owners = owners_of(model.encoding)
-    if not 1 < len(columns) <= MOST_COLUMNS:
+    columns, cells = columns_of(model), table_columns(model)
+    if not (cells and 1 < len(columns) <= MOST_COLUMNS):
+        return
+    if (
+        len(cells) < len(columns)
+        and multiplications(model) * len(columns) * SHUFFLED_ROWS > MOST_MULTIPLICATIONS
+    ):
         return
     random = np.random.default_rng(0)
     examples = examples.take(_some_rows(examples, random))
-    scorer = ShufflingScorer(inference_engine(model, backend), examples, owners)
+    scorer = column_shuffler(model, examples, backend)
     order = random.permutation(len(examples))
     rises = np.array([scorer.loss(at, order) for at in range(len(columns))]) - scorer.loss(None, order)
     named = [columns[at] for at in np.argsort(-rises) if rises[at] > NAMED_SHARE * rises.max()]
-    if 0 < len(named) <= MOST_NAMED:
+    if 0 < len(named) <= MOST_NAMED and cells.issuperset(named):  # A photo or a sound is seldom a leak.
         names = some_of(named, MOST_NAMED)
         which = f"columns {names}: if one" if named[1:] else f"column {names}: if it"
         note(

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from nettrain.data import Data, Encoding
+from nettrain.data.inputs.series import Series
 from nettrain.data.source import Source
 from nettrain.errors import DataError
 from nettrain.tasks.in_memory.arrays import as_array, is_path, nan_padded
@@ -23,12 +24,12 @@ def as_data(data: Any, labels: Any, encoding: Encoding) -> Data:
     if is_table(data):
         table = as_table(with_wanted_levels(data, encoding.schema.columns))
         return table if labels is None else with_labels(table, as_array(labels), encoding.schema.labels)
-    if (encoding.features.image or encoding.audio) and (files := as_files(data)):
+    if encoding.input.takes_files and (files := as_files(data)):
         if labels is not None:
             raise DataError("A list of files takes no labels. Give a folder of classes, or a table of both.")
         return files
     if isinstance(data, bytes):
         raise DataError("Only a model of images or sounds takes bytes. Give a path, a table or an array.")
-    if encoding.sequences and isinstance(data, list) and data:
-        data = nan_padded([as_array(row) for row in data], encoding.sequences.channels_first)
+    if isinstance(encoding.input, Series) and isinstance(data, list) and data:
+        data = nan_padded([as_array(row) for row in data], encoding.input.channels_first)
     return as_array(data) if labels is None else (as_array(data), as_array(labels))

@@ -1,25 +1,31 @@
 """What a `pretrained` entry brings to a run: its architecture, the form of its images, and its weights."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from nettrain.config import Config
+from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.readers import holds_image_files
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import Resize
 from nettrain.errors import ConfigError, InputError
 from nettrain.examples import Examples
 from nettrain.network import Entry, Network, Node
+from nettrain.network.entries import wire
 from nettrain.network.pretrained import Architecture, Pretrained, with_known_architectures
 from nettrain.notes import note, warn
 from nettrain.plan import Shape
+from nettrain.spec import INPUT
 from nettrain.storage import hub
 from nettrain.storage.formats import Weights
 
+Keys = TypeVar("Keys", DataSettings, InputSettings)
+
 
 def with_architectures(config: Config, earlier: Config | None = None) -> Config:
-    """Fills in each `pretrained` entry, and the `data` keys that the first one brings.
+    """Fills in each `pretrained` entry, and the `data` keys that it brings for the images that it reads.
 
     What an `earlier` config says of the same model is taken from there, so a run needs the hub only once.
     """
@@ -33,34 +39,47 @@ def with_architectures(config: Config, earlier: Config | None = None) -> Config:
             raise type(error)(f"{entry.place}: {error}") from None
         return replace(entry, layer=replace(layer, architecture=architecture))
 
-    if not _pretrained(config):
+    if not any(isinstance(entry.layer, Pretrained) for entry in config.network):
         return config
     entries = with_known_architectures(config.network, earlier.network if earlier else ())
     config = replace(config, network=tuple(map(filled, entries)))
-    architecture = _pretrained(config)[0].architecture
-    assert architecture
-    return replace(config, data=_images_for(architecture, config, earlier.data.resize if earlier else None))
+    data, old = config.data, {INPUT: earlier.data, **earlier.data.inputs} if earlier else {}
+    for name, architecture in _readers(config).items():
+        resize = getattr(old.get(name), "resize", None)
+        if name == INPUT:
+            data = _for_images(data, "data", architecture, config, holds_image_files(data), resize)
+        elif (own := data.inputs[name]).image is not None:
+            own = _for_images(own, f"data.inputs.{name}", architecture, config, True, resize)
+            data = replace(data, inputs=data.inputs | {name: own})
+    return replace(config, data=data)
 
 
-def _pretrained(config: Config) -> list[Pretrained]:
-    return [entry.layer for entry in config.network if isinstance(entry.layer, Pretrained)]
+def _readers(config: Config) -> dict[str, Architecture]:
+    """For each of the data's inputs, the first pretrained network that it leads to."""
+    source, found = {name: name for name in (INPUT, *config.data.inputs)}, dict[str, Architecture]()
+    for link in wire(config.network, config.data.inputs)[0]:
+        source[link.path], layer = source[link.inputs[0]], config.network[int(link.path.split(".")[0])].layer
+        if isinstance(layer, Pretrained) and layer.architecture:
+            found.setdefault(source[link.path], layer.architecture)
+    return found
 
 
-def _images_for(architecture: Architecture, config: Config, earlier: Resize | None) -> DataSettings:
+def _for_images(
+    keys: Keys, path: str, architecture: Architecture, config: Config, are_files: bool, earlier: Resize | None
+) -> Keys:
     """Arrays and tables of pixels are never resampled, so they keep their own size."""
-    data = config.data
-    if data.scale not in (None, "unit", "none"):
+    if keys.scale not in (None, "unit", "none"):
         raise ConfigError(
-            f"{config.place('data.scale')}: data.scale is {data.scale}, but a pretrained network scales its "
-            "pixels as it was trained to. Remove the key."
+            f"{config.place(f'{path}.scale')}: {path}.scale is {keys.scale}, but a pretrained network scales "
+            "its pixels as it was trained to. Remove the key."
         )
-    if holds_image_files(data):
-        shape = data.shape or (architecture.pixels, architecture.pixels, 3)
+    if are_files:
+        shape = keys.shape or (architecture.pixels, architecture.pixels, 3)
         resize = Resize("crop", architecture.interpolation, architecture.crop_fraction)
-        if config.head.goal == "numbers":
+        if "numbers" in (config.head.goal, *(each.goal for each in config.data.targets)):
             resize = Resize("stretch", resize.interpolation)  # A crop may cut off what is to be measured.
-        data = replace(data, shape=shape, resize=data.resize or earlier or resize)
-    return replace(data, scale=data.scale or "unit")
+        keys = replace(keys, shape=shape, resize=keys.resize or earlier or resize)
+    return replace(keys, scale=keys.scale or "unit")
 
 
 def published_weights(network: Network, train: Examples, given: Weights) -> Weights:
@@ -76,7 +95,11 @@ def published_weights(network: Network, train: Examples, given: Weights) -> Weig
                 note(f"Entry {position} starts from {layer.model}{', and stays frozen' * entry.frozen}.")
             for node, values in zip(nodes, read[key], strict=True):
                 weights |= {p.name: values[name] for name, p in node.named_parameters.items()}
-    if read and isinstance(network.entries[0].layer, Pretrained):
+    if (
+        read
+        and isinstance(network.entries[0].layer, Pretrained)
+        and network.entries[0].source in (None, INPUT)
+    ):
         _warn_of_units(train)
     return weights
 

@@ -4,12 +4,19 @@ from nettrain.errors import NettrainError
 from nettrain.layers.heads.scores import score_kinds
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
-from nettrain.tasks.analysis.importance import importance, why_no_importance
+from nettrain.tasks.analysis.importance import (
+    columns_of,
+    importance,
+    multiplications,
+    table_columns,
+    why_no_importance,
+)
 from nettrain.tasks.report.markup import Html, joined, table, tag
 
 REPEATS, MOST_COLUMNS, MOST_BARS = 5, 300, 30
 FEWEST_ROWS, MOST_ROWS = 200, 2000
 MULTIPLICATIONS = 2e11  # A few seconds' worth. A large blend gets fewer rows.
+MOST_EXCESS = 10  # times that, for the fewest rows of images or sequences
 
 
 def importance_section(model: Model) -> Html:
@@ -18,11 +25,13 @@ def importance_section(model: Model) -> Html:
     if why_no_importance(model) or not (data.test or data.valid or model.config.train.folds):
         return Html()
     heading = tag("h3", "Column importance")
-    columns = len(model.encoding.features.columns or model.encoding.number_columns)
+    columns = len(columns_of(model))
     if columns > MOST_COLUMNS:
         return joined([heading, tag("p", "There are too many columns to wait for: run nettrain importance.")])
-    weights = sum(each.tensor.size for each in model.network.parameters if not each.weight.looked_up)
-    most_rows = min(max(int(MULTIPLICATIONS / (weights * columns * REPEATS)), FEWEST_ROWS), MOST_ROWS)
+    affordable = int(MULTIPLICATIONS / (multiplications(model) * columns * REPEATS))
+    if affordable < FEWEST_ROWS / MOST_EXCESS and columns > len(table_columns(model)):
+        return joined([heading, tag("p", "This model is too slow to wait for: run nettrain importance.")])
+    most_rows = min(max(affordable, FEWEST_ROWS), MOST_ROWS)
     try:
         items = importance(model, repeats=REPEATS, most_rows=most_rows, device="cpu")
     except NettrainError as error:

@@ -144,8 +144,8 @@ def note_blend(model: Model) -> None:
 
 def out_of_fold_table(job: Job, model: Model, outputs: Outputs) -> pa.Table:
     """As `predict` would give it, after each row's number in the training file and its fold, from 1."""
-    network, origins = job.blueprint.network, job.dataset.train.origins
-    assert origins and job.layout and job.layout.fold_of is not None
+    network, splitter = job.blueprint.network, job.dataset.train.splitter
+    assert splitter and job.layout and job.layout.fold_of is not None
     folded = replace(job.layout, valid=None)
     judge, rows = OutputJudge(network.supervised, network.target, folded.validated), folded.validated_rows
     predictions = judge.predict(outputs)
@@ -157,7 +157,7 @@ def out_of_fold_table(job: Job, model: Model, outputs: Outputs) -> pa.Table:
         rows, firsts = rows.repeat(sequences.lengths), sequences.starts[:-1].repeat(sequences.lengths)
         steps = {"step": np.arange(len(rows)) - firsts + 1}
     return pa.table(
-        {"row": origins.places[rows] + 1, **steps, "fold": job.layout.fold_of[rows] + 1, **results}
+        {"row": splitter.places[rows] + 1, **steps, "fold": job.layout.fold_of[rows] + 1, **results}
     )
 
 

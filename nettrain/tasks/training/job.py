@@ -116,7 +116,7 @@ def layout_of(config: Config, dataset: data.Dataset) -> tuple[Layout | None, int
         return Layout(
             rows.examples, None, (train.folds or 1) * train.ensemble, rows.examples.take(slice(1))
         ), rows.rows
-    folds = rows.origins.folds(train.folds) if train.folds and rows.origins else None
+    folds = rows.splitter.folds(train.folds) if train.folds and rows.splitter else None
     valid = dataset.valid.examples if dataset.valid else None
     layout = Layout(rows.examples, folds, train.ensemble, valid, by_time=config.data.time is not None)
     return layout, layout.epoch_rows

@@ -88,7 +88,7 @@ class FileTable(Listing):
 
     def lend_header(self, of_files: Reader) -> None:
         of_files.take_header(self.reader)
-        of_files.ids, of_files.lists_files = (self.at,), True
+        of_files.ids, of_files.file_table, of_files.file_columns = (self.at,), self.reader, self.key_columns
 
     def columns(self, of_files: Reader, wanted: Collection[int], text: Collection[int]) -> dict[int, Column]:
         others = {at for at in wanted if at != self.at}

@@ -11,6 +11,7 @@ from PIL import Image
 
 from nettrain.data.disk.cache import digest
 from nettrain.data.disk.media import File, MediaFiles
+from nettrain.data.inputs.settings import MAX_FEATURES
 from nettrain.data.readers.images.pixels import (
     byte_pixels,
     deep_pixels,
@@ -21,7 +22,6 @@ from nettrain.data.readers.images.pixels import (
 from nettrain.data.readers.images.resizing import MODES, Frame
 from nettrain.data.readers.images.workers import map_over_cores
 from nettrain.data.readers.rows import Array, Request, chunk_rows
-from nettrain.data.settings import MAX_FEATURES
 from nettrain.data.source import Resize
 from nettrain.errors import DataError
 from nettrain.notes import warn

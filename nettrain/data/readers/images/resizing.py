@@ -1,14 +1,12 @@
 """The form that a model's images are brought to, and the steps that get a file there."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nettrain.data.source import Resize
-
-if TYPE_CHECKING:
-    from nettrain.data.encoding.record import Encoding
+from nettrain.data.encoding.features import Features
+from nettrain.data.source import Reading, Resize
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
@@ -30,9 +28,9 @@ class Frame:
         return 2 * max(self.shape[:2]), 2 * max(self.shape[:2])
 
 
-def image_steps(encoding: "Encoding") -> list[dict[str, Any]]:
+def image_steps(features: Features, reading: Reading) -> list[dict[str, Any]]:
     """What `predict` does to an image file, in Pillow's terms, for a program that must do the same."""
-    features, resize = encoding.features, encoding.reading.resize or Resize()
+    resize = reading.resize or Resize()
     if not features.image or features.image[2] not in MODES:
         return []
     frame, (height, width, channels) = (

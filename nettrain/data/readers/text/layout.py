@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nettrain.data.columns.numbers import decimal_evidence, looks_numeric
+from nettrain.data.inputs.settings import MAX_FEATURES
 from nettrain.data.readers.files.opening import read_lines
 from nettrain.data.readers.rows import Request
 from nettrain.data.readers.text.header import (
@@ -20,7 +21,6 @@ from nettrain.data.readers.text.header import (
 )
 from nettrain.data.readers.text.records import QuoteError, Record, split_records
 from nettrain.data.readers.text.separator import SEPARATORS, best_separator
-from nettrain.data.settings import MAX_FEATURES
 from nettrain.data.source import SEPARATOR_NAMES, WHITESPACE
 from nettrain.errors import DataError
 from nettrain.notes import note

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from nettrain.data.encoding.labels import Labels, class_codes, labelled
-from nettrain.data.encoding.tags import Tags
 from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.rows import Array, Indices, Words
+from nettrain.data.targets.labels import Labels, class_codes, labelled
+from nettrain.data.targets.tag_lists import Tags
 
 MOST_ROWS = 20_000
 MOST_TARGETS = 8

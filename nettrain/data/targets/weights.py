@@ -6,33 +6,28 @@ from pathlib import Path
 import numpy as np
 
 from nettrain.data.columns.kinds import Sheet
+from nettrain.data.layout import Layout
 from nettrain.data.readers.arrays import open_array
 from nettrain.data.readers.rows import Array, Indices, SparseColumn, Words
 from nettrain.data.readers.shards import matches
-from nettrain.data.sequences.steps import StepReader
 from nettrain.errors import DataError
 
 _LEAST = 1e-30  # of the largest weight. One over a batch's total must be finite in float32.
 
 
-def read_weights(sheet: Sheet, column: int | None, file: Path | None, splits: list[Indices]) -> Array | None:
-    """One for each row of the sheet. Only those of rows in the `splits` need be valid."""
-
-    def in_file(row: int) -> str:
-        return f"{file}, row {row + 1}: the weight"
-
-    if file is not None and isinstance(reader := sheet.reader, StepReader):
-        of_each = _from_file(file, reader.name, len(reader.lengths))
-        of_each = _checked(of_each, [np.unique(reader.owners()[rows]) for rows in splits], in_file)
-        return of_each[reader.owners()]
+def read_weights(sheet: Sheet, column: int | None, file: Path | None, used: Indices) -> Array | None:
+    """One for each example. Only those of the examples that are `used` need be valid."""
+    layout = Layout.of(sheet)
     if file is not None:
-        return _checked(_from_file(file, sheet.reader.name, sheet.rows.count), splits, in_file)
+        weights = _from_file(file, sheet.reader.name, layout.count)
+        return _checked(weights, used, lambda row: f"{file}, row {row + 1}: the weight")
     if column is None:
         return None
-    title = sheet.reader.title(column)
-    return _checked(
-        _from_column(sheet, column), splits, lambda row: f"{sheet.row_place(row)}: the weight {title!r}"
-    )
+    weights, title = _from_column(sheet, column), sheet.reader.title(column)
+    _checked(weights, layout.rows_of(used), lambda row: f"{sheet.row_place(row)}: the weight {title!r}")
+    if place := layout.first_change(used, weights.__getitem__):
+        raise DataError(f"{place}: the weight changes within a sequence. Give all its steps the same.")
+    return weights[layout.firsts(np.arange(layout.count))]
 
 
 def relative(weights: Array, place: str) -> Array:
@@ -62,8 +57,7 @@ def _from_file(path: Path, inputs: str, rows: int) -> Array:
     return np.concatenate(pieces, dtype=np.float64)
 
 
-def _checked(weights: Array, splits: list[Indices], place: Callable[[int], str]) -> Array:
-    used = np.sort(np.concatenate(splits))
+def _checked(weights: Array, used: Indices, place: Callable[[int], str]) -> Array:
     if len(faults := used[~(np.isfinite(weights[used]) & (weights[used] >= 0))]):
         value = "missing" if np.isnan(weights[faults[0]]) else f"{weights[faults[0]]:g}"
         others = f" ({len(faults):,} such rows)" * (len(faults) > 1)

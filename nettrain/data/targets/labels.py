@@ -6,36 +6,25 @@ from nettrain.data.columns.durations import parse_duration, proves_duration
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.numbers import looks_numeric
-from nettrain.data.encoding.tags import Tags, read_tags
 from nettrain.data.readers.rows import Array, Words, composed
+from nettrain.data.targets.tag_lists import Tags
 from nettrain.errors import DataError
-from nettrain.spec import Goal
 from nettrain.vocabulary import UNKNOWN, Vocabulary, by_value
 
 Labels = Words | Tags | Array  # classes with "" for none, tags, or rows × targets with NaN for none
 
 
-def read_labels(
-    sheet: Sheet,
-    positions: tuple[int, ...],
-    goal: Goal,
-    label_map: dict[str, str],
-    known: tuple[str, ...] = (),
-    separator: str | None = None,
-    log: bool = False,
-) -> Labels:
-    """`NA` is missing among numbers, but a class among words, be they the file's or the `known` classes.
-
-    `separator` cuts a column into tags, and `log` gives ln(1 + y) for numbers.
-    """
-    if goal == "numbers":
-        targets = _targets(sheet, positions, label_map)
-        return _logged(sheet, positions, targets) if log else targets
-    if goal == "tags":
-        return read_tags(sheet, positions, separator, lambda words: _mapped(words, label_map))
+def text_labels(sheet: Sheet, positions: tuple[int, ...], label_map: dict[str, str]) -> Words:
     words = sheet.words(positions[0]) if len(positions) == 1 else _from_one_hot(sheet, positions)
-    words = _mapped(words, label_map)
-    if goal == "transcripts" or sheet.is_verbatim(positions[0]):
+    return mapped(words, label_map)
+
+
+def class_labels(
+    sheet: Sheet, positions: tuple[int, ...], label_map: dict[str, str], known: tuple[str, ...] = ()
+) -> Words:
+    """`NA` is missing among numbers, but a class among words, be they the file's or the `known` classes."""
+    words = text_labels(sheet, positions, label_map)
+    if sheet.is_verbatim(positions[0]):
         return words
     numbers = (looks_numeric(value) or sheet.is_missing_number(value) for value in words.values)
     if all(map(looks_numeric, known)) and all(numbers):
@@ -49,7 +38,7 @@ def _number_label(sheet: Sheet, value: str) -> str:
     return sheet.with_point(value)
 
 
-def _mapped(words: Words, label_map: dict[str, str]) -> Words:
+def mapped(words: Words, label_map: dict[str, str]) -> Words:
     words = words.renamed(composed)
     found = (
         Vocabulary([composed(old.strip()) for old in label_map], yes_and_no=False).find(words.values).tolist()
@@ -59,13 +48,13 @@ def _mapped(words: Words, label_map: dict[str, str]) -> Words:
     return words.renamed(lambda value: renamed.get(value, value))
 
 
-def _targets(sheet: Sheet, positions: tuple[int, ...], label_map: dict[str, str]) -> Array:
+def number_labels(sheet: Sheet, positions: tuple[int, ...], label_map: dict[str, str]) -> Array:
     for at in positions if len(positions) > 1 and not label_map else ():
         if isinstance(cells := sheet.rows.columns[at], Words) and _are_classes(sheet, cells):
             raise DataError(
                 f"{sheet.reader.name}: the label {sheet.reader.title(at)!r} holds classes, such as "
                 f"{some_of(filter(None, cells.values), 3)}, but several labels must be all numbers, or all "
-                "yes or no. Train a model for it alone, with the other labels under `data.ignore`."
+                "yes or no. Give it a head of its own, as in `softmax: {label: COLUMN}`."
             )
     return np.stack([_target(sheet, at, label_map) for at in positions], axis=1, dtype=np.float64)
 
@@ -80,7 +69,7 @@ def _target(sheet: Sheet, at: int, label_map: dict[str, str]) -> Array:
         return np.asarray(sheet.seconds(at))
     if label_map or isinstance(cells, Words):
         remedy = "a number for it under `data.label_map`. To predict classes, end the network with softmax"
-        return sheet.parse_numbers(at, _mapped(sheet.words(at), label_map), remedy)
+        return sheet.parse_numbers(at, mapped(sheet.words(at), label_map), remedy)
     column = sheet.numbers(at)
     return column if isinstance(column, np.ndarray) else column.dense()
 
@@ -91,28 +80,19 @@ def are_durations(cells: Words) -> bool:
     return proves_duration(first) or (first.count(":") == 2 and parse_duration(first) is not None)
 
 
-def _logged(sheet: Sheet, positions: tuple[int, ...], targets: Array) -> Array:
-    if len(faults := np.argwhere(targets <= -1)):
-        row, column = faults[0]
-        raise DataError(
-            f"{sheet.row_place(row)}: the target {sheet.reader.title(positions[column])!r} is "
-            f"{targets[row, column]:g}, but `data.target: log` takes ln(1 + y), which needs y above -1. "
-            "If it stands for no value, list it under `data.missing`. Otherwise train without the log."
-        )
-    return np.asarray(np.log1p(targets))
-
-
 def is_one_hot(sheet: Sheet, positions: tuple[int, ...]) -> bool:
     """Only a file of labels may be one-hot; several columns of a table are several targets."""
     if positions != sheet.reader.labels:
         return False
-    hot = _targets(sheet, positions, {})
+    hot = number_labels(sheet, positions, {})
     return bool(np.isin(hot, (0, 1)).all() and (hot.sum(axis=1) == 1).all())
 
 
 def _from_one_hot(sheet: Sheet, positions: tuple[int, ...]) -> Words:
     if is_one_hot(sheet, positions):
-        return Words([str(at) for at in range(len(positions))], _targets(sheet, positions, {}).argmax(axis=1))
+        return Words(
+            [str(at) for at in range(len(positions))], number_labels(sheet, positions, {}).argmax(axis=1)
+        )
     raise DataError(
         f"{sheet.reader.labels_name or sheet.reader.name} has {len(positions):,} labels a row, but classes "
         "need one, or a single 1 among 0s. "

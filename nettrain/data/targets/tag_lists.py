@@ -30,6 +30,16 @@ class Tags:
         counts = np.einsum("s,st->t", np.bincount(self.codes[rows], minlength=len(self.sets)), self.sets)
         return {name: count for name, count in zip(self.names, counts.tolist(), strict=True) if count}
 
+    def followed_by(self, other: "Tags") -> "Tags":
+        names = tuple(dict.fromkeys([*self.names, *other.names])) if self.listed else self.names
+        sets = np.zeros((len(self.sets) + len(other.sets), len(names)), np.uint8)
+        sets[: len(self.sets), : len(self.names)] = self.sets
+        sets[len(self.sets) :, list(map(names.index, other.names)) if self.listed else slice(None)] = (
+            other.sets
+        )
+        codes = np.r_[self.codes, len(self.sets) + other.codes]
+        return Tags(names, sets, codes, np.r_[self.labelled, other.labelled], self.listed)
+
     def matrix(self, rows: Indices, known: tuple[str, ...], place: str) -> Array:
         """Rows × the tags that a model knows."""
         if not self.listed:

@@ -1,0 +1,123 @@
+"""The splits of running text, which are stretches of it and not rows of a table."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nettrain.data.columns.schema import Schema
+from nettrain.data.dataset import Dataset, Split
+from nettrain.data.encoding.features import Features
+from nettrain.data.encoding.record import Encoding
+from nettrain.data.inputs.main import Chunk
+from nettrain.data.inputs.running_text import RunningText, long_enough, read_tokens
+from nettrain.data.readers import Data
+from nettrain.data.sequences.tokens import Tokens
+from nettrain.data.settings import DataSettings, SplitName
+from nettrain.data.source import Reading, Source
+from nettrain.data.splits.hashing import hash_matrix
+from nettrain.data.splits.record import SplitRecord
+from nettrain.data.splits.splitter import Splitter
+from nettrain.data.targets.classes import Classes
+from nettrain.data.targets.settings import TokenUnit
+from nettrain.errors import DataError
+from nettrain.examples import Examples
+from nettrain.spec import Goal
+
+WINDOW = 128
+CHUNK_OUTPUTS = 1 << 24
+
+
+def load(settings: DataSettings, goal: Goal, earlier: Encoding | None, refit: bool) -> Dataset:
+    """With an `earlier` record, its vocabulary is kept. With `refit`, the validation text is learnt too."""
+    if goal != "classes":
+        raise DataError("Running text is learnt token by token. End the network with softmax.")
+    unit, valid = settings.tokens or "characters", settings.valid
+    settings = replace(settings, valid=None) if refit else settings
+    parts = _parts(settings, unit)
+    if refit and isinstance(valid, Source):
+        parts["train"] = [*parts["train"], *read_tokens(valid, unit, settings)]
+    tokens = getattr(earlier.input, "tokens", None) if earlier else Tokens.fit(unit, [parts["train"]])
+    if tokens is None or tokens.unit != unit:
+        raise DataError(
+            f"The model that this run starts from did not learn from {unit}. Remove `train.init`."
+        )
+    steps = min(settings.window or WINDOW, len(parts["train"]) - 1)
+    encoding = Encoding(
+        RunningText(Features.none(), steps, stepwise=True, tokens=tokens),
+        Classes(tokens.vocabulary),
+        math.ceil((len(parts["train"]) - 1) / steps),
+        Schema((), True, (), ()),
+        Reading(**settings.overrides()),
+        split=SplitRecord(padded=bool(earlier and earlier.split.padded)),
+    )
+    splits = {name: _part_split(settings, encoding, name, part, not earlier) for name, part in parts.items()}
+    for name in ("valid", "test"):
+        if isinstance(source := getattr(settings, name), Source):
+            splits[name] = read(source, encoding)
+    return Dataset(
+        encoding, replace(splits["train"], is_refit=refit), splits.get("valid"), splits.get("test")
+    )
+
+
+def load_part(settings: DataSettings, encoding: Encoding, name: SplitName) -> Split:
+    """One of the splits of the training file."""
+    return _part_split(settings, encoding, name, _parts(settings, _text(encoding).tokens.unit)[name], True)
+
+
+def read(data: Data, encoding: Encoding) -> Split:
+    """Every token but the first is a label, once."""
+    codes = (text := _text(encoding)).codes_in(data, encoding.reading)
+    return Split(text.windows(codes[:-1], codes[1:]), encoding, 0)
+
+
+def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
+    """Each token, beside which the model's guess at the next will stand."""
+    codes = (text := _text(encoding)).codes_in(data, encoding.reading)
+    vocabulary = text.tokens.vocabulary
+    size = max(CHUNK_OUTPUTS // (text.steps * len(vocabulary)), 1) * text.steps
+    for part in np.split(codes, range(size, len(codes), size)):
+        yield Chunk(text.windows(part), {"token": [vocabulary[code] for code in part.tolist()]})
+
+
+def _text(encoding: Encoding) -> RunningText:
+    assert isinstance(encoding.input, RunningText)
+    return encoding.input
+
+
+def _parts(settings: DataSettings, unit: TokenUnit) -> dict[SplitName, Sequence[str]]:
+    """A test fraction is the very end, and a validation fraction comes before it."""
+    tokens = read_tokens(settings.train, unit, settings)
+    parts, end = dict[SplitName, Sequence[str]](), len(tokens)
+    for name, fraction in settings.fractions.items():
+        start = max(end - round(fraction * len(tokens)), 0)
+        parts[name], end = tokens[start:end], start
+    parts = {"train": tokens[:end], **parts}
+    return {name: long_enough(part, _place(settings, name)) for name, part in parts.items()}
+
+
+def _part_split(
+    settings: DataSettings, encoding: Encoding, name: SplitName, tokens: Sequence[str], fitted: bool
+) -> Split:
+    text = _text(encoding)
+    codes = text.tokens.encode(tokens, _place(settings, name), trained_on=fitted and name == "train")
+    places = np.arange(len(codes) - 1)
+    if name == "train":  # Its last window reaches back into the one before, so that none needs padding.
+        places = np.concatenate(
+            [places[: (len(places) - 1) // text.steps * text.steps], places[-text.steps :]]
+        )
+    examples = text.windows(codes[places], codes[places + 1])
+    split = Split(replace(examples, residency=settings.residency), encoding, 0)
+    return replace(split, splitter=_in_stretches(settings, examples)) if name == "train" else split
+
+
+def _in_stretches(settings: DataSettings, windows: Examples) -> Splitter:
+    """A fold is consecutive windows. The last two overlap, so they stay together."""
+    places = np.arange(len(windows))
+    groups = np.minimum(places, len(places) - 2)
+    return Splitter(replace(settings, split="last"), places, hash_matrix(windows["tokens"]), groups=groups)
+
+
+def _place(settings: DataSettings, name: SplitName) -> str:
+    return f"{settings.train.path}" + f" ({name} part)" * bool(settings.fractions)

@@ -1,0 +1,158 @@
+"""One model of columns, a text, a photo, a sound and a vector, with two heads, through every command."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nettrain as package
+from nettrain.data import applying
+from tests.commands.running import nettrain, outcome, refusal, score, train
+from tests.commands.stopping import interrupt
+from tests.mixed.listings import listings, onnx_inputs, onnx_outputs, write
+
+pytest.importorskip("soundfile")
+ANSWERS = ["p_kind_flat", "p_kind_house", "prediction_price"]
+
+
+def answers(model, data, device="cpu"):
+    return (
+        package.load(model, device=device).predict(data, probabilities=True).to_pandas()[ANSWERS].to_numpy()
+    )
+
+
+def test_it_learns_labels_that_need_several_inputs_together(device):
+    write(count=200)
+    listings(100, seed=1).to_csv("new.csv", index=False)
+    train("train.epochs=25", "--device", device)
+    heads = score("run", "new.csv", "--device", device)["heads"]
+    assert heads["kind"]["nll"] < 0.1  # Either input alone leaves 0.69.
+    assert heads["price"]["rmse"] < 7  # Without any one of its three inputs it is 10 or more.
+
+
+def test_every_command_takes_it(device):
+    write(gaps=True)
+    on = ("--device", device)
+    described = nettrain("describe", "net.yaml").stdout
+    assert "the input photo: pixels of a 4 × 4 × 3 image" in described and "label, 2 classes" in described
+    nettrain("check", "net.yaml", *on)
+    result = train(*on)
+    assert score("run", *on)["loss"] == pytest.approx(result["valid"]["loss"], rel=0.02)
+    nettrain("predict", "run", "rows.csv", "-o", "out.csv", *on)
+    assert list(pd.read_csv("out.csv")) == ["id", "prediction_kind", "confidence_kind", *ANSWERS]
+    nettrain("embed", "run", "rows.csv", "--layer", "shared", "-o", "shared.npy", *on)
+    assert np.load("shared.npy").shape == (64, 24)
+    columns = {each["column"] for each in json.loads(nettrain("importance", "run", "--json", *on).stdout)}
+    assert columns == {"size", "colour", "front", "words", "ring", "where"}
+    nettrain("report", "run", "-o", "report.html")
+    assert "price" in Path("report.html").read_text()
+    nettrain("sweep", "net.yaml", "train.learning_rate=0.01,0.02", "--out", "sweep", *on)
+    for name in ("model.bin", "model.safetensors"):
+        nettrain("export", "run", "-o", name)
+        np.testing.assert_array_equal(answers(name, "rows.csv"), answers("run", "rows.csv"))
+    manifest = json.loads(Path("model.json").read_text())
+    assert manifest["named_inputs"]["photo"]["input_shape"] == [4, 4, 3]
+    assert manifest["heads"]["kind"]["classes"] == ["flat", "house"]
+
+
+def test_onnx_gives_the_same_answers_also_for_missing_inputs():
+    rows = write(gaps=True)
+    train()
+    nettrain("export", "run", "-o", "model.onnx")
+    outputs = onnx_outputs("model.onnx", onnx_inputs(rows))
+    assert list(outputs) == ["probabilities_kind", "prediction_price"]
+    np.testing.assert_allclose(np.hstack(list(outputs.values())), answers("run", "rows.csv"), 1e-4, 1e-4)
+
+
+def test_a_stopped_run_ends_as_an_unbroken_one(device):
+    write(gaps=True)
+    train("--device", device, out="unbroken")
+    interrupt(2, "--device", device)
+    train("--resume", "--device", device)
+    assert outcome() == outcome("unbroken")
+
+
+def test_a_row_has_one_answer_however_it_is_given(monkeypatch):
+    rows = write(gaps=True)
+    train()
+    expected = answers("run", "rows.csv")
+    rows[rows.columns[::-1]].assign(where=rows["where"].map(json.loads, "ignore")).to_parquet("rows.parquet")
+    as_bytes = rows.assign(front=rows.front.map(lambda path: Path(path).read_bytes(), "ignore"))
+    for data in ("rows.parquet", rows, as_bytes):
+        np.testing.assert_allclose(answers("run", data), expected, 1e-5, 1e-5)
+    for row in range(5):  # Each of the first four lacks another input, so that its whole column is empty.
+        np.testing.assert_allclose(answers("run", rows[row : row + 1]), expected[row : row + 1], 1e-5, 1e-5)
+    monkeypatch.setattr(applying, "MIXED_CHUNK", 5)
+    np.testing.assert_allclose(answers("run", "rows.csv"), expected, 1e-5, 1e-5)
+
+
+def test_rows_on_disk_train_as_those_in_memory():
+    write(gaps=True)
+    train("data.residency=host", out="memory")
+    train("data.residency=disk")
+    assert outcome() == outcome("memory")
+
+
+def test_named_inputs_need_no_other_columns():
+    rows = write(gaps=True)
+    train("data.ignore=[size, colour]", "network.7.concat=[seen, read, heard, place]")
+    nettrain("export", "run", "-o", "model.onnx")
+    inputs = {name: each for name, each in onnx_inputs(rows).items() if "/" in name}
+    outputs = np.hstack(list(onnx_outputs("model.onnx", inputs).values()))
+    np.testing.assert_allclose(outputs, answers("run", "rows.csv"), 1e-4, 1e-4)
+
+
+def test_a_later_run_starts_from_it():
+    write()
+    train()
+    listings(seed=1).rename(columns={"front": "picture"}).to_csv("new.csv", index=False)
+    train(
+        "train.init=run",
+        "data.train=new.csv",
+        "data.inputs.photo.image=picture",
+        "train.learning_rate=1e-30",
+        out="later",
+    )
+    np.testing.assert_allclose(answers("later", "new.csv"), answers("run", listings(seed=1)), 1e-5, 1e-5)
+    other = ("data.inputs.place={text: where}", "train.init=run")
+    assert "place (vector)" in refusal("train", "net.yaml", *other)
+
+
+def test_a_changed_photo_changes_the_training_data():
+    write()
+    interrupt(2)
+    for row in range(1, 64, 2):
+        shutil.copy("files/0-0.png", f"files/0-{row}.png")
+    assert "holds other rows" in refusal("train", "net.yaml", "--out", "run", "--resume")
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("data.inputs.photo.image=back", "no column 'back', which `data.inputs.photo` names"),
+        ("data.inputs.photo.text=words", "image and text are both given"),
+        ("data.inputs.photo.window=3", "data.inputs.photo: an input of the kind image takes no window"),
+        ("data.inputs.note.augment={noise: 1}", "takes no augment.noise"),
+        ("data.inputs.bell.augment={flip: true}", "takes no change of pictures"),
+        ("data.inputs.place.vector=words", "rows.csv:2: the model takes column 'words' as lists of numbers"),
+        ("data.inputs.place={kind: colour, column: where}", "no plugin defines the kind 'colour'"),
+        ("data.inputs.note.text=kind", "is also the label"),
+        ("data.inputs.input={text: words}", "inputs has one called 'input'"),
+        ("data.inputs.bell.end=size", "start is missing"),
+    ],
+)
+def test_a_wrong_key_is_named(key, message):
+    write()
+    assert message in refusal("describe", "net.yaml", key)
+
+
+def test_a_lost_file_or_column_is_named_with_its_line():
+    rows = write(gaps=True)
+    train("train.epochs=1")
+    rows.drop(columns="ring").to_csv("mute.csv", index=False)
+    assert "lacks the column 'ring', which the model's input bell" in refusal("predict", "run", "mute.csv")
+    Path("files/0-8.png").unlink()
+    assert "rows.csv:10: there is no file" in refusal("predict", "run", "rows.csv")
