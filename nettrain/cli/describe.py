@@ -48,11 +48,12 @@ def paragraphs(description: "Description") -> Iterator[str]:
         extent = " to ".join(f"{each:,}" for each in sorted({steps["shortest"], steps["longest"]}))
         yield f"Each training row is a sequence of {extent} steps. The features are those of one step."
     yield table([["column", "read as"], *dataset.column_summary()], text_columns=2)
-    if encoding.classes:
-        kind = {"tags": "Tags", "transcripts": "Tokens"}.get(encoding.goal, "Classes")
-        yield f"{kind} ({len(encoding.classes):,}): {listed(encoding.classes)}"
-    if encoding.target_names:
-        yield f"Targets: {listed(encoding.target_names)}"
+    for label, target in encoding.target.parts.items():
+        of_label = f" of {printable(label)}" if label else ""
+        if target.classes:
+            yield f"{target.classes_title}{of_label} ({len(target.classes):,}): {listed(target.classes)}"
+        if names := target.spec.numbers.names:
+            yield f"Targets: {listed(names)}"
     yield table(layer_table(description.network), text_columns=3)
     if (members := len(description.network.members)) > 1:
         rest = "A blend keeps only some" if description.is_blend else "The others follow it in the raw file"

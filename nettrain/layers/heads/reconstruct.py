@@ -154,7 +154,10 @@ class Reconstruct(Supervised):
 
     def restore(self, predictions: Array, target: TargetSpec, constant: MakeConstant = np.asarray) -> Array:
         """The error stays in scaled units, in which every column counts alike."""
-        return predictions
+        if self.spec.units is None:
+            return predictions
+        center, scale = (np.resize(each, self._count) for each in self.spec.units)
+        return predictions * constant(np.append(scale, 1)) + constant(np.append(center, 0))
 
     def array(self, predictions: NDArray[Any]) -> NDArray[Any]:
         """In the input's shape or, where sequences differ in length, with a row for each real step."""
