@@ -166,10 +166,8 @@ def _open(data: Data, encoding: Encoding, every_row: bool = False) -> tuple[Read
         names=(needed or ()) if schema.named else (),
         as_table=needed is not None,
         decimals=encoding.decimals,
-        headerless=not schema.named,
         every_row=every_row,
-        fitted=True,
-        **encoding.input.request,
+        **encoding.request,
     )
 
     def match(reader: Reader) -> Roles:

@@ -10,7 +10,7 @@ from nettrain.data.columns.schema import Schema
 from nettrain.data.encoding.record import Encoding
 from nettrain.data.inputs.kinds import named_kind
 from nettrain.data.inputs.named import NamedInput
-from nettrain.data.readers.rows import Reader, fold
+from nettrain.data.readers.rows import Reader, Rules, fold
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import Reading
 from nettrain.data.targets.base import LabelColumns, Target
@@ -54,6 +54,7 @@ def fit_encoding(
         ),  # The input has the dates' formats.
         dict(settings.label_map or {}),
         (reader.separator, reader.decimal) if reader.separator and reader.decimal else None,
+        earlier.rules if earlier else Rules(),
         named,
         file.record,
     )

@@ -52,7 +52,7 @@ class TrainingFile:
     ) -> "TrainingFile":
         """With `refit`, the validation rows are training rows too."""
         earlier = encoding.input if encoding else None
-        opened = open_reader(settings.train, training_request(settings, earlier))
+        opened = open_reader(settings.train, training_request(settings, encoding))
         if opened.splits and goal != "optional":
             raise _holds_splits(opened)
         kind, reader, roles = recognise(opened, settings, stepwise, earlier)
@@ -117,7 +117,7 @@ class TrainingFile:
         )
 
 
-def training_request(settings: DataSettings, earlier: MainInput | None = None) -> Request:
+def training_request(settings: DataSettings, earlier: Encoding | None = None) -> Request:
     others = (
         *settings.id,
         *settings.ignore,
@@ -133,7 +133,7 @@ def training_request(settings: DataSettings, earlier: MainInput | None = None) -
         Reading(**settings.overrides() | settings.train.overrides()),
         names=tuple(names or (key for key in others if isinstance(key, str))),
         as_table=bool(others or (settings.label_keys and not settings.train.labels)),
-        **({"fitted": True, **earlier.request} if earlier else own),
+        **(earlier.request if earlier else own),
     )
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.data.splits.record import SeenRows
-from nettrain.storage.copies import without_copies
 from nettrain.storage.formats import Json, Tensors
 from nettrain.storage.model import Model, check_finite, read_blueprint
 from nettrain.storage.tensor_file import read_tensors, write_tensors
+from nettrain.storage.upgrade.copies import without_copies
 
 STATE, KEPT, METRICS = "state/", "kept/", "metrics"
 SEEN, SEEN_EARLIER = "rows/seen", "rows/seen earlier"

@@ -17,7 +17,7 @@ from nettrain.network.sharing import Sharing, find_sharing, renamed
 from nettrain.storage.formats import BLEND_VERSION, FORMAT_VERSION, LATEST_VERSION, Json, Weights
 from nettrain.storage.members import Member, members_from_json, members_to_json, network_of
 from nettrain.storage.plugins import plugins_of, require_plugins
-from nettrain.storage.upgrade import upgraded_encoding
+from nettrain.storage.upgrade.encoding import upgraded_encoding
 
 
 @dataclass(frozen=True)

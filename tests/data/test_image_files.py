@@ -201,7 +201,8 @@ def test_the_described_steps_give_the_very_pixels_of_predict(tmp_path, resize, n
     stored = data.Encoding.from_json(json.loads(json.dumps(dataset.encoding.to_json())))
     expected = streamed(tmp_path / name, stored)[0]
     np.testing.assert_array_equal(
-        by_the_manual(tmp_path / name, image_steps(stored.features, stored.reading)).ravel(), expected
+        by_the_manual(tmp_path / name, image_steps(stored.features, stored.reading, stored.rules)).ravel(),
+        expected,
     )
 
 

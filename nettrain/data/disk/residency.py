@@ -112,7 +112,7 @@ class Holder:
         """All that decides how the file's bytes become cells."""
         reader = self._reader
         layout = reader.names, reader.named, reader.shape, reader.separator, reader.decimal
-        return digest(reader.name, reader.reading, reader.revision, reader.deep, *layout)
+        return digest(reader.name, reader.reading, reader.rules, reader.deep, *layout)
 
     def _cached_rows(self, wanted: Collection[int], text: Collection[int]) -> Rows:
         def convert(folder: Path) -> Any:

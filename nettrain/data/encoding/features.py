@@ -19,7 +19,7 @@ from nettrain.data.encoding.piecewise import Ramps
 from nettrain.data.encoding.scaling import Numbers, Scaler, each_band, has_gaps, sparse_subset
 from nettrain.data.encoding.sightings import Sightings
 from nettrain.data.encoding.z_scores import z_scores
-from nettrain.data.readers.rows import REVISION, Array, Indices, Words
+from nettrain.data.readers.rows import Array, Indices, Words
 from nettrain.examples import Examples, Rows, Scaling, ngrams_field
 from nettrain.rows import SparseRows
 from nettrain.spec import INPUT, Embedding
@@ -97,7 +97,6 @@ class Features:
     deep: bool = False  # the pixels are 16-bit, or floats as their files hold them
     z_normalized: bool = False  # each number is given again, as its z-score within its sequence
     float64: bool | None = None  # whether float32 is too coarse for the raw numbers, if that was measured
-    revision: int = REVISION  # of the rules by which files are read
 
     @classmethod
     def none(cls) -> "Features":

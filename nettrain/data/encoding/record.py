@@ -10,13 +10,14 @@ from nettrain.data.inputs.base import Input
 from nettrain.data.inputs.kinds import input_from_json, input_to_json
 from nettrain.data.inputs.main import MainInput
 from nettrain.data.inputs.named import NamedInput
+from nettrain.data.readers.rows import Rules
 from nettrain.data.source import Reading
 from nettrain.data.splits.record import SplitRecord
 from nettrain.data.targets.kinds import Target
 from nettrain.errors import ModelError
 from nettrain.spec import INPUT, Goal, Signature
 
-VERSION = 2  # storage/upgrade.py brings earlier records to this one.
+VERSION = 2  # storage/upgrade/ brings earlier records to this one.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,7 @@ class Encoding:
     reading: Reading
     label_map: dict[str, str] = field(default_factory=dict)
     decimals: tuple[str, str] | None = None  # its separator and decimal mark
+    rules: Rules = field(default_factory=Rules)
 
     named: dict[str, NamedInput] = field(default_factory=dict)  # `data.inputs`
     split: SplitRecord = field(default_factory=SplitRecord)
@@ -75,6 +77,16 @@ class Encoding:
         own = self.input.columns
         return None if own is None else (*own, *(each.column for each in self.named.values()))
 
+    @property
+    def request(self) -> dict[str, Any]:
+        """What a reader's `Request` must say, for a file to be read as the training data was."""
+        return {
+            "fitted": True,
+            "headerless": not self.schema.named,
+            "rules": self.rules,
+            **self.input.request,
+        }
+
     def source_columns(self) -> dict[str, str | dict[str, list[str]]]:
         """For each input, the user's column that it is made from, or that of each column of each field."""
         own = self.input.source_columns()
@@ -101,6 +113,7 @@ class Encoding:
 
     def to_json(self) -> dict[str, Any]:
         optional = {
+            "rules": {name: False for name, holds in vars(self.rules).items() if not holds},
             "named": {name: each.to_json() for name, each in self.named.items()},
             "split": self.split.to_json(),
         }
@@ -136,6 +149,7 @@ class Encoding:
                 Reading.from_json(record["reading"]),
                 dict(record["label_map"]),
                 record["decimals"],
+                Rules(**record.get("rules", {})),
                 {name: NamedInput.from_json(each) for name, each in record.get("named", {}).items()},
                 SplitRecord(**record.get("split", {})),
             )

@@ -35,7 +35,6 @@ def features_to_json(features: Features) -> dict[str, Any]:
         "phases": list(map(_own_fields, features.phases)),
         "categories": list(map(_own_fields, features.categories)),
         "float64": features.float64,
-        "revision": features.revision,
         **{key: value for key, value in optional.items() if value},
     }
 

@@ -75,7 +75,7 @@ class Image(Table):
 
     @property
     def request(self) -> dict[str, Any]:
-        return super().request | {"shape": self.features.image, "deep": self.features.deep}
+        return {"shape": self.features.image, "deep": self.features.deep}
 
     @classmethod
     def claim(

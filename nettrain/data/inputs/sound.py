@@ -102,7 +102,7 @@ class Sound(Series):
 
     @property
     def request(self) -> dict[str, Any]:
-        return super().request | {"audio": self.audio}
+        return {"audio": self.audio}
 
     @classmethod
     def claim(

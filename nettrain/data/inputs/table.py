@@ -89,10 +89,6 @@ class Table(MainInput):
         first = next(inputs) | lists | {"count": features.number_count}
         return [first, *islice(inputs, features.number_count - 1, None)]
 
-    @property
-    def request(self) -> dict[str, Any]:
-        return {"revision": self.features.revision}
-
     @classmethod
     def claim(
         cls, reader: Reader, roles: Roles, settings: DataSettings, stepwise: bool, earlier: Any

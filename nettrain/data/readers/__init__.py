@@ -96,7 +96,7 @@ def _open_partition(source: Source, root: Path, request: Request) -> Reader:
         name: cell for name, cell in partition_cells(root.absolute().parts).items() if fold(name) in wanted
     }
     cells |= partition_cells(source.path.parent.relative_to(root).parts)
-    return with_partitions(_open_source(source, request), cells if request.revision > 1 else {}, request)
+    return with_partitions(_open_source(source, request), cells, request)
 
 
 def _open_source(source: Source, request: Request) -> Reader:
@@ -104,7 +104,7 @@ def _open_source(source: Source, request: Request) -> Reader:
     format = format_of(path, request.reading)
     if format in ("npy", "idx"):
         labels = open_array(source.labels) if source.labels else None
-        return ArrayReader(open_array(path, request.revision), labels, request)
+        return ArrayReader(open_array(path), labels, request)
     if source.labels:
         raise DataError(
             f"{path}: a file of labels goes with IDX or NPY inputs only. Leave {source.labels} out."

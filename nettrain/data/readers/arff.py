@@ -58,7 +58,7 @@ class ArffReader(Reader):
         self.sparse = first[1].startswith("{")
         # Sparse files declare word counts as {0, 1}, and as categories those would not stay sparse.
         self.nominal = {at for at, values in self.declared.items() if not self.sparse or values != ["0", "1"]}
-        if request.revision > 1:
+        if request.rules.declared_text:
             words = (at for at, values in self.declared.items() if not _are_distinct_numbers(values))
             self.textual = {*words, *self.texts} - set(self.date_formats)
 
@@ -94,7 +94,7 @@ class ArffReader(Reader):
                     "and one of numeric, string, date, relational or {values}. Mend the line."
                 )
             assert attribute
-            if kind.lower() == "date" and self.revision > 1:
+            if kind.lower() == "date":
                 self._declare_date(number, len(names), _unquoted(attribute[3]))
             self.defaults.append(self.declared.get(len(names), ["" if len(names) in self.texts else "0"])[0])
             names.append(_unquoted(attribute[1]))

@@ -19,7 +19,7 @@ from nettrain.data.inputs.settings import MAX_FEATURES
 from nettrain.data.readers import axes
 from nettrain.data.readers.files.opening import open_bytes
 from nettrain.data.readers.files.packing import is_packed
-from nettrain.data.readers.rows import REVISION, Array, Column, Reader, Request, Rows, Words, chunk_rows
+from nettrain.data.readers.rows import Array, Column, Reader, Request, Rows, Words, chunk_rows
 from nettrain.errors import DataError
 from nettrain.notes import warn
 
@@ -44,10 +44,8 @@ class StoredArray:
         return len(self.dtype.names) if self.dtype.names else math.prod(self.shape[1:])
 
 
-def open_array(data: Path | Array, revision: int = REVISION) -> StoredArray:
-    array = (
-        _open_file(data, revision) if isinstance(data, Path) else _in_memory("the array", np.asarray(data))
-    )
+def open_array(data: Path | Array) -> StoredArray:
+    array = _open_file(data) if isinstance(data, Path) else _in_memory("the array", np.asarray(data))
     if not array.shape or min(array.shape) <= 0:
         raise DataError(f"{array.name} has no rows: its shape is {array.shape}. Give at least one row.")
     fields = [array.dtype[name] for name in array.dtype.names or ()] if len(array.shape) == 1 else []
@@ -65,10 +63,10 @@ def _in_memory(name: str, array: Array) -> StoredArray:
     return StoredArray(name, array.shape, array.dtype, pieces)
 
 
-def _open_file(path: Path, revision: int) -> StoredArray:
+def _open_file(path: Path) -> StoredArray:
     with open_bytes(path) as file:
         header = io.BytesIO(file.read(_MAX_HEADER + 12))
-    shape, by_column, dtype = _read_header(path, header, revision)
+    shape, by_column, dtype = _read_header(path, header)
     offset, packed = header.tell(), is_packed(path)
     promised, size = math.prod(shape) * dtype.itemsize, path.stat().st_size
     held = _most_unpacked(path, size) if packed else size - offset
@@ -112,7 +110,7 @@ def _read_up_to(file: BinaryIO, size: int) -> bytearray:
     return payload
 
 
-def _read_header(path: Path, file: BinaryIO, revision: int) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _read_header(path: Path, file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     start = file.read(4)
     try:
         if IDX_MAGIC.match(start):
@@ -122,7 +120,7 @@ def _read_header(path: Path, file: BinaryIO, revision: int) -> tuple[tuple[int, 
                 np.dtype(_IDX_TYPES[start[2]]),
             )
         file.seek(0)
-        shape, by_column, dtype = _read_npy_header(path, file, revision)
+        shape, by_column, dtype = _read_npy_header(path, file)
     except (ValueError, TypeError, SyntaxError, struct.error, tokenize.TokenError):
         raise DataError(f"{path} has no valid IDX or NPY header. Check the path, or save it again.") from None
     if dtype.hasobject:
@@ -133,10 +131,8 @@ def _read_header(path: Path, file: BinaryIO, revision: int) -> tuple[tuple[int, 
     return shape, by_column, dtype
 
 
-def _read_npy_header(
-    path: Path, file: BinaryIO, revision: int
-) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """NumPy has no public reader of version 3, which is version 2 in UTF-8. Revision 1 read it as Latin-1."""
+def _read_npy_header(path: Path, file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """NumPy has no public reader of version 3, which is version 2 in UTF-8."""
     version = npy.read_magic(file)
     if (length := int.from_bytes(file.read(2 if version == (1, 0) else 4), "little")) > _MAX_HEADER:
         raise DataError(
@@ -145,7 +141,7 @@ def _read_npy_header(
         )
     if len(text := file.read(length)) < length:
         raise ValueError("cut off")
-    if version == (3, 0) and revision > 1:
+    if version == (3, 0):
         text = text.decode().encode("latin-1", "backslashreplace")
     return npy.read_array_header_2_0(io.BytesIO(struct.pack("<I", len(text)) + text), len(text))
 
@@ -211,7 +207,7 @@ def _row_shape(inputs: StoredArray, request: Request) -> tuple[tuple[int, ...], 
     if inputs.width != math.prod(image) or len(row) < 2:
         return axes.plain_shape(row), False
     channels_first = axes.arrangement(row, image)
-    if channels_first and request.revision == 1:
+    if channels_first and not request.rules.moves_channels:
         warn(
             f"{inputs.name} has its channels first. This model's release did not move them last, so they "
             "stay where they are. That suits it only if its training array lay the same way."

@@ -170,7 +170,7 @@ class _SchemaReader(Reader):
         self.nominal = _columns_of(types, pa.types.is_dictionary)
         self.lists = _columns_of(types, is_list)
         self.durations = _columns_of(types, pa.types.is_duration)
-        if request.revision > 1:
+        if request.rules.declared_text:
             self.textual = _columns_of(types, _is_text)
         self.decimal = request.reading.decimal
 
@@ -213,12 +213,8 @@ class ParquetReader(_SchemaReader):
         with self._open() as file:
             self.schema, self._count = file.schema_arrow, int(file.metadata.num_rows)
             super().__init__(path, self.schema, request)
-            if request.revision > 1:
-                declared = _written_as_categories(file)
-                self.nominal = {
-                    *self.nominal,
-                    *(at for at, name in enumerate(self.names) if name in declared),
-                }
+            declared = _written_as_categories(file)
+            self.nominal = {*self.nominal, *(at for at, name in enumerate(self.names) if name in declared)}
 
     def load_bytes(self) -> int:
         return self._count * len(self.names) * CELL_BYTES

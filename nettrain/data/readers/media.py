@@ -28,7 +28,9 @@ def open_folder(path: Path, sounds: bool, request: Request) -> Reader:
     if not path.is_dir():
         return _decoding(PlainListing(MediaFiles(str(path), path.parent, [path.name])), sounds, request)
     names = (
-        sound_files(path, request.fitted) if sounds else image_files(path, request.revision, request.fitted)
+        sound_files(path, request.fitted)
+        if sounds
+        else image_files(path, request.rules.all_image_formats, request.fitted)
     )
     if not (table := folder_table(path, names, request, open_table)):
         return _decoding(PlainListing(MediaFiles(str(path), path, names), path), sounds, request)

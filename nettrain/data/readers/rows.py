@@ -25,10 +25,6 @@ CHUNK_CELLS = 1 << 20
 CELL_BYTES = 16  # of memory while a table is loaded: as it was read, as it is encoded, and on the way
 MISSING = ("NA", "N/A", "NaN", "null", "?")
 
-# The rules by which files are read. A model keeps the revision that it was trained under, so raise this
-# whenever a file that could be read before would give other numbers, and keep the old rule beside the new.
-REVISION = 2
-
 
 @dataclass(frozen=True)
 class Words:
@@ -96,6 +92,17 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Rules:
+    """Those ways of reading that decide a model's numbers. It keeps the ones that it was trained under."""
+
+    declared_text: bool = True  # Where a format says that a column is text, `NA` is a value.
+    all_image_formats: bool = True  # Otherwise a folder that has PNG or JPEG files gives those alone.
+    split_folders: bool = True  # Subfolders such as train and test are splits, and not classes.
+    moves_channels: bool = True  # An array's images that have their channels first are rearranged.
+    drafts: bool = True  # A large JPEG is decoded at a fraction of its size.
+
+
+@dataclass(frozen=True)
 class Request:
     """What is known of a file before it is opened."""
 
@@ -105,9 +112,9 @@ class Request:
     as_table: bool = False  # read a matrix as columns, since some of them have roles
     decimals: tuple[str, str] | None = None  # the training file's separator and decimal mark
     headerless: bool = False  # the training file had no header
-    fitted: bool = False  # a model is given, and has settled `shape`, `deep` and `revision`
+    fitted: bool = False  # a model is given, and has settled `shape` and `deep`
     deep: bool = False  # its images had more than 8 bits a channel
-    revision: int = REVISION
+    rules: Rules = Rules()
     audio: Audio | None = None  # how sounds become steps
     every_row: bool = False  # each row gets a result, so an empty one is kept
 
@@ -144,7 +151,7 @@ class Reader(ABC):
 
     def __init__(self, name: object, request: Request) -> None:
         self.name = str(name)
-        self.reading, self.revision = request.reading, request.revision
+        self.reading, self.rules = request.reading, request.rules
         self.missing = MISSING if self.reading.missing is None else self.reading.missing
 
     def take_header(self, other: "Reader") -> None:

@@ -154,7 +154,11 @@ def _(input: Image, port: Port) -> dict[str, Any]:
     own = metadata.dispatch(Table)(input, port)
     if port.name != INPUT:  # A name for each of a photo's pixels would say nothing.
         own = {"input_shape": input.spec.shape}
-    return own | ({"image_steps": steps} if (steps := image_steps(input.features, port.reading)) else {})
+    return own | (
+        {"image_steps": steps}
+        if (steps := image_steps(input.features, port.reading, port.encoding.rules))
+        else {}
+    )
 
 
 @declare.register

@@ -29,11 +29,11 @@ _SPLIT_WORDS: dict[SplitName, set[str]] = {
 }
 
 
-def image_files(folder: Path, revision: int, fitted: bool) -> list[str]:
+def image_files(folder: Path, all_formats: bool, fitted: bool) -> list[str]:
     """Sorted paths, relative to the folder."""
     found = _files_under(folder)
     first_kinds = {name for name in found if name.lower().endswith(FIRST_SUFFIXES)}
-    if revision == 1 and first_kinds:
+    if first_kinds and not all_formats:
         images = first_kinds
     else:
         images = {name for name in found if _is_kind(folder, name, IMAGE_SUFFIXES, IMAGE_MAGIC)}
@@ -45,7 +45,7 @@ def image_files(folder: Path, revision: int, fitted: bool) -> list[str]:
             f"{folder} is a folder with no images in it.{held} {FORMATS} For tables, give one file, or a "
             f"pattern such as '{folder / '*.csv'}'."
         )
-    kind = "PNG or JPEG, as the model's images were" if revision == 1 else "images that can be read"
+    kind = "images that can be read" if all_formats else "PNG or JPEG, as the model's images were"
     _report_others(folder, images, others, "image", kind, fitted)
     return sorted(images)
 

@@ -61,8 +61,9 @@ class PlainListing(Listing):
     def lend_header(self, of_files: Reader) -> None:
         of_files.names, of_files.labels, of_files.ids = ("label", "path"), (0,), (1,)
         splits = split_folders(self._folder) if self._folder else {}
-        if of_files.revision > 1:
-            of_files.textual, of_files.splits = of_files.labels, splits
+        of_files.textual = of_files.labels if of_files.rules.declared_text else ()
+        if of_files.rules.split_folders:
+            of_files.splits = splits
         elif splits:
             warn(f"{self._folder}: its subfolders look like splits, but this model takes them for classes.")
 

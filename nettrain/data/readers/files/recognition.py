@@ -24,7 +24,7 @@ SOUND_MAGIC = re.compile(
     rb"|\0.{3}ftypM4[AB] |FORM.{4}AIF[FC]|NIST_1A\n|\.snd\0|caff\0|riff\.\x91",
     re.DOTALL,
 )
-FIRST_SUFFIXES = (".png", ".jpg", ".jpeg")  # all that revision 1 of the reading rules takes
+FIRST_SUFFIXES = (".png", ".jpg", ".jpeg")  # all that a model without `Rules.all_image_formats` takes
 IMAGE_SUFFIXES = (*FIRST_SUFFIXES, ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm", ".pbm")
 SOUND_SUFFIXES = (
     ".wav",

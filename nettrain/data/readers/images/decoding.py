@@ -67,7 +67,7 @@ class ImageFiles:
                 f"{self.place}: images have 1 to 4 channels, not {shape[2]}. Change `data.shape`."
             )
         deep = request.deep if request.fitted else bool(self.headers.deep.any())
-        return Frame(shape, request.reading.resize or Resize(), deep, drafts=request.revision > 1)
+        return Frame(shape, request.reading.resize or Resize(), deep, drafts=request.rules.drafts)
 
     def matrix(self, frame: Frame) -> Array:
         matrix, doubts, _ = self._whole(frame)

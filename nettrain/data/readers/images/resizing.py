@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nettrain.data.encoding.features import Features
+from nettrain.data.readers.rows import Rules
 from nettrain.data.source import Reading, Resize
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -28,13 +29,13 @@ class Frame:
         return 2 * max(self.shape[:2]), 2 * max(self.shape[:2])
 
 
-def image_steps(features: Features, reading: Reading) -> list[dict[str, Any]]:
+def image_steps(features: Features, reading: Reading, rules: Rules) -> list[dict[str, Any]]:
     """What `predict` does to an image file, in Pillow's terms, for a program that must do the same."""
     resize = reading.resize or Resize()
     if not features.image or features.image[2] not in MODES:
         return []
     frame, (height, width, channels) = (
-        Frame(features.image, resize, features.deep, features.revision > 1),
+        Frame(features.image, resize, features.deep, rules.drafts),
         features.image,
     )
     fit = {"step": resize.fit, "size": [width, height], "interpolation": resize.interpolation}

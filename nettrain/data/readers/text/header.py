@@ -24,7 +24,7 @@ def find_top(records: list[Record], request: Request) -> tuple[int, bool]:
     if header is None:
         first, body = records[top], records[top + 1 :]
         header = _looks_like_header(first, body, request.headerless) or (
-            request.revision > 1 and not request.headerless and _is_scale_of_numbers(first, body)
+            not request.headerless and _is_scale_of_numbers(first, body)
         )
     return top, header
 
