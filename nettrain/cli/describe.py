@@ -34,6 +34,7 @@ def command(config: Path, overrides: tuple[str, ...], as_json: bool) -> None:
 
 
 def paragraphs(description: "Description") -> Iterator[str]:
+    from nettrain.spec import INPUT
     from nettrain.storage.raw import number_count
     from nettrain.tasks.describe import layer_table
 
@@ -43,10 +44,14 @@ def paragraphs(description: "Description") -> Iterator[str]:
         for name, split in dataset.splits.items()
     ]
     yield table([["data", "rows", "features", "missing cells"], *sizes])
-    if encoding.input.spec.is_sequence:
-        steps = dataset.train.steps
-        extent = " to ".join(f"{each:,}" for each in sorted({steps["shortest"], steps["longest"]}))
-        yield f"Each training row is a sequence of {extent} steps. The features are those of one step."
+    for name, sequences in dataset.train.examples.sequences.items():
+        extent = " to ".join(
+            f"{each:,}" for each in sorted({sequences.lengths.min(), sequences.lengths.max()})
+        )
+        if name == INPUT:
+            yield f"Each training row is a sequence of {extent} steps. The features are those of one step."
+        else:
+            yield f"The input {printable(name)} is a sequence of {extent} steps."
     yield table([["column", "read as"], *dataset.column_summary()], text_columns=2)
     for label, target in encoding.target.parts.items():
         of_label = f" of {printable(label)}" if label else ""
