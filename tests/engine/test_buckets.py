@@ -47,7 +47,7 @@ def sequences(entries, labels=None, **lengths):
 
 
 def batcher_of(network, examples, size=32, **keys):
-    return Batcher(examples, training_buckets(network, examples, size), lambda _: size, **keys)
+    return Batcher(examples, training_buckets(network, examples), lambda _: size, **keys)
 
 
 def padding(batcher, examples):
@@ -120,15 +120,21 @@ def test_members_share_shapes_but_never_rows_that_they_leave_out():
 
 
 @pytest.mark.parametrize(
-    ("norm", "agreeing", "count"), [("tanh", 1, 2), ("tanh", 0.75, 3), ("batch_norm", 0.75, 2)]
+    ("norm", "agreeing", "count"), [("tanh", 1, 2), ("tanh", 0.75, 3), ("batch_norm", 0.5, 2)]
 )
-def test_lengths_that_tell_the_label_are_not_kept_apart(norm, agreeing, count):
+def test_lengths_stay_mixed_if_they_tell_the_label_or_under_batch_norm(norm, agreeing, count):
     is_long = np.arange(1001) % 2
     labels = np.where(np.random.default_rng(0).random(1001) < agreeing, is_long, 1 - is_long)
     lengths = [*(20 + 60 * is_long[:-1]), 3000]
     network, examples = sequences(f"conv: 8, {norm}, global_pool, softmax", labels, input=lengths)
-    found = training_buckets(network, examples, 32)
+    found = training_buckets(network, examples)
     assert len(found) == count and [1000] in [each.rows.tolist() for each in found]
+
+
+def test_under_batch_norm_a_rare_class_of_long_rows_stays_among_the_others():
+    lengths, entries = [20] * 980 + [500] * 20, "conv: 8, batch_norm, global_pool, softmax"
+    assert len(training_buckets(*sequences(entries, input=lengths))) == 2
+    assert len(training_buckets(*sequences(entries, [0] * 980 + [1] * 20, input=lengths))) == 1
 
 
 def in_one_bucket(monkeypatch):
@@ -198,7 +204,7 @@ def test_neither_blocks_nor_a_resume_nor_where_the_rows_lie_changes_a_bit(name, 
     np.testing.assert_equal(trainer.state(), whole.state())
 
 
-@pytest.mark.parametrize("name", ["sequence conv", "labelled steps", "ragged free text"])
+@pytest.mark.parametrize("name", ["language model", "labelled steps", "ragged free text"])
 def test_the_cuda_back_end_matches_the_cpu(name):
     case = RAGGED[name]
     trainers = [case.trainer(backend_for(device)) for device in ("emulated", "cpu")]

@@ -40,5 +40,5 @@ def training_bytes(network: Network, recipe: Recipe, examples: Examples | None =
     if examples is None or not examples.ragged:
         return batch_bytes(network.target.rows or recipe.batch_size)
     cost = row_cost(first := network.members[0])
-    buckets = training_buckets(first, examples, recipe.batch_size)
+    buckets = training_buckets(first, examples)
     return max(batch_bytes(len(bucket.rows), cost.factor(bucket.steps)) for bucket in buckets)

@@ -1,5 +1,6 @@
 """Which buckets training can bear. A batch of like lengths must still be a fair sample of the labels."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,23 +11,24 @@ from nettrain.engine.costs import row_cost
 from nettrain.examples import UNKNOWN_LABEL, Examples, is_input
 from nettrain.network import Network
 
-# The share of a label's variance that may lie between the buckets. A layer that mixes rows, as batch norm
-# does, hides whatever all of a batch's rows have in common, so it bears far less.
+# The share of a label's variance that may lie between the buckets
 MOST_EXPLAINED, MOST_EXPLAINED_IF_MIXING = 0.5, 0.1
-LEAST_BATCHES_IF_MIXING = 2  # in a bucket, or its rows would meet the same others in every epoch
-LARGE_SAVING = 0.2  # of all the work. It sets a few very long rows apart, however few they are.
+# A layer that mixes rows, as batch norm does, takes away what a batch's rows have in common, but only in
+# training. On spoken digits, buckets then made half as many mistakes again. So such a network sets apart
+# only a small share of the rows, and only where that saves much of the work.
+MOST_SET_APART, LEAST_SAVED = 0.05, 0.15
 SAMPLE_ROWS = 20_000
 
 
-def training_buckets(network: Network, examples: Examples, batch_size: int) -> list[Bucket]:
+def training_buckets(network: Network, examples: Examples) -> list[Bucket]:
     mixes = any(node.entry.layer.mixes_rows(node.entry.frozen) for node in network.nodes)
-    least_rows = LEAST_BATCHES_IF_MIXING * batch_size if mixes else 0
-    most_explained = MOST_EXPLAINED_IF_MIXING if mixes else MOST_EXPLAINED
 
     def allows(split: Split) -> bool:
-        if min(len(half.rows) for half in split.halves) < least_rows and split.saved < LARGE_SAVING:
+        buckets = [*split.others, *split.halves]
+        set_apart = len(examples) - max(len(bucket.rows) for bucket in buckets)
+        if mixes and (set_apart > math.ceil(MOST_SET_APART * len(examples)) or split.saved < LEAST_SAVED):
             return False
-        return explained(examples, [*split.others, *split.halves]) <= most_explained
+        return explained(examples, buckets) <= (MOST_EXPLAINED_IF_MIXING if mixes else MOST_EXPLAINED)
 
     # Whether features are cached goes by the machine's memory, which must not change the batches.
     return buckets_of(examples, row_cost(network), allows)

@@ -33,7 +33,7 @@ class SettingPlans(Learner):
         network, recipe, examples, layout = setting.network, setting.recipe, roster.examples, roster.layout
         size = min(recipe.batch_size, layout.epoch_rows if layout else len(examples))
         self.steps_per_epoch = layout.steps_per_epoch(size) if layout else math.ceil(len(examples) / size)
-        buckets = training_buckets(network, examples, size)
+        buckets = training_buckets(network, examples)
         rows = layout.trained_rows * layout.repeats if layout else None
         self.batcher = _shared(
             batchers, ("train", size), buckets, lambda: Batcher(examples, buckets, lambda _: size, rows, True)
