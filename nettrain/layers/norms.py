@@ -23,7 +23,7 @@ class BatchNorm(Layer):
     """y = (x − mean) / √(variance + epsilon) × scale + shift, for each feature or channel.
 
     Training takes the batch's statistics, and moves the running ones `momentum` of the way to them.
-    Evaluation, a frozen layer and a batch of one row take the running ones.
+    Evaluation, a frozen layer, a batch of one row and one of unusually long rows take the running ones.
     """
 
     momentum: Annotated[float, Gt(0), Le(1)] = 0.1
@@ -47,7 +47,8 @@ class BatchNorm(Layer):
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, weights, (x,) = context.plan, context.weights, inputs
-        from_batch = context.training and not context.frozen and plan.whole(x.shape[0]) > 1
+        is_sample = plan.is_fair_sample and plan.whole(x.shape[0]) > 1
+        from_batch = context.training and not context.frozen and is_sample
         running = weights["running_mean"], weights["running_variance"]
         lengths: Array = context.lengths
         rows: Array = plan.all_reduce(plan.column_sum(lengths * 1)) if lengths else plan.whole(x.rows)

@@ -37,6 +37,7 @@ class Plan:
         self.precision, self.share = precision, share
         self.members = 1  # how many networks run it, each on tensors of its own
         self.may_flush = False  # whether a back end may round subnormal results to zero, as a GPU always does
+        self.is_fair_sample = True  # whether its batch's statistics can stand for those of the data
         self.workspace: Workspace | None = None
         self.first_row = share.place.start if share else 0
         self._reduced: dict[Expr, Tensor] = {}

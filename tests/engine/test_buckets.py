@@ -137,6 +137,21 @@ def test_under_batch_norm_a_rare_class_of_long_rows_stays_among_the_others():
     assert len(training_buckets(*sequences(entries, [0] * 980 + [1] * 20, input=lengths))) == 1
 
 
+@pytest.mark.parametrize("device", ["cpu", "emulated"])
+def test_rows_that_are_set_apart_leave_batch_norms_statistics_alone(device):
+    network, examples = sequences(
+        "batch_norm: {momentum: 1}, global_pool, softmax", input=[4] * 40 + [90] * 2
+    )
+    steps = examples["numbers"].values
+    steps[160:] += 5
+    engine = Engine(network, backend_for(device))
+    engine.load(network.initial_weights(seed=0))
+    trainer = Trainer(engine, examples, Recipe(batch_size=64))
+    for epoch in range(4):  # The two batches come in either order.
+        trainer.run(epoch, 0, [0.01])
+        np.testing.assert_allclose(engine.weights()["0.running_mean"], steps[:160].mean(axis=0), atol=1e-5)
+
+
 def in_one_bucket(monkeypatch):
     monkeypatch.setattr(buckets, "MOST_BUCKETS", 1)
 

@@ -15,7 +15,7 @@ from nettrain.network import Network
 MOST_EXPLAINED, MOST_EXPLAINED_IF_MIXING = 0.5, 0.1
 # A layer that mixes rows, as batch norm does, takes away what a batch's rows have in common, but only in
 # training. On spoken digits, buckets then made half as many mistakes again. So such a network sets apart
-# only a small share of the rows, and only where that saves much of the work.
+# only a small share of the rows, where that saves much of the work, and gives them its running statistics.
 MOST_SET_APART, LEAST_SAVED = 0.05, 0.15
 SAMPLE_ROWS = 20_000
 
@@ -37,7 +37,7 @@ def training_buckets(network: Network, examples: Examples) -> list[Bucket]:
 def explained(examples: Examples, buckets: list[Bucket]) -> float:
     """The largest share of the variance of any class, target or tag that lies between the buckets."""
     stride = 1 + len(examples) // SAMPLE_ROWS
-    # A single row is no sample of anything, and batch norm takes its running statistics for it.
+    # A single row is no sample of anything, and must not keep a very long one among the others.
     groups = [bucket.rows[::stride] for bucket in buckets if len(bucket.rows) > 1]
     if len(groups) < 2:
         return 0.0

@@ -40,15 +40,11 @@ class SettingPlans(Learner):
         )
         super().__init__(network, recipe, self.batcher.is_bucketed)
         self.source = shared_source(backend, examples, backend.precision, roster.reserved)
-        self.steps = [
-            StepPlan(
-                Plan(backend.precision, Share(ranks, recipe.part_size(shape.size)) if ranks else None),
-                self,
-                self.source,
-                shape,
-            )
-            for shape in self.batcher.shapes
-        ]
+        self.steps: list[StepPlan] = []
+        for shape in self.batcher.shapes:
+            plan = Plan(backend.precision, Share(ranks, recipe.part_size(shape.size)) if ranks else None)
+            plan.is_fair_sample = 2 * len(shape.bucket.rows) > len(examples)
+            self.steps.append(StepPlan(plan, self, self.source, shape))
         self.scoring: ScoringPlans | None = None
         self.kept: dict[str, Tensor] = {}  # the weights that were set aside, by their names
         self.plans = [plan for step in self.steps for plan in step.plans]
