@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from nettrain.engine.inference import permutation
 from nettrain.engine.inference.features import FeatureExtractor
 from tests.commands.running import nettrain, refusal, score, train
 
@@ -29,6 +30,7 @@ network:
   - softmax
 train: {epochs: 4, batch_size: 8, learning_rate: 0.05}
 """
+NOTE = MIXED[MIXED.index("  - {embedding") : MIXED.index("  - concat")]
 FROZEN = tuple(f"network.{at}.frozen=true" for at in (0, 2, 3))
 
 
@@ -77,6 +79,20 @@ def test_a_photo_and_a_text_are_each_shuffled_whole(keys, device, monkeypatch):
     monkeypatch.setattr(FeatureExtractor, "features", lambda *both: computed.append(1) or features(*both))
     assert increases("rows.csv", device) == increases_by_eval(["size", "front", "words"])
     assert len(computed) == min(len(keys), 2)
+
+
+def test_rows_in_buckets_of_like_length_give_the_same(device, monkeypatch):
+    write_mixed(
+        MIXED.replace(", note: {text: words}}", "}\n  text: words").replace(NOTE, "").replace(", read]", "]")
+    )
+    train()
+    right = increases_by_eval(["size", "front", "words"])
+    monkeypatch.setattr("nettrain.engine.buckets.LEAST_NUMBERS_SAVED", 0)
+    monkeypatch.setattr("nettrain.engine.buckets.TOLERATED_PADDING", 0)
+    buckets, cut = [], permutation.buckets_of
+    monkeypatch.setattr(permutation, "buckets_of", lambda *both: buckets.extend(cut(*both)) or buckets)
+    assert increases("rows.csv", device) == right
+    assert len(buckets) > 1
 
 
 def test_several_heads_go_by_their_loss_and_the_report_shows_it():

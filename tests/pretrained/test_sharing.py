@@ -1,21 +1,18 @@
 """Members hold, store and run the frozen weights that they have in common once."""
 
 import json
+import re
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from nettrain.network import Network, inference_pass
-from nettrain.network.sharing import find_sharing, share, shared_parameters
+from nettrain.network import inference_pass
 from nettrain.plan import Plan, Tensor
-from nettrain.spec import INPUT, InputSpec, Signature, TargetSpec
 from nettrain.tasks.models.opening import open_model
-from tests.cases import entries_of
-from tests.commands.running import nettrain, outcome, probabilities, score, tensors, train
+from tests.commands.running import nettrain, outcome, probabilities, score, tensors, train, write_table
 
 pytestmark = pytest.mark.usefixtures("photos")
 
@@ -132,13 +129,43 @@ def test_members_that_learn_keep_weights_of_their_own_beside_those_that_share(mo
         np.testing.assert_allclose(found[name], right[name], atol=1e-3, err_msg=name)
 
 
-def test_one_network_for_each_of_two_photos_is_held_once():
-    train("train.epochs=1")
-    entry, _, head = open_model(Path("run")).config.network
-    entries = [replace(entry, source=name, name=f"{name}_seen") for name in ("front", "back")]
-    entries += [*entries_of("concat: [front_seen, back_seen]"), head]
-    specs = {INPUT: InputSpec((0,)), "front": InputSpec((20, 20, 3)), "back": InputSpec((20, 20, 3))}
-    network = Network(entries, Signature(specs, TargetSpec(("dark", "light"))))
-    weights = {p.name: tensors()["0" + p.name[1:]] for p in network.parameters if p.position < 2}
-    share(network, shared_parameters([network], find_sharing([network], weights)))
-    assert len(network.parameters) == len(tensors())
+TWO_PHOTOS = """\
+data:
+  train: rows.csv
+  valid: 0.25
+  label: kind
+  inputs: {front: {image: first}, back: {image: second, augment: {flip: true}}}
+network:
+  - {dense: 3, name: cells}
+  - {pretrained: tiny, from: front, frozen: true, name: a}
+  - {pretrained: tiny, from: back, frozen: true, name: b}
+  - concat: [cells, a, b]
+  - dropout: 0.2
+  - softmax
+train: {epochs: 2, batch_size: 6, optimizer: sgd, learning_rate: 0.001, precision: float32, keep: last}
+"""
+
+
+@pytest.mark.parametrize("kind", ["one", "folds"])
+def test_two_photos_share_one_network_and_the_one_that_is_not_augmented_is_cached(kind, monkeypatch):
+    paths = sorted(Path("photos").glob("*/*.png"))
+    rows = [
+        {"size": at % 5, "first": path, "second": paths[at - 3] if at % 7 else "", "kind": path.parent.name}
+        for at, path in enumerate(paths)
+    ]
+    write_table("rows.csv", rows)
+    Path("net.yaml").write_text(TWO_PHOTOS)
+    said = nettrain("train", "net.yaml", *SEVERAL[kind], "--out", "run").stderr
+    assert re.findall(r"entry (\d)\S+, so that part is computed once, for (\d+)", said) == [
+        ("1", "16"),
+        ("2", "4"),
+    ]
+    assert [copies_in(f"run/{name}") for name in ("checkpoint.safetensors", "weights.bin")] == [1, 1]
+    np.testing.assert_array_equal(
+        probabilities("run/weights.bin", "rows.csv"), probabilities("run", "rows.csv")
+    )
+    monkeypatch.setattr("nettrain.tasks.training.cached_features.memory_for_rows", lambda: 0)
+    train(*SEVERAL[kind], out="every step")
+    found = tensors()
+    for name, right in tensors("every step").items():
+        np.testing.assert_allclose(found[name], right, atol=1e-5, err_msg=name)

@@ -2,85 +2,83 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Protocol
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.backends.base import Program
-from nettrain.engine.batches import Batch, batch_sizes, shared_source
+from nettrain.engine.batches import Batch, shared_source
+from nettrain.engine.buckets import Bucket, Indices, buckets_of
+from nettrain.engine.costs import row_cost
 from nettrain.engine.engine import Engine
 from nettrain.engine.inference.batch_size import rows_at_once
 from nettrain.engine.inference.scorer import Scorer, finite_totals
 from nettrain.engine.scores import Tally, batch_sums, score_of
 from nettrain.examples import Examples, Rows
+from nettrain.layers.heads.scores import Score
 from nettrain.network import inference_pass
 from nettrain.plan import Array, Plan, Tensor
 from nettrain.rows import RaggedRows
 
-Indices = NDArray[np.int64]
 # The group that each field is shuffled with: one for all of it, or one for each column of a row or a step
-Groups = Mapping[str, int | Indices]
+Groups = Mapping[str, int | NDArray[np.int64]]
 
 
-class ShufflingScorer(Protocol):
-    def loss(self, group: int | None, order: Indices) -> float:
-        """Row i takes that group's inputs from row `order[i]`."""
+class ShufflingScorer:
+    """The rows reach the back end once, and the same plans swap any group's columns under any shuffle.
 
-
-def shuffling_scorer(engine: Engine, examples: Examples, groups: Groups) -> ShufflingScorer:
-    return (_HostShuffles if examples.ragged else _BackendShuffles)(engine, examples, groups)
-
-
-class _BackendShuffles:
-    """The rows reach the back end once, and one plan serves every group and every shuffle."""
-
-    def __init__(self, engine: Engine, examples: Examples, groups: Groups) -> None:
-        self._engine, network = engine, engine.network
-        source = shared_source(engine.backend, examples, "float32")
-        self._group = Tensor((1,), life="feed")
-        chosen: Array = self._group
-        self._tallies: list[Tally] = []
-        self._plans: list[tuple[Program, Batch, Batch]] = []
-        for rows in batch_sizes(len(examples), rows_at_once(engine, examples)):
-            plan = Plan()
-            own, other = Batch(source, plan, rows), Batch(source, plan, rows)
-            inputs = dict(own.fields)
-            for name in (name for name in groups if name in inputs):
-                group_of: Array = plan.constant(np.atleast_1d(groups[name]))
-                swapped = np.where(np.equal(group_of, chosen), other.fields[name], own.fields[name])
-                inputs[name] = plan.compute(
-                    swapped, "int32" if examples[name].dtype == np.int32 else "float32"
-                )
-            self._truth = own.truth(network.target)
-            verdict = inference_pass(network, plan, inputs).judge(self._truth)
-            self._tallies.append(Tally(plan, batch_sums(plan, verdict, self._truth), rows=1))
-            self._plans.append((engine.backend.compile(plan), own, other))
-
-    def loss(self, group: int | None, order: Indices) -> float:
-        waiting = np.stack([np.arange(len(order)), order]).astype(np.int32)
-        for program, own, other in self._plans:
-            while steps := min(waiting.shape[1] // own.rows, own.block_steps(program)):
-                (rows, sources), waiting = np.split(waiting, [steps * own.rows], axis=1)
-                chosen = np.full(steps, -1 if group is None else group, np.float32)
-                program.run(steps, {**own.feeds(rows), **other.feeds(sources), self._group: chosen})
-        network, totals = self._engine.network, finite_totals(self._engine.backend, self._tallies)
-        return float(score_of(network.head, totals, self._truth)[network.head.loss(network.target)])
-
-
-class _HostShuffles:
-    """A shuffle can change the rows' lengths, and so their batches. Each is scored afresh."""
+    Only a group with ragged fields is shuffled on the host, since that changes the rows' lengths and batches.
+    """
 
     def __init__(self, engine: Engine, examples: Examples, groups: Groups) -> None:
         self._engine, self._examples, self._groups = engine, examples, groups
+        self._group = Tensor((1,), life="feed")
+        self._tallies: list[Tally] = []
+        self._blocks: list[tuple[Program, Batch, Batch, Indices]] = []  # each with the rows that it scores
+        for bucket in buckets_of(examples, row_cost(engine.network, examples.fields)):
+            size = rows_at_once(engine, examples, bucket.steps)
+            full, rest = np.split(bucket.rows, [len(bucket.rows) // size * size])
+            for rows in (rows for rows in (full, rest) if len(rows)):
+                self._blocks.append((*self._compiled(bucket, min(size, len(rows))), rows))
 
-    def loss(self, group: int | None, order: Indices) -> float:
+    def _compiled(self, bucket: Bucket, size: int) -> tuple[Program, Batch, Batch]:
+        network, backend, plan = self._engine.network, self._engine.backend, Plan()
+        source = shared_source(backend, self._examples, "float32")
+        own, other = (Batch(source, plan, size, bucket=bucket) for _ in range(2))
+        inputs = dict(own.fields)
+        for name, groups in self._groups.items():
+            if name in inputs and not isinstance(values := self._examples[name], RaggedRows):
+                is_chosen = np.equal(
+                    cast(Array, plan.constant(np.atleast_1d(groups))), cast(Array, self._group)
+                )
+                swapped = np.where(is_chosen, other.fields[name], own.fields[name])
+                inputs[name] = plan.compute(swapped, "int32" if values.dtype == np.int32 else "float32")
+        self._truth = own.truth(network.target)
+        verdict = inference_pass(network, plan, inputs).judge(self._truth)
+        self._tallies.append(Tally(plan, batch_sums(plan, verdict, self._truth), rows=1))
+        return backend.compile(plan), own, other
+
+    def loss(self, group: int | None, order: NDArray[np.int64]) -> float:
+        """Row i takes that group's inputs from row `order[i]`."""
         network, examples = self._engine.network, self._examples
         moved = {name: each == group for name, each in self._groups.items() if np.any(each == group)}
-        others = Examples({name: examples[name] for name in moved}).take(order)
-        fields = {name: _mixed(examples[name], others[name], columns) for name, columns in moved.items()}
-        score = Scorer(self._engine, examples.with_fields(**fields), (1,)).score()
+        if any(isinstance(examples[name], RaggedRows) for name in moved):
+            others = Examples({name: examples[name] for name in moved}).take(order)
+            fields = {name: _mixed(examples[name], others[name], columns) for name, columns in moved.items()}
+            score = Scorer(self._engine, examples.with_fields(**fields), (1,)).score()
+        else:
+            score = self._swapped(-1 if group is None else group, order.astype(np.int32))
         return float(score[network.head.loss(network.target)])
+
+    def _swapped(self, group: int, order: Indices) -> Score:
+        for program, own, other, waiting in self._blocks:
+            while steps := min(len(waiting) // own.rows, own.block_steps(program)):
+                rows, waiting = np.split(waiting, [steps * own.rows])
+                chosen = np.full(steps, group, np.float32)
+                program.run(steps, {**own.feeds(rows), **other.feeds(order[rows]), self._group: chosen})
+        totals = finite_totals(self._engine.backend, self._tallies)
+        return score_of(self._engine.network.head, totals, self._truth)
 
 
 def _mixed(own: Rows, other: Rows, columns: bool | NDArray[np.bool_]) -> Rows:

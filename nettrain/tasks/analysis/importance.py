@@ -15,7 +15,7 @@ from nettrain.engine.inference.features import (
     with_features,
     without_unread_sequences,
 )
-from nettrain.engine.inference.permutation import ShufflingScorer, shuffling_scorer
+from nettrain.engine.inference.permutation import ShufflingScorer
 from nettrain.errors import DataError, InputError
 from nettrain.examples import Examples, is_cached, is_input, ngrams_field
 from nettrain.network.cached_features import cuts, needed_paths
@@ -127,7 +127,7 @@ def column_shuffler(model: Model, examples: Examples, device: Device | Backend) 
         # Where each step has a label, a row must keep its length. As a column, the other row is stretched.
         is_labelled = name == INPUT and model.network.target.stepwise
         groups |= dict.fromkeys(fields, np.array([places[source]]) if is_labelled else places[source])
-    return shuffling_scorer(engine, examples, groups)
+    return ShufflingScorer(engine, examples, groups)
 
 
 def _shuffled_whole(model: Model) -> list[str]:
