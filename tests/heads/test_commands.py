@@ -127,6 +127,7 @@ def test_the_other_commands(project):
     assert model.importance()[0]["column"] == "x"
     ranked = json.loads(nettrain("sweep", "net.yaml", "train.learning_rate=0,0.02", "--json").stdout)
     assert ranked[0]["overrides"] == ["train.learning_rate=0.02"]
+    assert "cannot be ranked by it" in refusal("sweep", "net.yaml", "network.4.loss_factor=1,2")
 
 
 @pytest.fixture
