@@ -26,7 +26,7 @@ from nettrain.config import load_config, to_json
 from nettrain.config.nested import nested_params, with_value
 from nettrain.data.readers.rows import MISSING, fold
 from nettrain.errors import InputError
-from nettrain.recipes.drafting import USUAL_HEADS
+from nettrain.recipes.heads import USUAL_HEADS
 from nettrain.recipes.recipe import Effort
 from nettrain.spec import Goal
 from nettrain.tasks.in_memory import as_table

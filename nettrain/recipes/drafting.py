@@ -8,26 +8,17 @@ from typing import Any
 
 from nettrain.data import load
 from nettrain.data.settings import DataSettings
-from nettrain.errors import InputError, suggestion
-from nettrain.layers import LAYERS, Head
 from nettrain.notes import each_note_once, note
 from nettrain.recipes import language_model, photos, sounds
 from nettrain.recipes.choosing import choose
+from nettrain.recipes.heads import USUAL_HEADS, goal_of, with_heads
 from nettrain.recipes.recipe import Effort, Explained, Keys, Problem
 from nettrain.recipes.survey import media
 from nettrain.recipes.survey.decisions import completed, explain
 from nettrain.recipes.survey.sequence_layout import with_layout
 from nettrain.recipes.survey.steps import is_running_text
 from nettrain.recipes.survey.surveying import survey
-from nettrain.spec import Goal
 
-USUAL_HEADS: dict[Goal, str] = {
-    "classes": "softmax",
-    "numbers": "mse",
-    "tags": "multilabel",
-    "transcripts": "ctc",
-    "optional": "index_learner",
-}
 _COMMENTS = {
     "train": "Paths are relative to this file.",
     "valid": "Rows held out to judge the training by. Add `test` for a score that chooses nothing.",
@@ -76,8 +67,8 @@ def draft(
         found = survey(settings, goal, keep, table if settings is given else None)
         settings = completed(settings, found)
         dataset = load(settings, found.goal, stepwise=found.stepwise)
-    problem = Problem(settings, dataset, head or USUAL_HEADS[found.goal], effort, has_gpu)
-    explain(problem.head, found)
+    problem = Problem(settings, dataset, head or USUAL_HEADS.get(found.goal), effort, has_gpu)
+    explain(found)
     recipe = choose(problem)(problem)
     if not (dataset.valid or "folds" in recipe.train or found.goal == "optional"):
         note(
@@ -85,21 +76,9 @@ def draft(
             "give `nettrain eval` a file."
         )
     data = _data(replace(settings, **recipe.data), folder)
-    if found.skewed:
+    if found.targets[0].skewed and found.goal != "several":
         data["target"] = Explained(_LOG_ADVICE, "log", commented_out=True)
-    features = Explained("The features that `nettrain embed` gives.", {"dense": 128})
-    last = Explained(
-        f"The head: {found.reason}.", {problem.head: recipe.head} if recipe.head else problem.head
-    )
-    network = [*recipe.layers, *[features] * (found.goal == "optional"), last]
-    return {"data": data, "network": network, "train": recipe.train}
-
-
-def goal_of(head: str | None) -> Goal | None:
-    goals = {kind: layer.goal for kind, layer in LAYERS.items() if issubclass(layer, Head)}
-    if head and head not in goals:
-        raise InputError(f"--head: there is no head {head!r}. {suggestion(head, goals)}")
-    return goals[head] if head else None
+    return {"data": data, "network": with_heads(recipe, found.targets, head), "train": recipe.train}
 
 
 def _data(settings: DataSettings, folder: Path) -> Keys:

@@ -4,7 +4,7 @@ Recipes go by the data alone, never by a clock, so the same file gives the same 
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from nettrain.data import Dataset
@@ -30,7 +30,7 @@ class Explained:
 class Problem:
     settings: DataSettings
     dataset: Dataset
-    head: str
+    head: str | None  # None if there are several
     effort: Effort
     has_gpu: bool
 
@@ -87,6 +87,14 @@ def convolution(filters: int, **options: Any) -> list[Any]:
 
 def explained(reason: str, layers: list[Any]) -> list[Any]:
     return [Explained(reason, layers[0]), *layers[1:]]
+
+
+def wired(entry: Any, source: str | None = None, name: str | None = None) -> Any:
+    """The entry with a `from`, a `name` or both."""
+    if isinstance(entry, Explained):
+        return replace(entry, value=wired(entry.value, source, name))
+    keys = {key: value for key, value in (("from", source), ("name", name)) if value}
+    return (entry if isinstance(entry, dict) else {entry: {}}) | keys
 
 
 def plain(value: Any) -> Any:

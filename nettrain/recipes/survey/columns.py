@@ -1,7 +1,6 @@
 """Looks at a table's columns one by one: which are ids or free text, and which give the label away."""
 
 import re
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from unicodedata import category
@@ -14,7 +13,7 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.roles import Roles
 from nettrain.data.encoding.fitting import ONE_HOT_LIMIT
 from nettrain.data.keys import ColumnKey
-from nettrain.data.readers.rows import Array, SparseColumn, Words, row_blocks
+from nettrain.data.readers.rows import Array, Reader, SparseColumn, Words, row_blocks
 from nettrain.data.targets.labels import Labels, labelled
 from nettrain.recipes.survey.giveaways import Giveaways
 from nettrain.recipes.survey.structure.sample import Column, Sample
@@ -45,17 +44,14 @@ def look_at_columns(
     ngrams: bool,
 ) -> Columns:
     """`spare` columns are only sampled, and those in `keep` stay inputs. Free text needs `ngrams`."""
-    reader, titles = sheet.reader, Counter(sheet.reader.names)
+    reader = sheet.reader
     sample = Sample.of(labels) if labels is not None and labelled(labels).any() else None
     found, giveaways = Columns(sample=sample), None if labels is None else Giveaways(labels)
-
-    def key_of(at: int) -> ColumnKey:
-        return reader.names[at] if reader.names[at] and titles[reader.names[at]] == 1 else at + 1
 
     def column_of(at: int, values: Array, kind: str) -> Column:
         counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
         sampled = np.asarray(values[sample.rows if sample else slice(0)], float)
-        return Column(key_of(at), kind, sampled, counts)
+        return Column(key_of(reader, at), kind, sampled, counts)
 
     sampled = []
     for at in _worth_a_look(sheet, inputs, sample):
@@ -90,6 +86,11 @@ def look_at_columns(
         sampled += [replace(column, is_input=False)] * bool((column.counts > 1).any())
     found.sample = sample and replace(sample, columns=sampled)
     return found
+
+
+def key_of(reader: Reader, at: int) -> ColumnKey:
+    """The column's name or, if that is not its own, its position."""
+    return reader.names[at] if reader.names[at] and reader.names.count(reader.names[at]) == 1 else at + 1
 
 
 def _worth_a_look(sheet: Sheet, inputs: list[int], sample: Sample | None) -> list[int]:

@@ -37,13 +37,7 @@ def _texts(found: Survey) -> list[ColumnKey]:
     return [key for key in found.columns.texts if key not in found.structure.idle_texts]
 
 
-def explain(head: str, found: Survey) -> None:
-    note(f"The head is {head}, because {found.reason}. --head chooses another.")
-    if found.skewed:
-        note(
-            "The target has a long tail of large values. If errors matter in proportion to it, "
-            "set `data.target: log`; the config has that line as a comment."
-        )
+def explain(found: Survey) -> None:
     _explain_columns(found)
     structure = found.structure
     if structure.group:

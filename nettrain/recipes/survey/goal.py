@@ -4,7 +4,7 @@ import numpy as np
 
 from nettrain.data.columns.inference import TYPED_SHARE, are_quantities
 from nettrain.data.columns.kinds import Sheet
-from nettrain.data.columns.numbers import parse_number
+from nettrain.data.columns.numbers import looks_numeric, parse_number
 from nettrain.data.readers.rows import Rows, Words
 from nettrain.data.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings
@@ -17,10 +17,38 @@ from nettrain.vocabulary import truth_of
 
 _FEW_CLASSES = 20
 _SAMPLE_ROWS = 20_000
+_SEVERAL_NUMBERS: tuple[Goal, str] = "numbers", "there are several labels a row"
 _ENOUGH_ROWS = 10  # of each value, for whole numbers from 0 or 1 to be classes however many they are
 
 
-def choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSettings) -> tuple[Goal, str]:
+def choose_goals(
+    sheet: Sheet, positions: tuple[int, ...], settings: DataSettings, asked: Goal | None
+) -> dict[tuple[int, ...], tuple[Goal, str]]:
+    """The label columns of each head, with its goal and the reason. Labels of one kind share a head."""
+    together = (asked, "you asked for it") if asked else _choose_goal(sheet, positions, settings)
+    if len(positions) < 2 or not settings.label_keys or not sheet.reader.is_table:
+        return {positions: together}
+    if asked == "classes" and settings.classes is None:
+        return {(at,): together for at in positions}
+    if asked or together != _SEVERAL_NUMBERS:
+        return {positions: together}
+    alone: dict[tuple[int, ...], tuple[Goal, str]] = {
+        (at,): _choose_goal(sheet, (at,), settings) for at in positions
+    }
+    goals = {goal for goal, _ in alone.values()}
+    # Several ratings or counts are numbers too, though each alone would be a few classes.
+    are_ratings = goals == {"classes"} and all(_are_numerals(sheet, at) for at in positions)
+    return {positions: together} if goals == {"numbers"} or are_ratings else alone
+
+
+def _are_numerals(sheet: Sheet, at: int) -> bool:
+    values = sheet.words(at).values
+    return at not in sheet.reader.nominal and all(
+        sheet.is_gap(each) or looks_numeric(each) for each in values
+    )
+
+
+def _choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSettings) -> tuple[Goal, str]:
     """Returns the goal, and the reason for it."""
     if settings.tags:
         return "tags", "`data.tags` is set"
@@ -36,7 +64,7 @@ def choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSettings
         cells = (value for at in positions for value in sheet.words(at).values)
         if all(sheet.is_missing_number(value) or truth_of(value) is not None for value in cells):
             return "tags", "there are several labels a row, each 0 or 1"
-        return "numbers", "there are several labels a row"
+        return _SEVERAL_NUMBERS
     sheet = _sample(sheet, positions[0])
     if lists := listed_labels(sheet, positions[0]):
         if lists.are_tags:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.roles import Roles
 from nettrain.data.disk.residency import Holder
 from nettrain.data.inputs.kinds import recognise
+from nettrain.data.keys import ColumnKey
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.libsvm import LibsvmReader
 from nettrain.data.readers.rows import Array, Reader, Words
@@ -19,8 +21,8 @@ from nettrain.data.targets.labels import labelled
 from nettrain.data.targets.settings import TokenUnit
 from nettrain.data.training_file import no_label, training_labels, training_request
 from nettrain.recipes import sounds
-from nettrain.recipes.survey.columns import Columns, look_at_columns
-from nettrain.recipes.survey.goal import choose_goal
+from nettrain.recipes.survey.columns import Columns, key_of, look_at_columns
+from nettrain.recipes.survey.goal import choose_goals
 from nettrain.recipes.survey.steps import by_sequence, may_label_steps
 from nettrain.recipes.survey.structure.measuring import Structure, measure, measure_beside_media
 from nettrain.spec import Goal
@@ -30,17 +32,29 @@ _ENOUGH_ROWS = 10  # In fewer, any column may be unique by chance.
 
 
 @dataclass(frozen=True)
-class Survey:
+class Target:
+    """What one head is to predict."""
+
     goal: Goal
     reason: str  # why the label suggests this goal
+    skewed: bool = False  # Its numbers have a long tail, which a log would shorten.
+    column: ColumnKey | None = None  # if there are several heads
+
+
+@dataclass(frozen=True)
+class Survey:
+    targets: list[Target]
     labelled_rows: int
     is_table: bool  # Its rows are flat, and have labels to predict.
-    skewed: bool = False  # The targets have a long tail, which a log would shorten.
     columns: Columns = field(default_factory=Columns)
     structure: Structure = field(default_factory=Structure)
     is_sequence: bool = False
     stepwise: bool = False  # Each step has a label of its own.
     label_tokens: TokenUnit | None = None  # that suit transcripts
+
+    @property
+    def goal(self) -> Goal:
+        return "several" if self.targets[1:] else self.targets[0].goal
 
 
 @blaming_the_data()
@@ -53,7 +67,7 @@ def survey(
     """
     if settings.is_running_text:
         reason = "each token of running text is a class to predict"
-        return Survey(goal or "classes", reason, 0, is_table=False, is_sequence=True, stepwise=True)
+        return Survey([Target(goal or "classes", reason)], 0, is_table=False, is_sequence=True, stepwise=True)
     reader = table or open_reader(settings.train, training_request(settings))
     _, reader, roles = recognise(reader, settings, may_label_steps(reader, settings))
     if not roles.labels and goal != "optional":
@@ -71,31 +85,44 @@ def survey(
         sheet, inputs = (
             (sheet, []) if stepwise else (sequences, [at for at in inputs if at in sequences.rows.columns])
         )
-    goal, reason = (goal, "you asked for it") if goal else choose_goal(sheet, roles.labels, settings)
-    labels = training_labels(sheet, roles, goal, settings)
-    rows = 0 if labels is None else int(labelled(labels).sum())
-    skewed = isinstance(labels, np.ndarray) and not settings.target and all(map(_log_would_help, labels.T))
-    is_table = goal != "optional" and not settings.shape and len(reader.shape or ()) != 3
-    found = Survey(goal, reason, rows, is_table, skewed)
+    targets, all_labels = [], []
+    goals = choose_goals(sheet, roles.labels, settings, goal)
+    for positions, (goal, reason) in goals.items():
+        labels = training_labels(sheet, replace(roles, labels=positions), goal, settings)
+        skewed = (
+            isinstance(labels, np.ndarray) and not settings.target and all(map(_log_would_help, labels.T))
+        )
+        targets.append(Target(goal, reason, skewed, key_of(reader, positions[0]) if len(goals) > 1 else None))
+        all_labels.append(labels)
+    rows = max(0 if labels is None else int(labelled(labels).sum()) for labels in all_labels)
+    found = Survey(targets, rows, goal != "optional" and not settings.shape and len(reader.shape or ()) != 3)
     if settings.tokens:
         found = replace(found, is_table=False, is_sequence=True)
     if isinstance(reader, StepReader):
         found = replace(
             found, labelled_rows=len(reader.lengths), is_table=False, is_sequence=True, stepwise=stepwise
         )
-    if goal == "transcripts" and isinstance(labels, Words):
-        found = replace(found, label_tokens=sounds.unit_of(labels))
+    for target, labels in zip(targets, all_labels, strict=True):
+        if target.goal == "transcripts" and isinstance(labels, Words):
+            found = replace(found, label_tokens=sounds.unit_of(labels))
     if sheet.rows.count < _ENOUGH_ROWS:
         return found
-    columns = look_at_columns(sheet, roles, inputs, spare, labels, keep, ngrams=not found.is_sequence)
-    structure = Structure()
+    looks = [
+        look_at_columns(sheet, roles, inputs, spare, each, keep, not found.is_sequence) for each in all_labels
+    ]
+    giveaways = list(dict.fromkeys(key for columns in looks for key in columns.giveaways))
+    found = replace(found, columns=replace(looks[0], giveaways=giveaways))
     if settings.group is None and any(len(set(sheet.words(at).values) - {""}) > 1 for at in queries):
-        structure = Structure("qid", "answer one query")  # The format says so, and nothing need be measured.
-    elif columns.sample and found.is_table:
-        structure = measure(columns.sample, columns.texts, settings, keep)
-    elif columns.sample and goal != "optional" and not stepwise:
-        structure = measure_beside_media(columns.sample, settings)
-    return replace(found, columns=columns, structure=structure)
+        # The format says so, and nothing need be measured.
+        return replace(found, structure=Structure("qid", "answer one query"))
+    samples = [columns.sample for columns in looks if columns.sample and goal != "optional" and not stepwise]
+    structures = [
+        measure(each, looks[0].texts, settings, keep)
+        if found.is_table
+        else measure_beside_media(each, settings)
+        for each in samples
+    ]
+    return replace(found, structure=reduce(Structure.joined, structures) if structures else Structure())
 
 
 def _spare_columns(reader: Reader, roles: Roles) -> list[int]:

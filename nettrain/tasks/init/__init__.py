@@ -12,7 +12,8 @@ from nettrain.config import load_config
 from nettrain.data.keys import ColumnKey
 from nettrain.data.settings import DataSettings
 from nettrain.errors import InputError, RunError
-from nettrain.recipes.drafting import draft, goal_of
+from nettrain.recipes.drafting import draft
+from nettrain.recipes.heads import goal_of
 from nettrain.recipes.recipe import Effort as Effort
 from nettrain.recipes.recipe import plain
 from nettrain.recipes.writing import to_yaml

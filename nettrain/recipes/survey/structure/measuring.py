@@ -27,6 +27,13 @@ class Structure:
     codes: list[ColumnKey] = field(default_factory=list)
     idle_texts: list[ColumnKey] = field(default_factory=list)  # They say too little about the label.
 
+    def joined(self, other: "Structure") -> "Structure":
+        """Of two labels. What ties the rows for either must shape the split."""
+        grouped = self if self.group else other
+        codes = [key for key in dict.fromkeys(self.codes + other.codes) if key != grouped.group]
+        idle_texts = [key for key in self.idle_texts if key in other.idle_texts]
+        return replace(grouped, time=self.time or other.time, codes=codes, idle_texts=idle_texts)
+
 
 def measure(
     sample: Sample, texts: dict[ColumnKey, Words], settings: DataSettings, keep: Collection[str]
