@@ -8,16 +8,20 @@ from typing import Any
 
 from nettrain.data import load
 from nettrain.data.settings import DataSettings
+from nettrain.data.source import Files
+from nettrain.data.targets.settings import TargetSettings
 from nettrain.notes import each_note_once, note
 from nettrain.recipes import language_model, photos, sounds
-from nettrain.recipes.choosing import choose
+from nettrain.recipes.choosing import recipe_for
 from nettrain.recipes.heads import USUAL_HEADS, goal_of, with_heads
 from nettrain.recipes.recipe import Effort, Explained, Keys, Problem
 from nettrain.recipes.survey import media
-from nettrain.recipes.survey.decisions import completed, explain
+from nettrain.recipes.survey.decisions import completed, explain, has_columns
+from nettrain.recipes.survey.file_columns import file_columns, plain_table, with_decoding, with_inputs
 from nettrain.recipes.survey.sequence_layout import with_layout
 from nettrain.recipes.survey.steps import is_running_text
-from nettrain.recipes.survey.surveying import survey
+from nettrain.recipes.survey.surveying import Survey, survey
+from nettrain.spec import Goal
 
 _COMMENTS = {
     "train": "Paths are relative to this file.",
@@ -29,6 +33,7 @@ _COMMENTS = {
     "group": "Rows that share this column stay in one fold.",
     "categorical": "Codes, not quantities.",
     "files": "The column that gives each row's image or sound.",
+    "inputs": "Each is made from one column, and has its own branch of the network.",
     "weight": "How much each training row counts.",
     "id": "Copied to predictions, and not learnt from.",
     "augment": "Random changes to the training rows.",
@@ -56,29 +61,53 @@ def draft(
     keep: Collection[str] = (),
 ) -> Keys:
     """The config with its comments, and with paths from `folder`. The columns in `keep` stay inputs."""
-    goal = goal_of(head)
-    settings = media.with_split_folders(settings)
     with each_note_once():  # The file is read twice: to choose the settings, and to try them.
-        given, table = settings, media.plain_table(settings)
-        settings = media.with_files(settings, goal, table)
-        if goal in (None, "classes") and is_running_text(settings):
-            settings = language_model.with_tokens(settings, has_gpu)
-        settings = sounds.with_features(photos.with_shape(with_layout(settings), goal))
-        found = survey(settings, goal, keep, table if settings is given else None)
+        settings, found = _surveyed(media.with_split_folders(settings), goal_of(head), has_gpu, keep)
         settings = completed(settings, found)
+        if found.goal == "several":
+            targets = tuple(
+                TargetSettings(each.goal, (each.column,)) for each in found.targets if each.column
+            )
+            settings = replace(settings, label=None, targets=targets)
         dataset = load(settings, found.goal, stepwise=found.stepwise)
-    problem = Problem(settings, dataset, head or USUAL_HEADS.get(found.goal), effort, has_gpu)
-    explain(found)
-    recipe = choose(problem)(problem)
-    if not (dataset.valid or "folds" in recipe.train or found.goal == "optional"):
+        explain(found)
+        recipe = recipe_for(Problem(settings, dataset, head or USUAL_HEADS.get(found.goal), effort, has_gpu))
+    if not (dataset.valid or "valid" in recipe.data or "folds" in recipe.train or found.goal == "optional"):
         note(
-            f"With only {problem.rows:,} sequence(s), all are trained on. For a score, set `data.test`, or "
-            "give `nettrain eval` a file."
+            f"With only {dataset.train.rows:,} sequence(s), all are trained on. For a score, set "
+            "`data.test`, or give `nettrain eval` a file."
         )
     data = _data(replace(settings, **recipe.data), folder)
     if found.targets[0].skewed and found.goal != "several":
         data["target"] = Explained(_LOG_ADVICE, "log", commented_out=True)
     return {"data": data, "network": with_heads(recipe, found.targets, head), "train": recipe.train}
+
+
+def _surveyed(
+    settings: DataSettings, goal: Goal | None, has_gpu: bool, keep: Collection[str]
+) -> tuple[DataSettings, Survey]:
+    """The keys by which the file is read, and what it then holds."""
+    given, table = settings, plain_table(settings)
+    columns = file_columns(settings, table) if table else {}
+    if table and (columns or settings.inputs):
+        mixed = with_inputs(settings, table, columns)
+        found = survey(mixed, goal, keep, table)
+        is_alone = len(mixed.inputs) == len(columns) == 1
+        if not is_alone or (found.goal != "transcripts" and has_columns(mixed, found)):
+            for column in columns:
+                note(
+                    f"Column {column!r} gives each row's image or sound, so it is under `data.inputs`. To "
+                    "leave it out, put it under `data.ignore`."
+                )
+            return with_decoding(mixed, table, goal), found
+        (column,) = columns
+        note(f"Column {column!r} gives each row's image or sound, so it is `data.files`.")
+        settings = replace(settings, files=Files(column))
+    settings = media.with_files(settings, goal)
+    if goal in (None, "classes") and is_running_text(settings):
+        settings = language_model.with_tokens(settings, has_gpu)
+    settings = sounds.with_features(photos.with_shape(with_layout(settings), goal))
+    return settings, survey(settings, goal, keep, table if settings is given else None)
 
 
 def _data(settings: DataSettings, folder: Path) -> Keys:
@@ -92,8 +121,14 @@ def _plain(value: Any, folder: Path) -> Any:
     """As a config gives it. Of a dataclass, only the keys that differ from their defaults."""
     if is_dataclass(value):
         given = ((key, getattr(value, key.name)) for key in fields(value))
-        keys = {key.name: _plain(each, folder) for key, each in given if each != key.default}
+        keys = {
+            key.name: _plain(each, folder)
+            for key, each in given
+            if each not in (key.default, {}) and key.metadata.get("key", True)
+        }
         return keys[main] if list(keys) == [main := getattr(value, "main", "")] else keys
+    if isinstance(value, dict):
+        return {key: _plain(each, folder) for key, each in value.items()}
     if isinstance(value, Path):
         relative = os.path.relpath(value.parent.resolve() / value.name, folder.resolve())
         return relative if not relative.startswith("~") else f"./{relative}"

@@ -3,6 +3,7 @@
 from typing import Any
 
 from nettrain.data import Dataset
+from nettrain.data.settings import DataSettings
 from nettrain.data.source import Source
 from nettrain.recipes.recipe import Explained, Keys
 
@@ -25,9 +26,13 @@ def fold_keys(dataset: Dataset, networks: int) -> Keys:
     keys: Keys = {"folds": Explained(f"Each of so many networks is validated on {how}.", folds)}
     if networks >= 2 * folds:
         keys["ensemble"] = networks // folds
-    if not isinstance(splitter.settings.valid, Source):
-        keys["refit"] = Explained("The model is then trained anew, on the latest rows too.", True)
-    return keys
+    return keys | refit_keys(splitter.settings)
+
+
+def refit_keys(settings: DataSettings) -> Keys:
+    if settings.time is None or isinstance(settings.valid, Source):
+        return {}
+    return {"refit": Explained("The model is then trained anew, on the latest rows too.", True)}
 
 
 def blend_keys(values: dict[str, list[Any]]) -> Keys:

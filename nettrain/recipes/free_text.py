@@ -16,6 +16,7 @@ from nettrain.recipes.recipe import (
     adamw,
 )
 from nettrain.recipes.tables import USUAL_ROWS, scaling, table_keys
+from nettrain.spec import INPUT
 
 # Looking up and moving n-grams' vectors is nearly all the work. A CPU core does about 6 million a second.
 LOOKUPS: dict[Effort, float] = {"quick": 3e7, "normal": 1.5e8, "best": 1e9}
@@ -77,14 +78,17 @@ BESIDE_OTHERS = Design(
 
 
 def recipe(problem: Problem) -> Recipe:
-    features, rows = problem.dataset.encoding.features, problem.rows
-    design = BESIDE_OTHERS if features.number_count or features.categories else ALONE
+    features, rows = problem.features, problem.rows
+    design = (
+        BESIDE_OTHERS if features.number_count or features.categories or problem.settings.inputs else ALONE
+    )
     folds = folds_for(problem.dataset, FOLDS[problem.effort])
     trained = rows * (1 - 1 / folds)
     batch_size = 32 if rows < 1000 else 64 if rows < 20_000 else 256
     budget = LOOKUPS[problem.effort] * design.budget * GPU_FACTOR**problem.has_gpu
     budget *= max(math.sqrt(rows / USUAL_ROWS), 1)
-    affordable = budget / (folds * trained * sum(text.slots for text in features.texts))  # epochs in all
+    ngrams = sum(len(each.values) for each in problem.dataset.train.examples.of(INPUT).ragged.values()) / rows
+    affordable = budget / (folds * trained * max(ngrams, 1))  # epochs in all
     enough, most = design.epochs
     values = design.values[: max(int(affordable / enough), 2)]
     most = max(most, min(math.ceil(design.least_steps * batch_size / trained), 100))

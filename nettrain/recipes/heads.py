@@ -5,11 +5,10 @@ from typing import Any
 from nettrain.errors import InputError, suggestion
 from nettrain.layers import LAYERS, Head
 from nettrain.notes import note
-from nettrain.recipes.recipe import Explained, Recipe, wired
+from nettrain.recipes.recipe import SHARED, Explained, Recipe, wired
 from nettrain.recipes.survey.surveying import Target
 from nettrain.spec import Goal
 
-SHARED = "shared"  # the entry that several heads read
 USUAL_HEADS: dict[Goal, str] = {
     "classes": "softmax",
     "numbers": "mse",

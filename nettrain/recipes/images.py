@@ -20,7 +20,7 @@ from nettrain.recipes.recipe import (
 
 def recipe(problem: Problem) -> Recipe:
     height, width, channels = problem.input.shape
-    if channels == 1 and not problem.settings.shape and _has_three_axes(problem.settings):
+    if channels == 1 and not problem.keys.shape and _has_three_axes(problem.settings):
         note(
             f"Each row of {problem.settings.train.path} is read as a grey image of {height} × {width} "
             f"pixels. If it is a sequence of {height} steps with {width} channels, add data.sequence=true "

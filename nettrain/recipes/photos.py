@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nettrain.data import Dataset
+from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.readers import holds_image_files, open_reader
 from nettrain.data.readers.images.reader import ImageReader
 from nettrain.data.settings import DataSettings
@@ -25,7 +26,7 @@ from nettrain.recipes.recipe import (
     one_digit,
 )
 from nettrain.recipes.survey.invariance import allowed_changes, are_numbers
-from nettrain.spec import Goal
+from nettrain.spec import INPUT, Goal
 
 FROZEN, QUICK, TUNED = "timm/resnet50.a1_in1k", "timm/resnet18.a1_in1k", "facebook/dinov2-small"
 RESNET_RESIZE, DINOV2_RESIZE = (
@@ -44,24 +45,31 @@ def with_shape(settings: DataSettings, goal: Goal | None) -> DataSettings:
     if settings.shape or not holds_image_files(settings):
         return settings
     reader = open_reader(settings.train, replace(training_request(settings), shape=(1, 1, 1)))
-    if not isinstance(reader, ImageReader):  # a pattern
-        return settings
+    # A pattern has no one reader.
+    return (
+        replace(settings, **shape_for(reader, settings, goal))
+        if isinstance(reader, ImageReader)
+        else settings
+    )
+
+
+def shape_for(reader: ImageReader, keys: DataSettings | InputSettings, goal: Goal | None) -> Keys:
     sizes, coloured = reader.files.headers.sizes, bool(reader.files.headers.coloured.any())
     side = np.median(sizes.min(axis=1))
     is_enlarged = coloured and side >= LEAST_ENLARGED and len(sizes) <= MOST_ENLARGED_ROWS
-    if (side >= LEAST_PIXELS or is_enlarged) and _may_be_pretrained(settings, goal, reader.deep):
+    if (side >= LEAST_PIXELS or is_enlarged) and _may_be_pretrained(keys, goal, reader.deep):
         if _has_hub():
             pixels = PIXELS if side > ENLARGED_PIXELS / 2 else ENLARGED_PIXELS
-            return replace(settings, shape=(pixels, pixels, 3), resize=settings.resize or RESNET_RESIZE)
+            return {"shape": (pixels, pixels, 3), "resize": keys.resize or RESNET_RESIZE}
         note(
             "This network learns from these images alone. A pretrained one would probably do far better. "
             f"For that, run this and then init again:\n    {install_command('huggingface_hub')}"
         )
     if (sizes == sizes[0]).all() and side <= 2 * PIXELS:
-        return settings
+        return {}
     pixels = min(int(side), SCRATCH_PIXELS)
     note(f"The images are brought to {pixels} × {pixels} pixels. `data.shape` sets another size.")
-    return replace(settings, shape=(pixels, pixels, 3 if coloured else 1))
+    return {"shape": (pixels, pixels, 3 if coloured else 1)}
 
 
 def suits(problem: Problem) -> bool:
@@ -69,15 +77,15 @@ def suits(problem: Problem) -> bool:
     return (
         channels == 3
         and min(sides) >= LEAST_PIXELS
-        and holds_image_files(problem.settings)
-        and _may_be_pretrained(problem.settings, problem.goal, problem.dataset.encoding.features.deep)
+        and (problem.name != INPUT or holds_image_files(problem.settings))
+        and _may_be_pretrained(problem.keys, problem.goal, problem.features.deep)
         and _has_hub()
     )
 
 
-def _may_be_pretrained(settings: DataSettings, goal: Goal | None, deep: bool) -> bool:
+def _may_be_pretrained(keys: DataSettings | InputSettings, goal: Goal | None, deep: bool) -> bool:
     """Pixels of 16 bits are more likely measurements, which may fill little of their range."""
-    return goal != "optional" and not deep and settings.scale in (None, "unit")
+    return goal != "optional" and not deep and keys.scale in (None, "unit")
 
 
 def _has_hub() -> bool:
@@ -85,30 +93,39 @@ def _has_hub() -> bool:
 
 
 def recipe(problem: Problem) -> Recipe:
-    settings, rows, data = problem.settings, problem.rows, Keys()
-    is_tuned = problem.has_gpu and problem.effort != "quick" and rows >= LEAST_TUNED_ROWS
-    if settings.resize is None or settings.resize is RESNET_RESIZE:
+    keys, rows, data, features = problem.keys, problem.rows, Keys(), 0
+    # Other inputs need more epochs than fine-tuning can afford.
+    is_tuned = (
+        problem.has_gpu
+        and problem.effort != "quick"
+        and rows >= LEAST_TUNED_ROWS
+        and not problem.settings.inputs
+    )
+    if keys.resize is None or keys.resize is RESNET_RESIZE:
         resize = DINOV2_RESIZE if is_tuned else RESNET_RESIZE
         # A crop may cut off the very thing whose place or size is asked for.
         data["resize"] = Resize("stretch", "bicubic") if are_numbers(problem.dataset) else resize
     if is_tuned:
-        data["augment"] = settings.augment or _augment(problem.dataset)
+        data["augment"] = keys.augment or _augment(problem.dataset)
         model, how = TUNED, "It is fine-tuned, far more slowly than the head learns."
         layers = [{"pretrained": model, "rate_factor": 0.002}, "batch_norm"]
         epochs = 4 if problem.effort == "normal" else 12
         train = adamw(epochs, 32, 0.01, one_digit(min(1000 / rows, 1))) | {"warmup": 1}
     else:
-        model, how = (
-            QUICK if problem.effort == "quick" else FROZEN,
-            "It stays frozen, and only what follows it learns.",
-        )
+        model, features = (QUICK, 512) if problem.effort == "quick" else (FROZEN, 2048)
+        how = "It stays frozen, and only what follows it learns."
         layers, batch_size = [{"pretrained": model, "frozen": True}], 32 if rows < 5000 else 128
         epochs = min(max(1000 // math.ceil(rows / batch_size), 20), 50)
         train = adamw(epochs, batch_size, 0.01, one_digit(min(200 / rows, 1)))
     note(f"The network starts from {model}, which is under the {LICENCE} licence. {how}")
     reason = f"A published network, under the {LICENCE} licence, which the first run downloads. {how}"
     train["keep"] = Explained("A few validation rows would favour an early epoch by chance.", "last")
-    return Recipe(explained(reason, [*layers, {"dropout": 0.5}]), train, data)
+    return Recipe(
+        explained(reason, [*layers, {"dropout": 0.5}]),
+        train,
+        data,
+        fixed_features=0 if keys.augment else features,
+    )
 
 
 def _augment(dataset: Dataset) -> Augment | None:

@@ -5,15 +5,20 @@ Recipes go by the data alone, never by a clock, so the same file gives the same 
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from nettrain.data import Dataset
+from nettrain.data.encoding.features import Features
+from nettrain.data.inputs.settings import InputSettings
+from nettrain.data.inputs.table import Table
 from nettrain.data.readers.rows import Array
 from nettrain.data.settings import DataSettings
 from nettrain.spec import INPUT, Goal, InputSpec, TargetSpec
 
 Effort = Literal["quick", "normal", "best"]
 Keys = dict[str, Any]  # of a config, with their values
+SHARED, JOINED = "shared", "named"  # entries: what several heads read, and the named inputs' features
+RESERVED_NAMES = (INPUT, SHARED, JOINED, "x", "inputs", "hidden")  # No input may have an entry's name.
 EPOCH_FACTORS: dict[Effort, float] = {"quick": 0.25, "normal": 1, "best": 3}
 
 
@@ -33,10 +38,21 @@ class Problem:
     head: str | None  # None if there are several
     effort: Effort
     has_gpu: bool
+    name: str = INPUT  # of the input that the recipe is for
+    other_weights: int = 0  # of the other inputs' branches, which are trained beside it
+
+    @property
+    def keys(self) -> DataSettings | InputSettings:
+        """Where the config describes the input."""
+        return self.settings if self.name == INPUT else self.settings.inputs[self.name]
+
+    @property
+    def features(self) -> Features:
+        return cast(Table, self.dataset.encoding.inputs[self.name]).features
 
     @property
     def input(self) -> InputSpec:
-        return self.dataset.encoding.signature.inputs[INPUT]
+        return self.dataset.encoding.signature.inputs[self.name]
 
     @property
     def target(self) -> TargetSpec:
@@ -47,21 +63,33 @@ class Problem:
         return self.dataset.encoding.goal
 
     @property
+    def goals(self) -> set[Goal]:
+        """Of all the heads."""
+        return {each.goal for each in self.settings.targets} or {self.goal}
+
+    @property
+    def outputs(self) -> int:
+        """The number of classes, tags and numbers that the heads predict."""
+        targets = self.target.parts.values() or [self.target]
+        return sum(len(each.classes) or len(each.numbers.names) for each in targets)
+
+    @property
     def rows(self) -> int:
         return self.dataset.train.rows
 
     @property
     def lengths(self) -> Array:
         """The number of steps in each training sequence."""
-        return self.dataset.train.examples.sequences[INPUT].lengths
+        return self.dataset.train.examples.sequences[self.name].lengths
 
 
 @dataclass(frozen=True)
 class Recipe:
     layers: list[Any]  # up to the head
     train: Keys
-    data: Keys = field(default_factory=dict)  # the fields of `DataSettings` that it sets
+    data: Keys = field(default_factory=dict)  # what it sets of `Problem.keys`
     head: Keys = field(default_factory=dict)  # its options
+    fixed_features: int = 0  # If the layers learn nothing, the number of features that they give.
 
 
 def adamw(epochs: int, batch_size: int, rate: float = 0.003, decay: float = 0.05) -> Keys:
@@ -71,6 +99,10 @@ def adamw(epochs: int, batch_size: int, rate: float = 0.003, decay: float = 0.05
         "learning_rate": rate,
         "weight_decay": decay,
     }
+
+
+def held_out_share(rows: int) -> float:
+    return 0.2 if rows < 500 else 0.1
 
 
 def power_of_two(near: float, least: int, most: int) -> int:

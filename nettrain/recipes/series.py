@@ -16,6 +16,7 @@ from nettrain.recipes.recipe import (
     explained,
     power_of_two,
 )
+from nettrain.spec import INPUT
 
 FEW = 1000  # Of fewer sequences, none are held out: training has more use for them.
 EFFORT: dict[Effort, float] = {"quick": 0.25, "normal": 1, "best": 4}
@@ -33,10 +34,11 @@ def too_few_to_hold_out(count: int, stepwise: bool) -> bool:
 
 def recipe(problem: Problem) -> Recipe:
     rows, effort, usual = problem.rows, EFFORT[problem.effort], int(np.median(problem.lengths))
+    steps, channels = math.ceil(problem.lengths.mean()), problem.input.shape[1]
     if problem.target.stepwise:
-        layers, cost = _dilated(usual, *problem.input.shape)
+        layers, cost = _dilated(usual, steps, channels)
     else:
-        layers, cost = _pooled(usual, 32 if rows < FEW else 64, *problem.input.shape)
+        layers, cost = _pooled(usual, 32 if rows < FEW else 64, steps, channels)
     batch_size = power_of_two(math.sqrt(rows), 16, 128)
     wanted = max(1000 * min(effort, 2) * batch_size / rows, 30 * effort)
     affordable = NARROW_SPEED * WORK[problem.has_gpu] * effort / (cost * rows)
@@ -46,8 +48,8 @@ def recipe(problem: Problem) -> Recipe:
         reason = "With so few sequences, the average of several networks does better."
         train["ensemble"] = Explained(reason, members)
     # A z-score depends on later steps, which would give a forecast away.
-    is_faint = not problem.target.stepwise and _has_faint_shapes(problem.dataset)
-    return Recipe(layers, train, {"z_normalize": problem.settings.z_normalize or is_faint})
+    is_faint = problem.name == INPUT and not problem.target.stepwise and _has_faint_shapes(problem.dataset)
+    return Recipe(layers, train, {"z_normalize": True} if is_faint else {})
 
 
 def _has_faint_shapes(dataset: Dataset) -> bool:

@@ -20,7 +20,9 @@ LEAST_ROWS = 500
 def suits(problem: Problem) -> bool:
     *sides, channels = problem.input.shape
     is_small = channels == 3 and all(LEAST_PIXELS <= side <= MOST_PIXELS for side in sides)
-    return is_small and problem.head == "softmax" and problem.rows >= LEAST_ROWS
+    return (
+        is_small and problem.head == "softmax" and problem.rows >= LEAST_ROWS and not problem.settings.inputs
+    )
 
 
 def recipe(problem: Problem) -> Recipe:

@@ -8,11 +8,13 @@ import numpy as np
 
 from nettrain.data.columns.names import column_of
 from nettrain.data.columns.numbers import looks_numeric
+from nettrain.data.keys import ColumnKey
 from nettrain.data.readers import holds_image_files, open_reader
 from nettrain.data.readers.files.listed import FileTable, text_of
 from nettrain.data.readers.rows import Words
 from nettrain.data.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings
+from nettrain.data.sounds.mel import Audio
 from nettrain.data.targets.settings import TokenUnit
 from nettrain.data.targets.transcripts import tokens_in
 from nettrain.data.training_file import training_request
@@ -44,18 +46,22 @@ def with_features(settings: DataSettings) -> DataSettings:
         return settings
     if not isinstance(reader := open_reader(settings.train, training_request(settings)), SoundSteps):
         return settings
+    return replace(settings, audio=audio_for(reader, settings))
+
+
+def audio_for(reader: SoundSteps, settings: DataSettings) -> Audio:
     audio = reader.audio
     mels = TELEPHONE_MELS if (audio.rate or 0) <= TELEPHONE_RATE else audio.mels
-    return replace(settings, audio=replace(audio, mels=mels, normalize=not _are_measured(reader, settings)))
-
-
-def _are_measured(reader: Any, settings: DataSettings) -> bool:
-    """Whether the labels are numbers, which may depend on how loud a sound is."""
-    if not isinstance(table := reader.listing, FileTable) or not settings.label_keys:
-        return False
-    values = list(
-        filter(None, text_of(table.reader, column_of(table.reader, "label", settings.label_keys[0])).values)
+    return replace(
+        audio, mels=mels, normalize=not any(_is_measured(reader, key) for key in settings.label_keys)
     )
+
+
+def _is_measured(reader: Any, label: ColumnKey) -> bool:
+    """Whether the label is a number, which may depend on how loud a sound is."""
+    if not isinstance(table := reader.listing, FileTable):
+        return False
+    values = list(filter(None, text_of(table.reader, column_of(table.reader, "label", label)).values))
     return len(values) > FEW_CLASSES and 2 * sum(map(looks_numeric, values)) > len(values)
 
 
@@ -73,19 +79,20 @@ def unit_of(transcripts: Words) -> TokenUnit:
 
 
 def recipe(problem: Problem) -> Recipe:
-    settings, (steps, mels) = problem.settings, problem.input.shape
-    if problem.dataset.valid and settings.group is None and settings.fractions:
+    settings, keys, (steps, mels) = problem.settings, problem.keys, problem.input.shape
+    is_random = problem.dataset.valid and settings.fractions if settings.valid else settings.inputs
+    if is_random and settings.group is None:
         note(
             "The validation rows are drawn at random, so they have the training rows' voices. To score new "
             "speakers, list the files in a table, and name its column of speakers as `data.group`."
         )
     usual = int(np.quantile(problem.lengths, 0.95))
     # A class holds for a sound's loudest part. A time, a count, a tag or a word may lie anywhere in it.
-    may_cut = problem.goal in ("classes", "optional") and steps > 1.5 * usual
-    masks = None if problem.goal == "numbers" else Augment(time_mask=8, channel_mask=mels // 5)
+    may_cut = problem.goals <= {"classes", "optional"} and steps > 1.5 * usual
+    masks = None if "numbers" in problem.goals else Augment(time_mask=8, channel_mask=mels // 5)
     data: Keys = {
-        "window": settings.window or (usual if may_cut else None),
-        "augment": settings.augment or masks,
+        "window": keys.window or (usual if may_cut else None),
+        "augment": keys.augment or masks,
     }
     return replace(for_any_steps(problem, data["window"]), data=data)
 
@@ -102,7 +109,7 @@ def for_any_steps(problem: Problem, window: int | None = None) -> Recipe:
 
     batch_size = power_of_two(math.sqrt(rows) / 2, 8, 64)
     wanted = max(30, 500 * batch_size / rows)
-    affordable = STEPS_SEEN[problem.has_gpu] / (rows * (window or problem.input.shape[0]))
+    affordable = STEPS_SEEN[problem.has_gpu] / int(np.minimum(problem.lengths, window or np.inf).sum())
     train = {
         "optimizer": Explained("Muon, with a learning rate that falls along a cosine.", "muon"),
         "epochs": math.ceil(max(min(wanted, affordable), 4) * EFFORT[problem.effort]),

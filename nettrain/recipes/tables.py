@@ -86,9 +86,9 @@ class Sizes:
 
     def weights(self, problem: Problem) -> int:
         """Of one member, roughly. Embeddings of categories are looked up, and not counted."""
-        spec, target = problem.input, problem.target
+        spec = problem.input
         inputs = spec.shape[0] + sum(each.width for each in spec.embeddings) + spec.continuous * self.width
-        return (inputs + 2 * self.hidden + (len(target.classes) or len(target.numbers.names))) * self.hidden
+        return (inputs + 2 * self.hidden + problem.outputs) * self.hidden + problem.other_weights
 
     def multiplications(self, problem: Problem) -> float:
         """All the work, as the products that would take as long. The update is like 15 more rows."""
@@ -104,7 +104,7 @@ def recipe(problem: Problem) -> Recipe:
 
 def scaling(problem: Problem) -> Keys:
     """Columns without names may be bytes or sparse rows, which keep their format's scaling."""
-    return {"scale": problem.settings.scale or "robust"} if problem.dataset.encoding.features.names else {}
+    return {"scale": problem.settings.scale or "robust"} if problem.features.names else {}
 
 
 def table_keys(problem: Problem, sparse: bool) -> Keys:
@@ -124,9 +124,11 @@ def _sizes(problem: Problem) -> Sizes:
     steps = int(np.clip(means.passes * rows // batch_size, means.steps[0], means.steps[1] * growth))
     steps = min(steps, 200 * math.ceil(rows / batch_size))
     # Pixels and sparse rows have too many columns, each of which says too little, to give each a vector.
-    named = dataset.encoding.features.names is not None or numbers <= 256
+    named = problem.features.names is not None or numbers <= 256
     width = min(means.width, 1 << (1024 // max(numbers, 1)).bit_length() >> 1) * named
-    hidden = means.hidden * (2 if rows >= LARGE_ROWS or len(problem.target.classes) > 10 else 1)
+    hidden = means.hidden * (
+        2 if rows >= LARGE_ROWS or (problem.outputs > 10 and problem.goal != "numbers") else 1
+    )
     units = dataset.train.splitter.units if dataset.train.splitter else rows
     for grid in (grid for grid in GRIDS if grid.members <= means.members):
         grid = replace(grid, folds=min(grid.folds, units))

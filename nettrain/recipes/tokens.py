@@ -2,14 +2,12 @@
 
 import math
 
-import numpy as np
-
 from nettrain.recipes.recipe import Explained, Problem, Recipe, adamw
 from nettrain.recipes.series import EFFORT
 
 
 def recipe(problem: Problem) -> Recipe:
-    rounds = 1 if problem.settings.tokens == "words" else 3
+    rounds = 1 if problem.keys.tokens != "characters" else 3
     phrases = {"repeat": {"times": rounds, "layers": [{"conv": {"filters": 128, "kernel": 5}}, "relu"]}}
     layers = [
         {"embedding": 64},
@@ -19,7 +17,4 @@ def recipe(problem: Problem) -> Recipe:
         {"dropout": 0.5},
     ]
     epochs = min(max(2000 * 32 / problem.rows, 5), 50) * min(EFFORT[problem.effort], 2)
-    # Every row is padded to the longest, so a few long texts would slow all the others.
-    usual = int(np.quantile(problem.lengths, 0.95))
-    window = usual if problem.input.shape[0] > max(1.5 * usual, 100) else None
-    return Recipe(layers, adamw(math.ceil(epochs), 32), {"window": problem.settings.window or window})
+    return Recipe(layers, adamw(math.ceil(epochs), 32))

@@ -51,17 +51,25 @@ def test_a_plain_table_gets_no_ctc():
     )
 
 
-def test_a_column_of_paths_is_found_with_its_folder_and_its_stretches():
+@pytest.mark.parametrize("votes", [1, 3], ids=["alone", "beside a column"])
+def test_a_column_of_paths_is_found_with_its_folder_and_its_stretches(votes):
     rows = []
     for number in range(10):
         save(f"corpus/clips/{number}.wav", spoken("low high"))
         rows += [
-            {"path": f"{number}.wav", "votes": number % 3, "offset": at * 0.12, "duration": 0.12, "y": word}
+            {
+                "path": f"{number}.wav",
+                "votes": number % votes,
+                "offset": at * 0.12,
+                "duration": 0.12,
+                "y": word,
+            }
             for at, word in enumerate(["low", "high"])
         ]
     Path("corpus/m.jsonl").write_text("\n".join(map(json.dumps, rows)))
     settings = written("corpus/m.jsonl", "--label", "y").data
-    assert (settings.files, settings.group) == (Files("path", "clips", "offset", duration="duration"), "path")
+    files = settings.files if votes == 1 else settings.inputs["path"].files
+    assert (files, settings.group) == (Files("path", "clips", "offset", duration="duration"), "path")
     assert train("train.epochs=1", "data.test=0.2")["test"]["rows"] == 4
 
 

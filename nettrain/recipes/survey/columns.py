@@ -30,6 +30,10 @@ class Columns:
     ids: list[ColumnKey] = field(default_factory=list)  # unique to each row
     rare: list[ColumnKey] = field(default_factory=list)  # text whose values mostly occur once
     giveaways: list[ColumnKey] = field(default_factory=list)  # each alone tells the label
+    recodings: list[ColumnKey] = field(default_factory=list)  # giveaways with one value for each class
+    inputs: list[ColumnKey] = field(
+        default_factory=list
+    )  # all that vary and may be learnt from, but for free text
     texts: dict[ColumnKey, Words] = field(default_factory=dict)  # free text
     sample: Sample | None = None  # for what only several columns together can show
 
@@ -72,6 +76,7 @@ def look_at_columns(
             found.ids.append(key)
         else:
             is_input = True
+            found.inputs += [key] * bool(len(counts) > 1 or len(values) > counts.sum() > 0)
             if (
                 kind != "date"
                 and giveaways
@@ -79,6 +84,7 @@ def look_at_columns(
                 and giveaways.include(values, not is_category)
             ):
                 found.giveaways.append(key)
+                found.recodings += [key] * bool(sample and len(counts) == sample.classes)
         if len(counts) > 1 and (is_input or key in found.texts or not unique or looks_like_time(column)):
             sampled.append(replace(column, is_input=is_input))
     for at in (at for at in spare if at in sheet.rows.columns):

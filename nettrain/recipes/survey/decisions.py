@@ -6,27 +6,38 @@ from nettrain.data.keys import ColumnKey
 from nettrain.data.settings import DataSettings
 from nettrain.notes import note, warn
 from nettrain.recipes import series
+from nettrain.recipes.recipe import held_out_share
 from nettrain.recipes.survey.surveying import Survey
 
 
 def completed(settings: DataSettings, found: Survey) -> DataSettings:
     """A table is validated by folds, so none of its rows are held out."""
-    fraction = 0.2 if found.labelled_rows < 500 else 0.1
     few_sequences = found.is_sequence and series.too_few_to_hold_out(found.labelled_rows, found.stepwise)
     holds_out = found.labelled_rows and not found.is_table and not few_sequences
     structure, ids = found.structure, (*settings.id, *_ids(found))
-    ignored = [*found.columns.rare, *structure.idle_texts, *[structure.group] * structure.hide_group]
+    ignored = [
+        *found.columns.rare,
+        *found.columns.recodings,
+        *structure.idle_texts,
+        *[structure.group] * structure.hide_group,
+    ]
     return replace(
         settings,
-        valid=settings.valid or (fraction if holds_out else None),
+        valid=settings.valid or (held_out_share(found.labelled_rows) if holds_out else None),
         label_tokens=settings.label_tokens or found.label_tokens,
         group=settings.group or structure.group,
         time=settings.time or structure.time,
         id=ids,
         ignore=(*settings.ignore, *(key for key in dict.fromkeys(ignored) if key and key not in ids)),
-        categorical=(*settings.categorical, *structure.codes),
+        categorical=(*settings.categorical, *(key for key in structure.codes if key not in ignored)),
         text=(*settings.text, *_texts(found)),
     )
+
+
+def has_columns(settings: DataSettings, found: Survey) -> bool:
+    """Whether any of the table's own columns will be learnt from."""
+    chosen = completed(settings, found)
+    return bool(chosen.text or set(found.columns.inputs) - set(chosen.ignore))
 
 
 def _ids(found: Survey) -> list[ColumnKey]:
@@ -75,7 +86,9 @@ def _explain_columns(found: Survey) -> None:
     for key in columns.rare:
         note(f"Most values of column {key!r} occur only once, so it is under `ignore`.")
     for key in columns.giveaways:
-        if key != found.structure.group:
+        if key in columns.recodings:
+            note(f"Column {key!r} is the label by another name, so it is under `ignore`.")
+        elif key != found.structure.group:
             warn(
                 f"Column {key!r} alone gives the label away. If it will not be known when you predict, "
                 "put it under `data.ignore`."

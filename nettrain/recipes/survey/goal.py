@@ -79,7 +79,8 @@ def _choose_goal(sheet: Sheet, positions: tuple[int, ...], settings: DataSetting
     assert isinstance(labels, Words)
     if (sheet.reader.ids and not sheet.reader.is_table) or positions[0] in sheet.reader.nominal:
         return "classes", "the data lists its classes"
-    if isinstance(sheet.reader, SoundSteps) and sounds.are_transcripts(labels):
+    has_sounds = isinstance(sheet.reader, SoundSteps) or any(each.sound for each in settings.inputs.values())
+    if has_sounds and sounds.are_transcripts(labels):
         return "transcripts", "the sounds' labels are many different texts"
     if len(labels.values) > _FEW_CLASSES and are_durations(labels) and not settings.label_map:
         return "numbers", "the label is a duration"

@@ -19,10 +19,14 @@ _SIDES = re.compile(r"(?<![a-z])(left|right|east|west|clockwise)(?![a-z])", re.I
 
 
 def are_numbers(dataset: Dataset) -> bool:
-    """Whether the targets are numbers, also where they are learnt as classes."""
-    encoding, classes = dataset.encoding, dataset.encoding.classes
-    numbered = encoding.reading.files and len(classes) > FEW_NUMBERS and all(map(looks_numeric, classes))
-    return encoding.goal == "numbers" or bool(numbered)
+    """Whether some targets are numbers, also where they are learnt as classes."""
+    encoding = dataset.encoding
+    is_listed = bool(encoding.reading.files or encoding.named)
+    return any(
+        each.goal == "numbers"
+        or (is_listed and len(each.classes) > FEW_NUMBERS and all(map(looks_numeric, each.classes)))
+        for each in encoding.target.parts.values() or [encoding.target]
+    )
 
 
 def allowed_changes(dataset: Dataset) -> tuple[bool, bool]:

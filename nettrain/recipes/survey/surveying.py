@@ -106,12 +106,14 @@ def survey(
         if target.goal == "transcripts" and isinstance(labels, Words):
             found = replace(found, label_tokens=sounds.unit_of(labels))
     if sheet.rows.count < _ENOUGH_ROWS:
-        return found
+        return replace(found, columns=Columns(inputs=[key_of(reader, at) for at in inputs]))
     looks = [
         look_at_columns(sheet, roles, inputs, spare, each, keep, not found.is_sequence) for each in all_labels
     ]
     giveaways = list(dict.fromkeys(key for columns in looks for key in columns.giveaways))
-    found = replace(found, columns=replace(looks[0], giveaways=giveaways))
+    # Beside files, a table often has the label twice: as a name and as a number.
+    recodings = [key for columns in looks for key in columns.recodings if settings.inputs and key not in keep]
+    found = replace(found, columns=replace(looks[0], giveaways=giveaways, recodings=recodings))
     if settings.group is None and any(len(set(sheet.words(at).values) - {""}) > 1 for at in queries):
         # The format says so, and nothing need be measured.
         return replace(found, structure=Structure("qid", "answer one query"))
