@@ -55,7 +55,8 @@ def test_a_plain_table_gets_no_ctc():
 def test_a_column_of_paths_is_found_with_its_folder_and_its_stretches(votes):
     rows = []
     for number in range(10):
-        save(f"corpus/clips/{number}.wav", spoken("low high"))
+        sound = spoken("low high")
+        save(f"corpus/clips/{number}.wav", sound + np.random.default_rng(number).normal(0, 0.01, len(sound)))
         rows += [
             {
                 "path": f"{number}.wav",
