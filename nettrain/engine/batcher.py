@@ -7,7 +7,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -121,8 +121,7 @@ def _full_then_short(bucket: Bucket, batch_size: int) -> Iterator[BatchShape]:
         yield BatchShape(bucket, rest, 1, [slice(full * batch_size, None)])
 
 
-@dataclass(frozen=True)
-class Streak:
+class Streak(NamedTuple):
     """Batches of one shape that follow one another."""
 
     shape: int  # its place in the batcher's `shapes`

@@ -208,8 +208,3 @@ def stacked_feeds(stack: Stack, feeds: Feeds) -> Feeds:
         else feed
         for tensor, feed in feeds.items()
     }
-
-
-def batch_sizes(rows: int, batch_size: int) -> list[int]:
-    """The full size and then the last batch's, where each occurs."""
-    return [size for size in (batch_size * (rows >= batch_size), rows % batch_size) if size]

@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nettrain.backends.cuda import recycling
 from nettrain.engine import buckets
+from nettrain.tasks.training import train as training
 from tests.commands.running import metrics, nettrain, outcome, parse_table, score, train
 from tests.commands.stopping import interrupt
+from tests.cuda.emulation import emulated_backend
 from tests.sequences.files import POOLED, STEPWISE, as_lines, sequences, write_config
 
 ROWS, LABELS = sequences(40, 2, 30)
@@ -41,6 +44,22 @@ def test_a_blend_is_scored_on_rows_that_it_left_out_and_resumes_exactly(head, va
     interrupt(4, "--device", device)
     train("--resume", "--device", device)
     assert outcome() == outcome("whole")
+
+
+@pytest.mark.parametrize(
+    ("labels", "network"),
+    [(LABELS, "conv: 4, tanh, attention: 2, global_pool, softmax"), (STEP_LABELS, STEPWISE)],
+    ids=HEADS,
+)
+def test_the_cuda_back_end_matches_the_cpu(labels, network, monkeypatch):
+    keys = BLEND | {"folds": 2, "batch_size": 8, "epochs": 1, "optimizer": "sgd", "precision": "float32"}
+    write_config(as_lines(ROWS, labels), network, **keys)
+    expected = train(out="cpu")
+    monkeypatch.setattr(recycling, "LEAST_BYTES", 0)  # The buckets' plans then share their gradients' memory.
+    monkeypatch.setattr(training, "open_backend", lambda *_: emulated_backend())
+    found = train()
+    for split in ("train", "valid"):
+        assert found[split]["nll"] == pytest.approx(expected[split]["nll"], rel=1e-4)
 
 
 def test_a_released_run_that_was_stopped_inside_an_epoch_goes_on_in_buckets(tmp_path, monkeypatch):

@@ -82,7 +82,7 @@ class Selection:
 
     def kept_weights(self, settings: Collection[int]) -> list[Arrays]:
         """Of each member, one setting after another."""
-        members = self._team.gather("weights", list(settings), True)
+        members = self._team.gather("kept_weights", list(settings))
         return [members[number, copy] for number in settings for copy in range(self._layout.members)]
 
     def state(self, only: Collection[int] | None = None) -> Arrays:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from nettrain.backends import Backend, Program
 from nettrain.backends.base import feeds_of
-from nettrain.engine.batcher import Epochs, Streak
+from nettrain.engine.batcher import Epochs
 from nettrain.engine.batches import stacked_feeds
+from nettrain.engine.buckets import Indices
 from nettrain.engine.engine import Arrays
 from nettrain.engine.inference.scorer import OUTPUTS
 from nettrain.engine.scores import Tally
@@ -73,7 +74,6 @@ class Group:
             first.noise_key in feeds_of(plan.operations()) for plan in first.steps[0].plans
         )
         self._counted = [step.shape.counted(self._copies) for step in first.steps if first.batch_weight]
-        self._row_weights = self._weights_of_rows() if first.batch_weight else None
         self.programs: list[Program] = []  # for each shape of batch
 
     def compile(self, tune: bool) -> None:
@@ -92,48 +92,48 @@ class Group:
 
     def run(self, epoch: int, rates: Rates) -> None:
         """Buckets may need a few more batches than the epoch has steps. Some steps then take two."""
-        first, copies = self.first, len(self._copies)
-        (start, given), steps, batches = (
-            rates[self.members[0][0]],
-            first.steps_per_epoch,
-            first.batcher.batches,
-        )
-        low, high = (-(-step * batches // steps) for step in (start, start + len(given)))
+        first, epochs, members = self.first, self._epochs, len(self.members)
+        steps, batches = first.steps_per_epoch, first.batcher.batches
+        start, given = rates[self.members[0][0]]
+        low, high = -(-start * batches // steps), -(-(start + len(given)) * batches // steps)
         if low == high:
             return
         numbers = np.arange(epoch * batches + low + 1, epoch * batches + high + 1)
         places = slice(None) if batches == steps else np.arange(low, high) * steps // batches - start
         values = [own.updater.feeds(numbers, rates[n][1][places]) for n, own in self._settings.items()]
-        scalars: dict[Tensor, NDArray[Any]] = dict(values[0])
-        scalars[first.odd_epoch] = np.full((len(numbers), len(self.members)), epoch % 2)
-        noisy = self._draws_noise or len(self.members) > 1
-        scalars[first.noise_key] = random.derive(self._noise_keys, numbers[:, None]) if noisy else numbers
-        if len(self.members) > 1:
-            for tensor, *each in zip(values[0], *(own.values() for own in values), strict=True):
-                scalars[tensor] = np.stack(each, axis=1).repeat(copies, axis=1)
-        for streak in self._epochs.streaks(epoch, low, high):
-            feeds = {tensor: each[streak.steps] for tensor, each in scalars.items()}
-            feeds |= self._row_feeds(epoch, streak)
-            count = streak.steps.stop - streak.steps.start
-            self.programs[streak.shape].run(count, stacked_feeds(self._stack, feeds))
-        self._epochs.rows(epoch + 1)  # Shuffles while a GPU is still busy with this block.
+        scalars: dict[Tensor, NDArray[Any]] = values[0]
+        counters = numbers[:, None] if members > 1 else numbers
+        if members > 1:
+            by_tensor = zip(values[0], *(own.values() for own in values), strict=True)
+            scalars = {t: np.stack(each, axis=1).repeat(len(self._copies), axis=1) for t, *each in by_tensor}
+        noisy = self._draws_noise or members > 1
+        keys = scalars[first.noise_key] = random.derive(self._noise_keys, counters) if noisy else numbers
+        if first.recipe.augments:
+            scalars[first.odd_epoch] = np.full(keys.shape, epoch % 2)
+        for shape, own, steps_taken in epochs.streaks(epoch, low, high):
+            feeds: dict[Tensor, Any] = {tensor: each[steps_taken] for tensor, each in scalars.items()}
+            step = first.steps[shape]
+            width = len(self._copies) * step.rows
+            rows = epochs.rows(epoch)[shape][own.start * width : own.stop * width]
+            if first.batch_weight:
+                feeds |= self._bucket_feeds(shape, own, rows)
+            if step.parts:
+                rows = step.split(rows.reshape(-1, len(self._copies), step.rows))
+            is_steady = not (shape or members > 1 or step.parts or first.batch_weight)
+            feeds |= step.batch.feeds(rows, partial(self._rows_after, epoch, own) if is_steady else None)
+            self.programs[shape].run(own.stop - own.start, stacked_feeds(self._stack, feeds))
+        epochs.rows(epoch + 1)  # Shuffles while a GPU is still busy with this block.
 
-    def _row_feeds(self, epoch: int, streak: Streak) -> dict[Tensor, Any]:
-        step, copies = self.first.steps[streak.shape], len(self._copies)
-        width, feeds = copies * step.rows, dict[Tensor, Any]()
-        rows = self._epochs.rows(epoch)[streak.shape][
-            streak.batches.start * width : streak.batches.stop * width
-        ]
-        if self.first.batch_weight and self._row_weights:
-            (weights, usual), counted = self._row_weights, self._counted[streak.shape][streak.batches]
-            totals = (weights[rows].reshape(counted.shape) * counted).sum(axis=2)
-            feeds[self.first.batch_weight] = np.minimum(totals / usual, MOST_BATCH_WEIGHT)
-            feeds |= {step.counted: step.split(counted)} if step.counted else {}
-        if step.parts:
-            return {**feeds, **step.batch.feeds(step.split(rows.reshape(-1, copies, step.rows)))}
-        is_steady = streak.shape == 0 and len(self.members) == 1 and not self.first.batch_weight
-        guess = partial(self._rows_after, epoch, streak.batches) if is_steady else None
-        return {**feeds, **step.batch.feeds(rows, guess)}
+    def _bucket_feeds(self, shape: int, batches: slice, rows: Indices) -> dict[Tensor, NDArray[Any]]:
+        """How much each of those batches weighs, and which of its rows count."""
+        step, counted = self.first.steps[shape], self._counted[shape][batches]
+        weights, usual = self._weights
+        totals = (weights[rows].reshape(counted.shape) * counted).sum(axis=2)
+        feeds = {
+            self.first.batch_weight: np.minimum(totals / usual, MOST_BATCH_WEIGHT),
+            step.counted: step.split(counted),
+        }
+        return {tensor: values for tensor, values in feeds.items() if tensor}
 
     def _rows_after(self, epoch: int, block: slice) -> Any:
         """Those of the next full batches, which may be the next epoch's first."""
@@ -142,7 +142,8 @@ class Group:
         most = self.first.steps[0].batch.block_steps(self.programs[0]) * size
         return (rows if len(rows) else self._epochs.rows(epoch + 1)[0])[:most]
 
-    def _weights_of_rows(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    @cached_property
+    def _weights(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """How much each row counts in a loss, and for each copy how much a batch does on average."""
         examples, batcher = self.first.source.examples, self.first.batcher
         weights = np.ones(len(examples)) * (examples["weights"].ravel() if "weights" in examples else 1)

@@ -26,8 +26,8 @@ class Shuffles:
     def order(self, epoch: int) -> NDArray[np.int32]:
         """Without a key, that of the file."""
         later = self.order_for_gpu(epoch)
-        drawn = later.permutation
-        return np.roll(drawn, later.turn)[drawn] if later.turn else drawn
+        drawn, turn = later.permutation, later.turn
+        return np.concatenate([drawn[-turn:], drawn[:-turn]])[drawn] if turn else drawn
 
     def order_for_gpu(self, epoch: int) -> Shuffled:
         draw, turn = divmod(epoch * self._shuffles, EPOCHS_A_DRAW)

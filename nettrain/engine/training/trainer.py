@@ -105,8 +105,10 @@ class Trainer:
                 own[number] = low, self._folds.rates(number, epoch * steps + np.arange(low, high), steps)
         self.team.order("run", epoch, own)
         if self._trains_elsewhere and end == self.steps_per_epoch:
-            members = self.team.gather("weights", list(self.settings), False).values()
-            self.engine.load({name: values for own in members for name, values in own.items()})
+            tensors = {parameter.name: parameter.tensor for parameter in self.engine.network.parameters}
+            for weights in self.team.gather("weights_for_rank_0").values():
+                for name, values in weights.items():
+                    self.engine.backend.write(tensors[name], values)
 
     def finite(self) -> bool:
         """Whether every loss and weight has been so far. Under folds, whether those of any setting have."""

@@ -107,14 +107,19 @@ class Worker:
         totals_only = bool(self._sharing and self._rank)
         return _of(settings, (group.state(totals_only) for group in self._groups_of(settings)))
 
-    def weights(self, settings: Collection[int], kept: bool) -> dict[Member, Arrays]:
-        """The latest, or those that were set aside."""
-
+    def kept_weights(self, settings: Collection[int]) -> dict[Member, Arrays]:
         def read(group: Group) -> dict[Member, Arrays]:
-            latest = {parameter.name: parameter.tensor for parameter in group.first.network.parameters}
-            return group.arrays(latest | group.first.kept if kept else latest)
+            shared = {name: parameter.tensor for name, parameter in group.first.network.shared.items()}
+            return group.arrays(shared | group.first.kept)
 
         return _of(settings, map(read, self._groups_of(settings)))
+
+    def weights_for_rank_0(self) -> dict[Member, Arrays]:
+        """The latest that it lacks."""
+        found: dict[Member, Arrays] = {}
+        for group in self.groups if self._rank else ():
+            found |= group.arrays({p.name: p.tensor for p in group.first.network.parameters if not p.shared})
+        return found
 
     def score(self) -> dict[Member, Totals]:
         for group in self.groups:
