@@ -5,7 +5,7 @@ import pytest
 
 from nettrain.backends import open_backend
 from nettrain.backends.cuda.runtime.shuffling import Shuffler
-from nettrain.engine.training import trainer as training
+from nettrain.engine.training import group
 from nettrain.engine.training.shuffles import EPOCHS_A_DRAW, Shuffles
 from nettrain.plan import random
 from tests.cases import Case
@@ -43,7 +43,7 @@ def test_rows_dealt_on_the_card_train_the_same_bits(card):
 
     expected = state_after_training()
     with (
-        patch.object(training, "LEAST_ROWS_SHUFFLED", 67),
+        patch.object(group, "LEAST_ROWS_SHUFFLED", 67),
         patch.object(Shuffler, "send", autospec=True, side_effect=Shuffler.send) as send,
     ):
         np.testing.assert_equal(state_after_training(), expected)

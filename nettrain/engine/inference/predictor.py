@@ -1,6 +1,7 @@
 """Predictions and layers' outputs, for any rows."""
 
 import math
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,9 @@ class Predictor:
             _check_name(engine.network, str(layer))
         self._steps: dict[object, _Prediction] = {}
         self._workspace = Workspace()
+        # Working these out takes longer than predicting a row.
+        self._cost = cache(partial(row_cost, engine.network))
+        self._most_rows: dict[object, int] = {}
 
     def outputs(self, examples: Examples) -> NDArray[np.float32]:
         """A row for each example or, where they are sequences, for each real step."""
@@ -45,7 +49,7 @@ class Predictor:
         path = network.names.get(self._layer or "") or network.nodes[-1].inputs[0]
         lengths = network.steps.lengths(path, examples)
         counts = np.ones(len(examples), np.int32) if lengths is None else lengths
-        starts, cost, found = np.cumsum(counts) - counts, row_cost(network, examples.fields), None
+        starts, cost, found = np.cumsum(counts) - counts, self._cost(tuple(examples.fields)), None
         # Rounding the steps lets later rows use the same plans. For little work, few plans matter most.
         is_much = len(examples) * cost.of((whole := one_bucket(examples)).steps) >= MUCH_WORK
         buckets = buckets_of(examples, cost) if is_much else [whole]
@@ -67,7 +71,9 @@ class Predictor:
     def _outputs(self, examples: Examples, tight: bool = False) -> NDArray[np.float32]:
         """A batch's rows are a power of two or, if `tight`, such that the last one is nearly full."""
         count, fields = len(examples), _fed_fields(self.engine.network, examples)
-        rows = min(rows_at_once(self.engine, examples), 1 << max(count - 1, 0).bit_length())
+        if (form := (*examples.fields, *fields.values())) not in self._most_rows:
+            self._most_rows[form] = rows_at_once(self.engine, examples)
+        rows = min(self._most_rows[form], 1 << max(count - 1, 0).bit_length())
         if tight:
             rows = int(rounded_up(math.ceil(count / math.ceil(count / rows))))
         if (kind := (rows, *fields.items())) not in self._steps:
