@@ -188,3 +188,38 @@ def test_sequences_come_back_step_by_step(tmp_path, monkeypatch):
     assert model.evaluate("steps.csv")["rmse"] == pytest.approx(
         np.sqrt(np.mean(errors**2)), rel=0.01, abs=1e-6
     )
+
+
+def onnx_of(run):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    nettrain("export", run, "-o", "model.onnx")
+    session = onnxruntime.InferenceSession("model.onnx")
+    names = [each.name for each in session.get_outputs()]
+    facts = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
+    return lambda **inputs: dict(zip(names, session.run(None, inputs), strict=True)), facts
+
+
+def test_onnx_has_an_output_and_metadata_for_each_head(project):
+    network = "network=[dense: 5, softmax: {label: big}, quantile: {label: size}, reconstruct]"
+    train(network, "data.ignore=[w, kind, colour]", "train.epochs=1")
+    run, facts = onnx_of("run")
+    found = run(numbers=np.float32([[row["x"], row["y"]] for row in rows_of(60, 1)]))
+    assert list(found) == ["probabilities_big", "quantiles_size", "reconstruction", "error"]
+    assert facts["positive_big"] == ["yes"] and facts["levels_size"] == [0.1, 0.5, 0.9]
+    model = api.load("run", device="cpu")
+    ours = np.column_stack([model.predict_array("valid.csv"), model.predict("valid.csv")["error"]])
+    np.testing.assert_allclose(np.hstack(list(found.values())), ours, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(7, 2), (4, 5, 3)])
+def test_onnx_reconstructs_each_step_or_pixel(shape, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = np.random.default_rng(0).normal(50, 9, (30, *shape)).astype("f4")
+    np.save("x.npy", rows)
+    write_config("conv: 3, reconstruct", train="x.npy", sequence=len(shape) == 2)
+    train("train.epochs=1")
+    rows = rows[:5, :3] if len(shape) == 2 else rows  # Sequences may be shorter than in training.
+    found = onnx_of("run")[0](numbers=rows if len(shape) == 2 else rows.reshape(30, -1))["reconstruction"]
+    ours = api.load("run", device="cpu").predict_array(rows)
+    assert ours.shape == rows.shape
+    np.testing.assert_allclose(found.reshape(rows.shape), ours, rtol=1e-4, atol=1e-3)

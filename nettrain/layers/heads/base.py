@@ -154,7 +154,7 @@ class Head(Layer):
     def evaluate(self, held_out: HeldOut) -> Evaluation:
         return Evaluation(held_out.score)
 
-    def metadata(self) -> dict[str, Sequence[Any]]:
+    def metadata(self, target: TargetSpec, prior: Prior) -> dict[str, Sequence[Any]]:
         """For an ONNX file: what its output's columns mean, if they are not the classes or the targets."""
         return {}
 
@@ -215,6 +215,10 @@ class Supervised(Head):
         """What `predict -o FILE.npy` writes of restored predictions."""
         return predictions
 
+    def exported(self, plan: Plan, predictions: Array, label: str) -> dict[str, Array]:
+        """The ONNX outputs by name, from restored predictions. A head alone has no `label`."""
+        return {with_label(self.prediction_name, label): predictions}
+
     def each_head(
         self, outputs: Tensor, target: TargetSpec
     ) -> list[tuple[str, "Supervised", TargetSpec, Array]]:
@@ -242,6 +246,11 @@ class Supervised(Head):
 
     def judge(self, context: Context, features: Tensor, truth: Truth) -> Verdict:
         return self.assess(context.plan, self.outputs(context, features), truth)
+
+
+def with_label(name: str, label: str) -> str:
+    """What an ONNX output or a key of its metadata is called, for one of several heads."""
+    return f"{name}_{label}" if label else name
 
 
 def row_shares(plan: Plan, truth: Truth, rows: int, counts_as: Array = None) -> Array:

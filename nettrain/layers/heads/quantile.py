@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from nettrain.layers.base import register
 from nettrain.layers.heads.base import Totals, Truth
+from nettrain.layers.heads.evaluation import Prior
 from nettrain.layers.heads.regression import Regression, linear_error
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
@@ -89,5 +90,5 @@ class Quantile(Regression):
         each = {f"q_{level}": column for level, column in zip(self.levels, predictions.T, strict=True)}
         return {"prediction": predictions[:, self._middle], **each}
 
-    def metadata(self) -> dict[str, Sequence[Any]]:
+    def metadata(self, target: TargetSpec, prior: Prior) -> dict[str, Sequence[Any]]:
         return {"levels": self.levels}

@@ -159,6 +159,14 @@ class Reconstruct(Supervised):
         center, scale = (np.resize(each, self._count) for each in self.spec.units)
         return predictions * constant(np.append(scale, 1)) + constant(np.append(center, 0))
 
+    def exported(self, plan: Plan, predictions: Array, label: str) -> dict[str, Array]:
+        whole = plan.compute(predictions)
+        parts = {
+            self.prediction_name: whole.part(0, self._count),
+            "error": whole.part(self._count, whole.columns),
+        }
+        return {self.column_name(name, label): part for name, part in parts.items()}
+
     def array(self, predictions: NDArray[Any]) -> NDArray[Any]:
         """In the input's shape or, where sequences differ in length, with a row for each real step."""
         if self.spec.ragged:

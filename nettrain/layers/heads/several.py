@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from nettrain.errors import InputError
 from nettrain.examples import Examples
 from nettrain.layers.concat import join
-from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
+from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares, with_label
 from nettrain.layers.heads.binary import Ranking
 from nettrain.layers.heads.evaluation import Evaluation, HeldOut, Prior
 from nettrain.layers.heads.options import AVERAGING
@@ -153,6 +153,13 @@ class SeveralHeads(Supervised):
         }
         score = held_out.score | {"heads": {name: own.score for name, own in heads.items()}}
         return Evaluation(score, heads=heads)
+
+    def metadata(self, target: TargetSpec, prior: Prior) -> dict[str, Sequence[Any]]:
+        return {
+            with_label(key, part.name): values
+            for part, own in zip(self.parts, self._priors(prior), strict=True)
+            for key, values in part.head.metadata(part.target, own).items()
+        }
 
     def why_no_threshold(self, target: TargetSpec) -> str | None:
         names = [part.name for part in self.parts if _has_two_classes(part)]

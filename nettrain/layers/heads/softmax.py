@@ -128,6 +128,10 @@ class Softmax(Supervised):
             return None
         return 0 if prior and prior[0] < prior[1] else 1
 
+    def metadata(self, target: TargetSpec, prior: Prior) -> dict[str, Sequence[Any]]:
+        positive = self.positive(target, prior)
+        return {} if positive is None else {"positive": [target.classes[positive]]}
+
     def why_no_threshold(self, target: TargetSpec) -> str | None:
         return None if len(target.classes) == 2 else f"has {len(target.classes):,}"
 

@@ -12,6 +12,7 @@ from onnx import helper
 
 from nettrain.data.encoding.precision import NOTICEABLE, rounding_error
 from nettrain.layers import Supervised
+from nettrain.layers.heads.base import with_label
 from nettrain.network import inference_pass
 from nettrain.plan import Array, Plan, Tensor
 from nettrain.spec import TargetNumbers
@@ -75,11 +76,10 @@ def _outputs(model: Model, plan: Plan, inputs: dict[str, Tensor]) -> Iterator[Ou
         yield Output("features", kept(forward.flat(None)))
         return
     for label, head, target, outputs in network.head.each_head(forward.outputs(), network.target):
-        name, value = _of_label(head.prediction_name, label), head.predict(plan, plan.compute(outputs))
-        if _is_too_fine(target.numbers):
-            yield Output(name, kept(value), target.numbers)
-        else:
-            yield Output(name, kept(head.restore(value, target, plan.constant)))
+        value, is_too_fine = head.predict(plan, plan.compute(outputs)), _is_too_fine(target.numbers)
+        value = value if is_too_fine else head.restore(value, target, plan.constant)
+        for name, part in head.exported(plan, value, label).items():
+            yield Output(name, kept(part), target.numbers if is_too_fine else None)
 
 
 def _is_too_fine(targets: TargetNumbers) -> bool:
@@ -102,12 +102,6 @@ def _target_metadata(model: Model) -> dict[str, Any]:
     encoding, facts = model.encoding, dict[str, Any]()
     for label, target in encoding.target.parts.items():
         own = {"classes": target.classes, "targets": target.spec.numbers.names} | target.metadata
-        facts |= {_of_label(key, label): each for key, each in own.items()}
-    facts |= {} if model.positive is None else {"positive": [encoding.classes[model.positive]]}
+        facts |= {with_label(key, label): each for key, each in own.items()}
     facts |= {} if model.threshold is None else {"threshold": [model.threshold]}
-    return facts | model.network.head.metadata()
-
-
-def _of_label(name: str, label: str) -> str:
-    """Among several heads, as the columns of predictions are named."""
-    return f"{name}_{label}" if label else name
+    return facts | model.network.head.metadata(model.network.target, model.prior)
