@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from benchmarks.with_nettrain import network_of
 from benchmarks.workloads import WORKLOADS
 from nettrain.examples import Examples
-from nettrain.layers.heads.base import Truth
+from nettrain.layers.heads.base import Targets
 from nettrain.network import Pass
 from nettrain.plan import Plan, Tensor
 from nettrain.plan.operations import AllReduce
@@ -28,8 +28,8 @@ def operations_of(w, gpus):
     network, inputs = network_of(w), {"numbers": Tensor((w.batch, w.inputs), life="feed")}
     forward = Pass(network, plan, inputs, noise_key=Tensor((1,), "uint32", "feed"))
     rows, labels = (Tensor((count, 1), "int32", "feed") for count in (gpus * w.batch, w.batch))
-    truth = Truth(network.target, Examples({}), {"row_numbers": rows, "labels": labels})
-    for parameter, gradient in forward.gradients(forward.judge(truth)).items():
+    targets = Targets(network.target, Examples({}), {"row_numbers": rows, "labels": labels})
+    for parameter, gradient in forward.gradients(forward.compute_loss(targets)).items():
         plan.assign(parameter.tensor, gradient)
     return plan.operations()
 

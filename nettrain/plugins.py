@@ -28,7 +28,7 @@ from nettrain.layers.base import (
     Size,
     Weight,
 )
-from nettrain.layers.heads.base import Head, Supervised, Truth, Verdict, row_shares
+from nettrain.layers.heads.base import BatchResult, Head, Supervised, Targets, loss_weights
 from nettrain.layers.heads.evaluation import Evaluation, HeldOut
 from nettrain.layers.heads.options import HeadOptions
 from nettrain.layers.heads.regression import Regression
@@ -38,6 +38,7 @@ from nettrain.plan import Plan, Tensor, erf, with_gradient
 from nettrain.spec import InputSpec, TargetSpec
 
 __all__ = [
+    "BatchResult",
     "Context",
     "Evaluation",
     "Fraction",
@@ -55,14 +56,13 @@ __all__ = [
     "Softmax",
     "Supervised",
     "TargetSpec",
+    "Targets",
     "Tensor",
-    "Truth",
-    "Verdict",
     "Weight",
     "erf",
     "load",
+    "loss_weights",
     "register",
-    "row_shares",
     "with_gradient",
 ]
 

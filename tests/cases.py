@@ -167,7 +167,7 @@ class Case:
     def train(self, backend, steps=20):
         """Each step's mean loss, and the weights after the last."""
         trainer, losses = self.trainer(backend), []
-        loss = trainer.engine.network.head.loss(trainer.engine.network.signature.target)
+        loss = trainer.engine.network.head.loss_name(trainer.engine.network.signature.target)
         counts = trainer.examples.sequences[INPUT].lengths if self.stepwise else np.ones(self.rows)
         is_share = "transcripts" not in trainer.examples  # CTC's score is a mean over the rows it has seen.
         for step, rows in enumerate(batches(trainer.recipe, self.rows, steps)):

@@ -53,6 +53,6 @@ def command(
     if as_json:
         print_json(items)
         return
-    loss = score_kinds()[model.network.head.loss(model.network.target)].title
+    loss = score_kinds()[model.network.head.loss_name(model.network.target)].title
     lines = ([item["column"], f"{item['increase']:.4g}", f"{item['spread']:.2g}"] for item in items)
     click.echo(table([["column", f"increase in {loss}", "spread"], *lines]))

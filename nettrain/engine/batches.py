@@ -14,7 +14,7 @@ from nettrain.backends.base import Feeds, Picked, Shuffled
 from nettrain.engine.buckets import Bucket, one_bucket
 from nettrain.errors import ConfigError
 from nettrain.examples import Examples, Rows, is_cached, is_input, ragged_key
-from nettrain.layers.heads.base import Truth
+from nettrain.layers.heads.base import Targets
 from nettrain.notes import note
 from nettrain.plan import Array, DType, Plan, Precision, Tensor, View
 from nettrain.plan.stacking import Stack
@@ -171,8 +171,8 @@ class Batch:
         """The feeds whose values follow from the row numbers."""
         return [self.row_numbers, *self._fed]
 
-    def truth(self, target: TargetSpec, top_k: tuple[int, ...] = (1,)) -> Truth:
-        return Truth(target, self._source.examples, self.fields | {"row_numbers": self.row_numbers}, top_k)
+    def targets(self, target: TargetSpec, top_k: tuple[int, ...] = (1,)) -> Targets:
+        return Targets(target, self._source.examples, self.fields | {"row_numbers": self.row_numbers}, top_k)
 
     def feeds(self, row_numbers: NDArray[np.int32] | Shuffled, next_rows: Guess | None = None) -> Feeds:
         """For as many steps as it takes to use these rows. `Shuffled` ones need a source that is held."""

@@ -145,12 +145,12 @@ def _objective_and_gradients(
     plan, key = Plan(), Tensor((1,), "uint32", "state")
     batch = Batch(BatchSource(backend, examples, "float32"), plan, rows)
     forward = Pass(network, plan, batch.fields, key)
-    verdict = forward.judge(batch.truth(network.target))
-    terms = plan.assign(Tensor(verdict.objective.shape, life="state"), verdict.objective)
+    result = forward.compute_loss(batch.targets(network.target))
+    terms = plan.assign(Tensor(result.objective.shape, life="state"), result.objective)
     program, feeds = backend.compile(plan), batch.feeds(np.arange(rows, dtype=np.int32))
     gradients = {
         parameter: plan.assign(Tensor(parameter.shape, life="state"), gradient)
-        for parameter, gradient in forward.gradients(verdict).items()
+        for parameter, gradient in forward.gradients(result).items()
     }
     backend.compile(plan).run(1, feeds)
 
@@ -200,7 +200,7 @@ def _train(trainer: Trainer, weights: Arrays, rate: float, epochs: int) -> Array
         score = trainer.finish_epoch()
     moved = {name: values - weights[name] for name, values in trainer.engine.weights().items()}
     network = trainer.engine.network
-    return moved | {"loss": np.array(score[network.head.loss(network.target)])}
+    return moved | {"loss": np.array(score[network.head.loss_name(network.target)])}
 
 
 def _differences(network: Network, found: Arrays, right: Arrays, slack: Arrays) -> dict[str, float]:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.layers.concat import join
-from nettrain.layers.heads.base import Truth, Verdict
-from nettrain.layers.heads.stepwise import assess
+from nettrain.layers.heads.base import BatchResult, Targets
+from nettrain.layers.heads.stepwise import loss_of_outputs
 from nettrain.layers.views import Views
 from nettrain.network.cached_features import frozen_outputs
 from nettrain.network.network import Network, Node
@@ -95,8 +95,8 @@ class EnsemblePass:
             shares = [np.equal(folds, fold) * (share * len(set(ensemble.folds))) for fold, share in both]
         return self.plan.compute(ensemble.supervised.average(self.plan, outputs, shares))
 
-    def judge(self, truth: Truth) -> Verdict:
-        return assess(self.network.supervised, self.plan, self.outputs(), truth)
+    def compute_loss(self, targets: Targets) -> BatchResult:
+        return loss_of_outputs(self.network.supervised, self.plan, self.outputs(), targets)
 
 
 class ViewsPass:
@@ -120,8 +120,8 @@ class ViewsPass:
         outputs, shares = [each.outputs() for each in self._passes], [view.share for view in self._views]
         return self.plan.compute(self.network.supervised.average(self.plan, outputs, shares))
 
-    def judge(self, truth: Truth) -> Verdict:
-        return self.network.supervised.assess(self.plan, self.outputs(), truth)
+    def compute_loss(self, targets: Targets) -> BatchResult:
+        return self.network.supervised.loss_of_outputs(self.plan, self.outputs(), targets)
 
 
 def inference_pass(network: Network, plan: Plan, inputs: Inputs) -> Pass | EnsemblePass | ViewsPass:

@@ -7,8 +7,8 @@ from typing import cast
 from nettrain.layers import Head, Supervised
 from nettrain.layers.base import Context, Lookup
 from nettrain.layers.concat import join
-from nettrain.layers.heads.base import Truth, Verdict
-from nettrain.layers.heads.stepwise import assess
+from nettrain.layers.heads.base import BatchResult, Targets
+from nettrain.layers.heads.stepwise import loss_of_outputs
 from nettrain.network.cached_features import cached_fields, needed_paths, read_cached
 from nettrain.network.inputs import Inputs as Inputs
 from nettrain.network.inputs import row_input, sequence_input
@@ -82,13 +82,13 @@ class Pass:
         each = [cast(Supervised, head).outputs(context, features) for head, context, features in self._heads]
         return join(self.plan, each) if each[1:] else each[0]
 
-    def judge(self, truth: Truth) -> Verdict:
-        if truth.target.stepwise or self._heads[1:]:
-            return assess(self.network.supervised, self.plan, self.outputs(), truth)
+    def compute_loss(self, targets: Targets) -> BatchResult:
+        if targets.target.stepwise or self._heads[1:]:
+            return loss_of_outputs(self.network.supervised, self.plan, self.outputs(), targets)
         head, context, features = self._heads[0]
-        return head.judge(context, features, truth)
+        return head.compute_loss(context, features, targets)
 
-    def gradients(self, verdict: Verdict) -> dict[Parameter, Tensor]:
+    def gradients(self, result: BatchResult) -> dict[Parameter, Tensor]:
         """Appends the backward pass. Gives the gradients that the optimiser needs, the last layer's first."""
         vectors = {parameter: lookup.vectors for parameter, lookup in self.lookups.items()}
         learnt = {
@@ -99,7 +99,7 @@ class Pass:
         }
         own = {tensor: move for _, context in self._contexts for tensor, move in context.own_updates.items()}
         found = {}
-        for tensor, gradient in backpropagate(self.plan, verdict.objective, [*learnt, *own]):
+        for tensor, gradient in backpropagate(self.plan, result.objective, [*learnt, *own]):
             if tensor in own:
                 own[tensor](gradient)
             elif learnt[tensor] in vectors:

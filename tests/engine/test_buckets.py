@@ -190,7 +190,7 @@ def test_scores_and_predictions_are_those_of_one_bucket(name, device, monkeypatc
             score,
             0 if is_ctc else scorer.outputs(),
             Predictor(engine).outputs(examples),
-            len(scorer.tallies),
+            len(scorer.accumulators),
         )
 
     score, outputs, predictions, plans = results()

@@ -1,11 +1,11 @@
-"""Outputs that the host holds are judged as those of a network on a back end are."""
+"""Outputs that the host holds are scored as those of a network on a back end are."""
 
 import numpy as np
 import pytest
 
 from nettrain.engine import Engine, Predictor, Scorer
 from nettrain.engine.checking import random_weights
-from nettrain.engine.inference.outputs import OutputJudge
+from nettrain.engine.inference.outputs import OutputScorer
 from nettrain.network import Ensemble, Network
 from tests.cases import Case, backend_for
 
@@ -32,13 +32,13 @@ def test_an_average_of_members_outputs_is_the_ensembles(name, where):
     for member in members:
         member.load(engine.weights())
 
-    judge = OutputJudge(head, signature.target, examples)
-    mean = judge.average(
+    output_scorer = OutputScorer(head, signature.target, examples)
+    mean = output_scorer.average(
         [Predictor(each, Predictor.HEAD_OUTPUT).outputs(examples) for each in members], shares
     )
     right = np.average([Predictor(each).outputs(examples) for each in members], axis=0, weights=shares)
     np.testing.assert_allclose(Predictor(engine).outputs(examples), right, atol=1e-5)
-    np.testing.assert_allclose(judge.predict(mean), head.restore(right, signature.target), 1e-5, 1e-5)
-    found, right = judge.score(mean), Scorer(engine, examples, (1,)).score()
+    np.testing.assert_allclose(output_scorer.predict(mean), head.restore(right, signature.target), 1e-5, 1e-5)
+    found, right = output_scorer.score(mean), Scorer(engine, examples, (1,)).score()
     assert found.pop("mistakes", None) == right.pop("mistakes", None)
     assert found == pytest.approx(right, rel=1e-5)

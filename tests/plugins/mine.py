@@ -31,9 +31,9 @@ class Near(Regression):
     def penalty(self, plan, error):
         return error * error
 
-    def measures(self, plan, outputs, truth):
-        hits = np.where(np.abs(outputs - truth.batch["targets"]) < 0.3, 1, 0)
-        return super().measures(plan, outputs, truth) | {"hits": hits}
+    def row_metrics(self, plan, outputs, targets):
+        hits = np.where(np.abs(outputs - targets.batch["targets"]) < 0.3, 1, 0)
+        return super().row_metrics(plan, outputs, targets) | {"hits": hits}
 
-    def score(self, totals, truth):
-        return super().score(totals, truth) | {"hits": float(totals["hits"].mean()) / len(truth.examples)}
+    def score(self, totals, targets):
+        return super().score(totals, targets) | {"hits": float(totals["hits"].mean()) / len(targets.examples)}

@@ -24,7 +24,7 @@ def test_a_rows_prediction_and_score_depend_on_neither_padding_nor_its_batch(nam
     np.testing.assert_allclose(
         predictor.outputs(examples.padded_to({INPUT: 40})), np.concatenate(alone), atol=1e-5
     )
-    loss = engine.network.head.loss(engine.network.signature.target)
+    loss = engine.network.head.loss_name(engine.network.signature.target)
     whole, by_row = (Scorer(engine, examples, (1,), size).score()[loss] for size in (4, 1))
     assert whole == pytest.approx(by_row, rel=1e-5)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from nettrain.engine.inference.outputs import OutputJudge, Outputs
+from nettrain.engine.inference.outputs import Outputs, OutputScorer
 from nettrain.layers.heads.scores import Score
 
 ROUNDS = 10
@@ -12,7 +12,7 @@ Rank = tuple[float, ...]  # Lower is better.
 
 
 def choose_blend(
-    outputs: Mapping[int, Outputs], judge: OutputJudge, rank: Callable[[Score], Rank]
+    outputs: Mapping[int, Outputs], output_scorer: OutputScorer, rank: Callable[[Score], Rank]
 ) -> dict[int, float]:
     """The share of each model that is used.
 
@@ -24,9 +24,10 @@ def choose_blend(
     for count in range(1, ROUNDS + 1 if len(outputs) > 1 else 2):
         shares = [1 - 1 / count, 1 / count]
         tried = {
-            key: judge.average([blend, each], shares) if chosen else each for key, each in outputs.items()
+            key: output_scorer.average([blend, each], shares) if chosen else each
+            for key, each in outputs.items()
         }
-        best, key = min((rank(judge.score(each)), key) for key, each in tried.items())
+        best, key = min((rank(output_scorer.score(each)), key) for key, each in tried.items())
         blend = tried[key]
         chosen.append(key)
         ranks.append(best)

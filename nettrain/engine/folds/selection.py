@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nettrain.engine.engine import Arrays
 from nettrain.engine.folds.blending import Rank, choose_blend
-from nettrain.engine.inference.outputs import OutputJudge, Outputs
+from nettrain.engine.inference.outputs import Outputs, OutputScorer
 from nettrain.engine.inference.scorer import OVERFLOW
 from nettrain.engine.scores import score_of
 from nettrain.engine.training.trainer import Trainer, summed
@@ -40,7 +40,7 @@ class Selection:
         self._trainer, self._team, self._layout, self._metric = trainer, trainer.team, layout, metric
         network, numbers = trainer.engine.network, list(trainer.settings)
         self._head, self._stepwise = network.supervised, network.target.stepwise
-        self.judge = OutputJudge(self._head, network.target, layout.validated, trainer.recipe.top_k)
+        self.output_scorer = OutputScorer(self._head, network.target, layout.validated, trainer.recipe.top_k)
         self._best: dict[int, Rank] = dict.fromkeys(numbers, UNRANKED)
         self.kept_epochs = dict.fromkeys(numbers, 0)  # after which each setting's weights were set aside
         self.leader = numbers[0]  # the setting that scored best in the last epoch
@@ -54,11 +54,11 @@ class Selection:
             if number not in self._trainer.diverged and all(np.isfinite(t).all() for t in totals.values()):
                 assert plans.scoring
                 once = {name: each * factor for name, each in totals.items()}  # as if each row counted once
-                ranks[number] = self._rank(score_of(self._head, once, plans.scoring.truth))
+                ranks[number] = self._rank(score_of(self._head, once, plans.scoring.targets))
         if not ranks:
             raise DivergedError(OVERFLOW)
         self.leader = min(ranks, key=ranks.__getitem__)
-        score = self.judge.score(self._outputs([self.leader], kept=False)[self.leader])
+        score = self.output_scorer.score(self._outputs([self.leader], kept=False)[self.leader])
         if len(self._best) == 1:
             ranks[self.leader] = self._rank(score)
         improved = {
@@ -77,8 +77,8 @@ class Selection:
         """Before any epoch has ended, that is the first setting as it started."""
         ranked = sorted(number for number, rank in self._best.items() if rank != UNRANKED)
         kept = self._outputs(ranked or [self.leader], kept=True)
-        shares = choose_blend(kept, self.judge, self._rank)
-        return Choice(shares, self.judge.average([kept[each] for each in shares], [*shares.values()]))
+        shares = choose_blend(kept, self.output_scorer, self._rank)
+        return Choice(shares, self.output_scorer.average([kept[each] for each in shares], [*shares.values()]))
 
     def kept_weights(self, settings: Collection[int]) -> list[Arrays]:
         """Of each member, one setting after another."""
@@ -119,7 +119,7 @@ class Selection:
                 joined[:, places] = members[fold :: layout.folds]
             members = list(joined)
         shares = [1 / len(members)] * len(members)
-        return members[0] if len(members) == 1 else self.judge.average(members, shares)
+        return members[0] if len(members) == 1 else self.output_scorer.average(members, shares)
 
 
 def kept_epochs_in(state: Mapping[str, NDArray[Any]]) -> dict[int, int]:

@@ -21,7 +21,7 @@ Outputs = NDArray[np.float32]  # a row for each example, as a `Predictor` gives 
 Compiled = Callable[..., list[NDArray[Any]]]
 
 
-class OutputJudge:
+class OutputScorer:
     """Runs the head's own arithmetic on the CPU. Each plan is compiled once, so blends are cheap to try."""
 
     def __init__(
@@ -43,7 +43,7 @@ class OutputJudge:
         return self._averages[len(outputs)](*outputs, *shares)[0]
 
     def score(self, outputs: Outputs) -> Score:
-        """As `eval` would give it. The head's `loss` names the part to minimise."""
+        """As `eval` would give it. The head's `loss_name` names the part to minimise."""
         return self._scoring(outputs)
 
     def predict(self, outputs: Outputs) -> NDArray[Any]:
@@ -62,12 +62,12 @@ class OutputJudge:
     def _scoring(self) -> Callable[[Outputs], Score]:
         plan, given, rows = Plan(), self._feed(), len(self._examples)
         batch = Batch(BatchSource(self._backend, self._examples, "float32"), plan, rows)
-        truth = batch.truth(self._target, self._top_k)
-        verdict = self._head.assess(plan, given, truth)
-        totals = batch_sums(plan, verdict, truth) | verdict.kept
+        targets = batch.targets(self._target, self._top_k)
+        result = self._head.loss_of_outputs(plan, given, targets)
+        totals = batch_sums(plan, result, targets) | result.kept
         run, numbers = self._compile(plan, [given, batch.row_numbers], [*totals.values()]), np.arange(rows)
         return lambda outputs: score_of(
-            self._head, dict(zip(totals, run(outputs, numbers), strict=True)), truth
+            self._head, dict(zip(totals, run(outputs, numbers), strict=True)), targets
         )
 
     def _feed(self) -> Tensor:

@@ -14,7 +14,7 @@ from nettrain.engine.costs import row_cost
 from nettrain.engine.engine import Engine
 from nettrain.engine.inference.batch_size import rows_at_once
 from nettrain.engine.inference.scorer import Scorer, finite_totals
-from nettrain.engine.scores import Tally, batch_sums, score_of
+from nettrain.engine.scores import Accumulator, batch_sums, score_of
 from nettrain.examples import Examples, Rows
 from nettrain.layers.heads.scores import Score
 from nettrain.network import inference_pass
@@ -34,7 +34,7 @@ class ShufflingScorer:
     def __init__(self, engine: Engine, examples: Examples, groups: Groups) -> None:
         self._engine, self._examples, self._groups = engine, examples, groups
         self._group = Tensor((1,), life="feed")
-        self._tallies: list[Tally] = []
+        self._accumulators: list[Accumulator] = []
         self._blocks: list[tuple[Program, Batch, Batch, Indices]] = []  # each with the rows that it scores
         for bucket in buckets_of(examples, row_cost(engine.network, examples.fields)):
             size = rows_at_once(engine, examples, bucket.steps)
@@ -54,9 +54,9 @@ class ShufflingScorer:
                 )
                 swapped = np.where(is_chosen, other.fields[name], own.fields[name])
                 inputs[name] = plan.compute(swapped, "int32" if values.dtype == np.int32 else "float32")
-        self._truth = own.truth(network.target)
-        verdict = inference_pass(network, plan, inputs).judge(self._truth)
-        self._tallies.append(Tally(plan, batch_sums(plan, verdict, self._truth), rows=1))
+        self._targets = own.targets(network.target)
+        result = inference_pass(network, plan, inputs).compute_loss(self._targets)
+        self._accumulators.append(Accumulator(plan, batch_sums(plan, result, self._targets), rows=1))
         return backend.compile(plan), own, other
 
     def loss(self, group: int | None, order: NDArray[np.int64]) -> float:
@@ -69,7 +69,7 @@ class ShufflingScorer:
             score = Scorer(self._engine, examples.with_fields(**fields), (1,)).score()
         else:
             score = self._swapped(-1 if group is None else group, order.astype(np.int32))
-        return float(score[network.head.loss(network.target)])
+        return float(score[network.head.loss_name(network.target)])
 
     def _swapped(self, group: int, order: Indices) -> Score:
         for program, own, other, waiting in self._blocks:
@@ -77,8 +77,8 @@ class ShufflingScorer:
                 rows, waiting = np.split(waiting, [steps * own.rows])
                 chosen = np.full(steps, group, np.float32)
                 program.run(steps, {**own.feeds(rows), **other.feeds(order[rows]), self._group: chosen})
-        totals = finite_totals(self._engine.backend, self._tallies)
-        return score_of(self._engine.network.head, totals, self._truth)
+        totals = finite_totals(self._engine.backend, self._accumulators)
+        return score_of(self._engine.network.head, totals, self._targets)
 
 
 def _mixed(own: Rows, other: Rows, columns: bool | NDArray[np.bool_]) -> Rows:

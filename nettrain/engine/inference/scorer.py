@@ -13,10 +13,10 @@ from nettrain.engine.buckets import Bucket, Indices, buckets_of
 from nettrain.engine.costs import row_cost
 from nettrain.engine.engine import Engine
 from nettrain.engine.inference.batch_size import rows_at_once
-from nettrain.engine.scores import Tally, batch_sums, score_of, take_totals
+from nettrain.engine.scores import Accumulator, batch_sums, score_of, take_totals
 from nettrain.errors import DivergedError
 from nettrain.examples import Examples
-from nettrain.layers.heads.base import Totals, Verdict
+from nettrain.layers.heads.base import BatchResult, Totals
 from nettrain.layers.heads.scores import Score
 from nettrain.network import Network, inference_pass
 from nettrain.plan import Array, Plan, Tensor, Workspace
@@ -33,8 +33,8 @@ OUTPUTS = "outputs"
 Block = tuple[Program, int, Feeds]  # so many steps of a program
 
 
-def finite_totals(reader: Readable, tallies: list[Tally]) -> Totals:
-    totals = take_totals(reader, tallies)
+def finite_totals(reader: Readable, accumulators: list[Accumulator]) -> Totals:
+    totals = take_totals(reader, accumulators)
     if not all(np.isfinite(sums).all() for sums in totals.values()):
         raise DivergedError(OVERFLOW)
     return totals
@@ -53,17 +53,17 @@ class ScoringPlans:
         source: BatchSource,
         batcher: Batcher,
         top_k: tuple[int, ...],
-        to_store: Callable[[Plan, Verdict], dict[str, Array]],
+        to_store: Callable[[Plan, BatchResult], dict[str, Array]],
     ) -> None:
         self._batcher, self._examples, self._stepwise = batcher, source.examples, network.target.stepwise
         self.plans, workspace = [Plan() for _ in batcher.shapes], Workspace()
-        self._batches, verdicts, truths = list[Batch](), [], []
+        self._batches, results, truths = list[Batch](), [], []
         for plan, shape in zip(self.plans, batcher.shapes, strict=True):
             plan.workspace = workspace
             self._batches.append(batch := Batch(source, plan, shape.size, bucket=shape.bucket))
-            truths.append(batch.truth(network.target, top_k))
-            verdicts.append(inference_pass(network, plan, batch.fields).judge(truths[-1]))
-        self.truth = truths[0]
+            truths.append(batch.targets(network.target, top_k))
+            results.append(inference_pass(network, plan, batch.fields).compute_loss(truths[-1]))
+        self.targets = truths[0]
         # Answers go straight to their row's number, unless some of a batch's places hold none.
         has_padding = self._stepwise and any("lengths" in batch.fields for batch in self._batches)
         self._by_row = batcher.members is None and not batcher.is_bucketed and not has_padding
@@ -72,11 +72,11 @@ class ScoringPlans:
         self._places = [Tensor((self._width(shape), 1), "int32", "feed") for shape in batcher.shapes]
         self._is_answer = [Tensor(places.shape, life="feed") for places in self._places]
         self.stored: dict[str, Tensor] = {}
-        self._store(list(map(to_store, self.plans, verdicts)))
-        self.tallies = [
-            Tally(plan, batch_sums(plan, verdict, truth, counted if shape.counts else None), rows=1)
-            for plan, verdict, truth, counted, shape in zip(
-                self.plans, verdicts, truths, self._counted, batcher.shapes, strict=True
+        self._store(list(map(to_store, self.plans, results)))
+        self.accumulators = [
+            Accumulator(plan, batch_sums(plan, result, targets, counted if shape.counts else None), rows=1)
+            for plan, result, targets, counted, shape in zip(
+                self.plans, results, truths, self._counted, batcher.shapes, strict=True
             )
         ]
 
@@ -169,16 +169,16 @@ class Scorer:
         self.engine, self.examples = engine, examples
         network, source = engine.network, shared_source(engine.backend, examples, "float32")
 
-        def to_store(plan: Plan, verdict: Verdict) -> dict[str, Array]:
-            self._for_scores, value = list(verdict.kept), keep(plan, verdict.outputs) if keep else None
-            return ({} if value is None else {OUTPUTS: value}) | verdict.kept
+        def to_store(plan: Plan, result: BatchResult) -> dict[str, Array]:
+            self._for_scores, value = list(result.kept), keep(plan, result.outputs) if keep else None
+            return ({} if value is None else {OUTPUTS: value}) | result.kept
 
         def size(bucket: Bucket) -> int:
             return batch_size or rows_at_once(engine, examples, bucket.steps)
 
         batcher = Batcher(examples, buckets_of(examples, row_cost(network, examples.fields)), size)
         self._plans = plans = ScoringPlans(network, source, batcher, top_k, to_store)
-        self.tallies = plans.tallies
+        self.accumulators = plans.accumulators
         self.kept = {name: plans.stored[name] for name in self._for_scores}  # what the head's score needs
         self._blocks = list(plans.blocks(list(map(engine.backend.compile, plans.plans)), Stack(1, 1)))
 
@@ -192,10 +192,10 @@ class Scorer:
             program.run(steps, feeds)
 
     def finish(self, reader: Readable) -> Score:
-        totals = finite_totals(reader, self.tallies)
+        totals = finite_totals(reader, self.accumulators)
         values = reader.read_all(list(self.kept.values())) if self.kept else []
         kept = dict(zip(self.kept, map(self._plans.by_answer, values), strict=True))
-        return score_of(self.engine.network.head, {**totals, **kept}, self._plans.truth)
+        return score_of(self.engine.network.head, {**totals, **kept}, self._plans.targets)
 
     @property
     def scored(self) -> Examples:

@@ -15,8 +15,8 @@ class EpochEnds:
     def __init__(self, trainer: Trainer, scorer: Scorer | None, with_weights: bool) -> None:
         self.trainer, self.scorer = trainer, scorer
         self.diverged = trainer.settings[0].diverged
-        tallies = [step.tally for step in trainer.steps] + (scorer.tallies if scorer else [])
-        totals = [tally.tensor for tally in tallies]
+        accumulators = [step.accumulator for step in trainer.steps] + (scorer.accumulators if scorer else [])
+        totals = [accumulator.tensor for accumulator in accumulators]
         others = [self.diverged, *(scorer.kept.values() if scorer else ())]
         others += [parameter.tensor for parameter in trainer.engine.network.parameters if with_weights]
         self._snapshot = trainer.engine.backend.snapshots(totals + others, cleared=totals)

@@ -15,7 +15,7 @@ from nettrain.engine.batches import stacked_feeds
 from nettrain.engine.buckets import Indices
 from nettrain.engine.engine import Arrays
 from nettrain.engine.inference.scorer import OUTPUTS
-from nettrain.engine.scores import Tally
+from nettrain.engine.scores import Accumulator
 from nettrain.engine.training.members import Member, Roster
 from nettrain.engine.training.plans import TOTALS, SettingPlans
 from nettrain.layers.heads.base import Totals
@@ -172,8 +172,8 @@ class Group:
 
     def totals(self) -> dict[Member, Totals]:
         """Of the batches since it was last asked."""
-        tallies = [step.tally for step in self.first.steps]
-        return self._take(tallies, self._own_sums(clear=True))
+        accumulators = [step.accumulator for step in self.first.steps]
+        return self._take(accumulators, self._own_sums(clear=True))
 
     def score(self) -> None:
         """Leaves the scored rows' totals and outputs on the back end."""
@@ -182,8 +182,10 @@ class Group:
 
     def scored_totals(self) -> dict[Member, Totals]:
         assert self.first.scoring
-        tallies = self.first.scoring.tallies
-        return self._take(tallies, self._read_all([tally.tensor for tally in tallies], clear=True))
+        accumulators = self.first.scoring.accumulators
+        return self._take(
+            accumulators, self._read_all([accumulator.tensor for accumulator in accumulators], clear=True)
+        )
 
     def outputs(self, kept: bool) -> dict[Member, NDArray[np.float32]]:
         """Each member's answers on the rows that it is scored on: the latest, or those set aside."""
@@ -251,14 +253,16 @@ class Group:
 
     def _own_sums(self, clear: bool) -> list[NDArray[Any]]:
         """Of each step's scores. Where ranks share a batch, the places of the others are zero."""
-        found = self._read_all([step.tally.tensor for step in self.first.steps], clear)
+        found = self._read_all([step.accumulator.tensor for step in self.first.steps], clear)
         for step, sums in zip(self.first.steps, found, strict=True):
             if share := step.plan.share:
                 sums[:, : share.place.start] = sums[:, 0 if share.idle else share.place.stop :] = 0
         return found
 
-    def _take(self, tallies: Sequence[Tally], sums: Sequence[NDArray[Any]]) -> dict[Member, Totals]:
-        totals = (tallies[0].named(each.sum(axis=0)) for each in np.concatenate(sums, axis=1))
+    def _take(
+        self, accumulators: Sequence[Accumulator], sums: Sequence[NDArray[Any]]
+    ) -> dict[Member, Totals]:
+        totals = (accumulators[0].named(each.sum(axis=0)) for each in np.concatenate(sums, axis=1))
         return dict(zip(self.members, totals, strict=True))
 
 

@@ -67,8 +67,11 @@ class SettingPlans(Learner):
     def totals(self) -> dict[str, Tensor]:
         """The sums of the epoch's scores so far, by their names in a checkpoint."""
         if self.batcher.is_bucketed:
-            return {f"{TOTALS}/bucket {at}": step.tally.tensor for at, step in enumerate(self.steps)}
-        return {TOTALS if self.scoring else f"{TOTALS}/{step.rows}": step.tally.tensor for step in self.steps}
+            return {f"{TOTALS}/bucket {at}": step.accumulator.tensor for at, step in enumerate(self.steps)}
+        return {
+            TOTALS if self.scoring else f"{TOTALS}/{step.rows}": step.accumulator.tensor
+            for step in self.steps
+        }
 
     @property
     def state(self) -> dict[str, Tensor]:
@@ -92,7 +95,7 @@ class SettingPlans(Learner):
         )
         source = shared_source(backend, examples, "float32", reserved)
         return ScoringPlans(
-            self.network, source, batcher, self.recipe.top_k, lambda _, verdict: {OUTPUTS: verdict.outputs}
+            self.network, source, batcher, self.recipe.top_k, lambda _, result: {OUTPUTS: result.outputs}
         )
 
     def _keeping(self, outputs: Tensor) -> Plan:

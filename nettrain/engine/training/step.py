@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nettrain.backends import Program
 from nettrain.engine.batcher import BatchShape
 from nettrain.engine.batches import Batch, BatchSource
-from nettrain.engine.scores import Tally
+from nettrain.engine.scores import Accumulator
 from nettrain.engine.training.accumulation import Parts, PartsProgram
 from nettrain.engine.training.recipe import Recipe
 from nettrain.engine.training.updater import Updater
@@ -52,18 +52,18 @@ class StepPlan:
         if mask:
             fields["weights"] = mask * fields["weights"] if "weights" in fields else mask
         forward = Pass(network, plan, fields, key, updater.operand, recipe.sparse_embeddings)
-        self.truth = self.batch.truth(network.target, recipe.top_k)
-        verdict = forward.judge(self.truth)
-        measures = {name: each * mask if mask else each for name, each in verdict.measures.items()}
-        self.tally = Tally(plan, measures, size)
-        plan.append(Watch(learner.diverged, verdict.loss))
+        self.targets = self.batch.targets(network.target, recipe.top_k)
+        result = forward.compute_loss(self.targets)
+        row_metrics = {name: each * mask if mask else each for name, each in result.row_metrics.items()}
+        self.accumulator = Accumulator(plan, row_metrics, size)
+        plan.append(Watch(learner.diverged, result.loss))
         if learner.batch_weight:
-            verdict = replace(verdict, objective=verdict.objective * learner.batch_weight)
+            result = replace(result, objective=result.objective * learner.batch_weight)
         if parts:
             weight = _weight_of_rows(plan)
-            gradients, looked_up = parts.accumulate(forward.gradients(verdict), forward.lookups, weight)
+            gradients, looked_up = parts.accumulate(forward.gradients(result), forward.lookups, weight)
         else:
-            gradients = forward.gradients(verdict)
+            gradients = forward.gradients(result)
             looked_up = {parameter: lookup.rows for parameter, lookup in forward.lookups.items()}
         updater.update(self.plans[-1], gradients, looked_up, key)
         weights = {parameter.tensor for parameter in network.parameters}
@@ -105,7 +105,7 @@ def _weight_of_rows(plan: Plan) -> Tensor:
     """What the head divided its losses by. A forward pass with any other sum over rows cannot be split."""
     if [total.size for total in plan.row_totals] != [1]:
         raise ConfigError(
-            "train.accumulate needs layers that take each row alone, and a head that calls row_shares once. "
+            "train.accumulate needs layers that take each row alone, and one call of loss_weights a batch. "
             "This network has others. Remove the key, and lower train.batch_size instead."
         )
     return plan.row_totals[0]

@@ -124,13 +124,13 @@ class Trainer:
                 if self._folds:  # as if each example had counted once
                     factor = len(self.examples) / plans.batcher.counted_rows
                     sums = {name: each * factor for name, each in sums.items()}
-                scores.append(score_of(plans.network.head, sums, plans.steps[0].truth))
+                scores.append(score_of(plans.network.head, sums, plans.steps[0].targets))
         return scores[0] if len(scores) == 1 else dict(_mean(scores))
 
     def take_score(self, snapshot: Readable) -> Score:
         """`finish_epoch` for a single network, as it was when the snapshot was taken."""
-        totals = take_totals(snapshot, [step.tally for step in self.steps])
-        return score_of(self.engine.network.head, totals, self.steps[0].truth)
+        totals = take_totals(snapshot, [step.accumulator for step in self.steps])
+        return score_of(self.engine.network.head, totals, self.steps[0].targets)
 
     def state(self, only: Collection[int] | None = None) -> Arrays:
         """All that an exact resume needs, of every setting or `only` of some, on any number of ranks.

@@ -17,12 +17,12 @@ from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Expr, Plan, Precision, Shape, Tensor
 from nettrain.spec import Goal, MakeConstant, Signature, TargetSpec
 
-Totals = Mapping[str, NDArray[Any]]  # the measures summed over all rows, and what was `kept` of each
+Totals = Mapping[str, NDArray[Any]]  # the metrics summed over all rows, and what was `kept` of each
 
 
 @dataclass(frozen=True)
-class Truth:
-    """What a network is judged against."""
+class Targets:
+    """What a network is scored against."""
 
     target: TargetSpec
     examples: Examples  # all that are being trained on or scored
@@ -35,18 +35,18 @@ class Truth:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class BatchResult:
     """Of one batch. Whatever part of it goes unused costs nothing, since the plan drops it."""
 
     outputs: Array  # such as logits
-    measures: dict[str, Array]  # with a row for each example; scores are made from their sums
+    row_metrics: dict[str, Array]  # with a row for each example; scores are made from their sums
     objective: Array  # Training lowers the sum of this.
     kept: dict[str, Array] = field(default_factory=dict)  # of each held-out row, for scores that are no sums
 
     @property
     def loss(self) -> Array:
-        """The first measure, by which divergence is noticed."""
-        return next(iter(self.measures.values()))
+        """The first metric, by which divergence is noticed."""
+        return next(iter(self.row_metrics.values()))
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Head(Layer):
     """A head's size comes from the data, so it is handed its target where other layers have an option."""
 
     goal: ClassVar[Goal]  # what the label is read as
-    fields: ClassVar[tuple[str, ...]] = ()  # of the examples, without which it cannot judge
+    fields: ClassVar[tuple[str, ...]] = ()  # of the examples, without which it has no loss
     scores: ClassVar[tuple[ScoreKind, ...]]  # The first breaks ties between epochs.
     precision: ClassVar[Precision] = "bf16"  # the default of `train.precision`
     accepts: ClassVar[frozenset[str]] = frozenset()  # those of `options.REFUSALS` that it can honour
@@ -106,14 +106,14 @@ class Head(Layer):
     def head_weights(self, features: Shape, target: TargetSpec) -> dict[str, Weight]:
         raise NotImplementedError
 
-    def judge(self, context: Context, features: Tensor, truth: Truth) -> Verdict:
+    def compute_loss(self, context: Context, features: Tensor, targets: Targets) -> BatchResult:
         raise NotImplementedError
 
-    def score(self, totals: Totals, truth: Truth) -> Score:
-        """All but `rows`. In training, `totals` lack what the verdict `kept`."""
+    def score(self, totals: Totals, targets: Targets) -> Score:
+        """All but `rows`. In training, `totals` lack what the result `kept`."""
         raise NotImplementedError
 
-    def loss(self, target: TargetSpec) -> str:
+    def loss_name(self, target: TargetSpec) -> str:
         """The name of the score that is closest to the objective."""
         return self.scores[0].name
 
@@ -124,7 +124,7 @@ class Head(Layer):
 
     def metric(self, asked: str | None, target: TargetSpec) -> str:
         """Fills in the default. Raises ValueError if the one asked for does not suit the data."""
-        return asked or self.loss(target)
+        return asked or self.loss_name(target)
 
     def rank(self, score: Score, metric: str) -> tuple[float, float]:
         """A key that sorts better validation scores first. It goes by the rows' weights, if they have any."""
@@ -163,7 +163,7 @@ class Head(Layer):
 class Supervised(Head):
     """A head that predicts the label, from a dense layer of its own.
 
-    That layer's `outputs`, such as logits, are what is judged and averaged. `predict` makes them the numbers
+    That layer's `outputs`, such as logits, are what is scored and averaged. `predict` makes them the numbers
     that a user gets, and `columns` makes those a table.
     """
 
@@ -180,7 +180,7 @@ class Supervised(Head):
         """The number of outputs. Raises ValueError if the head does not suit the data."""
         raise NotImplementedError
 
-    def assess(self, plan: Plan, outputs: Tensor, truth: Truth) -> Verdict:
+    def loss_of_outputs(self, plan: Plan, outputs: Tensor, targets: Targets) -> BatchResult:
         raise NotImplementedError
 
     def label_weights(self, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
@@ -244,8 +244,8 @@ class Supervised(Head):
     def outputs(self, context: Context, features: Tensor) -> Tensor:
         return Dense(context.weights["weight"].columns).forward(context, features)
 
-    def judge(self, context: Context, features: Tensor, truth: Truth) -> Verdict:
-        return self.assess(context.plan, self.outputs(context, features), truth)
+    def compute_loss(self, context: Context, features: Tensor, targets: Targets) -> BatchResult:
+        return self.loss_of_outputs(context.plan, self.outputs(context, features), targets)
 
 
 def with_label(name: str, label: str) -> str:
@@ -253,14 +253,14 @@ def with_label(name: str, label: str) -> str:
     return f"{name}_{label}" if label else name
 
 
-def row_shares(plan: Plan, truth: Truth, rows: int, counts_as: Array = None) -> Array:
+def loss_weights(plan: Plan, targets: Targets, rows: int, counts_as: Array = None) -> Array:
     """What each row's loss is multiplied by, so that their sum is the batch's weighted mean.
 
     `counts_as` is a further weight that each row's loss includes already, such as that of its class.
     """
-    if truth.by_row:
+    if targets.by_row:
         return 1
-    weights = truth.batch.get("weights")
+    weights = targets.batch.get("weights")
     if weights is None and counts_as is None:
         return 1 / plan.whole(rows)
     counted = counts_as if weights is None else weights if counts_as is None else weights * counts_as

@@ -24,7 +24,7 @@ class CrossEntropy:
     probabilities: Array
     log_probabilities: Array
     hit: Array  # true in the label's column
-    measures: dict[str, Array]
+    row_metrics: dict[str, Array]
 
     def against(self, plan: Plan, wanted: Array, mass: Array | None = None) -> Array:
         """Each row's −Σ wanted × ln(probability). `mass` is its sum of `wanted`, where that is not 1."""
@@ -40,10 +40,10 @@ def cross_entropy(plan: Plan, logits: Array, labels: Array, top_k: tuple[int, ..
     top, own = plan.row_max(logits), plan.row_sum(np.where(hit, logits, 0))
     total = plan.row_sum(np.exp(logits - top))
     ahead = plan.row_sum((logits > own) | (np.equal(logits, own) & (column < labels)))
-    measures: dict[str, Array] = {"nll": np.where(labels < 0, 0, top - own + np.log(total))}
-    measures |= {f"mistakes {k}": (ahead >= k) | (labels < 0) for k in top_k}
+    row_metrics: dict[str, Array] = {"nll": np.where(labels < 0, 0, top - own + np.log(total))}
+    row_metrics |= {f"mistakes {k}": (ahead >= k) | (labels < 0) for k in top_k}
     probabilities = np.exp(logits - top) * (1 / total)
-    return CrossEntropy(logits, probabilities, logits - top - np.log(total), hit, measures)
+    return CrossEntropy(logits, probabilities, logits - top - np.log(total), hit, row_metrics)
 
 
 def cross_entropy_score(totals: Totals, top_k: tuple[int, ...], labelled: int) -> Score:

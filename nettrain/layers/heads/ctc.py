@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.layers.base import Context, ShapeError, register
-from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
+from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals, loss_weights
 from nettrain.layers.heads.classifying import NLL, softmax
 from nettrain.layers.heads.options import AVERAGING
 from nettrain.layers.heads.scores import Score, ScoreKind
@@ -61,25 +61,27 @@ class Ctc(Supervised):
         blank: Array = np.where(columns > BLANK, LOG_ZERO, 0)
         return context.plan.compute(np.where(context.real > 0, cast(Array, logits), blank))
 
-    def assess(self, plan: Plan, outputs: Array, truth: Truth) -> Verdict:
+    def loss_of_outputs(self, plan: Plan, outputs: Array, targets: Targets) -> BatchResult:
         top = plan.row_max(outputs)
         total = plan.row_sum(np.exp(outputs - top))
         log_total = with_gradient(
             top + np.log(total), [outputs], lambda dy, y, logits: [np.exp(logits - top) * (dy / total)]
         )
-        labels = plan.compute(truth.batch["transcripts"], "int32")
+        labels = plan.compute(targets.batch["transcripts"], "int32")
         loss: Array = ctc_loss(plan, plan.compute(outputs - log_total, "float32"), labels)
         nll = np.where(loss > NO_PATH, 0, loss)
         path = plan.flatten(plan.compute(plan.row_argmax(outputs, top), "float32"))
-        measures = {"nll": nll, "spelt": loss < NO_PATH}
-        return Verdict(outputs, measures, nll * row_shares(plan, truth, labels.rows), {"path": path})
+        row_metrics = {"nll": nll, "spelt": loss < NO_PATH}
+        return BatchResult(
+            outputs, row_metrics, nll * loss_weights(plan, targets, labels.rows), {"path": path}
+        )
 
-    def score(self, totals: Totals, truth: Truth) -> Score:
+    def score(self, totals: Totals, targets: Targets) -> Score:
         score = {"nll": totals["nll"].item() / (totals["spelt"].item() or 1)}
         if "path" in totals:
-            labels = np.asarray(truth.examples["transcripts"])
+            labels = np.asarray(targets.examples["transcripts"])
             edits = edit_distances(collapsed(totals["path"]), labels)
-            weights = np.ones(len(labels)) if truth.weights is None else truth.weights
+            weights = np.ones(len(labels)) if targets.weights is None else targets.weights
             score["error_rate"] = float(edits @ weights / (np.count_nonzero(labels, 1) @ weights or 1))
         return score
 

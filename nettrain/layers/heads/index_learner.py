@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nettrain.layers.base import Context, NonNegative, Positive, Weight, register
-from nettrain.layers.heads.base import Head, Totals, Truth, Verdict, row_shares
+from nettrain.layers.heads.base import BatchResult, Head, Targets, Totals, loss_weights
 from nettrain.layers.heads.classifying import MISTAKES, NLL, cross_entropy, cross_entropy_score
 from nettrain.layers.heads.scores import RowCount, Score, ScoreKind
 from nettrain.plan import Array, Plan, Shape, Tensor
@@ -52,14 +52,14 @@ class IndexLearner(Head):
     def head_weights(self, features: Shape, target: TargetSpec) -> dict[str, Weight]:
         return {"table": Weight((target.rows, math.prod(features)), learnt=False, transposed=True)}
 
-    def judge(self, context: Context, features: Tensor, truth: Truth) -> Verdict:
+    def compute_loss(self, context: Context, features: Tensor, targets: Targets) -> BatchResult:
         plan, sharpness = context.plan, 1 / (self.temperature or 1)
         x = plan.flatten(features)
         queries = plan.compute(x * (1 / _length(plan, x))) if self.normalize else x
-        own_vectors = context.weights["table"].pick(truth.batch["row_numbers"])
+        own_vectors = context.weights["table"].pick(targets.batch["row_numbers"])
         vectors = plan.compute(own_vectors)
         logits = plan.matmul(queries, vectors, transpose_b=True) * sharpness
-        entropy = cross_entropy(plan, logits, plan.row_numbers(x.rows), truth.top_k)
+        entropy = cross_entropy(plan, logits, plan.row_numbers(x.rows), targets.top_k)
 
         def move(gradient: Tensor) -> None:
             """The step is the rate times the temperature times the gradient of the batch's summed loss."""
@@ -68,11 +68,11 @@ class IndexLearner(Head):
 
         if not context.frozen:
             context.own_updates[vectors] = move
-        objective = entropy.against(plan, entropy.hit) * row_shares(plan, truth, x.rows)
-        return Verdict(logits, entropy.measures, objective)
+        objective = entropy.against(plan, entropy.hit) * loss_weights(plan, targets, x.rows)
+        return BatchResult(logits, entropy.row_metrics, objective)
 
-    def score(self, totals: Totals, truth: Truth) -> Score:
-        return cross_entropy_score(totals, truth.top_k, len(truth.examples))
+    def score(self, totals: Totals, targets: Targets) -> Score:
+        return cross_entropy_score(totals, targets.top_k, len(targets.examples))
 
     @property
     def metrics(self) -> dict[str, ScoreKind]:

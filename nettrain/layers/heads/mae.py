@@ -16,5 +16,5 @@ class MeanAbsoluteError(Regression):
     def penalty(self, plan: Plan, error: Array) -> Array:
         return np.abs(error)
 
-    def loss(self, target: TargetSpec) -> str:
+    def loss_name(self, target: TargetSpec) -> str:
         return "mae"

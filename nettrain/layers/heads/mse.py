@@ -14,5 +14,5 @@ class MeanSquaredError(Regression):
     def penalty(self, plan: Plan, error: Array) -> Array:
         return error * error
 
-    def loss(self, target: TargetSpec) -> str:
+    def loss_name(self, target: TargetSpec) -> str:
         return "rmsle" if target.numbers.log else "rmse"

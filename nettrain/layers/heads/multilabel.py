@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nettrain.layers.base import register
 from nettrain.layers.elementwise import FUNCTIONS, sigmoid
-from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
+from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals, loss_weights
 from nettrain.layers.heads.classifying import AUC, NLL, area_under_curve, log_mean, probability_columns
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
@@ -31,21 +31,21 @@ class MultiLabel(Supervised):
     def width(self, target: TargetSpec) -> int:
         return len(target.classes)
 
-    def assess(self, plan: Plan, outputs: Array, truth: Truth) -> Verdict:
-        present, predicted = truth.batch["tags"] > 0, outputs >= 0
+    def loss_of_outputs(self, plan: Plan, outputs: Array, targets: Targets) -> BatchResult:
+        present, predicted = targets.batch["tags"] > 0, outputs >= 0
         nll = softplus(np.where(present, -outputs, outputs))
-        measures = {
+        row_metrics = {
             "nll": plan.row_sum(nll),
             "found": plan.row_sum(predicted & present),
             "wrong": plan.row_sum(np.logical_xor(predicted, present)),
         }
-        shares = row_shares(plan, truth, outputs.rows) * (1 / outputs.columns)
-        return Verdict(outputs, measures, nll * shares, kept={"logits": outputs})
+        shares = loss_weights(plan, targets, outputs.rows) * (1 / outputs.columns)
+        return BatchResult(outputs, row_metrics, nll * shares, kept={"logits": outputs})
 
-    def score(self, totals: Totals, truth: Truth) -> Score:
-        tags, found, wrong = truth.examples["tags"], totals["found"].item(), totals["wrong"].item()
+    def score(self, totals: Totals, targets: Targets) -> Score:
+        tags, found, wrong = targets.examples["tags"], totals["found"].item(), totals["wrong"].item()
         pairs = zip(totals["logits"].T, tags.T, strict=True) if "logits" in totals else ()
-        areas = (area_under_curve(logits, present, truth.weights) for logits, present in pairs)
+        areas = (area_under_curve(logits, present, targets.weights) for logits, present in pairs)
         known = [area for area in areas if area is not None]  # A tag that all rows have, or none, has no AUC.
         return {
             "nll": totals["nll"].item() / tags.size,

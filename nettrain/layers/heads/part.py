@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.examples import Examples
-from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict
+from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals
 from nettrain.layers.heads.options import HeadOptions
 from nettrain.layers.heads.scores import Score
 from nettrain.plan import Array, Plan
@@ -40,37 +40,37 @@ class Part:
         labels = examples.labels_only
         return (labels.of(INPUT) | labels.of(self._owner)).take(np.flatnonzero(self.known(examples)))
 
-    def assess(self, plan: Plan, outputs: Array, truth: Truth) -> Verdict:
+    def loss_of_outputs(self, plan: Plan, outputs: Array, targets: Targets) -> BatchResult:
         """Its objective has each row's loss, scaled so that the mean over all rows is that over its own.
 
         The scale is that of all the examples, not of a batch: so all heads divide by one sum of weights, and
         a batch can be cut into parts or shared among ranks.
         """
         batch = {
-            **truth.batch,
-            **{name: truth.batch[field_of(self._owner, name)] for name in self.head.fields},
+            **targets.batch,
+            **{name: targets.batch[field_of(self._owner, name)] for name in self.head.fields},
         }
-        own = Truth(self.target, self.labelled(truth.examples), batch, truth.top_k, by_row=True)
+        own = Targets(self.target, self.labelled(targets.examples), batch, targets.top_k, by_row=True)
         known: Array = batch.get(field_of(self._owner, "known"), 1)
-        verdict, plain = self.head.assess(plan, outputs, own), self._plain
-        scored = verdict if plain == self.head else plain.assess(plan, outputs, own)
-        measures = verdict.measures | {"loss": plan.row_sum(scored.objective)}
-        loss = measures["loss"] if scored is verdict else plan.row_sum(verdict.objective)
+        result, plain = self.head.loss_of_outputs(plan, outputs, own), self._plain
+        scored = result if plain == self.head else plain.loss_of_outputs(plan, outputs, own)
+        row_metrics = result.row_metrics | {"loss": plan.row_sum(scored.objective)}
+        loss = row_metrics["loss"] if scored is result else plan.row_sum(result.objective)
         counted = _weights(own.examples) @ self.head.label_weights(own.examples, self.target)
-        scale = self.options.loss_factor * _weights(truth.examples).sum() / (counted or 1)
-        measures = {name: each * known for name, each in measures.items()}
-        return Verdict(outputs, measures, loss * (known * scale), verdict.kept)
+        scale = self.options.loss_factor * _weights(targets.examples).sum() / (counted or 1)
+        row_metrics = {name: each * known for name, each in row_metrics.items()}
+        return BatchResult(outputs, row_metrics, loss * (known * scale), result.kept)
 
-    def score(self, totals: Totals, truth: Truth) -> tuple[Score, float]:
+    def score(self, totals: Totals, targets: Targets) -> tuple[Score, float]:
         """Returns its own scores, and its share of `loss`."""
-        known, examples = self.known(truth.examples), self.labelled(truth.examples)
-        weights = None if truth.weights is None else truth.weights[known]
+        known, examples = self.known(targets.examples), self.labelled(targets.examples)
+        weights = None if targets.weights is None else targets.weights[known]
         if not (known if weights is None else weights).any():
             return {"rows": len(examples)}, 0.0
         # Weighted sums come divided by the mean weight of all the rows.
-        scale = 1.0 if weights is None else _weights(truth.examples).mean() / weights.mean()
+        scale = 1.0 if weights is None else _weights(targets.examples).mean() / weights.mean()
         totals = {name: each * scale if each.ndim == 1 else each[known] for name, each in totals.items()}
-        own = self.head.score(totals, Truth(self.target, examples, {}, truth.top_k, weights))
+        own = self.head.score(totals, Targets(self.target, examples, {}, targets.top_k, weights))
         loss = totals["loss"].item() / (self._plain.label_weights(examples, self.target).sum() or 1)
         score = {"rows": len(examples), **{name: value for name, value in own.items() if value is not None}}
         return score, float(self.options.loss_factor * loss)

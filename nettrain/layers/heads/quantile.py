@@ -8,7 +8,7 @@ from annotated_types import Gt, Lt, MinLen
 from numpy.typing import NDArray
 
 from nettrain.layers.base import register
-from nettrain.layers.heads.base import Totals, Truth
+from nettrain.layers.heads.base import Targets, Totals
 from nettrain.layers.heads.evaluation import Prior
 from nettrain.layers.heads.regression import Regression, linear_error
 from nettrain.layers.heads.scores import Score, ScoreKind
@@ -58,22 +58,22 @@ class Quantile(Regression):
     def penalty(self, plan: Plan, error: Array) -> Array:
         return error * ((error > 0) - plan.constant(np.array(self.levels)))
 
-    def measures(self, plan: Plan, outputs: Array, truth: Truth) -> dict[str, Array]:
-        ordered, target = self.predict(plan, outputs), truth.batch["targets"]
+    def row_metrics(self, plan: Plan, outputs: Array, targets: Targets) -> dict[str, Array]:
+        ordered, target = self.predict(plan, outputs), targets.batch["targets"]
         lowest, middle, highest = (ordered.part(at, at + 1) for at in (0, self._middle, ordered.columns - 1))
-        return super().measures(plan, middle, truth) | {
-            "pinball": plan.row_sum(self.penalty(plan, linear_error(plan, ordered, truth))),
+        return super().row_metrics(plan, middle, targets) | {
+            "pinball": plan.row_sum(self.penalty(plan, linear_error(plan, ordered, targets))),
             "covered": (lowest <= target) & (target <= highest),
         }
 
-    def score(self, totals: Totals, truth: Truth) -> Score:
-        rows, levels = len(truth.examples), len(self.levels)
-        return super().score(totals, truth) | {
-            "pinball": (totals["pinball"] * truth.target.numbers.units).item() / (rows * levels),
+    def score(self, totals: Totals, targets: Targets) -> Score:
+        rows, levels = len(targets.examples), len(self.levels)
+        return super().score(totals, targets) | {
+            "pinball": (totals["pinball"] * targets.target.numbers.units).item() / (rows * levels),
             "coverage": totals["covered"].item() / rows if levels > 1 else None,
         }
 
-    def loss(self, target: TargetSpec) -> str:
+    def loss_name(self, target: TargetSpec) -> str:
         return "pinball"
 
     def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:

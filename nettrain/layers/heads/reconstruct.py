@@ -10,7 +10,7 @@ from nettrain.layers.augment import CLEAN
 from nettrain.layers.base import Context, ShapeError, Weight, register
 from nettrain.layers.concat import join
 from nettrain.layers.dense import Dense
-from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
+from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals, loss_weights
 from nettrain.layers.heads.regression import MAE, RMSE
 from nettrain.layers.heads.scores import Score
 from nettrain.plan import Array, Plan, Shape, Tensor
@@ -125,18 +125,18 @@ class Reconstruct(Supervised):
     def _halves(self, outputs: Tensor) -> tuple[Array, Array]:
         return outputs.part(0, self._count), outputs.part(self._count, 2 * self._count)
 
-    def assess(self, plan: Plan, outputs: Tensor, truth: Truth) -> Verdict:
+    def loss_of_outputs(self, plan: Plan, outputs: Tensor, targets: Targets) -> BatchResult:
         error: Array = np.subtract(*self._halves(outputs))
         error = plan.flatten(plan.compute(error, "float32")) if self._by_step else error
-        lengths: Array = truth.batch.get(field_of(self.source, "lengths")) if self._by_step else None
+        lengths: Array = targets.batch.get(field_of(self.source, "lengths")) if self._by_step else None
         share = 1 / (error.columns if lengths is None else lengths * self._count)  # of each number in its row
         squared = plan.row_sum(error * error) * share
-        measures = {"squared error": squared, "absolute error": plan.row_sum(np.abs(error)) * share}
-        return Verdict(outputs, measures, squared * row_shares(plan, truth, error.rows))
+        row_metrics = {"squared error": squared, "absolute error": plan.row_sum(np.abs(error)) * share}
+        return BatchResult(outputs, row_metrics, squared * loss_weights(plan, targets, error.rows))
 
-    def score(self, totals: Totals, truth: Truth) -> Score:
+    def score(self, totals: Totals, targets: Targets) -> Score:
         squared, absolute = (
-            totals[f"{each} error"].item() / len(truth.examples) for each in ("squared", "absolute")
+            totals[f"{each} error"].item() / len(targets.examples) for each in ("squared", "absolute")
         )
         return {"rmse": math.sqrt(squared), "mae": absolute}
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.examples import Examples
-from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
+from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals, loss_weights
 from nettrain.layers.heads.evaluation import Evaluation, HeldOut, Prior, no_better
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
@@ -36,18 +36,18 @@ class Regression(Supervised):
     def width(self, target: TargetSpec) -> int:
         return len(target.numbers.names)
 
-    def assess(self, plan: Plan, outputs: Tensor, truth: Truth) -> Verdict:
-        shares = row_shares(plan, truth, outputs.rows) * (1 / outputs.columns)
-        objective = self.penalty(plan, outputs - truth.batch["targets"]) * shares
-        return Verdict(outputs, self.measures(plan, outputs, truth), objective)
+    def loss_of_outputs(self, plan: Plan, outputs: Tensor, targets: Targets) -> BatchResult:
+        shares = loss_weights(plan, targets, outputs.rows) * (1 / outputs.columns)
+        objective = self.penalty(plan, outputs - targets.batch["targets"]) * shares
+        return BatchResult(outputs, self.row_metrics(plan, outputs, targets), objective)
 
-    def measures(self, plan: Plan, outputs: Array, truth: Truth) -> dict[str, Array]:
-        error, log_error = linear_error(plan, outputs, truth), outputs - truth.batch["targets"]
-        measures = {"squared log error": log_error * log_error} if truth.target.numbers.log else {}
-        return measures | {"squared error": error * error, "absolute error": np.abs(error)}
+    def row_metrics(self, plan: Plan, outputs: Array, targets: Targets) -> dict[str, Array]:
+        error, log_error = linear_error(plan, outputs, targets), outputs - targets.batch["targets"]
+        row_metrics = {"squared log error": log_error * log_error} if targets.target.numbers.log else {}
+        return row_metrics | {"squared error": error * error, "absolute error": np.abs(error)}
 
-    def score(self, totals: Totals, truth: Truth) -> Score:
-        rows, numbers = len(truth.examples), truth.target.numbers
+    def score(self, totals: Totals, targets: Targets) -> Score:
+        rows, numbers = len(targets.examples), targets.target.numbers
 
         def mean(name: str, units: Any) -> float:
             return float(np.mean(totals[name] * units) / rows)
@@ -66,7 +66,7 @@ class Regression(Supervised):
         return self.predict(plan, outputs)
 
     def evaluate(self, held_out: HeldOut) -> Evaluation:
-        score, loss = held_out.score, self.loss(held_out.target)
+        score, loss = held_out.score, self.loss_name(held_out.target)
         if held_out.prior:
             score = score | {"baseline": self._baseline(held_out)}
         name = loss if loss in score.get("baseline", ()) else "mae"
@@ -123,7 +123,7 @@ def _short(values: NDArray[Any]) -> list[float]:
     return [float(f"{value:.7g}") for value in values]
 
 
-def linear_error(plan: Plan, outputs: Array, truth: Truth) -> Array:
+def linear_error(plan: Plan, outputs: Array, targets: Targets) -> Array:
     """How far the outputs lie above the targets. Times the targets' `units`, it is in the user's own."""
-    numbers = truth.target.numbers
-    return numbers.linear(outputs, plan.constant) - numbers.linear(truth.batch["targets"], plan.constant)
+    numbers = targets.target.numbers
+    return numbers.linear(outputs, plan.constant) - numbers.linear(targets.batch["targets"], plan.constant)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from nettrain.errors import InputError
 from nettrain.examples import Examples
 from nettrain.layers.concat import join
-from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares, with_label
+from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals, loss_weights, with_label
 from nettrain.layers.heads.binary import Ranking
 from nettrain.layers.heads.evaluation import Evaluation, HeldOut, Prior
 from nettrain.layers.heads.options import AVERAGING
@@ -90,12 +90,12 @@ class SeveralHeads(Supervised):
     def width(self, target: TargetSpec) -> int:
         return sum(part.head.width(part.target) for part in self.parts)
 
-    def assess(self, plan: Plan, outputs: Tensor, truth: Truth) -> Verdict:
-        each = [part.assess(plan, own, truth) for part, own in self._outputs(outputs)]
-        objective: Array = sum(verdict.objective for verdict in each)
-        measures = {"loss": objective} | _numbered([verdict.measures for verdict in each])
-        kept = _numbered([verdict.kept for verdict in each])
-        return Verdict(outputs, measures, objective * row_shares(plan, truth, outputs.rows), kept)
+    def loss_of_outputs(self, plan: Plan, outputs: Tensor, targets: Targets) -> BatchResult:
+        each = [part.loss_of_outputs(plan, own, targets) for part, own in self._outputs(outputs)]
+        objective: Array = sum(result.objective for result in each)
+        row_metrics = {"loss": objective} | _numbered([result.row_metrics for result in each])
+        kept = _numbered([result.kept for result in each])
+        return BatchResult(outputs, row_metrics, objective * loss_weights(plan, targets, outputs.rows), kept)
 
     def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
         by_part = zip(*([own for _, own in self._outputs(each)] for each in outputs), strict=True)
@@ -118,8 +118,8 @@ class SeveralHeads(Supervised):
 
     # On the host
 
-    def score(self, totals: Totals, truth: Truth) -> Score:
-        each = {part.name: part.score(_of_number(totals, at), truth) for at, part in enumerate(self.parts)}
+    def score(self, totals: Totals, targets: Targets) -> Score:
+        each = {part.name: part.score(_of_number(totals, at), targets) for at, part in enumerate(self.parts)}
         heads = {name: score for name, (score, _) in each.items()}
         return {"loss": sum(loss for _, loss in each.values()), "heads": heads}
 

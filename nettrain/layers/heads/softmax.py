@@ -10,7 +10,7 @@ from nettrain.errors import suggestion
 from nettrain.examples import UNKNOWN_LABEL, Examples
 from nettrain.layers.base import Fraction, Layer, NonNegative, register
 from nettrain.layers.dense import Dense
-from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict, row_shares
+from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals, loss_weights
 from nettrain.layers.heads.binary import Ranking, called, margins_of, probabilities_of
 from nettrain.layers.heads.classifying import (
     AUC,
@@ -71,32 +71,34 @@ class Softmax(Supervised):
             _named_weights(self.class_weights, target.classes)
         return len(target.classes)
 
-    def assess(self, plan: Plan, outputs: Tensor, truth: Truth) -> Verdict:
-        labels, classes, smoothing = truth.batch["labels"], outputs.columns, self.label_smoothing
-        entropy = cross_entropy(plan, outputs, labels, truth.top_k)
+    def loss_of_outputs(self, plan: Plan, outputs: Tensor, targets: Targets) -> BatchResult:
+        labels, classes, smoothing = targets.batch["labels"], outputs.columns, self.label_smoothing
+        entropy = cross_entropy(plan, outputs, labels, targets.top_k)
         wanted = entropy.hit * (1 - smoothing) + smoothing / classes if smoothing else entropy.hit
         own: Array = None
         mass: Array = None
         if self.class_weights is not None:
-            weights = self._class_weights(truth.examples, truth.target)
+            weights = self._class_weights(targets.examples, targets.target)
             own = plan.constant(weights[:, None]).pick(labels)
             wanted = wanted * plan.constant(weights)
             mass = own * (1 - smoothing) + smoothing * weights.mean()
-        shares = row_shares(plan, truth, outputs.rows, own)
+        shares = loss_weights(plan, targets, outputs.rows, own)
         kept = {"margins": outputs.part(1, 2) - outputs.part(0, 1)} if classes == 2 else {}
-        return Verdict(outputs, entropy.measures, entropy.against(plan, wanted, mass) * shares, kept)
+        return BatchResult(outputs, entropy.row_metrics, entropy.against(plan, wanted, mass) * shares, kept)
 
     def label_weights(self, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
         labels = examples["labels"]
         weights = 1.0 if self.class_weights is None else self._class_weights(examples, target)[labels]
         return np.where(labels == UNKNOWN_LABEL, 0.0, weights)
 
-    def score(self, totals: Totals, truth: Truth) -> Score:
-        score = cross_entropy_score(totals, truth.top_k, truth.examples.known_labels)
-        if truth.target.next_token:
+    def score(self, totals: Totals, targets: Targets) -> Score:
+        score = cross_entropy_score(totals, targets.top_k, targets.examples.known_labels)
+        if targets.target.next_token:
             score["perplexity"] = math.exp(min(score["nll"], LARGEST_EXPONENT))
         if "margins" in totals:
-            score["auc"] = area_under_curve(totals["margins"][:, 0], truth.examples["labels"], truth.weights)
+            score["auc"] = area_under_curve(
+                totals["margins"][:, 0], targets.examples["labels"], targets.weights
+            )
         return score
 
     def metric(self, asked: str | None, target: TargetSpec) -> str:

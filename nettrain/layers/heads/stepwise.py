@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from nettrain.examples import Examples
-from nettrain.layers.heads.base import Supervised, Totals, Truth, Verdict
+from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals
 from nettrain.plan import Array, Plan, Tensor
 from nettrain.plan.sequences import pool_steps, real_steps
 
 
-def assess(head: Supervised, plan: Plan, outputs: Tensor, truth: Truth) -> Verdict:
-    """The head's own verdict, or on sequences one that leaves out the padding and has a row for each."""
-    if not truth.target.stepwise:
-        return head.assess(plan, outputs, truth)
-    (rows, steps, _), batch = outputs.shape, truth.batch
+def loss_of_outputs(head: Supervised, plan: Plan, outputs: Tensor, targets: Targets) -> BatchResult:
+    """The head's own result, or on sequences one that leaves out the padding and has a row for each."""
+    if not targets.target.stepwise:
+        return head.loss_of_outputs(plan, outputs, targets)
+    (rows, steps, _), batch = outputs.shape, targets.batch
 
     def by_step(value: Array, dtype: Array = None) -> Tensor:
         return plan.reshape(plan.compute(value, dtype), (rows * steps, value.size // (rows * steps)))
@@ -26,20 +26,20 @@ def assess(head: Supervised, plan: Plan, outputs: Tensor, truth: Truth) -> Verdi
     if "weights" in batch:
         weights = weights * by_step(plan.compute(batch["weights"], "float32", (rows, steps)), "float32")
     fields |= {"weights": weights} if lengths or "weights" in batch else {}
-    own = head.assess(plan, by_step(outputs), _with_steps_as_rows(replace(truth, batch=fields)))
-    measures = {
+    own = head.loss_of_outputs(plan, by_step(outputs), _with_steps_as_rows(replace(targets, batch=fields)))
+    row_metrics = {
         name: pool_steps(plan, by_row(value, steps, value.columns), "sum", lengths)
-        for name, value in own.measures.items()
+        for name, value in own.row_metrics.items()
     }
     kept = {name: by_row(value, steps * value.columns) for name, value in own.kept.items()}
-    return Verdict(outputs, measures, own.objective, kept)
+    return BatchResult(outputs, row_metrics, own.objective, kept)
 
 
-def as_scored(totals: Totals, truth: Truth) -> tuple[Totals, Truth]:
+def as_scored(totals: Totals, targets: Targets) -> tuple[Totals, Targets]:
     """As the head's `score` takes them. What the scorer has kept has a row for each real step already."""
-    return totals, _with_steps_as_rows(truth) if truth.target.stepwise else truth
+    return totals, _with_steps_as_rows(targets) if targets.target.stepwise else targets
 
 
-def _with_steps_as_rows(truth: Truth) -> Truth:
-    steps: Examples = truth.examples.step_by_step
-    return replace(truth, examples=steps)
+def _with_steps_as_rows(targets: Targets) -> Targets:
+    steps: Examples = targets.examples.step_by_step
+    return replace(targets, examples=steps)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from nettrain.engine import Engine, Scorer
-from nettrain.engine.inference.outputs import OutputJudge, Outputs
+from nettrain.engine.inference.outputs import Outputs, OutputScorer
 from nettrain.examples import Examples
 from nettrain.layers.heads.evaluation import Evaluation, HeldOut
 from nettrain.notes import warn
@@ -25,8 +25,8 @@ def scored(model: Blueprint, scorer: Scorer, threshold: float | None) -> HeldOut
 def from_outputs(model: Blueprint, examples: Examples, outputs: Outputs) -> HeldOut:
     """For outputs that the host holds already, as under folds."""
     network = model.network
-    judge = OutputJudge(network.supervised, network.target, examples, model.config.train.top_k)
-    score, summary = judge.score(outputs), judge.summary(outputs)
+    output_scorer = OutputScorer(network.supervised, network.target, examples, model.config.train.top_k)
+    score, summary = output_scorer.score(outputs), output_scorer.summary(outputs)
     return HeldOut(
         network.target, examples.by_answer(network.target), score, summary, model.prior, model.threshold
     )

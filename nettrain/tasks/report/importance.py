@@ -36,7 +36,7 @@ def importance_section(model: Model) -> Html:
         items = importance(model, repeats=REPEATS, most_rows=most_rows, device="cpu")
     except NettrainError as error:
         return joined([heading, tag("p", f"This needs the held-out rows. {str(error).splitlines()[0]}")])
-    loss = score_kinds()[model.network.head.loss(model.network.target)].title
+    loss = score_kinds()[model.network.head.loss_name(model.network.target)].title
     caption = (
         f"How much {loss} rises on up to {most_rows:,} held-out rows when a column is shuffled: "
         f"the mean of {REPEATS} shuffles, with their standard deviation."

@@ -111,7 +111,7 @@ def survey(configs: dict[tuple[str, ...], Config], backend: Backend, load: Load)
         train = job.blueprint.config.train
         heads.add(config.head.kind)
         factors.add(tuple(entry.head.loss_factor for entry in config.network if entry.head.loss_factor != 1))
-        losses.add(config.head.loss(job.blueprint.network.target))
+        losses.add(config.head.loss_name(job.blueprint.network.target))
         metrics.add((str(train.metric), train.top_k[0] if train.metric == "mistakes" else 0))
         rows.add(
             (

@@ -12,7 +12,7 @@ from nettrain.config.yaml_text import one_line
 from nettrain.engine import Engine, Trainer
 from nettrain.engine.engine import Arrays
 from nettrain.engine.folds.selection import Selection, kept_epochs_in
-from nettrain.engine.inference.outputs import OutputJudge, Outputs
+from nettrain.engine.inference.outputs import Outputs, OutputScorer
 from nettrain.engine.training.epoch_ends import EpochEnd
 from nettrain.engine.training.members import Setting
 from nettrain.engine.training.trainer import Folds
@@ -147,8 +147,11 @@ def out_of_fold_table(job: Job, model: Model, outputs: Outputs) -> pa.Table:
     network, splitter = job.blueprint.network, job.dataset.train.splitter
     assert splitter and job.layout and job.layout.fold_of is not None
     folded = replace(job.layout, valid=None)
-    judge, rows = OutputJudge(network.supervised, network.target, folded.validated), folded.validated_rows
-    predictions = judge.predict(outputs)
+    output_scorer, rows = (
+        OutputScorer(network.supervised, network.target, folded.validated),
+        folded.validated_rows,
+    )
+    predictions = output_scorer.predict(outputs)
     results = network.supervised.columns(predictions, network.target, every=True)
     results |= called_columns(model, predictions, model.threshold)
     steps = {}
