@@ -45,7 +45,7 @@ def question_lengths(path):
         return np.rint(np.random.default_rng(0).lognormal(2.3, 0.36, 5452)).astype(int)
     import pyarrow.csv
 
-    from nettrain.data.encoding.ngrams import words_of
+    from nettrain.data.features.ngrams import words_of
 
     return np.array([len(words_of(text)) for text in pyarrow.csv.read_csv(path)["question"].to_pylist()])
 

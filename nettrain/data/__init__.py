@@ -7,7 +7,7 @@ holds rows out, and disk/ holds those that memory cannot.
 
 from nettrain.data.applying import read, stream
 from nettrain.data.dataset import Dataset, Split
-from nettrain.data.encoding.record import Encoding
+from nettrain.data.encoding import Encoding
 from nettrain.data.inputs.main import Chunk
 from nettrain.data.loading import load, load_split
 from nettrain.data.readers import Data

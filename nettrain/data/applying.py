@@ -18,8 +18,8 @@ from nettrain.data.columns.schema import matching_roles
 from nettrain.data.content import Content, check_count, table_of
 from nettrain.data.dataset import Split
 from nettrain.data.disk.residency import Holder
-from nettrain.data.encoding.record import Encoding
-from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.encoding import Encoding
+from nettrain.data.features.sightings import Sightings
 from nettrain.data.inputs.main import Chunk
 from nettrain.data.inputs.named import Stream
 from nettrain.data.readers import Data, open_reader

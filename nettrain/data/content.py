@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nettrain.data.concatenation import concatenated
-from nettrain.data.encoding.record import Encoding
-from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.encoding import Encoding
+from nettrain.data.features.sightings import Sightings
 from nettrain.data.inputs.cells import Cells
 from nettrain.data.inputs.named import ColumnCells
 from nettrain.data.layout import Layout

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from nettrain.data.content import Content
-from nettrain.data.encoding.record import Encoding
-from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.encoding import Encoding
+from nettrain.data.features.sightings import Sightings
 from nettrain.data.fingerprint import fingerprint
 from nettrain.data.readers.rows import Indices
 from nettrain.data.splits.record import TRAINED, SeenRows

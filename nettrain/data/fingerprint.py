@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nettrain.data.encoding.record import Encoding
+from nettrain.data.encoding import Encoding
 from nettrain.data.readers.rows import row_blocks
 from nettrain.examples import Examples
 from nettrain.rows import RaggedRows, SparseRows

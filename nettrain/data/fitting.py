@@ -7,7 +7,7 @@ from typing import Any
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.roles import Roles
 from nettrain.data.columns.schema import Schema
-from nettrain.data.encoding.record import Encoding
+from nettrain.data.encoding import Encoding
 from nettrain.data.inputs.kinds import named_kind
 from nettrain.data.inputs.named import NamedInput
 from nettrain.data.readers.rows import Reader, Rules, fold

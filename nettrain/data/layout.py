@@ -8,7 +8,7 @@ import numpy as np
 
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.readers.rows import Array, Indices
-from nettrain.data.sequences.steps import StepReader
+from nettrain.data.readers.sequences.steps import StepReader
 from nettrain.errors import DataError
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from nettrain.data import running_text
 from nettrain.data.applying import LabelUse, blaming_the_data, read_content, read_split
 from nettrain.data.dataset import Dataset, Split
-from nettrain.data.encoding.record import Encoding
-from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.encoding import Encoding
+from nettrain.data.features.sightings import Sightings
 from nettrain.data.fitting import fit_encoding
-from nettrain.data.pitfalls import warn_of_copies
 from nettrain.data.settings import DataSettings, SplitName
 from nettrain.data.source import Source
+from nettrain.data.splits.pitfalls import warn_of_copies
 from nettrain.data.training_file import TrainingFile
 from nettrain.errors import DataError
 from nettrain.examples import Examples

@@ -8,12 +8,12 @@ import numpy as np
 
 from nettrain.data.columns.schema import Schema
 from nettrain.data.dataset import Dataset, Split
-from nettrain.data.encoding.features import Features
-from nettrain.data.encoding.record import Encoding
+from nettrain.data.encoding import Encoding
+from nettrain.data.features.features import Features
+from nettrain.data.features.tokens import Tokens
 from nettrain.data.inputs.main import Chunk
 from nettrain.data.inputs.running_text import RunningText, long_enough, read_tokens
 from nettrain.data.readers import Data
-from nettrain.data.sequences.tokens import Tokens
 from nettrain.data.settings import DataSettings, SplitName
 from nettrain.data.source import Reading, Source
 from nettrain.data.splits.hashing import hash_matrix

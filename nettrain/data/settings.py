@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le, Lt
 
+from nettrain.data.features.mel import Audio
 from nettrain.data.inputs.settings import InputSettings, Scale, Size, Window
+from nettrain.data.inputs.step_columns import StepColumns
 from nettrain.data.keys import ColumnKey, key
-from nettrain.data.sequences.settings import StepColumns
-from nettrain.data.sounds.mel import Audio
 from nettrain.data.source import Reading, Source
 from nettrain.data.targets.settings import TargetSettings, TokenUnit
 from nettrain.examples import Residency

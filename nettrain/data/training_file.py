@@ -11,15 +11,15 @@ from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.roles import Roles
 from nettrain.data.content import Content, table_of
 from nettrain.data.disk.residency import Holder
-from nettrain.data.encoding.record import Encoding
-from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.encoding import Encoding
+from nettrain.data.features.sightings import Sightings
 from nettrain.data.inputs.kinds import named_kind, recognise
 from nettrain.data.inputs.main import MainInput
 from nettrain.data.inputs.named import ColumnCells
+from nettrain.data.inputs.step_columns import StepColumns
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.files.listed import refuse_files_as_labels
 from nettrain.data.readers.rows import Indices, Reader, Request
-from nettrain.data.sequences.settings import StepColumns
 from nettrain.data.settings import DataSettings, SplitName
 from nettrain.data.source import Reading
 from nettrain.data.splits.reading import hash_examples, read_splitter

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
 from nettrain.data import Dataset
-from nettrain.data.encoding.features import Features
+from nettrain.data.features.features import Features
 from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.inputs.table import Table
 from nettrain.data.readers.rows import Array

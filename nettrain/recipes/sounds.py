@@ -8,13 +8,13 @@ import numpy as np
 
 from nettrain.data.columns.names import column_of
 from nettrain.data.columns.numbers import looks_numeric
+from nettrain.data.features.mel import Audio
 from nettrain.data.keys import ColumnKey
 from nettrain.data.readers import holds_image_files, open_reader
 from nettrain.data.readers.files.listed import FileTable, text_of
 from nettrain.data.readers.rows import Words
-from nettrain.data.sequences.steps import SoundSteps
+from nettrain.data.readers.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings
-from nettrain.data.sounds.mel import Audio
 from nettrain.data.targets.settings import TokenUnit
 from nettrain.data.targets.transcripts import tokens_in
 from nettrain.data.training_file import training_request

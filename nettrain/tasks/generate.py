@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from nettrain.backends import Backend, Device
+from nettrain.data.features.tokens import cut, spaced
 from nettrain.data.inputs.running_text import RunningText
-from nettrain.data.sequences.tokens import cut, spaced
 from nettrain.engine import Predictor
 from nettrain.errors import InputError
 from nettrain.storage.model import Model

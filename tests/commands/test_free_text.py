@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 import nettrain as library
-from nettrain.data.encoding.ngrams import Text, ngrams_of, words_of
+from nettrain.data.features.ngrams import Text, ngrams_of, words_of
 from nettrain.data.readers.rows import Words
 from tests.commands.running import nettrain, outcome, parse_table, refusal, score, train, write_table
 from tests.data.helpers import load

@@ -12,7 +12,7 @@ from PIL import Image
 
 from nettrain import data
 from nettrain.data.disk import cache, residency
-from nettrain.data.encoding.scaling import fit_scaler
+from nettrain.data.features.scaling import fit_scaler
 from nettrain.data.readers import rows
 from nettrain.data.readers.text.reader import TextReader
 from nettrain.data.source import Source

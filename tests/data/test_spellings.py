@@ -136,6 +136,6 @@ def test_numbers_in_several_units_are_refused(file):
 def test_labels_of_unlike_kinds_and_a_table_of_labels_alone_are_refused_as_such(file, tmp_path):
     path = file("x,price,kind\n1,2.5,cat\n2,3.5,dog\n")
     with pytest.raises(DataError, match="'kind' holds classes, such as 'cat', 'dog', but several labels"):
-        init(path, ["price", "kind"], output=tmp_path / "c.yaml")
+        init(path, ["price", "kind"], head="mse", output=tmp_path / "c.yaml")
     with pytest.raises(DataError, match="every column is a label"):
         load(file("a,b\n1,2\n3,4\n"), "numbers", label=("a", "b"))

@@ -9,7 +9,7 @@ import onnxruntime
 import pandas as pd
 from PIL import Image
 
-from nettrain.data.encoding.ngrams import words_of
+from nettrain.data.features.ngrams import words_of
 
 RATE = 4000
 CONFIG = """\

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import nettrain as package
-from nettrain.data.encoding.ngrams import ngrams_of
+from nettrain.data.features.ngrams import ngrams_of
 from tests.commands.running import nettrain, outcome, score, train
 from tests.commands.stopping import interrupt
 from tests.mixed.listings import listings, onnx_inputs, onnx_outputs, padded

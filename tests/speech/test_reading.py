@@ -8,8 +8,8 @@ import pytest
 
 from nettrain.data.disk import cache
 from nettrain.data.disk.media import MediaFiles
-from nettrain.data.sounds import decoding
-from nettrain.data.sounds.mel import Audio
+from nettrain.data.features.mel import Audio
+from nettrain.data.readers.sounds import decoding
 from nettrain.errors import DataError
 from nettrain.spec import INPUT
 from tests.sequences.files import STEPWISE, loaded

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from nettrain import data
-from nettrain.data.sounds.recordings import mono, open_recording
+from nettrain.data.readers.sounds.recordings import mono, open_recording
 from nettrain.data.source import FileList
 from nettrain.errors import DataError
 from tests.sequences.files import loaded

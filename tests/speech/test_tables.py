@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from nettrain import data
-from nettrain.data.sounds import decoding
+from nettrain.data.readers.sounds import decoding
 from nettrain.errors import DataError
 from tests.data.helpers import label_names
 from tests.sequences.files import loaded

@@ -16,18 +16,18 @@ from typing import Any
 import numpy as np
 
 from nettrain.data.columns.kinds import Sheet
+from nettrain.data.columns.totals import without_totals
 from nettrain.data.disk.cache import Cache, allow_many_files, digest
-from nettrain.data.encoding.features import Features, Values
-from nettrain.data.encoding.sightings import Sightings
-from nettrain.data.encoding.stored import features_to_json
+from nettrain.data.features.features import Features, Values
+from nettrain.data.features.sightings import Sightings
+from nettrain.data.features.stored import features_to_json
 from nettrain.data.readers import Data, whole_rows
 from nettrain.data.readers.arrays import ArrayReader
 from nettrain.data.readers.joining import MATRIX, Joined, Pile, join
 from nettrain.data.readers.rows import Array, Indices, Reader, Rows, row_blocks
+from nettrain.data.readers.sequences.steps import StepReader
 from nettrain.data.readers.shards import matches
-from nettrain.data.sequences.steps import StepReader
 from nettrain.data.source import Source
-from nettrain.data.totals import without_totals
 from nettrain.errors import DataError
 from nettrain.examples import Examples, Residency
 from nettrain.machine import memory_limit

@@ -10,9 +10,9 @@ import numpy as np
 
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.roles import Roles
-from nettrain.data.encoding.features import Values
-from nettrain.data.encoding.gathering import Picks
-from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.features.features import Values
+from nettrain.data.features.gathering import Picks
+from nettrain.data.features.sightings import Sightings
 from nettrain.data.inputs.cells import Cells
 from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.readers import Data, whole_rows

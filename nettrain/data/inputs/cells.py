@@ -7,11 +7,11 @@ import numpy as np
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.concatenation import concatenated
 from nettrain.data.disk.residency import Holder
-from nettrain.data.encoding.features import Values
-from nettrain.data.encoding.gathering import Picks
+from nettrain.data.features.features import Values
+from nettrain.data.features.gathering import Picks
 from nettrain.data.layout import Layout
 from nettrain.data.readers.rows import Indices, Reader
-from nettrain.data.sequences.steps import Times
+from nettrain.data.readers.sequences.steps import Times
 
 
 @dataclass(frozen=True)

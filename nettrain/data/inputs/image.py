@@ -11,11 +11,11 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.roles import Roles
 from nettrain.data.disk.cache import spill
-from nettrain.data.encoding.features import Features, Values
-from nettrain.data.encoding.fitting import default_scale, fit_features
-from nettrain.data.encoding.gathering import Picks, gather
-from nettrain.data.encoding.scaling import Numbers, fit_scaler, holds_bytes, holds_fractions, width_of
-from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.features.features import Features, Values
+from nettrain.data.features.fitting import default_scale, fit_features
+from nettrain.data.features.gathering import Picks, gather
+from nettrain.data.features.scaling import Numbers, fit_scaler, holds_bytes, holds_fractions, width_of
+from nettrain.data.features.sightings import Sightings
 from nettrain.data.inputs.base import Column
 from nettrain.data.inputs.cells import Cells
 from nettrain.data.inputs.main import Opened

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from nettrain.data.columns.names import Names
 from nettrain.data.columns.roles import Roles
 from nettrain.data.columns.schema import Schema
-from nettrain.data.encoding.features import Features
+from nettrain.data.features.features import Features
 from nettrain.data.inputs.base import Input
 from nettrain.data.inputs.cells import Cells
 from nettrain.data.readers.rows import Indices, Reader

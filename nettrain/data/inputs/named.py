@@ -11,7 +11,7 @@ from nettrain.data.columns.roles import Roles
 from nettrain.data.concatenation import concatenated
 from nettrain.data.disk.cache import spill
 from nettrain.data.disk.residency import Holder
-from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.features.sightings import Sightings
 from nettrain.data.inputs.base import Column, Input
 from nettrain.data.inputs.cells import Cells
 from nettrain.data.inputs.kinds import input_from_json, input_to_json

@@ -7,12 +7,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from nettrain.data.features.tokens import cut
 from nettrain.data.inputs.text import Text, token_rows
 from nettrain.data.readers import Data
 from nettrain.data.readers.files.opening import read_lines
 from nettrain.data.readers.rows import Array
 from nettrain.data.readers.shards import is_sharded, matches
-from nettrain.data.sequences.tokens import cut
 from nettrain.data.source import Reading, Source
 from nettrain.data.targets.settings import TokenUnit
 from nettrain.errors import DataError

@@ -12,22 +12,22 @@ from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import Names
 from nettrain.data.columns.roles import Roles
 from nettrain.data.columns.schema import Schema, matching_roles
-from nettrain.data.encoding.features import Features, Values
-from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.features.features import Features, Values
+from nettrain.data.features.gaps import Gaps
+from nettrain.data.features.sightings import Sightings
 from nettrain.data.inputs.cells import Cells
 from nettrain.data.inputs.main import Chunk, Ids, Opened, needed_column
 from nettrain.data.inputs.settings import InputSettings
+from nettrain.data.inputs.step_columns import StepColumns
 from nettrain.data.inputs.steps import Steps, ids_at
 from nettrain.data.inputs.table import Table
 from nettrain.data.readers.arrays import ArrayReader
 from nettrain.data.readers.rows import Indices, Reader, fold
-from nettrain.data.sequences.arrays import array_steps
-from nettrain.data.sequences.gaps import Gaps
-from nettrain.data.sequences.lines import LineSteps
-from nettrain.data.sequences.opening import list_steps, training_steps
-from nettrain.data.sequences.settings import StepColumns
-from nettrain.data.sequences.steps import StepReader, stem
-from nettrain.data.sequences.wide import ColumnSteps
+from nettrain.data.readers.sequences.arrays import array_steps
+from nettrain.data.readers.sequences.lines import LineSteps
+from nettrain.data.readers.sequences.opening import list_steps, training_steps
+from nettrain.data.readers.sequences.steps import StepReader, stem
+from nettrain.data.readers.sequences.wide import ColumnSteps
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
 from nettrain.examples import Examples

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le
 
+from nettrain.data.features.mel import Audio
+from nettrain.data.inputs.step_columns import StepColumns
 from nettrain.data.keys import ColumnKey, key
-from nettrain.data.sequences.settings import StepColumns
-from nettrain.data.sounds.mel import Audio
 from nettrain.data.source import Files, Resize
 from nettrain.data.targets.settings import TokenUnit
 from nettrain.layers.augment import Augment

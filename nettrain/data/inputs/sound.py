@@ -8,10 +8,11 @@ import numpy as np
 
 from nettrain.data.columns.roles import Roles
 from nettrain.data.columns.schema import Schema
-from nettrain.data.encoding.features import Features
-from nettrain.data.encoding.fitting import fit_features
-from nettrain.data.encoding.scaling import each_band, fit_band_scaler
-from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.features.features import Features
+from nettrain.data.features.fitting import fit_features
+from nettrain.data.features.mel import Audio
+from nettrain.data.features.scaling import each_band, fit_band_scaler
+from nettrain.data.features.sightings import Sightings
 from nettrain.data.inputs.base import Column
 from nettrain.data.inputs.cells import Cells
 from nettrain.data.inputs.main import Opened
@@ -19,9 +20,8 @@ from nettrain.data.inputs.series import Series
 from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.readers.media import open_filled
 from nettrain.data.readers.rows import Array, Indices, Reader
-from nettrain.data.sequences.steps import SoundSteps
+from nettrain.data.readers.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings
-from nettrain.data.sounds.mel import Audio
 from nettrain.errors import DataError
 from nettrain.examples import Examples
 from nettrain.notes import note

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from nettrain.data.encoding.features import Features
-from nettrain.data.encoding.stored import features_from_json, features_to_json
+from nettrain.data.features.features import Features
+from nettrain.data.features.stored import features_from_json, features_to_json
 from nettrain.data.inputs.cells import Cells
 from nettrain.data.inputs.main import Chunk, Ids, MainInput
 from nettrain.data.readers.rows import Array, Indices

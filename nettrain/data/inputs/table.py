@@ -10,17 +10,17 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.roles import Roles
 from nettrain.data.columns.schema import Schema
-from nettrain.data.encoding.features import Category, Features
-from nettrain.data.encoding.fitting import default_scale, fit_features, pick_by_kind
-from nettrain.data.encoding.gathering import Picks, gather, gather_anew, pick
-from nettrain.data.encoding.scaling import fit_scaler
-from nettrain.data.encoding.sightings import Sightings
-from nettrain.data.encoding.stored import features_from_json, features_to_json
+from nettrain.data.features.features import Category, Features
+from nettrain.data.features.fitting import default_scale, fit_features, pick_by_kind
+from nettrain.data.features.gathering import Picks, gather, gather_anew, pick
+from nettrain.data.features.scaling import fit_scaler
+from nettrain.data.features.sightings import Sightings
+from nettrain.data.features.stored import features_from_json, features_to_json
 from nettrain.data.inputs.cells import Cells
 from nettrain.data.inputs.main import MainInput, Opened
 from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.readers.rows import Indices, Reader, fold
-from nettrain.data.sequences.steps import StepReader
+from nettrain.data.readers.sequences.steps import StepReader
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
 from nettrain.examples import Examples, ngrams_field
@@ -95,7 +95,7 @@ class Table(MainInput):
     ) -> Opened | None:
         if not (listed := [at for _, at in roles.inputs if at in reader.lists]):
             return reader, roles
-        from nettrain.data.sequences.vectors import VectorColumns
+        from nettrain.data.readers.sequences.vectors import VectorColumns
 
         reader = VectorColumns(reader, dict.fromkeys(listed))
         places = (place for _, at in roles.inputs for place in reader.places.get(at, [at]))
@@ -111,7 +111,7 @@ class Table(MainInput):
             for at, name in enumerate(reader.names)
             if f"{fold(name)}_1" in lacking and name not in schema.columns
         }:
-            from nettrain.data.sequences.vectors import VectorColumns
+            from nettrain.data.readers.sequences.vectors import VectorColumns
 
             reader = VectorColumns(reader, widths)
         return reader, match(reader)

@@ -10,14 +10,14 @@ import numpy as np
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.roles import Roles
 from nettrain.data.columns.schema import Schema
-from nettrain.data.encoding.features import Features
-from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.features.features import Features
+from nettrain.data.features.sightings import Sightings
+from nettrain.data.features.tokens import UNKNOWN_TOKEN, Tokens, cut
 from nettrain.data.inputs.cells import Cells
 from nettrain.data.inputs.main import Opened, needed_column
 from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.inputs.steps import Steps
 from nettrain.data.readers.rows import Array, Indices, Reader
-from nettrain.data.sequences.tokens import UNKNOWN_TOKEN, Tokens, cut
 from nettrain.data.settings import DataSettings
 from nettrain.data.targets.settings import TokenUnit
 from nettrain.errors import DataError

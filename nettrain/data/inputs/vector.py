@@ -28,7 +28,7 @@ class Vector(Table):
 
     @classmethod
     def open_column(cls, column: Column, earlier: Self | None) -> tuple[Reader | None, Roles, Array]:
-        from nettrain.data.sequences.vectors import vectors_in
+        from nettrain.data.readers.sequences.vectors import vectors_in
 
         table = column.table
         vectors = vectors_in(table, column.at, earlier.features.number_count if earlier else None)

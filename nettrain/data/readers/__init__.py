@@ -12,8 +12,8 @@ from nettrain.data.readers.files.recognition import format_of
 from nettrain.data.readers.libsvm import LibsvmReader
 from nettrain.data.readers.partitions import partition_cells, with_partitions
 from nettrain.data.readers.rows import Reader, Request, Rows, fold, no_rows
+from nettrain.data.readers.sequences.steps import SoundSteps, StepReader
 from nettrain.data.readers.shards import ShardReader, fixed_folder, is_sharded, matches
-from nettrain.data.sequences.steps import SoundSteps, StepReader
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import FileList, Reading, Source
 from nettrain.errors import DataError
@@ -130,11 +130,11 @@ def _open_source(source: Source, request: Request) -> Reader:
 
         return ParquetReader(path, request)
     if format == "ts":
-        from nettrain.data.sequences.ts import TsReader
+        from nettrain.data.readers.sequences.ts import TsReader
 
         return TsReader(path, request)
     if format == "tsf":
-        from nettrain.data.sequences.tsf import tsf_table
+        from nettrain.data.readers.sequences.tsf import tsf_table
 
         return tsf_table(path, request)
     if format == "arff":

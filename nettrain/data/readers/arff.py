@@ -15,8 +15,8 @@ from nettrain.data.columns.dates import from_java_format
 from nettrain.data.columns.numbers import is_plain_number
 from nettrain.data.readers.files.opening import read_lines
 from nettrain.data.readers.rows import Array, Column, Reader, Request, Rows, SparseColumn, Words
+from nettrain.data.readers.sequences.steps import stem
 from nettrain.data.readers.text.cells import cell_chunks
-from nettrain.data.sequences.steps import stem
 from nettrain.errors import DataError
 from nettrain.notes import warn
 from nettrain.vocabulary import by_value

@@ -107,7 +107,7 @@ def _decoding(listing: Listing, sounds: bool, request: Request) -> Reader:
     if sounds:
         for package in ("soundfile", "soxr"):
             require(package, f"Reading the sounds of {listing.files.place}")
-        from nettrain.data.sounds.reader import SoundReader
+        from nettrain.data.readers.sounds.reader import SoundReader
 
         return SoundReader(listing, request)
     if isinstance(listing, FileTable) and listing.keys.start is not None:

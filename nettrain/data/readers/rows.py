@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nettrain.data.features.mel import Audio
 from nettrain.data.settings import SplitName
-from nettrain.data.sounds.mel import Audio
 from nettrain.data.source import Reading
 from nettrain.errors import DataError
 from nettrain.rows import SparseRows

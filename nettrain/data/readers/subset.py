@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from nettrain.data.readers import whole_rows
 from nettrain.data.readers.rows import Indices, Reader, Request, Rows
-from nettrain.data.sequences.steps import taken
+from nettrain.data.readers.sequences.steps import taken
 
 
 class Subset(Reader):

@@ -7,7 +7,7 @@ import numpy as np
 
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
-from nettrain.data.encoding.scaling import fit_scaler
+from nettrain.data.features.scaling import fit_scaler
 from nettrain.data.readers.rows import Array, Indices, Reader
 from nettrain.data.targets.base import NEW_HEAD, LabelColumns, Target
 from nettrain.data.targets.labels import labelled, number_labels

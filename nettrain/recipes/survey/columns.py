@@ -11,7 +11,7 @@ from nettrain.data.columns.dates import DateStyle
 from nettrain.data.columns.inference import column_kind
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.roles import Roles
-from nettrain.data.encoding.fitting import ONE_HOT_LIMIT
+from nettrain.data.features.fitting import ONE_HOT_LIMIT
 from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.rows import Array, Reader, SparseColumn, Words, row_blocks
 from nettrain.data.targets.labels import Labels, labelled

@@ -6,7 +6,7 @@ from nettrain.data.columns.inference import TYPED_SHARE, are_quantities
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.numbers import looks_numeric, parse_number
 from nettrain.data.readers.rows import Rows, Words
-from nettrain.data.sequences.steps import SoundSteps
+from nettrain.data.readers.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings
 from nettrain.data.targets.labels import are_durations, class_labels, is_one_hot, labelled
 from nettrain.data.targets.tag_lists import listed_labels

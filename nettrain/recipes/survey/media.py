@@ -12,8 +12,8 @@ from nettrain.data.readers import open_reader
 from nettrain.data.readers.files.folders import has_metadata, metadata_file, split_folders, subfolders
 from nettrain.data.readers.files.listed import FileTable, text_of
 from nettrain.data.readers.files.metadata import FolderTable
+from nettrain.data.readers.sequences.steps import SoundSteps
 from nettrain.data.readers.shards import is_sharded
-from nettrain.data.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import Files, Source
 from nettrain.data.training_file import training_request
@@ -88,7 +88,7 @@ def _check_label(settings: DataSettings, folder: FolderTable, goal: Goal | None)
 
 
 def with_stretches(reader: Any) -> Files:
-    from nettrain.data.sounds.stretches import find_stretches
+    from nettrain.data.readers.sounds.stretches import find_stretches
 
     keys: Files = reader.listing.keys
     if keys.start is None and (found := find_stretches(reader.listing, reader.files)):

@@ -8,14 +8,14 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.numbers import parse_number
 from nettrain.data.columns.roles import training_roles
+from nettrain.data.inputs.step_columns import StepColumns
 from nettrain.data.readers import open_reader, whole_rows
 from nettrain.data.readers.arrays import ArrayReader
 from nettrain.data.readers.files.recognition import format_of
 from nettrain.data.readers.rows import Array, Reader
+from nettrain.data.readers.sequences.autocorrelation import autocorrelation, standardized
+from nettrain.data.readers.sequences.layout import seems_channels_first
 from nettrain.data.readers.shards import matches
-from nettrain.data.sequences.autocorrelation import autocorrelation, standardized
-from nettrain.data.sequences.layout import seems_channels_first
-from nettrain.data.sequences.settings import StepColumns
 from nettrain.data.settings import DataSettings
 from nettrain.data.training_file import training_request
 from nettrain.errors import DataError
@@ -55,7 +55,7 @@ def _with_axes(settings: DataSettings) -> DataSettings:
 
 def _with_named_series(settings: DataSettings) -> DataSettings:
     """In a .tsf file, any label but the values themselves is a whole series'."""
-    from nettrain.data.sequences.tsf import TIME, VALUE
+    from nettrain.data.readers.sequences.tsf import TIME, VALUE
 
     reader = open_reader(settings.train, training_request(settings))
     labels = set(map(reader.title, training_roles(reader, settings).labels))
@@ -66,7 +66,7 @@ def _with_named_series(settings: DataSettings) -> DataSettings:
 
 def _with_vectors(settings: DataSettings) -> DataSettings:
     """Lists are vectors if each column's have one length, and nothing shows that their order matters."""
-    from nettrain.data.sequences.vectors import vectors_in
+    from nettrain.data.readers.sequences.vectors import vectors_in
 
     reader = open_reader(settings.train, training_request(settings))
     if not reader.lists:

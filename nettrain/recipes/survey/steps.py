@@ -6,12 +6,12 @@ from itertools import islice
 import numpy as np
 
 from nettrain.data.columns.kinds import Sheet
+from nettrain.data.inputs.step_columns import StepColumns
 from nettrain.data.readers.arrays import ArrayReader
 from nettrain.data.readers.files.opening import read_lines
 from nettrain.data.readers.files.recognition import format_of
 from nettrain.data.readers.rows import Array, Column, Reader, Rows, Words
-from nettrain.data.sequences.settings import StepColumns
-from nettrain.data.sequences.steps import StepReader, taken
+from nettrain.data.readers.sequences.steps import StepReader, taken
 from nettrain.data.settings import DataSettings
 
 _SAMPLE_LINES = 500

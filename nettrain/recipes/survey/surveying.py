@@ -15,7 +15,7 @@ from nettrain.data.keys import ColumnKey
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.libsvm import LibsvmReader
 from nettrain.data.readers.rows import Array, Reader, Words
-from nettrain.data.sequences.steps import StepReader
+from nettrain.data.readers.sequences.steps import StepReader
 from nettrain.data.settings import DataSettings
 from nettrain.data.targets.labels import labelled
 from nettrain.data.targets.settings import TokenUnit

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from nettrain.data import Encoding
 from nettrain.data.columns.numbers import missing_numbers
-from nettrain.data.encoding.features import Features
-from nettrain.data.encoding.precision import may_need_float64
-from nettrain.data.encoding.z_scores import LEAST_DEVIATION
+from nettrain.data.features.features import Features
+from nettrain.data.features.precision import may_need_float64
+from nettrain.data.features.z_scores import LEAST_DEVIATION
 from nettrain.storage.formats import Json
 from nettrain.storage.onnx.categories import category_code
 from nettrain.storage.onnx.graph import Graph

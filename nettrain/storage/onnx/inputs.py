@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from nettrain.data import Encoding
-from nettrain.data.encoding.ngrams import Text as FreeText
+from nettrain.data.features.gaps import Gaps
+from nettrain.data.features.ngrams import Text as FreeText
 from nettrain.data.inputs.base import Input
 from nettrain.data.inputs.image import Image
 from nettrain.data.inputs.series import Series
@@ -15,7 +16,6 @@ from nettrain.data.inputs.sound import Sound
 from nettrain.data.inputs.table import Table
 from nettrain.data.inputs.text import Text
 from nettrain.data.readers.images.resizing import image_steps
-from nettrain.data.sequences.gaps import Gaps
 from nettrain.data.source import Reading
 from nettrain.examples import ngrams_field
 from nettrain.plan import Tensor

@@ -10,7 +10,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper
 
-from nettrain.data.encoding.precision import NOTICEABLE, rounding_error
+from nettrain.data.features.precision import NOTICEABLE, rounding_error
 from nettrain.layers import Supervised
 from nettrain.layers.heads.base import with_label
 from nettrain.network import inference_pass

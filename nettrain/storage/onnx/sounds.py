@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nettrain.data.sounds.mel import FLOOR, QUIETEST_PEAK, Audio
+from nettrain.data.features.mel import FLOOR, QUIETEST_PEAK, Audio
 from nettrain.storage.onnx.graph import Graph
 
 

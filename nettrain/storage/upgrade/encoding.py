@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from nettrain.config import Config
-from nettrain.data.encoding.record import VERSION, damaged_encoding
+from nettrain.data.encoding import VERSION, damaged_encoding
 from nettrain.data.readers.rows import Rules
 from nettrain.data.settings import DataSettings
 from nettrain.storage.formats import Json

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nettrain.data.encoding.features import Features
+from nettrain.data.features.features import Features
 from nettrain.data.readers.rows import Rules
 from nettrain.data.source import Reading, Resize
 

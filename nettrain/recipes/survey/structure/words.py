@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nettrain.data.encoding.ngrams import words_of
+from nettrain.data.features.ngrams import words_of
 from nettrain.data.readers.rows import Array, Indices, Words
 from nettrain.recipes.survey.structure.additive import Additive
 from nettrain.recipes.survey.structure.sample import Sample

@@ -12,12 +12,12 @@ from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import Names
 from nettrain.data.columns.roles import Roles
 from nettrain.data.columns.spellings import category_values
-from nettrain.data.encoding.features import Category, Features, Phase, Values
-from nettrain.data.encoding.gathering import Picks
-from nettrain.data.encoding.ngrams import Text
-from nettrain.data.encoding.piecewise import Ramps, fit_ramps
-from nettrain.data.encoding.precision import needs_float64
-from nettrain.data.encoding.scaling import (
+from nettrain.data.features.features import Category, Features, Phase, Values
+from nettrain.data.features.gathering import Picks
+from nettrain.data.features.ngrams import Text
+from nettrain.data.features.piecewise import Ramps, fit_ramps
+from nettrain.data.features.precision import needs_float64
+from nettrain.data.features.scaling import (
     Numbers,
     Scaler,
     fit_scaler,

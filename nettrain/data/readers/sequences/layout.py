@@ -3,7 +3,7 @@
 import numpy as np
 
 from nettrain.data.readers.rows import Array
-from nettrain.data.sequences.autocorrelation import autocorrelation
+from nettrain.data.readers.sequences.autocorrelation import autocorrelation
 from nettrain.errors import DataError
 from nettrain.notes import note
 

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from nettrain.data.features.mel import Audio
 from nettrain.data.readers.files.listed import FileTable, Listing
 from nettrain.data.readers.rows import Request, Rows
-from nettrain.data.sequences.steps import SoundSteps, taken
-from nettrain.data.sounds.decoding import SoundFiles
-from nettrain.data.sounds.mel import Audio
-from nettrain.data.sounds.stretches import stretches_of
+from nettrain.data.readers.sequences.steps import SoundSteps, taken
+from nettrain.data.readers.sounds.decoding import SoundFiles
+from nettrain.data.readers.sounds.stretches import stretches_of
 from nettrain.errors import DataError
 
 

@@ -11,7 +11,7 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.roles import Roles
 from nettrain.data.readers import whole_rows
 from nettrain.data.readers.rows import Array, Indices, Reader, Request, Rows
-from nettrain.data.sequences.steps import StepReader, Times, taken
+from nettrain.data.readers.sequences.steps import StepReader, Times, taken
 from nettrain.errors import DataError
 
 BY_ADVICE = "For a table with a line for each step, set `data.sequence: {by: COLUMN, order: COLUMN}`."

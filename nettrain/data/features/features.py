@@ -14,11 +14,11 @@ from typing import Any, Literal
 import numpy as np
 
 from nettrain.data.columns.dates import DateStyle
-from nettrain.data.encoding.ngrams import Text
-from nettrain.data.encoding.piecewise import Ramps
-from nettrain.data.encoding.scaling import Numbers, Scaler, each_band, has_gaps, sparse_subset
-from nettrain.data.encoding.sightings import Sightings
-from nettrain.data.encoding.z_scores import z_scores
+from nettrain.data.features.ngrams import Text
+from nettrain.data.features.piecewise import Ramps
+from nettrain.data.features.scaling import Numbers, Scaler, each_band, has_gaps, sparse_subset
+from nettrain.data.features.sightings import Sightings
+from nettrain.data.features.z_scores import z_scores
 from nettrain.data.readers.rows import Array, Indices, Words
 from nettrain.examples import Examples, Rows, Scaling, ngrams_field
 from nettrain.rows import SparseRows

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from nettrain.data.columns.names import column_of, width_of
 from nettrain.data.columns.roles import Roles, training_roles
+from nettrain.data.inputs.step_columns import StepColumns
 from nettrain.data.readers.arrays import ArrayReader
 from nettrain.data.readers.rows import Reader
-from nettrain.data.sequences.arrays import array_steps
-from nettrain.data.sequences.lines import LineSteps
-from nettrain.data.sequences.settings import StepColumns
-from nettrain.data.sequences.steps import StepReader
-from nettrain.data.sequences.wide import ColumnSteps, check_names
+from nettrain.data.readers.sequences.arrays import array_steps
+from nettrain.data.readers.sequences.lines import LineSteps
+from nettrain.data.readers.sequences.steps import StepReader
+from nettrain.data.readers.sequences.wide import ColumnSteps, check_names
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
 
@@ -44,7 +44,7 @@ def list_steps(table: Reader, inputs: list[int], labels: tuple[int, ...]) -> Ste
     """None unless some of the `inputs` hold lists."""
     if not (listed := [at for at in inputs if at in table.lists]):
         return None
-    from nettrain.data.sequences.lists import ListSteps
+    from nettrain.data.readers.sequences.lists import ListSteps
 
     return ListSteps(table, [*listed, *(at for at in labels if at in table.lists)], listed)
 

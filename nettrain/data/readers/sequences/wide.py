@@ -8,8 +8,8 @@ import numpy as np
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
 from nettrain.data.readers.rows import Array, Reader, Rows, SparseColumn, Words
-from nettrain.data.sequences.lines import BY_ADVICE, OverTable
-from nettrain.data.sequences.steps import real_lengths, stem, taken
+from nettrain.data.readers.sequences.lines import BY_ADVICE, OverTable
+from nettrain.data.readers.sequences.steps import real_lengths, stem, taken
 from nettrain.errors import DataError
 
 

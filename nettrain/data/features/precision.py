@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nettrain.data.encoding.features import Features, Values
-from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.features.features import Features, Values
+from nettrain.data.features.sightings import Sightings
 from nettrain.data.readers.rows import Array, Indices, chunk_rows
 from nettrain.rows import SparseRows
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nettrain.data.encoding.precision import NOTICEABLE
+from nettrain.data.features.precision import NOTICEABLE
 from nettrain.data.layout import Layout
 from nettrain.data.readers.rows import Array, Indices
-from nettrain.data.sequences.steps import Times
+from nettrain.data.readers.sequences.steps import Times
 from nettrain.errors import DataError
 
 EVEN = 1.12  # The longest gap over the shortest. Months, and days across a change of clocks, lie within it.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.data.columns.matching import some_of
-from nettrain.data.encoding.ngrams import split_words, words_of
+from nettrain.data.features.ngrams import split_words, words_of
 from nettrain.data.readers.rows import composed
 from nettrain.data.targets.settings import TokenUnit
 from nettrain.notes import note

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from nettrain.data.readers import whole_rows
 from nettrain.data.readers.arrow import TableReader, is_list
 from nettrain.data.readers.rows import Array, Reader, Request, Rows, no_rows
-from nettrain.data.sequences.steps import StepReader, Times, real_lengths, taken
-from nettrain.data.sequences.vectors import spread
+from nettrain.data.readers.sequences.steps import StepReader, Times, real_lengths, taken
+from nettrain.data.readers.sequences.vectors import spread
 from nettrain.errors import DataError
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from nettrain.data.columns.schema import Schema
-from nettrain.data.encoding.features import Features
+from nettrain.data.features.features import Features
 from nettrain.data.inputs.base import Input
 from nettrain.data.inputs.kinds import input_from_json, input_to_json
 from nettrain.data.inputs.main import MainInput

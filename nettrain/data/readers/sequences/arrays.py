@@ -4,8 +4,8 @@ import numpy as np
 
 from nettrain.data.readers.arrays import ArrayReader, StoredArray, column_of
 from nettrain.data.readers.rows import Array, Column, Request
-from nettrain.data.sequences.layout import has_channels_first
-from nettrain.data.sequences.steps import MatrixSteps, real_lengths
+from nettrain.data.readers.sequences.layout import has_channels_first
+from nettrain.data.readers.sequences.steps import MatrixSteps, real_lengths
 from nettrain.errors import DataError
 
 

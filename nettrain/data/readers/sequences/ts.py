@@ -10,7 +10,7 @@ from nettrain.data.columns.dates import DateStyle
 from nettrain.data.columns.numbers import is_plain_number
 from nettrain.data.readers.files.opening import read_lines
 from nettrain.data.readers.rows import Array, Column, Request, Words
-from nettrain.data.sequences.steps import MatrixSteps, Times, real_lengths, taken
+from nettrain.data.readers.sequences.steps import MatrixSteps, Times, real_lengths, taken
 from nettrain.errors import DataError
 
 Lines = Iterator[tuple[str, str]]  # each with its place

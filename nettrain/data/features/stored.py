@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from nettrain.data.columns.dates import DateStyle
-from nettrain.data.encoding.features import Category, Features, Phase
-from nettrain.data.encoding.ngrams import MOST_NGRAMS, Text
-from nettrain.data.encoding.piecewise import Ramps
-from nettrain.data.encoding.scaling import Scaler
+from nettrain.data.features.features import Category, Features, Phase
+from nettrain.data.features.ngrams import MOST_NGRAMS, Text
+from nettrain.data.features.piecewise import Ramps
+from nettrain.data.features.scaling import Scaler
 from nettrain.data.inputs.settings import MAX_FEATURES
 from nettrain.data.readers.rows import Array
 

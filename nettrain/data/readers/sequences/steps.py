@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nettrain.data.features.mel import Audio
 from nettrain.data.readers.rows import Array, Column, Indices, Reader, Request, Rows, Words
-from nettrain.data.sounds.mel import Audio
 from nettrain.errors import DataError
 
 
@@ -35,7 +35,7 @@ class StepReader(Reader):
 
 
 class SoundSteps(StepReader):
-    """What is known of the readers in data/sounds/ without importing their libraries."""
+    """What is known of the readers in readers/sounds/ without importing their libraries."""
 
     audio: Audio
 

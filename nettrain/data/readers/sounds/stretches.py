@@ -15,7 +15,7 @@ from nettrain.data.keys import ColumnKey
 from nettrain.data.readers import whole_rows
 from nettrain.data.readers.files.listed import FileTable
 from nettrain.data.readers.rows import Array, Reader
-from nettrain.data.sounds.decoding import SLACK_SECONDS, SoundFiles
+from nettrain.data.readers.sounds.decoding import SLACK_SECONDS, SoundFiles
 from nettrain.data.source import Files
 from nettrain.errors import DataError
 from nettrain.notes import note

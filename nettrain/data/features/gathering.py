@@ -10,11 +10,11 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import Names
 from nettrain.data.columns.roles import Roles
-from nettrain.data.encoding.features import Features, Values
-from nettrain.data.encoding.scaling import Numbers
-from nettrain.data.encoding.sightings import Sightings
+from nettrain.data.features.features import Features, Values
+from nettrain.data.features.scaling import Numbers
+from nettrain.data.features.sightings import Sightings
 from nettrain.data.readers.rows import Array, Reader, SparseColumn, fold
-from nettrain.data.sequences.steps import StepReader
+from nettrain.data.readers.sequences.steps import StepReader
 from nettrain.errors import DataError, suggestion
 from nettrain.rows import SparseRows
 

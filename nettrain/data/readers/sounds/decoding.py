@@ -16,9 +16,9 @@ from tqdm import tqdm
 
 from nettrain.data.disk.cache import digest
 from nettrain.data.disk.media import File, MediaFiles
+from nettrain.data.features.mel import Audio
 from nettrain.data.readers.rows import Array
-from nettrain.data.sounds.mel import Audio
-from nettrain.data.sounds.recordings import Recording, mono, open_recording
+from nettrain.data.readers.sounds.recordings import Recording, mono, open_recording
 from nettrain.errors import DataError
 from nettrain.machine import thread_count
 from nettrain.notes import warn

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nettrain.data.encoding.scaling import Numbers, each_band
+from nettrain.data.features.scaling import Numbers, each_band
 from nettrain.data.readers.rows import Array, Indices
 
 HEIGHT = 0.5  # Lower than a scaled number's spread, since a column has many.
