@@ -1,4 +1,4 @@
-"""Public: what a user's own layers and heads are written with, and how their file is loaded.
+"""Public: what a user's own layers, heads and inputs are written with, and how their file is loaded.
 
 Only `load`, `nettrain --plugin` or the user's own import runs such code. A config or a model never does.
 """
@@ -6,21 +6,25 @@ Only `load`, `nettrain --plugin` or the user's own import runs such code. A conf
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
+from typing import Any, TypeVar
 
 from nettrain.config.entries import EntryOptions
 from nettrain.config.forms import form_of
 from nettrain.config.records import Record
+from nettrain.data.inputs.base import Input
+from nettrain.data.inputs.cells import Cells
+from nettrain.data.inputs.kinds import INPUTS
 from nettrain.errors import InputError
+from nettrain.examples import Examples
 from nettrain.layers import base
 from nettrain.layers.base import (
     LAYERS,
     Context,
     Fraction,
     Layer,
-    LayerType,
     NonNegative,
     Number,
     Positive,
@@ -39,10 +43,13 @@ from nettrain.spec import InputSpec, TargetSpec
 
 __all__ = [
     "BatchResult",
+    "Cells",
     "Context",
     "Evaluation",
+    "Examples",
     "Fraction",
     "HeldOut",
+    "Input",
     "InputSpec",
     "Layer",
     "NonNegative",
@@ -66,34 +73,47 @@ __all__ = [
     "with_gradient",
 ]
 
+Class = TypeVar("Class", bound=type)
+
 MODULE_PREFIX = "nettrain_plugin_"  # so that a plugin called random.py does not replace Python's own
 
 
-def register(kind: str, main: str | None = None) -> Callable[[LayerType], LayerType]:
-    """Makes a frozen dataclass an entry of the config, where `KIND: VALUE` sets its option `main`."""
+def register(kind: str, main: str | None = None) -> Callable[[Class], Class]:
+    """Makes a frozen dataclass an entry of the config, where `KIND: VALUE` sets its option `main`.
+
+    An `Input` becomes a kind for `data.inputs`.
+    """
     if not (isinstance(kind, str) and kind.isidentifier()):
         raise InputError('register takes a name of letters, digits and _, as in @register("my_layer").')
 
-    def add(layer: LayerType) -> LayerType:
-        if not issubclass(layer, Layer) or "__dataclass_fields__" not in vars(layer):
+    def add(own: Any) -> Any:
+        if not issubclass(own, Layer | Input) or "__dataclass_fields__" not in vars(own):
             raise InputError(
-                f"{layer.__name__} must derive from Layer or a head, with @dataclass(frozen=True) "
+                f"{own.__name__} must derive from Layer, a head or Input, with @dataclass(frozen=True) "
                 "below @register."
             )
-        module = layer.__module__.removeprefix(MODULE_PREFIX)
-        _check_names(layer, kind, main, module)
-        layer.plugin = module
-        return base.register(kind, main)(layer)
+        module = own.__module__.removeprefix(MODULE_PREFIX)
+        if issubclass(own, Input):
+            _check_kind(kind, INPUTS, module)
+            own.kind, own.plugin, INPUTS[kind] = kind, module, own
+            return own
+        _check_kind(kind, LAYERS, module)
+        _check_names(own, kind, main)
+        own.plugin = module
+        return base.register(kind, main)(own)
 
     return add
 
 
-def _check_names(layer: type[Layer], kind: str, main: str | None, module: str) -> None:
+def _check_kind(kind: str, known: Mapping[str, Any], module: str) -> None:
     """A module may define its own kind again, as a notebook's cell does each time that it runs."""
-    shared = Record(EntryOptions, form_of).keys
-    if kind in shared or (kind in LAYERS and LAYERS[kind].plugin != module):
-        owner = LAYERS[kind].plugin if kind in LAYERS else None
+    if kind in Record(EntryOptions, form_of).keys or (kind in known and known[kind].plugin != module):
+        owner = known[kind].plugin if kind in known else None
         raise InputError(f"the name {kind!r} is taken by {owner or 'nettrain'}. Choose another.")
+
+
+def _check_names(layer: type[Layer], kind: str, main: str | None) -> None:
+    shared = Record(EntryOptions, form_of).keys
     layer.main = None  # An inherited one may not be an option here.
     options = Record(layer, form_of).keys  # It refuses a type that a config cannot spell.
     if main not in (None, *options):
@@ -114,7 +134,7 @@ def _check_names(layer: type[Layer], kind: str, main: str | None, module: str) -
 
 
 def load(path: str | os.PathLike[str]) -> None:
-    """Runs a Python file for the layers and heads that it registers. Raises InputError at a fault in it."""
+    """Runs a Python file for the classes that it registers. Raises InputError at a fault in it."""
     path = Path(path)
     module = ModuleType(MODULE_PREFIX + path.stem.replace(".", "_"))
     module.__file__ = file = str(path.absolute())

@@ -81,10 +81,11 @@ def pytest_runtest_setup(item):
 
 
 def pytest_runtest_teardown():
-    """A plugin's layers must not outlive the test that loaded them."""
-    layers = getattr(sys.modules.get("nettrain.layers.base"), "LAYERS", {})
-    for kind in [kind for kind, layer in layers.items() if layer.plugin]:
-        del layers[kind]
+    """A plugin's classes must not outlive the test that loaded them."""
+    for module, name in (("nettrain.layers.base", "LAYERS"), ("nettrain.data.inputs.base", "INPUTS")):
+        known = getattr(sys.modules.get(module), name, {})
+        for kind in [kind for kind, each in known.items() if each.plugin]:
+            del known[kind]
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -195,6 +195,8 @@ def _no_labels(reader: Reader, encoding: Encoding) -> DataError:
     if reader.separator is None and (not reader.is_table or not reader.named):
         fault = "has no labels. Give them with `--labels FILE` (in a config: `{inputs: FILE, labels: FILE}`)"
     else:
-        fault = f"lacks the label column {some_of(encoding.schema.labels)}, which scoring needs. Add it"
+        held = Names(titled(reader), reader.name)
+        absent = [name for name in encoding.schema.labels if not held.every(name)] or encoding.schema.labels
+        fault = f"lacks the label column {some_of(absent)}, which scoring needs. Add it"
     command = "embed" if encoding.goal == "optional" else "predict"
     return DataError(f"{reader.name} {fault}, or use `nettrain {command}`, which needs none.")

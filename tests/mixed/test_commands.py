@@ -133,6 +133,7 @@ def test_a_changed_photo_changes_the_training_data():
     ("key", "message"),
     [
         ("data.inputs.photo.image=back", "no column 'back', which `data.inputs.photo` names"),
+        ("network.10.softmax.label=knd", "no column 'knd', which a head's `label` names"),
         ("data.inputs.photo.text=words", "image and text are both given"),
         ("data.inputs.photo.window=3", "data.inputs.photo: an input of the kind image takes no window"),
         ("data.inputs.note.augment={noise: 1}", "takes no augment.noise"),
@@ -154,5 +155,7 @@ def test_a_lost_file_or_column_is_named_with_its_line():
     train("train.epochs=1")
     rows.drop(columns="ring").to_csv("mute.csv", index=False)
     assert "lacks the column 'ring', which the model's input bell" in refusal("predict", "run", "mute.csv")
+    rows.drop(columns="price").to_csv("free.csv", index=False)
+    assert "lacks the label column 'price', which" in refusal("eval", "run", "free.csv")
     Path("files/0-8.png").unlink()
     assert "rows.csv:10: there is no file" in refusal("predict", "run", "rows.csv")

@@ -6,6 +6,7 @@ from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.rows import Reader, fold
 from nettrain.errors import DataError, suggestion
 
+OF_HEAD = "label of a head"  # in place of a key under `data`
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")  # what pandas calls a saved index
 
 
@@ -54,8 +55,8 @@ def resolve(reader: Reader, names: Names, setting: str, key: ColumnKey) -> list[
             advice = suggestion(key, map(reader.title, range(width)))
         else:
             advice = f"No header was found, so give a position from 1 to {width}, or set `data.header`."
-        raise DataError(f"{reader.name} has no column {key!r}, which `data.{setting}` names. {advice}")
-    if not reader.is_table and (setting, key) != ("label", 1):
+        raise DataError(f"{reader.name} has no column {key!r}, which {_spelt(setting)} names. {advice}")
+    if not reader.is_table and not (setting in ("label", OF_HEAD) and key == 1):
         raise DataError(
             f"{reader.name}: its inputs are not columns, so `data.{setting}: {key}` cannot apply. "
             "Remove the key."
@@ -79,6 +80,10 @@ def resolve(reader: Reader, names: Names, setting: str, key: ColumnKey) -> list[
             advice += " If it is a name, set `data.header: true`, since no header was found."
         raise DataError(f"{reader.name} has no column {key}, which `data.{setting}` names. {advice}")
     return [place for place, name in enumerate(reader.parents) if name == outermost[at]] or [at]
+
+
+def _spelt(setting: str) -> str:
+    return "a head's `label`" if setting == OF_HEAD else f"`data.{setting}`"
 
 
 def _nested_in(reader: Reader, name: str) -> list[int]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from nettrain.data.columns.matching import some_of
-from nettrain.data.columns.names import Names, column_of, columns_of, date_formats, is_index, titled
+from nettrain.data.columns.names import OF_HEAD, Names, column_of, columns_of, date_formats, is_index, titled
 from nettrain.data.readers.rows import Reader
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
@@ -30,7 +30,7 @@ class Roles:
 
 def training_roles(reader: Reader, settings: DataSettings) -> Roles:
     names, columns = Names(titled(reader), reader.name), partial(columns_of, reader)
-    labels = columns("label", settings.label_keys) or list(reader.labels)
+    labels = columns(OF_HEAD if settings.targets else "label", settings.label_keys) or list(reader.labels)
     ids = columns("id", settings.id) or list(reader.ids)
     ignored = columns("ignore", settings.ignore)
     group = columns("group", () if settings.group is None else (settings.group,))

@@ -43,6 +43,7 @@ class Input(ABC):
     """
 
     kind: ClassVar[str]
+    plugin: ClassVar[str | None] = None  # the module that defines it, if that is a user's
     keys: ClassVar[tuple[str, ...]] = ()  # those of InputSettings that it takes, besides its column
 
     def __init_subclass__(cls) -> None:

@@ -16,6 +16,8 @@ from nettrain.data.readers.rows import Reader
 from nettrain.data.settings import DataSettings
 from nettrain.errors import ConfigError, DataError, ModelError
 
+__all__ = ["INPUTS", "input_from_json", "input_to_json", "named_kind", "recognise"]
+
 MAIN_KINDS: tuple[type[MainInput], ...] = (Sound, Text, Series, Image, Table)  # The first that claims a file.
 
 # What is said after a file's name, of a key that its kind does not take
@@ -61,7 +63,7 @@ def recognise(
 
 def named_kind(name: str, settings: InputSettings) -> type[Input]:
     kind = INPUTS.get(settings.own_kind)
-    if kind is None or (settings.kind and issubclass(kind, MainInput)):
+    if kind is None or (settings.kind and not kind.plugin):
         raise ConfigError(
             f"data.inputs.{name}: no plugin defines the kind {settings.kind!r}.\nStart with "
             f"`nettrain --plugin FILE.py`. These kinds are keys, as in {{image: COLUMN}}: {', '.join(KINDS)}."
