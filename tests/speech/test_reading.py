@@ -124,7 +124,7 @@ def test_a_file_that_cannot_be_used_is_refused_by_name(write, fault):
         ({"audio": {"mels": 200}}, "too few frequencies for 200 mels"),
         ({"augment": {"shift": 1, "time_mask": 2}}, "Sequences take only `time_mask`"),
         ({"resize": "crop"}, "`data.resize` is for image files"),
-        ({"train": "sounds/*/*.wav"}, "sounds are not read by a pattern"),
+        ({"train": "sounds/*/*.wav"}, "are not read by a pattern"),
         ({"train": "rows.csv", "label": "y"}, "holds no sounds, so `data.audio` cannot apply"),
         ({"train": "rows.csv", "label": "y", "audio": None, "window": 3}, "`data.window` needs sounds"),
         ({"train": "rows.csv", "label": "y", "audio": None, "augment": {"time_mask": 2}}, "for sequences"),

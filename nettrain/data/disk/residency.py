@@ -44,7 +44,6 @@ def memory_for_rows() -> int:
 
 class Holder:
     def __init__(self, data: Data, reader: Reader, residency: Residency | None) -> None:
-        data = None if isinstance(reader, StepReader) else data  # Sequences stay in memory.
         self._data, self._reader, self._residency = data, reader, residency
         self._on_disk = residency == "disk" and isinstance(data, Source)
         self._more: list[Holder] = []  # of files whose rows follow its own

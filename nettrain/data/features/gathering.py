@@ -14,7 +14,6 @@ from nettrain.data.features.features import Features, Values
 from nettrain.data.features.scaling import Numbers
 from nettrain.data.features.sightings import Sightings
 from nettrain.data.readers.rows import Array, Reader, SparseColumn, fold
-from nettrain.data.readers.sequences.steps import StepReader
 from nettrain.errors import DataError, suggestion
 from nettrain.rows import SparseRows
 
@@ -103,8 +102,7 @@ def _check_matrix(reader: Reader, features: Features) -> None:
         )
     other_image = len(shape) == 3 and features.image and shape != features.image
     if shape and (other_image or math.prod(shape) != features.number_count):
-        unit = "steps" if isinstance(reader, StepReader) else "rows"
-        raise _misfit(reader, f"{unit} of {' × '.join(map(str, shape))} values", features)
+        raise _misfit(reader, f"{reader.rows_title} of {' × '.join(map(str, shape))} values", features)
 
 
 def _misfit(reader: Reader, found: str, features: Features) -> DataError:

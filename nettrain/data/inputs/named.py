@@ -163,8 +163,8 @@ def own_reading(settings: InputSettings) -> Reading:
 
 
 def _holder(data: Data, reader: Reader, residency: Residency | None) -> Holder:
-    """Only what is decoded from files may go to disk. The table's own cells are few."""
-    return Holder(data if reader.lists_files else None, reader, residency)
+    """Only images may go to disk. Other readers do not count their rows' bytes."""
+    return Holder(data if reader.load_bytes() and reader.lists_files else None, reader, residency)
 
 
 def _request(table: Reader, at: int, own: Reading, **rest: Any) -> Request:

@@ -12,7 +12,7 @@ from nettrain.data.readers.files.recognition import format_of
 from nettrain.data.readers.libsvm import LibsvmReader
 from nettrain.data.readers.partitions import partition_cells, with_partitions
 from nettrain.data.readers.rows import Reader, Request, Rows, fold, no_rows
-from nettrain.data.readers.sequences.steps import SoundSteps, StepReader
+from nettrain.data.readers.sequences.steps import StepReader
 from nettrain.data.readers.shards import ShardReader, fixed_folder, is_sharded, matches
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import FileList, Reading, Source
@@ -82,10 +82,11 @@ def whole_rows(reader: Reader, wanted: Collection[int], text: Collection[int]) -
 
 def _open_shard(source: Source, root: Path, request: Request) -> Reader:
     reader = _open_partition(source, root, request)
-    if isinstance(reader, SoundSteps):
-        raise DataError(f"{source.path}: sounds are not read by a pattern. Give their folder, or a table.")
     if isinstance(reader, StepReader):
-        raise DataError(f"{source.path}: a .ts file cannot be one of several. Join their lines in one.")
+        raise DataError(
+            f"{source.path}: sounds and .ts files are not read by a pattern. Give the sounds' folder or a "
+            "table of them, or join the .ts files' lines in one."
+        )
     return reader
 
 

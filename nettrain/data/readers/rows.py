@@ -149,6 +149,8 @@ class Reader(ABC):
     splits: Mapping[SplitName, Path] = MappingProxyType({})  # of a folder that holds train, test and so on
     labels_name: str | None = None  # of the file that holds the labels, if they have their own
 
+    rows_title = "rows"  # in messages
+
     def __init__(self, name: object, request: Request) -> None:
         self.name = str(name)
         self.reading, self.rules = request.reading, request.rules

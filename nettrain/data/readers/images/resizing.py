@@ -32,11 +32,11 @@ class Frame:
 def image_steps(features: Features, reading: Reading, rules: Rules) -> list[dict[str, Any]]:
     """What `predict` does to an image file, in Pillow's terms, for a program that must do the same."""
     resize = reading.resize or Resize()
-    if not features.image or features.image[2] not in MODES:
+    if features.shape[2] not in MODES:
         return []
     frame, (height, width, channels) = (
-        Frame(features.image, resize, features.deep, rules.drafts),
-        features.image,
+        Frame(features.shape, resize, features.deep, rules.drafts),
+        features.shape,
     )
     fit = {"step": resize.fit, "size": [width, height], "interpolation": resize.interpolation}
     return [

@@ -18,6 +18,7 @@ class Times(NamedTuple):
 
 
 class StepReader(Reader):
+    rows_title = "steps"
     lengths: Array  # the rows of each sequence, known once they are read
     times: Times | None = None  # likewise, if the file says when each step was
     channels_first: bool = False  # It is an array of rows × channels × steps.
