@@ -1,7 +1,12 @@
-"""Which recipe suits the data. The recipes themselves never ask what kind their input is."""
+"""Which recipe suits an input, by its kind. The recipes themselves never ask."""
 
 from collections.abc import Callable
 
+from nettrain.data.inputs.settings import InputSettings
+from nettrain.data.readers.images.reader import ImageReader
+from nettrain.data.readers.rows import Reader
+from nettrain.data.readers.sequences.steps import SoundSteps
+from nettrain.data.settings import DataSettings
 from nettrain.errors import InputError
 from nettrain.recipes import (
     free_text,
@@ -17,36 +22,68 @@ from nettrain.recipes import (
     unlabelled,
     vectors,
 )
-from nettrain.recipes.recipe import Problem, Recipe
-from nettrain.spec import INPUT
+from nettrain.recipes.recipe import Keys, Problem, Recipe
+from nettrain.spec import Goal
+
+
+def _table(problem: Problem) -> Recipe:
+    if problem.goal == "optional":
+        return unlabelled.recipe(problem)
+    return free_text.recipe(problem) if problem.features.texts else tables.recipe(problem)
+
+
+def _image(problem: Problem) -> Recipe:
+    return next((each.recipe for each in (photos, small_images) if each.suits(problem)), images.recipe)(
+        problem
+    )
+
+
+def _of_a_plugin(problem: Problem) -> Recipe:
+    by_axes = {
+        1: vectors.recipe,
+        2: tokens.recipe if problem.input.tokens else series.recipe,
+        3: images.recipe,
+    }
+    return by_axes[len(problem.input.shape)](problem)
+
+
+RECIPES: dict[str, Callable[[Problem], Recipe]] = {
+    "table": _table,
+    "image": _image,
+    "sound": sounds.recipe,
+    "series": series.recipe,
+    "text": tokens.recipe,
+    "running text": language_model.recipe,
+    "vector": vectors.recipe,
+}
+TRANSCRIBERS: dict[str, Callable[[Problem], Recipe]] = {
+    "sound": sounds.recipe,
+    "series": sounds.for_any_steps,
+}
 
 
 def recipe_for(problem: Problem) -> Recipe:
-    spec, is_mixed = problem.input, bool(problem.settings.inputs)
-    if "transcripts" in problem.goals and (is_mixed or problem.goal == "several"):
+    inputs = problem.dataset.encoding.inputs
+
+    def own(branch: Problem) -> Recipe:
+        return RECIPES.get(inputs[branch.name].kind, _of_a_plugin)(branch)
+
+    if "transcripts" not in problem.goals:
+        return mixed.recipe(problem, own) if problem.settings.inputs else own(problem)
+    if problem.settings.inputs or problem.settings.targets:
         raise InputError(
             "init writes ctc only for one column of sounds and one of transcripts. Name the first as "
             "`data.files`, and give one --label."
         )
-    if problem.goal == "transcripts" and (not spec.is_sequence or spec.tokens):
+    if (transcriber := TRANSCRIBERS.get(inputs[problem.name].kind)) is None:
         raise InputError("--head: init writes ctc only for sounds and other sequences of numbers.")
-    if is_mixed:
-        return mixed.recipe(problem, lambda branch: _choose(branch)(branch))
-    return _choose(problem)(problem)
+    return transcriber(problem)
 
 
-def _choose(problem: Problem) -> Callable[[Problem], Recipe]:
-    spec = problem.input
-    if spec.is_image:
-        return next((each.recipe for each in (photos, small_images) if each.suits(problem)), images.recipe)
-    if spec.tokens:
-        return language_model.recipe if problem.target.next_token else tokens.recipe
-    if problem.dataset.encoding.inputs[problem.name].kind == "sound":
-        return sounds.recipe
-    if spec.is_sequence:
-        return sounds.for_any_steps if problem.goal == "transcripts" else series.recipe
-    if problem.name != INPUT:
-        return vectors.recipe
-    if problem.goal == "optional":
-        return unlabelled.recipe
-    return free_text.recipe if problem.features.texts else tables.recipe
+def decoding_for(
+    reader: Reader | None, keys: DataSettings | InputSettings, settings: DataSettings, goal: Goal | None
+) -> Keys:
+    """What the recipe must settle before files are decoded, so that `train` finds them in the cache."""
+    if isinstance(reader, ImageReader):
+        return photos.decoding(reader, keys, goal)
+    return sounds.decoding(reader, keys, settings) if isinstance(reader, SoundSteps) else {}

@@ -11,16 +11,16 @@ from nettrain.data.settings import DataSettings
 from nettrain.data.source import Files
 from nettrain.data.targets.settings import TargetSettings
 from nettrain.notes import each_note_once, note
-from nettrain.recipes import language_model, photos, sounds
+from nettrain.recipes import language_model
 from nettrain.recipes.choosing import recipe_for
 from nettrain.recipes.heads import USUAL_HEADS, goal_of, with_heads
 from nettrain.recipes.recipe import Effort, Explained, Keys, Problem
 from nettrain.recipes.survey import media
 from nettrain.recipes.survey.decisions import completed, explain, has_columns
-from nettrain.recipes.survey.file_columns import file_columns, plain_table, with_decoding, with_inputs
+from nettrain.recipes.survey.file_columns import file_columns, plain_table, with_inputs, with_named_decoding
 from nettrain.recipes.survey.sequence_layout import with_layout
-from nettrain.recipes.survey.steps import is_running_text
-from nettrain.recipes.survey.surveying import Survey, survey
+from nettrain.recipes.survey.steps import seems_running_text
+from nettrain.recipes.survey.surveying import Survey, Target, survey
 from nettrain.spec import Goal
 
 _COMMENTS = {
@@ -87,26 +87,28 @@ def _surveyed(
     settings: DataSettings, goal: Goal | None, has_gpu: bool, keep: Collection[str]
 ) -> tuple[DataSettings, Survey]:
     """The keys by which the file is read, and what it then holds."""
+    if settings.is_running_text or (goal in (None, "classes") and seems_running_text(settings)):
+        target = Target(goal or "classes", "each token of running text is a class to predict")
+        found = Survey([target], 0, is_table=False, is_sequence=True, stepwise=True)
+        return language_model.with_tokens(settings, has_gpu), found
     given, table = settings, plain_table(settings)
     columns = file_columns(settings, table) if table else {}
     if table and (columns or settings.inputs):
         mixed = with_inputs(settings, table, columns)
         found = survey(mixed, goal, keep, table)
         is_alone = len(mixed.inputs) == len(columns) == 1
-        if not is_alone or (found.goal != "transcripts" and has_columns(mixed, found)):
+        # A transcript follows its sound alone, and a head without labels would tell rows by their columns.
+        if not is_alone or (found.goal not in ("transcripts", "optional") and has_columns(mixed, found)):
             for column in columns:
                 note(
                     f"Column {column!r} gives each row's image or sound, so it is under `data.inputs`. To "
                     "leave it out, put it under `data.ignore`."
                 )
-            return with_decoding(mixed, table, goal), found
+            return with_named_decoding(mixed, table, goal), found
         (column,) = columns
         note(f"Column {column!r} gives each row's image or sound, so it is `data.files`.")
         settings = replace(settings, files=Files(column))
-    settings = media.with_files(settings, goal)
-    if goal in (None, "classes") and is_running_text(settings):
-        settings = language_model.with_tokens(settings, has_gpu)
-    settings = sounds.with_features(photos.with_shape(with_layout(settings), goal))
+    settings = media.with_decoding(with_layout(media.with_files(settings, goal)), goal)
     return settings, survey(settings, goal, keep, table if settings is given else None)
 
 

@@ -2,17 +2,15 @@
 
 import importlib.util
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from nettrain.data import Dataset
 from nettrain.data.inputs.settings import InputSettings
-from nettrain.data.readers import holds_image_files, open_reader
+from nettrain.data.readers import holds_image_files
 from nettrain.data.readers.images.reader import ImageReader
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import Resize
-from nettrain.data.training_file import training_request
 from nettrain.extras import install_command
 from nettrain.layers.augment import Augment
 from nettrain.notes import note
@@ -40,20 +38,10 @@ LEAST_PIXELS = 96  # a side. Smaller files are not photos, and a smaller `data.s
 LEAST_ENLARGED, MOST_ENLARGED_ROWS = 32, 5000  # Small colour images gain too, while they are few.
 
 
-def with_shape(settings: DataSettings, goal: Goal | None) -> DataSettings:
+def decoding(reader: ImageReader, keys: DataSettings | InputSettings, goal: Goal | None) -> Keys:
     """Chooses the shape that image files are brought to, by their headers."""
-    if settings.shape or not holds_image_files(settings):
-        return settings
-    reader = open_reader(settings.train, replace(training_request(settings), shape=(1, 1, 1)))
-    # A pattern has no one reader.
-    return (
-        replace(settings, **shape_for(reader, settings, goal))
-        if isinstance(reader, ImageReader)
-        else settings
-    )
-
-
-def shape_for(reader: ImageReader, keys: DataSettings | InputSettings, goal: Goal | None) -> Keys:
+    if keys.shape:
+        return {}
     sizes, coloured = reader.files.headers.sizes, bool(reader.files.headers.coloured.any())
     side = np.median(sizes.min(axis=1))
     is_enlarged = coloured and side >= LEAST_ENLARGED and len(sizes) <= MOST_ENLARGED_ROWS

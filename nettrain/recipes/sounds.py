@@ -8,16 +8,14 @@ import numpy as np
 
 from nettrain.data.columns.names import column_of
 from nettrain.data.columns.numbers import looks_numeric
-from nettrain.data.features.mel import Audio
+from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.keys import ColumnKey
-from nettrain.data.readers import holds_image_files, open_reader
 from nettrain.data.readers.files.listed import FileTable, text_of
 from nettrain.data.readers.rows import Words
 from nettrain.data.readers.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings
 from nettrain.data.targets.settings import TokenUnit
 from nettrain.data.targets.transcripts import tokens_in
-from nettrain.data.training_file import training_request
 from nettrain.layers.augment import Augment
 from nettrain.layers.heads.ctc import steps_needed
 from nettrain.notes import note
@@ -39,22 +37,11 @@ LARGE = 1_000_000  # steps of training data, from which a GPU gets a wider netwo
 STEPS_SEEN = {False: 5e7, True: 2e9}  # at most, in a training without and with a GPU
 
 
-def with_features(settings: DataSettings) -> DataSettings:
-    """Chosen before the sounds are read, so that `train` finds their features in the cache."""
-    is_sound_folder = settings.train.path.is_dir() and not holds_image_files(settings)
-    if settings.audio or not (settings.files or settings.train.files or is_sound_folder):
-        return settings
-    if not isinstance(reader := open_reader(settings.train, training_request(settings)), SoundSteps):
-        return settings
-    return replace(settings, audio=audio_for(reader, settings))
-
-
-def audio_for(reader: SoundSteps, settings: DataSettings) -> Audio:
-    audio = reader.audio
-    mels = TELEPHONE_MELS if (audio.rate or 0) <= TELEPHONE_RATE else audio.mels
-    return replace(
-        audio, mels=mels, normalize=not any(_is_measured(reader, key) for key in settings.label_keys)
-    )
+def decoding(reader: SoundSteps, keys: DataSettings | InputSettings, settings: DataSettings) -> Keys:
+    """Chooses the features that sounds are made into, by their rate."""
+    mels = TELEPHONE_MELS if (reader.audio.rate or 0) <= TELEPHONE_RATE else reader.audio.mels
+    is_measured = any(_is_measured(reader, key) for key in settings.label_keys)
+    return {"audio": keys.audio or replace(reader.audio, mels=mels, normalize=not is_measured)}
 
 
 def _is_measured(reader: Any, label: ColumnKey) -> bool:

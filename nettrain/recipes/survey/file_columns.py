@@ -22,7 +22,7 @@ from nettrain.data.settings import DataSettings
 from nettrain.data.training_file import training_request
 from nettrain.errors import DataError
 from nettrain.notes import note
-from nettrain.recipes import photos, sounds
+from nettrain.recipes.choosing import decoding_for
 from nettrain.recipes.recipe import RESERVED_NAMES, Keys
 from nettrain.recipes.survey.columns import key_of
 from nettrain.recipes.survey.media import subject_column, with_stretches
@@ -36,7 +36,7 @@ def plain_table(settings: DataSettings) -> Reader | None:
     """The training file, if it is a table in which a column may give images or sounds."""
     path = settings.train.path
     is_settled = settings.files or settings.train.files or settings.sequence or settings.tokens
-    if is_settled or settings.is_running_text or (path.is_dir() and not is_sharded(path)):
+    if is_settled or (path.is_dir() and not is_sharded(path)):
         return None
     try:
         table = open_table(settings.train, training_request(settings))
@@ -87,7 +87,7 @@ def with_inputs(settings: DataSettings, table: Reader, columns: dict[ColumnKey, 
         bare = InputSettings(sound=column) if is_sound else InputSettings(image=column)
         if (reader := _open(settings, table, bare)) is None:
             continue
-        keys = with_stretches(reader) if is_sound else reader.listing.keys
+        keys = with_stretches(reader)
         if augment and not (augment.changes_images if is_sound else augment.masks):
             own.append("augment")
         moved |= dict.fromkeys(own)
@@ -108,14 +108,12 @@ def with_inputs(settings: DataSettings, table: Reader, columns: dict[ColumnKey, 
     return settings
 
 
-def with_decoding(settings: DataSettings, table: Reader, goal: Goal | None) -> DataSettings:
+def with_named_decoding(settings: DataSettings, table: Reader, goal: Goal | None) -> DataSettings:
     """Chooses the shape of each named image, and the features of each named sound."""
     inputs = dict(settings.inputs)
     for name, keys in settings.inputs.items():
-        if keys.image and not keys.shape and (reader := _open(settings, table, keys)):
-            inputs[name] = replace(keys, **photos.shape_for(reader, keys, goal))
-        elif keys.sound and not keys.audio and (reader := _open(settings, table, keys)):
-            inputs[name] = replace(keys, audio=sounds.audio_for(reader, settings))
+        reader = _open(settings, table, keys) if keys.image or keys.sound else None
+        inputs[name] = replace(keys, **decoding_for(reader, keys, settings, goal))
     return replace(settings, inputs=inputs)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import column_of, titled
-from nettrain.data.readers import open_reader
+from nettrain.data.readers import holds_image_files, open_reader
 from nettrain.data.readers.files.folders import has_metadata, metadata_file, split_folders, subfolders
 from nettrain.data.readers.files.listed import FileTable, text_of
 from nettrain.data.readers.files.metadata import FolderTable
@@ -19,6 +19,7 @@ from nettrain.data.source import Files, Source
 from nettrain.data.training_file import training_request
 from nettrain.errors import DataError
 from nettrain.notes import note
+from nettrain.recipes.choosing import decoding_for
 from nettrain.recipes.sounds import unit_of
 from nettrain.spec import Goal
 
@@ -49,7 +50,7 @@ def with_split_folders(settings: DataSettings) -> DataSettings:
 def with_files(settings: DataSettings, goal: Goal | None) -> DataSettings:
     """Fills in `data.files`, so that the model reads other tables as it read this one."""
     path = settings.train.path
-    if settings.train.files or settings.sequence or settings.tokens or settings.is_running_text:
+    if settings.train.files:
         return settings
     if path.is_dir() and not is_sharded(path):
         if not has_metadata(path):
@@ -59,7 +60,7 @@ def with_files(settings: DataSettings, goal: Goal | None) -> DataSettings:
     reader: Any = open_reader(settings.train, replace(training_request(settings), shape=(1, 1, 1)))
     if not isinstance(listing := getattr(reader, "listing", None), FileTable):
         return settings
-    keys = with_stretches(reader) if isinstance(reader, SoundSteps) else listing.keys
+    keys = with_stretches(reader)
     if isinstance(listing.reader, FolderTable):
         if metadata_file(path):
             _check_label(settings, listing.reader, goal)
@@ -67,6 +68,14 @@ def with_files(settings: DataSettings, goal: Goal | None) -> DataSettings:
             settings = _with_transcripts(settings, listing.reader, goal)
         keys = replace(keys, column=listing.reader.title(listing.reader.column))
     return replace(settings, files=keys, group=settings.group or subject_column(settings, listing))
+
+
+def with_decoding(settings: DataSettings, goal: Goal | None) -> DataSettings:
+    """If the training rows are images or sounds, with the keys by which they are decoded."""
+    if not (settings.train.path.is_dir() or holds_image_files(settings)):
+        return settings
+    reader = open_reader(settings.train, replace(training_request(settings), shape=(1, 1, 1)))
+    return replace(settings, **decoding_for(reader, settings, settings, goal))
 
 
 def _with_transcripts(settings: DataSettings, folder: FolderTable, goal: Goal | None) -> DataSettings:
@@ -88,10 +97,14 @@ def _check_label(settings: DataSettings, folder: FolderTable, goal: Goal | None)
 
 
 def with_stretches(reader: Any) -> Files:
+    """Where its files are and, of sounds, which columns say what stretch of one each row is."""
+    listing: FileTable = reader.listing
+    keys, files = listing.keys, reader.files
+    if not isinstance(reader, SoundSteps):
+        return keys
     from nettrain.data.readers.sounds.stretches import find_stretches
 
-    keys: Files = reader.listing.keys
-    if keys.start is None and (found := find_stretches(reader.listing, reader.files)):
+    if keys.start is None and (found := find_stretches(listing, files)):
         note(f"Each row is the stretch of its recording that begins at its {found.start!r}.")
         return found
     return keys

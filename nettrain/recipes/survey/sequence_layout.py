@@ -27,7 +27,7 @@ _CLEAR_LEAD = 0.05  # in the share of the labels' variance that is explained
 
 
 def with_layout(settings: DataSettings) -> DataSettings:
-    if settings.is_running_text or settings.tokens or settings.files is not None:
+    if settings.tokens or settings.files is not None:
         return settings
     format = format_of(matches(settings.train.path)[0], training_request(settings).reading)
     if settings.sequence is True and format in ("npy", "idx"):

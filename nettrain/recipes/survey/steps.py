@@ -19,11 +19,11 @@ _TABLE_SHARE = 0.9  # of the lines have the same number of cells
 _LETTER_SHARE = 0.7
 
 
-def is_running_text(settings: DataSettings) -> bool:
+def seems_running_text(settings: DataSettings) -> bool:
     """Lines that are mostly letters and have no columns, in a file for which no label is named."""
     source = settings.train
-    if settings.is_running_text or settings.label_keys or source.labels or settings.format or settings.text:
-        return settings.is_running_text
+    if settings.label_keys or source.labels or settings.format or settings.text or settings.files:
+        return False
     if not source.path.is_file() or {".csv", ".tsv"} & set(source.path.suffixes):
         return False
     if format_of(source.path, settings) != "csv":

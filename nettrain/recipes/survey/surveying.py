@@ -11,6 +11,8 @@ from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.roles import Roles
 from nettrain.data.disk.residency import Holder
 from nettrain.data.inputs.kinds import recognise
+from nettrain.data.inputs.steps import Steps
+from nettrain.data.inputs.table import Table
 from nettrain.data.keys import ColumnKey
 from nettrain.data.readers import open_reader
 from nettrain.data.readers.libsvm import LibsvmReader
@@ -65,22 +67,20 @@ def survey(
 
     `table` is the training file, if it is open already.
     """
-    if settings.is_running_text:
-        reason = "each token of running text is a class to predict"
-        return Survey([Target(goal or "classes", reason)], 0, is_table=False, is_sequence=True, stepwise=True)
     reader = table or open_reader(settings.train, training_request(settings))
-    _, reader, roles = recognise(reader, settings, may_label_steps(reader, settings))
+    kind, reader, roles = recognise(reader, settings, may_label_steps(reader, settings))
     if not roles.labels and goal != "optional":
         raise no_label(reader)
     inputs = [at for _, at in roles.inputs if at not in roles.texts]
-    spare = _spare_columns(reader, roles)
+    steps = reader if isinstance(reader, StepReader) else None  # It has a row for each step.
+    spare = _spare_columns(reader, roles) if reader.lists_files or not steps else []
     queries = [1] if reader.names == LibsvmReader.names and not reader.is_table else []
     as_text = {*roles.labels, *spare, *queries}
     holder = Holder(settings.train, reader, settings.residency)
     sheet = Sheet(reader, holder.rows({*inputs, *as_text}, {*as_text, *roles.categorical, *roles.dates}))
     stepwise = False
-    if isinstance(reader, StepReader):
-        sequences = by_sequence(sheet, reader)
+    if steps:
+        sequences = by_sequence(sheet, steps)
         stepwise = not set(roles.labels) <= set(sequences.rows.columns)
         sheet, inputs = (
             (sheet, []) if stepwise else (sequences, [at for at in inputs if at in sequences.rows.columns])
@@ -95,13 +95,13 @@ def survey(
         targets.append(Target(goal, reason, skewed, key_of(reader, positions[0]) if len(goals) > 1 else None))
         all_labels.append(labels)
     rows = max(0 if labels is None else int(labelled(labels).sum()) for labels in all_labels)
-    found = Survey(targets, rows, goal != "optional" and not settings.shape and len(reader.shape or ()) != 3)
-    if settings.tokens:
-        found = replace(found, is_table=False, is_sequence=True)
-    if isinstance(reader, StepReader):
-        found = replace(
-            found, labelled_rows=len(reader.lengths), is_table=False, is_sequence=True, stepwise=stepwise
-        )
+    found = Survey(
+        targets,
+        len(steps.lengths) if steps else rows,
+        is_table=kind is Table and goal != "optional",
+        is_sequence=issubclass(kind, Steps),
+        stepwise=stepwise,
+    )
     for target, labels in zip(targets, all_labels, strict=True):
         if target.goal == "transcripts" and isinstance(labels, Words):
             found = replace(found, label_tokens=sounds.unit_of(labels))
@@ -132,7 +132,7 @@ def _spare_columns(reader: Reader, roles: Roles) -> list[int]:
     if reader.lists_files:
         taken = {*roles.labels, *reader.ids, *reader.lists, roles.weight}
         return [at for at, name in enumerate(reader.names) if name and at not in taken]
-    return list(roles.ids.values()) if reader.is_table and not isinstance(reader, StepReader) else []
+    return list(roles.ids.values()) if reader.is_table else []
 
 
 def _log_would_help(target: Array) -> bool:
