@@ -32,7 +32,9 @@ def fit_encoding(
         }
         _note_unused(file, earlier.schema)
     else:
-        input = file.kind.fit(content.cells, file.counted_rows, own).kept(content.cells, rows, own)
+        input = file.kind.fit(content.cells, counted := file.counted_rows, own)
+        if len(counted) < len(rows):  # A row of weight 0 may be the longest.
+            input = input.kept(content.cells, rows, own)
         named = {
             name: NamedInput.fit(
                 named_kind(name, each), content.named[name], file.counted_rows, each, reader.name

@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 import nettrain as package
 from nettrain.data import applying
 from tests.commands.running import nettrain, outcome, refusal, score, train
 from tests.commands.stopping import interrupt
-from tests.mixed.listings import listings, onnx_inputs, onnx_outputs, write
+from tests.mixed.listings import CONFIG, RATE, listings, onnx_inputs, onnx_outputs, write
 
-pytest.importorskip("soundfile")
+soundfile = pytest.importorskip("soundfile")
+KEYS = ("photo.image", "note.text", "bell.sound", "place.vector")
 ANSWERS = ["p_kind_flat", "p_kind_house", "prediction_price"]
 
 
@@ -159,3 +161,31 @@ def test_a_lost_file_or_column_is_named_with_its_line():
     assert "lacks the label column 'price', which" in refusal("eval", "run", "free.csv")
     Path("files/0-8.png").unlink()
     assert "rows.csv:10: there is no file" in refusal("predict", "run", "rows.csv")
+
+
+def test_a_table_from_python_or_without_a_header_trains_as_its_file():
+    rows = write(gaps=True)
+    train()
+    config = yaml.safe_load(CONFIG)
+    package.train(config | {"data": config["data"] | {"train": rows}}, out="from python", device="cpu")
+    assert outcome("from python") == outcome()
+    rows.to_csv("bare.csv", index=False, header=False)
+    by_position = [f"data.inputs.{key}={at}" for at, key in enumerate(KEYS, 4)]
+    labels = ["network.10.softmax.label=8", "network.11.mse.label=9"]
+    train("data.train=bare.csv", "data.header=false", "data.id=1", *by_position, *labels, out="bare")
+    assert outcome("bare")[0] == outcome()[0]
+    assert score("bare", "bare.csv")["loss"] == score("run", "rows.csv")["loss"]
+
+
+def test_stretches_of_one_recording_are_an_input():
+    rows = write(gaps=True)
+    train()
+    sounds = [soundfile.read(path, dtype="int16")[0] if path else [] for path in rows.ring.fillna("")]
+    soundfile.write("all.wav", np.concatenate(sounds).astype(np.int16), RATE)
+    ends = np.cumsum(list(map(len, sounds))) / RATE
+    rows.assign(ring=rows.ring.mask(rows.ring.notna(), "all.wav"), a=np.r_[0, ends[:-1]], b=ends).to_csv(
+        "cut.csv", index=False
+    )
+    train("data.train=cut.csv", "data.inputs.bell.start=a", "data.inputs.bell.end=b", out="cut")
+    assert outcome("cut") == outcome()
+    np.testing.assert_array_equal(answers("cut", "cut.csv"), answers("run", "rows.csv"))

@@ -8,7 +8,7 @@ import numpy as np
 from nettrain.data.columns.names import column_of
 from nettrain.data.disk.media import FileInMemory, MediaFiles, start_of
 from nettrain.data.readers import Data, open_table
-from nettrain.data.readers.files.embedded import arrow_parts, byte_columns, embedded_files
+from nettrain.data.readers.files.embedded import arrow_parts, byte_columns, embedded_files, home_of
 from nettrain.data.readers.files.folders import image_files, sound_files
 from nettrain.data.readers.files.listed import FileTable, Listing, PlainListing, existing_names, text_of
 from nettrain.data.readers.files.locating import folder_of, spelt
@@ -70,6 +70,14 @@ def open_filled(data: Data, table: Reader, request: Request, sounds: bool) -> tu
     return _decoding(listing, sounds, request), filled
 
 
+def home_folder(data: Data, table: Reader) -> Path:
+    """Where a table's paths start, unless a key says otherwise."""
+    if not isinstance(data, Source):
+        return Path()
+    beside = data.path if data.path.is_dir() else fixed_folder(data.path.parent)
+    return home_of(arrow_parts(data, table)) or beside
+
+
 def _cells(data: Data, table: Reader, keys: Files) -> tuple[list[str], dict[int, FileInMemory]]:
     at, parts = column_of(table, "files", keys.column), arrow_parts(data, table)
     if table.names[at] in byte_columns(parts):
@@ -80,9 +88,7 @@ def _cells(data: Data, table: Reader, keys: Files) -> tuple[list[str], dict[int,
 def _listing(
     data: Data, table: Reader, keys: Files, cells: list[str], in_memory: dict[int, FileInMemory], fitted: bool
 ) -> FileTable:
-    home = Path()
-    if isinstance(data, Source):
-        home = data.path if data.path.is_dir() else fixed_folder(data.path.parent)
+    home = home_folder(data, table)
     if paths := [cell for row, cell in enumerate(cells) if cell and row not in in_memory]:
         keys = replace(keys, folder=_folder(data, home, keys, paths, fitted) or None)
     folder, at = home / (keys.folder or ""), column_of(table, "files", keys.column)

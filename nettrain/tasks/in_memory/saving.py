@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from nettrain.data.readers.files.embedded import with_home
 from nettrain.storage.atomic import replacing
 from nettrain.tasks.in_memory.arrays import as_array, as_column, dense_blocks, is_path, is_sparse
 from nettrain.tasks.in_memory.indexes import with_every_level, with_training_levels
@@ -49,7 +50,7 @@ def _saved(data: Any, folder: Path) -> Any:
         return _saved_sparse(data, folder)
     content = io.BytesIO()
     if is_table(data):
-        pq.write_table(as_table(data), content)
+        pq.write_table(with_home(as_table(data)), content)
     else:
         array = as_array(data)
         np.save(content, _without_objects(array) if array.dtype.kind == "O" else array)

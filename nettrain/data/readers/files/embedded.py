@@ -1,5 +1,7 @@
 """Images or sounds that Parquet or Arrow holds as bytes, or as Hugging Face's {bytes, path}."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from nettrain.data.disk.media import FileInMemory
@@ -7,6 +9,8 @@ from nettrain.data.readers.files.recognition import format_of
 from nettrain.data.readers.rows import Reader, Request, fold
 from nettrain.data.readers.shards import matches
 from nettrain.data.source import Source
+
+_HOME = b"nettrain.home"
 
 
 def arrow_parts(data: Any, table: Reader) -> list[Any]:
@@ -19,6 +23,17 @@ def arrow_parts(data: Any, table: Reader) -> list[Any]:
     from nettrain.data.readers.arrow import ParquetReader
 
     return [ParquetReader(path, Request(table.reading)) for path in paths]
+
+
+def with_home(table: Any) -> Any:
+    """A table's paths start from the current folder while it is in memory, and must once it is saved too."""
+    return table.replace_schema_metadata((table.schema.metadata or {}) | {_HOME: os.fsencode(os.getcwd())})
+
+
+def home_of(parts: list[Any]) -> Path | None:
+    """Where the paths start, if `with_home` has recorded it."""
+    home = (parts[0].schema.metadata or {}).get(_HOME) if parts else None
+    return Path(os.fsdecode(home)) if home else None
 
 
 def byte_columns(parts: list[Any]) -> list[str]:
