@@ -141,10 +141,10 @@ def test_a_damaged_checkpoint_is_not_resumed_over(exported):
 
 @pytest.mark.parametrize("name", [name for name in STORED if name != "run/weights.bin"])
 def test_a_newer_format_is_refused_by_name(exported, name):
-    newer = Path(name).read_bytes().replace(b'"format_version":"1"', b'"format_version":"3"')
-    Path(name).write_bytes(newer.replace(b'"format_version": 1', b'"format_version": 3'))
+    newer = Path(name).read_bytes().replace(b'"format_version":"1"', b'"format_version":"4"')
+    Path(name).write_bytes(newer.replace(b'"format_version": 1', b'"format_version": 4'))
     message = refusal("eval", STORED[name])
-    assert f"{name} has format_version 3" in message and "Upgrade" in message
+    assert f"{name} has format_version 4" in message and "Upgrade" in message
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
