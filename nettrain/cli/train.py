@@ -1,6 +1,6 @@
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -64,3 +64,14 @@ def command(
     for split in ("train", "valid", "test"):
         if score := scores.get(split):
             click.echo(f"{split + ':':6} {summary(score)}")
+    if "distill" in result:
+        click.echo(f"model: {student_line(result['distill'])}")
+
+
+def student_line(student: dict[str, Any]) -> str:
+    sizes = f"{student['parameters']:,} parameters, from {student['teacher_parameters']:,}"
+    which = f"the student ({sizes})" if student["is_close"] else "the teacher, since the student is not close"
+    return (
+        f"{which}; they agree to {student['agreement']:.1%} on {student['rows']:,} rows that the student has "
+        f"not seen, for an estimated {student['added_loss']:+.1%} in loss"
+    )

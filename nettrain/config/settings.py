@@ -44,6 +44,23 @@ class Init:
 
 
 @dataclass(frozen=True)
+class Distill:
+    main: ClassVar[str] = "enabled"
+
+    enabled: bool = key(True, "What `distill: true` and `distill: false` set.")
+    network: Annotated[tuple[Entry, ...], MinLen(1)] | None = key(None, "The student's layers, with no head.")
+    rows: Annotated[int, Ge(2), Le(MOST)] | None = key(None, "How many mixed rows the student learns from.")
+    epochs: Count = key(20, "Passes over those rows.")
+    batch_size: Count = key(256, "Rows in a step.")
+    learning_rate: NonNegative = key(0.02, "The rate that its cosine starts from.")
+    tolerance: NonNegative = key(0.02, "The share by which its loss may exceed the validated one.")
+
+    def __post_init__(self) -> None:
+        if any(isinstance(entry.layer, Head) for entry in self.network or ()):
+            raise ValueError("network has a head, but the student gets those of the teacher. Remove it.")
+
+
+@dataclass(frozen=True)
 class TrainSettings:
     """`precision`, `metric` and `keep` have defaults that depend on the rest: ask the Config for them."""
 
@@ -73,13 +90,20 @@ class TrainSettings:
     folds: Annotated[int, Ge(2), Le(256)] | None = key(None, "Average so many cross-validated networks.")
     blend: Blend | None = key(None, "Lists of values by key. The best mix of their combinations is kept.")
     refit: bool = key(False, "Once validation has made its choices, train again on its rows too.")
+    distill: Distill | None = key(None, "At the end, one small network learns the answers, and is the model.")
     views: Views | None = key(None, "Average each image's predictions over mirrored or shifted copies.")
     tensorboard: bool = key(False, "Also write TensorBoard event files into the run folder.")
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "top_k", tuple(sorted(set(self.top_k))))
         object.__setattr__(self, "blend", self.blend or None)
+        object.__setattr__(self, "distill", self.distill if self.distill and self.distill.enabled else None)
         check_blend(self.blend or {})
+        if self.distill and (varied := [name for name in self.blend or {} if name.startswith("data.")]):
+            raise ValueError(
+                f"train.distill makes a network that encodes its inputs in one way, but train.blend varies "
+                f"{varied[0]}. Remove one of the two."
+            )
         if self.accumulate > self.batch_size:
             raise ValueError(
                 f"train.accumulate is {self.accumulate:,}, but a batch has only {self.batch_size:,} rows to "
@@ -128,6 +152,7 @@ class Config:
             "schedule newbob": train.schedule.kind == "newbob",
             "blend": train.blend is not None,
             "refit": train.refit,
+            "distill": train.distill is not None,
             f"threshold {train.threshold}": isinstance(train.threshold, str),
         }
         for setting, is_set in needs.items():
@@ -158,6 +183,8 @@ class Config:
             "train.blend": train.blend,
         }
         head.check(settings, ValueError)
+        for each in (entry.layer for entry in self.network if isinstance(entry.layer, Head)):
+            each.check({"train.distill": train.distill}, ValueError)
 
     @property
     def head(self) -> Head:

@@ -34,6 +34,7 @@ class Blueprint:
     prior: Prior = field(default=(), kw_only=True)
     threshold: float | None = field(default=None, kw_only=True)  # the least probability of a positive row
     refitted: bool = field(default=False, kw_only=True)  # whether it has learnt its validation rows too
+    distilled: bool = field(default=False, kw_only=True)  # whether it is a student that replaces its teacher
     seen: SeenRows | None = field(default=None, kw_only=True)  # Only a checkpoint holds them.
 
     def to_json(self) -> Json:
@@ -47,6 +48,7 @@ class Blueprint:
             **({"prior": self.prior} if self.prior else {}),
             **({} if self.threshold is None else {"threshold": self.threshold}),
             **({"refitted": True} if self.refitted else {}),
+            **({"distilled": True} if self.distilled else {}),
         }
 
     @property
@@ -87,7 +89,9 @@ class Blueprint:
 @dataclass(frozen=True)
 class Model(Blueprint):
     weights: Weights
-    first_pass: Path | None = field(default=None, kw_only=True)  # of a refitted run: its checkpoint
+    first_pass: Path | None = field(
+        default=None, kw_only=True
+    )  # of a refitted or distilled run: its checkpoint
 
     def simplest(self) -> "Model":
         """A blend that has kept one setting alone is a plain model of that setting."""
@@ -116,7 +120,7 @@ def read_blueprint(path: Path, record: Json) -> Blueprint:
     sharing = record.get("sharing", {})
     network = network_of(config, encoding.signature, members, sharing)
     answering: Json = {"prior": tuple(record.get("prior", ())), "threshold": record.get("threshold")}
-    answering["refitted"] = record.get("refitted", False)
+    answering |= {key: record.get(key, False) for key in ("refitted", "distilled")}
     fingerprints = record["fingerprints"]
     return Blueprint(config, encoding, network, fingerprints, members=members, sharing=sharing, **answering)
 

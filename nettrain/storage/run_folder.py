@@ -64,13 +64,22 @@ class RunFolder:
         self.metrics = path / "metrics.jsonl"
         self.checkpoint = path / "checkpoint.safetensors"
         self.refit = path / "refit.safetensors"  # the checkpoint of the second pass
+        self.student = path / "student.safetensors"  # the checkpoint of `train.distill`
         self.weights = path / "weights.bin"
         self.manifest = path / "weights.json"
         self.scores = path / "scores.json"
         self.out_of_fold = path / "out-of-fold.csv"
         self.events = path / EVENTS
         self.results = (self.weights, self.manifest, self.scores, self.out_of_fold)
-        self.files = (self.config, self.metrics, self.checkpoint, self.refit, self.events, *self.results)
+        self.later_passes = (self.student, self.refit)  # the last first
+        self.files = (
+            self.config,
+            self.metrics,
+            self.checkpoint,
+            *self.later_passes,
+            self.events,
+            *self.results,
+        )
 
     def holds_run(self) -> bool:
         return self.checkpoint.is_file() or self.origin() is not None

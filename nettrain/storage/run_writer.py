@@ -53,8 +53,10 @@ class RunWriter:
         self._log_epoch(epoch)
 
     def save(self, checkpoint: Checkpoint) -> None:
-        """New weights make a second pass stale. It goes first, or a kill could leave it beside them."""
-        self._write(lambda folder: folder.refit.unlink(missing_ok=True))
+        """New weights make the later passes stale. Those go first, or a kill could leave them beside."""
+        self.folder.follow()
+        for path in self.folder.later_passes:
+            path.unlink(missing_ok=True)
         self.restate(checkpoint)
 
     def restate(self, checkpoint: Checkpoint) -> None:
@@ -103,3 +105,8 @@ class RefitWriter(RunWriter):
 
     def save(self, checkpoint: Checkpoint) -> None:
         self._write(lambda folder: write_checkpoint(folder.refit, checkpoint))
+
+
+class StudentWriter(RefitWriter):
+    def save(self, checkpoint: Checkpoint) -> None:
+        self._write(lambda folder: write_checkpoint(folder.student, checkpoint))

@@ -124,14 +124,16 @@ def read_neighbors(model: Model, source: Source, own_classes: bool) -> tuple[Enc
 
 def for_held_out(model: Model) -> Model:
     """The model that has not learnt the rows which `held_out` gives."""
-    if not model.refitted or model.config.data.test is not None:
+    data = model.config.data
+    if data.test is not None or not (model.refitted or (model.distilled and data.valid is None)):
         return model
+    how = "refitted on its validation rows" if model.refitted else "distilled on its training rows"
     if model.first_pass is None or not model.first_pass.exists():
         raise InputError(
-            "This model was refitted on its validation rows, so their score would flatter it.\n"
+            f"This model was {how}, so their score would flatter it.\n"
             "Give new rows as DATA, or the run folder as MODEL, which keeps the first pass's model."
         )
-    note("The model was refitted on its validation rows, so the first pass's model is scored on them.")
+    note(f"The model was {how}, so the first pass's model is scored on them.")
     first = read_checkpoint(model.first_pass).model
     encoding = replace(first.encoding, reading=model.encoding.reading, label_map=model.encoding.label_map)
     return replace(first, config=replace(first.config, data=model.config.data), encoding=encoding)

@@ -13,6 +13,7 @@ from nettrain.engine.batches import Batch, BatchSource
 from nettrain.engine.scores import batch_sums, score_of
 from nettrain.examples import Examples
 from nettrain.layers import Supervised
+from nettrain.layers.heads.imitation import Imitation
 from nettrain.layers.heads.scores import Score
 from nettrain.plan import Array, Plan, Tensor
 from nettrain.spec import TargetSpec
@@ -57,6 +58,12 @@ class OutputScorer:
         plan, given = Plan(), self._feed()
         kept = self._head.summary(plan, given, self._target)
         return None if kept is None else self._compile(plan, [given], [kept])(outputs)[0]
+
+    def divergences(self, outputs: Outputs, wanted: Outputs) -> list[NDArray[Any]]:
+        """From a teacher's outputs, for each head."""
+        plan, feeds = Plan(), (self._feed(), self._feed())
+        each = Imitation(self._head).divergences(plan, *feeds, self._target)
+        return self._compile(plan, feeds, each)(outputs, wanted)
 
     @cached_property
     def _scoring(self) -> Callable[[Outputs], Score]:

@@ -17,6 +17,8 @@ from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Expr, Plan, Precision, Shape, Tensor
 from nettrain.spec import Goal, MakeConstant, Signature, TargetSpec
 
+LEAST_LOSS = 1e-4  # Nobody minds a share of less, and a perfect score must not be divided by.
+
 Totals = Mapping[str, NDArray[Any]]  # the metrics summed over all rows, and what was `kept` of each
 
 
@@ -190,6 +192,14 @@ class Supervised(Head):
     def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
         """The outputs that predict the weighted mean of several members' predictions. `shares` sum to 1."""
         return sum(each * share for each, share in zip(outputs, shares, strict=True))
+
+    def divergence(self, plan: Plan, outputs: Array, wanted: Array) -> Array:
+        """How far the outputs lie from a teacher's. A row's columns sum to its divergence."""
+        raise NotImplementedError
+
+    def loss_share(self, divergence: NDArray[Any], score: Score, target: TargetSpec) -> NDArray[Any]:
+        """For each row, the share of that score's loss that such a `divergence` would add to it."""
+        return np.asarray(divergence.sum(axis=1) / max(score[self.loss_name(target)], LEAST_LOSS))
 
     def predict(self, plan: Plan, outputs: Tensor) -> Array:
         return outputs

@@ -57,6 +57,11 @@ def softmax(plan: Plan, logits: Array) -> Array:
     return shifted / plan.row_sum(shifted)
 
 
+def log_softmax(plan: Plan, logits: Array) -> Array:
+    shifted = logits - plan.row_max(logits)
+    return shifted - np.log(plan.row_sum(np.exp(shifted)))
+
+
 def log_mean(logs: Sequence[Array], shares: Sequence[Array]) -> Array:
     """ln Σ share × e^log. A probability that would underflow must still give its true NLL."""
     terms = [each + np.log(as_expr(share)) for each, share in zip(logs, shares, strict=True)]

@@ -26,7 +26,7 @@ class MultiLabel(Supervised):
     fields = ("tags",)
     scores = (NLL, AUC, ScoreKind("f1", "F1", "highest", ".4f"))
     prediction_name = "probabilities"
-    accepts = Supervised.accepts | {"data.tags", "--probabilities"}
+    accepts = Supervised.accepts | {"data.tags", "train.distill", "--probabilities"}
 
     def width(self, target: TargetSpec) -> int:
         return len(target.classes)
@@ -56,6 +56,11 @@ class MultiLabel(Supervised):
     def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
         yes, no = (log_mean([-softplus(sign * logits) for logits in outputs], shares) for sign in (-1, 1))
         return yes - no
+
+    def divergence(self, plan: Plan, outputs: Array, wanted: Array) -> Array:
+        """Kullback and Leibler's, as a mean over the tags."""
+        each = softplus(outputs) - softplus(wanted) - sigmoid(wanted) * (outputs - wanted)
+        return each * (1 / outputs.columns)
 
     def predict(self, plan: Plan, outputs: Tensor) -> Array:
         return sigmoid(outputs)

@@ -59,6 +59,7 @@ REFUSALS = {
     "train.ensemble": _NO_PREDICTIONS,
     "train.folds": _NO_PREDICTIONS,
     "train.blend": _NO_PREDICTIONS,
+    "train.distill": "teaches a student classes, tags or numbers, and {kind} predicts none. Remove it.",
     "data.target": "changes numbers to predict, and the {kind} head has none. Remove it.",
     "data.tags": (
         "lists several labels a row, which the {kind} head cannot learn. Remove it, or end the network with "

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.examples import Examples
-from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals, loss_weights
+from nettrain.layers.heads.base import LEAST_LOSS, BatchResult, Supervised, Targets, Totals, loss_weights
 from nettrain.layers.heads.evaluation import Evaluation, HeldOut, Prior, no_better
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
@@ -27,7 +27,7 @@ class Regression(Supervised):
     scores: ClassVar[tuple[ScoreKind, ...]] = (RMSE, MAE, RMSLE)
     precision = "tf32"
     prediction_name = "prediction"
-    accepts = Supervised.accepts | {"data.target"}
+    accepts = Supervised.accepts | {"data.target", "train.distill"}
 
     def penalty(self, plan: Plan, error: Array) -> Array:
         """The loss of each output, from how far it lies above its target."""
@@ -57,6 +57,18 @@ class Regression(Supervised):
             "mae": mean("absolute error", numbers.units),
             "rmsle": math.sqrt(mean("squared log error", np.square(numbers.scale))) if numbers.log else None,
         }
+
+    def divergence(self, plan: Plan, outputs: Array, wanted: Array) -> Array:
+        return (outputs - wanted) * (outputs - wanted) * (1 / outputs.columns)
+
+    def loss_share(self, divergence: NDArray[Any], score: Score, target: TargetSpec) -> NDArray[Any]:
+        """Errors add up as squares, so one of d raises a typical one of e by the share d² / 2e²."""
+        squared_scales = np.square(target.numbers.scale)
+        typical = score[
+            "rmsle" if target.numbers.log else "rmse" if self.loss_name(target) == "rmse" else "mae"
+        ]
+        least = LEAST_LOSS**2 * squared_scales.mean()
+        return np.asarray((divergence * squared_scales).sum(axis=1) / (2 * max(typical**2, least)))
 
     def prior(self, examples: Examples, target: TargetSpec) -> Prior:
         """The mean of each target."""

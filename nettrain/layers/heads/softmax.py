@@ -20,13 +20,14 @@ from nettrain.layers.heads.classifying import (
     cross_entropy,
     cross_entropy_score,
     log_mean,
+    log_softmax,
     probability_columns,
     softmax,
 )
 from nettrain.layers.heads.confusion import Confusion
 from nettrain.layers.heads.evaluation import MORE_TRAINING, Evaluation, HeldOut, Prior, no_better
 from nettrain.layers.heads.scores import Score, ScoreKind
-from nettrain.plan import Array, Plan, Tensor
+from nettrain.plan import Array, Plan, Tensor, with_gradient
 from nettrain.spec import TargetSpec
 from nettrain.vocabulary import UNKNOWN, Vocabulary
 
@@ -53,6 +54,7 @@ class Softmax(Supervised):
     accepts = Supervised.accepts | {
         "train.schedule newbob",
         "train.top_k",
+        "train.distill",
         "--top-k",
         "--confusion",
         "--probabilities",
@@ -108,8 +110,13 @@ class Softmax(Supervised):
         return asked or ("nll" if target.next_token else "auc" if classes == 2 else "mistakes")
 
     def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
-        shifted = [logits - plan.row_max(logits) for logits in outputs]
-        return log_mean([each - np.log(plan.row_sum(np.exp(each))) for each in shifted], shares)
+        return log_mean([log_softmax(plan, logits) for logits in outputs], shares)
+
+    def divergence(self, plan: Plan, outputs: Array, wanted: Array) -> Array:
+        """Kullback and Leibler's."""
+        ours, theirs = log_softmax(plan, outputs), log_softmax(plan, wanted)
+        total = -plan.row_sum(np.exp(theirs) * (ours - theirs))
+        return with_gradient(total, [outputs], lambda dy, y, logits: [(np.exp(ours) - np.exp(theirs)) * dy])
 
     def predict(self, plan: Plan, outputs: Tensor) -> Array:
         return softmax(plan, outputs)

@@ -13,6 +13,7 @@ from nettrain.storage.exports import manifest_path
 from nettrain.storage.members import network_of
 from nettrain.storage.model import Model
 from nettrain.tasks.analysis.baseline import prior_of
+from nettrain.tasks.distilling.student import student_config
 from nettrain.tasks.models.matching import check_same_layers, check_same_members, layers_of
 from nettrain.tasks.models.pretrained import with_architectures
 from nettrain.tasks.models.saved import CONFIG_SUFFIXES, MODEL_FORMS, newest_run, read_saved
@@ -43,6 +44,8 @@ def open_model(path: Path | None = None, weights: Path | None = None, overrides:
 
 def with_weights(config: Config, weights: Path) -> Model:
     saved = read_saved(weights)
+    if saved and saved.distilled and config.train.distill:
+        config = student_config(config, saved.encoding)
     config = with_architectures(config, saved.config if saved else None)
     if config.train.blend or (saved and saved.members):
         return blend_of(config, saved, weights)

@@ -47,6 +47,13 @@ def read_saved(path: Path) -> Model | None:
 
 
 def read_run(folder: RunFolder) -> Model:
+    if folder.student.exists() and (model := read_checkpoint(folder.student).model).distilled:
+        return replace(model, first_pass=folder.checkpoint)
+    return read_teacher(folder)
+
+
+def read_teacher(folder: RunFolder) -> Model:
+    """The run's model as it was before any `train.distill`."""
     if folder.refit.exists() and (model := read_checkpoint(folder.refit).model).refitted:
         return replace(model, first_pass=folder.checkpoint)
     if folder.checkpoint.exists():

@@ -18,8 +18,9 @@ from nettrain.storage.formats import Weights
 from nettrain.storage.members import Member, members_of
 from nettrain.storage.model import Model
 from nettrain.storage.raw import read_bare
+from nettrain.storage.run_folder import RunFolder
 from nettrain.tasks.models.matching import check_same_layers, check_same_members, layers_of
-from nettrain.tasks.models.saved import CONFIG_SUFFIXES, newest_run, read_saved
+from nettrain.tasks.models.saved import CONFIG_SUFFIXES, newest_run, read_saved, read_teacher
 
 ADVICE = "To take only the first N entries, and so swap the head, write init: {from: PATH, layers: N}."
 # Of `data`: a model's own encoding overrules them.
@@ -43,6 +44,8 @@ class Start:
         try:
             path = newest_run(init.path) if init.path.suffix.lower() in CONFIG_SUFFIXES else init.path
             model = read_saved(path)
+            if model and model.distilled and path.is_dir() and not _starts_alike(config, model, entries):
+                model = read_teacher(RunFolder(path))
         except ModelError as error:
             raise ModelError(f"{config.place('train.init')}: train.init: {error}") from None
         if model and entries is None and model.config.head.kind != config.head.kind:
@@ -102,6 +105,15 @@ class Start:
     def _taken(self, network: Network) -> list[Parameter]:
         parameters = (p for member in network.members for p in own_parameters(member).values())
         return [p for p in parameters if self.entries is None or p.position < self.entries]
+
+
+def _starts_alike(config: Config, model: Model, entries: int | None) -> bool:
+    """A distilled run has two networks to start from, and the config's layers tell which is meant."""
+    ours, theirs = (
+        [(entry.layer.kind, entry.layer.meaning()) for entry in each.network[:entries]]
+        for each in (config, model.config)
+    )
+    return ours == theirs
 
 
 def _by_setting(members: Sequence[Member], networks: Sequence[Network]) -> dict[str, list[Network]]:

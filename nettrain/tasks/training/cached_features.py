@@ -24,6 +24,8 @@ from nettrain.version import VERSION
 
 def with_cached_features(job: Job, backend: Backend) -> Job:
     """The same job, with the frozen layers' outputs as further fields of its rows, where memory allows."""
+    if job.blueprint.config.train.distill:  # The student reads the cells themselves.
+        return job
     network, splits, unchanging = job.blueprint.network, job.dataset.splits, _unchanging_inputs(job)
     rows_of = {
         source: [splits[name].examples for name, inputs in unchanging.items() if source in inputs]

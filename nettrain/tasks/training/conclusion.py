@@ -24,10 +24,11 @@ def conclude(
     final: Model,
     backend: Backend,
     writer: RunWriter,
+    distilled: Json | None,
 ) -> Json:
     """`model` is the one that was validated and, under folds or a blend, `outputs` are its own on those rows.
 
-    The test rows are scored by the `final` one, which differs under `train.refit`.
+    The test rows are scored by the `final` one, which differs under `train.refit` and `train.distill`.
     """
     progress = job.progress
     assert progress.last is not None
@@ -50,7 +51,10 @@ def conclude(
         writer.save_scores(scores)
         return scores
     evaluations = {}
-    if outputs is not None or "valid" in splits:
+    if "valid" in splits and final.distilled and not final.refitted:
+        scorer = scorer_of(job, inference_engine(final, backend), "valid")
+        evaluations["valid"] = final.network.head.evaluate(scored(final, scorer, final.threshold))
+    elif outputs is not None or "valid" in splits:
         evaluations["valid"] = model.network.head.evaluate(validation_results(job, model, engine, outputs))
     if "test" in splits:
         results = scored(final, scorer_of(final_job, engines["test"], "test"), final.threshold)
@@ -60,6 +64,7 @@ def conclude(
             outputs = Predictor(engine, Predictor.HEAD_OUTPUT).outputs(job.dataset.train.with_folds(folds))
         writer.save_out_of_fold(out_of_fold_table(job, model, outputs))
     scores |= {name: evaluation.score for name, evaluation in evaluations.items()}
+    scores |= {"distill": distilled} if distilled else {}
     extras = {}
     for name in list(evaluations)[-1:]:
         warn_of_faults(evaluations[name], f"data.{name}" if name in splits else "the out-of-fold rows")
@@ -68,6 +73,11 @@ def conclude(
     for name in list(evaluations)[:1]:
         note_if_too_good(final, scores[name], final_job.dataset.train.examples, backend)
     return scores
+
+
+def validation_score(job: Job, model: Model, outputs: Outputs | None, backend: Backend) -> Json:
+    engine = inference_engine(model, backend) if outputs is None else Engine(model.network, backend)
+    return validation_results(job, model, engine, outputs).score
 
 
 def validation_results(job: Job, model: Model, engine: Engine, outputs: Outputs | None) -> HeldOut:

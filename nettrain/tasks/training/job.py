@@ -16,6 +16,7 @@ from nettrain.storage.members import network_of
 from nettrain.storage.model import Blueprint
 from nettrain.storage.tensor_file import checksum
 from nettrain.tasks.analysis.baseline import prior_of
+from nettrain.tasks.distilling.student import check_distill
 from nettrain.tasks.models.pretrained import published_weights, with_architectures
 from nettrain.tasks.models.starting import Start, load_data
 from nettrain.tasks.training import resuming
@@ -102,7 +103,7 @@ def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = da
             "To train on, raise train.epochs."
         )
         # Settings that trained nothing must not be recorded as if they had.
-        train = replace(old.config.train, threshold=config.train.threshold)
+        train = replace(old.config.train, threshold=config.train.threshold, distill=config.train.distill)
         blueprint = replace(blueprint, config=replace(blueprint.config, train=train))
     return Job(blueprint, dataset, progress, {}, previous, layout)
 
@@ -125,6 +126,7 @@ def layout_of(config: Config, dataset: data.Dataset) -> tuple[Layout | None, int
 def blueprint_of(config: Config, dataset: data.Dataset) -> Blueprint:
     encoding = dataset.encoding
     network = network_of(config, encoding.signature)
+    check_distill(config, encoding)
     # A test file may change. If a test fraction did, `eval` would score rows that were trained on.
     fixed = {
         name: split

@@ -19,6 +19,7 @@ MAY_CHANGE = (
     "train.checkpoint_every",
     "train.precision",
     "train.threshold",
+    "train.distill",
     "data.test",
     "data.residency",
 )

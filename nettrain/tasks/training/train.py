@@ -20,13 +20,14 @@ from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.storage.raw import byte_count
 from nettrain.storage.run_folder import Origin, RunFolder, claim
-from nettrain.storage.run_writer import RefitWriter, RunWriter
+from nettrain.storage.run_writer import RefitWriter, RunWriter, StudentWriter
 from nettrain.storage.tensorboard import event_log
+from nettrain.tasks.distilling.distill import Teacher, distill
 from nettrain.tasks.prepare import check_fits, recipe_of
 from nettrain.tasks.scoring import neighbor_scorer
 from nettrain.tasks.training import resuming
 from nettrain.tasks.training.cached_features import with_cached_features
-from nettrain.tasks.training.conclusion import conclude, scorer_of
+from nettrain.tasks.training.conclusion import conclude, scorer_of, validation_score
 from nettrain.tasks.training.epochs import Training
 from nettrain.tasks.training.folds import set_up_folds, validated_outputs
 from nettrain.tasks.training.job import Job, Load, new_job, resumed_job
@@ -116,11 +117,18 @@ def turns(
             final, model = job, validated
             if config.train.refit and not signals.received:
                 final, model = yield from refit(config, job, validated, folder, backend, signals, watch)
+            distilled = None
+            if not config.train.distill:
+                folder.student.unlink(missing_ok=True)
+            elif not signals.received:
+                valid = validation_score(job, validated, outputs, backend)
+                teacher = Teacher(job.blueprint.config, final, model, valid, outputs)
+                model, distilled = yield from distill(teacher, StudentWriter(folder), backend, signals, watch)
             writer.save_weights(model)
             signals.saved_in = folder.path
         if signals.received:
             return None
-        scores = conclude(job, validated, outputs, final, model, backend, writer)
+        scores = conclude(job, validated, outputs, final, model, backend, writer, distilled)
         return {"run": str(folder.path), "device": backend.name, **scores}
 
 

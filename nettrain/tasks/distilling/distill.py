@@ -1,0 +1,168 @@
+"""The last pass of a run under `train.distill`: training the student, and judging it."""
+
+import json
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nettrain.backends import Backend
+from nettrain.config import Config, to_json
+from nettrain.engine import Engine, Trainer
+from nettrain.engine.inference.outputs import Outputs
+from nettrain.engine.training.starts import sampler, starting_weights
+from nettrain.examples import Examples, is_input
+from nettrain.layers.heads.scores import Score
+from nettrain.notes import note, warn
+from nettrain.storage.checkpoint import Checkpoint, read_checkpoint
+from nettrain.storage.formats import Json
+from nettrain.storage.members import network_of
+from nettrain.storage.model import Model
+from nettrain.storage.raw import number_count
+from nettrain.storage.run_writer import StudentWriter
+from nettrain.storage.tensor_file import checksum
+from nettrain.tasks.distilling.agreement import Comparison, agreement, held_rows
+from nettrain.tasks.distilling.student import StudentTraining, imitating, student_config, transfer_rows
+from nettrain.tasks.distilling.transfer import mixed_rows, outputs_of, with_later_times
+from nettrain.tasks.prepare import check_fits, recipe_of
+from nettrain.tasks.training.job import Job
+from nettrain.tasks.training.progress import Progress
+from nettrain.tasks.training.signals import Signals
+
+LESSON = "distill"  # among the student's fingerprints: of its teacher's weights and its own settings
+HELD, MIXED = 1, 2  # Each use of the seed has a key of its own.
+
+
+@dataclass(frozen=True)
+class Teacher:
+    config: Config
+    job: Job  # of its last pass
+    model: Model
+    valid: Score
+    outputs: Outputs | None  # on the rows that it was validated on
+
+    @property
+    def valid_rows(self) -> Examples | None:
+        """Those of `data.valid`, unless it has been refitted on them."""
+        valid = self.job.dataset.valid
+        return valid.examples if valid and not self.model.refitted else None
+
+    @property
+    def out_of_fold(self) -> Outputs | None:
+        """Those by time are left out: they differ from the teacher's because their networks are older."""
+        data = self.model.config.data
+        return self.outputs if data.valid is None and data.time is None and not self.model.refitted else None
+
+
+def distill(
+    teacher: Teacher,
+    writer: StudentWriter,
+    backend: Backend,
+    signals: Signals,
+    watch: Callable[[Progress], None],
+) -> Generator[None, None, tuple[Model, Json | None]]:
+    """Returns the run's model and how the student fared. After a signal the teacher is the model."""
+    config, dataset, student = teacher.config, teacher.job.dataset, _untrained(teacher)
+    assert config.train.distill
+    previous = read_checkpoint(writer.folder.student) if writer.folder.student.exists() else None
+    if previous and previous.model.fingerprints[LESSON] != student.fingerprints[LESSON]:
+        previous = None
+    progress = Progress(student.config, transfer_rows(config, dataset), previous)
+    bases, held = _split(teacher)
+    if previous and progress.finished():
+        student = replace(student, weights=previous.model.weights)
+    else:
+        transfer = _transfer_set(teacher, bases, backend)
+        training = _set_up(student, transfer, progress, previous, writer, backend)
+        student = yield from training.run(signals, watch)
+    if not progress.finished():
+        return teacher.model, None
+    unseen = teacher.valid_rows or dataset.train.examples.take(held)
+    outputs = (outputs_of(each, unseen, backend) for each in (teacher.model, student))
+    comparison = Comparison(unseen, next(outputs), next(outputs), _out_of_fold(teacher, held))
+    result = agreement(student.network, comparison, teacher.valid, config.train.distill.tolerance)
+    sizes = {"parameters": student, "teacher_parameters": teacher.model}
+    result |= {name: number_count(model.network.parameters) for name, model in sizes.items()}
+    student, stored = replace(student, distilled=result["is_close"]), read_checkpoint(writer.folder.student)
+    if student.to_json() != stored.model.to_json():
+        writer.save(replace(stored, model=student))
+    if not student.distilled:
+        warn(
+            f"The student's loss would be about {result['added_loss']:.1%} above the validated one, so the "
+            "teacher stays the model. Raise train.distill.rows or train.distill.epochs, and add --resume."
+        )
+    return student if student.distilled else teacher.model, result
+
+
+def _untrained(teacher: Teacher) -> Model:
+    """The teacher's record with the student's network. It has learnt from the rows of all folds."""
+    model, config = teacher.model, teacher.config
+    own = student_config(config, model.encoding)
+    own = replace(own, train=replace(own.train, threshold=model.threshold))
+    settings = to_json(config.train.distill) | {"tolerance": None}  # which changes only the judging
+    return replace(
+        model,
+        config=own,
+        network=network_of(own, model.encoding.signature),
+        fingerprints=model.fingerprints | {LESSON: checksum(json.dumps(settings), model.weights)},
+        members=(),
+        sharing={},
+        seen=model.seen and model.seen.without_folds(),
+        weights={},
+    )
+
+
+def _split(teacher: Teacher) -> tuple[np.ndarray, np.ndarray]:
+    """The training rows that the transfer set is made from, and those that are kept from the student."""
+    train, layout = teacher.job.dataset.train, teacher.job.layout
+    rows = np.flatnonzero(train.examples["weights"]) if "weights" in train.examples else np.arange(train.rows)
+    if teacher.valid_rows:
+        return rows, rows[:0]
+    candidates = rows
+    if layout and teacher.out_of_fold is not None:
+        candidates = np.intersect1d(rows, layout.validated_rows)
+    held = held_rows(train, candidates, np.random.default_rng([teacher.model.config.train.seed, HELD]))
+    return np.setdiff1d(rows, held) if len(held) < len(rows) else rows, held
+
+
+def _out_of_fold(teacher: Teacher, rows: np.ndarray) -> Outputs | None:
+    if teacher.job.layout is None or (outputs := teacher.out_of_fold) is None:
+        return None
+    return outputs[np.searchsorted(teacher.job.layout.validated_rows, rows)]
+
+
+def _transfer_set(teacher: Teacher, bases: np.ndarray, backend: Backend) -> Examples:
+    config, dataset, encoding = teacher.config, teacher.job.dataset, teacher.model.encoding
+    count, random = transfer_rows(config, dataset), np.random.default_rng([config.train.seed, MIXED])
+    note(f"Distilling into one network, on {count:,} rows that are mixed from the training rows' cells.")
+    rows = mixed_rows(dataset.train.examples, bases, encoding, count, random)
+    if config.data.time is not None:
+        rows = with_later_times(rows, encoding, config.data.time, random)
+    inputs = {name: values for name, values in rows.fields.items() if is_input(name)}
+    return Examples(inputs | {"targets": outputs_of(teacher.model, rows, backend)}, rows.scalings)
+
+
+def _set_up(
+    student: Model,
+    transfer: Examples,
+    progress: Progress,
+    previous: Checkpoint | None,
+    writer: StudentWriter,
+    backend: Backend,
+) -> StudentTraining:
+    """Rank 0 trains it alone. Noise on its inputs would make the teacher's outputs those of other rows."""
+    engine, recipe = (
+        Engine(imitating(student.network), backend),
+        replace(recipe_of(student.config), augments={}),
+    )
+    check_fits(engine.network, recipe, backend, transfer)
+    if previous is None:
+        plain = replace(student.network.signature, target=replace(student.network.target, parts={}))
+        engine.load(starting_weights(engine.network, recipe.seed, sampler(transfer, plain)))
+    elif previous.device == backend.name:
+        backend.tuning.update(previous.tuning)
+    trainer = Trainer(engine, transfer, recipe)
+    if previous:
+        trainer.restore(previous.state)
+    backend.finish_compiling()  # Or it would count as the first epoch's time.
+    return StudentTraining(student, engine, trainer, None, progress, writer, student=student)
