@@ -22,7 +22,9 @@ MOST_EXCESS = 10  # times that, for the fewest rows of images or sequences
 def importance_section(model: Model) -> Html:
     """The one part of a report that is worked out from the data files, since it takes longer than scoring."""
     data = model.config.data
-    if why_no_importance(model) or not (data.test or data.valid or model.config.train.folds):
+    if why_no_importance(model) or not (
+        data.test or data.valid or model.config.train.folds or model.distilled
+    ):
         return Html()
     heading = tag("h3", "Column importance")
     columns = len(columns_of(model))
