@@ -110,6 +110,6 @@ def test_a_confusion_matrix_that_is_too_wide_to_print_is_never_made(monkeypatch)
     train("train.epochs=1")
     printed = nettrain("eval", "run", "--confusion").stdout
     monkeypatch.setattr("nettrain.cli.eval.MOST_CLASSES_IN_MATRIX", 2)
-    monkeypatch.delattr("nettrain.tasks.confusion.Confusion.matrix")
+    monkeypatch.delattr("nettrain.layers.heads.confusion.Confusion.matrix")
     narrow = nettrain("eval", "run", "--confusion").stdout
     assert "too wide to print" in narrow and narrow.splitlines()[-4:] == printed.splitlines()[-4:]
