@@ -63,7 +63,7 @@ def draft(
     """The config with its comments, and with paths from `folder`. The columns in `keep` stay inputs."""
     with each_note_once():  # The file is read twice: to choose the settings, and to try them.
         settings, found = _surveyed(media.with_split_folders(settings), goal_of(head), has_gpu, keep)
-        settings = completed(settings, found)
+        may_fold, settings = settings.valid is None, completed(settings, found)
         if found.goal == "several":
             targets = tuple(
                 TargetSettings(each.goal, (each.column,)) for each in found.targets if each.column
@@ -71,10 +71,11 @@ def draft(
             settings = replace(settings, label=None, targets=targets)
         dataset = load(settings, found.goal, stepwise=found.stepwise)
         explain(found)
-        recipe = recipe_for(Problem(settings, dataset, head or USUAL_HEADS.get(found.goal), effort, has_gpu))
+        problem = Problem(settings, dataset, head or USUAL_HEADS.get(found.goal), effort, has_gpu, may_fold)
+        recipe = recipe_for(problem)
     if not (dataset.valid or "valid" in recipe.data or "folds" in recipe.train or found.goal == "optional"):
         note(
-            f"With only {dataset.train.rows:,} sequence(s), all are trained on. For a score, set "
+            f"With only {problem.rows:,} sequence(s), all are trained on. For a score, set "
             "`data.test`, or give `nettrain eval` a file."
         )
     data = _data(replace(settings, **recipe.data), folder)

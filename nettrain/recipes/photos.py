@@ -14,6 +14,7 @@ from nettrain.data.source import Resize
 from nettrain.extras import install_command
 from nettrain.layers.augment import Augment
 from nettrain.notes import note
+from nettrain.recipes.folds import fold_keys
 from nettrain.recipes.recipe import (
     Explained,
     Keys,
@@ -33,6 +34,7 @@ RESNET_RESIZE, DINOV2_RESIZE = (
 )  # as published
 LICENCE = "Apache 2.0"  # of all three
 LEAST_TUNED_ROWS = 800
+FOLDS = 5
 PIXELS, ENLARGED_PIXELS, SCRATCH_PIXELS = 224, 112, 64  # a side
 LEAST_PIXELS = 96  # a side. Smaller files are not photos, and a smaller `data.shape` trains from scratch.
 LEAST_ENLARGED, MOST_ENLARGED_ROWS = 32, 5000  # Small colour images gain too, while they are few.
@@ -105,6 +107,9 @@ def recipe(problem: Problem) -> Recipe:
         layers, batch_size = [{"pretrained": model, "frozen": True}], 32 if rows < 5000 else 128
         epochs = min(max(1000 // math.ceil(rows / batch_size), 20), 50)
         train = adamw(epochs, batch_size, 0.01, one_digit(min(200 / rows, 1)))
+        if problem.may_fold and not keys.augment and not problem.settings.inputs:
+            # The features are computed once, so folds cost little, and every photo gets a fair score.
+            data["valid"], train = None, train | fold_keys(problem.dataset, FOLDS)
     note(f"The network starts from {model}, which is under the {LICENCE} licence. {how}")
     reason = f"A published network, under the {LICENCE} licence, which the first run downloads. {how}"
     train["keep"] = Explained("A few validation rows would favour an early epoch by chance.", "last")

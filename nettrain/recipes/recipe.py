@@ -38,6 +38,7 @@ class Problem:
     head: str | None  # None if there are several
     effort: Effort
     has_gpu: bool
+    may_fold: bool = False  # The user has given no validation rows, so folds may take their place.
     name: str = INPUT  # of the input that the recipe is for
     other_weights: int = 0  # of the other inputs' branches, which are trained beside it
 

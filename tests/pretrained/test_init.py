@@ -41,8 +41,14 @@ def test_a_gpu_fine_tunes_a_pretrained_network_on_enough_photos(hub, monkeypatch
     assert f"{first.layer.model}, which is under the Apache 2.0 licence" in said
     assert (config.data.shape, config.data.resize.fit) == ((224, 224, 3), "crop")
     assert (first.frozen, first.rate_factor) == ((False, 0.002) if is_tuned else (True, None))
+    assert (config.data.valid, config.train.folds) == ((0.2, None) if is_tuned else (None, 5))
     assert config.data.augment == (Augment(crop=0.6, flip=True) if is_tuned else None)
     train("network.0.pretrained=tiny", "data.shape=[9, 9, 3]")
+
+
+def test_validation_rows_that_the_user_asks_for_stay(hub):
+    config, _ = init("photos", "data.valid=0.25")
+    assert (config.data.valid, config.train.folds) == (0.25, None)
 
 
 def test_without_the_extra_photos_are_learnt_from_scratch(photos, monkeypatch):
