@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     "--label",
     metavar="COLUMN",
     multiple=True,
-    help="The column to predict: its name, or its position from 1. Repeat it for several numbers or tags.",
+    help="The column to predict: its name, or its position from 1. Repeat it for several.",
 )
 @click.option("--labels", type=PATH, metavar="FILE", help="The labels of an IDX or NPY file.")
 @click.option("-o", "--output", type=PATH, metavar="CONFIG", help="Default: DATA's name with .yaml, here.")

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
+from nettrain import api
 from nettrain.config import load_config
 from nettrain.data.source import Files
 from tests.commands.running import nettrain, parse_table, refusal, write_table
@@ -80,6 +81,19 @@ def test_a_photo_a_sound_and_text_with_empty_cells_and_two_heads():
     assert set(train("train.epochs=2")["valid"]["heads"]) == {"kind", "size"}
     assert {"prediction_kind", "prediction_size"} <= set(
         parse_table(nettrain("predict", "run", "t.csv").stdout)[0]
+    )
+
+
+@pytest.mark.parametrize("others", [{}, {"size": SIZE}], ids=["alone", "beside a column"])
+def test_paths_in_a_table_in_memory_start_from_the_working_directory(others):
+    config = api.init(pa.table({"photo": photos(), **others, "y": BOTH}), "y", effort="quick")
+    assert ("inputs" if others else "files") in config["data"]
+    assert len(api.train(config, "train.epochs=1", out="run").predict(config["data"]["train"])) == ROWS
+
+
+def test_a_head_without_labels_learns_from_the_files_alone():
+    assert init({"photo": photos(), "size": SIZE}, "--head=index_learner", labels=()).data.files == Files(
+        "photo"
     )
 
 

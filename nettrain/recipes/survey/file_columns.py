@@ -15,9 +15,9 @@ from nettrain.data.readers import open_table
 from nettrain.data.readers.files.embedded import arrow_parts, byte_columns, embedded_files
 from nettrain.data.readers.files.locating import folder_of
 from nettrain.data.readers.files.recognition import IMAGE_SUFFIXES, SOUND_MAGIC, SOUND_SUFFIXES, are_sounds
-from nettrain.data.readers.media import open_filled
+from nettrain.data.readers.media import home_folder, open_filled
 from nettrain.data.readers.rows import Reader, Request, Words
-from nettrain.data.readers.shards import fixed_folder, is_sharded
+from nettrain.data.readers.shards import is_sharded
 from nettrain.data.settings import DataSettings
 from nettrain.data.training_file import training_request
 from nettrain.errors import DataError
@@ -60,7 +60,7 @@ def file_columns(settings: DataSettings, table: Reader) -> dict[ColumnKey, bool]
         first = next(table.chunks(rest, (), whole=False), None) if rest else None
     except DataError:  # Whatever reads the table next says so, and knows more of what was meant.
         return {}
-    home = fixed_folder(settings.train.path.parent)
+    home = home_folder(settings.train, table)
     for at, column in first.columns.items() if first else ():
         cells = (
             [cell for cell in column.values if cell and cell not in table.missing]
