@@ -360,6 +360,16 @@ CASES = {
         tokens=11,
         weighted=True,
     ),
+    "text encoder": Case(
+        "embedding: 8, positions: 5, {attention: {heads: 2, rotary: false}, name: steps},"
+        " {global_pool: first, name: start}, {l2_norm: {}, from: steps}, global_pool, expr: x + start,"
+        " softmax",
+        shape=(6, 1),
+        rows=8,
+        batch_size=4,
+        ragged=True,
+        tokens=300,
+    ),
     "labelled steps": Case(
         "context: [2, 1], dense: 6, attention: {heads: 2, rotary: false}, mae",
         shape=(5, 2),

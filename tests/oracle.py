@@ -98,6 +98,8 @@ def apply(entry, weights, inputs, draw):
             return eval(layer.formula, NAMESPACE | names | weights)
         case "dropout":
             return x * (draw(x.shape[layer.batchwise :]) >= layer.rate) / (1 - layer.rate)
+        case "l2_norm":
+            return functional.normalize(x, dim=-1)
         case "layer_norm":
             return functional.layer_norm(x, x.shape[-1:], weights["scale"], weights["shift"], layer.epsilon)
         case "batch_norm":

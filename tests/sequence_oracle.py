@@ -50,6 +50,8 @@ def one_row(layer, x, weights):
             return attention(layer, x, weights)
         case "embedding":
             return functional.embedding(x, weights["table"])
+        case "positions":
+            return x + weights["table"][torch.arange(len(x)).clamp(max=layer.count - 1)]
         case "max_pool" | "avg_pool":
             return getattr(functional, f"{layer.kind}1d")(
                 x.T, min(layer.size, len(x)), layer.stride or layer.size
@@ -58,7 +60,7 @@ def one_row(layer, x, weights):
             padded = functional.pad(x.T, layer.steps, "replicate").T
             return padded.unfold(0, sum(layer.steps) + 1, 1).transpose(1, 2).flatten(1)
         case "global_pool":
-            return {"mean": x.mean(0), "max": x.max(0).values, "last": x[-1]}[layer.how]
+            return {"mean": x.mean(0), "max": x.max(0).values, "first": x[0], "last": x[-1]}[layer.how]
         case "flatten":
             return x.flatten()
 

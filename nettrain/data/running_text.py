@@ -33,7 +33,7 @@ def load(settings: DataSettings, goal: Goal, earlier: Encoding | None, refit: bo
     """With an `earlier` record, its vocabulary is kept. With `refit`, the validation text is learnt too."""
     if goal != "classes":
         raise DataError("Running text is learnt token by token. End the network with softmax.")
-    unit, valid = settings.tokens or "characters", settings.valid
+    unit, valid = settings.unit or "characters", settings.valid
     settings = replace(settings, valid=None) if refit else settings
     parts = _parts(settings, unit)
     if refit and isinstance(valid, Source):

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Gt, Le, Lt
 
 from nettrain.data.features.mel import Audio
+from nettrain.data.features.tokenizer import TokenizerSource
 from nettrain.data.inputs.settings import InputSettings, Scale, Size, Window
 from nettrain.data.inputs.step_columns import StepColumns
 from nettrain.data.keys import ColumnKey, key
@@ -55,7 +56,9 @@ class DataSettings(Reading):
     z_normalize: bool = key("Also encode each number by its z-score within its own sequence", False)
     shape: tuple[Size, Size, Size] | None = key("Read each row as an image: height, width, channels")
     sequence: bool | StepColumns | None = key("Read an array, or a table's lines, as sequences of steps")
-    tokens: TokenUnit | None = key("What running text, or the one `text` column, is cut into")
+    tokens: TokenUnit | TokenizerSource | None = key(
+        "What running text, or the one `text` column, is cut into"
+    )
     window: Window | None = key("The most tokens in a row, or steps in a training sound")
     audio: Audio | None = key("How sound files become log-mel steps")
     residency: Residency | None = key("Where the rows are held; by default, the fastest place that fits")
@@ -100,7 +103,12 @@ class DataSettings(Reading):
                 raise ValueError(
                     f"{spare} has no meaning for running text, which format: text reads. Remove it."
                 )
-        elif self.tokens and len(self.text) != 1:
+            if isinstance(self.tokens, TokenizerSource):
+                raise ValueError(
+                    "format: text is for predicting the next token, which an encoder would see. Give it a "
+                    "table with a column of texts."
+                )
+        elif isinstance(self.tokens, str) and len(self.text) != 1:
             raise ValueError("tokens needs `text` to name one column, or for running text, format: text.")
         elif self.tokens and (
             spare := next(filter(self.__getattribute__, ("sequence", "scale", "bins", "z_normalize")), None)
@@ -112,6 +120,10 @@ class DataSettings(Reading):
     @property
     def is_running_text(self) -> bool:
         return (self.train.format or self.format) == "text"
+
+    @property
+    def unit(self) -> TokenUnit | None:
+        return self.main_input(stepwise=False).unit
 
     @property
     def fractions(self) -> dict[SplitName, float]:

@@ -18,10 +18,10 @@ from nettrain.layers.heads.multilabel import MultiLabel
 from nettrain.layers.heads.quantile import Quantile
 from nettrain.layers.heads.reconstruct import Reconstruct
 from nettrain.layers.heads.softmax import Softmax
-from nettrain.layers.norms import BatchNorm, LayerNorm
+from nettrain.layers.norms import BatchNorm, L2Norm, LayerNorm
 from nettrain.layers.patches import Patches
 from nettrain.layers.pooling import AveragePool, GlobalPool, MaxPool
-from nettrain.layers.sequences import GRU, LSTM, Attention, Neighbors, TokenEmbedding
+from nettrain.layers.sequences import GRU, LSTM, Attention, Neighbors, Positions, TokenEmbedding
 from nettrain.layers.whiten import Whiten
 
 __all__ = [
@@ -43,6 +43,7 @@ __all__ = [
     "GlobalPool",
     "Head",
     "IndexLearner",
+    "L2Norm",
     "Layer",
     "LayerNorm",
     "LeakyReLU",
@@ -53,6 +54,7 @@ __all__ = [
     "Neighbors",
     "PReLU",
     "Patches",
+    "Positions",
     "Quantile",
     "Reconstruct",
     "Softmax",

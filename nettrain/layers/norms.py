@@ -1,4 +1,4 @@
-"""Normalisation over the batch and over the features. Both scale and shift along the last axis."""
+"""Normalisation over the batch and over the features. Scales and shifts go along the last axis."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -11,6 +11,7 @@ from nettrain.plan import Array, Shape, Tensor, with_gradient
 from nettrain.plan.gradients import Summed
 
 Epsilon = Annotated[float, Ge(1e-30), Le(1)]  # A smaller one would be lost in float32.
+LEAST_SQUARE = 1e-24
 
 
 def _scale_and_shift(shape: Shape, learn_scale: bool = True) -> dict[str, Weight]:
@@ -112,3 +113,15 @@ class LayerNorm(Layer):
 
         scale, shift = weights["scale"], weights["shift"]
         return plan.compute(with_gradient(standard * scale + shift, [x, scale, shift], gradients))
+
+
+@register("l2_norm")
+@dataclass(frozen=True)
+class L2Norm(Layer):
+    """y = x / √(Σ x²) along the last axis, so that a dot product is a cosine. Zeros stay zeros."""
+
+    keeps_padding = True
+
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
+        x: Array = inputs[0]
+        return context.plan.compute(x / np.sqrt(np.maximum(context.plan.row_sum(x * x), LEAST_SQUARE)))

@@ -82,22 +82,24 @@ class AveragePool(Pooling):
 @register("global_pool", main="how")
 @dataclass(frozen=True)
 class GlobalPool(Layer):
-    """One number for each channel, from the whole image or all the steps. `last` takes a row's last step."""
+    """One number for each channel, from the whole image or all the steps, or from the first or last step."""
 
-    how: Literal["mean", "max", "last"] = "mean"
+    how: Literal["mean", "max", "first", "last"] = "mean"
 
     ends_sequence = True
 
     def output_shape(self, *inputs: Shape) -> Shape:
         if len(inputs[0]) != 2:
             require_image(inputs[0])
-            if self.how == "last":
-                raise ShapeError("a sequence for last", "On an image, give it mean or max.")
+            if self.how in ("first", "last"):
+                raise ShapeError(f"a sequence for {self.how}", "On an image, give it mean or max.")
         return inputs[0][-1:]
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, (x,) = context.plan, inputs
         batch, *sides, channels = x.shape
+        if self.how == "first":
+            return pool_steps(plan, x, "last", plan.compute(1, "int32", (batch, 1)))
         if len(sides) == 1 or self.how != "mean":
             return pool_steps(
                 plan, plan.reshape(x, (batch, math.prod(sides), channels)), self.how, context.lengths

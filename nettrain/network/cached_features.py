@@ -50,7 +50,7 @@ def frozen_outputs(network: Network) -> dict[str, FrozenOutput]:
                 _key(parameters, layer.kind, layer.meaning(), [each.key for each in inputs]),
                 frozenset().union(*(each.sources for each in inputs)),
                 any(each.is_costly for each in inputs) or any(p.weight.multiplied for p in parameters),
-                any(each.is_random for each in inputs) or isinstance(layer, Dropout),
+                any(each.is_random for each in inputs) or (isinstance(layer, Dropout) and layer.rate > 0),
             )
     return found
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from nettrain.errors import ConfigError, suggestion
-from nettrain.layers import Expression, Head, Layer, Supervised
+from nettrain.layers import Dropout, Expression, Head, Layer, Supervised
 from nettrain.layers.base import Size, register
 from nettrain.layers.elementwise import FUNCTIONS
 from nettrain.layers.formula_parser import point_at_name
@@ -190,7 +190,12 @@ def _written_out(entry: Entry, block: Block) -> list[Entry]:
         raise entry.error(str(error)) from None
     _check_frozen_blocks(entry, len(ends))
     blocks = accumulate((each.name in ends for each in entries[:-1]), initial=0)
-    return [replace(each.inside(entry, at), place=place) for each, at in zip(entries, blocks, strict=True)]
+    inner = (replace(each.inside(entry, at), place=place) for each, at in zip(entries, blocks, strict=True))
+    # Frozen layers have nothing to regularise, and without noise their outputs can be cached.
+    return [
+        replace(each, layer=Dropout(0)) if each.frozen and isinstance(each.layer, Dropout) else each
+        for each in inner
+    ]
 
 
 def _check_frozen_blocks(entry: Entry, count: int) -> None:

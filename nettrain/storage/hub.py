@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +11,26 @@ import numpy as np
 from safetensors import SafetensorError, deserialize
 
 from nettrain.config import from_json
+from nettrain.data.features.tokenizer import Tokenizer
 from nettrain.errors import ConfigError, ModelError
 from nettrain.extras import require
 from nettrain.network import Node
-from nettrain.network.pretrained import ARCHITECTURES, SUPPORTED, Architecture, Repository, Unsupported
+from nettrain.network.pretrained import (
+    ARCHITECTURES,
+    SUPPORTED,
+    Architecture,
+    Pretrained,
+    Repository,
+    Unsupported,
+)
 from nettrain.network.pretrained.architecture import Values
+from nettrain.network.pretrained.bert import Bert
 from nettrain.storage.formats import Weights, reading
 
 Stored = dict[str, Any]  # a tensor's dtype, shape and data
 
 CONFIG, WEIGHTS, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
+TOKENIZER, VOCABULARY = "tokenizer.json", "vocab.txt"
 FLOATS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "F64": "<f8"}
 FOLDER_ADVICE = (
     f"put its {CONFIG} and {WEIGHTS} in a folder, and name that in the config: `pretrained: ./FOLDER`"
@@ -35,7 +47,7 @@ def read_architecture(model: Repository) -> Architecture:
         with reading(path):
             config = json.loads(path.read_bytes())
         for kind, family in ARCHITECTURES.items():
-            if (options := family.described_by(config)) is not None:
+            if (options := family.described_by(config, partial(_json, model))) is not None:
                 architecture: Architecture = from_json(Architecture, {kind: options}, str(path))
                 return architecture
         raise Unsupported(config.get("architecture") or config.get("model_type") or "of no named kind")
@@ -45,13 +57,49 @@ def read_architecture(model: Repository) -> Architecture:
         raise ModelError(f"{path} does not describe a network: {error}\n{SUPPORTED}") from None
 
 
-def read_weights(model: Repository, architecture: Architecture, nodes: Sequence[Node]) -> list[Weights]:
-    """For each of the nodes that the architecture was written out as."""
+def read_tokenizer(model: Repository, encoder: Bert) -> Tokenizer:
+    """From tokenizer.json or, as older BERTs publish it, from the vocabulary alone."""
+    require("tokenizers", f"Cutting text for {model}")
+    import tokenizers
+
+    if not (path := _if_present(model, TOKENIZER) or _if_present(model, VOCABULARY)):
+        raise ModelError(
+            f"{model} has neither {TOKENIZER} nor {VOCABULARY}.\nPut its {TOKENIZER} in a folder with its "
+            f"{CONFIG} and {WEIGHTS}, and name that folder."
+        )
+    options = {} if path.name == TOKENIZER else _json(model, "tokenizer_config.json") or {}
+    try:
+        if path.name == TOKENIZER:
+            own = tokenizers.Tokenizer.from_file(str(path))
+        elif "BertTokenizer" not in (kind := options.get("tokenizer_class") or "BertTokenizer"):
+            raise ValueError(f"it is for a {kind}, which needs a {TOKENIZER}")
+        else:
+            own = tokenizers.BertWordPieceTokenizer(
+                str(path),
+                lowercase=options.get("do_lower_case", True),
+                strip_accents=options.get("strip_accents"),
+                handle_chinese_chars=options.get("tokenize_chinese_chars", True),
+            )
+        if (size := own.get_vocab_size()) > encoder.vocabulary:
+            raise ValueError(f"it has {size:,} tokens, and the network {encoder.vocabulary:,}")
+    except Exception as error:  # The library raises no class of its own.
+        raise ModelError(f"{path} is not this network's tokenizer: {error}.\nDownload it again.") from None
+    if encoder.lower_case:
+        steps = [tokenizers.normalizers.Lowercase(), *([own.normalizer] if own.normalizer else [])]
+        own.normalizer = tokenizers.normalizers.Sequence(steps)
+    return Tokenizer(own.to_str(), encoder.vocabulary, encoder.padding_token)
+
+
+def read_weights(layer: Pretrained, nodes: Sequence[Node]) -> list[Weights]:
+    """For each of the nodes that the entry was written out as."""
+    model, architecture = layer.model, layer.architecture
+    assert architecture
     tensors, used = dict[str, Stored](), set[str]()
     for path in _weight_files(model):
         try:
             with reading(path):
-                tensors |= dict(deserialize(path.read_bytes()))  # type: ignore[no-untyped-call]
+                stored = deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
+            tensors |= {architecture.own_name(name): tensor for name, tensor in stored}
         except SafetensorError as error:
             raise ModelError(f"{path} is damaged: {error}.\nDownload it again.") from None
 
@@ -67,7 +115,7 @@ def read_weights(model: Repository, architecture: Architecture, nodes: Sequence[
         return _as_float32(tensors[name])
 
     try:
-        parts = [part.convert(published, nodes[0].shape) for part in architecture.parts()]
+        parts = [part.convert(published, nodes[0].shape) for part in layer.parts()]
         if spare := [n for n in sorted(set(tensors) - used) if not any(w in n for w in architecture.unused)]:
             raise ValueError(f"it also has {spare[0]}")
         for node, part in zip(nodes, parts, strict=True):
@@ -114,6 +162,24 @@ def _weight_files(model: Repository) -> list[Path]:
     return [_file(model, name) for name in shards]
 
 
+def _json(model: Repository, name: str) -> Any:
+    if not (path := _if_present(model, name)):
+        return None
+    try:
+        with reading(path):
+            return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ModelError(f"{path} is damaged: {error}.\nDownload it again.") from None
+
+
+def _if_present(model: Repository, name: str) -> Path | None:
+    """A hub that cannot be reached is an error, since the file may be there and change the features."""
+    try:
+        return _file(model, name)
+    except Absent:
+        return None
+
+
 def _file(model: Repository, name: str) -> Path:
     if not Path(model).is_absolute():
         return _downloaded(model, name)
@@ -134,7 +200,10 @@ def _downloaded(model: Repository, name: str) -> Path:
         return Path(huggingface_hub.hf_hub_download(model, name))
     except Exception as error:  # Its HTTP client's errors have no base in common with its own.
         cause = " ".join(str(error).split())  # What the hub itself says comes last.
-        status = getattr(getattr(error, "response", None), "status_code", None)
+        response = getattr(error, "response", getattr(error.__cause__, "response", None))  # as from a mirror
+        status = getattr(response, "status_code", None)
+        if status is None and _is_known_absent(model, name):
+            status = 404
         if status in (401, 403):  # It also answers so for a name that does not exist.
             advice = "Check the name. If it is gated or private, get access on its page, and set HF_TOKEN"
         elif status == 404 and name == WEIGHTS:
@@ -145,3 +214,12 @@ def _downloaded(model: Repository, name: str) -> Path:
             f"cannot download {name} of {model} from the Hugging Face hub: {cause}\n"
             f"{advice}. To do without the hub, {FOLDER_ADVICE}."
         ) from None
+
+
+def _is_known_absent(model: Repository, name: str) -> bool:
+    """The hub's cache remembers the files that a repository lacked, which serves without a network."""
+    import huggingface_hub
+
+    with suppress(ValueError):  # The name is not valid.
+        return not isinstance(huggingface_hub.try_to_load_from_cache(model, name), str | None)
+    return False

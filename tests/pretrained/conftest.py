@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.cases import backend_for
+from tests.cuda.emulation import emulated_backend
 from tests.pretrained import published
 
 CONFIG = """\
@@ -43,5 +45,18 @@ def hub(photos, monkeypatch):
             raise ConnectionError("Name or service not known\nand more")
         return str(photos / "tiny" / file)
 
-    module = SimpleNamespace(hf_hub_download=download, __spec__=ModuleSpec("huggingface_hub", None))
+    module = SimpleNamespace(
+        hf_hub_download=download,
+        try_to_load_from_cache=lambda name, file: None,
+        __spec__=ModuleSpec("huggingface_hub", None),
+    )
     monkeypatch.setitem(sys.modules, "huggingface_hub", module)
+
+
+@pytest.fixture(params=["numpy", "compiled", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request):
+    if request.param == "compiled":
+        request.getfixturevalue("compiling")
+    if request.param == "emulated":
+        return emulated_backend()
+    return backend_for("cuda" if request.param == "cuda" else "cpu")

@@ -11,8 +11,6 @@ from PIL import Image
 from nettrain.config import load_config
 from nettrain.engine import Engine, Predictor
 from nettrain.tasks.training.job import new_job
-from tests.cases import backend_for
-from tests.cuda.emulation import emulated_backend
 from tests.pretrained import published
 
 pytest.importorskip("torch")
@@ -26,15 +24,6 @@ TINY = {
     "dinov2": (published.dinov2, (21, 45)),  # Positions shrink one way and grow the other.
 }
 PUBLISHED = ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "facebook/dinov2-small"]
-
-
-@pytest.fixture(params=["numpy", "compiled", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
-def backend(request):
-    if request.param == "compiled":
-        request.getfixturevalue("compiling")
-    if request.param == "emulated":
-        return emulated_backend()
-    return backend_for("cuda" if request.param == "cuda" else "cpu")
 
 
 def our_features(model, images, backend, folder):

@@ -7,6 +7,7 @@ from nettrain.data.inputs import running_text, vector  # noqa: F401  (they regis
 from nettrain.data.inputs.base import INPUTS, Input
 from nettrain.data.inputs.image import Image
 from nettrain.data.inputs.main import MainInput
+from nettrain.data.inputs.pieces import Pieces
 from nettrain.data.inputs.series import Series
 from nettrain.data.inputs.settings import KINDS, InputSettings
 from nettrain.data.inputs.sound import Sound
@@ -18,7 +19,8 @@ from nettrain.errors import ConfigError, DataError, ModelError
 
 __all__ = ["INPUTS", "input_from_json", "input_to_json", "named_kind", "recognise"]
 
-MAIN_KINDS: tuple[type[MainInput], ...] = (Sound, Text, Series, Image, Table)  # The first that claims a file.
+# The first of these that claims a file reads it.
+MAIN_KINDS: tuple[type[MainInput], ...] = (Sound, Pieces, Text, Series, Image, Table)
 
 # What is said after a file's name, of a key that its kind does not take
 _REFUSALS = {

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Gt, Le
 
 from nettrain.data.features.mel import Audio
+from nettrain.data.features.tokenizer import TokenizerSource
 from nettrain.data.inputs.step_columns import StepColumns
 from nettrain.data.keys import ColumnKey, key
 from nettrain.data.source import Files, Resize
@@ -44,7 +45,7 @@ class InputSettings:
     shape: tuple[Size, Size, Size] | None = key("What images are brought to: height, width, channels")
     resize: Resize | None = key("How an image of another shape is brought to `shape`")
     audio: Audio | None = key("How sounds become log-mel steps")
-    tokens: TokenUnit | None = key("What a text is cut into; by default, words")
+    tokens: TokenUnit | TokenizerSource | None = key("What a text is cut into; by default, words")
     window: Window | None = key("The most tokens in a text, or steps in a training sound")
     scale: Scale | None = key("How numbers are scaled; the default suits the kind")
     augment: Augment | None = key("Random changes to the training rows, made anew in every step")
@@ -71,11 +72,18 @@ class InputSettings:
 
     @property
     def own_kind(self) -> str:
+        if self.text is not None and isinstance(self.tokens, TokenizerSource):
+            return "pieces"
         return self.kind or next(each for each in KINDS if getattr(self, each) is not None)
 
     @property
+    def unit(self) -> TokenUnit | None:
+        """What a text is cut into, unless an encoder's tokenizer cuts it."""
+        return self.tokens if isinstance(self.tokens, str) else None
+
+    @property
     def own_column(self) -> ColumnKey:
-        return self.column if self.column is not None else getattr(self, self.own_kind)
+        return self.columns[0]
 
     @property
     def files(self) -> Files:
@@ -84,9 +92,8 @@ class InputSettings:
     @property
     def columns(self) -> tuple[ColumnKey, ...]:
         """All that it reads."""
-        return tuple(
-            each for each in (self.own_column, self.start, self.end, self.duration) if each is not None
-        )
+        keys: list[Any] = [getattr(self, each) for each in (*KINDS, "column", "start", "end", "duration")]
+        return tuple(each for each in keys if each is not None)
 
 
 def variant_name(scale: Scale | None, bins: int | None) -> str:

@@ -28,12 +28,46 @@ from nettrain.spec import InputSpec
 
 
 @dataclass(frozen=True, eq=False)
-class Text(Steps):
-    kind: ClassVar[str] = "text"
-    noun: ClassVar[str] = "text"
+class TextColumn(Steps):
+    """What every way to cut one column into tokens shares."""
+
     keys: ClassVar[tuple[str, ...]] = ("tokens", "window")
 
     text: str = ""  # its column
+
+    def meanings(self) -> dict[str, str]:
+        return {self.text: self.meaning}
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.text,)
+
+    @staticmethod
+    def _alone(reader: Reader, roles: Roles) -> Opened:
+        if len(roles.texts) != 1:
+            raise DataError(
+                f"{reader.name}: the network reads one column of text. Name it as `data.text`, or give "
+                "each of several an entry under `data.inputs`."
+            )
+        (column,) = roles.texts
+        if others := [name for name, at in roles.inputs if at != column]:
+            raise DataError(
+                f"{reader.name}: with `data.tokens` or a text encoder, the network reads the column "
+                f"{reader.title(column)!r} alone. Put {some_of(others)} under `data.id` or `data.ignore`. "
+                "To learn from them too, move the text to `data.inputs`, or do with its n-grams."
+            )
+        return reader, replace(roles, inputs=[])
+
+    def adapt(self, reader: Reader, schema: Schema, match: Callable[[Reader], Roles]) -> Opened:
+        roles = match(reader)
+        return reader, replace(roles, texts=(needed_column(reader, roles, self.text, "sequences come"),))
+
+
+@dataclass(frozen=True, eq=False)
+class Text(TextColumn):
+    kind: ClassVar[str] = "text"
+    noun: ClassVar[str] = "text"
+
     tokens: Tokens = Tokens("words", ())
     window: int | None = None  # A text keeps at most so many tokens.
 
@@ -43,7 +77,7 @@ class Text(Steps):
 
     @classmethod
     def fit(cls, cells: Cells, rows: Indices, settings: InputSettings) -> Self:
-        unit = settings.tokens or "words"
+        unit = settings.unit or "words"
         texts = [text[: settings.window] for text in _cut(cells, rows, unit)]
         return cls(Features.none(), tokens=Tokens.fit(unit, texts))._for_texts(texts, cells, settings)
 
@@ -76,31 +110,11 @@ class Text(Steps):
     def meaning(self) -> str:
         return f"{len(self.tokens.vocabulary) - 1:,} different {self.tokens.unit}"
 
-    def meanings(self) -> dict[str, str]:
-        return {self.text: self.meaning}
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return (self.text,)
-
     @classmethod
     def claim(
         cls, reader: Reader, roles: Roles, settings: DataSettings, stepwise: bool, earlier: Any
     ) -> Opened | None:
-        if not settings.tokens:
-            return None
-        (column,) = roles.texts
-        if others := [name for name, at in roles.inputs if at != column]:
-            raise DataError(
-                f"{reader.name}: with `data.tokens`, the network reads the column {reader.title(column)!r} "
-                f"alone. Put {some_of(others)} under `data.id` or `data.ignore`. To learn from them too, "
-                "move the text to `data.inputs`, or remove `data.tokens` for its n-grams."
-            )
-        return reader, replace(roles, inputs=[])
-
-    def adapt(self, reader: Reader, schema: Schema, match: Callable[[Reader], Roles]) -> Opened:
-        roles = match(reader)
-        return reader, replace(roles, texts=(needed_column(reader, roles, self.text, "sequences come"),))
+        return cls._alone(reader, roles) if settings.tokens else None
 
     @classmethod
     def _of_record(cls, features: Features, record: dict[str, Any]) -> Self:

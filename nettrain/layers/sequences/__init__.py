@@ -3,6 +3,6 @@
 from nettrain.layers.sequences.attention import Attention
 from nettrain.layers.sequences.neighbors import Neighbors
 from nettrain.layers.sequences.recurrent import GRU, LSTM
-from nettrain.layers.sequences.tokens import TokenEmbedding
+from nettrain.layers.sequences.tokens import Positions, TokenEmbedding
 
-__all__ = ["GRU", "LSTM", "Attention", "Neighbors", "TokenEmbedding"]
+__all__ = ["GRU", "LSTM", "Attention", "Neighbors", "Positions", "TokenEmbedding"]

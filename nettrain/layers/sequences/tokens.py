@@ -3,6 +3,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from nettrain.layers.base import Context, Layer, ShapeError, Size, Weight, register
+from nettrain.layers.sequences.shapes import require_sequence
 from nettrain.plan import Array, ColumnNumber, Shape, Tensor
 from nettrain.spec import InputSpec
 
@@ -44,3 +45,28 @@ class TokenEmbedding(Layer):
             return plan.matmul(plan.compute(np.equal(numbers, own)), table)
         vectors = plan.compute(context.look_up("table", plan.reshape(tokens, (tokens.rows, 1))))
         return plan.reshape(vectors, (*tokens.shape[:-1], self.width))
+
+
+@register("positions", main="count")
+@dataclass(frozen=True)
+class Positions(Layer):
+    """Adds a learnt vector for each step's place. Steps past the first `count` share the last vector.
+
+    The table is (count, channels), and starts normal, with deviation 0.05.
+    """
+
+    count: Size
+
+    def output_shape(self, *inputs: Shape) -> Shape:
+        require_sequence(inputs[0])
+        return inputs[0]
+
+    def weights(self, *inputs: Shape) -> dict[str, Weight]:
+        return {"table": Weight((self.count, inputs[0][-1]), "normal", decays=True)}
+
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
+        plan, (x,) = context.plan, inputs
+        steps: Array = ColumnNumber(x.shape[1:2])
+        places = plan.compute(np.minimum(steps, self.count - 1), "int32", x.shape[:2])
+        vectors: Array = context.weights["table"].pick(plan.reshape(places, (*x.shape[:2], 1)))
+        return plan.compute(x + vectors)

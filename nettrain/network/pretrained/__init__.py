@@ -6,7 +6,8 @@ from typing import NewType
 
 from nettrain.layers.base import register
 from nettrain.network.entries import Block, Entry
-from nettrain.network.pretrained.architecture import Architecture, Unsupported
+from nettrain.network.pretrained.architecture import Architecture, Part, Pool, Unsupported
+from nettrain.network.pretrained.bert import Bert
 from nettrain.network.pretrained.dinov2 import Dinov2
 from nettrain.network.pretrained.resnet import ResNet
 
@@ -22,29 +23,34 @@ __all__ = [
 
 Repository = NewType("Repository", str)  # OWNER/NAME on the Hugging Face hub, or a folder's absolute path
 
-ARCHITECTURES: dict[str, type[Architecture]] = {each.kind: each for each in (ResNet, Dinov2)}
+ARCHITECTURES: dict[str, type[Architecture]] = {each.kind: each for each in (ResNet, Dinov2, Bert)}
 SUPPORTED = (
     "These are supported: timm's ResNets 18, 34 and 50, such as timm/resnet18.a1_in1k and "
-    "timm/resnet50.a1_in1k; and DINOv2, such as facebook/dinov2-small."
+    "timm/resnet50.a1_in1k; DINOv2, such as facebook/dinov2-small; and for text BERT, DistilBERT, RoBERTa "
+    "and XLM-R, such as sentence-transformers/all-MiniLM-L6-v2."
 )
 
 
 @register("pretrained", main="model")
 @dataclass(frozen=True)
 class Pretrained(Block):
-    """A published network without its classifier. It takes pixels of 0 to 1, and gives pooled features."""
+    """A published network without its classifier. It gives pooled features of an image or a text."""
 
     model: Repository
     # A run fills this in from the model's config.json, and so never needs that again.
     architecture: Architecture | None = None
+    pool: Pool | None = None  # of a text's steps, in place of the published pooling
 
     def entries(self) -> list[Entry]:
+        return [part.entry for part in self.parts()]
+
+    def parts(self) -> list[Part]:
         if self.architecture is None:
             raise ValueError(
                 f"train.blend cannot bring in {self.model}, which is not in the config's own network. "
                 "Compare pretrained networks with `nettrain sweep`."
             )
-        return [part.entry for part in self.architecture.parts()]
+        return self.architecture.parts(self.pool)
 
     def block_ends(self) -> list[str]:
         return self.architecture.block_ends() if self.architecture else []
@@ -52,9 +58,10 @@ class Pretrained(Block):
 
 def with_known_architectures(entries: Sequence[Entry], earlier: Sequence[Entry]) -> tuple[Entry, ...]:
     """Fills in those that the `earlier` entries give for the same model."""
-    known = {each.layer.model: each.layer for each in earlier if isinstance(each.layer, Pretrained)}
+    layers = (entry.layer for entry in earlier)
+    known = {each.model: each.architecture for each in layers if isinstance(each, Pretrained)}
     return tuple(
-        replace(entry, layer=known.get(layer.model, layer))
+        replace(entry, layer=replace(layer, architecture=known.get(layer.model)))
         if isinstance(layer := entry.layer, Pretrained) and layer.architecture is None
         else entry
         for entry in entries

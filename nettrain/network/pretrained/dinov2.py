@@ -7,17 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from nettrain.layers import LAYERS, Attention, Dense, Expression, GlobalPool, LayerNorm, Patches
+from nettrain.layers import LAYERS, Expression, GlobalPool, Patches
 from nettrain.layers.base import Size
 from nettrain.layers.norms import Epsilon
 from nettrain.network.entries import Entry
 from nettrain.network.pretrained.architecture import (
-    Architecture,
+    ImageArchitecture,
     Part,
     Published,
+    ReadJson,
     Unsupported,
     Values,
+    attention,
+    dense,
     filters_last,
+    layer_norm,
     renamed,
 )
 from nettrain.plan import Shape
@@ -43,7 +47,7 @@ CUBIC_SLOPE = -0.75  # PyTorch's choice, in its bicubic interpolation
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dinov2(Architecture):
+class Dinov2(ImageArchitecture):
     """Its features are the class token's, after the last norm.
 
     That token is the first step as published, and the last here. Attention cannot tell the difference.
@@ -59,7 +63,7 @@ class Dinov2(Architecture):
     epsilon: Epsilon = 1e-6
 
     @classmethod
-    def described_by(cls, config: Mapping[str, Any]) -> dict[str, Any] | None:
+    def described_by(cls, config: Mapping[str, Any], read: ReadJson) -> dict[str, Any] | None:
         if config.get("model_type") != "dinov2":
             return None
         for key, value in FIXED.items():
@@ -74,31 +78,16 @@ class Dinov2(Architecture):
         yield Part(Entry(Patches(self.width, self.patch, class_token=True), name="block0"), self._embeddings)
         for number in range(self.blocks):
             prefix, name = f"encoder.layer.{number}", f"block{number + 1}"
-            yield self._norm(f"{prefix}.norm1")
-            yield self._attention(f"{prefix}.attention")
+            yield layer_norm(self.epsilon, f"{prefix}.norm1")
+            yield attention(self.heads, f"{prefix}.attention.attention", f"{prefix}.attention.output.dense")
             yield _residual(f"block{number}", f"{prefix}.layer_scale1", f"{name}_attended")
-            yield self._norm(f"{prefix}.norm2")
-            yield _dense(MLP_RATIO * self.width, f"{prefix}.mlp.fc1")
+            yield layer_norm(self.epsilon, f"{prefix}.norm2")
+            yield dense(MLP_RATIO * self.width, f"{prefix}.mlp.fc1")
             yield Part(Entry(LAYERS["gelu"]()))
-            yield _dense(self.width, f"{prefix}.mlp.fc2")
+            yield dense(self.width, f"{prefix}.mlp.fc2")
             yield _residual(f"{name}_attended", f"{prefix}.layer_scale2", name)
         yield Part(Entry(GlobalPool("last")))
-        yield self._norm("layernorm")
-
-    def _norm(self, prefix: str) -> Part:
-        return renamed(LayerNorm(self.epsilon), {"scale": f"{prefix}.weight", "shift": f"{prefix}.bias"})
-
-    def _attention(self, prefix: str) -> Part:
-        def convert(published: Published, image: Shape) -> dict[str, Values]:
-            thirds = [f"{prefix}.attention.{third}" for third in ("query", "key", "value")]
-            return {
-                "qkv_weight": np.concatenate([published(f"{third}.weight") for third in thirds]).T,
-                "qkv_bias": np.concatenate([published(f"{third}.bias") for third in thirds]),
-                "out_weight": published(f"{prefix}.output.dense.weight").T,
-                "out_bias": published(f"{prefix}.output.dense.bias"),
-            }
-
-        return Part(Entry(Attention(self.heads, rotary=False)), convert)
+        yield layer_norm(self.epsilon, "layernorm")
 
     def _embeddings(self, published: Published, image: Shape) -> dict[str, Values]:
         """The positions are published for a square of patches, and are resampled to the image's own."""
@@ -112,13 +101,6 @@ class Dinov2(Architecture):
             "class_token": published("embeddings.cls_token").ravel(),
             "positions": np.concatenate([grid.reshape(-1, grid.shape[-1]), positions[:1]]),
         }
-
-
-def _dense(size: int, prefix: str) -> Part:
-    def convert(published: Published, image: Shape) -> dict[str, Values]:
-        return {"weight": published(f"{prefix}.weight").T, "bias": published(f"{prefix}.bias")}
-
-    return Part(Entry(Dense(size)), convert)
 
 
 def _residual(skip: str, prefix: str, name: str) -> Part:

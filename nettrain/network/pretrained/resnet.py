@@ -7,7 +7,14 @@ from typing import Any
 from nettrain.layers import LAYERS, BatchNorm, Conv, Expression, GlobalPool, MaxPool
 from nettrain.layers.base import Size
 from nettrain.network.entries import Entry
-from nettrain.network.pretrained.architecture import Architecture, Part, Unsupported, filters_last, renamed
+from nettrain.network.pretrained.architecture import (
+    ImageArchitecture,
+    Part,
+    ReadJson,
+    Unsupported,
+    filters_last,
+    renamed,
+)
 
 SIZES: dict[str, dict[str, Any]] = {
     "resnet18": {"blocks": [2, 2, 2, 2]},
@@ -20,7 +27,7 @@ NORM = {"scale": "weight", "shift": "bias", "running_mean": "running_mean", "run
 
 
 @dataclass(frozen=True, kw_only=True)
-class ResNet(Architecture):
+class ResNet(ImageArchitecture):
     """Four stages of residual blocks. Each stage but the first halves the image, in a 3 × 3 convolution."""
 
     kind = "resnet"
@@ -31,7 +38,7 @@ class ResNet(Architecture):
     bottleneck: bool = False
 
     @classmethod
-    def described_by(cls, config: Mapping[str, Any]) -> dict[str, Any] | None:
+    def described_by(cls, config: Mapping[str, Any], read: ReadJson) -> dict[str, Any] | None:
         if config.get("architecture") not in SIZES:
             return None
         arguments, images = config.get("model_args", {}), config.get("pretrained_cfg", config)

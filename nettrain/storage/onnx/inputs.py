@@ -11,6 +11,7 @@ from nettrain.data.features.gaps import Gaps
 from nettrain.data.features.ngrams import Text as FreeText
 from nettrain.data.inputs.base import Input
 from nettrain.data.inputs.image import Image
+from nettrain.data.inputs.pieces import Pieces
 from nettrain.data.inputs.series import Series
 from nettrain.data.inputs.sound import Sound
 from nettrain.data.inputs.table import Table
@@ -187,6 +188,20 @@ def _(input: Text, port: Port) -> dict[str, Any]:
         "input_shape": input.spec.shape,
         "token_unit": [input.tokens.unit],
     }
+
+
+@declare.register
+def _(input: Pieces, port: Port) -> Fields:
+    """A row ends at its last token that is not the tokenizer's padding."""
+    graph, padding = port.graph, input.tokenizer.padding
+    ids = port.declare("token_ids", np.int64, [port.steps(input)], padding)
+    filled = graph.add("Not", graph.add("Equal", ids, graph.integers(padding)))
+    return port.sequence(input, {"tokens": graph.cast(ids, np.float32)}, filled)
+
+
+@metadata.register
+def _(input: Pieces, port: Port) -> dict[str, Any]:
+    return {"tokenizer": input.tokenizer.for_export(input.window), "window": [input.window]}
 
 
 @declare.register

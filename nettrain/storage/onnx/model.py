@@ -62,7 +62,8 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     )
     facts = {port.own(key): each for input, port in inputs for key, each in metadata(input, port).items()}
     facts |= _target_metadata(model)
-    helper.set_model_props(result, {key: json.dumps(list(each)) for key, each in facts.items()})
+    as_json = {key: each if isinstance(each, str) else json.dumps(list(each)) for key, each in facts.items()}
+    helper.set_model_props(result, as_json)
     return result
 
 

@@ -1,11 +1,14 @@
-"""What a `pretrained` entry brings to a run: its architecture, the form of its images, and its weights."""
+"""What a `pretrained` entry brings to a run: its architecture, the form of its inputs, and its weights."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from nettrain.config import Config
+from nettrain.config.tree import Mapping
+from nettrain.data.features.tokenizer import TokenizerSource
 from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.readers import holds_image_files
 from nettrain.data.settings import DataSettings
@@ -14,7 +17,9 @@ from nettrain.errors import ConfigError, InputError
 from nettrain.examples import Examples
 from nettrain.network import Entry, Network, Node
 from nettrain.network.entries import wire
-from nettrain.network.pretrained import Architecture, Pretrained, with_known_architectures
+from nettrain.network.pretrained import Pretrained, with_known_architectures
+from nettrain.network.pretrained.architecture import ImageArchitecture
+from nettrain.network.pretrained.bert import Bert
 from nettrain.notes import note, warn
 from nettrain.plan import Shape
 from nettrain.spec import INPUT
@@ -23,9 +28,11 @@ from nettrain.storage.formats import Weights
 
 Keys = TypeVar("Keys", DataSettings, InputSettings)
 
+LEAST_WINDOW = 3  # A text's start and end take a token each.
+
 
 def with_architectures(config: Config, earlier: Config | None = None) -> Config:
-    """Fills in each `pretrained` entry, and the `data` keys that it brings for the images that it reads.
+    """Fills in each `pretrained` entry, and the `data` keys that it brings for what it reads.
 
     What an `earlier` config says of the same model is taken from there, so a run needs the hub only once.
     """
@@ -44,28 +51,95 @@ def with_architectures(config: Config, earlier: Config | None = None) -> Config:
     entries = with_known_architectures(config.network, earlier.network if earlier else ())
     config = replace(config, network=tuple(map(filled, entries)))
     data, old = config.data, {INPUT: earlier.data, **earlier.data.inputs} if earlier else {}
-    for name, architecture in _readers(config).items():
-        resize = getattr(old.get(name), "resize", None)
+    readers = _readers(config)
+    for name, entries in readers.items():
+        path = "data" if name == INPUT else f"data.inputs.{name}"
         if name == INPUT:
-            data = _for_images(data, "data", architecture, config, holds_image_files(data), resize)
-        elif (own := data.inputs[name]).image is not None:
-            own = _for_images(own, f"data.inputs.{name}", architecture, config, True, resize)
+            data = _for_entries(data, path, entries, config, old.get(name))
+        else:
+            own = _for_entries(data.inputs[name], path, entries, config, old.get(name))
             data = replace(data, inputs=data.inputs | {name: own})
-    return replace(config, data=data)
+    config = replace(config, data=data)
+    if any(isinstance(_layer(entries[0]).architecture, Bert) for entries in readers.values()):
+        return _with_sparse_updates(config)
+    return config
 
 
-def _readers(config: Config) -> dict[str, Architecture]:
-    """For each of the data's inputs, the first pretrained network that it leads to."""
-    source, found = {name: name for name in (INPUT, *config.data.inputs)}, dict[str, Architecture]()
+def _readers(config: Config) -> dict[str, tuple[Entry, ...]]:
+    """For each of the data's inputs, the pretrained entries that it leads to."""
+    source, found = {name: name for name in (INPUT, *config.data.inputs)}, dict[str, dict[int, Entry]]()
     for link in wire(config.network, config.data.inputs)[0]:
-        source[link.path], layer = source[link.inputs[0]], config.network[int(link.path.split(".")[0])].layer
-        if isinstance(layer, Pretrained) and layer.architecture:
-            found.setdefault(source[link.path], layer.architecture)
-    return found
+        source[link.path], position = source[link.inputs[0]], int(link.path.split(".")[0])
+        if isinstance((entry := config.network[position]).layer, Pretrained):
+            found.setdefault(source[link.path], {})[position] = entry
+    return {name: tuple(entries.values()) for name, entries in found.items()}
+
+
+def _layer(entry: Entry) -> Pretrained:
+    assert isinstance(entry.layer, Pretrained)
+    return entry.layer
+
+
+def _for_entries(keys: Keys, path: str, entries: tuple[Entry, ...], config: Config, earlier: object) -> Keys:
+    """`earlier` has the same input's keys in a config that the run goes on from."""
+    architecture = _layer(entries[0]).architecture
+    if isinstance(architecture, Bert):
+        return _for_text(keys, path, entries, architecture, config, getattr(earlier, "tokens", None))
+    assert isinstance(architecture, ImageArchitecture)
+    if isinstance(keys, InputSettings) and keys.image is None:
+        return keys
+    are_files = isinstance(keys, InputSettings) or holds_image_files(keys)
+    return _for_images(keys, path, architecture, config, are_files, getattr(earlier, "resize", None))
+
+
+def _for_text(
+    keys: Keys, path: str, entries: tuple[Entry, ...], encoder: Bert, config: Config, earlier: object
+) -> Keys:
+    entry, model = entries[0], _layer(entries[0]).model
+    if isinstance(keys, InputSettings) and keys.text is None:
+        raise entry.error(f"{model} reads text, but {path} is of another kind. Give it {{text: COLUMN}}.")
+    if other := next((each for each in entries if _layer(each).model != model), None):
+        raise other.error(
+            f"{_layer(other).model} reads the tokens of {model}. Give each encoder its own entry under "
+            "data.inputs. They may name the same column."
+        )
+    if config.train.init and isinstance(earlier, TokenizerSource) and earlier.pretrained != model:
+        raise entry.error(
+            f"the model that this run starts from cuts this text for {earlier.pretrained}, and not for "
+            f"{model}. Keep that encoder, or train a new model."
+        )
+    if isinstance(keys.tokens, str):
+        raise ConfigError(
+            f"{config.place(f'{path}.tokens')}: {path}.tokens is {keys.tokens}, but {model} brings its own "
+            "tokenizer. Remove the key."
+        )
+    if not LEAST_WINDOW <= (window := keys.window or encoder.window) <= encoder.positions:
+        raise ConfigError(
+            f"{config.place(f'{path}.window')}: {path}.window is {window:,}, but {model} reads from "
+            f"{LEAST_WINDOW} to {encoder.positions:,} tokens."
+        )
+    try:
+        tokens = TokenizerSource(model, partial(hub.read_tokenizer, model, encoder))
+        return replace(keys, tokens=tokens, window=window)
+    except ValueError as error:
+        raise entry.error(f"{model} reads text: {error}") from None
+
+
+def _with_sparse_updates(config: Config) -> Config:
+    """Unless the config says otherwise. A batch holds few of an encoder's tens of thousands of tokens."""
+    train = config.written.values.get("train") if isinstance(config.written, Mapping) else None
+    if isinstance(train, Mapping) and "embedding_updates" in train.values:
+        return config
+    return replace(config, train=replace(config.train, embedding_updates="sparse"))
 
 
 def _for_images(
-    keys: Keys, path: str, architecture: Architecture, config: Config, are_files: bool, earlier: Resize | None
+    keys: Keys,
+    path: str,
+    architecture: ImageArchitecture,
+    config: Config,
+    are_files: bool,
+    earlier: Resize | None,
 ) -> Keys:
     """Arrays and tables of pixels are never resampled, so they keep their own size."""
     if keys.scale not in (None, "unit", "none"):
@@ -97,7 +171,8 @@ def published_weights(network: Network, train: Examples, given: Weights) -> Weig
                 weights |= {p.name: values[name] for name, p in node.named_parameters.items()}
     if (
         read
-        and isinstance(network.entries[0].layer, Pretrained)
+        and isinstance(first := network.entries[0].layer, Pretrained)
+        and isinstance(first.architecture, ImageArchitecture)
         and network.entries[0].source in (None, INPUT)
     ):
         _warn_of_units(train)
@@ -105,15 +180,15 @@ def published_weights(network: Network, train: Examples, given: Weights) -> Weig
 
 
 def _read(entry: Entry, layer: Pretrained, nodes: list[Node]) -> list[Weights]:
-    assert layer.architecture
-    if len(image := nodes[0].shape) != 3 or image[2] != 3:
+    image = nodes[0].shape
+    if isinstance(layer.architecture, ImageArchitecture) and (len(image) != 3 or image[2] != 3):
         raise entry.error(
             f"pretrained needs images of 3 channels, but is given {' × '.join(map(str, image))}.\n"
             "Give image files a data.shape that ends in 3. "
             "For grey arrays, put `concat: [input, input, input]` before it."
         )
     try:
-        return hub.read_weights(layer.model, layer.architecture, nodes)
+        return hub.read_weights(layer, nodes)
     except InputError as error:
         raise type(error)(f"{entry.place}: {error}") from None
 
