@@ -33,11 +33,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed: pyproject.toml | $(BIN)/python
-	$(INSTALL) .
+	$(INSTALL) '.[all]'
 	@: >$@
 
 $(VENV)/installed-test: pyproject.toml | $(BIN)/python
-	$(INSTALL) '.[audio,excel,mpi,onnx,pretrained,report,tensorboard,test]'
+	$(INSTALL) '.[all,mpi,test]'
 	@touch $@
 
 $(VENV)/installed-lint: pyproject.toml | $(BIN)/python

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from nettrain import serving
 from nettrain.backends import Device
 from nettrain.data import Data
 from nettrain.data.keys import ColumnKey
@@ -96,6 +97,13 @@ class Model:
         return prompt + "".join(
             generate.generate(self._model, prompt, length, temperature, seed, self._device)
         )
+
+    def serve(self, host: str = "127.0.0.1", port: int = 8000, *, threshold: float | None = None) -> None:
+        """Does what `nettrain serve` does, until SIGTERM or Ctrl-C."""
+        serving.require_packages()
+        from nettrain.serving.server import serve
+
+        serve(self._model, host, port, device=self._device, threshold=threshold)
 
     def export(self, path: AnyPath) -> None:
         """Writes a `.bin` with its manifest, a `.safetensors` or an `.onnx` file."""

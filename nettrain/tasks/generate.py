@@ -14,7 +14,12 @@ from nettrain.tasks.prepare import inference_engine
 
 
 def generate(
-    model: Model, prompt: str, length: int, temperature: float, seed: int, device: Device | Backend = "auto"
+    model: Model,
+    prompt: str,
+    length: int,
+    temperature: float,
+    seed: int,
+    device: Device | Backend | Predictor = "auto",
 ) -> Iterator[str]:
     """The text of each new token, drawn from the last window. A temperature of 0 takes the likeliest."""
     if not isinstance(text := model.encoding.input, RunningText):
@@ -24,7 +29,9 @@ def generate(
         )
     if length < 0 or seed < 0 or not 0 <= temperature < np.inf:
         raise InputError("The length, the temperature and the seed must be finite numbers from 0 up.")
-    tokens, predictor = text.tokens, Predictor(inference_engine(model, device), Predictor.HEAD_OUTPUT)
+    if not isinstance(device, Predictor):  # A server keeps its own, with the plans that it has compiled.
+        device = Predictor(inference_engine(model, device), Predictor.HEAD_OUTPUT)
+    tokens, predictor = text.tokens, device
     start = tokens.vocabulary.index("\n") if "\n" in tokens.vocabulary else 1  # for want of a prompt
     codes = tokens.encode(cut(prompt, tokens.unit, running=True), "The prompt").tolist() or [start]
 

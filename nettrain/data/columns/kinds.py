@@ -144,7 +144,7 @@ class Sheet:
         """Days since 1970. A file whose dates the training file's style cannot read may prove its own."""
         column = self.words(at)
         values = [value for value in column.values if not self.is_gap(value)]
-        if not any(style.days(value) is not None for value in values):
+        if not self.reader.is_joined and not any(style.days(value) is not None for value in values):
             own, *rivals = likeliest_styles(values)
             if rivals:
                 raise self.ambiguous_dates(at, values, own, rivals[0])

@@ -20,6 +20,8 @@ class FileInMemory:
 
     place: str
     content: bytes = field(repr=False)
+    name: str = ""  # that its sender gave it
+    is_private: bool = False  # Nothing that is made of it may be kept on disk.
 
     def open(self, mode: str) -> BinaryIO:
         return io.BytesIO(self.content)
@@ -56,6 +58,8 @@ class MediaFiles:
 
     @cached_property
     def _cache(self) -> Cache | None:
+        if any(file.is_private for file in self.in_memory.values()):
+            return None
         hashes = [(row, hashlib.sha256(file.content).digest()) for row, file in self.in_memory.items()]
         with suppress(OSError):  # Decoding says which file is gone.
             return Cache(

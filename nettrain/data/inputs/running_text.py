@@ -11,6 +11,7 @@ from nettrain.data.features.tokens import cut
 from nettrain.data.inputs.text import Text, token_rows
 from nettrain.data.readers import Data
 from nettrain.data.readers.files.opening import read_lines
+from nettrain.data.readers.received import Received
 from nettrain.data.readers.rows import Array
 from nettrain.data.readers.shards import is_sharded, matches
 from nettrain.data.source import Reading, Source
@@ -44,6 +45,8 @@ class RunningText(Text):
 
 def read_tokens(data: Data, unit: TokenUnit, reading: Reading) -> Sequence[str]:
     """Several files follow one another in the order of their names."""
+    if isinstance(data, Received):
+        return cut(data.text(), unit, running=True)
     if not isinstance(data, Source) or data.labels:
         raise DataError("A model of running text reads a file of text, without labels. Give its path alone.")
     paths: list[Path] = matches(data.path) if is_sharded(data.path) else [data.path]

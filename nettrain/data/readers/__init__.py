@@ -11,6 +11,7 @@ from nettrain.data.readers.arrays import ArrayReader, open_array
 from nettrain.data.readers.files.recognition import format_of
 from nettrain.data.readers.libsvm import LibsvmReader
 from nettrain.data.readers.partitions import partition_cells, with_partitions
+from nettrain.data.readers.received import Received
 from nettrain.data.readers.rows import Reader, Request, Rows, fold, no_rows
 from nettrain.data.readers.sequences.steps import StepReader
 from nettrain.data.readers.shards import ShardReader, fixed_folder, is_sharded, matches
@@ -19,11 +20,13 @@ from nettrain.data.source import FileList, Reading, Source
 from nettrain.errors import DataError
 from nettrain.extras import require
 
-Data = Any  # a path, a Source, a FileList, a pyarrow.Table, a NumPy array, or two: inputs and labels
+Data = Any  # a path, a Source, a FileList, a Received, an Arrow table, an array, or two: inputs and labels
 
 
 def open_reader(data: Data, request: Request) -> Reader:
     """Readers that need pyarrow or Pillow are imported only once they are chosen."""
+    if isinstance(data, Received):
+        return data.open(request)
     if isinstance(data, FileList):
         from nettrain.data.readers.media import open_list
 

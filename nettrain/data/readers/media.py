@@ -80,6 +80,8 @@ def home_folder(data: Data, table: Reader) -> Path:
 
 def _cells(data: Data, table: Reader, keys: Files) -> tuple[list[str], dict[int, FileInMemory]]:
     at, parts = column_of(table, "files", keys.column), arrow_parts(data, table)
+    if held := table.held_files(at):
+        return held
     if table.names[at] in byte_columns(parts):
         return embedded_files(parts, table.names[at])
     return text_of(table, at).cells(), {}

@@ -3,15 +3,16 @@
 from abc import ABC, abstractmethod
 
 from nettrain.data.readers.rows import Reader, Request
+from nettrain.errors import DataError
 
 
 class Received(ABC):
+    __slots__ = ()
     path = "the request"  # what messages call it
 
     @abstractmethod
     def open(self, request: Request) -> Reader:
         """Its table must give `held_files` for every column, so that no cell is taken for a path."""
 
-    @abstractmethod
     def text(self) -> str:
-        """For a model of running text."""
+        raise DataError('A model of running text takes JSON, as in {"rows": [{"text": "Once upon"}]}.')

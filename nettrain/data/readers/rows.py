@@ -136,6 +136,7 @@ class Reader(ABC):
     parents: tuple[str, ...] = ()  # if objects are nested, the file's own column that each comes from
     model_format: str | None = None  # by which a model reads files that have no labels to show it
     separator: str | None = None
+    is_joined: bool = False  # Its rows are several clients', so nothing may be inferred from them together.
     decimal: str | None = None  # None until the file has shown its mark
 
     # For formats whose inputs are one matrix, `names` are only the labels and ids beside it.
@@ -168,6 +169,10 @@ class Reader(ABC):
     def list_column(self, at: int) -> Any:
         """All rows of a column in `lists`, as an Arrow array of lists."""
         raise NotImplementedError
+
+    def held_files(self, at: int) -> tuple[list[str], dict[int, Any]] | None:
+        """Each row's name, and by row the files' contents. None if the column's cells may be paths."""
+        return None
 
     def load_bytes(self) -> int:
         """About how much memory it takes to load all rows at once. 0 for rows that always stay in memory."""
