@@ -11,7 +11,7 @@ from nettrain import extras
 from nettrain.errors import ConfigError, DataError, InputError, ModelError, NettrainError, RunError
 
 if TYPE_CHECKING:
-    from nettrain.api import Model, init, load, train
+    from nettrain.api import Model, compare, init, load, train
 
 __all__ = [
     "ConfigError",
@@ -21,6 +21,7 @@ __all__ = [
     "ModelError",
     "NettrainError",
     "RunError",
+    "compare",
     "init",
     "load",
     "train",

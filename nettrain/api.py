@@ -19,11 +19,15 @@ from nettrain.errors import InputError
 from nettrain.storage import model as stored
 from nettrain.storage.run_folder import RUNS
 from nettrain.tasks import evaluate, export, generate, predict
+from nettrain.tasks.analysis.compare import Candidate
+from nettrain.tasks.analysis.compare import compare as compare_models
 from nettrain.tasks.analysis.importance import REPEATS, importance
 from nettrain.tasks.in_memory import as_data, as_table, is_table, with_data_saved
 from nettrain.tasks.in_memory.indexes import with_training_levels
 from nettrain.tasks.init import Effort, config_for
+from nettrain.tasks.models.listing import list_runs, runs_in
 from nettrain.tasks.models.opening import open_model
+from nettrain.tasks.prepare import inference_backend
 from nettrain.tasks.training.train import train as train_run
 
 AnyPath = str | os.PathLike[str]
@@ -47,11 +51,15 @@ class Model:
     def __repr__(self) -> str:
         return f"<nettrain.Model from {self.path}>"
 
-    def predict(self, data: Any, *, probabilities: bool = False, threshold: float | None = None) -> pa.Table:
+    def predict(
+        self, data: Any, *, probabilities: bool = False, threshold: float | None = None, explain: bool = False
+    ) -> pa.Table:
         """The table that `nettrain predict` writes: a row for each row of `data`, in order."""
         rows = as_data(data, None, self._model.encoding)
         return pa.concat_tables(
-            predict.predict(self._loaded, rows, probabilities=probabilities, threshold=threshold)
+            predict.predict(
+                self._loaded, rows, probabilities=probabilities, threshold=threshold, explain=explain
+            )
         )
 
     def predict_array(self, data: Any) -> NDArray[Any]:
@@ -66,13 +74,20 @@ class Model:
         *,
         top_k: int | Iterable[int] | None = None,
         confusion: bool = False,
+        worst: int | None = None,
         threshold: float | None = None,
     ) -> dict[str, Any]:
         """What `nettrain eval --json` prints. `data` defaults to the test data, else the validation data."""
         rows = self._labelled(data, labels)
         ks = None if top_k is None else whole_numbers(top_k)
         return evaluate.evaluate(
-            self._model, rows, top_k=ks, confusion=confusion, threshold=threshold, device=self._device
+            self._model,
+            rows,
+            top_k=ks,
+            confusion=confusion,
+            worst=worst,
+            threshold=threshold,
+            device=self._device,
         )
 
     def importance(
@@ -157,6 +172,24 @@ def load(model: AnyPath, *, weights: AnyPath | None = None, device: Device = "au
     """Opens a run folder, an exported `.bin` or `.safetensors`, or a config with its raw `weights`."""
     check_device(device)
     return Model(open_model(Path(model), None if weights is None else Path(weights)), Path(model), device)
+
+
+def compare(
+    models: Iterable[Model | AnyPath] = (), data: Any = None, labels: Any = None, *, device: Device = "auto"
+) -> list[dict[str, Any]]:
+    """What `nettrain compare --json` prints. `data` defaults to the rows that all the models held out."""
+    check_device(device)
+    if isinstance(models, str | os.PathLike | Model):
+        raise InputError("compare takes a list of models, as in compare([first, second]).")
+    opened = [
+        model
+        for each in models
+        for model in ([each] if isinstance(each, Model) else map(load, runs_in([Path(each)])))
+    ]
+    if not opened and data is not None:
+        raise InputError("data was given without the models to score on it.")
+    candidates = [Candidate(str(each.path), each._model, each._labelled(data, labels)) for each in opened]
+    return compare_models(candidates, inference_backend(device)) if opened else list_runs()
 
 
 def check_device(device: str) -> None:

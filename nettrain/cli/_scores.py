@@ -5,6 +5,7 @@ from typing import Any
 from nettrain.cli._text import printable, table
 
 MOST_CLASSES_IN_MATRIX = 40
+LONGEST_CELL = 80
 
 
 def score_line(score: dict[str, Any], counts: bool = True) -> str:
@@ -32,7 +33,16 @@ def details(score: dict[str, Any]) -> str:
     lines = "\n".join([score_line(whole), *further_lines(score)])
     confusion = [confusion_tables(score["confusion"])] if "confusion" in score else []
     heads = (f"{printable(label)}: {details(own)}" for label, own in score.get("heads", {}).items())
-    return "\n\n".join([lines, *confusion, *heads])
+    worst = [worst_table(score["worst"])] if score.get("worst") else []
+    return "\n\n".join([lines, *confusion, *heads, *worst])
+
+
+def worst_table(rows: list[dict[str, Any]]) -> str:
+    from nettrain.tasks.analysis.worst import cell_text
+
+    names = list(rows[0])
+    lines = [[cell_text(value, LONGEST_CELL) for value in row.values()] for row in rows]
+    return "The rows of the highest loss:\n" + table([names, *lines], names.index("loss"))
 
 
 def further_lines(score: dict[str, Any]) -> list[str]:

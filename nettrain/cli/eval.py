@@ -38,6 +38,7 @@ def parse_top_k(context: click.Context, option: click.Parameter, text: str | Non
 @click.option(
     "--confusion", is_flag=True, help="Add the confusion matrix, and each class's precision and recall."
 )
+@click.option("--worst", type=click.IntRange(min=1), metavar="N", help="Add the N rows of the highest loss.")
 @threshold_option
 @labels_option
 @weights_option
@@ -56,6 +57,7 @@ def command(
     arguments: tuple[str, ...],
     top_k: tuple[int, ...] | None,
     confusion: bool,
+    worst: int | None,
     threshold: float | None,
     labels: Path | None,
     weights: Path | None,
@@ -84,6 +86,7 @@ def command(
         top_k=top_k,
         confusion=confusion,
         threshold=threshold,
+        worst=worst,
         widest_matrix=math.inf if as_json else MOST_CLASSES_IN_MATRIX,
         layer=layer,
         neighbors=with_labels(neighbors, neighbor_labels, "--neighbor-labels needs --neighbors"),

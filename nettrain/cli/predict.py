@@ -38,6 +38,7 @@ def parse_columns(context: click.Context, option: click.Parameter, text: str | N
     help="A .csv, .jsonl or .parquet file, or .npy for the probabilities, numbers or reconstructions alone.",
 )
 @click.option("--probabilities", is_flag=True, help="Add a p_CLASS column for each class.")
+@click.option("--explain", is_flag=True, help="For a table, add base and each column's effect_COLUMN.")
 @click.option(
     "--columns",
     metavar="NAME=COLUMN,…",
@@ -54,6 +55,7 @@ def command(
     overrides: tuple[str, ...],
     output: Path | None,
     probabilities: bool,
+    explain: bool,
     columns: dict[str, str] | None,
     threshold: float | None,
     weights: Path | None,
@@ -71,14 +73,16 @@ def command(
     opened = open_for_output(model, weights, overrides, data, output, [*TABLE_WRITERS, ".npy"])
     loaded = LoadedModel(opened, backend)
     if output and output.suffix.lower() == ".npy":
-        if columns or threshold is not None:
-            option = "--columns" if columns else "--threshold"
+        if columns or explain or threshold is not None:
+            option = "--columns" if columns else "--explain" if explain else "--threshold"
             raise InputError(
                 f"{output} would hold numbers alone, with no {option}.\nWrite a .csv file instead."
             )
         save_npy(predict_array(loaded, data), output)
         return
-    tables = predict(loaded, data, probabilities=probabilities, columns=columns, threshold=threshold)
+    tables = predict(
+        loaded, data, probabilities=probabilities, columns=columns, threshold=threshold, explain=explain
+    )
     if output:
         save_tables(tables, output)
     else:

@@ -18,6 +18,7 @@ from nettrain.data.columns.schema import matching_roles
 from nettrain.data.content import Content, check_count, table_of
 from nettrain.data.dataset import Split
 from nettrain.data.disk.residency import Holder
+from nettrain.data.drift import DriftCheck
 from nettrain.data.encoding import Encoding
 from nettrain.data.features.sightings import Sightings
 from nettrain.data.inputs.main import Chunk
@@ -61,9 +62,16 @@ def read_split(
     """If `weighted`, the rows get the weights that the file has."""
     if encoding.input.predicts_itself:
         return running_text.read(_as_source(data), encoding)
-    content, rows = read_content(data, encoding, use, residency, weighted)
+    return split_of(*read_content(data, encoding, use, residency, weighted), encoding)
+
+
+def split_of(content: Content, rows: Indices, encoding: Encoding) -> Split:
+    """Those examples, encoded."""
     inputs = content.inputs(encoding, rows, sightings := Sightings(content.cells.reader.name))
     sightings.report()
+    (drift := DriftCheck(encoding)).add(content.cells, rows)
+    filled = {name: each.filled[rows] for name, each in content.named.items()}
+    drift.report(sightings, filled)
     sightings.place = content.cells.reader.labels_name or sightings.place
     return Split.of(content, encoding, inputs, rows, sightings, is_held_out=True)
 
@@ -73,7 +81,7 @@ def read_content(
 ) -> tuple[Content, Indices]:
     """Also gives the examples that are kept."""
     data, target, label_map = _as_source(data), encoding.target, encoding.label_map
-    table, reader, roles = _open(data, encoding)
+    table, reader, roles = open_data(data, encoding)
     holder, picks = Holder(data, reader, residency), encoding.input.pick(reader, roles)
     # An index learner that trained without labels has no classes to match any to.
     classless = use != "required" and encoding.goal == "optional" and not encoding.classes
@@ -119,8 +127,8 @@ def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
 
 
 def _chunks(data: Data, encoding: Encoding) -> Iterator[Chunk]:
-    table, reader, roles = _open(data, encoding, every_row=True)
-    input, sightings = encoding.input, Sightings(reader.name)
+    table, reader, roles = open_data(data, encoding, every_row=True)
+    input, sightings, drift = encoding.input, Sightings(reader.name), DriftCheck(encoding)
     absent = [name for name in encoding.schema.ids if name not in roles.ids]
     if absent and reader.shape is None and reader.named:
         warn(f"{reader.name} lacks the id column(s) {some_of(absent)}, so the output has none.")
@@ -128,7 +136,8 @@ def _chunks(data: Data, encoding: Encoding) -> Iterator[Chunk]:
     named = {name: each.stream(data, table, roles.named[name]) for name, each in encoding.named.items()}
     for rows in reader.chunks(picks.columns | ids, picks.text | ids, whole=False):
         cells = input.read(sheet := Sheet(reader, rows), picks, sightings)
-        examples = input.encode(cells, np.arange(cells.layout.count), sightings)
+        examples = input.encode(cells, every := np.arange(cells.layout.count), sightings)
+        drift.add(cells, every)
         chunk = input.chunk(
             examples, {name: sheet.words(at).cells() for name, at in roles.ids.items()}, cells
         )
@@ -138,6 +147,7 @@ def _chunks(data: Data, encoding: Encoding) -> Iterator[Chunk]:
     for name, each in named.items():
         check_count(reader, name, each.count, each.given)
     sightings.report()
+    drift.report(sightings, {name: each.filled for name, each in named.items()})
 
 
 def _with_named(chunk: Chunk, named: dict[str, Stream], encoding: Encoding) -> Iterator[Chunk]:
@@ -157,7 +167,7 @@ def _as_source(data: Data) -> Data:
     return Source(Path(data)) if isinstance(data, str | os.PathLike) else data
 
 
-def _open(data: Data, encoding: Encoding, every_row: bool = False) -> tuple[Reader, Reader, Roles]:
+def open_data(data: Data, encoding: Encoding, every_row: bool = False) -> tuple[Reader, Reader, Roles]:
     """The table that named inputs come from, and the main input's reader with the roles of its columns."""
     schema, needed = encoding.schema, encoding.columns
     reading = replace(encoding.reading, **data.overrides()) if isinstance(data, Source) else encoding.reading

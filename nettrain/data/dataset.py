@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -13,6 +13,7 @@ from nettrain.data.content import Content
 from nettrain.data.encoding import Encoding
 from nettrain.data.features.sightings import Sightings
 from nettrain.data.fingerprint import fingerprint
+from nettrain.data.provenance import Provenance
 from nettrain.data.readers.rows import Indices
 from nettrain.data.splits.record import TRAINED, SeenRows
 from nettrain.data.splits.splitter import PARTS, Splitter
@@ -26,6 +27,7 @@ class Split:
     examples: Examples
     encoding: Encoding
     missing_cells: int
+    provenance: Provenance
     known_fingerprint: str | None = None  # where `examples` are not in the form that is hashed
     splitter: Splitter | None = None  # of rows from the training file
     locate: Callable[[int], str] | None = None  # the place of a row that has a transcript
@@ -49,18 +51,31 @@ class Split:
         # Only transcripts can turn out not to suit a network. For other rows, the reader is let go.
         spelt = any(name.endswith("transcripts") for name in examples.fields)
         own = (lambda row: locate(int(rows[row]))) if spelt else None
-        return cls(examples, encoding, sightings.missing_cells, locate=own, is_held_out=is_held_out)
+        provenance = Provenance(rows, content.labels, content.layout.lengths)
+        return cls(
+            examples, encoding, sightings.missing_cells, provenance, locate=own, is_held_out=is_held_out
+        )
 
     @property
     def rows(self) -> int:
         return len(self.examples)
 
-    def with_folds(self, count: int) -> Examples:
+    def take(self, rows: Indices) -> "Split":
+        """Some of its examples, in ascending order, to be scored."""
+        if len(rows) == self.rows:
+            return self
+        return Split(self.examples.take(rows), self.encoding, self.missing_cells, self.provenance.take(rows))
+
+    def in_folds(self, count: int) -> "Split":
         """The training rows that so many folds are validated on, each with its fold."""
         assert self.splitter
         folds = self.splitter.folds(count)
-        examples = self.examples.with_fields(folds=folds)
-        return examples.take(np.flatnonzero(folds != TRAINED)) if TRAINED in folds else examples
+        return replace(self, examples=self.examples.with_fields(folds=folds)).take(
+            np.flatnonzero(folds != TRAINED)
+        )
+
+    def with_folds(self, count: int) -> Examples:
+        return self.in_folds(count).examples
 
     @property
     def features(self) -> int:

@@ -13,6 +13,7 @@ from nettrain.data.inputs.named import NamedInput
 from nettrain.data.readers.rows import Rules
 from nettrain.data.source import Reading
 from nettrain.data.splits.record import SplitRecord
+from nettrain.data.summary import Summary
 from nettrain.data.targets.kinds import Target
 from nettrain.errors import ModelError
 from nettrain.spec import INPUT, Goal, Signature
@@ -34,6 +35,7 @@ class Encoding:
 
     named: dict[str, NamedInput] = field(default_factory=dict)  # `data.inputs`
     split: SplitRecord = field(default_factory=SplitRecord)
+    summary: Summary | None = None  # of the training columns. Released models have none.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Encoding) and self.to_json() == other.to_json()
@@ -116,6 +118,7 @@ class Encoding:
             "rules": {name: False for name, holds in vars(self.rules).items() if not holds},
             "named": {name: each.to_json() for name, each in self.named.items()},
             "split": self.split.to_json(),
+            "summary": self.summary and self.summary.to_json(),
         }
         record = {
             "version": VERSION,
@@ -152,6 +155,7 @@ class Encoding:
                 Rules(**record.get("rules", {})),
                 {name: NamedInput.from_json(each) for name, each in record.get("named", {}).items()},
                 SplitRecord(**record.get("split", {})),
+                Summary.from_json(record["summary"]) if "summary" in record else None,
             )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise damaged_encoding(error) from None

@@ -13,6 +13,7 @@ from nettrain.data.inputs.named import NamedInput
 from nettrain.data.readers.rows import Reader, Rules, fold
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import Reading
+from nettrain.data.summary import summarise
 from nettrain.data.targets.base import LabelColumns, Target
 from nettrain.data.training_file import TrainingFile
 from nettrain.errors import DataError
@@ -43,6 +44,8 @@ def fit_encoding(
         }
     if not (named or math.prod(input.spec.shape) or input.spec.embeddings):
         raise _nothing_to_learn_from(reader, file.roles)
+    filled = {each.column: content.named[name].filled for name, each in named.items()}
+    time = None if file.roles.time is None else reader.title(file.roles.time)
     format: Any = settings.format or reader.model_format
     return Encoding(
         input,
@@ -59,6 +62,7 @@ def fit_encoding(
         earlier.rules if earlier else Rules(),
         named,
         file.record,
+        summarise(input, content.cells, filled, file.counted_rows, time),
     )
 
 

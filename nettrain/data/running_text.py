@@ -13,7 +13,9 @@ from nettrain.data.features.features import Features
 from nettrain.data.features.tokens import Tokens
 from nettrain.data.inputs.main import Chunk
 from nettrain.data.inputs.running_text import RunningText, long_enough, read_tokens
+from nettrain.data.provenance import Provenance
 from nettrain.data.readers import Data
+from nettrain.data.readers.rows import Words
 from nettrain.data.settings import DataSettings, SplitName
 from nettrain.data.source import Reading, Source
 from nettrain.data.splits.hashing import hash_matrix
@@ -69,7 +71,7 @@ def load_part(settings: DataSettings, encoding: Encoding, name: SplitName) -> Sp
 def read(data: Data, encoding: Encoding) -> Split:
     """Every token but the first is a label, once."""
     codes = (text := _text(encoding)).codes_in(data, encoding.reading)
-    return Split(text.windows(codes[:-1], codes[1:]), encoding, 0)
+    return _split(text.windows(codes[:-1], codes[1:]), encoding)
 
 
 def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
@@ -108,8 +110,15 @@ def _part_split(
             [places[: (len(places) - 1) // text.steps * text.steps], places[-text.steps :]]
         )
     examples = text.windows(codes[places], codes[places + 1])
-    split = Split(replace(examples, residency=settings.residency), encoding, 0)
+    split = _split(replace(examples, residency=settings.residency), encoding)
     return replace(split, splitter=_in_stretches(settings, examples)) if name == "train" else split
+
+
+def _split(windows: Examples, encoding: Encoding) -> Split:
+    """Each window counts as a sequence of the file, with a row for each token."""
+    labels = windows["labels"]
+    words = Words(list(encoding.classes), labels.values.ravel())
+    return Split(windows, encoding, 0, Provenance(np.arange(len(windows)), words, labels.lengths))
 
 
 def _in_stretches(settings: DataSettings, windows: Examples) -> Splitter:

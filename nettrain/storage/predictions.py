@@ -49,9 +49,13 @@ def csv_cells(column: pa.Array) -> list[str]:
 
 def write_jsonl(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
     for batch in small_batches(tables):
-        for row in zip(*map(json_values, batch.columns), strict=True):
-            line = json.dumps(dict(zip(batch.column_names, row, strict=True)), ensure_ascii=False)
-            file.write(f"{line}\n".encode())
+        for row in json_rows(batch):
+            file.write(f"{json.dumps(row, ensure_ascii=False)}\n".encode())
+
+
+def json_rows(table: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
+    rows = zip(*map(json_values, table.columns), strict=True)
+    return [dict(zip(table.column_names, row, strict=True)) for row in rows]
 
 
 def json_values(column: pa.Array) -> list[Any]:

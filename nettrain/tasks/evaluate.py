@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from nettrain.backends import Backend, Device
 from nettrain.data import Data, Encoding, Split, load, load_split, read
-from nettrain.data.applying import LabelUse
+from nettrain.data.applying import LabelUse, read_split
 from nettrain.data.settings import SplitName
 from nettrain.data.source import Source
 from nettrain.data.splits.record import SplitRecord
@@ -17,8 +19,10 @@ from nettrain.notes import note
 from nettrain.storage.checkpoint import read_checkpoint
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
+from nettrain.storage.predictions import json_rows
 from nettrain.tasks.analysis.binary import threshold_for
-from nettrain.tasks.analysis.held_out import scored, summarising_scorer, warn_of_faults
+from nettrain.tasks.analysis.held_out import FileRows, scored, summarising_scorer, warn_of_faults
+from nettrain.tasks.analysis.worst import WorstRows, worst_rows
 from nettrain.tasks.prepare import as_configured, inference_engine
 from nettrain.tasks.scoring import neighbor_scorer
 
@@ -37,6 +41,7 @@ def evaluate(
     top_k: Iterable[int] | None = None,
     confusion: bool = False,
     threshold: float | None = None,
+    worst: int | None = None,
     widest_matrix: float = math.inf,
     layer: str | None = None,
     neighbors: Source | None = None,
@@ -44,12 +49,16 @@ def evaluate(
     device: Device | Backend = "auto",
 ) -> Json:
     """The score on `data`, else on the model's test data, else on its validation data, else out of fold."""
-    model = for_held_out(model) if data is None else model
+    given, model = model, for_held_out(model) if data is None else model
     head = model.network.head
     ks = None if top_k is None else tuple(sorted(set(top_k)))
     if ks is not None and (not ks or ks[0] < 1):
         raise InputError("top_k takes one or more numbers from 1.")
-    threshold = threshold_for(model, threshold)
+    if worst is not None and worst < 1:
+        raise InputError(f"worst takes a number of rows from 1, but found {worst}.")
+    if head.scored_by_neighbors:
+        refuse(f"needs a loss for each row, and the head {head.kind} has none", worst=worst)
+    asked, threshold = threshold, threshold_for(model, threshold)
     engine = inference_engine(model, device)
     data = None if data is None else as_configured(model, data)
     neighborly = {"layer": layer, "neighbors": neighbors, "neighbors_from": neighbors_from}
@@ -61,14 +70,53 @@ def evaluate(
             return score
         refuse("needs labelled rows to score: give them as DATA", **neighborly)
         return training_score(engine, model, ks or model.config.train.top_k)
-    label_use: LabelUse = "required" if head.learns_labels else "ignored"
-    examples = held_out(model) if data is None else read(data, model.encoding, label_use)
-    if examples is None:
+    rows = (
+        held_out(model)
+        if data is None
+        else FileRows(data, read_split(data, model.encoding, label_use(model)))
+    )
+    if rows is None:
         raise InputError("The model has neither data.test nor data.valid.\nGive the file to score as DATA.")
-    scorer = summarising_scorer(engine, examples, ks or model.config.train.top_k)
+    scorer = summarising_scorer(engine, rows.split.examples, ks or model.config.train.top_k, bool(worst))
     evaluation = head.evaluate(scored(model, scorer, threshold))
     warn_of_faults(evaluation, "these rows")
-    return evaluation.with_confusion(widest_matrix) if confusion else evaluation.score
+    score = evaluation.with_confusion(widest_matrix) if confusion else evaluation.score
+    if not worst:
+        return score
+    if data is None and "folds" not in rows.split.examples and folds_model(given):
+        found = worst_held_out(given, worst, asked, engine.backend)
+    else:
+        found = worst_rows(model, rows, scorer, worst, threshold)
+    return score | {"worst": json_rows(found.table)}
+
+
+def label_use(model: Model) -> LabelUse:
+    return "required" if model.network.head.learns_labels else "ignored"
+
+
+def worst_held_out(
+    model: Model, count: int, threshold: float | None, device: Device | Backend, most_rows: int | None = None
+) -> WorstRows:
+    """Out of fold wherever the model has folds, since wrong labels do their harm among the training rows."""
+    if folded := folds_model(model):
+        model, rows = folded, out_of_fold(folded)
+    else:
+        rows = held_out(model := for_held_out(model))
+    if rows is None:
+        raise InputError("The model has neither data.test nor data.valid.")
+    if most_rows and (count_of_all := rows.split.rows) > most_rows:
+        some = np.random.default_rng(0).choice(count_of_all, most_rows, replace=False)
+        rows = FileRows(rows.data, rows.split.take(np.sort(some)))
+    (scorer := Scorer(inference_engine(model, device), rows.split.examples, (1,), by_row=True)).score()
+    return worst_rows(model, rows, scorer, count, threshold_for(model, threshold))
+
+
+def folds_model(model: Model) -> Model | None:
+    """The one whose members each left out a fold, if the model is one or its run keeps one."""
+    if model.refitted or model.distilled:
+        first = first_pass(model)
+        return first and folds_model(first)
+    return model if model.config.train.folds else None
 
 
 def neighbor_score(
@@ -89,8 +137,11 @@ def neighbor_score(
         raise DataError(NO_NEIGHBORS)
     if not encoding.classes:
         return None
-    examples = held_out(model, encoding) if data is None else read(data, encoding, "required")
-    if examples is None:
+    if data is not None:
+        examples = read(data, encoding, "required")
+    elif rows := held_out(model, encoding):
+        examples = rows.split.examples
+    else:
         return None
     candidates = own_split(model, "train").examples if candidates is None else candidates
     candidates = candidates.take(slice(first or None))
@@ -128,18 +179,25 @@ def for_held_out(model: Model) -> Model:
     if data.test is not None or not (model.refitted or (model.distilled and data.valid is None)):
         return model
     how = "refitted on its validation rows" if model.refitted else "distilled on its training rows"
-    if model.first_pass is None or not model.first_pass.exists():
+    if (first := first_pass(model)) is None:
         raise InputError(
             f"This model was {how}, so their score would flatter it.\n"
             "Give new rows as DATA, or the run folder as MODEL, which keeps the first pass's model."
         )
     note(f"The model was {how}, so the first pass's model is scored on them.")
+    return first
+
+
+def first_pass(model: Model) -> Model | None:
+    """The model before it was refitted or distilled, which only its run folder keeps."""
+    if model.first_pass is None or not model.first_pass.exists():
+        return None
     first = read_checkpoint(model.first_pass).model
     encoding = replace(first.encoding, reading=model.encoding.reading, label_map=model.encoding.label_map)
     return replace(first, config=replace(first.config, data=model.config.data), encoding=encoding)
 
 
-def held_out(model: Model, encoding: Encoding | None = None) -> Examples | None:
+def held_out(model: Model, encoding: Encoding | None = None) -> FileRows | None:
     for name in HELD_OUT:
         if (source := getattr(model.config.data, name)) is not None:
             rows = (
@@ -148,11 +206,13 @@ def held_out(model: Model, encoding: Encoding | None = None) -> Examples | None:
             note(f"Scoring data.{name} ({rows}).")
             split = own_split(model, name, encoding)
             if not model.config.head.scored_by_neighbors or "labels" in split.examples:
-                return split.examples
-    return out_of_fold(model, folds) if (folds := model.config.train.folds) else None
+                return FileRows(source if isinstance(source, Source) else model.config.data.train, split)
+    return out_of_fold(model)
 
 
-def out_of_fold(model: Model, folds: int) -> Examples:
+def out_of_fold(model: Model) -> FileRows | None:
+    if not (folds := model.config.train.folds):
+        return None
     note(f"Scoring the training rows out of fold ({model.config.data.train.path}).")
     split = own_split(model, "train")
     if has_changed(model, "train", split):
@@ -160,7 +220,7 @@ def out_of_fold(model: Model, folds: int) -> Examples:
             f"{model.config.data.train.path} has changed since training, so it is not known which of its "
             "rows each member was trained on.\nRestore the file, or give a file to score as DATA."
         )
-    return split.with_folds(folds)
+    return FileRows(model.config.data.train, split.in_folds(folds))
 
 
 def own_split(model: Model, name: SplitName, encoding: Encoding | None = None) -> Split:

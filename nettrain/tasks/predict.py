@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,15 +11,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nettrain.backends import Backend, Device
-from nettrain.data import Data, stream
+from nettrain.data import Data, Encoding, stream
 from nettrain.engine import Engine, Predictor
 from nettrain.engine.inference.batch_size import FEW_ROWS
 from nettrain.errors import InputError, suggestion
 from nettrain.examples import Examples
 from nettrain.layers import Supervised
+from nettrain.network import Network
 from nettrain.notes import note
 from nettrain.storage.model import Model
 from nettrain.tasks.analysis.binary import called_columns, threshold_for
+from nettrain.tasks.analysis.explain import Explainer
 from nettrain.tasks.prepare import as_configured, inference_backend, inference_engine
 
 Ids = dict[str, list[str]]
@@ -33,6 +36,8 @@ class LoadedModel:
     A `steady` one runs a table's rows through one plan however few they are, so that not even the rounding
     of a row's result depends on the others in its call.
     """
+
+    warns_of_drift = True
 
     def __init__(self, model: Model, device: Device | Backend = "auto", steady: bool = False) -> None:
         self.model, self._device, self._steady = model, device, steady
@@ -56,18 +61,36 @@ class LoadedModel:
             max(FEW_ROWS, CHUNK_NUMBERS // self.model.network.members[0].numbers_per_row).bit_length() - 1
         )
 
-    def outputs(self, data: Data, layer: str | None) -> Iterator[tuple[Ids, NDArray[Any]]]:
+    @cached_property
+    def _encoding(self) -> Encoding:
+        return self.model.encoding if self.warns_of_drift else replace(self.model.encoding, summary=None)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        head, target = predicting_head(self.model), self.model.network.target
+        return Explainer(self.model, lambda examples: head.restore(self._run(examples, None), target))
+
+    def _predictor(self, layer: str | None) -> Predictor:
         with self._lock:
             if layer not in self._predictors:
                 self._predictors[layer] = Predictor(self._engine, layer)
-        for chunk in stream(as_configured(self.model, data), self.model.encoding):
+            return self._predictors[layer]
+
+    def _run(self, examples: Examples, layer: str | None) -> NDArray[Any]:
+        predictor = self._predictor(layer)
+        with self._lock:
+            return predictor.outputs(examples)
+
+    def outputs(self, data: Data, layer: str | None) -> Iterator[tuple[Ids, Examples, NDArray[Any]]]:
+        self._predictor(layer)  # A wrong name is refused before any data is read.
+        for chunk in stream(as_configured(self.model, data), self._encoding):
             if chunk.examples.sequences:
-                with self._lock:
-                    outputs, order = self._predictors[layer].outputs(chunk.examples), chunk.line_order
+                outputs, order = self._run(chunk.examples, layer), chunk.line_order
                 if layer is None:
-                    outputs = self._by_row(outputs, chunk.examples)
+                    outputs = by_row(self.model.network, outputs, chunk.examples)
                 yield (
                     chunk.ids,
+                    chunk.examples,
                     outputs[order] if order is not None and len(order) == len(outputs) else outputs,
                 )
                 continue
@@ -75,14 +98,14 @@ class LoadedModel:
                 rows = slice(first, first + self._rows_at_once)
                 part = chunk.examples.take(rows)
                 filled = part.take(np.arange(STEADY_ROWS) % len(part)) if self._steady else part
-                with self._lock:
-                    outputs = self._predictors[layer].outputs(filled)[: len(part)]
-                yield {name: cells[rows] for name, cells in chunk.ids.items()}, outputs
+                outputs = self._run(filled, layer)[: len(part)]
+                yield {name: cells[rows] for name, cells in chunk.ids.items()}, part, outputs
 
-    def _by_row(self, predictions: NDArray[Any], examples: Examples) -> NDArray[Any]:
-        network = self.model.network
-        steps = network.steps.lengths(network.nodes[-1].inputs[0], examples)
-        return predictions if steps is None else network.supervised.by_row(predictions, steps)
+
+def by_row(network: Network, predictions: NDArray[Any], examples: Examples) -> NDArray[Any]:
+    """A predictor's outputs, with a row for each answer."""
+    steps = network.steps.lengths(network.nodes[-1].inputs[0], examples) if examples.sequences else None
+    return predictions if steps is None else network.supervised.by_row(predictions, steps)
 
 
 def predict(
@@ -92,15 +115,18 @@ def predict(
     probabilities: bool = False,
     columns: Mapping[str, str] | None = None,
     threshold: float | None = None,
+    explain: bool = False,
 ) -> Iterator[pa.Table]:
     """A row for each row of `data`, in order. `columns` maps the names wanted to the columns they take."""
     model = loaded.model
     head, signature, rows = predicting_head(model), model.network.signature, 0
     head.check({"--probabilities": probabilities}, InputError)
     threshold = threshold_for(model, threshold)
-    for ids, outputs in head_outputs(loaded, data):
+    explainer = loaded.explainer if explain else None
+    for ids, examples, outputs in head_outputs(loaded, data):
         results = head.columns(outputs, signature.target, every=probabilities or bool(columns))
         results |= called_columns(model, outputs, threshold)
+        results |= explainer.columns(examples, outputs) if explainer else {}
         table = id_columns(ids, results, announce=rows == 0) | results
         if columns:
             table = pick({"row": np.arange(rows, rows + len(outputs)) + 1} | table, columns)
@@ -111,12 +137,12 @@ def predict(
 def predict_array(loaded: LoadedModel, data: Data) -> Iterator[NDArray[Any]]:
     """The head's numbers alone: probabilities, or targets or reconstructions in their own units."""
     head = predicting_head(loaded.model)
-    return (head.array(outputs) for _, outputs in head_outputs(loaded, data))
+    return (head.array(outputs) for *_, outputs in head_outputs(loaded, data))
 
 
 def embed(loaded: LoadedModel, data: Data, *, layer: str | None = None) -> Iterator[NDArray[Any]]:
     """Rows × features of the entry named `layer`, or of the head's input."""
-    return (outputs for _, outputs in loaded.outputs(data, layer or Predictor.HEAD_INPUT))
+    return (outputs for *_, outputs in loaded.outputs(data, layer or Predictor.HEAD_INPUT))
 
 
 def predicting_head(model: Model) -> Supervised:
@@ -128,10 +154,10 @@ def predicting_head(model: Model) -> Supervised:
     return head
 
 
-def head_outputs(loaded: LoadedModel, data: Data) -> Iterator[tuple[Ids, NDArray[Any]]]:
+def head_outputs(loaded: LoadedModel, data: Data) -> Iterator[tuple[Ids, Examples, NDArray[Any]]]:
     head = predicting_head(loaded.model)
-    for ids, outputs in loaded.outputs(data, None):
-        yield ids, head.restore(outputs, loaded.model.network.target)
+    for ids, examples, outputs in loaded.outputs(data, None):
+        yield ids, examples, head.restore(outputs, loaded.model.network.target)
 
 
 def id_columns(ids: Ids, results: Mapping[str, Any], announce: bool) -> dict[str, Any]:

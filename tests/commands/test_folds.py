@@ -86,8 +86,9 @@ def test_a_member_never_sees_its_own_folds_labels():
         "train.csv", [row | {"kind": "ant" if row["x"] > 1 else "cat"} for row in rows[:50]] + rows[50:]
     )
     train(*settings, out="other")
-    assert out_of_fold()[:50] == out_of_fold("other")[:50]
-    assert out_of_fold()[50] != out_of_fold("other")[50]
+    ours, others = ([row | {"label": "", "loss": ""} for row in out_of_fold(run)] for run in ("run", "other"))
+    assert ours[:50] == others[:50]
+    assert ours[50] != others[50]
 
 
 def test_coin_flips_score_as_chance():

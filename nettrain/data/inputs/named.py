@@ -91,7 +91,7 @@ class NamedInput:
         )
 
     def read(self, data: Data, table: Reader, at: int, residency: Residency | None) -> ColumnCells:
-        reader, roles, filled = self._open(data, table, at)
+        reader, roles, filled = self.open(data, table, at)
         if reader is None:
             return ColumnCells(table.title(at), filled, None)
         holder, picks = _holder(data, reader, residency), self.input.pick(reader, roles)
@@ -106,7 +106,7 @@ class NamedInput:
 
     def stream(self, data: Data, table: Reader, at: int) -> "Stream":
         """Every row in order, in memory that does not grow with the number of images."""
-        reader, roles, filled = self._open(data, table, at)
+        reader, roles, filled = self.open(data, table, at)
 
         def chunks(reader: Reader) -> Iterator[Examples]:
             picks, sightings = self.input.pick(reader, roles), Sightings(table.name)
@@ -116,7 +116,7 @@ class NamedInput:
 
         return Stream(self, chunks(reader) if reader else iter(()), filled)
 
-    def _open(self, data: Data, table: Reader, at: int) -> tuple[Reader | None, Roles, Array]:
+    def open(self, data: Data, table: Reader, at: int) -> tuple[Reader | None, Roles, Array]:
         request = _request(table, at, self.reading, fitted=True, **self.input.request)
         return self.input.open_column(Column(data, table, at, request), self.input)
 
@@ -141,12 +141,12 @@ class Stream:
     """Gives a named input's rows in whatever counts are asked for."""
 
     def __init__(self, named: NamedInput, chunks: Iterator[Examples], filled: Array) -> None:
-        self._named, self._chunks, self._filled = named, chunks, filled
+        self._named, self._chunks, self.filled = named, chunks, filled
         self.count, self.given = len(filled), 0
         self._held: Examples | None = None
 
     def next(self, count: int) -> Examples:
-        filled = self._filled[self.given : self.given + count]
+        filled = self.filled[self.given : self.given + count]
         self.given += count
         if not (wanted := int(filled.sum())):
             return self._named._filled_in(None, filled)

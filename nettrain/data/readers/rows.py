@@ -195,6 +195,10 @@ class Reader(ABC):
         """The place of a row (from 0), for a message."""
         return f"{self.name}, row {row + 1}"
 
+    def lines_of(self, rows: list[int]) -> list[int] | None:
+        """The line of each of those rows, in a format whose rows may lie after a header or span lines."""
+        return None
+
     def title(self, position: int) -> str:
         return self.names[position] or f"column_{position + 1}"
 

@@ -31,7 +31,7 @@ def read_splitter(
 ) -> tuple[Splitter, SplitRecord]:
     """For the examples `places`. Also returns the record that repeats their split."""
     sheet, (hashes, chance) = content.cells.sheet, hash_examples(content)
-    groups = None if roles.group is None else _groups(sheet.categories(roles.group))
+    groups = None if roles.group is None else group_numbers(sheet.categories(roles.group))
     times = None if roles.time is None else _times(sheet, roles, roles.time)
     firsts, by_chance = content.layout.firsts(places), copies.share_by_chance(len(places), chance)
     strata, groups, times = (None if each is None else each[firsts] for each in (strata, groups, times))
@@ -98,7 +98,7 @@ def _is_prose(column: object) -> bool:
     return bool(np.median([value.count(" ") for value in column.values[:100]]) >= 3)
 
 
-def _groups(column: Words) -> Array:
+def group_numbers(column: Words) -> Array:
     """A row whose group is missing is a group of its own."""
     return np.where(labelled(column), class_codes(column), -1 - np.arange(len(column.codes)))
 

@@ -90,6 +90,10 @@ class Target(ABC):
     def comparable(self, labels: Any, rows: Indices) -> Array:
         """Equal for rows that have the same label."""
 
+    @abstractmethod
+    def columns(self, labels: Any, rows: Indices) -> dict[str, Array]:
+        """Those rows' labels as predictions spell them, under `label` or, of several, `label_NAME`."""
+
     @property
     def spec(self) -> TargetSpec:
         return TargetSpec(self.classes)

@@ -91,6 +91,11 @@ class Classes(Target):
     def comparable(self, labels: Words, rows: Indices) -> Array:
         return np.asarray(Vocabulary(self.classes, typed=True).find(labels.values)[labels.codes[rows]])
 
+    def columns(self, labels: Words, rows: Indices) -> dict[str, Array]:
+        found = zip(labels.values, Vocabulary(self.classes, typed=True).find(labels.values), strict=True)
+        names = [value if at == UNKNOWN else self.classes[at] for value, at in found]
+        return {"label": np.array(names, object)[labels.codes[rows]]}
+
     def _report_unknown(self, unknown: dict[str, int], total: int, place: str) -> None:
         if not (strangers := sum(unknown.values())):
             return

@@ -108,6 +108,13 @@ class Numbers(Target):
     def comparable(self, labels: Array, rows: Indices) -> Array:
         return np.nan_to_num(labels[rows].astype(np.float32), nan=np.inf)
 
+    def columns(self, labels: Array, rows: Indices) -> dict[str, Array]:
+        values = labels[rows]
+        if self.log:  # Undoing the log leaves rounding errors in the last digits.
+            values = np.char.mod("%.13g", np.expm1(values)).astype(float)
+        names = [f"label_{name}" for name in self.names] if self.names[1:] else ["label"]
+        return dict(zip(names, values.T, strict=True))
+
     @property
     def spec(self) -> TargetSpec:
         return TargetSpec(numbers=TargetNumbers(self.names, self.center, self.scale, self.log))

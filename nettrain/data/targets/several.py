@@ -118,6 +118,13 @@ class Several(Target):
     def comparable(self, labels: Labels, rows: Indices) -> Array:
         return np.column_stack([target.comparable(own, rows) for _, target, own in self._each(labels)])
 
+    def columns(self, labels: Labels, rows: Indices) -> dict[str, Array]:
+        return {
+            f"label_{name}" if column == "label" else column: values
+            for name, target, own in self._each(labels)
+            for column, values in target.columns(own, rows).items()
+        }
+
     @property
     def spec(self) -> TargetSpec:
         return TargetSpec(parts={name: target.spec for name, target in self.targets.items()})

@@ -59,6 +59,11 @@ class TagSet(Target):
     def comparable(self, labels: Tags, rows: Indices) -> Array:
         return np.asarray(labels.sets[labels.codes[rows]])
 
+    def columns(self, labels: Tags, rows: Indices) -> dict[str, Array]:
+        names = np.array(labels.names if labels.listed else self.classes, object)
+        join, sets = self.spec.tag_separator.join, labels.sets[labels.codes[rows]]
+        return {"label": np.array([join(sorted(names[each > 0])) for each in sets], object)}
+
     @property
     def spec(self) -> TargetSpec:
         return TargetSpec(self.classes, tag_separator=self.separator or LIST_SEPARATOR)

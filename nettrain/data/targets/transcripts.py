@@ -77,6 +77,9 @@ class Transcripts(Target):
     def comparable(self, labels: Words, rows: Indices) -> Array:
         return np.asarray(labels.codes[rows])
 
+    def columns(self, labels: Words, rows: Indices) -> dict[str, Array]:
+        return {"label": np.array(labels.values, object)[labels.codes[rows]]}
+
     @property
     def spec(self) -> TargetSpec:
         return TargetSpec(self.classes, tag_separator=SEPARATORS[self.unit])

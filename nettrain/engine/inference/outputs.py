@@ -13,6 +13,7 @@ from nettrain.engine.batches import Batch, BatchSource
 from nettrain.engine.scores import batch_sums, score_of
 from nettrain.examples import Examples
 from nettrain.layers import Supervised
+from nettrain.layers.heads.base import BatchResult, Targets, Totals
 from nettrain.layers.heads.imitation import Imitation
 from nettrain.layers.heads.scores import Score
 from nettrain.plan import Array, Plan, Tensor
@@ -65,17 +66,28 @@ class OutputScorer:
         each = Imitation(self._head).divergences(plan, *feeds, self._target)
         return self._compile(plan, feeds, each)(outputs, wanted)
 
+    def row_losses(self, outputs: Outputs) -> dict[str, NDArray[np.float64]]:
+        """Each head's loss for each row."""
+        metrics, _ = self._from_result(lambda plan, result, targets: result.row_metrics)
+        return self._head.row_losses(metrics(outputs), self._examples, self._target)
+
     @cached_property
     def _scoring(self) -> Callable[[Outputs], Score]:
+        totals, targets = self._from_result(
+            lambda plan, result, targets: batch_sums(plan, result, targets) | result.kept
+        )
+        return lambda outputs: score_of(self._head, totals(outputs), targets)
+
+    def _from_result(
+        self, wanted: Callable[[Plan, BatchResult, Targets], dict[str, Array]]
+    ) -> tuple[Callable[[Outputs], Totals], Targets]:
+        """Compiles what is `wanted` of the head's result on all the rows."""
         plan, given, rows = Plan(), self._feed(), len(self._examples)
         batch = Batch(BatchSource(self._backend, self._examples, "float32"), plan, rows)
         targets = batch.targets(self._target, self._top_k)
-        result = self._head.loss_of_outputs(plan, given, targets)
-        totals = batch_sums(plan, result, targets) | result.kept
-        run, numbers = self._compile(plan, [given, batch.row_numbers], [*totals.values()]), np.arange(rows)
-        return lambda outputs: score_of(
-            self._head, dict(zip(totals, run(outputs, numbers), strict=True)), targets
-        )
+        values = wanted(plan, self._head.loss_of_outputs(plan, given, targets), targets)
+        run, numbers = self._compile(plan, [given, batch.row_numbers], [*values.values()]), np.arange(rows)
+        return lambda outputs: dict(zip(values, run(outputs, numbers), strict=True)), targets
 
     def _feed(self) -> Tensor:
         return Tensor(self._shape, life="feed")

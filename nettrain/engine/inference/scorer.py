@@ -28,7 +28,7 @@ OVERFLOW = (
     "or train with a lower learning_rate."
 )
 
-OUTPUTS = "outputs"
+OUTPUTS, METRIC = "outputs", "metric "
 
 Block = tuple[Program, int, Feeds]  # so many steps of a program
 
@@ -155,7 +155,8 @@ class ScoringPlans:
 class Scorer:
     """Scores the same examples as often as asked. `batch_size` matters only to a head that compares rows.
 
-    It also stores what `keep` makes of the head's outputs, unless that is None.
+    It also stores what `keep` makes of the head's outputs, unless that is None, and with `by_row` what
+    `row_losses` needs.
     """
 
     def __init__(
@@ -165,13 +166,15 @@ class Scorer:
         top_k: tuple[int, ...],
         batch_size: int | None = None,
         keep: Callable[[Plan, Tensor], Array] | None = None,
+        by_row: bool = False,
     ) -> None:
         self.engine, self.examples = engine, examples
         network, source = engine.network, shared_source(engine.backend, examples, "float32")
 
         def to_store(plan: Plan, result: BatchResult) -> dict[str, Array]:
             self._for_scores, value = list(result.kept), keep(plan, result.outputs) if keep else None
-            return ({} if value is None else {OUTPUTS: value}) | result.kept
+            metrics = _answer_metrics(plan, result) if by_row else {}
+            return ({} if value is None else {OUTPUTS: value}) | result.kept | metrics
 
         def size(bucket: Bucket) -> int:
             return batch_size or rows_at_once(engine, examples, bucket.steps)
@@ -206,3 +209,22 @@ class Scorer:
         """What `keep` made of them for each row of `scored`, in the last scoring."""
         stored = self._plans.stored.get(OUTPUTS)
         return None if stored is None else self._plans.by_answer(self.engine.backend.read(stored))
+
+    def row_losses(self) -> dict[str, NDArray[np.float64]]:
+        """Each head's loss for each row of `scored`, in the last scoring."""
+        network, plans = self.engine.network, self._plans
+        metrics = {
+            name.removeprefix(METRIC): plans.by_answer(self.engine.backend.read(stored))
+            for name, stored in plans.stored.items()
+            if name.startswith(METRIC)
+        }
+        return network.supervised.row_losses(metrics, self.scored, network.target)
+
+
+def _answer_metrics(plan: Plan, result: BatchResult) -> dict[str, Array]:
+    """Shaped as what a result keeps: a sequence's steps lie side by side."""
+    rows = result.outputs.shape[0]
+    return {
+        METRIC + name: plan.reshape(plan.compute(each, "float32"), (rows, each.size // rows))
+        for name, each in (result.step_metrics or result.row_metrics).items()
+    }

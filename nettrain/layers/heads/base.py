@@ -44,6 +44,7 @@ class BatchResult:
     row_metrics: dict[str, Array]  # with a row for each example; scores are made from their sums
     objective: Array  # Training lowers the sum of this.
     kept: dict[str, Array] = field(default_factory=dict)  # of each held-out row, for scores that are no sums
+    step_metrics: dict[str, Array] | None = None  # where each step has a label: with a row for each step
 
     @property
     def loss(self) -> Array:
@@ -235,6 +236,32 @@ class Supervised(Head):
         """Returns each head with its label's name, its target and its outputs. One alone has no name."""
         return [("", self, target, outputs)]
 
+    def row_loss(self, metrics: Totals, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
+        """From each row's own metrics. It is infinite for a label that the head cannot give."""
+        return np.asarray(next(iter(metrics.values())).mean(axis=1), np.float64)
+
+    def row_losses(
+        self, metrics: Totals, examples: Examples, target: TargetSpec
+    ) -> dict[str, NDArray[np.float64]]:
+        """Each head's `row_loss` by its label's name, with NaN where a row lacks that label."""
+        return {"": self.row_loss(metrics, examples, target)}
+
+    def loss_from_mean(self, mean: Any, target: TargetSpec) -> Any:
+        """The score called `loss_name`, from the mean of the rows' losses."""
+        return mean
+
+    def loss_definition(self, target: TargetSpec) -> dict[str, object]:
+        """What must be equal for two models' losses to be comparable, by what a message calls it."""
+        return {
+            "kinds of loss": (self.goal, self.loss_name(target)),
+            "classes": frozenset(target.classes),
+            "labels": target.stepwise,
+        }
+
+    def explained(self, predictions: NDArray[Any], target: TargetSpec, prior: Prior) -> dict[str, Any]:
+        """By a label's name, which column of the predictions `--explain` explains: one, or one a row."""
+        return {}
+
     def ranking(self, held_out: HeldOut) -> Ranking:
         """The rows by how likely they are to be positive. Asked only where a threshold has a meaning."""
         raise NotImplementedError
@@ -261,6 +288,11 @@ class Supervised(Head):
 def with_label(name: str, label: str) -> str:
     """What an ONNX output or a key of its metadata is called, for one of several heads."""
     return f"{name}_{label}" if label else name
+
+
+def each_column(names: Sequence[str]) -> dict[str, Any]:
+    """Each one's place, by its name. One alone has no name."""
+    return {name if names[1:] else "": at for at, name in enumerate(names)}
 
 
 def loss_weights(plan: Plan, targets: Targets, rows: int, counts_as: Array = None) -> Array:

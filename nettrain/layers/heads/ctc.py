@@ -4,6 +4,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from nettrain.examples import Examples
 from nettrain.layers.base import Context, ShapeError, register
 from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals, loss_weights
 from nettrain.layers.heads.classifying import NLL, softmax
@@ -84,6 +85,9 @@ class Ctc(Supervised):
             weights = np.ones(len(labels)) if targets.weights is None else targets.weights
             score["error_rate"] = float(edits @ weights / (np.count_nonzero(labels, 1) @ weights or 1))
         return score
+
+    def row_loss(self, metrics: Totals, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
+        return np.where(metrics["spelt"][:, 0] > 0, super().row_loss(metrics, examples, target), np.inf)
 
     def metric(self, asked: str | None, target: TargetSpec) -> str:
         return asked or "error_rate"

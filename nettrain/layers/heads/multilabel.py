@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nettrain.examples import Examples
 from nettrain.layers.base import register
 from nettrain.layers.elementwise import FUNCTIONS, sigmoid
-from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals, loss_weights
+from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals, each_column, loss_weights
 from nettrain.layers.heads.classifying import AUC, NLL, area_under_curve, log_mean, probability_columns
+from nettrain.layers.heads.evaluation import Prior
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
 from nettrain.spec import TargetSpec
@@ -52,6 +54,12 @@ class MultiLabel(Supervised):
             "auc": fmean(known) if known else None,
             "f1": 2 * found / max(2 * found + wrong, 1),
         }
+
+    def row_loss(self, metrics: Totals, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
+        return super().row_loss(metrics, examples, target) / len(target.classes)
+
+    def explained(self, predictions: NDArray[Any], target: TargetSpec, prior: Prior) -> dict[str, Any]:
+        return each_column(target.classes)
 
     def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
         yes, no = (log_mean([-softplus(sign * logits) for logits in outputs], shares) for sign in (-1, 1))

@@ -75,6 +75,14 @@ class Part:
         score = {"rows": len(examples), **{name: value for name, value in own.items() if value is not None}}
         return score, float(self.options.loss_factor * loss)
 
+    def row_loss(self, metrics: Totals, examples: Examples) -> NDArray[np.float64]:
+        """As it counts in `loss`, and NaN for a row that lacks its label."""
+        known, losses = self.known(examples), np.full(len(examples), np.nan)
+        own = {name: each[known] for name, each in metrics.items()}
+        is_finite = np.isfinite(self.head.row_loss(own, self.labelled(examples), self.target))
+        losses[known] = np.where(is_finite, self.options.loss_factor * own["loss"][:, 0], np.inf)
+        return losses
+
     @property
     def _plain(self) -> Supervised:
         """The head without the options that change what is trained on, but never a score."""

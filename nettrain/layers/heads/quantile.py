@@ -7,6 +7,7 @@ import numpy as np
 from annotated_types import Gt, Lt, MinLen
 from numpy.typing import NDArray
 
+from nettrain.examples import Examples
 from nettrain.layers.base import register
 from nettrain.layers.heads.base import Targets, Totals
 from nettrain.layers.heads.evaluation import Prior
@@ -75,6 +76,15 @@ class Quantile(Regression):
 
     def loss_name(self, target: TargetSpec) -> str:
         return "pinball"
+
+    def row_loss(self, metrics: Totals, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
+        return np.asarray(metrics["pinball"][:, 0] * target.numbers.units / len(self.levels))
+
+    def loss_definition(self, target: TargetSpec) -> dict[str, object]:
+        return super().loss_definition(target) | {"quantile levels": self.levels}
+
+    def explained(self, predictions: NDArray[Any], target: TargetSpec, prior: Prior) -> dict[str, Any]:
+        return {"": self._middle}
 
     def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
         return super().average(plan, [self.predict(plan, each) for each in outputs], shares)

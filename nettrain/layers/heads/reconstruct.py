@@ -11,6 +11,7 @@ from nettrain.layers.base import Context, ShapeError, Weight, register
 from nettrain.layers.concat import join
 from nettrain.layers.dense import Dense
 from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals, loss_weights
+from nettrain.layers.heads.evaluation import Prior
 from nettrain.layers.heads.regression import MAE, RMSE
 from nettrain.layers.heads.scores import Score
 from nettrain.plan import Array, Plan, Shape, Tensor
@@ -139,6 +140,17 @@ class Reconstruct(Supervised):
             totals[f"{each} error"].item() / len(targets.examples) for each in ("squared", "absolute")
         )
         return {"rmse": math.sqrt(squared), "mae": absolute}
+
+    def loss_from_mean(self, mean: Any, target: TargetSpec) -> Any:
+        return np.sqrt(mean)
+
+    def loss_definition(self, target: TargetSpec) -> dict[str, object]:
+        units = self.spec.units and self.spec.units[1].tobytes()
+        return super().loss_definition(target) | {"scales for the inputs": (self.source, units)}
+
+    def explained(self, predictions: NDArray[Any], target: TargetSpec, prior: Prior) -> dict[str, Any]:
+        """The error, which is the last column."""
+        return {"": self._count}
 
     def predict(self, plan: Plan, outputs: Tensor) -> Array:
         """The reconstruction, and then its root mean squared error."""

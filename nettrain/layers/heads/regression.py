@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.examples import Examples
-from nettrain.layers.heads.base import LEAST_LOSS, BatchResult, Supervised, Targets, Totals, loss_weights
+from nettrain.layers.heads.base import (
+    LEAST_LOSS,
+    BatchResult,
+    Supervised,
+    Targets,
+    Totals,
+    each_column,
+    loss_weights,
+)
 from nettrain.layers.heads.evaluation import Evaluation, HeldOut, Prior, no_better
 from nettrain.layers.heads.scores import Score, ScoreKind
 from nettrain.plan import Array, Plan, Tensor
@@ -69,6 +77,21 @@ class Regression(Supervised):
         ]
         least = LEAST_LOSS**2 * squared_scales.mean()
         return np.asarray((divergence * squared_scales).sum(axis=1) / (2 * max(typical**2, least)))
+
+    def row_loss(self, metrics: Totals, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
+        """The absolute or squared error in the user's units, as a mean over the targets."""
+        numbers = target.numbers
+        name, units = {
+            "mae": ("absolute error", numbers.units),
+            "rmsle": ("squared log error", np.square(numbers.scale)),
+        }.get(self.loss_name(target), ("squared error", numbers.units**2))
+        return np.asarray(np.mean(metrics[name] * units, axis=1))
+
+    def loss_from_mean(self, mean: Any, target: TargetSpec) -> Any:
+        return np.sqrt(mean) if self.loss_name(target) in (RMSE.name, RMSLE.name) else mean
+
+    def explained(self, predictions: NDArray[Any], target: TargetSpec, prior: Prior) -> dict[str, Any]:
+        return each_column(target.numbers.names)
 
     def prior(self, examples: Examples, target: TargetSpec) -> Prior:
         """The mean of each target."""

@@ -123,6 +123,25 @@ class SeveralHeads(Supervised):
         heads = {name: score for name, (score, _) in each.items()}
         return {"loss": sum(loss for _, loss in each.values()), "heads": heads}
 
+    def row_losses(
+        self, metrics: Totals, examples: Examples, target: TargetSpec
+    ) -> dict[str, NDArray[np.float64]]:
+        return {p.name: p.row_loss(_of_number(metrics, at), examples) for at, p in enumerate(self.parts)}
+
+    def loss_definition(self, target: TargetSpec) -> dict[str, object]:
+        """Numbers count in units of the training rows' spread, so those must be equal too."""
+        each = {part.name: part.head.loss_definition(part.target) for part in self.parts}
+        factors = {part.name: (part.options.loss_factor, part.target.numbers.scale) for part in self.parts}
+        return {"heads": each, "loss factors or scales for their targets": factors}
+
+    def explained(self, predictions: NDArray[Any], target: TargetSpec, prior: Prior) -> dict[str, Any]:
+        each = zip(self._predictions(predictions), self._prediction_spans, self._priors(prior), strict=True)
+        return {
+            name or part.name: first + column
+            for (part, own), (first, _), own_prior in each
+            for name, column in part.head.explained(own, part.target, own_prior).items()
+        }
+
     def restore(self, predictions: Array, target: TargetSpec, constant: MakeConstant = np.asarray) -> Array:
         """On the host alone. In a plan, restore `each_head`."""
         return np.hstack(

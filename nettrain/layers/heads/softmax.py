@@ -103,6 +103,13 @@ class Softmax(Supervised):
             )
         return score
 
+    def row_loss(self, metrics: Totals, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
+        return np.where(examples["labels"] == UNKNOWN_LABEL, np.inf, metrics["nll"][:, 0].astype(np.float64))
+
+    def explained(self, predictions: NDArray[Any], target: TargetSpec, prior: Prior) -> dict[str, Any]:
+        positive = self.positive(target, prior)
+        return {"": predictions.argmax(axis=1) if positive is None else positive}
+
     def metric(self, asked: str | None, target: TargetSpec) -> str:
         classes = len(target.classes)
         if asked == "auc" and classes != 2:

@@ -32,7 +32,7 @@ def loss_of_outputs(head: Supervised, plan: Plan, outputs: Tensor, targets: Targ
         for name, value in own.row_metrics.items()
     }
     kept = {name: by_row(value, steps * value.columns) for name, value in own.kept.items()}
-    return BatchResult(outputs, row_metrics, own.objective, kept)
+    return BatchResult(outputs, row_metrics, own.objective, kept, own.row_metrics)
 
 
 def as_scored(totals: Totals, targets: Targets) -> tuple[Totals, Targets]:

@@ -1,7 +1,9 @@
 """A model's results on held-out rows, in the form that its head evaluates."""
 
 from functools import partial
+from typing import NamedTuple
 
+from nettrain.data import Data, Split
 from nettrain.engine import Engine, Scorer
 from nettrain.engine.inference.outputs import Outputs, OutputScorer
 from nettrain.examples import Examples
@@ -10,10 +12,20 @@ from nettrain.notes import warn
 from nettrain.storage.model import Blueprint
 
 
-def summarising_scorer(engine: Engine, examples: Examples, top_k: tuple[int, ...]) -> Scorer:
+class FileRows(NamedTuple):
+    """Rows to score, and the file that they come from."""
+
+    data: Data
+    split: Split
+
+
+def summarising_scorer(
+    engine: Engine, examples: Examples, top_k: tuple[int, ...], by_row: bool = False
+) -> Scorer:
     """A scorer that also keeps the head's summary of each row."""
     network = engine.network
-    return Scorer(engine, examples, top_k, keep=partial(network.head.summary, target=network.target))
+    keep = partial(network.head.summary, target=network.target)
+    return Scorer(engine, examples, top_k, keep=keep, by_row=by_row)
 
 
 def scored(model: Blueprint, scorer: Scorer, threshold: float | None) -> HeldOut:

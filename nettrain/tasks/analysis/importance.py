@@ -1,8 +1,6 @@
 """Permutation importance: how much a model's loss rises when one of the user's columns is shuffled."""
 
-import math
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -18,10 +16,10 @@ from nettrain.engine.inference.features import (
 from nettrain.engine.inference.permutation import ShufflingScorer
 from nettrain.errors import DataError, InputError
 from nettrain.examples import Examples, is_cached, is_input, ngrams_field
-from nettrain.network.cached_features import cuts, needed_paths
 from nettrain.spec import INPUT, field_of
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
+from nettrain.tasks.analysis.columns import columns_of, shuffled_whole, table_columns
 from nettrain.tasks.evaluate import for_held_out, held_out
 from nettrain.tasks.prepare import as_configured, inference_engine
 
@@ -73,40 +71,6 @@ def why_no_importance(model: Model) -> str | None:
     return None
 
 
-def columns_of(model: Model) -> list[str]:
-    """The user's columns that the model reads. An image, sound, text or vector is one, as is a channel."""
-    return list(dict.fromkeys(column for own in _columns_by_input(model).values() for column in own))
-
-
-def table_columns(model: Model) -> set[str]:
-    """Those that are plain cells of a table."""
-    if INPUT in _shuffled_whole(model) or model.network.signature.inputs[INPUT].is_sequence:
-        return set()
-    return set(_columns_by_input(model).get(INPUT, ()))
-
-
-def _columns_by_input(model: Model) -> dict[str, list[str]]:
-    specs = model.network.signature.inputs
-    return {
-        name: [source]
-        if isinstance(source, str)
-        else [*chain(*source.values()), *(each.column for each in specs[name].embeddings)]
-        for name, source in model.encoding.source_columns().items()
-    }
-
-
-def multiplications(model: Model) -> int:
-    """About how many each shuffle takes for one row."""
-    total, whole = 0, _shuffled_whole(model)
-    for member in model.network.members:
-        cached = {path for name in whole for path in next(cuts(member, name), ())}
-        computed = needed_paths(member, cached) - cached
-        for node in (node for node in member.nodes if node.path in computed):
-            weights = sum(each.tensor.size for each in node.parameters if not each.weight.looked_up)
-            total += weights * math.prod(node.shape[:-1])
-    return max(total, 1)
-
-
 def column_shuffler(model: Model, examples: Examples, device: Device | Backend) -> ShufflingScorer:
     """Its groups are the places in `columns_of`."""
     engine = inference_engine(model, device)
@@ -130,17 +94,12 @@ def column_shuffler(model: Model, examples: Examples, device: Device | Backend) 
     return ShufflingScorer(engine, examples, groups)
 
 
-def _shuffled_whole(model: Model) -> list[str]:
-    whole = (name for name, source in model.encoding.source_columns().items() if isinstance(source, str))
-    return [name for name in whole if not (name == INPUT and model.network.target.stepwise)]
-
-
 def _with_features(model: Model, examples: Examples, backend: Backend) -> Examples:
     """Frozen layers run once on an input that is shuffled whole, and their outputs are shuffled with it."""
     network, specs = model.network, model.network.signature.inputs
     plain = {name: values for name, values in examples.fields.items() if not is_cached(name)}
     rows = replace(examples, fields=plain, unread=frozenset())
-    unviewed = (name for name in _shuffled_whole(model) if not (network.views and specs[name].is_image))
+    unviewed = (name for name in shuffled_whole(model) if not (network.views and specs[name].is_image))
     features = {
         part.field: examples[part.field]
         if part.field in examples
@@ -151,8 +110,11 @@ def _with_features(model: Model, examples: Examples, backend: Backend) -> Exampl
 
 
 def _rows_of(model: Model, data: Data | None) -> Examples:
-    examples = held_out(model) if data is None else read(as_configured(model, data), model.encoding)
-    if examples is None:
+    if data is not None:
+        examples = read(as_configured(model, data), model.encoding)
+    elif rows := held_out(model):
+        examples = rows.split.examples
+    else:
         raise InputError("The model has neither data.test nor data.valid.\nGive labelled rows as DATA.")
     if len(examples) < 2:
         raise DataError("importance shuffles rows, and there is only one. Give more.")

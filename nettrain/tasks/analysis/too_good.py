@@ -9,13 +9,8 @@ from nettrain.examples import Examples
 from nettrain.layers.heads.scores import Score
 from nettrain.notes import note
 from nettrain.storage.model import Model
-from nettrain.tasks.analysis.importance import (
-    column_shuffler,
-    columns_of,
-    multiplications,
-    table_columns,
-    why_no_importance,
-)
+from nettrain.tasks.analysis.columns import columns_of, multiplications, table_columns
+from nettrain.tasks.analysis.importance import column_shuffler, why_no_importance
 
 LEAST_ROWS = 50  # On fewer, a perfect score may be luck.
 SHUFFLED_ROWS, MOST_COLUMNS, MOST_NAMED = 256, 300, 5

@@ -7,7 +7,7 @@ from nettrain.errors import InputError
 from nettrain.extras import require
 from nettrain.storage.atomic import replacing, writing
 from nettrain.storage.outputs import check_output, check_suffix
-from nettrain.storage.sweep_folder import SweepFolder
+from nettrain.tasks.models.listing import runs_in
 from nettrain.tasks.models.records import read_record
 
 OPENING = (
@@ -20,8 +20,7 @@ def write_report(runs: Sequence[Path], output: Path) -> None:
     from nettrain.tasks.report.page import page
 
     check_replaceable(output)
-    runs = [run for path in runs for run in SweepFolder(path).members() or [path]]
-    html = OPENING + page({str(path): read_record(path) for path in runs})
+    html = OPENING + page({str(path): read_record(path) for path in runs_in(list(runs))})
     with replacing(output) as temporary:
         temporary.write_bytes(html.encode("utf-8", "replace"))  # A folder's name need not be UTF-8.
 

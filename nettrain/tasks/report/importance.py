@@ -4,13 +4,8 @@ from nettrain.errors import NettrainError
 from nettrain.layers.heads.scores import score_kinds
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
-from nettrain.tasks.analysis.importance import (
-    columns_of,
-    importance,
-    multiplications,
-    table_columns,
-    why_no_importance,
-)
+from nettrain.tasks.analysis.columns import columns_of, multiplications, table_columns
+from nettrain.tasks.analysis.importance import importance, why_no_importance
 from nettrain.tasks.report.markup import Html, joined, table, tag
 
 REPEATS, MOST_COLUMNS, MOST_BARS = 5, 300, 30
@@ -20,7 +15,7 @@ MOST_EXCESS = 10  # times that, for the fewest rows of images or sequences
 
 
 def importance_section(model: Model) -> Html:
-    """The one part of a report that is worked out from the data files, since it takes longer than scoring."""
+    """Worked out from the data files, since it takes longer than scoring."""
     data = model.config.data
     if why_no_importance(model) or not (
         data.test or data.valid or model.config.train.folds or model.distilled

@@ -19,8 +19,11 @@ def tag(name: str, /, *children: str, **attributes: str) -> Html:
 
 
 def image(content: bytes, media_type: str, description: str) -> Html:
-    source = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-    return Html(f'<img alt="{escape(description)}" src="{source}">')
+    return Html(f'<img alt="{escape(description)}" src="{data_url(content, media_type)}">')
+
+
+def data_url(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
 def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> Html:

@@ -14,12 +14,14 @@ from nettrain.tasks.report.confusion import confusion_section
 from nettrain.tasks.report.importance import importance_section
 from nettrain.tasks.report.markup import Html, joined, table, tag
 from nettrain.tasks.report.predictions import predictions_section
+from nettrain.tasks.report.worst import worst_section
 
 Runs = Mapping[str, RunRecord]
 
 SPLITS: list[str] = ["train", "valid", "test"]
-MOST_RUNS_WITH_IMPORTANCE = 4  # It takes seconds for each.
-POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"  # no script and no network
+MOST_RUNS_WITH_DATA = 4  # The worst rows and the importance take seconds for each.
+# No script and no network
+POLICY = "default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'"
 HEAD = Html(f"""<meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{POLICY}">
 <style>{files(__package__).joinpath("style.css").read_text("utf-8")}</style>
@@ -35,7 +37,7 @@ def page(runs: Runs) -> Html:
         *curves(runs, color_of),
         changed_settings(runs),
     ]
-    few = len(runs) <= MOST_RUNS_WITH_IMPORTANCE
+    few = len(runs) <= MOST_RUNS_WITH_DATA
     details = [run_section(run, name if len(runs) > 1 else None, few) for name, run in runs.items()]
     return joined([HEAD, tag("title", f"nettrain: {title}"), tag("body", *summary, *details)])
 
@@ -123,12 +125,13 @@ def held_out_section(run: RunRecord) -> Html:
     return joined(parts)
 
 
-def run_section(run: RunRecord, name: str | None, with_importance: bool) -> Html:
+def run_section(run: RunRecord, name: str | None, with_data: bool) -> Html:
     return tag(
         "section",
         tag("h2", name) if name else "",
         held_out_section(run),
-        importance_section(run.model) if with_importance and run.scores else "",
+        worst_section(run.model) if with_data and run.scores else "",
+        importance_section(run.model) if with_data and run.scores else "",
         tag("h3", "Network"),
         table(layer_table(run.model.network), text_columns=3),
         tag("h3", "Config"),

@@ -19,12 +19,13 @@ from nettrain.engine.training.trainer import Folds
 from nettrain.network.sharing import SHARED, share, shared_of
 from nettrain.notes import note, warn
 from nettrain.ranks import world
-from nettrain.spec import INPUT
 from nettrain.storage.formats import Json, Tensors
 from nettrain.storage.members import member_network, members_of
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RunWriter
+from nettrain.tasks.analysis.answers import Answers, as_table, loss_columns
 from nettrain.tasks.analysis.binary import called_columns
+from nettrain.tasks.predict import id_columns
 from nettrain.tasks.prepare import recipe_of
 from nettrain.tasks.training.epochs import Training, likely_cause
 from nettrain.tasks.training.job import Choices, Job
@@ -143,25 +144,18 @@ def note_blend(model: Model) -> None:
 
 
 def out_of_fold_table(job: Job, model: Model, outputs: Outputs) -> pa.Table:
-    """As `predict` would give it, after each row's number in the training file and its fold, from 1."""
-    network, splitter = job.blueprint.network, job.dataset.train.splitter
-    assert splitter and job.layout and job.layout.fold_of is not None
-    folded = replace(job.layout, valid=None)
-    output_scorer, rows = (
-        OutputScorer(network.supervised, network.target, folded.validated),
-        folded.validated_rows,
-    )
+    """Each row's number in the training file, its fold, `predict`'s results, and its ids, label and loss."""
+    network, train = job.blueprint.network, job.dataset.train
+    assert job.layout and job.layout.fold_of is not None
+    rows, labels = replace(job.layout, valid=None).validated_rows.astype(np.intp), train.examples.labels_only
+    answers = Answers.of(replace(train, examples=labels).take(rows))
+    output_scorer = OutputScorer(network.supervised, network.target, labels.take(rows))
     predictions = output_scorer.predict(outputs)
-    results = network.supervised.columns(predictions, network.target, every=True)
-    results |= called_columns(model, predictions, model.threshold)
-    steps = {}
-    if network.target.stepwise:
-        sequences = folded.validated.sequences[INPUT]
-        rows, firsts = rows.repeat(sequences.lengths), sequences.starts[:-1].repeat(sequences.lengths)
-        steps = {"step": np.arange(len(rows)) - firsts + 1}
-    return pa.table(
-        {"row": splitter.places[rows] + 1, **steps, "fold": job.layout.fold_of[rows] + 1, **results}
-    )
+    table = answers.numbers() | {"fold": job.layout.fold_of[rows][answers.examples] + 1}
+    table |= network.supervised.columns(predictions, network.target, every=True)
+    table |= called_columns(model, predictions, model.threshold)
+    scored = answers.labels() | loss_columns(output_scorer.row_losses(outputs))
+    return as_table(table | id_columns(answers.cells(job.ids), table | scored, announce=False) | scored)
 
 
 def _text(setting: Json) -> str:

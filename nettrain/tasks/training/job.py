@@ -1,11 +1,13 @@
 """All that is read and checked before a run's first step, whether it is new or resumed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nettrain import data
 from nettrain.config import Config
+from nettrain.data.readers.rows import Words
+from nettrain.data.source_file import ids_of
 from nettrain.engine.training.members import Layout
 from nettrain.engine.training.sparse_updates import note_slow_tables
 from nettrain.errors import ConfigError
@@ -43,6 +45,7 @@ class Job:
     previous: Checkpoint | None
     layout: Layout | None  # under folds or a blend
     choices: Choices | None = None  # of the first pass, in the second of `train.refit`
+    ids: dict[str, Words] = field(default_factory=dict)  # under folds, of the training file's examples
 
     def scored_splits(self) -> dict[str, data.Split]:
         """The held-out splits. A head that predicts nothing needs labels on both sides."""
@@ -70,7 +73,15 @@ def new_job(config: Config, load: Load = data.load) -> Job:
     weights |= published_weights(blueprint.network, dataset.train.examples, weights)
     blueprint, weights = blueprint.sharing_equal(weights)
     layout, rows = layout_of(config, dataset)
-    job = Job(blueprint, dataset, Progress(blueprint.config, rows), weights, None, layout)
+    job = Job(
+        blueprint,
+        dataset,
+        Progress(blueprint.config, rows),
+        weights,
+        None,
+        layout,
+        ids=fold_ids(config, dataset),
+    )
     check_scored_splits(job)
     return job
 
@@ -105,7 +116,13 @@ def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = da
         # Settings that trained nothing must not be recorded as if they had.
         train = replace(old.config.train, threshold=config.train.threshold, distill=config.train.distill)
         blueprint = replace(blueprint, config=replace(blueprint.config, train=train))
-    return Job(blueprint, dataset, progress, {}, previous, layout)
+    return Job(blueprint, dataset, progress, {}, previous, layout, ids=fold_ids(config, dataset))
+
+
+def fold_ids(config: Config, dataset: data.Dataset) -> dict[str, Words]:
+    """For out-of-fold.csv. They are read now, since the file may change while the run trains."""
+    is_wanted = config.train.folds and not dataset.train.is_refit
+    return ids_of(config.data.train, dataset.encoding) if is_wanted else {}
 
 
 def layout_of(config: Config, dataset: data.Dataset) -> tuple[Layout | None, int]:

@@ -58,6 +58,10 @@ class CellReader(Reader):
     def locate(self, row: int) -> str:
         return f"{self.name}:{next(islice(self._kept_records(), row, None)).line}"
 
+    def lines_of(self, rows: list[int]) -> list[int]:
+        lines = [record.line for record in islice(self._kept_records(), max(rows) + 1)]
+        return [lines[row] for row in rows]
+
     def checked_records(self) -> Iterator[Record]:
         empty: list[int] = []
         skipped: list[int] = []

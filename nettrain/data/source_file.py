@@ -1,0 +1,82 @@
+"""A file opened again, for the cells that training and scoring do not read: ids, paths, groups and lines."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from nettrain.data.applying import open_data
+from nettrain.data.columns.kinds import Sheet
+from nettrain.data.columns.names import column_of
+from nettrain.data.encoding import Encoding
+from nettrain.data.keys import ColumnKey
+from nettrain.data.layout import Layout
+from nettrain.data.readers import Data, whole_rows
+from nettrain.data.readers.files.embedded import arrow_parts, byte_columns
+from nettrain.data.readers.rows import Array, Indices, Reader, Rows, Words
+from nettrain.notes import without_notes
+from nettrain.spec import INPUT
+
+
+class SourceFile:
+    """Its columns have a cell for each of the file's examples. A sequence has those of its first step."""
+
+    def __init__(self, data: Data, encoding: Encoding) -> None:
+        self._data, self._encoding = data, encoding
+        with without_notes():
+            self._table, self._reader, self._roles = open_data(data, encoding)
+
+    def ids(self) -> dict[str, Words]:
+        """The columns that `predict` copies or, without any, those with the paths of named inputs."""
+        return self._columns(self._roles.ids or self._paths())
+
+    def texts(self) -> dict[str, Words]:
+        """The columns of prose that the model reads."""
+        encoding, reader = self._encoding, self._reader
+        columns = [*encoding.input.pick(reader, self._roles).texts]
+        columns += [at for name, at in self._roles.named.items() if encoding.inputs[name].spec.tokens]
+        return self._columns({reader.title(at): at for at in columns})
+
+    def column(self, setting: str, key: ColumnKey) -> Words:
+        """The one that `data.SETTING: KEY` names, with "" for a missing cell."""
+        return self._columns({setting: column_of(self._reader, setting, key)}, as_categories=True)[setting]
+
+    def lines(self, examples: Indices) -> list[int] | None:
+        """Their numbers in a text file or a sheet, if it has a line for each example."""
+        return self._reader.lines_of(examples.tolist())
+
+    def reader_of(self, input: str) -> tuple[Reader | None, Array | None]:
+        """Also tells, for a named input, which examples have a cell. Its reader has those alone."""
+        if input == INPUT:
+            return self._reader, None
+        with without_notes():
+            reader, _, filled = self._encoding.named[input].open(
+                self._data, self._table, self._roles.named[input]
+            )
+        return reader, filled
+
+    def _paths(self) -> dict[str, int]:
+        inputs, table = self._encoding.inputs, self._table
+        places = [at for name, at in self._roles.named.items() if getattr(inputs[name], "takes_files", False)]
+        embedded = byte_columns(arrow_parts(self._data, table)) if places else []
+        return {table.title(at): at for at in places if table.names[at] not in embedded}
+
+    def _columns(self, places: Mapping[str, int], as_categories: bool = False) -> dict[str, Words]:
+        if not places:
+            return {}
+        reader, wanted = self._reader, set(places.values())
+        with without_notes():
+            if listing := getattr(reader, "listing", None):  # Its files need not be decoded.
+                sheet = Sheet(reader, Rows(len(listing.files), listing.columns(reader, wanted, wanted)))
+                firsts = np.arange(sheet.rows.count)
+            else:
+                layout = Layout.of(sheet := Sheet(reader, whole_rows(reader, wanted, wanted)))
+                firsts = layout.firsts(np.arange(layout.count))
+        return {
+            name: (sheet.categories(at) if as_categories else sheet.words(at)).part(firsts)
+            for name, at in places.items()
+        }
+
+
+def ids_of(data: Data, encoding: Encoding) -> dict[str, Words]:
+    """Opens the file only if the model knows of any."""
+    return SourceFile(data, encoding).ids() if encoding.schema.ids or encoding.named else {}

@@ -1,0 +1,80 @@
+"""Rows' images as thumbnails, and their sounds as players, held in the page itself."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from nettrain.data.disk.media import File
+from nettrain.data.readers.files.listed import FileTable
+from nettrain.data.readers.rows import Array, Indices
+from nettrain.examples import Examples
+from nettrain.spec import INPUT, InputSpec
+from nettrain.tasks.analysis.worst import WorstRows
+from nettrain.tasks.report.markup import Html, data_url, image, tag
+
+THUMBNAIL_PIXELS = 192  # on the longer side, which is twice what is shown, for fine screens
+MOST_SECONDS = 10
+
+
+def previews(worst: WorstRows) -> dict[str, list[Html]]:
+    """For each input that has any, a heading and a cell for each row."""
+    answers, found = worst.answers, {}
+    for name, input in answers.split.encoding.inputs.items():
+        heading = input.kind if name == INPUT else name
+        if input.spec.is_image:
+            own = answers.split.examples.of(name)
+            found[heading] = [thumbnail(own.take(row), input.spec) for row in answers.examples[:, None]]
+        elif worst.file and input.request.get("audio"):
+            found[heading] = list(players(*worst.file.reader_of(name), answers.places))
+    return found
+
+
+def thumbnail(example: Examples, spec: InputSpec) -> Html:
+    """As the network sees it. Pixels that are not bytes are stretched from black to white."""
+    center, scale = spec.units or (0, 1)
+    pixels = (example.scaled()[0] * scale + center).reshape(spec.shape)
+    pixels = pixels[..., :3] if spec.shape[2] >= 3 else pixels[..., 0]
+    if not (pixels.min() > -0.5 and 1.5 < pixels.max() < 255.5):
+        pixels = 255 * (pixels - pixels.min()) / (np.ptp(pixels) or 1)
+    picture, factor = Image.fromarray(pixels.round().astype(np.uint8)), THUMBNAIL_PIXELS / max(spec.shape[:2])
+    size = max(round(factor * picture.width), 1), max(round(factor * picture.height), 1)
+    resampling = Image.Resampling.NEAREST if factor > 2 else Image.Resampling.BICUBIC
+    picture.resize(size, resampling).save(content := io.BytesIO(), "JPEG", quality=85)
+    return image(content.getvalue(), "image/jpeg", "This row's image")
+
+
+def players(reader: Any, filled: Array | None, places: Indices) -> Iterator[Html]:
+    """`reader` has the sounds of the examples that are `filled`."""
+    from nettrain.data.readers.sounds.stretches import stretches_of
+
+    is_listed = reader is not None and isinstance(reader.listing, FileTable)
+    times = stretches_of(reader.listing, reader.files, fitted=True) if is_listed else None
+    for place in places.tolist():
+        if filled is not None and not filled[place]:
+            yield Html()
+            continue
+        row = place if filled is None else int(filled[:place].sum())
+        start, end = (0, np.inf) if times is None else times[row]
+        content = _clip(reader.listing.files[row], start, min(end, start + MOST_SECONDS))
+        yield tag("audio", controls="", src=data_url(content, "audio/wav"))
+
+
+def _clip(file: File, start: float, end: float) -> bytes:
+    """As a WAV file, which every browser plays."""
+    import soundfile
+
+    from nettrain.data.readers.sounds.recordings import mono, open_recording
+
+    with open_recording(file) as recording:
+        first, last, parts = round(start * recording.rate), round(end * recording.rate), []
+        for block in recording.blocks:
+            if len(part := block[max(first, 0) : last]):
+                parts.append(mono(part))
+            first, last = first - len(block), last - len(block)
+            if last <= 0:
+                break
+    soundfile.write(content := io.BytesIO(), np.concatenate(parts).clip(-1, 1), recording.rate, format="WAV")
+    return content.getvalue()
