@@ -21,6 +21,7 @@ sys.dont_write_bytecode = False
 
 if "NETTRAIN_TEST_HUB" not in os.environ:
     os.environ["HF_HUB_OFFLINE"] = "1"  # No test may download a network by accident.
+    os.environ["HF_HUB_CACHE"] = os.path.join(os.devnull, "hub")  # Nor may `init` find one in the cache.
 
 # A shell starts its background jobs deaf to Ctrl-C, and the tests that send one would then never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -58,7 +58,7 @@ def overridden(tree: Node, override: str) -> Node:
 
 def with_setting(config: Config, setting: Mapping[str, Any]) -> Config:
     """The config of one combination of its blend's values."""
-    if not setting:
+    if not (setting or config.train.blend):
         return config
     form, tree = form_of(Config), config.written or tree_of(to_json(config), "config")
     for key, value in {**setting, "train.blend": None}.items():

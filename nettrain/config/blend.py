@@ -1,5 +1,6 @@
 """`train.blend`: lists of values for some keys, and the config of each combination."""
 
+from dataclasses import replace
 from itertools import product
 from typing import Any, NewType
 
@@ -11,6 +12,7 @@ Unread = NewType("Unread", object)  # JSON data that gets its type from the key 
 Blend = dict[str, tuple[Unread, ...]]
 
 MOST_MEMBERS = 4096
+SETTINGS = "settings"  # a key whose values are mappings, each of which sets several keys together
 # The other keys say what all the members have in common: their rows, their epochs and how they are judged.
 BLENDABLE = (
     "network",
@@ -51,7 +53,16 @@ def overlap(key: str, other: str) -> bool:
 
 
 def check_blend(blend: Blend) -> None:
-    for key, values in blend.items():
+    together: Any = blend.get(SETTINGS, ({},))
+    if not together or not all(isinstance(each, dict) for each in together):
+        raise ValueError(f"train.blend needs a list of mappings for {SETTINGS}, each from keys to values.")
+    inner = {key: (value,) for each in together for key, value in each.items()}
+    for key in inner:
+        if key.startswith("data.") or any(overlap(key, other) for other in blend):
+            raise ValueError(
+                f"train.blend can vary {key!r} by a list of its own, and then not in {SETTINGS}."
+            )
+    for key, values in (inner | {key: each for key, each in blend.items() if key != SETTINGS}).items():
         if not any(f"{key}.".startswith(f"{allowed}.") for allowed in BLENDABLE):
             raise ValueError(
                 f"train.blend cannot vary {key!r}. It can vary {', '.join(BLENDABLE)}, and the keys inside "
@@ -64,7 +75,12 @@ def check_blend(blend: Blend) -> None:
 
 def combinations(blend: Blend) -> list[dict[str, Any]]:
     """The last key changes fastest. An empty blend has one combination, which sets nothing."""
-    return [dict(zip(blend, values, strict=True)) for values in product(*blend.values())]
+    found: dict[str, dict[str, Any]] = {}  # An override can leave two of SETTINGS alike.
+    for values in product(*blend.values()):
+        setting: dict[str, Any] = dict(zip(blend, values, strict=True))
+        together = setting.pop(SETTINGS, {})
+        found.setdefault(repr(setting | together), setting | together)
+    return list(found.values())
 
 
 def without_key(config: Node, key: str) -> Node:
@@ -72,7 +88,15 @@ def without_key(config: Node, key: str) -> Node:
     train = config.values.get("train") if isinstance(config, Mapping) else None
     blend = train.values.get("blend") if isinstance(train, Mapping) else None
     if isinstance(config, Mapping) and isinstance(train, Mapping) and isinstance(blend, Mapping):
-        rest = blend.without(*(each for each in blend.values if overlap(each, key)))
+        rest = _without(blend, key)
+        if isinstance(together := rest.values.get(SETTINGS), Sequence):
+            items = [_without(each, key) if isinstance(each, Mapping) else each for each in together.items]
+            together = replace(together, items=tuple(items))
+            rest = Mapping(rest.place, rest.values | {SETTINGS: together}, rest.key_places)
         train = Mapping(train.place, train.values | {"blend": rest}, train.key_places)
         return Mapping(config.place, config.values | {"train": train}, config.key_places)
     return config
+
+
+def _without(keys: Mapping, key: str) -> Mapping:
+    return keys.without(*(each for each in keys.values if overlap(each, key)))

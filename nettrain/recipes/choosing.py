@@ -9,7 +9,7 @@ from nettrain.data.readers.sequences.steps import SoundSteps
 from nettrain.data.settings import DataSettings
 from nettrain.errors import InputError
 from nettrain.recipes import (
-    free_text,
+    encoders,
     images,
     language_model,
     mixed,
@@ -29,7 +29,7 @@ from nettrain.spec import Goal
 def _table(problem: Problem) -> Recipe:
     if problem.goal == "optional":
         return unlabelled.recipe(problem)
-    return free_text.recipe(problem) if problem.features.texts else tables.recipe(problem)
+    return encoders.recipe(problem) if problem.features.texts else tables.recipe(problem)
 
 
 def _image(problem: Problem) -> Recipe:
@@ -52,7 +52,7 @@ RECIPES: dict[str, Callable[[Problem], Recipe]] = {
     "image": _image,
     "sound": sounds.recipe,
     "series": series.recipe,
-    "text": tokens.recipe,
+    "text": encoders.named_recipe,
     "running text": language_model.recipe,
     "vector": vectors.recipe,
 }

@@ -48,7 +48,7 @@ def recipe(problem: Problem, branch_for: Callable[[Problem], Recipe]) -> Recipe:
     layers += [Explained("Learns what the inputs tell only together.", {"dense": max(HIDDEN, width)}), "silu"]
 
     data: Keys = dict(main.data) if main else {}
-    data["inputs"] = {
+    data["inputs"] = data.get("inputs", {}) | {
         name: replace(problem.settings.inputs[name], **each.data) for name, each in named.items()
     }
     if "folds" not in train and problem.goal != "optional":

@@ -49,10 +49,10 @@ def pick(reader: Reader, roles: Roles, features: Features) -> Picks:
         if len(roles.inputs) != features.number_count:
             raise _misfit(reader, f"{len(roles.inputs):,} input columns", features)
         return Picks([at for _, at in roles.inputs], {}, [])
-    texts = {fold(each.column) for each in features.texts}  # These alone can be ids as well.
-    names = Names(
-        [*roles.inputs, *(each for each in roles.ids.items() if fold(each[0]) in texts)], reader.name
-    )
+    texts = {fold(each.column) for each in features.texts}  # These alone can be ids or named inputs too.
+    others = roles.ids | {reader.title(at): at for at in roles.named.values()}
+    taken_twice = (each for each in others.items() if fold(each[0]) in texts and each not in roles.inputs)
+    names = Names([*roles.inputs, *taken_twice], reader.name)
     found = {name: at for name in features.columns if (at := names.one(name)) is not None}
     # Of the model's `x` and `X`, a file's one `x` is only the first.
     spelt = {at for name, at in found.items() if name in names.exact}
