@@ -11,7 +11,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --editable
 # Prints the command that installs CUDA's libraries, if this machine has a use for them.
 CUDA_COMMAND := $(BIN)/python -c 'from nettrain.backends.cuda import packages; print(packages.command_for_make("$(CUDA)"))'
 
-.PHONY: train install test lint
+.PHONY: train install test test-page lint
 
 train: install
 	$(BIN)/nettrain train $(CONFIG)
@@ -23,6 +23,11 @@ install: $(VENV)/installed
 
 test: install $(VENV)/installed-test
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(PYTEST_FLAGS)
+
+# The page of `nettrain serve`, in the Chromium that is installed
+test-page: install $(VENV)/installed-test
+	$(BIN)/python -m pip install --quiet playwright
+	$(BIN)/pytest tests/serving/browser.py
 
 lint: $(VENV)/installed-test $(VENV)/installed-lint
 	$(BIN)/ruff check .

@@ -1,7 +1,7 @@
 """`nettrain serve`: a model behind HTTP, on Starlette and uvicorn.
 
-A request passes through access.py and app.py. bodies.py parses it into the data of rows.py or uploads.py.
-batching.py joins it with others, and service.py answers them with the tasks that the commands use.
+app.py routes a request, access.py admits it and intake.py receives it. bodies.py parses it into the data of
+rows.py or uploads.py. batching.py joins it with others, and service.py answers them as `predict` would.
 """
 
 from importlib.util import find_spec

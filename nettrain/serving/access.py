@@ -5,12 +5,12 @@ import ipaddress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
-
 from nettrain.errors import InputError
 from nettrain.serving.limits import Refusal
 
 TOKEN = "NETTRAIN_TOKEN"
+
+Headers = dict[bytes, bytes]  # with their names in lower case
 
 
 def is_loopback(host: str) -> bool:
@@ -35,21 +35,21 @@ def check_host(host: str, token: str | None) -> None:
 
 def check_request(headers: Headers, token: str | None) -> None:
     if token:  # Another site's page does not know it, and a proxy in front may use any name.
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), token.encode()):
+        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), token.encode()):
             raise Refusal(401, "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`.")
         return
     # A site can point its own name at the loopback, but the browser then sends that name.
-    if not _names_loopback(host := headers.get("host", "")):
+    if not _names_loopback(host := headers.get(b"host", b"")):
         raise Refusal(403, f"The Host header must name the loopback. For any other name, set {TOKEN}.")
     # A page can send a form anywhere, but the browser then says which site it is from.
-    if (origin := headers.get("origin")) is not None and origin != f"http://{host}":
+    if (origin := headers.get(b"origin")) is not None and origin != b"http://" + host:
         raise Refusal(403, "Requests from another site's page are refused.")
 
 
 @lru_cache(maxsize=8)
-def _names_loopback(host: str) -> bool:
+def _names_loopback(host: bytes) -> bool:
     try:
-        return is_loopback(urlsplit(f"//{host}").hostname or "")
+        return is_loopback(urlsplit(f"//{host.decode()}").hostname or "")
     except ValueError:
         return False

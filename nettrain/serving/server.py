@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 
 import uvicorn
-from starlette.applications import Starlette
+from starlette.routing import Router
 from uvicorn.supervisors import Multiprocess
 
 from nettrain.backends import Device
@@ -88,15 +88,17 @@ def _bound(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _application(model: Model, device: Device, threshold: float | None, token: str | None) -> Starlette:
+def _application(model: Model, device: Device, threshold: float | None, token: str | None) -> Router:
     service = Service(model, inference_backend(device), threshold)
     with without_notes():
         service.warm_up()
-    gc.freeze()  # Otherwise each full collection would hold the requests up while it goes through all this.
+    # A batch keeps thousands of objects alive, which Python's usual collections would go through many times.
+    gc.freeze()
+    gc.set_threshold(20_000)
     return application(service, token)
 
 
-def _in_worker(plugins: Sequence[str], model: bytes, *settings: Any) -> Starlette:
+def _in_worker(plugins: Sequence[str], model: bytes, *settings: Any) -> Router:
     """The model comes pickled, since it may need the plugins' classes."""
     logger.disabled = True
     for path in plugins:

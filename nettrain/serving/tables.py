@@ -12,7 +12,7 @@ from nettrain.errors import DataError
 
 
 def place(row: int, column: str | None = None) -> str:
-    """app.py finds the row and the column in a message by these words, which the readers use too."""
+    """faults.py finds the row and the column in a message by these words, which the readers use too."""
     return f"{Received.path}, row {row + 1}" + ("" if column is None else f": column {column!r}")
 
 

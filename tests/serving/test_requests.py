@@ -167,7 +167,7 @@ def test_a_small_file_cannot_ask_for_much_work(kind, limit, value, rows, monkeyp
 
 def test_a_body_that_never_comes_is_given_up(server, monkeypatch):
     monkeypatch.setattr(limits, "BODY_SECONDS", 0.01)
-    assert server.post(b"{", **{"Content-Length": 50}).status == 408
+    assert server.post(b"{", **{"Content-Length": 50_000}).status == 408
 
 
 def test_requests_wait_in_one_batch_until_the_queue_is_full(server, monkeypatch):

@@ -189,8 +189,8 @@ class Sheet:
         return {"", *(word.casefold() for word in self.reader.missing)}
 
     @cached_property
-    def _missing_numbers(self) -> list[float]:
-        return missing_numbers(self.reader.missing, self.reader.decimal)
+    def _missing_numbers(self) -> tuple[float, ...]:
+        return missing_numbers(tuple(self.reader.missing), self.reader.decimal)
 
     def _unmarked(self, values: Array) -> Array:
         """`missing: [-200]` also covers -200.0, and files that hold no text."""

@@ -1,6 +1,7 @@
 """Finds the columns that a name or a position in the settings means."""
 
 import re
+from functools import cached_property
 
 from nettrain.data.keys import ColumnKey
 from nettrain.data.readers.rows import Reader, fold
@@ -22,12 +23,17 @@ class Names:
     """Looks columns up by name: as it is spelt, or else in another letter case."""
 
     def __init__(self, columns: list[tuple[str, int]], file: str) -> None:
-        self.file = file
+        self.file, self._columns = file, columns
         self.exact: dict[str, list[int]] = {}
-        self.folded: dict[str, list[int]] = {}
         for name, at in columns:
             self.exact.setdefault(name, []).append(at)
-            self.folded.setdefault(fold(name), []).append(at)
+
+    @cached_property
+    def folded(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for name, at in self._columns:
+            found.setdefault(fold(name), []).append(at)
+        return found
 
     def every(self, name: str) -> list[int]:
         return self.exact.get(name) or self.folded.get(fold(name), [])

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
+from functools import lru_cache
 
 # Minus signs, and the full-width signs and digits of East Asian keyboards
 _TO_ASCII = str.maketrans("\u2212\u2013", "--") | {code: code - 0xFEE0 for code in range(0xFF04, 0xFF1A)}
@@ -72,10 +73,11 @@ def says_no_value(text: str) -> bool:
     return _NO_VALUE.fullmatch(text) is not None
 
 
-def missing_numbers(words: Collection[str], decimal: str | None) -> list[float]:
+@lru_cache(maxsize=16)  # Each call of `predict` asks again.
+def missing_numbers(words: tuple[str, ...], decimal: str | None) -> tuple[float, ...]:
     """Those of the cells that mean "no value" which are numbers, such as -200."""
     numbers = {parse_number(word, mark) for word in words for mark in (".", decimal)}
-    return sorted(number for number in numbers if number is not None)
+    return tuple(sorted(number for number in numbers if number is not None))
 
 
 def unit_of(text: str) -> str | None:

@@ -117,14 +117,14 @@ class Features:
     def category_columns(self) -> tuple[str, ...]:
         return tuple(each.column for each in self.categories)
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...] | None:
         """All the columns that another file must have."""
         if self.names is None:
             return None
         return (*self.names, *self.category_columns, *(each.column for each in self.texts))
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         one_hot = sum(category.one_hot_width for category in self.categories)
         return self.image or (self._variant_starts[-1] + one_hot,)

@@ -1,0 +1,122 @@
+"""Receives the body of a request for the model, within the limits, and has it answered."""
+
+import asyncio
+from typing import Any
+
+from python_multipart.multipart import parse_options_header
+from starlette.concurrency import run_in_threadpool
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from nettrain.data.source import Reading
+from nettrain.errors import InputError
+from nettrain.serving import limits
+from nettrain.serving.access import Headers
+from nettrain.serving.batching import SMALL_BYTES, Batcher
+from nettrain.serving.bodies import Upload, from_form, from_rows, json_object
+from nettrain.serving.limits import Refusal
+from nettrain.serving.options import parse_options
+from nettrain.serving.service import Question, Service
+from nettrain.serving.uploads import Csv
+
+JSON, FORM = "application/json", "multipart/form-data"
+TABLES = ("text/csv", "application/csv", "text/tab-separated-values")
+FILES = ("image/", "audio/")
+
+
+class Intake:
+    """Takes requests in while there is room, and passes them on to be answered."""
+
+    def __init__(self, service: Service) -> None:
+        self._columns, self._batcher = service.columns, Batcher(service)
+        self._requests = self._bytes = 0  # that are under way
+
+    async def answer(self, route: str, request: Request, headers: Headers) -> Response:
+        kind, _, parameters = headers.get(b"content-type", b"").decode("latin-1").partition(";")
+        kind = kind.strip().lower()
+        if kind != JSON and (route == "generate" or not (kind in (FORM, *TABLES) or kind.startswith(FILES))):
+            others = "" if route == "generate" else f", text/csv, {FORM}, or an image's or a sound's own"
+            raise Refusal(415, f"Set Content-Type to {JSON}{others}.")
+        size = int(headers.get(b"content-length", limits.BODY_BYTES))  # One in chunks may be of any size.
+        limits.check(size, limits.BODY_BYTES, "bytes")
+        # A small body takes no room until it is here, so it needs no timer.
+        body = await _body(request) if size <= SMALL_BYTES else None
+        if self._requests >= limits.WAITING_REQUESTS or self._bytes + size > limits.WAITING_BYTES:
+            raise Refusal(503, "Too many requests are waiting. Try again soon.")
+        self._requests, self._bytes = self._requests + 1, self._bytes + size
+        try:
+            body = await _body_in_time(request) if body is None else body
+            query = dict(request.query_params) if request.scope["query_string"] else {}
+            content = await _parts(request, body) if kind == FORM else body
+            if len(body) <= SMALL_BYTES and not self._columns.file_columns:
+                question = self._question(route, kind, parameters, content, query)
+            else:
+                question = await run_in_threadpool(self._question, route, kind, parameters, content, query)
+            return Response(await self._batcher.answer(question, len(body)), media_type=JSON)
+        finally:
+            self._requests, self._bytes = self._requests - 1, self._bytes - size
+
+    def _question(
+        self, route: str, kind: str, parameters: str, content: Any, options: dict[str, Any]
+    ) -> Question:
+        columns = self._columns
+        if kind == JSON:
+            options |= json_object(content)
+            data = None if route == "generate" else from_rows(options.pop("rows", None), columns)
+        elif kind == FORM:
+            data = from_form(content, columns)
+        elif kind in TABLES:
+            data = Csv(content, columns, _charset(parameters))
+        else:
+            data = from_rows([{"": ("", content)}], columns)
+        return Question(route, parse_options(route, options) if options else options, data)
+
+
+async def _body(request: Request) -> bytes:
+    chunks, size = [], 0
+    try:
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            limits.check(size := size + len(chunk), limits.BODY_BYTES, "bytes")
+    except ClientDisconnect:
+        raise InputError("The body was cut off.") from None
+    return b"".join(chunks)
+
+
+async def _body_in_time(request: Request) -> bytes:
+    try:
+        return await asyncio.wait_for(_body(request), limits.BODY_SECONDS)
+    except TimeoutError:
+        raise Refusal(408, f"The body did not arrive within {limits.BODY_SECONDS} s.") from None
+
+
+class _FormParser(MultiPartParser):
+    spool_max_size = limits.BODY_BYTES  # so that no upload goes to a temporary file
+
+
+async def _parts(request: Request, body: bytes) -> list[tuple[str, str | Upload]]:
+    async def stream() -> Any:
+        yield body
+
+    most: Any = dict.fromkeys(("max_files", "max_fields"), limits.ROWS) | {"max_part_size": limits.BODY_BYTES}
+    try:
+        form = await _FormParser(request.headers, stream(), **most).parse()
+    except MultiPartException as error:
+        status = 413 if error.message.startswith("Too many") else 400
+        raise Refusal(status, f"The form cannot be read: {error.message}") from None
+    try:
+        return [
+            (name, part if isinstance(part, str) else (part.filename or "", await part.read()))
+            for name, part in form.multi_items()
+        ]
+    finally:
+        await form.close()
+
+
+def _charset(parameters: str) -> str | None:
+    charset = parse_options_header(f"text/csv;{parameters}")[1].get(b"charset", b"").decode("latin-1")
+    try:
+        return Reading(encoding=charset or None).encoding
+    except ValueError as error:
+        raise Refusal(415, f"The charset's {error}") from None
