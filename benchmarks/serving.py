@@ -2,7 +2,7 @@
 
     python -m benchmarks.serving [--seconds 3] [--soak 100000]
 
-It needs Linux, the extras `serve` and `onnx`, and fastapi, onnxruntime, orjson and pandas.
+It needs Linux, the extras `serve` and `onnx`, and fastapi and onnxruntime.
 Each server is held to two cores, and runs with one worker and with two. The clients take a third core, if
 there is one. Each client keeps its connection, and asks again when it is answered. The servers take turns,
 and a figure is the median of three turns. Every answer is checked against `Model.predict`.
@@ -24,7 +24,7 @@ from pathlib import Path
 
 import httptools
 import orjson
-import pandas as pd
+import pyarrow.csv
 import uvloop
 
 import nettrain
@@ -184,8 +184,9 @@ def main():
     parser.add_argument("--soak", type=int, default=100_000, help="requests in the test of endurance")
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 2])
     asked = parser.parse_args()
-    frame = pd.read_csv(CHECKOUT / "data/penguins/penguins.csv").drop(columns="species")
-    rows = json.loads(frame.to_json(orient="records"))
+    missing = pyarrow.csv.ConvertOptions(strings_can_be_null=True)
+    table = pyarrow.csv.read_csv(CHECKOUT / "data/penguins/penguins.csv", convert_options=missing)
+    rows = table.drop_columns("species").to_pylist()
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         model = nettrain.train(CHECKOUT / "configs/penguins.yaml", out=f"{folder}/run", device="cpu")
         model.export(f"{folder}/model.onnx")

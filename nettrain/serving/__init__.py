@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from nettrain.errors import InputError
 from nettrain.extras import install_command
 
-PACKAGES = ("starlette", "uvicorn", "python-multipart", "httptools", "uvloop")
+PACKAGES = ("starlette", "uvicorn", "python-multipart", "httptools", "uvloop", "orjson")
 
 
 def require_packages() -> None:

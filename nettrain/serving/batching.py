@@ -12,7 +12,7 @@ SMALL_BYTES = 1 << 14  # Handling a body of this size does not hold the other co
 
 class _Waiting(NamedTuple):
     question: Question
-    size: int  # of its body
+    is_small: bool  # Its body has at most SMALL_BYTES.
     answer: asyncio.Future[bytes]
 
 
@@ -24,9 +24,9 @@ class Batcher:
         self._thread = ThreadPoolExecutor(1)
         self._working: asyncio.Task[None] | None = None
 
-    def answer(self, question: Question, size: int) -> asyncio.Future[bytes]:
+    def answer(self, question: Question, is_small: bool) -> asyncio.Future[bytes]:
         loop = asyncio.get_running_loop()
-        self._waiting.append(waiting := _Waiting(question, size, loop.create_future()))
+        self._waiting.append(waiting := _Waiting(question, is_small, loop.create_future()))
         self._working = self._working or loop.create_task(self._work())
         return waiting.answer
 
@@ -49,7 +49,7 @@ class Batcher:
 
     async def _run(self, batch: list[_Waiting]) -> None:
         questions = [each.question for each in batch]
-        if self._service.is_quick and all(each.size <= SMALL_BYTES for each in batch):
+        if self._service.is_quick and all(each.is_small for each in batch):
             answers = self._service.answer(questions)
         else:
             answers = await asyncio.wrap_future(self._thread.submit(self._service.answer, questions))

@@ -72,13 +72,14 @@ def from_rows(rows: Any, columns: Columns) -> Sent:
             unusual |= {(name, str) for name in numbers if type(row.get(name)) not in NUMBERS}
     names = tuple(rows[0] if len(rows) == 1 else dict.fromkeys(chain.from_iterable(rows)))
     limits.check(len(names), columns.count + limits.SPARE_COLUMNS, "columns")
+    limits.check(len(names) * len(rows), limits.VALUES, "values")
     if (positions := columns.positions) and positions.keys() >= set(names):
         names = tuple(sorted(names, key=positions.__getitem__))
     has_files = any(kind is FileInMemory for _, kind in unusual)
     if has_files:
         _check_files(rows, columns)
     # A model that learnt from a folder also takes a table of pixels, which has many columns.
-    files = columns.files if has_files or len(names) == 1 else columns.encoding.reading.files
+    files = columns.files if has_files or len(names) == 1 or columns.encoding.reading.files else None
     # Whether pixels run to 1 or to 255 is judged from all the rows.
     can_join = columns.rows_stand_alone and (files or not columns.encoding.features.image)
     return Records(rows, names, files, (names, frozenset(unusual)) if can_join else None)

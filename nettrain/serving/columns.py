@@ -1,6 +1,6 @@
 """The columns that a model takes in a request, and what each holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,7 +30,10 @@ class Columns:
         self.encoding, input = encoding, encoding.input
         from_folder = input.takes_files and input.columns is None
         # Where the main input's files are, if it can be made of files
-        self.files = encoding.reading.files or (Files(FILE_COLUMN) if from_folder else None)
+        self.files = Files(FILE_COLUMN) if from_folder else None
+        if given := encoding.reading.files:  # A config may go by position, and JSON goes by name.
+            positions = {key: at for key, at in vars(given).items() if isinstance(at, int)}
+            self.files = replace(given, **{key: self._name(at) for key, at in positions.items()})
         self.all = self._main()
         for each in encoding.named.values():
             self.all[each.column] = _whole(each.input)

@@ -1,6 +1,7 @@
 """Receives the body of a request for the model, within the limits, and has it answered."""
 
 import asyncio
+from dataclasses import dataclass
 from typing import Any
 
 from python_multipart.multipart import parse_options_header
@@ -25,12 +26,38 @@ TABLES = ("text/csv", "application/csv", "text/tab-separated-values")
 FILES = ("image/", "audio/")
 
 
-class Intake:
-    """Takes requests in while there is room, and passes them on to be answered."""
+@dataclass(slots=True)
+class _Queue:
+    """What is under way."""
 
+    requests: int = 0
+    size: int = 0
+
+
+@dataclass(slots=True)
+class _Place:
+    """One request's share of the queue."""
+
+    queue: _Queue
+    is_taken: bool = False
+    size: int = 0
+
+    def take(self, size: int) -> None:
+        queue, is_new = self.queue, not self.is_taken
+        if queue.requests + is_new > limits.WAITING_REQUESTS or queue.size + size > limits.WAITING_BYTES:
+            raise Refusal(503, "Too many requests are waiting. Try again soon.")
+        queue.requests, queue.size = queue.requests + is_new, queue.size + size
+        self.is_taken, self.size = True, self.size + size
+
+    def leave(self) -> None:
+        self.queue.requests -= self.is_taken
+        self.queue.size -= self.size
+
+
+class Intake:
     def __init__(self, service: Service) -> None:
         self._columns, self._batcher = service.columns, Batcher(service)
-        self._requests = self._bytes = 0  # that are under way
+        self._queue = _Queue()
 
     async def answer(self, route: str, request: Request, headers: Headers) -> Response:
         kind, _, parameters = headers.get(b"content-type", b"").decode("latin-1").partition(";")
@@ -38,24 +65,33 @@ class Intake:
         if kind != JSON and (route == "generate" or not (kind in (FORM, *TABLES) or kind.startswith(FILES))):
             others = "" if route == "generate" else f", text/csv, {FORM}, or an image's or a sound's own"
             raise Refusal(415, f"Set Content-Type to {JSON}{others}.")
-        size = int(headers.get(b"content-length", limits.BODY_BYTES))  # One in chunks may be of any size.
-        limits.check(size, limits.BODY_BYTES, "bytes")
-        # A small body takes no room until it is here, so it needs no timer.
-        body = await _body(request) if size <= SMALL_BYTES else None
-        if self._requests >= limits.WAITING_REQUESTS or self._bytes + size > limits.WAITING_BYTES:
-            raise Refusal(503, "Too many requests are waiting. Try again soon.")
-        self._requests, self._bytes = self._requests + 1, self._bytes + size
+        length = headers.get(b"content-length")  # A body in chunks has none.
+        limits.check(int(length or 0), limits.BODY_BYTES, "bytes")
+        place = _Place(self._queue)
         try:
-            body = await _body_in_time(request) if body is None else body
+            if is_small := length is not None and int(length) <= SMALL_BYTES:
+                body = await request.body()  # It takes no place until it is here, so it needs no timer.
+                place.take(len(body))
+            else:
+                body = await asyncio.wait_for(_body(request, place), limits.BODY_SECONDS)
+                is_small = len(body) <= SMALL_BYTES
+            if not is_small and kind in (JSON, *TABLES):
+                values = sum(map(body.count, b"," if kind == JSON else b",;\t\n"))
+                limits.check(values, limits.VALUES, "values")
+                place.take(values * limits.VALUE_BYTES)
             query = dict(request.query_params) if request.scope["query_string"] else {}
             content = await _parts(request, body) if kind == FORM else body
-            if len(body) <= SMALL_BYTES and not self._columns.file_columns:
+            if is_small and not self._columns.file_columns:
                 question = self._question(route, kind, parameters, content, query)
             else:
                 question = await run_in_threadpool(self._question, route, kind, parameters, content, query)
-            return Response(await self._batcher.answer(question, len(body)), media_type=JSON)
+            return Response(await self._batcher.answer(question, is_small), media_type=JSON)
+        except TimeoutError:
+            raise Refusal(408, f"The body did not arrive within {limits.BODY_SECONDS} s.") from None
+        except ClientDisconnect:
+            raise InputError("The body was cut off.") from None
         finally:
-            self._requests, self._bytes = self._requests - 1, self._bytes - size
+            place.leave()
 
     def _question(
         self, route: str, kind: str, parameters: str, content: Any, options: dict[str, Any]
@@ -73,22 +109,14 @@ class Intake:
         return Question(route, parse_options(route, options) if options else options, data)
 
 
-async def _body(request: Request) -> bytes:
-    chunks, size = [], 0
-    try:
-        async for chunk in request.stream():
-            chunks.append(chunk)
-            limits.check(size := size + len(chunk), limits.BODY_BYTES, "bytes")
-    except ClientDisconnect:
-        raise InputError("The body was cut off.") from None
+async def _body(request: Request, place: _Place) -> bytes:
+    chunks = []
+    place.take(0)
+    async for chunk in request.stream():
+        limits.check(place.size + len(chunk), limits.BODY_BYTES, "bytes")
+        place.take(len(chunk))
+        chunks.append(chunk)
     return b"".join(chunks)
-
-
-async def _body_in_time(request: Request) -> bytes:
-    try:
-        return await asyncio.wait_for(_body(request), limits.BODY_SECONDS)
-    except TimeoutError:
-        raise Refusal(408, f"The body did not arrive within {limits.BODY_SECONDS} s.") from None
 
 
 class _FormParser(MultiPartParser):

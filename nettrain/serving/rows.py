@@ -53,7 +53,7 @@ class Records(Received):
     def text(self) -> str:
         if len(self.rows) > 1 or not isinstance(text := self.rows[0].get(TEXT_COLUMN), str):
             raise DataError(f'A model of running text takes one row, as in {{"{TEXT_COLUMN}": "Once upon"}}.')
-        limits.check(len(text), 10 * limits.ROWS, "characters of running text")
+        limits.check(len(text), limits.CHARACTERS, "characters of running text")
         return text
 
 
@@ -120,7 +120,7 @@ class Arrays(Received):
         return replace(self, rows=list(chain.from_iterable(each.rows for each in every)))
 
     def open(self, request: Request) -> Reader:
-        limits.check(len(self) * max(row.size for row in self.rows), limits.BODY_BYTES, "values once padded")
+        limits.check(len(self) * max(row.size for row in self.rows), limits.VALUES, "values once padded")
         array = nan_padded(self.rows, self.channels_first)
         return _ArrayReader(replace(open_array(array), name=self.path), None, request)
 

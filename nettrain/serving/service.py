@@ -1,15 +1,15 @@
 """A model that stays loaded, and answers a batch of requests with the tasks that the commands use."""
 
-import json
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -25,7 +25,6 @@ from nettrain.serving.columns import Columns
 from nettrain.serving.examples import example_row
 from nettrain.serving.rows import Arrays, Records
 from nettrain.storage.model import Model
-from nettrain.storage.predictions import json_values
 from nettrain.tasks.generate import generate
 from nettrain.tasks.predict import LoadedModel, embed, predict
 
@@ -33,7 +32,8 @@ BATCH_ROWS = 128  # A plan is compiled for each power of two up to this.
 QUICK_SECONDS = 0.02  # for a full batch
 ANSWER_KEYS = {"predict": "predictions", "embed": "embeddings"}
 
-encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+# It writes a float32 with its own digits. As a Python float, 0.1 would be 0.10000000149011612.
+encode = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 @dataclass(slots=True)
@@ -69,7 +69,7 @@ class _Served(LoadedModel):
     def _rows_at_once(self) -> int:
         return min(super()._rows_at_once, BATCH_ROWS)
 
-    def predictor(self, layer: str | None) -> Predictor:
+    def _predictor(self, layer: str | None) -> Predictor:
         if layer not in self._predictors:
             self._predictors[layer] = _LimitedPredictor(self._engine, layer)
         return self._predictors[layer]
@@ -90,7 +90,7 @@ class Service:
         is_ragged = encoding.features.texts or any(each.spec.is_sequence for each in encoding.inputs.values())
 
         def answered(rows: int, **options: Any) -> list[Any]:
-            data = from_rows(json_object(encode({"rows": [row] * rows}).encode())["rows"], self.columns)
+            data = from_rows(json_object(encode({"rows": [row] * rows}))["rows"], self.columns)
             return self._rows(Question(route, options, data))
 
         with suppress(InputError):  # A plugin's kind of input may refuse the example.
@@ -121,7 +121,7 @@ class Service:
     def _answers(self, questions: Sequence[Question]) -> Iterator[bytes]:
         first, sent = questions[0], list[Any](each.data for each in questions)
         if first.route == "generate":
-            yield encode({"text": self._generated(**first.options)}).encode()
+            yield encode({"text": self._generated(**first.options)})
             return
         if len(questions) == 1:
             parts = [self._rows(first)]
@@ -131,14 +131,14 @@ class Service:
             if len(rows) != ends[-1]:
                 raise InputError("The layer has an answer for each step, so requests cannot be told apart.")
             parts = [rows[start:end] for start, end in pairwise(ends)]
-        yield from (encode({ANSWER_KEYS[first.route]: part}).encode() for part in parts)
+        yield from (encode({ANSWER_KEYS[first.route]: part}) for part in parts)
 
     def _rows(self, question: Question) -> list[Any]:
         rows: list[Any] = []
         try:
             for width, part in self._parts(question):
                 limits.check((len(rows) + len(part)) * width, limits.ANSWER_VALUES, "values in its answer")
-                rows += _embeddings(part) if question.route == "embed" else _predictions(part)
+                rows += list(np.ascontiguousarray(part)) if question.route == "embed" else _predictions(part)
         except DivergedError:
             raise InputError("The model's outputs overflow on these rows. Check for a huge value.") from None
         return rows
@@ -146,24 +146,19 @@ class Service:
     def _parts(self, question: Question) -> Iterator[tuple[int, Any]]:
         loaded, data, options = self._loaded, question.data, question.options
         if question.route == "embed":
-            loaded.predictor(options.get("layer") or Predictor.HEAD_INPUT)
             return ((part.shape[1], part) for part in embed(loaded, data, **options))
-        loaded.predictor(None)
         options = {"threshold": self.threshold} | options
         tables = predict(loaded, data, **options)
         return ((table.num_columns, table) for table in tables)
 
     def _generated(self, prompt: str = "", length: int = 500, temperature: float = 1.0, seed: int = 0) -> str:
         limits.check(length, limits.GENERATED_TOKENS, "tokens to generate")
-        predictor = self._loaded.predictor(Predictor.HEAD_OUTPUT)
+        limits.check(len(prompt), limits.CHARACTERS, "characters in its prompt")
+        predictor = self._loaded._predictor(Predictor.HEAD_OUTPUT)
         return prompt + "".join(generate(self.model, prompt, length, temperature, seed, predictor))
 
 
 def _predictions(table: pa.Table) -> list[dict[str, Any]]:
     names = table.column_names
-    return [dict(zip(names, row, strict=True)) for row in zip(*map(json_values, table.columns), strict=True)]
-
-
-def _embeddings(features: NDArray[Any]) -> list[list[float]]:
-    values, width = json_values(pa.array(features.ravel())), features.shape[1]
-    return [values[start : start + width] for start in range(0, len(values), width)]
+    columns = (each.to_numpy() if each.type == pa.float32() else each.to_pylist() for each in table.columns)
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]

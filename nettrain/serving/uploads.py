@@ -8,6 +8,7 @@ from typing import cast
 
 from nettrain.data.disk.media import FileInMemory
 from nettrain.data.readers.files.packing import is_packed
+from nettrain.data.readers.files.recognition import are_sounds
 from nettrain.data.readers.received import Received
 from nettrain.data.readers.rows import Reader, Request, Rows
 from nettrain.data.readers.text.reader import TextReader
@@ -69,6 +70,8 @@ def check_sizes(images: list[FileInMemory], sounds: list[FileInMemory]) -> None:
     for file in images:
         from nettrain.data.readers.images.pixels import open_image
 
+        if are_sounds([file.name]):  # The readers judge by all the names in a batch.
+            raise DataError(f"{file} is named as a sound is, but the model takes an image.")
         with open_image(file) as image:
             limits.check(image.width * image.height, limits.PIXELS, "pixels in an image")
     seconds = 0.0

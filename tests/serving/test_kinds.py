@@ -144,6 +144,14 @@ def test_a_model_of_files_takes_uploads_and_never_opens_a_path(kind):
         assert (damaged["row"], damaged["column"]) == (2, column)
 
 
+def test_a_file_column_that_the_config_gave_by_position_has_its_name():
+    rows = listings.listings(16)[["kind", "front"]]
+    rows.to_csv("rows.csv", index=False)
+    data = {"train": "rows.csv", "label": 1, "files": 2}
+    model = train({"data": data, "network": ["flatten", "softmax"], "train": SMALL}, out="run", device="cpu")
+    assert_served_alike("run", with_files(records(rows[["front"]]), ["front"]), model.predict("rows.csv"))
+
+
 def series(random):
     lengths = random.integers(3, 9, 24)
     lists = {name: [random.normal(size=each).round(2).tolist() for each in lengths] for name in "xz"}

@@ -130,6 +130,9 @@ def test_a_request_past_a_limit_gets_413(server, monkeypatch):
         '{"rows": [' + '{"a":' * 12 + "1" + "}" * 12 + "]}",
         "[" * 100_000,
         {"rows": [ROW | dict.fromkeys(range(1_100))]},
+        {"rows": [ROW | dict.fromkeys(range(900)), *[{}] * 9_000]},
+        '{"rows": [[' + "0," * (limits.VALUES + 1) + "0]]}",
+        b" " * (limits.BODY_BYTES + 1),
     ):
         assert server.post(body).status == 413
     table = ",".join(ROW) + "\n" + "a,1,2,,red\n" * (limits.ROWS + 1)
@@ -163,6 +166,15 @@ def test_a_small_file_cannot_ask_for_much_work(kind, limit, value, rows, monkeyp
         assert client.predict(rows := list(map(as_base64, rows)))
         monkeypatch.setattr(limits, limit, value)
         assert client.post({"rows": rows}).status == 413
+
+
+def test_a_body_takes_room_as_it_comes_and_gives_it_back(server, monkeypatch):
+    monkeypatch.setattr(limits, "WAITING_BYTES", 200)
+    body, kind = json.dumps({"rows": [ROW]}).encode(), {"Content-Type": "application/json"}
+    statuses = [
+        server.send("POST", "/predict", iter([body, b" " * more]), kind).status for more in (1, 200, 1, 1)
+    ]
+    assert statuses == [200, 503, 200, 200]
 
 
 def test_a_body_that_never_comes_is_given_up(server, monkeypatch):
