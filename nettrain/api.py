@@ -137,6 +137,7 @@ def init(
     labels: Any = None,
     head: str | None = None,
     effort: Effort = "normal",
+    time_limit: float | None = None,
 ) -> dict[str, Any]:
     """The config that `nettrain init` writes, ready for `train`. `labels` go with an array of inputs."""
     if labels is not None and is_table(data):
@@ -145,7 +146,12 @@ def init(
     data = with_training_levels(data, columns, overrides, ids=True)  # The config says which are ids.
     source = data if labels is None else {"inputs": data, "labels": labels}
     return config_for(
-        {"train": as_table(data) if isinstance(data, Mapping) else source}, head, effort, columns, overrides
+        {"train": as_table(data) if isinstance(data, Mapping) else source},
+        head,
+        effort,
+        columns,
+        overrides,
+        time_limit=time_limit,
     )
 
 

@@ -34,11 +34,11 @@ class Display:
         if self._on_terminal:
             self._move_bar(progress)
         if progress.position.step == 0 and progress.last:
-            every, now = -(-progress.epochs // MOST_QUICK_LINES), time.monotonic()
+            every, now = -(-progress.planned_epochs // MOST_QUICK_LINES), time.monotonic()
             if progress.epoch % every == 0 or now > self._last_line + 1 or progress.finished():
                 self._last_line = now
                 (self._bar.write if self._on_terminal else print)(
-                    epoch_line(progress.last, progress.epochs), file=sys.stderr
+                    epoch_line(progress.last, progress.planned_epochs), file=sys.stderr
                 )
         if progress.finished():
             self.close()
@@ -51,6 +51,7 @@ class Display:
             self._bar = tqdm(
                 total=progress.epochs, initial=progress.epochs_done, bar_format=layout, leave=False
             )
+        self._bar.total = progress.planned_epochs
         self._bar.update(progress.epochs_done - self._bar.n)
 
     def close(self) -> None:

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     default="normal",
     help="How much the config trains. Default: normal.",
 )
+@click.option("--time-limit", type=float, metavar="SECONDS", help="Size the config for so long a `train`.")
 def command(
     data: Path,
     overrides: tuple[str, ...],
@@ -42,6 +43,7 @@ def command(
     output: Path | None,
     head: str | None,
     effort: "Effort",
+    time_limit: float | None,
 ) -> None:
     """Write a commented config that trains well on a data file.
 
@@ -50,7 +52,16 @@ def command(
     from nettrain.tasks.init import init
 
     columns = [int(name) if re.fullmatch(r"-?[1-9][0-9]{0,8}", name) else name for name in label]
-    written = init(data, columns, overrides, output=output, head=head, labels=labels, effort=effort)
+    written = init(
+        data,
+        columns,
+        overrides,
+        output=output,
+        head=head,
+        labels=labels,
+        effort=effort,
+        time_limit=time_limit,
+    )
     click.echo(written)
     plugins = click.get_current_context().find_root().params.get("plugins", ())
     options = [word for path in plugins for word in ("--plugin", path)]

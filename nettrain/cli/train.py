@@ -1,5 +1,6 @@
 from contextlib import closing
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -44,6 +45,7 @@ def command(
     KEY=VALUE overrides a key of the config, such as train.epochs=5 or network.0.dense=512.
     Ctrl-C saves the run and prints the command that resumes it.
     """
+    started = monotonic()  # A time limit counts the imports too.
     one_thread_a_rank()
     from nettrain.tasks.training.signals import Stopped
     from nettrain.tasks.training.train import train
@@ -51,7 +53,14 @@ def command(
     try:
         with closing(Display()) as display:
             result = train(
-                config, overrides, out=out, resume=resume, overwrite=overwrite, device=device, watch=display
+                config,
+                overrides,
+                out=out,
+                resume=resume,
+                overwrite=overwrite,
+                device=device,
+                watch=display,
+                started=started,
             )
     except Stopped as stop:
         exit_stopped(stop, ["train", str(config), *overrides], device)

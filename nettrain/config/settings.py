@@ -15,7 +15,7 @@ from nettrain.data.settings import DataSettings
 from nettrain.engine.training.schedules import Cosine, Schedule
 from nettrain.errors import ConfigError
 from nettrain.layers import Head
-from nettrain.layers.base import NonNegative
+from nettrain.layers.base import NonNegative, Positive
 from nettrain.layers.views import Views
 from nettrain.network import Entry
 from nettrain.network.entries import head_of
@@ -27,12 +27,19 @@ from nettrain.spec import Signature
 MOST = 2**31 - 1  # Epochs times steps must fit in 64 bits.
 
 Count = Annotated[int, Ge(1), Le(MOST)]
+Changes = tuple[tuple[Annotated[int, Ge(0)], Annotated[int, Ge(1)]], ...]
 Keep = Literal["best", "last"]
 Threshold = Literal["f1", "balanced_accuracy"] | Annotated[float, Ge(0), Le(1)]  # or the best by that score
 
 
 def key(default: Any, help: str) -> Any:
     return field(default=default, metadata={"help": help})
+
+
+def check_pace(name: str, changes: Changes | None) -> None:
+    steps = [step for step, _ in changes or ()]
+    if steps != sorted(steps) or any(last <= step for step, last in changes or ()):
+        raise ValueError(f"{name} needs pairs of a step and a later last step, in the order of their steps.")
 
 
 @dataclass(frozen=True)
@@ -54,8 +61,10 @@ class Distill:
     batch_size: Count = key(256, "Rows in a step.")
     learning_rate: NonNegative = key(0.02, "The rate that its cosine starts from.")
     tolerance: NonNegative = key(0.02, "The share by which its loss may exceed the validated one.")
+    pace: Changes | None = key(None, "As train.pace, for the student.")
 
     def __post_init__(self) -> None:
+        check_pace("pace", self.pace)
         if any(isinstance(entry.layer, Head) for entry in self.network or ()):
             raise ValueError("network has a head, but the student gets those of the teacher. Remove it.")
 
@@ -84,6 +93,8 @@ class TrainSettings:
     keep: Keep | None = key(None, "Which epoch's weights are the result. Default: best, if validated.")
     threshold: Threshold | None = key(None, "Of two classes, call a row positive from this probability.")
     patience: Count | None = key(None, "Stop after this many epochs without a better validation score.")
+    time_limit: Positive | None = key(None, "Seconds for the whole command. It shortens the schedule.")
+    pace: Changes | None = key(None, "What a time limit settled on: [from this step, end at this step].")
     checkpoint_every: NonNegative | None = key(None, "Seconds between checkpoints; 0 is every epoch.")
     init: Init | None = key(None, "Start from these weights.")
     ensemble: Annotated[int, Ge(1), Le(256)] = key(1, "Train so many members, and average their outputs.")
@@ -99,6 +110,7 @@ class TrainSettings:
         object.__setattr__(self, "blend", self.blend or None)
         object.__setattr__(self, "distill", self.distill if self.distill and self.distill.enabled else None)
         check_blend(self.blend or {})
+        check_pace("train.pace", self.pace)
         if self.distill and (varied := [name for name in self.blend or {} if name.startswith("data.")]):
             raise ValueError(
                 f"train.distill makes a network that encodes its inputs in one way, but train.blend varies "
@@ -227,6 +239,10 @@ class Config:
         return replace(
             self, train=replace(self.train, precision=self.precision, keep=self.keep, metric=metric)
         )
+
+    def with_train(self, **keys: Any) -> "Config":
+        """With other values for some keys of `train`."""
+        return replace(self, train=replace(self.train, **keys))
 
     def place(self, dotted_key: str) -> str:
         """Where a key such as `data.label` was set, or else its section: "file:line", or the override."""

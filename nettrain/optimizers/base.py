@@ -50,6 +50,10 @@ class Rule:
         """The names and types of the tensors, each of the weight's shape, that it keeps between steps."""
         return {}
 
+    def hurried(self, speed: float) -> "Rule":
+        """For a schedule that is run through so many times faster than it was written."""
+        return self
+
     def scalars(self, steps: Steps, rates: Floats) -> list[Floats]:
         """The numbers that change from step to step, worked out on the host. Steps count from 1."""
         return []

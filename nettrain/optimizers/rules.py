@@ -69,6 +69,10 @@ class Average(Rule):
     def remembers(self, weight: Weight) -> dict[str, DType]:
         return {LIVE: "float32"}
 
+    def hurried(self, speed: float) -> "Average":
+        """Otherwise a much shortened run would average its first steps in."""
+        return Average(max(self.decay**speed, 1e-9))
+
     def scalars(self, steps: Steps, rates: Floats) -> list[Floats]:
         return [(1 - self.decay) / warmed(self.decay, steps)]
 

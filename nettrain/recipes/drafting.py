@@ -59,6 +59,7 @@ def draft(
     has_gpu: bool,
     folder: Path,
     keep: Collection[str] = (),
+    time_limit: float | None = None,
 ) -> Keys:
     """The config with its comments, and with paths from `folder`. The columns in `keep` stay inputs."""
     with each_note_once():  # The file is read twice: to choose the settings, and to try them.
@@ -72,7 +73,7 @@ def draft(
         dataset = load(settings, found.goal, stepwise=found.stepwise)
         explain(found)
         problem = Problem(settings, dataset, head or USUAL_HEADS.get(found.goal), effort, has_gpu, may_fold)
-        recipe = recipe_for(problem)
+        recipe = recipe_for(replace(problem, time_limit=time_limit))
     if not (dataset.valid or "valid" in recipe.data or "folds" in recipe.train or found.goal == "optional"):
         note(
             f"With only {problem.rows:,} sequence(s), all are trained on. For a score, set "
@@ -81,7 +82,9 @@ def draft(
     data = _data(replace(settings, **recipe.data), folder)
     if found.targets[0].skewed and found.goal != "several":
         data["target"] = Explained(_LOG_ADVICE, "log", commented_out=True)
-    return {"data": data, "network": with_heads(recipe, found.targets, head), "train": recipe.train}
+    reason = "Seconds for the whole `train` command. The schedule is shortened if it would take longer."
+    train = recipe.train | ({"time_limit": Explained(reason, time_limit)} if time_limit else {})
+    return {"data": data, "network": with_heads(recipe, found.targets, head), "train": train}
 
 
 def _surveyed(

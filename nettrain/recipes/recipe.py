@@ -39,6 +39,7 @@ class Problem:
     effort: Effort
     has_gpu: bool
     may_fold: bool = False  # The user has given no validation rows, so folds may take their place.
+    time_limit: float | None = field(default=None, kw_only=True)  # in seconds, for `train`
     name: str = INPUT  # of the input that the recipe is for
     other_weights: int = 0  # of the other inputs' branches, which are trained beside it
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nettrain.recipes.folds import blend_keys, fold_keys, folds_for
+from nettrain.recipes.distilling import distill_keys
+from nettrain.recipes.folds import blend_keys, fold_keys, folds_for, refit_keys
 from nettrain.recipes.recipe import (
     Effort,
     Explained,
@@ -52,6 +53,11 @@ GRIDS = [
     Grid(5, [BOTH], ["silu"], [5e-4], [0.1]),
     Grid(3, [BOTH], ["silu"], [5e-4], [0.1]),
 ]
+ONE_NETWORK = Grid(1, [BOTH], ["silu"], [5e-4], [0.1])  # where a time limit is too short for any folds
+MOST_VALID_ROWS = 20_000  # that it is validated on
+# By whether there is a GPU: the seconds before the first step, and the multiplications in each later one
+# that the first pass can count on. A CPU is taken to have two cores.
+STARTING_SECONDS, SPEEDS = {False: 2, True: 5}, {False: 4e10, True: 2e12}
 
 
 @dataclass(frozen=True)
@@ -98,8 +104,10 @@ class Sizes:
 
 
 def recipe(problem: Problem) -> Recipe:
-    sizes = _sizes(problem)
-    return Recipe(_layers(sizes, problem), _train(sizes, problem), scaling(problem))
+    sizes, data = _sizes(problem), scaling(problem)
+    if sizes.grid.folds == 1 and problem.time_limit:
+        data["valid"] = problem.settings.valid or one_digit(min(0.1, MOST_VALID_ROWS / problem.rows))
+    return Recipe(_layers(sizes, problem), _train(sizes, problem), data)
 
 
 def scaling(problem: Problem) -> Keys:
@@ -130,15 +138,26 @@ def _sizes(problem: Problem) -> Sizes:
         2 if rows >= LARGE_ROWS or (problem.outputs > 10 and problem.goal != "numbers") else 1
     )
     units = dataset.train.splitter.units if dataset.train.splitter else rows
+    budget, in_time = means.multiplications * growth, _affordable(problem)
     for grid in (grid for grid in GRIDS if grid.members <= means.members):
         grid = replace(grid, folds=min(grid.folds, units))
         if not width or not numbers:
             grid = replace(grid, encodings=[PLAIN])
         sizes = Sizes(grid, hidden, width, batch_size, steps)
-        excess = sizes.multiplications(problem) / (means.multiplications * growth)
+        excess = sizes.multiplications(problem) / min(budget, in_time)
         if excess <= 1 and grid.members * sizes.weights(problem) <= MOST_WEIGHTS:
             return sizes
+    if in_time < budget and excess > 2 and rows >= USUAL_ROWS and not problem.settings.inputs:
+        return replace(sizes, grid=replace(ONE_NETWORK, encodings=grid.encodings))
     return replace(sizes, steps=max(int(steps / max(excess, 1)), 3 * rows // batch_size, 200))
+
+
+def _affordable(problem: Problem) -> float:
+    """The multiplications that fit in the time limit. If it is wrong, `train` shortens the schedule."""
+    if problem.time_limit is None:
+        return math.inf
+    seconds = max(problem.time_limit - STARTING_SECONDS[problem.has_gpu], problem.time_limit / 10)
+    return seconds * SPEEDS[problem.has_gpu]
 
 
 def _batch_size(problem: Problem) -> int:
@@ -174,7 +193,9 @@ def _layers(sizes: Sizes, problem: Problem) -> list[Any]:
 
 def _train(sizes: Sizes, problem: Problem) -> Keys:
     dataset, grid = problem.dataset, sizes.grid
-    per_epoch = math.ceil(problem.rows * (1 - 1 / folds_for(dataset, grid.folds)) / sizes.batch_size)
+    is_folded = grid.folds > 1 or not problem.time_limit
+    trained = problem.rows * (1 - is_folded / folds_for(dataset, grid.folds))
+    per_epoch = math.ceil(trained / sizes.batch_size)
     epochs = max(round(sizes.steps / per_epoch), 1)
     # Decay acts at every step, so in a long epoch it would forget rows before they come again.
     decays = [one_digit(decay * min(100 / per_epoch, 1)) for decay in grid.decays]
@@ -196,4 +217,7 @@ def _train(sizes: Sizes, problem: Problem) -> Keys:
         "network.1.repeat.layers.1": grid.activations,
         "train.weight_decay": decays,
     }
-    return train | table_keys(problem, is_large) | fold_keys(dataset, grid.folds) | blend_keys(blend)
+    train |= table_keys(problem, is_large)
+    if not is_folded:
+        return train | refit_keys(problem.settings)
+    return train | fold_keys(dataset, grid.folds) | blend_keys(blend) | distill_keys(problem)

@@ -38,6 +38,12 @@ class RunWriter:
         with writing(self.folder.metrics):
             self._metrics = FileIO(self.folder.metrics, "a")
 
+    def record(self, config_text: str) -> None:
+        """Of the config that the run has settled on."""
+        if config_text != self._config_text:
+            self._config_text = config_text
+            self._write(lambda folder: write_text(folder.config, config_text))
+
     def log(self, line: str, epoch: Json) -> None:
         """Appends to metrics.jsonl without waiting for the disk, since the checkpoint has the lines too."""
         if self._metrics is None:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
 from nettrain.backends import why_no_gpu
-from nettrain.config import load_config
+from nettrain.config import TrainSettings, from_json, load_config
 from nettrain.data.keys import ColumnKey
 from nettrain.data.settings import DataSettings
 from nettrain.errors import InputError, RunError
@@ -30,6 +30,7 @@ def init(
     head: str | None = None,
     labels: Path | None = None,
     effort: Effort = "normal",
+    time_limit: float | None = None,
 ) -> Path:
     """Writes the config only once its data has loaded, and returns its path."""
     output = output or Path(
@@ -38,7 +39,7 @@ def init(
     _refuse_existing(output)
     files = {"inputs": str(data), "labels": str(labels)} if labels else {"file": str(data)}
     settings = _settings({"train": files}, label, overrides, head)
-    text = to_yaml(draft(settings, head, effort, _has_gpu(), output.parent))
+    text = to_yaml(draft(settings, head, effort, _has_gpu(), output.parent, (), _checked(time_limit)))
     _refuse_existing(output)
     write_text(output, text)
     return output
@@ -51,6 +52,7 @@ def config_for(
     label: Sequence[ColumnKey] = (),
     overrides: Sequence[str] = (),
     keep: Collection[str] = (),
+    time_limit: float | None = None,
 ) -> dict[str, Any]:
     """Rows in memory are looked at as the file that `train` will make of them, and stay in the config."""
     if effort not in get_args(Effort):
@@ -58,11 +60,17 @@ def config_for(
     with TemporaryDirectory(prefix="nettrain-") as folder:
         saved = with_data_saved({"data": data}, Path(folder))["data"]
         settings = _settings(saved, label, overrides, head)
-        config: dict[str, Any] = plain(draft(settings, head, effort, _has_gpu(), Path(), keep))
+        drafted = draft(settings, head, effort, _has_gpu(), Path(), keep, _checked(time_limit))
+        config: dict[str, Any] = plain(drafted)
         in_memory = {
             name: data[name] for name in ("train", "valid", "test") if folder in repr(saved.get(name))
         }
     return config | {"data": config["data"] | in_memory}
+
+
+def _checked(time_limit: float | None) -> float | None:
+    train: TrainSettings = from_json(TrainSettings, {"time_limit": time_limit}, "--time-limit")
+    return train.time_limit
 
 
 def _has_gpu() -> bool:

@@ -90,7 +90,7 @@ class Group:
         both = zip(self.first.steps, self.programs, strict=True)
         return sum(step.shape.batches * program.step_seconds for step, program in both)
 
-    def run(self, epoch: int, rates: Rates) -> None:
+    def run(self, epoch: int, rates: Rates, speed: float) -> None:
         """Buckets may need a few more batches than the epoch has steps. Some steps then take two."""
         first, epochs, members = self.first, self._epochs, len(self.members)
         steps, batches = first.steps_per_epoch, first.batcher.batches
@@ -100,7 +100,7 @@ class Group:
             return
         numbers = np.arange(epoch * batches + low + 1, epoch * batches + high + 1)
         places = slice(None) if batches == steps else np.arange(low, high) * steps // batches - start
-        values = [own.updater.feeds(numbers, rates[n][1][places]) for n, own in self._settings.items()]
+        values = [own.updater.feeds(numbers, rates[n][1][places], speed) for n, own in self._settings.items()]
         scalars: dict[Tensor, NDArray[Any]] = values[0]
         counters = numbers[:, None] if members > 1 else numbers
         if members > 1:

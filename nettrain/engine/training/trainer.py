@@ -64,6 +64,7 @@ class Trainer:
         self.team = Team(backend, self.roster, ranks)
         self.settings, groups = self.team.worker.settings, self.team.worker.groups
         self._trains_elsewhere = bool(ranks) and not folds and len(settings) > 1
+        self._epoch_share = 1.0  # of the last epoch's steps, that were taken
         self.diverged: set[int] = set()  # the settings that had, when `finite` was last asked
         if not folds and (recipe.average or ranks):
             self.start(self._by_member(engine.weights()))
@@ -90,10 +91,13 @@ class Trainer:
         """Under folds, the weights that are not `given` are drawn."""
         self.team.order("start", given)
 
-    def run(self, epoch: int, first_step: int, rates: Sequence[float] | NDArray[np.float64]) -> None:
+    def run(
+        self, epoch: int, first_step: int, rates: Sequence[float] | NDArray[np.float64], speed: float = 1.0
+    ) -> None:
         """A step for each learning rate. Epochs, and the steps within one, count from 0.
 
         Under folds each setting has rates of its own, and takes the same share of its epoch in its own steps.
+        `speed` is how many steps of the written schedule each stands for.
         """
         end = first_step + len(rates)
         assert end <= self.steps_per_epoch, "a block cannot run past the end of its epoch"
@@ -103,8 +107,18 @@ class Trainer:
                 steps = plans.steps_per_epoch
                 low, high = (step * steps // self.steps_per_epoch for step in (first_step, end))
                 own[number] = low, self._folds.rates(number, epoch * steps + np.arange(low, high), steps)
-        self.team.order("run", epoch, own)
-        if self._trains_elsewhere and end == self.steps_per_epoch:
+        self.team.order("run", epoch, own, speed)
+        if end == self.steps_per_epoch:
+            self._fetch_weights()
+
+    def end_epoch(self, steps: int) -> None:
+        """The epoch has had so many steps, which are too few where a run's pace has cut it short."""
+        self._epoch_share = steps / self.steps_per_epoch
+        if steps < self.steps_per_epoch:
+            self._fetch_weights()
+
+    def _fetch_weights(self) -> None:
+        if self._trains_elsewhere:
             tensors = {parameter.name: parameter.tensor for parameter in self.engine.network.parameters}
             for weights in self.team.gather("weights_for_rank_0").values():
                 for name, values in weights.items():
@@ -121,9 +135,9 @@ class Trainer:
         for number, plans in self.settings.items():
             if setting in (None, number):
                 sums = summed([own for each in totals for member, own in each.items() if member[0] == number])
-                if self._folds:  # as if each example had counted once
-                    factor = len(self.examples) / plans.batcher.counted_rows
-                    sums = {name: each * factor for name, each in sums.items()}
+                factor = len(self.examples) / plans.batcher.counted_rows if self._folds else 1.0
+                # As if each example had counted once
+                sums = {name: each * (factor / self._epoch_share) for name, each in sums.items()}
                 scores.append(score_of(plans.network.head, sums, plans.steps[0].targets))
         return scores[0] if len(scores) == 1 else dict(_mean(scores))
 

@@ -52,11 +52,11 @@ class Updater:
         """What training's passes read."""
         return parameter.rounded if parameter.rounded and precision == "bf16" else self.live(parameter)
 
-    def feeds(self, steps: Steps, rates: Floats) -> dict[Tensor, Floats]:
+    def feeds(self, steps: Steps, rates: Floats, speed: float = 1.0) -> dict[Tensor, Floats]:
         return {
             tensor: values
             for rule, tensors in zip(self._rules, self._scalars, strict=True)
-            for tensor, values in zip(tensors, rule.scalars(steps, rates), strict=True)
+            for tensor, values in zip(tensors, rule.hurried(speed).scalars(steps, rates), strict=True)
         }
 
     def update(

@@ -92,9 +92,9 @@ class Worker:
         for group in self.groups:
             group.backend.wait()
 
-    def run(self, epoch: int, rates: Rates) -> None:
+    def run(self, epoch: int, rates: Rates, speed: float) -> None:
         for group in self.groups:
-            group.run(epoch, rates)
+            group.run(epoch, rates, speed)
 
     def diverged(self) -> list[Member]:
         return [member for group in self.groups for member in group.diverged()]

@@ -28,8 +28,11 @@ from nettrain.tasks.prepare import check_fits, recipe_of
 from nettrain.tasks.training.job import Job
 from nettrain.tasks.training.progress import Progress
 from nettrain.tasks.training.signals import Signals
+from nettrain.tasks.training.time_limit import Allowance
 
-LESSON = "distill"  # among the student's fingerprints: of its teacher's weights and its own settings
+# Among the student's fingerprints: that of its teacher's weights and its own settings, and how many rows its
+# transfer set has, which a time limit may have lowered.
+LESSON, ROWS = "distill", "transfer rows"
 HELD, MIXED = 1, 2  # Each use of the seed has a key of its own.
 
 
@@ -60,27 +63,42 @@ def distill(
     backend: Backend,
     signals: Signals,
     watch: Callable[[Progress], None],
-) -> Generator[None, None, tuple[Model, Json | None]]:
-    """Returns the run's model and how the student fared. After a signal the teacher is the model."""
+    allowance: Allowance | None,
+) -> Generator[None, None, tuple[Model, Json | None, Config]]:
+    """Returns the run's model, how the student fared, and the config with what a time limit settled on.
+
+    After a signal the teacher is the model.
+    """
     config, dataset, student = teacher.config, teacher.job.dataset, _untrained(teacher)
     assert config.train.distill
     previous = read_checkpoint(writer.folder.student) if writer.folder.student.exists() else None
     if previous and previous.model.fingerprints[LESSON] != student.fingerprints[LESSON]:
         previous = None
-    progress = Progress(student.config, transfer_rows(config, dataset), previous)
+    count = wanted = transfer_rows(config, dataset)
+    if previous:
+        count, pace = int(previous.model.fingerprints[ROWS]), previous.model.config.train.pace
+        student = replace(student, config=student.config.with_train(pace=pace))
+    elif allowance:
+        count = min(wanted, allowance.transfer_rows(len(teacher.model.network.members)))
+    student = replace(student, fingerprints=student.fingerprints | {ROWS: str(count)})
+    progress = Progress(student.config, count, previous)
     bases, held = _split(teacher)
     if previous and progress.finished():
         student = replace(student, weights=previous.model.weights)
     else:
-        transfer = _transfer_set(teacher, bases, backend)
+        transfer = _transfer_set(teacher, bases, count, backend)
         training = _set_up(student, transfer, progress, previous, writer, backend)
+        training.pacer = allowance.last_pass(progress) if allowance else None
         student = yield from training.run(signals, watch)
+    settled = replace(config.train.distill, pace=progress.pace.changes or None)
+    settled = settled if count == wanted else replace(settled, rows=count)
+    config = config.with_train(distill=settled)
     if not progress.finished():
-        return teacher.model, None
+        return teacher.model, None, config
     unseen = teacher.valid_rows or dataset.train.examples.take(held)
     outputs = (outputs_of(each, unseen, backend) for each in (teacher.model, student))
     comparison = Comparison(unseen, next(outputs), next(outputs), _out_of_fold(teacher, held))
-    result = agreement(student.network, comparison, teacher.valid, config.train.distill.tolerance)
+    result = agreement(student.network, comparison, teacher.valid, settled.tolerance)
     sizes = {"parameters": student, "teacher_parameters": teacher.model}
     result |= {name: number_count(model.network.parameters) for name, model in sizes.items()}
     student, stored = replace(student, distilled=result["is_close"]), read_checkpoint(writer.folder.student)
@@ -91,14 +109,14 @@ def distill(
             f"The student's loss would be about {result['added_loss']:.1%} above the validated one, so the "
             "teacher stays the model. Raise train.distill.rows or train.distill.epochs, and add --resume."
         )
-    return student if student.distilled else teacher.model, result
+    return student if student.distilled else teacher.model, result, config
 
 
 def _untrained(teacher: Teacher) -> Model:
     """The teacher's record with the student's network. It has learnt from the rows of all folds."""
     model, config = teacher.model, teacher.config
     own = student_config(config, model.encoding)
-    own = replace(own, train=replace(own.train, threshold=model.threshold))
+    own = own.with_train(threshold=model.threshold)
     settings = to_json(config.train.distill) | {"tolerance": None}  # which changes only the judging
     return replace(
         model,
@@ -131,9 +149,9 @@ def _out_of_fold(teacher: Teacher, rows: np.ndarray) -> Outputs | None:
     return outputs[np.searchsorted(teacher.job.layout.validated_rows, rows)]
 
 
-def _transfer_set(teacher: Teacher, bases: np.ndarray, backend: Backend) -> Examples:
+def _transfer_set(teacher: Teacher, bases: np.ndarray, count: int, backend: Backend) -> Examples:
     config, dataset, encoding = teacher.config, teacher.job.dataset, teacher.model.encoding
-    count, random = transfer_rows(config, dataset), np.random.default_rng([config.train.seed, MIXED])
+    random = np.random.default_rng([config.train.seed, MIXED])
     note(f"Distilling into one network, on {count:,} rows that are mixed from the training rows' cells.")
     rows = mixed_rows(dataset.train.examples, bases, encoding, count, random)
     if config.data.time is not None:

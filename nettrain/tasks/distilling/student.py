@@ -72,6 +72,7 @@ def student_config(config: Config, encoding: Encoding) -> Config:
         precision=train.precision,
         metric=train.metric,
         keep="last",
+        pace=distill.pace,
         checkpoint_every=train.checkpoint_every,
     )
     return replace(config, network=(*layers, *heads), train=own, written=None)

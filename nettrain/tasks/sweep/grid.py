@@ -85,6 +85,11 @@ def sweep(
 
 
 def validated(config: Config) -> Config:
+    if config.train.time_limit:
+        raise ConfigError(
+            f"{config.place('train.time_limit')}: train.time_limit would give a sweep's members unlike "
+            "schedules, so they could not be compared. Add train.time_limit=null, and lower train.epochs."
+        )
     if not config.is_validated:
         raise ConfigError(
             f"{config.place('data.valid')}: a sweep ranks its members by validation score, never by test, "

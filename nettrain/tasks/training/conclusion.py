@@ -109,6 +109,9 @@ def _note_outcome(job: Job, model: Model, writer: RunWriter) -> None:
     progress = job.progress
     if (reason := progress.early_stop()) and progress.epoch < model.config.train.epochs:
         note(f"Training ended after epoch {progress.epoch}: {reason}.")
+    elif progress.last_step < progress.epochs * progress.steps_per_epoch:
+        done = progress.last_step / progress.steps_per_epoch
+        note(f"The schedule of {progress.epochs:,} epochs was shortened to {done:,.3g}, to end in time.")
     if model.members:
         note_blend(model)
     elif progress.kept:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from nettrain.storage.checkpoint import Checkpoint
 from nettrain.storage.formats import Json, Tensors, Weights
 from nettrain.storage.model import Blueprint, Model
 from nettrain.storage.run_writer import RunWriter
+from nettrain.tasks.training.pacer import Pacer
 from nettrain.tasks.training.progress import Progress
 from nettrain.tasks.training.signals import Signals
 
@@ -52,6 +53,7 @@ class Training:
     writer: RunWriter
     best: Weights | None = field(default=None, repr=False)  # of the epoch that `progress` keeps
     epoch_ends: EpochEnds | None = None  # where a block is a whole epoch, and too short to wait between
+    pacer: Pacer | None = field(default=None, kw_only=True)  # under a time limit
     _last_finished: float = 0.0
 
     def run(self, signals: Signals, watch: Callable[[Progress], None]) -> Generator[None, None, Model]:
@@ -61,6 +63,10 @@ class Training:
         """
         progress, clock = self.progress, CheckpointClock(self.blueprint.config.train.checkpoint_every)
         ahead = None
+        if self.pacer or progress.pace.changes:  # The next epoch may not be a whole one.
+            self.epoch_ends = None
+        if self.pacer:
+            self.pacer.start()
         while True:
             block, ahead = ahead or self._start_block(progress.epoch, progress.position.step), None
             must_save = signals.received or clock.is_due(at_epoch_end=True)
@@ -83,7 +89,7 @@ class Training:
 
     def _start_block(self, epoch: int, step: int) -> Block:
         started, rates = time.perf_counter(), self.progress.rates(epoch, step, self.trainer.block_steps)
-        self.trainer.run(epoch, step, rates)
+        self.trainer.run(epoch, step, rates, self.progress.speed())
         return Block(rates, started, self.epoch_ends.queue() if self.epoch_ends else None)
 
     def _finish_block(self, block: Block) -> None:
@@ -92,14 +98,19 @@ class Training:
             raise self._failure("diverged", f"the loss or a weight is no longer finite.\n{cause}")
         started, self._last_finished = max(block.started, self._last_finished), time.perf_counter()
         self.progress.finish_steps(block.rates, self._last_finished - started)
+        if self.pacer:
+            self.pacer.after_steps(len(block.rates))
 
     def _finish_epoch(self, end: EpochEnd | None) -> None:
+        self.trainer.end_epoch(self.progress.position.step)
         try:
             valid = {"valid": end.validation() if end else self.validate()} if self.validate else {}
         except RunError as error:
             raise self._failure("failed", f"on data.valid, {error}", type(error)) from error
         self.writer.log(*self.progress.finish_epoch({"train": self._train_score(end), **valid}))
         self._keep(end)
+        if self.pacer:
+            self.pacer.after_epoch()
 
     def _train_score(self, end: EpochEnd | None) -> Json:
         return (end or self.trainer).finish_epoch()
@@ -115,6 +126,7 @@ class Training:
 
     def _save(self) -> Model:
         (model, state), backend, progress = self._contents(), self.engine.backend, self.progress
+        model = replace(model, config=progress.paced(model.config))
         self.writer.save(
             Checkpoint(model, state, progress.metrics(), progress.position, backend.name, backend.tuning)
         )

@@ -89,6 +89,8 @@ def new_job(config: Config, load: Load = data.load) -> Job:
 def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = data.load) -> Job:
     old = previous.model
     config = with_architectures(config, old.config)
+    if config.train.pace is None and config.train.epochs == old.config.train.epochs:
+        config = config.with_train(pace=old.config.train.pace)
     changes = resuming.allowed_changes(run, old.config, config.filled(old.encoding.signature))
     dataset = load(config.data, config.head.goal, old.encoding, stepwise=config.stepwise)
     blueprint = blueprint_of(config, dataset)

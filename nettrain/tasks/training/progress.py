@@ -1,12 +1,14 @@
 """How far a run has got, and what follows from that: the next rates, the best epoch, and whether to stop."""
 
 import json
+import math
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.config import Config, TrainSettings
+from nettrain.engine.training.pace import Pace
 from nettrain.engine.training.schedules import Timeline
 from nettrain.storage.checkpoint import Checkpoint, Position
 from nettrain.storage.formats import Json
@@ -22,6 +24,9 @@ class Progress:
         self.epochs, self._head = settings.epochs, config.head
         self._keeps_best = config.keep == "best"
         self._timeline = Timeline.of(-(-rows // settings.batch_size), settings.epochs, settings.warmup)
+        self.rows, self.steps_per_epoch = rows, self._timeline.steps_per_epoch
+        self.pace = Pace(self._timeline.total_steps, settings.pace or ())
+        self._paced_epoch = self.steps_per_epoch  # the steps in an epoch, as `pace` counts them
         self._lines: list[str] = []
         self._accuracies: list[float] = []  # on the validation data, in percent
         self._best_rank: tuple[float, ...] | None = None
@@ -47,7 +52,47 @@ class Progress:
 
     @property
     def steps_left_in_epoch(self) -> int:
-        return self._timeline.steps_per_epoch - self.position.step
+        return min(self.steps_per_epoch - self.position.step, self.last_step - self.step)
+
+    @property
+    def step(self) -> int:
+        """The number of finished steps, with an epoch that was cut short counting as a whole one."""
+        return self.epoch * self.steps_per_epoch + self.position.step
+
+    @property
+    def last_step(self) -> int:
+        return self._own_step(self.pace.last_step)
+
+    def _own_step(self, paced_step: int) -> int:
+        return -(-paced_step * self.steps_per_epoch // self._paced_epoch)
+
+    def _next_change(self, step: int) -> int:
+        """A block ends where the pace changes, so that all its steps have one speed."""
+        changes = (self._own_step(start) for start, _ in self.pace.changes)
+        return min([self.last_step, *(each for each in changes if each > step)])
+
+    def speed(self) -> float:
+        """How many steps of the written schedule the next one stands for."""
+        return self.pace.speed(self.step * self._paced_epoch / self.steps_per_epoch)
+
+    @property
+    def planned_epochs(self) -> int:
+        return min(self.epochs, math.ceil(self.last_step / self.steps_per_epoch))
+
+    @property
+    def unhurried_last_step(self) -> int:
+        """Where the run would end if the rest of its schedule were run as it was written."""
+        (reached,) = self.pace.scheduled(np.array([self.step], float))
+        return self.step + max(round(self.pace.total_steps - reached), 1)
+
+    def end_at(self, last_step: int) -> None:
+        """Spreads the rest of the schedule over the steps up to there."""
+        self.pace = replace(self.pace, changes=(*self.pace.changes, (self.step, last_step)))
+        self._rates_ahead = 0, np.zeros(0)
+
+    def paced(self, config: Config) -> Config:
+        """With the pace so far."""
+        return config.with_train(pace=self.pace.changes or None)
 
     @property
     def kept(self) -> Json | None:
@@ -60,7 +105,7 @@ class Progress:
     def rates(self, epoch: int, step: int, at_most: int) -> NDArray[np.float64]:
         """The learning rates from that step on, up to the end of its epoch."""
         first = epoch * self._timeline.steps_per_epoch + step
-        count = min(at_most, self._timeline.steps_per_epoch - step)
+        count = min(at_most, self._timeline.steps_per_epoch - step, self._next_change(first) - first)
         if self._settings.schedule.goes_by_scores:
             return self._rates_from(first, count)
         start, rates = self._rates_ahead
@@ -78,6 +123,9 @@ class Progress:
     ) -> NDArray[np.float64]:
         """The learning rates at those steps, for members that have settings of their own."""
         timeline = Timeline.of(per_epoch, self._settings.epochs, settings.warmup)
+        if self.pace.changes:
+            ratio = self._paced_epoch / per_epoch
+            steps = (self.pace.scheduled(steps * np.float64(ratio)) / ratio).round(6).astype(np.int64)
         return settings.learning_rate * settings.schedule.factors(steps, timeline, self._accuracies)
 
     def finish_steps(self, rates: NDArray[np.float64], seconds: float) -> None:
@@ -94,7 +142,7 @@ class Progress:
         return self._lines[-1], epoch
 
     def finished(self) -> bool:
-        return self.epoch >= self.epochs or self.early_stop() is not None
+        return self.epoch >= self.planned_epochs or self.early_stop() is not None
 
     def next_epoch_is_settled(self) -> bool:
         """Whether another follows the one under way, at the same rates, whatever this one scores."""
@@ -130,7 +178,7 @@ class RefitProgress(Progress):
     def __init__(self, first: Progress, config: Config, rows: int, epochs: int, previous: Checkpoint | None):
         self._first_accuracies = first._accuracies
         super().__init__(config, rows, previous)
-        self.epochs = epochs
+        self.epochs, self.pace, self._paced_epoch = epochs, first.pace, first.steps_per_epoch
 
     def _add(self, epoch: Json) -> None:
         super()._add(epoch)

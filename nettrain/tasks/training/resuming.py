@@ -20,6 +20,7 @@ MAY_CHANGE = (
     "train.precision",
     "train.threshold",
     "train.distill",
+    "train.pace",
     "data.test",
     "data.residency",
 )

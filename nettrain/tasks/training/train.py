@@ -25,7 +25,7 @@ from nettrain.storage.tensorboard import event_log
 from nettrain.tasks.distilling.distill import Teacher, distill
 from nettrain.tasks.prepare import check_fits, recipe_of
 from nettrain.tasks.scoring import neighbor_scorer
-from nettrain.tasks.training import resuming
+from nettrain.tasks.training import pacer, resuming
 from nettrain.tasks.training.cached_features import with_cached_features
 from nettrain.tasks.training.conclusion import conclude, scorer_of, validation_score
 from nettrain.tasks.training.epochs import Training
@@ -35,6 +35,7 @@ from nettrain.tasks.training.progress import Progress
 from nettrain.tasks.training.refit import as_refitted, refit_job
 from nettrain.tasks.training.signals import Signals, Stopped, catching_signals
 from nettrain.tasks.training.threshold import with_threshold
+from nettrain.tasks.training.time_limit import TimeLimit
 
 MOST_SNAPSHOT_BYTES = 4 << 20  # of weights, which then cross to the host after every epoch
 
@@ -48,9 +49,13 @@ def train(
     overwrite: bool = False,
     device: Device = "auto",
     watch: Callable[[Progress], None] = lambda progress: None,
+    started: float | None = None,
 ) -> Json:
-    """Returns what `train --json` prints. `watch` is called after every block of steps."""
-    overrides = tuple(overrides)
+    """Returns what `train --json` prints. `watch` is called after every block of steps.
+
+    A time limit counts from when the command `started`, by the monotonic clock, or else from now.
+    """
+    overrides, started = tuple(overrides), pacer.clock() if started is None else started
     join_ranks(repr((None if isinstance(source, Mapping) else source, overrides, out)))
     if overwrite and (resume or out is None):
         raise InputError(
@@ -58,13 +63,15 @@ def train(
         )
     path = None if isinstance(source, Mapping) else Path(source)
     origin = Origin(path and path.resolve(), tuple(overrides), time.time())
-    config = load_config(source, origin.overrides)
+    limit, config = TimeLimit.taken_from(load_config(source, origin.overrides), started)
     allow_queues(config.train.ensemble)
     backend = open_backend(device, config.precision)
     if resume and out is None:
         out = resuming.run_to_resume(origin)
     with catching_signals() as signals:
-        order = Order(config, origin, claim(out, path.stem if path else "run"), resume, overwrite)
+        order = Order(
+            config, origin, claim(out, path.stem if path else "run"), resume, overwrite, limit=limit
+        )
         with closing(turns(order, backend, signals, watch)) as run:
             while True:
                 try:
@@ -85,6 +92,7 @@ class Order:
     resume: bool = False
     overwrite: bool = False
     load: Load = data.load
+    limit: TimeLimit | None = None
 
 
 def turns(
@@ -101,11 +109,16 @@ def turns(
         job = resumed_job(config, folder.path, previous, load) if previous else new_job(config, load)
         heading = folder.heading((order.resume and folder.origin()) or order.origin)
         writer = RunWriter(folder, heading + config_to_yaml(job.blueprint.config), log_event)
-        engine, training = Engine(job.blueprint.network, backend), None
+        engine, training, allowance = Engine(job.blueprint.network, backend), None, None
+        loaded = pacer.clock()
         if not job.progress.finished():
             check_fits(engine.network, recipe_of(config), backend, job.dataset.train.examples)
             job = with_cached_features(job, backend)
             training = set_up(job, engine, writer)
+        if order.limit:
+            allowance = order.limit.shared_out(job, loaded)
+        if training and allowance:
+            training.pacer = allowance.first_pass
         with closing(writer), signals.deferring():
             if not (order.overwrite and folder.holds_run()):
                 writer.begin(job.progress.metrics())
@@ -117,13 +130,17 @@ def turns(
             final, model = job, validated
             if config.train.refit and not signals.received:
                 final, model = yield from refit(config, job, validated, folder, backend, signals, watch)
-            distilled = None
-            if not config.train.distill:
+            distilled, settled = None, job.progress.paced(job.blueprint.config)
+            if allowance and not allowance.has_student:
+                settled = settled.with_train(distill=None)
+            if not settled.train.distill:
                 folder.student.unlink(missing_ok=True)
             elif not signals.received:
                 valid = validation_score(job, validated, outputs, backend)
-                teacher = Teacher(job.blueprint.config, final, model, valid, outputs)
-                model, distilled = yield from distill(teacher, StudentWriter(folder), backend, signals, watch)
+                teacher = Teacher(settled, final, model, valid, outputs)
+                lesson = distill(teacher, StudentWriter(folder), backend, signals, watch, allowance)
+                model, distilled, settled = yield from lesson
+            writer.record(heading + config_to_yaml(settled))
             writer.save_weights(model)
             signals.saved_in = folder.path
         if signals.received:
