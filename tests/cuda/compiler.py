@@ -26,6 +26,7 @@ class Compiler:
         self._own = tempfile.TemporaryDirectory()
         self._folder = Path(os.environ.get("EMULATED_KERNELS", self._own.name))
         self._built("emulation.h.gch", [*WATCHED, "-xc++-header", HEADER])
+        self._built(HEADER.name, ["sh", "-c", 'cp "$0" "$2"', HEADER])  # Some compilers refuse the other.
         self._threads = self._built("threads.so", [*COMMAND, "-O2", "-shared", HEADER.with_suffix(".cpp")])
         self.launch = ctypes.PyDLL(self._threads).launch  # PyDLL holds the GIL, so launches never overlap.
         self.launch.restype = ctypes.c_char_p

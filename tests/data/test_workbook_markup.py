@@ -2,6 +2,7 @@
 
 import io
 import re
+import struct
 import zipfile
 from datetime import timedelta
 
@@ -220,3 +221,41 @@ def test_a_duration_too_long_to_hold(file):
     content = xlsx(TABLE | {(2, 0): timedelta(days=12345)})
     with pytest.raises(DataError, match=r"\]:3: a cell is formatted as a duration"):
         load(file(repacked(content, change=lambda xml: re.sub(rb">12345\b", b">1e12", xml))), label="y")
+
+
+def binary_workbook(cells):
+    """An .xlsb file of one sheet and a chart, of numbers and text. No Python library writes one."""
+
+    def record(kind, content=b""):
+        return bytes([*([kind] if kind < 128 else [kind & 127 | 128, kind >> 7]), len(content)]) + content
+
+    def text(value):
+        return struct.pack("<I", len(value)) + value.encode("utf-16-le")
+
+    last = [max(place[axis] for place in cells) for axis in (0, 1)]
+    sheet = record(0x81) + record(0x94, struct.pack("<4I", 0, last[0], 0, last[1])) + record(0x91)
+    for (row, column), value in sorted(cells.items()):
+        kind, content = (6, text(value)) if isinstance(value, str) else (5, struct.pack("<d", value))
+        sheet += record(0, struct.pack("<I13x", row)) + record(kind, struct.pack("<I4x", column) + content)
+    sheets = {"Sales": "worksheets/1.bin", "Chart": "chartsheets/1.bin"}
+    listed = b"".join(record(0x9C, bytes(8) + text(name) * 2) for name in sheets)
+    links = "".join(f'<Relationship Id="{name}" Target="{part}"/>' for name, part in sheets.items())
+    parts = {
+        "xl/chartsheets/1.bin": record(0x81) + record(0x82),
+        "xl/workbook.bin": listed + record(0x90) + record(0x9D),
+        "xl/_rels/workbook.bin.rels": f"<Relationships>{links}</Relationships>",
+        "xl/worksheets/1.bin": sheet + record(0x92) + record(0x82),
+    }
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def test_far_cells_of_a_binary_workbook_cost_nothing_and_keep_their_places(tmp_path):
+    path, far = tmp_path / "t.xlsb", {(900_000, 0): 7, (900_000, 2): 8, (900_000, 3): "u", (1, 16383): "x"}
+    path.write_bytes(binary_workbook(TABLE | far))
+    assert raw(path, label="y") == [[1, 2], [3, 4], [7, 8]]
+    path.write_bytes(binary_workbook(TABLE | far | {(900_000, 3): "w"}))
+    with pytest.raises(DataError, match=r"t.xlsb\[Sales\]:900001: the label 'w'"):
+        load(path, label="y", classes=("u", "v"))

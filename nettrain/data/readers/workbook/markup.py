@@ -1,14 +1,16 @@
 """What a sheet's XML says beyond its values, and the way back from a sheet that was squeezed.
 
-Calamine holds the whole rectangle around a sheet's cells, so one cell in a far corner takes gigabytes. The
-XML of such a sheet is rewritten without its empty rows and columns before calamine sees it.
+Calamine holds the whole rectangle around a sheet's cells, so one cell in a far corner takes gigabytes. Such
+a sheet is rewritten without its empty rows and columns before calamine sees it.
 """
 
 import io
+import posixpath
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from xml.etree.ElementTree import Element
 
 _SMALL_AREA = 1_000_000  # cells
 _MOST_AREA = 4  # times that of the rows and columns that hold something
@@ -36,6 +38,17 @@ def is_sparse(rows: set[int], columns: set[int]) -> bool:
     """Whether keeping only these rows and columns saves much."""
     area = (max(rows, default=0) + 1) * (max(columns, default=0) + 1)
     return area > max(_SMALL_AREA, _MOST_AREA * len(rows) * len(columns))
+
+
+def parts_of(archive: zipfile.ZipFile) -> dict[str, str]:
+    """Each part's name as it is stored, by its usual spelling."""
+    return {name.replace("\\", "/").lower(): name for name in archive.namelist()}
+
+
+def linked_part(links: Element, link: str | None) -> str:
+    """The usual spelling of the part that one of a workbook's links leads to."""
+    target = next((each.get("Target", "") for each in links if each.get("Id") == link), "")
+    return posixpath.normpath(posixpath.join("/xl", target.replace("\\", "/"))).lstrip("/").lower()
 
 
 def with_parts(archive: zipfile.ZipFile, changed: Mapping[str, bytes]) -> bytes:

@@ -1,6 +1,7 @@
 """One sheet of an Excel or OpenDocument workbook, read as the same table in CSV would be."""
 
 import io
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
-from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
 from nettrain.data.columns.matching import some_of
 from nettrain.data.readers.files.opening import open_bytes
@@ -19,12 +20,23 @@ from nettrain.data.readers.text.cells import CellReader, cell_chunks
 from nettrain.data.readers.text.header import TITLE_LINES, count_names
 from nettrain.data.readers.text.layout import SAMPLE_LINES, decimal_mark, sheet_layout, sheet_top
 from nettrain.data.readers.text.records import Record
-from nettrain.data.readers.workbook import ods, xlsx
+from nettrain.data.readers.workbook import ods, xlsb, xlsx
 from nettrain.data.readers.workbook.grid import Grid
-from nettrain.data.readers.workbook.markup import Markup, with_parts
+from nettrain.data.readers.workbook.markup import Markup, parts_of, with_parts
 from nettrain.data.readers.workbook.merges import unmerge
 from nettrain.errors import DataError, suggestion
 from nettrain.notes import note
+
+_DAMAGE = (
+    CalamineError,
+    OSError,
+    ParseError,
+    RuntimeError,
+    ValueError,
+    struct.error,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 class WorkbookReader(CellReader):
@@ -82,18 +94,21 @@ def _read_sheet(path: Path, request: Request) -> Grid:
             return sheet
     except PasswordError:
         raise DataError(f"{path} has a password. Save the workbook without one.") from None
-    except (CalamineError, ParseError, zipfile.BadZipFile, zlib.error, ValueError, RuntimeError) as error:
+    except _DAMAGE as error:
         raise DataError(
             f"{path} cannot be read as a workbook ({error}). Save it again, as .xlsx or as CSV."
         ) from None
 
 
 def _surveyed(content: bytes) -> tuple[bytes, dict[str, Markup]]:
-    """The workbook with its sparse sheets squeezed, and the markup of those sheets that are XML."""
+    """The workbook with its sparse sheets squeezed, and the markup of those that were looked into."""
     if not content.startswith(b"PK"):
         return content, {}
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        markups, changed = (ods if "content.xml" in archive.namelist() else xlsx).survey(archive)
+        parts = parts_of(archive)
+        markups, changed = (ods if "content.xml" in parts else xlsb if xlsb.BOOK in parts else xlsx).survey(
+            archive
+        )
         return with_parts(archive, changed) if changed else content, markups
 
 
@@ -108,7 +123,8 @@ def _chosen_sheet(path: Path, book: Any, read: Callable[[str], Grid], request: R
         raise DataError(
             f"{path} has no sheet {key!r}, which `data.sheet` names. {suggestion(str(key), names)}"
         )
-    shown = (each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible)
+    of_cells = (each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet)  # and no charts
+    shown = (each.name for each in of_cells if each.visible == SheetVisibleEnum.Visible)
     filled = [sheet for sheet in map(read, shown) if sheet.rows or sheet.overflow is not None]
     if not filled:
         raise DataError(f"{path} has no sheet with any rows. Give at least one.")

@@ -1,13 +1,12 @@
 """Finds an .xlsx file's formulas that were never calculated, and squeezes its sparse sheets."""
 
-import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
 from functools import cache
 from xml.etree import ElementTree
 
-from nettrain.data.readers.workbook.markup import Markup, is_sparse
+from nettrain.data.readers.workbook.markup import Markup, is_sparse, linked_part, parts_of
 
 _CELL = rb"""<(?:\w+:)?c\s(?:[^>]*?\s)??r=["']([A-Z]+)(\d+)["']"""
 _FILLED = re.compile(_CELL + rb"[^>]*+(?<!/)>")
@@ -23,7 +22,7 @@ _OF_TEXT = re.compile(rb"""[^>]*?\st=["'](?:str|inlineStr)["']""")
 
 def survey(archive: zipfile.ZipFile) -> tuple[dict[str, Markup], dict[str, bytes]]:
     """Returns the markup of each sheet by its name, and the new content of any squeezed parts."""
-    parts = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
+    parts = parts_of(archive)
     if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= parts.keys():
         return {}, {}
     book = ElementTree.fromstring(archive.read(parts["xl/workbook.xml"]))
@@ -40,11 +39,9 @@ def survey(archive: zipfile.ZipFile) -> tuple[dict[str, Markup], dict[str, bytes
 
 
 def _sheet_parts(book: ElementTree.Element, links: ElementTree.Element) -> Iterator[tuple[str, str]]:
-    targets = {link.get("Id"): link.get("Target", "") for link in links}
     for sheet in book.iterfind("{*}sheets/{*}sheet"):
         link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
-        path = posixpath.join("/xl", targets.get(link, "").replace("\\", "/"))
-        yield sheet.get("name", ""), posixpath.normpath(path).lstrip("/").lower()
+        yield sheet.get("name", ""), linked_part(links, link)
 
 
 def _uncalculated(xml: bytes, stale: bool) -> list[tuple[int, int]]:
