@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from nettrain.api import train
 from nettrain.backends import why_no_gpu
 from nettrain.backends.compiled.compiler import system_compiler
 from nettrain.backends.cuda import driver, packages
 from nettrain.backends.cuda.runtime import libraries
 from nettrain.errors import RunError
+from nettrain.tasks.in_memory import with_data_saved
+from nettrain.tasks.training.train import train
 
 PACKAGES = ("nettrain", "numpy", "pyarrow", "pillow", "safetensors", "click", "pyyaml")
 GPU_PACKAGES = (
@@ -83,7 +84,7 @@ def train_briefly() -> str:
         "train": {"epochs": 5, "batch_size": 32, "learning_rate": 0.01},
     }
     with tempfile.TemporaryDirectory() as folder:
-        test = train(config, out=Path(folder, "run")).scores["test"]
+        test = train(with_data_saved(config, Path(folder)), out=Path(folder, "run"))["test"]
     outcome = f"{test['mistakes']['1']} mistakes in {test['rows']} test rows"
     if test["mistakes"]["1"] > test["rows"] // 10:
         raise RunError(f"a network made {outcome}, and should make none. Report it, with the table above.")

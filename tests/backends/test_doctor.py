@@ -67,5 +67,7 @@ def test_a_fault_comes_after_the_table(machine, loaded, state, words):
 def test_a_machine_that_does_not_learn_is_a_fault(machine, monkeypatch):
     machine(library=False)
     train = doctor.train
-    monkeypatch.setattr(doctor, "train", lambda config, out: train(config, "train.learning_rate=0", out=out))
+    monkeypatch.setattr(
+        doctor, "train", lambda config, out: train(config, ["train.learning_rate=0"], out=out)
+    )
     assert "should make none" in nettrain("doctor", status=1).stderr

@@ -5,12 +5,14 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import yaml
 
 import nettrain as package
 from nettrain.data import applying
+from nettrain.data.features.ngrams import ngrams_of
 from tests.commands.running import nettrain, outcome, refusal, score, train
 from tests.commands.stopping import interrupt
 from tests.mixed.listings import CONFIG, RATE, listings, onnx_inputs, onnx_outputs, write
@@ -189,3 +191,53 @@ def test_stretches_of_one_recording_are_an_input():
     train("data.train=cut.csv", "data.inputs.bell.start=a", "data.inputs.bell.end=b", out="cut")
     assert outcome("cut") == outcome()
     np.testing.assert_array_equal(answers("cut", "cut.csv"), answers("run", "rows.csv"))
+
+
+def test_copies_stay_on_one_side_whatever_their_files_are_called():
+    rows = write(count=40)
+    for column, suffix in (("front", "png"), ("ring", "wav")):
+        for row in range(40):
+            shutil.copy(rows[column][row], f"files/copy-{row}.{suffix}")
+    copies = rows.assign(
+        front=rows.front.str.replace("0-", "copy-"), ring=rows.ring.str.replace("0-", "copy-")
+    )
+    pd.concat([rows, copies]).to_csv("rows.csv", index=False)
+    train("data.valid=null", "train.folds=4", "train.epochs=1")
+    folds = pd.read_csv("run/out-of-fold.csv").sort_values("row").fold.to_numpy()
+    assert len(set(folds)) == 4 and (folds[:40] == folds[40:]).all()
+
+
+def test_it_takes_time_weights_folds_and_a_refit_together():
+    rows = write(gaps=True)
+    rows.assign(day=np.arange(64)[::-1], w=np.arange(64) % 3).to_csv("rows.csv", index=False)
+    keys = ("data.valid=null", "data.time=day", "data.weight=w", "train.folds=2", "train.refit=true")
+    result = train(*keys)
+    assert pd.read_csv("run/out-of-fold.csv").row.max() <= 32  # The latest half, which the file has first
+    assert score("run")["loss"] == pytest.approx(result["valid"]["loss"], rel=1e-4)
+
+
+def test_onnx_takes_the_ngrams_of_several_texts_at_any_width():
+    rows = write().assign(title=lambda rows: rows.colour + " one")
+    rows.to_csv("rows.csv", index=False)
+    keys = (
+        "data.text=[words, title]",
+        "data.inputs={}",
+        "data.ignore=[front, ring, where]",
+        "data.label=kind",
+    )
+    train(*keys, "network=[softmax]")
+    nettrain("export", "run", "-o", "model.onnx")
+    rows["words"] = "poor so fine so so"  # longer than any training text
+    texts = json.loads(
+        onnxruntime.InferenceSession("model.onnx").get_modelmeta().custom_metadata_map["texts"]
+    )
+    codes = np.zeros((len(rows), 2, 40), np.int64)
+    for at, text in enumerate(texts):
+        for row, cell in enumerate(rows[text["column"]]):
+            own = [code for code, each in enumerate(text["ngrams"], 1) if each in ngrams_of(cell)]
+            codes[row, at, : len(own)] = own
+    assert np.count_nonzero(codes[0, 0]) > texts[0]["slots"]
+    inputs = {"numbers": rows[["size", "price"]].to_numpy(np.float32), "ngrams": codes.reshape(len(rows), -1)}
+    found = onnx_outputs("model.onnx", inputs | {"categories": rows[["colour"]].to_numpy(object)})
+    expected = package.load("run", device="cpu").predict(rows)["p_house"]
+    np.testing.assert_allclose(found["probabilities"][:, 1], expected, atol=1e-5)
