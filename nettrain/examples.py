@@ -12,6 +12,7 @@ from nettrain.plan import Array
 from nettrain.rows import RaggedRows, SparseRows, StoredRows
 from nettrain.spec import INPUT, MakeConstant, TargetSpec, field_of, label_owner
 
+FIRST_WORDS = "first words"  # a field that is 1 where a sentence starts, since no entity crosses there
 UNKNOWN_LABEL = -1
 INPUT_FIELDS = ("numbers", "codes", "tokens")  # those that the layers read
 CACHED = "cached "  # and a key: a field of an input that holds a frozen layer's outputs for it

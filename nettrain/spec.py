@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from nettrain.plan import Array, DType, Shape
 
 INPUT = "input"  # the name of the input that a file's own rows make, as against those of `data.inputs`
+PIECES = "word pieces"  # the input that comes with an INPUT of words: what an encoder cuts them into
 # Under a log, a target is at most e^40 times its center, so that its square is finite in float32.
 LARGEST_LOG = 40
 # What a head needs the label to be: a class, numbers, any number of tags, a text to spell, or
@@ -116,6 +117,7 @@ class TargetSpec:
     tag_separator: str = ";"  # in predictions, also between tokens
     stepwise: bool = False  # whether each step of INPUT has a label
     next_token: bool = False  # whether a step's label is the token after it
+    entities: bool = False  # whether the steps are words, and the classes IOB tags
     parts: Mapping[str, "TargetSpec"] = field(default_factory=dict, hash=False)  # of several heads, by label
 
 

@@ -51,11 +51,11 @@ class Encoding:
             rows=self.rows,
             stepwise=self.input.answers_each_step,
             next_token=self.input.predicts_itself,
+            entities=self.input.has_entities(self.target.classes),
         )
         parts = {name: replace(each, stepwise=target.stepwise) for name, each in target.parts.items()}
-        return Signature(
-            {name: each.spec for name, each in self.inputs.items()}, replace(target, parts=parts)
-        )
+        inputs = {name: each.spec for name, each in self.inputs.items()} | self.input.companions
+        return Signature(inputs, replace(target, parts=parts))
 
     @property
     def features(self) -> Features:

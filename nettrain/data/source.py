@@ -27,6 +27,7 @@ Format = Literal[
     "fasttext",
     "texts",
     "tsf",
+    "conll",
 ]
 
 WHITESPACE = "whitespace"

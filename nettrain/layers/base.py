@@ -122,6 +122,8 @@ class Layer:
     # Options that change how it trains or starts, or name its inputs, but not what its weights mean
     training_options: ClassVar[tuple[str, ...]] = ()
     reads_data: ClassVar[bool] = False  # whether its input must be the network's own
+    # It takes its first input's tokens as places among the steps of its second, whose lengths differ.
+    picks_steps: ClassVar[bool] = False
     keeps_padding: ClassVar[bool] = False  # It leaves a sequence's padding zero. After others it is cleared.
     ends_sequence: ClassVar[bool] = False  # It makes one row of all the steps.
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from nettrain.examples import CACHED
-from nettrain.layers import Dropout, Head
+from nettrain.layers import Dropout, Expression, Head
 from nettrain.layers.concat import join
 from nettrain.network.inputs import Inputs
 from nettrain.network.network import Network, Node, Parameter
@@ -23,11 +23,13 @@ class FrozenOutput:
     sources: frozenset[str]  # the inputs that it comes from
     is_costly: bool = False  # whether it takes a matrix product
     is_random: bool = False  # in training
+    # A formula of one input costs nothing to redo, and members that differ only in it can share that input.
+    is_formula: bool = False
 
     @property
     def field(self) -> str | None:
         """The field of examples that may hold it. It belongs to the one input that it comes from."""
-        if self.is_costly and not self.is_random and len(self.sources) == 1:
+        if self.is_costly and not (self.is_random or self.is_formula) and len(self.sources) == 1:
             return field_of(min(self.sources), CACHED + self.key)
         return None
 
@@ -51,6 +53,7 @@ def frozen_outputs(network: Network) -> dict[str, FrozenOutput]:
                 frozenset().union(*(each.sources for each in inputs)),
                 any(each.is_costly for each in inputs) or any(p.weight.multiplied for p in parameters),
                 any(each.is_random for each in inputs) or (isinstance(layer, Dropout) and layer.rate > 0),
+                isinstance(layer, Expression) and not inputs[1:],
             )
     return found
 

@@ -14,7 +14,7 @@ from nettrain.layers.formula_parser import point_at_name
 from nettrain.layers.heads.options import SEVERAL, HeadOptions
 from nettrain.layers.heads.part import Part
 from nettrain.layers.heads.several import SeveralHeads
-from nettrain.spec import INPUT
+from nettrain.spec import INPUT, PIECES
 
 MOST_LAYERS = 10_000
 
@@ -165,7 +165,9 @@ def _append(
                 previous = _append(links, inner, names.new_child(), f"{path}.{turn}.", previous)
         elif isinstance(layer, Block):
             inner = _written_out(entry, layer)
-            previous = _append(links, inner, ChainMap({INPUT: own_input}), f"{path}.", own_input)
+            previous = _append(
+                links, inner, ChainMap({INPUT: own_input, PIECES: PIECES}), f"{path}.", own_input
+            )
         else:
             _check_reads(entry, names)
             inputs = tuple(

@@ -93,7 +93,7 @@ class Steps:
 
     def _check_link(self, link: Link, signature: Signature) -> None:
         layer, own = link.entry.layer, self.at.get(link.path)
-        if len({self.at.get(path) for path in link.inputs}) > 1:
+        if len({self.at.get(path) for path in link.inputs}) > 1 and not layer.picks_steps:
             is_one_input = len(set(map(self._source, link.inputs))) == 1
             raise link.entry.error(
                 f"{layer.kind} joins sequences whose lengths can differ. "
@@ -128,7 +128,7 @@ def check_input(link: Link, signature: Signature) -> None:
     """That a layer can read those of the data's inputs that it names."""
     layer = link.entry.layer
     for name, spec in ((name, signature.inputs[name]) for name in link.inputs if name in signature.inputs):
-        if spec.tokens and not isinstance(layer, TokenEmbedding):
+        if spec.tokens and not (isinstance(layer, TokenEmbedding) or layer.picks_steps):
             raise link.entry.error(
                 f"{layer.kind} needs numbers, but the data gives tokens. Start with one such as "
                 "embedding: 64."

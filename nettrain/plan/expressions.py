@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import zip_longest
 from operator import attrgetter
 from typing import Any, Literal
 from weakref import WeakValueDictionary
@@ -189,7 +190,11 @@ def call(primitive: str, *arguments: Array) -> Expr:
 @cache
 def broadcast(*shapes: Shape) -> Shape:
     """As NumPy's, but only for what back ends can do: each shape has one row, or all of them."""
-    shape = np.broadcast_shapes(*shapes)
+    # NumPy's own refuses the product of two of the huge sizes that stand for any length in an ONNX graph.
+    axes = [set(sizes) - {1} or {1} for sizes in zip_longest(*map(reversed, shapes), fillvalue=1)]
+    if any(len(sizes) > 1 for sizes in axes):
+        raise ValueError(f"the shapes {shapes} cannot broadcast")
+    shape = tuple(int(min(sizes)) for sizes in reversed(axes))
     for each in shapes:
         if math.prod(each[:-1]) not in (1, math.prod(shape[:-1])):
             raise ValueError(f"{each} cannot broadcast to {shape}: only some rows would repeat. Use pick.")

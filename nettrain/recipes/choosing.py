@@ -18,6 +18,7 @@ from nettrain.recipes import (
     small_images,
     sounds,
     tables,
+    tagging,
     tokens,
     unlabelled,
     vectors,
@@ -53,6 +54,7 @@ RECIPES: dict[str, Callable[[Problem], Recipe]] = {
     "sound": sounds.recipe,
     "series": series.recipe,
     "text": encoders.named_recipe,
+    "words": tagging.recipe,
     "running text": language_model.recipe,
     "vector": vectors.recipe,
 }

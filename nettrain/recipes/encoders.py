@@ -14,6 +14,7 @@ from nettrain.data.features.tokenizer import Tokenizer
 from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.keys import ColumnKey
 from nettrain.data.readers import open_reader
+from nettrain.data.readers.sequences.sentences import SentenceReader
 from nettrain.data.training_file import training_request
 from nettrain.errors import InputError
 from nettrain.extras import install_command
@@ -157,12 +158,14 @@ def budget(problem: Problem) -> float:
     return float(work * WORK_FACTORS[problem.effort])
 
 
-def tuning_for(problem: Problem, encoder: Encoder) -> Tuning | None:
+def tuning_for(
+    problem: Problem, encoder: Encoder, least_wanted: int = 5, may_refit: bool = True
+) -> Tuning | None:
     """The best that the budget affords. Refitting is given up first, and then the lower blocks."""
     rows, blocks = problem.rows, encoder.architecture.blocks
     passes = budget(problem) / encoder.work(rows)
-    wanted, enough = int(np.clip(12_000 / rows, 5, 10)), 3 if rows < FEW_ROWS else 2
-    may_refit = problem.settings.valid is None and (
+    wanted, enough = int(np.clip(12_000 / rows, least_wanted, 10)), 3 if rows < FEW_ROWS else 2
+    may_refit &= problem.settings.valid is None and (
         rows < FEW_ROWS or problem.has_gpu or passes >= 2 * wanted
     )
     choices = [(0, True)] * may_refit + [(0, False), (blocks // 2, False), (blocks * 2 // 3, False)]
@@ -187,6 +190,9 @@ def _sample(problem: Problem, columns: list[ColumnKey]) -> list[str]:
     """Equally many cells of each column, from all over the file's first chunk."""
     with without_notes():
         reader = open_reader(problem.settings.train, training_request(problem.settings))
+        if isinstance(reader, SentenceReader):
+            some = reader.sentences[:: math.ceil(len(reader.sentences) / SAMPLED_TEXTS)]
+            return [" ".join(word.text for word in sentence) for sentence in some]
         places = {column_of(reader, "text", key) for key in columns}
         sheet = Sheet(reader, next(iter(reader.chunks(places, places, whole=False))))
     step = math.ceil(sheet.rows.count / SAMPLED_TEXTS)

@@ -84,6 +84,8 @@ def read_tokenizer(model: Repository, encoder: Bert) -> Tokenizer:
             raise ValueError(f"it has {size:,} tokens, and the network {encoder.vocabulary:,}")
     except Exception as error:  # The library raises no class of its own.
         raise ModelError(f"{path} is not this network's tokenizer: {error}.\nDownload it again.") from None
+    if encoder.words and isinstance(own.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel):
+        own.pre_tokenizer.add_prefix_space = True  # Without its space, a word looks like the end of another.
     if encoder.lower_case:
         steps = [tokenizers.normalizers.Lowercase(), *([own.normalizer] if own.normalizer else [])]
         own.normalizer = tokenizers.normalizers.Sequence(steps)

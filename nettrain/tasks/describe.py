@@ -8,6 +8,7 @@ from nettrain.config import Config, to_json
 from nettrain.config.yaml_text import one_line
 from nettrain.data import Dataset
 from nettrain.engine import training_bytes
+from nettrain.layers import LAYERS
 from nettrain.machine import memory_limit
 from nettrain.network import Entry, Network, Parameter
 from nettrain.notes import warn
@@ -72,6 +73,8 @@ def layers_of(network: Network) -> list[Json]:
 
 
 def options_of(entry: Entry) -> Json:
+    if entry.layer.kind not in LAYERS:  # Only a pretrained network has it, and no config.
+        return {}
     written = to_json(entry)
     return written[entry.layer.kind] if isinstance(written, dict) else {}
 

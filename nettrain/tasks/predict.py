@@ -126,6 +126,7 @@ def predict(
     for ids, examples, outputs in head_outputs(loaded, data):
         results = head.columns(outputs, signature.target, every=probabilities or bool(columns))
         results |= called_columns(model, outputs, threshold)
+        results |= model.encoding.input.spans(ids, results.get("prediction"), signature.target.classes)
         results |= explainer.columns(examples, outputs) if explainer else {}
         table = id_columns(ids, results, announce=rows == 0) | results
         if columns:

@@ -45,7 +45,8 @@ def test_text_alone_gets_the_blend_of_three_which_learns_and_resumes():
     settings = config["train"]["blend"]["settings"]
     assert [each.get("network.0.frozen") for each in settings] == [None, None, False]
     assert config["train"]["refit"]
-    assert train("train.epochs=3")["valid"]["mistakes"] == {"1": 0}
+    said = nettrain("train", "net.yaml", "train.epochs=3", "--out", "run").stderr
+    assert said.partition("epoch 1/")[0].count("is computed once") == 1
     assert score("run", "texts.csv")["mistakes"] == {"1": 0}
     keys = "train.refit=false", "train.schedule=constant", "train.epochs=1"
     train(*keys, out="once")

@@ -13,6 +13,7 @@ from nettrain.data.inputs.settings import KINDS, InputSettings
 from nettrain.data.inputs.sound import Sound
 from nettrain.data.inputs.table import Table
 from nettrain.data.inputs.text import Text
+from nettrain.data.inputs.words import WordPieces, Words
 from nettrain.data.readers.rows import Reader
 from nettrain.data.settings import DataSettings
 from nettrain.errors import ConfigError, DataError, ModelError
@@ -20,7 +21,7 @@ from nettrain.errors import ConfigError, DataError, ModelError
 __all__ = ["INPUTS", "input_from_json", "input_to_json", "named_kind", "recognise"]
 
 # The first of these that claims a file reads it.
-MAIN_KINDS: tuple[type[MainInput], ...] = (Sound, Pieces, Text, Series, Image, Table)
+MAIN_KINDS: tuple[type[MainInput], ...] = (WordPieces, Words, Sound, Pieces, Text, Series, Image, Table)
 
 # What is said after a file's name, of a key that its kind does not take
 _REFUSALS = {

@@ -15,6 +15,7 @@ from nettrain.data.readers.rows import Indices, Reader
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
 from nettrain.examples import Examples
+from nettrain.spec import InputSpec
 
 Opened = tuple[Reader, Roles]
 Ids = dict[str, list[str]]
@@ -60,6 +61,19 @@ class MainInput(Input):
     def predicts_itself(self) -> bool:
         """Whether the label of each step is the next one."""
         return False
+
+    @property
+    def companions(self) -> dict[str, InputSpec]:
+        """Further inputs that `encode` makes of the same cells, by name."""
+        return {}
+
+    def has_entities(self, classes: tuple[str, ...]) -> bool:
+        """Whether its steps are words, and these classes IOB tags for them."""
+        return False
+
+    def spans(self, ids: Ids, predicted: Any, classes: tuple[str, ...]) -> dict[str, Any]:
+        """Further columns of predictions, for what several answers say together."""
+        return {}
 
     @abstractmethod
     def meanings(self) -> dict[str, str]:

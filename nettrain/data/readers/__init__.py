@@ -47,6 +47,12 @@ def holds_image_files(settings: DataSettings) -> bool:
     return reading.files is not None or format_of(matches(settings.train.path)[0], reading) == "images"
 
 
+def holds_sentences(settings: DataSettings) -> bool:
+    """Whether the training rows are sequences of tagged words."""
+    reading = Reading(**settings.overrides() | settings.train.overrides())
+    return format_of(matches(settings.train.path)[0], reading) == "conll"
+
+
 def _refuse_image_keys(reader: Reader, reading: Reading) -> None:
     if reading.files is not None and not reader.lists_files:
         raise DataError(
@@ -87,8 +93,8 @@ def _open_shard(source: Source, root: Path, request: Request) -> Reader:
     reader = _open_partition(source, root, request)
     if isinstance(reader, StepReader):
         raise DataError(
-            f"{source.path}: sounds and .ts files are not read by a pattern. Give the sounds' folder or a "
-            "table of them, or join the .ts files' lines in one."
+            f"{source.path}: sounds, .ts and CoNLL files are not read by a pattern. Give the sounds' folder "
+            "or a table of them, or join the files' lines in one."
         )
     return reader
 
@@ -123,6 +129,11 @@ def _open_source(source: Source, request: Request) -> Reader:
         from nettrain.data.readers.text.documents import FastTextReader
 
         return FastTextReader(path, request)
+    # A model that has not learnt from tagged words reads such lines as a table.
+    if format == "conll" and (request.sentences or not request.fitted):
+        from nettrain.data.readers.sequences.sentences import open_sentences
+
+        return open_sentences(path, request)
     if path.is_dir() and request.fitted:  # A model reads the files of its own kind, whatever else is there.
         format = "audio" if request.audio else "images"
     if format in ("audio", "images"):

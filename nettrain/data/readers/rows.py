@@ -116,6 +116,7 @@ class Request:
     deep: bool = False  # its images had more than 8 bits a channel
     rules: Rules = Rules()
     audio: Audio | None = None  # how sounds become steps
+    sentences: bool = False  # the model learnt from tagged words
     every_row: bool = False  # each row gets a result, so an empty one is kept
 
 

@@ -6,8 +6,9 @@ from typing import Any, Literal, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from nettrain.entities import entity_f1
 from nettrain.errors import suggestion
-from nettrain.examples import UNKNOWN_LABEL, Examples
+from nettrain.examples import FIRST_WORDS, UNKNOWN_LABEL, Examples
 from nettrain.layers.base import Fraction, Layer, NonNegative, register
 from nettrain.layers.dense import Dense
 from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals, loss_weights
@@ -32,6 +33,7 @@ from nettrain.spec import TargetSpec
 from nettrain.vocabulary import UNKNOWN, Vocabulary
 
 LARGEST_EXPONENT = 700  # whose power of e is finite
+ENTITY_F1 = ScoreKind("entity_f1", "entity F1", "highest", ".4f")
 CHOOSE_A_THRESHOLD = "Choose a threshold with `train.threshold: f1`, or with --threshold P."
 
 
@@ -49,7 +51,7 @@ class Softmax(Supervised):
     training_options = ("label_smoothing", "class_weights")
     goal = "classes"
     fields = ("labels",)
-    scores = (NLL, MISTAKES, AUC, ScoreKind("perplexity", "perplexity", None, ".2f"))
+    scores = (NLL, MISTAKES, AUC, ScoreKind("perplexity", "perplexity", None, ".2f"), ENTITY_F1)
     prediction_name = "probabilities"
     accepts = Supervised.accepts | {
         "train.schedule newbob",
@@ -86,6 +88,8 @@ class Softmax(Supervised):
             mass = own * (1 - smoothing) + smoothing * weights.mean()
         shares = loss_weights(plan, targets, outputs.rows, own)
         kept = {"margins": outputs.part(1, 2) - outputs.part(0, 1)} if classes == 2 else {}
+        if targets.target.entities:
+            kept["likeliest"] = plan.row_argmax(outputs, plan.row_max(outputs))
         return BatchResult(outputs, entropy.row_metrics, entropy.against(plan, wanted, mass) * shares, kept)
 
     def label_weights(self, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
@@ -101,6 +105,10 @@ class Softmax(Supervised):
             score["auc"] = area_under_curve(
                 totals["margins"][:, 0], targets.examples["labels"], targets.weights
             )
+        if "likeliest" in totals:
+            labels, first_words = (targets.examples[name].ravel() for name in ("labels", FIRST_WORDS))
+            predicted = totals["likeliest"].ravel().astype(int)
+            score["entity_f1"] = entity_f1(targets.target.classes, predicted, labels, first_words)
         return score
 
     def row_loss(self, metrics: Totals, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
@@ -114,6 +122,10 @@ class Softmax(Supervised):
         classes = len(target.classes)
         if asked == "auc" and classes != 2:
             raise ValueError(f"auc needs two classes, but the data has {classes}. Use mistakes or nll.")
+        if asked == "entity_f1" and not target.entities:
+            raise ValueError("entity_f1 needs words with IOB tags, such as B-person. Use mistakes or nll.")
+        if target.entities:
+            return asked or "entity_f1"
         return asked or ("nll" if target.next_token else "auc" if classes == 2 else "mistakes")
 
     def average(self, plan: Plan, outputs: Sequence[Tensor], shares: Sequence[Array]) -> Array:
@@ -218,6 +230,8 @@ class Softmax(Supervised):
 def _no_better(score: Score, held_out: HeldOut) -> tuple[str, ...]:
     """A threshold trades mistakes for something else on purpose, so it is not held to them."""
     if "baseline" not in score or ("threshold" in score and score.get("balanced_accuracy", 1) > 0.5):
+        return ()
+    if score.get("entity_f1"):  # Most words are in no entity, but always saying so finds none.
         return ()
     classes, advice = held_out.target.classes, MORE_TRAINING
     if score["nll"] < score["baseline"]["nll"]:

@@ -5,7 +5,7 @@ import numpy as np
 from nettrain.layers.base import Context, Layer, ShapeError, Size, Weight, register
 from nettrain.layers.sequences.shapes import require_sequence
 from nettrain.plan import Array, ColumnNumber, Shape, Tensor
-from nettrain.spec import InputSpec
+from nettrain.spec import INPUT, InputSpec
 
 FEW_TOKENS = 256
 DEVIATION = 0.3
@@ -70,3 +70,23 @@ class Positions(Layer):
         places = plan.compute(np.minimum(steps, self.count - 1), "int32", x.shape[:2])
         vectors: Array = context.weights["table"].pick(plan.reshape(places, (*x.shape[:2], 1)))
         return plan.compute(x + vectors)
+
+
+@dataclass(frozen=True)
+class FirstPieces(Layer):
+    """From a step for each word piece, one for each word: that of its first piece. Only encoders use it."""
+
+    kind = "first_pieces"
+    picks_steps = True
+
+    def reads(self) -> tuple[str | None, ...]:
+        return INPUT, None
+
+    def output_shape(self, *inputs: Shape) -> Shape:
+        return inputs[0][0], inputs[1][1]
+
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
+        """A product with one-hot rows costs little beside attention, and every back end has it."""
+        places: Array = inputs[0]
+        steps: Array = ColumnNumber(inputs[1].shape[1:2])
+        return context.plan.matmul(context.plan.compute(np.equal(steps, places)), inputs[1])

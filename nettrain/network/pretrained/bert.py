@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge
@@ -10,6 +10,7 @@ from annotated_types import Ge
 from nettrain.layers import LAYERS, Dropout, Expression, GlobalPool, L2Norm, Positions, TokenEmbedding
 from nettrain.layers.base import Fraction, Size
 from nettrain.layers.norms import Epsilon
+from nettrain.layers.sequences.tokens import FirstPieces
 from nettrain.network.entries import Entry
 from nettrain.network.pretrained.architecture import (
     Architecture,
@@ -25,6 +26,7 @@ from nettrain.network.pretrained.architecture import (
     renamed,
 )
 from nettrain.plan import Shape
+from nettrain.spec import PIECES
 
 MODEL_TYPES = ("bert", "distilbert", "roberta", "xlm-roberta")
 # Keys of config.json, with the only value of each that we have.
@@ -88,6 +90,7 @@ class Bert(Architecture):
     pool: Literal["mean", "first", "max"] = "mean"
     unit_length: bool = False  # of the pooled vector
     lower_case: bool = False  # whether texts are brought to it before the tokenizer sees them
+    words: bool = False  # whether the data is sequences of words, each of which its first piece stands for
 
     @classmethod
     def described_by(cls, config: Mapping[str, Any], read: ReadJson) -> dict[str, Any] | None:
@@ -119,6 +122,10 @@ class Bert(Architecture):
             *self._embeddings(),
             *(part for number in range(self.blocks) for part in self._block(number)),
         ]
+        if self.words:
+            parts[0] = replace(parts[0], entry=replace(parts[0].entry, source=PIECES))
+        if self.words and pool in (None, "none"):
+            return [*parts, Part(Entry(FirstPieces()))]
         if pool != "none":
             parts.append(Part(Entry(GlobalPool(pool or self.pool))))
         return parts + [Part(Entry(L2Norm()))] * (self.unit_length and not pool)

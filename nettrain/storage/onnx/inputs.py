@@ -1,6 +1,6 @@
 """The graph's inputs for each kind of input, and the nodes that make them the fields that the layers read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import Any
 
@@ -16,11 +16,12 @@ from nettrain.data.inputs.series import Series
 from nettrain.data.inputs.sound import Sound
 from nettrain.data.inputs.table import Table
 from nettrain.data.inputs.text import Text
+from nettrain.data.inputs.words import WordPieces
 from nettrain.data.readers.images.resizing import image_steps
 from nettrain.data.source import Reading
 from nettrain.examples import ngrams_field
 from nettrain.plan import Tensor
-from nettrain.spec import INPUT, field_of
+from nettrain.spec import INPUT, PIECES, field_of
 from nettrain.storage.onnx.features import FeaturePrinter, number_type
 from nettrain.storage.onnx.graph import ML_DOMAIN, ROWS, Graph
 from nettrain.storage.onnx.sounds import log_mel
@@ -197,6 +198,17 @@ def _(input: Pieces, port: Port) -> Fields:
     ids = port.declare("token_ids", np.int64, [port.steps(input)], padding)
     filled = graph.add("Not", graph.add("Equal", ids, graph.integers(padding)))
     return port.sequence(input, {"tokens": graph.cast(ids, np.float32)}, filled)
+
+
+@declare.register
+def _(input: WordPieces, port: Port) -> Fields:
+    """`word_starts` has the place of each word's first piece among the `token_ids`, and then −1."""
+    graph, zero = port.graph, port.graph.integers(0)
+    pieces = declare.dispatch(Pieces)(input, replace(port, fixed=False))
+    starts = port.declare("word_starts", np.int64, [input.steps if port.fixed else "words"], 0)
+    places = {"tokens": graph.cast(graph.add("Max", starts, zero), np.float32)}
+    words = port.sequence(input, places, graph.add("GreaterOrEqual", starts, zero))
+    return words | {field_of(PIECES, name): each for name, each in pieces.items()}
 
 
 @metadata.register

@@ -10,7 +10,7 @@ from nettrain.config import Config
 from nettrain.config.tree import Mapping
 from nettrain.data.features.tokenizer import TokenizerSource
 from nettrain.data.inputs.settings import InputSettings
-from nettrain.data.readers import holds_image_files
+from nettrain.data.readers import holds_image_files, holds_sentences
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import Resize
 from nettrain.errors import ConfigError, InputError
@@ -22,7 +22,7 @@ from nettrain.network.pretrained.architecture import ImageArchitecture
 from nettrain.network.pretrained.bert import Bert
 from nettrain.notes import note, warn
 from nettrain.plan import Shape
-from nettrain.spec import INPUT
+from nettrain.spec import INPUT, PIECES
 from nettrain.storage import hub
 from nettrain.storage.formats import Weights
 
@@ -44,6 +44,8 @@ def with_architectures(config: Config, earlier: Config | None = None) -> Config:
             architecture = hub.read_architecture(layer.model)
         except InputError as error:
             raise type(error)(f"{entry.place}: {error}") from None
+        if isinstance(architecture, Bert) and holds_sentences(config.data):
+            architecture = replace(architecture, words=True)
         return replace(entry, layer=replace(layer, architecture=architecture))
 
     if not any(isinstance(entry.layer, Pretrained) for entry in config.network):
@@ -68,6 +70,7 @@ def with_architectures(config: Config, earlier: Config | None = None) -> Config:
 def _readers(config: Config) -> dict[str, tuple[Entry, ...]]:
     """For each of the data's inputs, the pretrained entries that it leads to."""
     source, found = {name: name for name in (INPUT, *config.data.inputs)}, dict[str, dict[int, Entry]]()
+    source[PIECES] = INPUT
     for link in wire(config.network, config.data.inputs)[0]:
         source[link.path], position = source[link.inputs[0]], int(link.path.split(".")[0])
         if isinstance((entry := config.network[position]).layer, Pretrained):

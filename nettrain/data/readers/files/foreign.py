@@ -4,7 +4,7 @@ import re
 
 FORMATS = (
     "nettrain reads CSV, TSV and space-aligned text, JSON Lines, workbooks, Parquet, NPY, IDX, LIBSVM, "
-    "ARFF and fastText, packed or not, and folders of images, sounds or texts."
+    "ARFF, fastText and CoNLL, packed or not, and folders of images, sounds or texts."
 )
 _AS_TABLE = "Save it as CSV or Parquet."
 _UNPACK = "Unpack it, and give the file or folder that holds the data."

@@ -9,6 +9,7 @@ from pathlib import Path
 from nettrain.data.readers.arrays import IDX_MAGIC, NPY_MAGIC
 from nettrain.data.readers.files.foreign import FORMATS, foreign_bytes, foreign_text
 from nettrain.data.readers.files.opening import ENCODING_ADVICE, open_bytes, read_lines
+from nettrain.data.readers.files.sentences import SAMPLE_LINES, holds_tagged_words
 from nettrain.data.readers.files.texts import has_text_column, holds_texts, looks_like_fasttext
 from nettrain.data.readers.libsvm import looks_like_libsvm
 from nettrain.data.source import Format, Reading
@@ -115,6 +116,8 @@ def _text_format_of(path: Path, reading: Reading) -> Format:
         return "arff"
     if first and _TS_SETTING.match(first[0]):
         return "ts"
+    if _holds_sentences(path, reading, first):
+        return "conll"
     if looks_like_fasttext(first) or (reading.format == "fasttext" and not has_text_column(first)):
         return "fasttext"
     if looks_like_libsvm(first):
@@ -125,6 +128,15 @@ def _text_format_of(path: Path, reading: Reading) -> Format:
             "If it is a table after all, set `data.format: csv`."
         )
     return "csv"
+
+
+def _holds_sentences(path: Path, reading: Reading, first: list[str]) -> bool:
+    """A model of tags takes any text but a table of texts. A word `text` on a tagged line is no header."""
+    if reading.format == "conll" and not has_text_column(first):
+        return True
+    with closing(read_lines(path, reading.encoding)) as lines:
+        skip = reading.skip or 0
+        return holds_tagged_words(path, list(islice(lines, skip, skip + SAMPLE_LINES)))
 
 
 def _first_lines(path: Path, reading: Reading) -> list[str]:
