@@ -100,7 +100,7 @@ def _application(model: Model, device: Device, threshold: float | None, token: s
 
 def _in_worker(plugins: Sequence[str], model: bytes, *settings: Any) -> Router:
     """The model comes pickled, since it may need the plugins' classes."""
-    logger.disabled = True
+    logger.addFilter(lambda note: False)  # as `serve` does for one process
     for path in plugins:
         load(path)
     return _application(pickle.loads(model), *settings)
