@@ -26,6 +26,7 @@ from nettrain.data.inputs.named import Stream
 from nettrain.data.readers import Data, open_reader
 from nettrain.data.readers.rows import Indices, Reader, Request, no_rows
 from nettrain.data.source import Source
+from nettrain.data.splits.reading import hash_examples
 from nettrain.data.targets.base import LabelColumns
 from nettrain.data.targets.weights import read_weights
 from nettrain.errors import DataError, RunError
@@ -57,23 +58,26 @@ def read(data: Data, encoding: Encoding, labels: LabelUse = "required") -> Examp
 
 @blaming_the_data()
 def read_split(
-    data: Data, encoding: Encoding, use: LabelUse, residency: Residency | None = None, weighted: bool = False
+    data: Data,
+    encoding: Encoding,
+    use: LabelUse,
+    residency: Residency | None = None,
+    weighted: bool = False,
+    hashed: bool = False,
 ) -> Split:
-    """If `weighted`, the rows get the weights that the file has."""
+    """If `weighted`, the rows get the weights that the file has. If `hashed`, its provenance has hashes."""
     if encoding.input.predicts_itself:
         return running_text.read(_as_source(data), encoding)
-    return split_of(*read_content(data, encoding, use, residency, weighted), encoding)
-
-
-def split_of(content: Content, rows: Indices, encoding: Encoding) -> Split:
-    """Those examples, encoded."""
+    content, rows = read_content(data, encoding, use, residency, weighted)
+    hashes = hash_examples(content) if hashed else None
     inputs = content.inputs(encoding, rows, sightings := Sightings(content.cells.reader.name))
     sightings.report()
     (drift := DriftCheck(encoding)).add(content.cells, rows)
     filled = {name: each.filled[rows] for name, each in content.named.items()}
     drift.report(sightings, filled)
     sightings.place = content.cells.reader.labels_name or sightings.place
-    return Split.of(content, encoding, inputs, rows, sightings, is_held_out=True)
+    split = Split.of(content, encoding, inputs, rows, sightings, is_held_out=True)
+    return replace(split, provenance=replace(split.provenance, hashes=hashes))
 
 
 def read_content(

@@ -13,6 +13,8 @@ class Provenance:
     places: Indices  # of each example among those of the file, from 0
     labels: Any  # of all the file's rows, as the target read them. None if it has none.
     lengths: Array | None  # the rows of each of the file's examples, unless that is one
+    # If they were asked for: the hash of each of the file's examples, and the chance that two are the same
+    hashes: tuple[Array, float] | None = None
 
     def take(self, examples: Indices) -> "Provenance":
         return replace(self, places=self.places[examples])

@@ -118,7 +118,8 @@ def _split(windows: Examples, encoding: Encoding) -> Split:
     """Each window counts as a sequence of the file, with a row for each token."""
     labels = windows["labels"]
     words = Words(list(encoding.classes), labels.values.ravel())
-    return Split(windows, encoding, 0, Provenance(np.arange(len(windows)), words, labels.lengths))
+    hashes = hash_matrix(windows["tokens"]), 0.0
+    return Split(windows, encoding, 0, Provenance(np.arange(len(windows)), words, labels.lengths, hashes))
 
 
 def _in_stretches(settings: DataSettings, windows: Examples) -> Splitter:

@@ -31,9 +31,8 @@ class SourceFile:
 
     def texts(self) -> dict[str, Words]:
         """The columns of prose that the model reads."""
-        encoding, reader = self._encoding, self._reader
-        columns = [*encoding.input.pick(reader, self._roles).texts]
-        columns += [at for name, at in self._roles.named.items() if encoding.inputs[name].spec.tokens]
+        reader = self._reader
+        columns = [*self._encoding.input.pick(reader, self._roles).texts, *self._named_columns("text")]
         return self._columns({reader.title(at): at for at in columns})
 
     def column(self, setting: str, key: ColumnKey) -> Words:
@@ -54,9 +53,12 @@ class SourceFile:
             )
         return reader, filled
 
+    def _named_columns(self, holding: str) -> list[int]:
+        inputs = self._encoding.inputs
+        return [at for name, at in self._roles.named.items() if inputs[name].cells_hold == holding]
+
     def _paths(self) -> dict[str, int]:
-        inputs, table = self._encoding.inputs, self._table
-        places = [at for name, at in self._roles.named.items() if getattr(inputs[name], "takes_files", False)]
+        table, places = self._table, self._named_columns("paths")
         embedded = byte_columns(arrow_parts(self._data, table)) if places else []
         return {table.title(at): at for at in places if table.names[at] not in embedded}
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from numbers import Integral
 
 import numpy as np
 
@@ -54,8 +55,8 @@ def evaluate(
     ks = None if top_k is None else tuple(sorted(set(top_k)))
     if ks is not None and (not ks or ks[0] < 1):
         raise InputError("top_k takes one or more numbers from 1.")
-    if worst is not None and worst < 1:
-        raise InputError(f"worst takes a number of rows from 1, but found {worst}.")
+    if worst is not None and not (isinstance(worst, Integral) and worst >= 1):
+        raise InputError(f"worst takes a whole number from 1, but found {worst!r}.")
     if head.scored_by_neighbors:
         refuse(f"needs a loss for each row, and the head {head.kind} has none", worst=worst)
     asked, threshold = threshold, threshold_for(model, threshold)

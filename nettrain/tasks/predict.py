@@ -104,7 +104,7 @@ class LoadedModel:
 
 def by_row(network: Network, predictions: NDArray[Any], examples: Examples) -> NDArray[Any]:
     """A predictor's outputs, with a row for each answer."""
-    steps = network.steps.lengths(network.nodes[-1].inputs[0], examples) if examples.sequences else None
+    steps = network.steps.lengths(network.nodes[-1].inputs[0], examples)
     return predictions if steps is None else network.supervised.by_row(predictions, steps)
 
 

@@ -124,6 +124,13 @@ def test_losses_that_mean_different_things_are_refused_by_name(other, reason):
     assert "other cannot be compared" in (message := refusal("compare", "one", "other")) and reason in message
 
 
+def test_a_loss_in_the_labels_units_is_compared_with_or_without_a_log():
+    rows = houses().assign(price=lambda rows: rows.price / 7)
+    models = [train(rows, "mae", "price", valid=0.2, target=each, out=str(each)) for each in ("log", None)]
+    expected = {str(model.path): model.scores["valid"]["mae"] for model in models}
+    assert losses(package.compare(models, device="cpu")) == pytest.approx(expected, 1e-3)
+
+
 def test_without_a_model_it_lists_the_runs():
     assert compared() == []
     for name in ("first", "second"):

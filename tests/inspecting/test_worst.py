@@ -85,7 +85,7 @@ def test_several_heads_each_add_their_part_where_the_row_has_their_label():
     assert stored.loss_kind.mean() + stored.loss_price.mean() == pytest.approx(
         model.scores["valid"]["loss"], 1e-4
     )
-    np.testing.assert_allclose(stored.loss, stored.loss_kind.fillna(0) + stored.loss_price.fillna(0), 1e-6)
+    np.testing.assert_allclose(stored.loss, stored.loss_kind.add(stored.loss_price, fill_value=0), 1e-6)
     assert [row["id"] for row in model.evaluate(worst=4)["worst"]] == list(stored.nlargest(4, "loss").id)
 
 

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Input(ABC):
     kind: ClassVar[str]
     plugin: ClassVar[str | None] = None  # the module that defines it, if that is a user's
     keys: ClassVar[tuple[str, ...]] = ()  # those of InputSettings that it takes, besides its column
+    cells_hold: ClassVar[Literal["text", "numbers", "paths"]] = "text"  # in a named input's column
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):

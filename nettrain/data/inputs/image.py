@@ -33,6 +33,7 @@ from nettrain.spec import INPUT
 @dataclass(frozen=True, eq=False)
 class Image(Table):
     kind: ClassVar[str] = "image"
+    cells_hold = "paths"
     keys: ClassVar[tuple[str, ...]] = ("shape", "resize", "folder", "scale", "augment", "noise")
     takes_files: ClassVar[bool] = True
 

@@ -31,6 +31,7 @@ from nettrain.rows import RaggedRows
 @dataclass(frozen=True, eq=False)
 class Sound(Series):
     kind: ClassVar[str] = "sound"
+    cells_hold = "paths"
     noun: ClassVar[str] = "sounds"
     keys: ClassVar[tuple[str, ...]] = (
         *("audio", "window", "folder", "start", "end", "duration"),

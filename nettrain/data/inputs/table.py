@@ -30,6 +30,7 @@ from nettrain.spec import InputSpec
 @dataclass(frozen=True, eq=False)
 class Table(MainInput):
     kind: ClassVar[str] = "table"
+    cells_hold = "numbers"
     keys: ClassVar[tuple[str, ...]] = ("scale", "bins", "variants", "noise")
 
     @property

@@ -60,7 +60,9 @@ class Answers:
 
 
 def total_loss(losses: Losses) -> NDArray[np.float64]:
-    return np.asarray(np.nansum(list(losses.values()), axis=0))
+    """NaN for a row that has no head's label."""
+    each = np.array(list(losses.values()))
+    return np.where(np.isnan(each).all(axis=0), np.nan, np.nansum(each, axis=0))
 
 
 def loss_columns(losses: Losses) -> dict[str, Any]:

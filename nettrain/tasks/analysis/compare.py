@@ -179,9 +179,12 @@ def _paired(candidates: Sequence[Candidate], results: list[_Results]) -> list[_R
 
 
 def _are_equal(labels: NDArray[Any], others: NDArray[Any]) -> bool:
-    """A missing number is NaN, which differs from itself."""
-    return labels.shape == others.shape and bool(
-        ((labels == others) | (labels != labels) & (others != others)).all()
+    """Numbers that were read under a log differ by rounding, and a missing one is NaN."""
+    return labels.shape == others.shape and all(
+        np.allclose(ours.astype(float), theirs.astype(float), 1e-9, 1e-12, equal_nan=True)
+        if isinstance(ours[0], float)
+        else np.array_equal(ours, theirs)
+        for ours, theirs in zip(labels.T, others.T, strict=True)
     )
 
 

@@ -21,7 +21,7 @@ from nettrain.tasks.analysis.shapley import Coalitions
 
 MOST_COLUMNS, ALWAYS_EXACT = 500, 8
 MULTIPLICATIONS = 1e8  # for each row, unless the fewest coalitions take more
-MOST_EXACT, FEWEST_PAIRS, MOST_PAIRS = 10, 1, 16
+MOST_EXACT, FEWEST_PAIRS, MOST_PAIRS = 10, 2, 16
 NUMBERS_AT_ONCE = 1 << 22
 
 
@@ -89,9 +89,8 @@ class Explainer:
 
 
 def why_no_explanation(model: Model) -> str | None:
-    if not table_columns(model) or model.encoding.named:
-        kinds = dict.fromkeys(each.kind for each in model.encoding.inputs.values() if each.kind != "table")
-        return f"is for a table's own columns, and this model has an input of the kind {' and '.join(kinds)}"
+    if others := list(model.encoding.inputs.values())[1 if table_columns(model) else 0 :]:
+        return f"is for a table's own columns, and this model has an input of the kind {others[0].kind}"
     if (count := len(columns_of(model))) > MOST_COLUMNS:
         return f"takes at most {MOST_COLUMNS:,} columns, and this model has {count:,}"
     return None

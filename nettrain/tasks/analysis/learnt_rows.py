@@ -6,12 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from nettrain.data import Data, Split, load_split
-from nettrain.data.applying import read_content, read_split, split_of
+from nettrain.data.applying import read_split
 from nettrain.data.readers.rows import Array
 from nettrain.data.source import Source
 from nettrain.data.splits.copies import share_by_chance
-from nettrain.data.splits.hashing import hash_matrix
-from nettrain.data.splits.reading import hash_examples
 from nettrain.data.splits.record import TRAINED, UNSEEN, SeenRows
 from nettrain.errors import DataError
 from nettrain.notes import warn, without_notes
@@ -21,16 +19,13 @@ from nettrain.tasks.evaluate import has_changed, label_use
 
 def unlearnt_rows(name: str, model: Model, data: Data) -> list[Split]:
     """The rows that are new to the model, and those that it can answer out of fold, with their folds."""
-    encoding = model.encoding
-    if encoding.input.predicts_itself:
-        split = read_split(data, encoding, "required")
-        hashes, chance = hash_matrix(split.examples["tokens"]), 0.0
-    else:
-        content, rows = read_content(data, encoding, label_use(model), None, weighted=False)
-        split, (hashes, chance) = split_of(content, rows, encoding), hash_examples(content)
-    valid = model.config.data.valid
-    if model.refitted and isinstance(valid, Source) and is_same_file(valid, data):
+    encoding, own = model.encoding, model.config.data
+    whole_files = [own.valid, *([] if model.seen or "test" in own.fractions else [own.train])]
+    if model.refitted and any(is_same_file(each, data) for each in whole_files):
         return []
+    split = read_split(data, encoding, label_use(model), hashed=True)
+    assert split.provenance.hashes
+    hashes, chance = split.provenance.hashes
     parts = _parts(name, model, hashes, share_by_chance(encoding.rows, chance))[split.provenance.places]
     found = [split.take(new)] if len(new := np.flatnonzero(parts < TRAINED)) else []
     if model.config.train.folds and len(in_folds := np.flatnonzero(parts > TRAINED)):
@@ -74,7 +69,7 @@ def _training_rows(model: Model) -> tuple[Array, Array, Array]:
     data, folds = model.config.data, model.config.train.folds
     with without_notes():
         splits = [load_split(data, model.encoding, "train")]
-        if model.refitted and "valid" in data.fractions and not data.is_running_text:
+        if model.refitted and "valid" in data.fractions:
             splits.append(load_split(data, model.encoding, "valid"))
     splitters = [split.splitter for split in splits if split.splitter]
     places, hashes = (

@@ -19,7 +19,7 @@ from nettrain.tasks.predict import by_row, id_columns
 class WorstRows:
     table: pa.Table  # the highest loss first
     answers: Answers  # of its rows
-    file: SourceFile | None  # None for running text, which has no columns
+    file: SourceFile | None  # None if it has no columns to show, as with an array or running text
 
 
 def worst_rows(
@@ -27,14 +27,12 @@ def worst_rows(
 ) -> WorstRows:
     """`scorer` has scored the `rows`, by row."""
     losses = scorer.row_losses()
-    is_scored = np.asarray(~np.isnan(list(losses.values())).all(axis=0))
-    chosen = np.argsort(-total_loss(losses), kind="stable")
-    chosen = chosen[is_scored[chosen]][:count]
+    chosen = np.argsort(-total_loss(losses), kind="stable")[:count]  # NaN comes last.
     answers = Answers.of(rows.split).take(chosen)
     results = answers.labels() | _predictions(model, scorer.engine, answers, threshold)
     results |= loss_columns({label: each[chosen] for label, each in losses.items()})
     place = answers.numbers()
-    if model.encoding.input.predicts_itself:
+    if not model.encoding.schema.columns:
         return WorstRows(as_table(place | results), answers, None)
     file = SourceFile(rows.data, model.encoding)
     if not (ids := file.ids()) and (lines := file.lines(answers.places)):

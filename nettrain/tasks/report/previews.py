@@ -2,12 +2,16 @@
 
 import io
 from collections.abc import Iterator
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from nettrain.data.disk.media import File
+from nettrain.data.inputs.base import Input
+from nettrain.data.inputs.image import Image as ImageInput
+from nettrain.data.inputs.sound import Sound
 from nettrain.data.readers.files.listed import FileTable
 from nettrain.data.readers.rows import Array, Indices
 from nettrain.examples import Examples
@@ -21,15 +25,26 @@ MOST_SECONDS = 10
 
 def previews(worst: WorstRows) -> dict[str, list[Html]]:
     """For each input that has any, a heading and a cell for each row."""
-    answers, found = worst.answers, {}
-    for name, input in answers.split.encoding.inputs.items():
-        heading = input.kind if name == INPUT else name
-        if input.spec.is_image:
-            own = answers.split.examples.of(name)
-            found[heading] = [thumbnail(own.take(row), input.spec) for row in answers.examples[:, None]]
-        elif worst.file and input.request.get("audio"):
-            found[heading] = list(players(*worst.file.reader_of(name), answers.places))
-    return found
+    inputs = worst.answers.split.encoding.inputs.items()
+    each = {input.kind if name == INPUT else name: cells_of(input, name, worst) for name, input in inputs}
+    return {heading: cells for heading, cells in each.items() if cells}
+
+
+@singledispatch
+def cells_of(input: Input, name: str, worst: WorstRows) -> list[Html]:
+    return []
+
+
+@cells_of.register
+def _thumbnails(input: ImageInput, name: str, worst: WorstRows) -> list[Html]:
+    own = worst.answers.split.examples.of(name)
+    return [thumbnail(own.take(row), input.spec) for row in worst.answers.examples[:, None]]
+
+
+@cells_of.register
+def _players(input: Sound, name: str, worst: WorstRows) -> list[Html]:
+    assert worst.file
+    return list(players(*worst.file.reader_of(name), worst.answers.places))
 
 
 def thumbnail(example: Examples, spec: InputSpec) -> Html:
