@@ -22,6 +22,8 @@ from nettrain.examples import Examples
 from nettrain.rows import RaggedRows
 from nettrain.spec import InputSpec
 
+CellContent = Literal["text", "numbers", "paths"]
+
 INPUTS: dict[str, type["Input"]] = {}  # by kind
 
 
@@ -45,7 +47,7 @@ class Input(ABC):
     kind: ClassVar[str]
     plugin: ClassVar[str | None] = None  # the module that defines it, if that is a user's
     keys: ClassVar[tuple[str, ...]] = ()  # those of InputSettings that it takes, besides its column
-    cells_hold: ClassVar[Literal["text", "numbers", "paths"]] = "text"  # in a named input's column
+    cells_hold: ClassVar[CellContent] = "text"  # in a named input's column
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):

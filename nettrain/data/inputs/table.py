@@ -16,6 +16,7 @@ from nettrain.data.features.gathering import Picks, gather, gather_anew, pick
 from nettrain.data.features.scaling import fit_scaler
 from nettrain.data.features.sightings import Sightings
 from nettrain.data.features.stored import features_from_json, features_to_json
+from nettrain.data.inputs.base import CellContent
 from nettrain.data.inputs.cells import Cells
 from nettrain.data.inputs.main import MainInput, Opened
 from nettrain.data.inputs.settings import InputSettings
@@ -30,7 +31,7 @@ from nettrain.spec import InputSpec
 @dataclass(frozen=True, eq=False)
 class Table(MainInput):
     kind: ClassVar[str] = "table"
-    cells_hold = "numbers"
+    cells_hold: ClassVar[CellContent] = "numbers"
     keys: ClassVar[tuple[str, ...]] = ("scale", "bins", "variants", "noise")
 
     @property
