@@ -13,12 +13,13 @@ from nettrain.data.layout import Layout
 from nettrain.data.readers import Data, whole_rows
 from nettrain.data.readers.files.embedded import arrow_parts, byte_columns
 from nettrain.data.readers.rows import Array, Indices, Reader, Rows, Words
+from nettrain.data.splits.reading import group_numbers
 from nettrain.notes import without_notes
 from nettrain.spec import INPUT
 
 
 class SourceFile:
-    """Its columns have a cell for each of the file's examples. A sequence has those of its first step."""
+    """Its columns have a cell for each of the file's rows, which may be steps, or for each image or sound."""
 
     def __init__(self, data: Data, encoding: Encoding) -> None:
         self._data, self._encoding = data, encoding
@@ -35,9 +36,14 @@ class SourceFile:
         columns = [*self._encoding.input.pick(reader, self._roles).texts, *self._named_columns("text")]
         return self._columns({reader.title(at): at for at in columns})
 
-    def column(self, setting: str, key: ColumnKey) -> Words:
-        """The one that `data.SETTING: KEY` names, with "" for a missing cell."""
-        return self._columns({setting: column_of(self._reader, setting, key)}, as_categories=True)[setting]
+    def groups(self, key: ColumnKey) -> Indices:
+        """A number for each example, by the column that `data.group: KEY` names."""
+        sheet = self._sheet({at := column_of(self._reader, "group", key)})
+        numbers = group_numbers(sheet.categories(at))
+        if hasattr(self._reader, "listing"):
+            return numbers
+        layout = Layout.of(sheet)
+        return np.asarray(numbers[layout.firsts(np.arange(layout.count))])
 
     def lines(self, examples: Indices) -> list[int] | None:
         """Their numbers in a text file or a sheet, if it has a line for each example."""
@@ -62,21 +68,18 @@ class SourceFile:
         embedded = byte_columns(arrow_parts(self._data, table)) if places else []
         return {table.title(at): at for at in places if table.names[at] not in embedded}
 
-    def _columns(self, places: Mapping[str, int], as_categories: bool = False) -> dict[str, Words]:
+    def _columns(self, places: Mapping[str, int]) -> dict[str, Words]:
         if not places:
             return {}
-        reader, wanted = self._reader, set(places.values())
+        sheet = self._sheet(set(places.values()))
+        return {name: sheet.words(at) for name, at in places.items()}
+
+    def _sheet(self, wanted: set[int]) -> Sheet:
+        reader = self._reader
         with without_notes():
             if listing := getattr(reader, "listing", None):  # Its files need not be decoded.
-                sheet = Sheet(reader, Rows(len(listing.files), listing.columns(reader, wanted, wanted)))
-                firsts = np.arange(sheet.rows.count)
-            else:
-                layout = Layout.of(sheet := Sheet(reader, whole_rows(reader, wanted, wanted)))
-                firsts = layout.firsts(np.arange(layout.count))
-        return {
-            name: (sheet.categories(at) if as_categories else sheet.words(at)).part(firsts)
-            for name, at in places.items()
-        }
+                return Sheet(reader, Rows(len(listing.files), listing.columns(reader, wanted, wanted)))
+            return Sheet(reader, whole_rows(reader, wanted, wanted))
 
 
 def ids_of(data: Data, encoding: Encoding) -> dict[str, Words]:

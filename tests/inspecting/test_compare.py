@@ -71,6 +71,16 @@ def test_the_rows_of_a_group_count_as_one():
     assert "good and leaky differ in data.group" in refusal("compare", "good", "leaky")
 
 
+def test_sequences_are_grouped_by_their_first_steps():
+    rows = houses().assign(visit=np.arange(120) // 3, street=np.arange(120) // 60)
+    rows.assign(area=rows.visit)[["visit", "street", "x", "area"]].to_csv("rows.csv", index=False)
+    data = {"train": "rows.csv", "label": "area", "sequence": {"by": "visit"}, "group": "street"}
+    config = {"data": data, "network": ["global_pool", "mse"], "train": {"epochs": 1, "folds": 2}}
+    package.train(config, out="run", device="cpu")
+    result = nettrain("compare", "run", "--json", "--device", "cpu")
+    assert json.loads(result.stdout)[0]["low"] is None and "groups, and there are 2" in result.stderr
+
+
 def test_folds_and_a_fraction_meet_on_the_rows_that_both_held_out():
     train(houses(), "softmax", "kind", FOLDS, out="folds")
     plain = train("rows.csv", valid=0.25, out="plain").evaluate(worst=99)

@@ -127,6 +127,7 @@ def test_sequences_are_named_and_a_head_for_each_step_lists_steps(pooling):
     config = {"data": data, "network": [{"conv": 4}, *pooling, "mse"], "train": {"epochs": 3, "folds": 2}}
     (worst,) = package.train(config, out="run", device="cpu").evaluate(worst=1)["worst"]
     assert (worst["who"], worst.get("step"), worst["label"]) == ("s7", None if pooling else 3, 4)
+    assert worst["t"] == ("0" if pooling else "2")  # A sequence has the ids of its first step.
     assert worst["loss"] == pytest.approx((4 - worst["prediction"]) ** 2, 1e-4)
     stored = pd.read_csv("run/out-of-fold.csv").nlargest(1, "loss").iloc[0]
     assert (stored.who, stored.label, stored.loss) == ("s7", 4, pytest.approx(worst["loss"], 1e-4))

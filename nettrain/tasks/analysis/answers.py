@@ -50,9 +50,14 @@ class Answers:
         return {"row": self.places + 1} | ({} if self.steps is None else {"step": self.steps + 1})
 
     def cells(self, columns: Mapping[str, Words]) -> dict[str, list[str]]:
-        """From columns that have a cell for each of the file's examples."""
-        places = self.places
-        return {name: Words(each.values, each.codes[places]).cells() for name, each in columns.items()}
+        """From columns that have a cell for each of the file's examples, or for each of their steps."""
+        lengths = self.split.provenance.lengths
+
+        def own(column: Words) -> list[str]:
+            has_steps = lengths is not None and len(column.codes) > len(lengths)
+            return Words(column.values, column.codes[self.file_rows if has_steps else self.places]).cells()
+
+        return {name: own(column) for name, column in columns.items()}
 
     def labels(self) -> dict[str, Any]:
         labels = self.split.provenance.labels

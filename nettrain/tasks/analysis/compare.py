@@ -13,7 +13,6 @@ from nettrain.data import Data, Split
 from nettrain.data.readers.rows import Indices
 from nettrain.data.source import Source
 from nettrain.data.source_file import SourceFile
-from nettrain.data.splits.reading import group_numbers
 from nettrain.engine import Scorer
 from nettrain.errors import DataError, InputError
 from nettrain.notes import each_note_once, note, warn
@@ -194,7 +193,7 @@ def _groups(candidates: Sequence[Candidate], files: list[Data], places: Indices)
     for (name, model, _), file in zip(candidates, files, strict=True):
         if (key := model.config.data.group) is not None:
             try:
-                found.append(group_numbers(SourceFile(file, model.encoding).column("group", key))[places])
+                found.append(SourceFile(file, model.encoding).groups(key)[places])
             except DataError:
                 warn(f"These rows lack {name}'s data.group, {key!r}, so the intervals may be too narrow.")
     groups = min((np.unique(each, return_inverse=True)[1] for each in found), key=np.max)
