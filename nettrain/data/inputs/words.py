@@ -43,6 +43,10 @@ class Sentences(Steps):
     def request(self) -> dict[str, Any]:
         return {"sentences": True}
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (TEXT_COLUMN,)
+
     def has_entities(self, classes: tuple[str, ...]) -> bool:
         return self.stepwise and are_iob(classes)
 
