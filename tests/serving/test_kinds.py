@@ -13,6 +13,7 @@ from nettrain.data.disk import cache
 from nettrain.errors import InputError
 from nettrain.serving.batching import batches
 from tests.mixed import listings
+from tests.pretrained import encoders
 from tests.serving.clients import RELEASED, as_base64, nearly, predictions_of, question, service_of, serving
 
 SMALL = {"epochs": 1, "batch_size": 16}
@@ -186,6 +187,15 @@ def test_other_kinds_are_served(kind):
     data = {key: value for key, value in ({"train": "rows.jsonl", "label": "y"} | keys).items() if value}
     model = train({"data": data, "network": network, "train": SMALL}, out="run", device="cpu")
     assert_served_alike("run", rows, model.predict("rows.jsonl"), joins)
+
+
+@pytest.mark.parametrize("keys", [{"text": "note"}, {"inputs": {"words": {"text": "note"}}}])
+def test_a_pretrained_text_encoder_is_served(keys):
+    encoders.encoder(Path("encoder"), pooling="mean_tokens")
+    rows = [{"note": f"{'abcdefgh'[at]} good {'day ' * at}" if at else None, "y": at} for at in range(8)]
+    network = [{"pretrained": "encoder", "from": "words" if "inputs" in keys else "input"}, "mse"]
+    config = {"data": {"train": rows, "label": "y", **keys}, "network": network, "train": SMALL}
+    assert_served_alike("run", rows, train(config, out="run", device="cpu").predict(rows))
 
 
 def test_a_short_sequence_is_refused_by_flatten_whatever_shares_its_batch():
