@@ -204,7 +204,9 @@ class TableReader(_SchemaReader):
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
         table = self.table.select(positions := sorted(wanted))
         size = max(len(table), 1) if whole else max(chunk_rows(len(positions)), LEAST_CHUNK_ROWS)
-        return self._rows((table.slice(start, size) for start in range(0, len(table), size)), positions, text)
+        # A slice of a table without columns has as many rows as are asked for, even past its end.
+        parts = (table.slice(start, min(size, len(table) - start)) for start in range(0, len(table), size))
+        return self._rows(parts, positions, text)
 
 
 class ParquetReader(_SchemaReader):
