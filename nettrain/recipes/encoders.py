@@ -41,7 +41,9 @@ from nettrain.storage import hub
 ENGLISH = Repository("sentence-transformers/all-MiniLM-L6-v2")
 MULTILINGUAL = Repository("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
 LICENCE = "Apache 2.0"  # of both
-LEAST_ENGLISH = 0.55  # of a text's letters lie in words that the English encoder has a token for
+SURELY_ENGLISH = 0.8  # of a text's letters lie in words that the English encoder has a token for
+LEAST_ASCII = 0.9  # of its characters, or else it is surely not
+MOST_TOKENS = 1.1  # of the English tokenizer for each of the other. Other Latin scripts take 1.25 and more.
 SAMPLED_TEXTS = 2000
 
 # Work is counted in tokens that six blocks are fine-tuned on. A CPU core does about 1,000 a second.
@@ -91,11 +93,9 @@ def recipe(problem: Problem) -> Recipe:
 
 
 def named_recipe(problem: Problem) -> Recipe:
-    """For a text that the user has put under `data.inputs`. Given `tokens`, it learns from scratch."""
-    scratch, keys = tokens.recipe(problem), problem.keys
-    if not isinstance(keys, InputSettings) or keys.tokens:
-        return scratch
-    if not (encoder := encoder_for(problem, [keys.own_column])):
+    """For a text that the user has put under `data.inputs`."""
+    scratch = tokens.recipe(problem)
+    if not (encoder := encoder_for(problem, [problem.settings.inputs[problem.name].own_column])):
         return scratch
     announce(encoder, "It stays frozen")
     layers = [published(encoder, pool="mean", frozen=True), "l2_norm", {"expr": "x * 8"}]
@@ -116,7 +116,9 @@ def announce(encoder: Encoder, how: str) -> None:
 
 
 def encoder_for(problem: Problem, columns: list[ColumnKey]) -> Encoder | None:
-    """None, with a note, without the extra, the hub or the time."""
+    """None, with a note, without the extra, the hub or the time. A user who gives `tokens` wants none."""
+    if problem.keys.tokens:
+        return None
     lack = "This network learns from these texts alone. A pretrained encoder would probably do far better"
     if problem.effort == "quick":
         note(f"{lack}, and --effort normal takes one.")
@@ -126,22 +128,35 @@ def encoder_for(problem: Problem, columns: list[ColumnKey]) -> Encoder | None:
         return None
     texts = _sample(problem, columns)
     try:
-        model, (architecture, tokenizer) = ENGLISH, _fetched(ENGLISH)
-        if english_share(texts, tokenizer) < LEAST_ENGLISH:
-            model, (architecture, tokenizer) = MULTILINGUAL, _fetched(MULTILINGUAL)
+        model = ENGLISH if is_english(texts) else MULTILINGUAL
+        architecture, tokenizer = _fetched(model)
     except InputError as error:
         note(f"{lack}, but init {str(error).splitlines()[0]}")
         return None
-    lengths = list(map(len, tokenizer.opened(architecture.window).encode_batch_fast(texts)))
-    encoder = Encoder(model, architecture, float(np.mean(lengths)) * len(columns))
+    encoder = Encoder(model, architecture, _mean_tokens(texts, architecture, tokenizer) * len(columns))
     if encoder.work(problem.rows) * FORWARD > 2 * budget(problem):
         note(f"{lack}, but on so much text it would take long. A GPU or --effort best affords more.")
         return None
     return encoder
 
 
-def english_share(texts: list[str], english: Tokenizer) -> float:
-    """Each text counts alike, so that a minority in another language shows as well as it can."""
+def is_english(texts: list[str]) -> bool:
+    """Technical English has many rare words too, but its own tokenizer still cuts it no finer."""
+    english = _fetched(ENGLISH)
+    if _share_in_known_words(texts, english[1]) >= SURELY_ENGLISH:
+        return True
+    if np.mean([char.isascii() for text in texts for char in text]) < LEAST_ASCII:
+        return False
+    starts = [text[:200] for text in texts]  # Neither window cuts these off.
+    return _mean_tokens(starts, *english) < MOST_TOKENS * _mean_tokens(starts, *_fetched(MULTILINGUAL))
+
+
+def _mean_tokens(texts: list[str], architecture: Bert, tokenizer: Tokenizer) -> float:
+    return float(np.mean(list(map(len, tokenizer.opened(architecture.window).encode_batch_fast(texts)))))
+
+
+def _share_in_known_words(texts: list[str], english: Tokenizer) -> float:
+    """Of each text's letters, on average."""
     known, shares = english.opened(8).get_vocab(), []
     for text in texts:
         if words := re.findall(r"[^\W\d_]+", re.sub(r"https?://\S+|[@#]\w+", "", text.lower())):

@@ -11,7 +11,7 @@ EPOCHS = 8  # Entities are rare among words, so they take more than classes do.
 
 
 def recipe(problem: Problem) -> Recipe:
-    if problem.settings.tokens or not (encoder := encoders.encoder_for(problem, ["token"])):
+    if not (encoder := encoders.encoder_for(problem, ["token"])):
         return _from_scratch(problem)
     if not (tuning := encoders.tuning_for(problem, encoder, EPOCHS, may_refit=False)):
         encoders.announce(encoder, "It stays frozen")
