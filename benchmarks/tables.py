@@ -43,11 +43,12 @@ def with_nettrain(files, about, effort, device, cores):
         nettrain(
             "init", files[0], "--label", about["label"], "--head", head, "--effort", effort, "-o", "t.yaml"
         )
-        valid = json.loads(nettrain("train", "t.yaml", "--out", "run", "--device", device, "--json"))["valid"]
+        trained = json.loads(nettrain("train", "t.yaml", "--out", "run", "--device", device, "--json"))
         seconds = time.perf_counter() - began
         test = json.loads(nettrain("eval", "run", files[1], "--device", "cpu", "--json"))
+        kilobytes = Path(folder, "run/weights.bin").stat().st_size / 1000
     name = "nll" if head == "softmax" else "rmse"
-    return {"loss": test[name], "out_of_fold": valid[name], "seconds": seconds}
+    return {"loss": test[name], "out_of_fold": trained["valid"][name], "seconds": seconds, "KB": kilobytes}
 
 
 def peer_inputs(files, about):
@@ -99,7 +100,10 @@ def with_peers(files, about):
 
 def report(rows):
     """Prints each table as it finishes."""
-    print(f"{'':16}{'out of fold':>12}{'test':>11}{'ratio':>7}{'s':>7}", *(f"{p:>11}{'s':>6}" for p in PEERS))
+    print(
+        f"{'':16}{'out of fold':>12}{'test':>11}{'ratio':>7}{'s':>7}{'KB':>7}",
+        *(f"{p:>11}{'s':>6}" for p in PEERS),
+    )
     ratios, seconds = {"nettrain": {}, "lightgbm": {}}, []
     for name, ours, peers in rows:
         for trainer, loss in (("nettrain", ours["loss"]), ("lightgbm", peers["lightgbm"]["loss"])):
@@ -107,7 +111,7 @@ def report(rows):
         seconds.append(ours["seconds"])
         own = f"{ours['out_of_fold']:12.5g}{ours['loss']:11.5g}{ratios['nettrain'][name]:7.3f}"
         theirs = (f"{peers[peer]['loss']:11.5g}{peers[peer]['cpu_seconds']:6.1f}" for peer in PEERS)
-        print(f"{name:16}{own}{seconds[-1]:7.1f}", *theirs, flush=True)
+        print(f"{name:16}{own}{seconds[-1]:7.1f}{ours['KB']:7.0f}", *theirs, flush=True)
     for trainer, each in ratios.items():
         mean, worst = np.exp(np.mean(np.log(list(each.values())))), max(each, key=each.get)
         wins = f"{sum(ratio < 1 for ratio in each.values())} of {len(each)}"

@@ -8,6 +8,7 @@ from typing import Any
 
 from nettrain.config.blend import combinations, without_key
 from nettrain.config.forms import form_of
+from nettrain.config.labels import with_neighbors_goal
 from nettrain.config.settings import Config, Init, TrainSettings
 from nettrain.config.tree import Node, is_blank, tree_of
 from nettrain.config.yaml_text import Parser, dump, read_file
@@ -58,15 +59,17 @@ def overridden(tree: Node, override: str) -> Node:
 
 def with_setting(config: Config, setting: Mapping[str, Any]) -> Config:
     """The config of one combination of its blend's values."""
-    if not (setting or config.train.blend):
+    if not (setting or config.train.is_blend):
         return config
     form, tree = form_of(Config), config.written or tree_of(to_json(config), "config")
-    for key, value in {**setting, "train.blend": None}.items():
+    for key, value in {**setting, "train.blend": None, "train.distill": None}.items():
         tree = form.assign(tree, "", key.split("."), tree_of(value, config.place("train.blend")))
     own: Config = form.read(tree, "")
     varied = {key.split(".")[1] for key in setting if key.startswith("train.")}
-    train = replace(config.train, blend=None, **{name: getattr(own.train, name) for name in varied})
-    network = with_known_architectures(own.network, config.network)
+    train = replace(
+        config.train, blend=None, distill=None, **{name: getattr(own.train, name) for name in varied}
+    )
+    network = with_neighbors_goal(with_known_architectures(own.network, config.network), config.head.goal)
     data = replace(config.data, scale=own.data.scale, bins=own.data.bins)
     return replace(config, data=data, network=network, train=train, written=tree)
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from nettrain.data.settings import DataSettings
 from nettrain.data.targets.settings import TargetSettings
-from nettrain.layers import Head
+from nettrain.layers import Head, NearestNeighbors
 from nettrain.layers.heads.options import HeadOptions
 from nettrain.network import Entry
+from nettrain.spec import Goal
 
 LABEL_KEYS = ("label", "classes", "tags", "target")  # under `data`, or on a head
 
@@ -23,6 +24,18 @@ def with_labels_on_heads(
     options = replace(network[at].head, **{key: getattr(data, key) for key in LABEL_KEYS})
     data = replace(data, label=None, classes=None, tags=None, target=None)
     return data, (*network[:at], replace(network[at], head=options), *network[at + 1 :])
+
+
+def with_neighbors_goal(network: tuple[Entry, ...], goal: Goal) -> tuple[Entry, ...]:
+    """Fills in what a `neighbors` head predicts, if it does not say."""
+    head = network[-1].layer
+    if not isinstance(head, NearestNeighbors) or head.predicts:
+        return network
+    if goal not in ("classes", "numbers", "tags"):
+        raise network[-1].error(
+            "neighbors predicts classes, numbers or tags, and this label is none of them."
+        )
+    return (*network[:-1], replace(network[-1], layer=NearestNeighbors(predicts=goal, size=head.size)))
 
 
 def targets_of(data: DataSettings, network: tuple[Entry, ...]) -> tuple[TargetSettings, ...]:

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, cast
 
 from annotated_types import Ge, Gt, Le, Lt, MinLen
 
-from nettrain.config.blend import MOST_MEMBERS, Blend, check_blend
+from nettrain.config.blend import MOST_MEMBERS, SETTINGS, Blend, Unread, check_blend, combinations
 from nettrain.config.forms import Metric
 from nettrain.config.labels import targets_of, with_labels_on_heads
 from nettrain.config.tree import Node, locate
@@ -61,10 +61,17 @@ class Distill:
     batch_size: Count = key(256, "Rows in a step.")
     learning_rate: NonNegative = key(0.02, "The rate that its cosine starts from.")
     tolerance: NonNegative = key(0.02, "The share by which its loss may exceed the validated one.")
+    teachers: tuple[dict[str, Unread], ...] = key(
+        (), "Settings that join the blend only to teach the student."
+    )
     pace: Changes | None = key(None, "As train.pace, for the student.")
 
     def __post_init__(self) -> None:
         check_pace("pace", self.pace)
+        if not all(self.teachers):
+            raise ValueError("teachers lists a setting with no key. Give it those in which it differs.")
+        if self.teachers:
+            check_blend({SETTINGS: cast(Any, self.teachers)})
         if any(isinstance(entry.layer, Head) for entry in self.network or ()):
             raise ValueError("network has a head, but the student gets those of the teacher. Remove it.")
 
@@ -130,7 +137,21 @@ class TrainSettings:
     @property
     def networks(self) -> int:
         """How many are trained."""
-        return math.prod(map(len, (self.blend or {}).values())) * (self.folds or 1) * self.ensemble
+        settings = math.prod(map(len, (self.blend or {}).values())) + len(self.teachers)
+        return settings * (self.folds or 1) * self.ensemble
+
+    @property
+    def teachers(self) -> tuple[dict[str, Any], ...]:
+        return self.distill.teachers if self.distill else ()
+
+    @property
+    def is_blend(self) -> bool:
+        return bool(self.blend or self.teachers)
+
+    @property
+    def settings(self) -> list[dict[str, Any]]:
+        """The blend's combinations, and then the teachers. A setting's number is its place here."""
+        return [*combinations(self.blend or {}), *self.teachers]
 
 
 @dataclass(frozen=True)

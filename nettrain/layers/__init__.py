@@ -15,6 +15,7 @@ from nettrain.layers.heads.index_learner import IndexLearner
 from nettrain.layers.heads.mae import MeanAbsoluteError
 from nettrain.layers.heads.mse import MeanSquaredError
 from nettrain.layers.heads.multilabel import MultiLabel
+from nettrain.layers.heads.neighbors import NearestNeighbors
 from nettrain.layers.heads.quantile import Quantile
 from nettrain.layers.heads.reconstruct import Reconstruct
 from nettrain.layers.heads.softmax import Softmax
@@ -51,6 +52,7 @@ __all__ = [
     "MeanAbsoluteError",
     "MeanSquaredError",
     "MultiLabel",
+    "NearestNeighbors",
     "Neighbors",
     "PReLU",
     "Patches",

@@ -19,7 +19,10 @@ USUAL_HEADS: dict[Goal, str] = {
 
 
 def goal_of(head: str | None) -> Goal | None:
-    goals = {kind: layer.goal for kind, layer in LAYERS.items() if issubclass(layer, Head)}
+    """None where the label decides."""
+    goals: dict[str, Goal | None] = {
+        kind: getattr(layer, "goal", None) for kind, layer in LAYERS.items() if issubclass(layer, Head)
+    }
     if head and head not in goals:
         raise InputError(f"--head: there is no head {head!r}. {suggestion(head, goals)}")
     return goals[head] if head else None

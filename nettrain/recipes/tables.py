@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nettrain.recipes.distilling import distill_keys
+from nettrain.recipes.distilling import distill_keys, voting_multiplications
 from nettrain.recipes.folds import blend_keys, fold_keys, folds_for, refit_keys
 from nettrain.recipes.recipe import (
     Effort,
@@ -74,7 +74,7 @@ class Means:
 
 MEANS: dict[tuple[Effort, bool], Means] = {  # by effort and whether there is a GPU
     ("quick", False): Means(4e11, 10, 64, 4, 30, (400, 1200)),
-    ("normal", False): Means(2.6e12, 40, 96, 4, 66, (600, 2500)),
+    ("normal", False): Means(3.2e12, 40, 96, 4, 66, (600, 2500)),
     ("best", False): Means(2e13, 96, 128, 8, 80, (700, 3500)),
     ("quick", True): Means(1e13, 20, 128, 8, 50, (500, 2000)),
     ("normal", True): Means(6e13, 96, 128, 8, 80, (700, 3500)),
@@ -144,7 +144,10 @@ def _sizes(problem: Problem) -> Sizes:
         if not width or not numbers:
             grid = replace(grid, encodings=[PLAIN])
         sizes = Sizes(grid, hidden, width, batch_size, steps)
-        excess = sizes.multiplications(problem) / min(budget, in_time)
+        voting = voting_multiplications(
+            problem, grid.folds, steps * batch_size / rows / (1 - 1 / max(grid.folds, 2))
+        )
+        excess = (sizes.multiplications(problem) + voting) / min(budget, in_time)
         if excess <= 1 and grid.members * sizes.weights(problem) <= MOST_WEIGHTS:
             return sizes
     if in_time < budget and excess > 2 and rows >= USUAL_ROWS and not problem.settings.inputs:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nettrain.config import NETWORK, Config, to_json, with_setting
-from nettrain.config.blend import combinations
 from nettrain.data.inputs.settings import variant_name
 from nettrain.errors import ConfigError
 from nettrain.network import Ensemble, Network
@@ -25,7 +24,7 @@ def members_of(config: Config, shares: dict[int, float] | None = None) -> tuple[
 
     `shares` picks settings by their numbers. Without it all count alike.
     """
-    train, settings = config.train, combinations(config.train.blend or {})
+    train, settings = config.train, config.train.settings
     folds = (list(range(train.folds)) if train.folds else [None]) * train.ensemble
     shares = shares or dict.fromkeys(range(len(settings)), 1 / len(settings))
     return tuple(
@@ -89,9 +88,12 @@ def members_from_json(records: Sequence[Json]) -> tuple[Member, ...]:
 
 def _checked(config: Config, setting: Json) -> Config:
     own = with_setting(config, setting)
-    if setting and (own.head.kind, own.head.meaning()) != (config.head.kind, config.head.meaning()):
+    ours, theirs = own.head.plain(), config.head.plain()
+    if setting and (ours.kind, ours.meaning()) != (theirs.kind, theirs.meaning()):
+        is_teacher = setting in config.train.teachers
+        key = "train.distill.teachers" if is_teacher else "train.blend"
         raise ConfigError(
-            f"{config.place('train.blend')}: train.blend changes what the head predicts, so its members "
-            "could not be averaged. Give all of them the same head."
+            f"{config.place(key)}: {key} changes what the head predicts, so its members could not be "
+            f"averaged. Give all of them the same head{', or set that key to []' * is_teacher}."
         )
     return own

@@ -63,6 +63,11 @@ class Blueprint:
             return LATEST_VERSION
         return BLEND_VERSION if self.members else FORMAT_VERSION
 
+    def threshold_for(self, other: "Blueprint") -> float | None:
+        """Its threshold, for a model of the same two classes of which the other may be the rarer."""
+        is_flipped = self.threshold is not None and self.positive != other.positive
+        return 1 - (self.threshold or 0) if is_flipped else self.threshold
+
     def with_members(self, members: tuple[Member, ...]) -> Self:
         """For the members that a blend has kept."""
         network = network_of(self.config, self.encoding.signature, members, self.sharing)
@@ -76,7 +81,7 @@ class Blueprint:
     def sharing_equal(self, weights: Weights) -> tuple[Self, Weights]:
         """Shares the frozen ones among these weights that are equal. Returns them under their new names."""
         sharing = find_sharing(self.network.members, weights)
-        if len(self.network.members) == 1 and not self.config.train.blend:
+        if len(self.network.members) == 1 and not self.config.train.is_blend:
             uses = Counter(sharing.values())
             sharing = {own: shared for own, shared in sharing.items() if uses[shared] > 1}
         new = self.with_sharing(sharing)

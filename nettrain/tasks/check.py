@@ -9,6 +9,7 @@ from nettrain.config import ConfigSource, load_config
 from nettrain.engine.checking import Finding, check_backend, check_gradients
 from nettrain.network import Network
 from nettrain.notes import note
+from nettrain.tasks.models.neighbors import with_known_goal
 from nettrain.tasks.models.pretrained import with_architectures
 from nettrain.tasks.prepare import check_fits, recipe_of
 
@@ -17,7 +18,7 @@ def check(
     source: ConfigSource, overrides: Iterable[str] = (), device: Device = "auto"
 ) -> Iterator[tuple[str, list[Finding]]]:
     """Each check's title and findings, as soon as it is done."""
-    config = with_architectures(load_config(source, overrides))
+    config = with_known_goal(with_architectures(load_config(source, overrides)))
     backend, recipe = open_backend(device, config.precision), recipe_of(config)
     dataset = data.load(config.data, config.head.goal, stepwise=config.stepwise)
     network, examples = Network(config.network, dataset.encoding.signature), dataset.train.examples

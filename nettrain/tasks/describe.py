@@ -47,7 +47,7 @@ def describe(config: Config) -> Description:
         warn(
             f"Training needs about {needed / 1e9:,.2f} GB, and this machine's CPU has {limit / 1e9:,.2f} GB."
         )
-    return Description(job.dataset, network, needed, bool(config.train.blend))
+    return Description(job.dataset, network, needed, config.train.is_blend)
 
 
 def layers_of(network: Network) -> list[Json]:

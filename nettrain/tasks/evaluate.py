@@ -21,6 +21,7 @@ from nettrain.storage.checkpoint import read_checkpoint
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.storage.predictions import json_rows
+from nettrain.storage.teacher import teacher_in
 from nettrain.tasks.analysis.binary import threshold_for
 from nettrain.tasks.analysis.held_out import FileRows, scored, summarising_scorer, warn_of_faults
 from nettrain.tasks.analysis.worst import WorstRows, worst_rows
@@ -193,7 +194,10 @@ def first_pass(model: Model) -> Model | None:
     """The model before it was refitted or distilled, which only its run folder keeps."""
     if model.first_pass is None or not model.first_pass.exists():
         return None
-    first = read_checkpoint(model.first_pass).model
+    checkpoint = read_checkpoint(model.first_pass)
+    first = checkpoint.model
+    if model.distilled:
+        first = replace(teacher_in(checkpoint), threshold=model.threshold_for(first))
     encoding = replace(first.encoding, reading=model.encoding.reading, label_map=model.encoding.label_map)
     return replace(first, config=replace(first.config, data=model.config.data), encoding=encoding)
 

@@ -1,4 +1,4 @@
-"""Small networks with several heads, or with `reconstruct`, on examples that lack some labels."""
+"""Small networks with `reconstruct`, `neighbors`, or several heads on examples that lack some labels."""
 
 from dataclasses import dataclass, replace
 
@@ -55,6 +55,8 @@ CASES = {
         "conv: 4, tanh, reconstruct: {loss_factor: 2}, global_pool, softmax: {label: a}", **IMAGE
     ),
     "autoencoder": Case("dense: 3, tanh, reconstruct", weighted=True),
+    "voting for classes": Case("dense: 7, tanh, neighbors: {size: 4}", weighted=True),
+    "voting for numbers": Case("neighbors: numbers"),
     "denoiser": Case("conv: 4, tanh, reconstruct", **IMAGE, recipe=SPOILT),
     "masked steps": Case(
         "conv: 4, tanh, reconstruct",

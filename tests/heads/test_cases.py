@@ -34,7 +34,9 @@ def test_the_gpu_matches_the_cpu(name, precision):
     assert not CASES[name].disagreements(backend_for("cuda", precision))
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.recipe])
+@pytest.mark.parametrize(
+    "name", [name for name, case in CASES.items() if not (case.recipe or "neighbors" in case.entries)]
+)
 def test_three_uneven_parts_train_as_the_whole_batch(name, device):
     case = CASES[name]
     assert_same(outcome(in_parts(case, 3), backend_for(device)), outcome(case, backend_for(device)))

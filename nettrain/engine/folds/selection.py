@@ -73,10 +73,10 @@ class Selection:
         self.kept_epochs |= dict.fromkeys(settings, epochs)
         self._team.order("keep", settings)
 
-    def choose(self) -> Choice:
-        """Before any epoch has ended, that is the first setting as it started."""
-        ranked = sorted(number for number, rank in self._best.items() if rank != UNRANKED)
-        kept = self._outputs(ranked or [self.leader], kept=True)
+    def choose(self, among: float = math.inf) -> Choice:
+        """From the settings of a lower number. Before an epoch has ended, it is the first as it started."""
+        ranked = sorted(number for number, rank in self._best.items() if rank != UNRANKED and number < among)
+        kept = self._outputs(ranked or [min(self._best)], kept=True)
         shares = choose_blend(kept, self.output_scorer, self._rank)
         return Choice(shares, self.output_scorer.average([kept[each] for each in shares], [*shares.values()]))
 
@@ -96,7 +96,11 @@ class Selection:
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         self._best = {number: tuple(state[f"{number}/{BEST}"].tolist()) for number in self._best}
         self.kept_epochs = kept_epochs_in(state)
-        own = (name for name in state if name.partition("/")[2] not in (BEST, KEPT_EPOCH))
+        dropped = {str(number) for number in self.kept_epochs if number not in self._best}
+        parts = (name.partition("/") for name in state)
+        own = (
+            "".join(each) for each in parts if each[2] not in (BEST, KEPT_EPOCH) and each[0] not in dropped
+        )
         self._trainer.restore({name: state[name] for name in own})
 
     def _rank(self, score: Score) -> Rank:

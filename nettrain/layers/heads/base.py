@@ -87,6 +87,10 @@ class Head(Layer):
         """With whatever it must know of the shape that it is given."""
         return self
 
+    def plain(self) -> "Head":
+        """The simplest head whose outputs mean what its own do, so that the two can be averaged."""
+        return self
+
     def refusal(self, setting: str) -> str | None:
         """Why a config key or a command's option has no meaning with this head, if it has none."""
         is_accepted = setting in self.accepts or setting not in REFUSALS

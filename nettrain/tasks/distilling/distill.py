@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from nettrain.engine import Engine, Trainer
 from nettrain.engine.inference.outputs import Outputs
 from nettrain.engine.training.starts import sampler, starting_weights
 from nettrain.examples import Examples, is_input
-from nettrain.layers.heads.scores import Score
 from nettrain.notes import note, warn
 from nettrain.storage.checkpoint import Checkpoint, read_checkpoint
 from nettrain.storage.formats import Json
@@ -23,9 +22,9 @@ from nettrain.storage.run_writer import StudentWriter
 from nettrain.storage.tensor_file import checksum
 from nettrain.tasks.distilling.agreement import Comparison, agreement, held_rows
 from nettrain.tasks.distilling.student import StudentTraining, imitating, student_config, transfer_rows
+from nettrain.tasks.distilling.teacher import Teacher
 from nettrain.tasks.distilling.transfer import mixed_rows, outputs_of, with_later_times
 from nettrain.tasks.prepare import check_fits, recipe_of
-from nettrain.tasks.training.job import Job
 from nettrain.tasks.training.progress import Progress
 from nettrain.tasks.training.signals import Signals
 from nettrain.tasks.training.time_limit import Allowance
@@ -36,27 +35,6 @@ LESSON, ROWS = "distill", "transfer rows"
 HELD, MIXED = 1, 2  # Each use of the seed has a key of its own.
 
 
-@dataclass(frozen=True)
-class Teacher:
-    config: Config
-    job: Job  # of its last pass
-    model: Model
-    valid: Score
-    outputs: Outputs | None  # on the rows that it was validated on
-
-    @property
-    def valid_rows(self) -> Examples | None:
-        """Those of `data.valid`, unless it has been refitted on them."""
-        valid = self.job.dataset.valid
-        return valid.examples if valid and not self.model.refitted else None
-
-    @property
-    def out_of_fold(self) -> Outputs | None:
-        """Those by time are left out: they differ from the teacher's because their networks are older."""
-        data = self.model.config.data
-        return self.outputs if data.valid is None and data.time is None and not self.model.refitted else None
-
-
 def distill(
     teacher: Teacher,
     writer: StudentWriter,
@@ -64,11 +42,8 @@ def distill(
     signals: Signals,
     watch: Callable[[Progress], None],
     allowance: Allowance | None,
-) -> Generator[None, None, tuple[Model, Json | None, Config]]:
-    """Returns the run's model, how the student fared, and the config with what a time limit settled on.
-
-    After a signal the teacher is the model.
-    """
+) -> Generator[None, None, tuple[Model | None, Json | None, Config]]:
+    """Returns the student if it is finished and close, how it fared, and the config that was settled on."""
     config, dataset, student = teacher.config, teacher.job.dataset, _untrained(teacher)
     assert config.train.distill
     previous = read_checkpoint(writer.folder.student) if writer.folder.student.exists() else None
@@ -94,7 +69,7 @@ def distill(
     settled = settled if count == wanted else replace(settled, rows=count)
     config = config.with_train(distill=settled)
     if not progress.finished():
-        return teacher.model, None, config
+        return None, None, config
     unseen = teacher.valid_rows or dataset.train.examples.take(held)
     outputs = (outputs_of(each, unseen, backend) for each in (teacher.model, student))
     comparison = Comparison(unseen, next(outputs), next(outputs), _out_of_fold(teacher, held))
@@ -109,7 +84,7 @@ def distill(
             f"The student's loss would be about {result['added_loss']:.1%} above the validated one, so the "
             "teacher stays the model. Raise train.distill.rows or train.distill.epochs, and add --resume."
         )
-    return student if student.distilled else teacher.model, result, config
+    return student if student.distilled else None, result, config
 
 
 def _untrained(teacher: Teacher) -> Model:

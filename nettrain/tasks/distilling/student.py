@@ -50,7 +50,7 @@ def student_config(config: Config, encoding: Encoding) -> Config:
     numbers = encoding.signature.inputs[INPUT].continuous
     layers = distill.network or from_json(NETWORK, default_layers(numbers), config.place("train.distill"))
     heads = [
-        Entry(each.layer, head=each.head, place=each.place)
+        Entry(each.layer.plain(), head=each.head, place=each.place)
         for each in config.network
         if isinstance(each.layer, Head)
     ]

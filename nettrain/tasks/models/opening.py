@@ -15,6 +15,7 @@ from nettrain.storage.model import Model
 from nettrain.tasks.analysis.baseline import prior_of
 from nettrain.tasks.distilling.student import student_config
 from nettrain.tasks.models.matching import check_same_layers, check_same_members, layers_of
+from nettrain.tasks.models.neighbors import with_known_goal
 from nettrain.tasks.models.pretrained import with_architectures
 from nettrain.tasks.models.saved import CONFIG_SUFFIXES, MODEL_FORMS, newest_run, read_saved
 from nettrain.tasks.models.starting import Start, load_data
@@ -46,8 +47,9 @@ def with_weights(config: Config, weights: Path) -> Model:
     saved = read_saved(weights)
     if saved and saved.distilled and config.train.distill:
         config = student_config(config, saved.encoding)
-    config = with_architectures(config, saved.config if saved else None)
-    if config.train.blend or (saved and saved.members):
+    earlier = saved.config if saved else None
+    config = with_known_goal(with_architectures(config, earlier), earlier)
+    if config.train.is_blend or (saved and saved.members):
         return blend_of(config, saved, weights)
     if saved:
         network = network_of(config, saved.encoding.signature)

@@ -85,7 +85,7 @@ class Start:
         A blend has dropped some settings. These start from a kept one with the same layers, or else afresh.
         """
         ours, theirs = network.members, model.network.members
-        if len(theirs) > 1 and config.train.blend:
+        if len(theirs) > 1 and config.train.is_blend:
             own, kept = (
                 _by_setting(members_of(config), ours),
                 _by_setting(model.members or members_of(model.config), theirs),

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from nettrain.config import with_setting
-from nettrain.config.blend import combinations
 from nettrain.config.yaml_text import one_line
 from nettrain.engine import Engine, Trainer
 from nettrain.engine.engine import Arrays
@@ -23,6 +22,7 @@ from nettrain.storage.formats import Json, Tensors
 from nettrain.storage.members import member_network, members_of
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RunWriter
+from nettrain.storage.teacher import teacher_state
 from nettrain.tasks.analysis.answers import Answers, as_table, loss_columns
 from nettrain.tasks.analysis.binary import called_columns
 from nettrain.tasks.predict import id_columns
@@ -46,17 +46,22 @@ class FoldTraining(Training):
 
     def _contents(self) -> tuple[Model, Tensors]:
         """A finished blend needs only the settings that it uses, and can train on with those alone."""
-        choice, finished = self.selection.choose(), self.progress.finished()
-        self.outputs, settings = choice.outputs, combinations(self.blueprint.config.train.blend or {})
+        train, finished = self.blueprint.config.train, self.progress.finished()
+        settings, teachers = train.settings, len(train.teachers)
+        choice = teacher = self.selection.choose(len(settings) - teachers)
+        self.outputs, extras = choice.outputs, {OUTPUTS: choice.outputs}
+        if teachers and finished:
+            teacher = self.selection.choose(len(settings))
+            extras |= teacher_state(teacher.shares, teacher.outputs)
         for number in sorted(self.trainer.diverged) if finished else ():
             warn(f"The blend's setting {_text(settings[number])} diverged.")
-        state = self.selection.state(choice.shares if finished else None)
-        return self._model(choice.shares), state | {OUTPUTS: choice.outputs}
+        state = self.selection.state(choice.shares | teacher.shares if finished else None)
+        return self._model(choice.shares), state | extras
 
     def _model(self, shares: dict[int, float]) -> Model:
         """The mix of those settings, each with its kept weights."""
         blueprint, config = self.blueprint, self.blueprint.config
-        if config.train.blend:
+        if config.train.is_blend:
             blueprint = blueprint.with_members(members_of(config, shares))
         trained = zip(blueprint.network.members, self.selection.kept_weights(shares), strict=True)
         return blueprint.trained(
@@ -87,14 +92,15 @@ class FoldRefit(FoldTraining):
 def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
     config, layout, previous, choices = job.blueprint.config, job.layout, job.previous, job.choices
     assert layout
-    configs = [with_setting(config, setting) for setting in combinations(config.train.blend or {})]
+    configs = [with_setting(config, setting) for setting in config.train.settings]
     numbers = (
-        kept_epochs_in(previous.state) if previous else choices.shares if choices else range(len(configs))
+        kept_epochs_in(previous.state) if previous else choices.epochs if choices else range(len(configs))
     )
     signature, shared = engine.network.signature, shared_of(engine.network)
     settings = {
         number: Setting(share(member_network(configs[number], signature), shared), recipe_of(configs[number]))
         for number in numbers
+        if number < len(configs)  # A resume may have dropped the teachers.
     }
     folds = Folds(
         layout, settings, lambda number, *steps: job.progress.rates_under(configs[number].train, *steps)
@@ -138,8 +144,11 @@ def note_blend(model: Model) -> None:
     shares: dict[str, float] = {}
     for member in model.members:
         shares[_text(member.setting)] = shares.get(_text(member.setting), 0) + member.weight
-    lines = (f"\n  {share:4.0%} {text}" for text, share in sorted(shares.items(), key=lambda each: -each[1]))
-    tried = len(combinations(model.config.train.blend or {}))
+    lines = (
+        f"\n  {share:4.0%} {text or 'the config as it is written'}"
+        for text, share in sorted(shares.items(), key=lambda each: -each[1])
+    )
+    tried = len(model.config.train.settings)
     note(f"The blend keeps {len(shares)} of its {tried} settings:{''.join(lines)}")
 
 

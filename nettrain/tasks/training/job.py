@@ -19,6 +19,7 @@ from nettrain.storage.model import Blueprint
 from nettrain.storage.tensor_file import checksum
 from nettrain.tasks.analysis.baseline import prior_of
 from nettrain.tasks.distilling.student import check_distill
+from nettrain.tasks.models.neighbors import with_known_goal
 from nettrain.tasks.models.pretrained import published_weights, with_architectures
 from nettrain.tasks.models.starting import Start, load_data
 from nettrain.tasks.training import resuming
@@ -33,7 +34,7 @@ class Choices:
     """What validation settled on, by the number of each setting that is used."""
 
     shares: dict[int, float]
-    epochs: dict[int, int]
+    epochs: dict[int, int]  # also of those that only a student's teacher uses
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ class Job:
 
 def new_job(config: Config, load: Load = data.load) -> Job:
     start = Start.of(config)
-    config = with_architectures(config, start.model.config if start and start.model else None)
+    earlier = start.model.config if start and start.model else None
+    config = with_known_goal(with_architectures(config, earlier), earlier)
     dataset = load_data(config, start, load)
     blueprint = blueprint_of(config, dataset)
     if start and blueprint.seen:
@@ -88,7 +90,7 @@ def new_job(config: Config, load: Load = data.load) -> Job:
 
 def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = data.load) -> Job:
     old = previous.model
-    config = with_architectures(config, old.config)
+    config = with_known_goal(with_architectures(config, old.config), old.config)
     if config.train.pace is None and config.train.epochs == old.config.train.epochs:
         config = config.with_train(pace=old.config.train.pace)
     changes = resuming.allowed_changes(run, old.config, config.filled(old.encoding.signature))
@@ -130,7 +132,7 @@ def fold_ids(config: Config, dataset: data.Dataset) -> dict[str, Words]:
 def layout_of(config: Config, dataset: data.Dataset) -> tuple[Layout | None, int]:
     """Returns who trains on which rows under folds or a blend, and the number of rows in an epoch."""
     train, rows = config.train, dataset.train
-    if not (train.folds or train.blend):
+    if not (train.folds or train.is_blend):
         return None, rows.rows
     if rows.is_refit:  # Nothing is scored, but each member's plans need some rows for that.
         return Layout(

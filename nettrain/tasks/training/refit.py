@@ -5,7 +5,6 @@ from functools import partial
 
 from nettrain import data
 from nettrain.config import Config
-from nettrain.config.blend import combinations
 from nettrain.engine.folds.selection import kept_epochs_in
 from nettrain.notes import note, without_notes
 from nettrain.storage.checkpoint import read_checkpoint
@@ -40,9 +39,7 @@ def refit_job(config: Config, first: Job, validated: Model, writer: RefitWriter)
 
 def as_refitted(model: Model, validated: Model, writer: RefitWriter) -> Model:
     """Makes the finished second pass the run's model, with the first one's threshold."""
-    threshold, config = validated.threshold, model.config
-    if threshold is not None and model.positive != validated.positive:  # The other class is now the rarer.
-        threshold = 1 - threshold
+    threshold, config = validated.threshold_for(model), model.config
     if config.train.metric == validated.config.train.metric:
         config = validated.config
     model, stored = (
@@ -59,9 +56,11 @@ def _choices(first: Job, validated: Model, writer: RefitWriter) -> Choices:
         return Choices(
             {0: 1.0}, {0: first.progress.kept["epoch"] if first.progress.kept else first.progress.epoch}
         )
-    settings, shares = combinations(validated.config.train.blend or {}), dict[int, float]()
+    settings, shares = validated.config.train.settings, dict[int, float]()
     for member in validated.members:
         number = settings.index(member.setting)
         shares[number] = shares.get(number, 0) + member.weight
     epochs = kept_epochs_in(read_checkpoint(writer.folder.checkpoint).state)
-    return Choices(shares or {0: 1.0}, epochs)
+    return Choices(
+        shares or {0: 1.0}, {number: epochs[number] for number in epochs if number < len(settings)}
+    )

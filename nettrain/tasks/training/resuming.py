@@ -64,6 +64,11 @@ def checkpoint_to_resume(folder: RunFolder, resume: bool, overwrite: bool) -> Ch
 def allowed_changes(run: Path, old: Config, new: Config) -> list[str]:
     """A sentence for each change that a resume allows. Any other is refused."""
     allowed = []
+    if new.train.teachers and new.train.teachers != old.train.teachers:
+        raise ConfigError(
+            f"{new.place('train.distill.teachers')}: cannot resume {run}: it has not trained these "
+            f"train.distill.teachers.\n{START_AFRESH}"
+        )
     for key, (before, after) in differences(old, new).items():
         change = first_change(key, before, after)
         if key in MAY_CHANGE:

@@ -16,12 +16,16 @@ def with_threshold(
     job: Job, engine: Engine, model: Model, writer: RunWriter, outputs: Outputs | None
 ) -> Model:
     """The checkpoint is written once more, so a run that stops just before this is mended by resuming."""
-    wanted = model.config.train.threshold
-    threshold = _best(job, engine, model, wanted, outputs) if isinstance(wanted, str) else wanted
+    threshold = threshold_of(job, engine, model, outputs)
     if threshold != model.threshold:
         model = replace(model, threshold=threshold)
         writer.restate(replace(read_checkpoint(writer.folder.checkpoint), model=model))
     return model
+
+
+def threshold_of(job: Job, engine: Engine, model: Model, outputs: Outputs | None) -> float | None:
+    wanted = model.config.train.threshold
+    return _best(job, engine, model, wanted, outputs) if isinstance(wanted, str) else wanted
 
 
 def _best(job: Job, engine: Engine, model: Model, metric: str, outputs: Outputs | None) -> float | None:

@@ -22,12 +22,13 @@ from nettrain.storage.raw import byte_count
 from nettrain.storage.run_folder import Origin, RunFolder, claim
 from nettrain.storage.run_writer import RefitWriter, RunWriter, StudentWriter
 from nettrain.storage.tensorboard import event_log
-from nettrain.tasks.distilling.distill import Teacher, distill
+from nettrain.tasks.distilling.distill import distill
+from nettrain.tasks.distilling.teacher import teacher_of
 from nettrain.tasks.prepare import check_fits, recipe_of
 from nettrain.tasks.scoring import neighbor_scorer
 from nettrain.tasks.training import pacer, resuming
 from nettrain.tasks.training.cached_features import with_cached_features
-from nettrain.tasks.training.conclusion import conclude, scorer_of, validation_score
+from nettrain.tasks.training.conclusion import conclude, scorer_of
 from nettrain.tasks.training.epochs import Training
 from nettrain.tasks.training.folds import set_up_folds, validated_outputs
 from nettrain.tasks.training.job import Job, Load, new_job, resumed_job
@@ -136,10 +137,11 @@ def turns(
             if not settled.train.distill:
                 folder.student.unlink(missing_ok=True)
             elif not signals.received:
-                valid = validation_score(job, validated, outputs, backend)
-                teacher = Teacher(settled, final, model, valid, outputs)
+                teacher = teacher_of(settled, (job, validated), (final, model), outputs, folder, backend)
                 lesson = distill(teacher, StudentWriter(folder), backend, signals, watch, allowance)
-                model, distilled, settled = yield from lesson
+                student, distilled, settled = yield from lesson
+                if student:
+                    model, validated, outputs = student, teacher.validated, teacher.outputs
             writer.record(heading + config_to_yaml(settled))
             writer.save_weights(model)
             signals.saved_in = folder.path
