@@ -28,6 +28,7 @@ class Steps:
 
     def __init__(self, links: Sequence[Link], sequences: Collection[str]) -> None:
         self._links = links
+        self._flattens = [link for link in links if isinstance(link.entry.layer, Flatten)]
         self.at = {name: Lengths(name) for name in sequences}  # each path at which such steps still exist
         for link in links:
             layer = link.entry.layer
@@ -38,8 +39,7 @@ class Steps:
 
     def flattened(self, source: str) -> Link | None:
         """The first layer that ties the network to the length of that input."""
-        flattens = (link for link in self._links if isinstance(link.entry.layer, Flatten))
-        return next((link for link in flattens if self._source(link.inputs[0]) == source), None)
+        return next((link for link in self._flattens if self._source(link.inputs[0]) == source), None)
 
     def lengths(self, path: str, examples: Examples) -> NDArray[np.int32] | None:
         """Of a layer's outputs for these rows. None if it has no steps of the data."""

@@ -8,7 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nettrain.config import load_config
+from nettrain.engine import Engine, Predictor
 from nettrain.entities import entities_in, entity_f1
+from nettrain.tasks.training.job import new_job
 from tests.commands.running import nettrain, outcome, refusal, score, train
 
 tokenizers = pytest.importorskip("tokenizers")
@@ -171,3 +174,16 @@ def test_init_knows_the_format_by_its_tags(effort, monkeypatch):
     assert "entity_f1" in train("train.epochs=2")["valid"]
     nettrain("export", "run", "-o", "model.safetensors")
     assert "entity_f1" in score("model.safetensors", "names.conll")
+
+
+def test_every_back_end_picks_the_first_pieces(backend):
+    job = new_job(load_config("net.yaml"))
+    engine, examples = Engine(job.blueprint.network, backend), job.dataset.train.examples.take(slice(4))
+    engine.load(engine.network.initial_weights(0) | job.given_weights)
+    tokenizer, expected = encoders.tokenizer_for("bert"), []
+    for sentence in SENTENCES:
+        words = [each.partition("/")[0] for each in sentence.split()]
+        cut = tokenizer.encode(words, is_pretokenized=True)
+        steps = encoders.steps_by_numpy(Path("encoder"), cut.ids)
+        expected += [steps[cut.word_ids.index(at)] for at in range(len(words))]
+    np.testing.assert_allclose(Predictor(engine, Predictor.HEAD_INPUT).outputs(examples), expected, atol=2e-5)
