@@ -59,7 +59,7 @@ class Distill:
     rows: Annotated[int, Ge(2), Le(MOST)] | None = key(None, "How many mixed rows the student learns from.")
     epochs: Count = key(20, "Passes over those rows.")
     batch_size: Count = key(256, "Rows in a step.")
-    learning_rate: NonNegative = key(0.02, "The rate that its cosine starts from.")
+    learning_rate: NonNegative = key(0.012, "The rate that its cosine starts from.")
     tolerance: NonNegative = key(0.02, "The share by which its loss may exceed the validated one.")
     teachers: tuple[dict[str, Unread], ...] = key(
         (), "Settings that join the blend only to teach the student."

@@ -10,10 +10,10 @@ MOST_INPUTS, MOST_OUTPUTS = 2000, 100
 USUAL_ROWS = 16_000
 # By effort and whether there is a GPU: the rows of the transfer set, its epochs and its batch size.
 LESSONS: dict[tuple[Effort, bool], tuple[int, int, int]] = {
-    ("normal", False): (120_000, 20, 256),
-    ("best", False): (300_000, 30, 512),
-    ("normal", True): (300_000, 30, 512),
-    ("best", True): (600_000, 50, 512),
+    ("normal", False): (200_000, 14, 256),
+    ("best", False): (500_000, 20, 512),
+    ("normal", True): (500_000, 20, 512),
+    ("best", True): (1_000_000, 30, 512),
 }
 
 
@@ -67,7 +67,7 @@ def distill_keys(problem: Problem) -> Keys:
         return {}
     features = problem.dataset.train.features
     rows, epochs, batch_size = LESSONS[problem.effort, problem.has_gpu]
-    rows = min(round(rows * math.sqrt(problem.rows / USUAL_ROWS)), 100 * problem.rows)
+    rows = min(round(rows * math.sqrt(problem.rows / USUAL_ROWS)), 200 * problem.rows)
     rows = min(max(rows, 2 * problem.rows), (1 << 27) // max(features, 1))
     reason = "One small network then learns the blend's answers on so many mixed rows, and is the model."
     keys: Keys = {"rows": int(float(f"{rows:.2g}")), "epochs": epochs, "batch_size": batch_size}

@@ -141,6 +141,8 @@ def _sizes(problem: Problem) -> Sizes:
     budget, in_time = means.multiplications * growth, _affordable(problem)
     for grid in (grid for grid in GRIDS if grid.members <= means.members):
         grid = replace(grid, folds=min(grid.folds, units))
+        if numbers >= MANY_COLUMNS and not grid.l1[1:]:  # Only a high l1 finds the few that are not noise.
+            grid = replace(grid, folds=min(grid.folds, 3), l1=L1[::2])
         if not width or not numbers:
             grid = replace(grid, encodings=[PLAIN])
         sizes = Sizes(grid, hidden, width, batch_size, steps)
