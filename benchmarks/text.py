@@ -1,4 +1,4 @@
-"""Runs `nettrain init` and `nettrain train` on free text, beside TF-IDF with logistic regression.
+"""Runs `nettrain init` and `nettrain train` on free text, with no encoder, beside TF-IDF with logistic regression.
 
     python -m benchmarks.text FOLDER
 
@@ -27,6 +27,7 @@ SETS = {"foods": ("review", "score", "roc_auc"), "trec": ("question", "label", "
 def with_nettrain(train, test, label, measure):
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"XDG_CACHE_HOME": folder, "CUDA_VISIBLE_DEVICES": ""}
+        environment |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": folder}  # Without a hub, init takes n-grams.
 
         def nettrain(*arguments):
             command = [sys.executable, "-m", "nettrain", *map(str, arguments)]
