@@ -235,6 +235,7 @@ CASES = {
         recipe={**ADAMW, "weight_decay": 0.5, "clip_norm": 0.5},
     ),
     "wide norms": Case("dense: 1000, layer_norm, silu, batch_norm, softmax", rate=0.003),
+    "gates": Case("dense: 66, glu: {gate: silu}, rms_norm, dense: 14, glu: {gate: gelu}, softmax", rows=32),
     "dropout": Case("dropout: 0.1, dense: 33, elu, dropout: {rate: 0.5, batchwise: true}, softmax"),
     "residual": Case(
         "dense: 8, repeat: {times: 2, layers: [{layer_norm: {}, name: skip}, dense: 16, glu, dropout: 0.2,"

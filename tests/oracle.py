@@ -86,7 +86,8 @@ def apply(entry, weights, inputs, draw):
         case "global_pool":
             return x.flatten(1, -2).mean(1) if layer.how == "mean" else x.flatten(1, 2).max(1).values
         case "glu":
-            return functional.glu(x, layer.axis + (layer.axis >= 0))
+            first, second = x.chunk(2, layer.axis + (layer.axis >= 0))
+            return first * NAMESPACE[layer.gate](second)
         case "leaky_relu":
             return functional.leaky_relu(x, layer.slope)
         case "prelu":
@@ -102,6 +103,8 @@ def apply(entry, weights, inputs, draw):
             return functional.normalize(x, dim=-1)
         case "layer_norm":
             return functional.layer_norm(x, x.shape[-1:], weights["scale"], weights["shift"], layer.epsilon)
+        case "rms_norm":
+            return functional.rms_norm(x, x.shape[-1:], weights["scale"], layer.epsilon)
         case "batch_norm":
             tensors = (weights[name] for name in ("running_mean", "running_variance", "scale", "shift"))
             training = len(x) > 1 and not entry.frozen

@@ -19,7 +19,7 @@ from nettrain.layers.heads.neighbors import NearestNeighbors
 from nettrain.layers.heads.quantile import Quantile
 from nettrain.layers.heads.reconstruct import Reconstruct
 from nettrain.layers.heads.softmax import Softmax
-from nettrain.layers.norms import BatchNorm, L2Norm, LayerNorm
+from nettrain.layers.norms import BatchNorm, L2Norm, LayerNorm, RMSNorm
 from nettrain.layers.patches import Patches
 from nettrain.layers.pooling import AveragePool, GlobalPool, MaxPool
 from nettrain.layers.sequences import GRU, LSTM, Attention, Neighbors, Positions, TokenEmbedding
@@ -58,6 +58,7 @@ __all__ = [
     "Patches",
     "Positions",
     "Quantile",
+    "RMSNorm",
     "Reconstruct",
     "Softmax",
     "Supervised",

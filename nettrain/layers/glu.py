@@ -1,17 +1,19 @@
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from nettrain.layers.base import Context, Layer, ShapeError, register
-from nettrain.layers.elementwise import sigmoid
+from nettrain.layers.elementwise import FUNCTIONS
 from nettrain.plan import Shape, Tensor
 
 
 @register("glu")
 @dataclass(frozen=True)
 class GLU(Layer):
-    """Gated linear unit: y = a × sigmoid(b), where a is the first half along `axis` and b the second."""
+    """Gated linear unit: y = a × gate(b), where a is the first half along `axis` and b the second."""
 
     axis: int = -1
+    gate: Literal["sigmoid", "silu", "gelu"] = "sigmoid"
 
     keeps_padding = True
 
@@ -36,5 +38,5 @@ class GLU(Layer):
         axis = 1 + self.axis % (len(shape) - 1)
         x = plan.reshape(inputs[0], (*shape[:axis], math.prod(shape[axis:])))
         half = x.columns // 2
-        y = plan.compute(x.part(0, half) * sigmoid(x.part(half, 2 * half)))
+        y = plan.compute(x.part(0, half) * FUNCTIONS[self.gate](x.part(half, 2 * half)))
         return plan.reshape(y, (shape[0], *self.output_shape(shape[1:])))

@@ -115,6 +115,32 @@ class LayerNorm(Layer):
         return plan.compute(with_gradient(standard * scale + shift, [x, scale, shift], gradients))
 
 
+@register("rms_norm")
+@dataclass(frozen=True)
+class RMSNorm(Layer):
+    """y = x / √(mean(x²) + epsilon) × scale, with the mean along the last axis. The scale starts at 1."""
+
+    epsilon: Epsilon = 1e-5
+
+    keeps_padding = True
+
+    def weights(self, *inputs: Shape) -> dict[str, Weight]:
+        return {"scale": Weight(inputs[0][-1:], 1.0)}
+
+    def forward(self, context: Context, *inputs: Tensor) -> Tensor:
+        plan, scale, (x,) = context.plan, context.weights["scale"], inputs
+        mean_square = plan.row_sum(x * x) * (1 / x.columns)
+        inverse_size = plan.compute(1 / np.sqrt(mean_square + self.epsilon), "float32")
+        unit = x * inverse_size
+
+        def gradients(dy: Array, y: Array, x: Array, scale: Array) -> list[Array]:
+            dunit = dy * scale
+            along = plan.row_sum(dunit * unit) * (1 / x.columns)
+            return [(dunit - unit * along) * inverse_size, Summed(plan.column_sum(dy * unit))]
+
+        return plan.compute(with_gradient(unit * scale, [x, scale], gradients))
+
+
 @register("l2_norm")
 @dataclass(frozen=True)
 class L2Norm(Layer):
