@@ -38,7 +38,7 @@ class TrainingFile:
     content: Content
     target: Target  # not yet fitted
     rows: dict[SplitName, Indices]  # the examples of each split
-    splitters: dict[SplitName, Splitter]  # of those that have a label
+    splitters: dict[SplitName, Splitter]
     record: SplitRecord
 
     @classmethod
@@ -79,18 +79,21 @@ class TrainingFile:
         named = _named_cells(table_of(opened), roles, settings, encoding)
         content = Content(replace(cells, holder=holder), named, labels)
 
-        trained = scored = np.arange(content.layout.count)
+        used = labelled = np.arange(content.layout.count)
         if labels is not None:
-            scored = content.labelled(target, dropped=target.needs_labels)
+            labelled = content.labelled(target, dropped=target.needs_labels)
+            used = labelled if target.needs_labels else used
         strata = None if labels is None else target.strata(labels)
         record = encoding.split if encoding else SplitRecord.new()
-        splitter, record = read_splitter(content, roles, settings, strata, scored, record)
-        held = {name: part for name, part in splitter.hold_out().items() if not (refit and name == "valid")}
-        splitters = {name: splitter.take(part) for name, part in held.items()}
+        splitter, record = read_splitter(content, roles, settings, strata, used, record)
+        # Optional labels are there to score the features, so only rows that have one are held out.
+        scored = labelled if goal == "optional" else np.arange(len(used))
+        held = {name: scored[part] for name, part in splitter.take(scored).hold_out().items()}
+        if refit:
+            held.pop("valid", None)
+        parts: dict[SplitName, Indices] = {"train": _without(np.arange(len(used)), held.values()), **held}
+        splitters = {name: splitter.take(part) for name, part in parts.items()}
         rows = {name: each.places for name, each in splitters.items()}
-        rows = {"train": _without(scored if target.needs_labels else trained, rows.values()), **rows}
-        splitters["train"] = splitter.take(_without(np.arange(len(scored)), held.values()))
-        used = np.sort(np.concatenate(list(rows.values())))
         weights = read_weights(sheet, roles.weight, settings.train.weights, used)
         return cls(kind, roles, replace(content, weights=weights), target, rows, splitters, record)
 

@@ -101,6 +101,17 @@ def test_folds_and_a_blend_leave_each_heads_predictions_out_of_fold(project):
     assert score("run")["loss"] == pytest.approx(result["valid"]["loss"], rel=1e-4)
 
 
+@pytest.mark.parametrize("heads", ["softmax: {label: kind}, mse: {label: size}", "reconstruct"])
+def test_rows_with_no_label_at_all_keep_each_group_in_one_fold(project, heads):
+    write_table("train.csv", [row | {"shop": at // 7} for at, row in enumerate(rows_of(200, 0))])
+    label = {"label": "kind"} if heads == "reconstruct" else {}
+    write_config(f"dense: 4, {heads}", train="train.csv", id="id", group="shop", **label)
+    train("train.folds=3", "train.epochs=1")
+    table = parse_table(Path("run/out-of-fold.csv").read_text())
+    assert list(column(table, "row", int)) == list(range(1, 201))
+    assert len({(at // 7, row["fold"]) for at, row in enumerate(table)}) == 29
+
+
 def test_a_run_resumes_exactly_and_starts_another(project):
     constant = "train.schedule=constant"
     train(constant, out="whole")
