@@ -1,4 +1,4 @@
-"""Runs `nettrain init` and `nettrain train` on free text, with no encoder, beside TF-IDF with logistic regression.
+"""Runs `init` and `train` on free text, with no encoder, beside TF-IDF with logistic regression.
 
     python -m benchmarks.text FOLDER
 
