@@ -305,6 +305,13 @@ CASES = {
         " conv: {filters: 3, kernel: 2}, conv: {filters: 5, kernel: 1}, avg_pool: 2, mse",
         shape=(11, 14, 3),
     ),
+    "u-net": Case(
+        "conv: 8, {tanh: {}, name: skip}, avg_pool: 2, conv: 5, {upsample: 2, name: up}, concat: [up, skip],"
+        " conv: 3, tanh, upsample: {factor: 3, how: bilinear}, mse",
+        shape=(4, 6, 2),
+        rows=11,
+        batch_size=6,
+    ),
     "patches": Case(
         "patches: {width: 6, size: 2, class_token: true}, tanh, global_pool, softmax",
         shape=(5, 6, 3),

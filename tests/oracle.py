@@ -83,6 +83,8 @@ def apply(entry, weights, inputs, draw):
         case "max_pool" | "avg_pool":
             pool = getattr(functional, f"{layer.kind}2d")
             return pool(x.movedim(-1, 1), layer.size, layer.stride, layer.padding).movedim(1, -1)
+        case "upsample":
+            return functional.interpolate(x.movedim(-1, 1), None, layer.factor, layer.how).movedim(1, -1)
         case "global_pool":
             return x.flatten(1, -2).mean(1) if layer.how == "mean" else x.flatten(1, 2).max(1).values
         case "glu":

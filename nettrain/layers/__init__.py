@@ -23,6 +23,7 @@ from nettrain.layers.norms import BatchNorm, L2Norm, LayerNorm, RMSNorm
 from nettrain.layers.patches import Patches
 from nettrain.layers.pooling import AveragePool, GlobalPool, MaxPool
 from nettrain.layers.sequences import GRU, LSTM, Attention, Neighbors, Positions, TokenEmbedding
+from nettrain.layers.upsample import Upsample
 from nettrain.layers.whiten import Whiten
 
 __all__ = [
@@ -63,5 +64,6 @@ __all__ = [
     "Softmax",
     "Supervised",
     "TokenEmbedding",
+    "Upsample",
     "Whiten",
 ]

@@ -33,7 +33,14 @@ class Concat(Layer):
 
     def output_shape(self, *inputs: Shape) -> Shape:
         if len({shape[:-1] for shape in inputs}) > 1:
-            raise ShapeError("inputs that differ only in their last axis", "Pool or flatten them first.")
+            are_images = all(len(shape) == 3 for shape in inputs)
+            advice = (
+                "Upsample the smaller, and give data.shape sides that halve evenly at each pool or stride."
+            )
+            raise ShapeError(
+                "inputs that differ only in their last axis",
+                advice if are_images else "Pool or flatten them first.",
+            )
         return (*inputs[0][:-1], sum(shape[-1] for shape in inputs))
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
