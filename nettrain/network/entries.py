@@ -55,7 +55,10 @@ class Repeat(Layer):
 
 @dataclass(frozen=True)
 class Block(Layer):
-    """Stands for entries that it makes itself. They see its input, and none of the config's names."""
+    """Stands for entries that it makes itself. They see its input, and none of the config's names.
+
+    If it has a name, later entries can read its own named ones as NAME.INNER.
+    """
 
     def entries(self) -> list[Entry]:
         """Raises ValueError if its options do not say enough."""
@@ -164,10 +167,10 @@ def _append(
                 inner = [each.inside(entry, turn) for each in layer.layers]
                 previous = _append(links, inner, names.new_child(), f"{path}.{turn}.", previous)
         elif isinstance(layer, Block):
-            inner = _written_out(entry, layer)
-            previous = _append(
-                links, inner, ChainMap({INPUT: own_input, PIECES: PIECES}), f"{path}.", own_input
-            )
+            own = ChainMap({INPUT: own_input, PIECES: PIECES})
+            previous = _append(links, _written_out(entry, layer), own, f"{path}.", own_input)
+            if entry.name is not None:
+                names |= {f"{entry.name}.{name}": own[name] for name in own if name not in (INPUT, PIECES)}
         else:
             _check_reads(entry, names)
             inputs = tuple(

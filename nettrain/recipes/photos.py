@@ -2,6 +2,8 @@
 
 import importlib.util
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +34,9 @@ RESNET_RESIZE, DINOV2_RESIZE = (
     Resize("crop", "bicubic", 0.95),
     Resize("crop", "bicubic", 0.875),
 )  # as published
-LICENCE = "Apache 2.0"  # of all three
+LICENCE = "Apache 2.0"  # of all three, and of Whisper
+STAYS_FROZEN = "It stays frozen, and only what follows it learns."
+KEEP_LAST = Explained("A few validation rows would favour an early epoch by chance.", "last")
 LEAST_TUNED_ROWS = 800
 FOLDS = 5
 PIXELS, ENLARGED_PIXELS, SCRATCH_PIXELS = 224, 112, 64  # a side
@@ -83,7 +87,7 @@ def _has_hub() -> bool:
 
 
 def recipe(problem: Problem) -> Recipe:
-    keys, rows, data, features = problem.keys, problem.rows, Keys(), 0
+    keys, rows, data = problem.keys, problem.rows, Keys()
     # Other inputs need more epochs than fine-tuning can afford.
     is_tuned = (
         problem.has_gpu
@@ -96,29 +100,37 @@ def recipe(problem: Problem) -> Recipe:
         # A crop may cut off the very thing whose place or size is asked for.
         data["resize"] = Resize("stretch", "bicubic") if are_numbers(problem.dataset) else resize
     if is_tuned:
-        data["augment"] = keys.augment or _augment(problem.dataset)
         model, how = TUNED, "It is fine-tuned, far more slowly than the head learns."
-        layers = [{"pretrained": model, "rate_factor": 0.002}, "batch_norm"]
+        layers = [{"pretrained": model, "rate_factor": 0.002}, "batch_norm", {"dropout": 0.5}]
         epochs = 4 if problem.effort == "normal" else 12
-        train = adamw(epochs, 32, 0.01, one_digit(min(1000 / rows, 1))) | {"warmup": 1}
-    else:
-        model, features = (QUICK, 512) if problem.effort == "quick" else (FROZEN, 2048)
-        how = "It stays frozen, and only what follows it learns."
-        layers, batch_size = [{"pretrained": model, "frozen": True}], 32 if rows < 5000 else 128
-        epochs = min(max(1000 // math.ceil(rows / batch_size), 20), 50)
-        train = adamw(epochs, batch_size, 0.01, one_digit(min(200 / rows, 1)))
-        if problem.may_fold and not keys.augment and not problem.settings.inputs:
-            # The features are computed once, so folds cost little, and every photo gets a fair score.
-            data["valid"], train = None, train | fold_keys(problem.dataset, FOLDS)
+        train = adamw(epochs, 32, 0.01, one_digit(min(1000 / rows, 1))) | {"warmup": 1, "keep": KEEP_LAST}
+        data["augment"] = keys.augment or _augment(problem.dataset)
+        return Recipe(announced(model, how, layers), train, data)
+    model, features = (QUICK, 512) if problem.effort == "quick" else (FROZEN, 2048)
+    frozen = frozen_recipe(
+        problem, announced(model, STAYS_FROZEN, [{"pretrained": model, "frozen": True}]), features
+    )
+    return replace(frozen, data=data | frozen.data)
+
+
+def announced(model: str, how: str, layers: list[Any]) -> list[Any]:
+    """Says which published network the layers start with, in a note and in a comment."""
     note(f"The network starts from {model}, which is under the {LICENCE} licence. {how}")
     reason = f"A published network, under the {LICENCE} licence, which the first run downloads. {how}"
-    train["keep"] = Explained("A few validation rows would favour an early epoch by chance.", "last")
-    return Recipe(
-        explained(reason, [*layers, {"dropout": 0.5}]),
-        train,
-        data,
-        fixed_features=0 if keys.augment else features,
-    )
+    return explained(reason, layers)
+
+
+def frozen_recipe(problem: Problem, layers: list[Any], features: int) -> Recipe:
+    """A head on so many features of a frozen network."""
+    keys, rows, data = problem.keys, problem.rows, Keys()
+    batch_size = 32 if rows < 5000 else 128
+    epochs = min(max(1000 // math.ceil(rows / batch_size), 20), 50)
+    train = adamw(epochs, batch_size, 0.01, one_digit(min(200 / rows, 1)))
+    if problem.may_fold and not keys.augment and not problem.settings.inputs and problem.goal != "optional":
+        # The features are computed once, so folds cost little, and every row gets a fair score.
+        data["valid"], train = None, train | fold_keys(problem.dataset, FOLDS)
+    fixed = 0 if keys.augment else features
+    return Recipe([*layers, {"dropout": 0.5}], train | {"keep": KEEP_LAST}, data, fixed_features=fixed)
 
 
 def _augment(dataset: Dataset) -> Augment | None:

@@ -19,6 +19,7 @@ from nettrain.data.targets.transcripts import tokens_in
 from nettrain.layers.augment import Augment
 from nettrain.layers.heads.ctc import steps_needed
 from nettrain.notes import note
+from nettrain.recipes import whisper
 from nettrain.recipes.recipe import (
     Explained,
     Keys,
@@ -41,7 +42,8 @@ def decoding(reader: SoundSteps, keys: DataSettings | InputSettings, settings: D
     """Chooses the features that sounds are made into, by their rate."""
     mels = TELEPHONE_MELS if (reader.audio.rate or 0) <= TELEPHONE_RATE else reader.audio.mels
     is_measured = any(_is_measured(reader, key) for key in settings.label_keys)
-    return {"audio": keys.audio or replace(reader.audio, mels=mels, normalize=not is_measured)}
+    own = replace(reader.audio, mels=mels, normalize=not is_measured)
+    return {"audio": keys.audio or whisper.features(own, keys) or own}
 
 
 def _is_measured(reader: Any, label: ColumnKey) -> bool:
@@ -73,6 +75,8 @@ def recipe(problem: Problem) -> Recipe:
             "The validation rows are drawn at random, so they have the training rows' voices. To score new "
             "speakers, list the files in a table, and name its column of speakers as `data.group`."
         )
+    if whisper.suits(problem):
+        return whisper.recipe(problem)
     usual = int(np.quantile(problem.lengths, 0.95))
     # A class holds for a sound's loudest part. A time, a count, a tag or a word may lie anywhere in it.
     may_cut = problem.goals <= {"classes", "optional"} and steps > 1.5 * usual

@@ -142,7 +142,7 @@ def test_the_other_commands_take_it(texts):
         ("data.tokens=words", "brings its own tokenizer"),
         ("data.text=[]", "Name it as `data.text`"),
         ("data.ignore=[photo]", "move the text to `data.inputs`"),
-        ("network.0={pretrained: tiny, pool: mean}", "pool is for text encoders"),
+        ("network.0={pretrained: tiny, pool: mean}", "conv needs an image"),
     ],
 )
 def test_keys_that_do_not_suit_it_are_refused(texts, key, message):

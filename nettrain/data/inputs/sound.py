@@ -44,6 +44,8 @@ class Sound(Series):
     @classmethod
     def fit(cls, cells: Cells, rows: Indices, settings: InputSettings) -> Self:
         assert isinstance(cells.reader, SoundSteps)
+        if cells.reader.audio.style == "whisper":  # It has a floor of its own, and learnt from every codec.
+            return replace(super().fit(cells, rows, settings), audio=cells.reader.audio)
         lowest = each_band(cells.values.numbers, cells.layout.rows_of(rows), lambda _, band: band.min(axis=1))
         floors = tuple(np.concatenate(lowest).astype(np.float32).tolist())
         return replace(super().fit(cells, rows, settings), audio=replace(cells.reader.audio, floors=floors))
@@ -127,6 +129,13 @@ class Sound(Series):
     def open_column(cls, column: Column, earlier: Self | None) -> tuple[Reader | None, Roles, Array]:
         reader, filled = open_filled(column.data, column.table, column.request, sounds=True)
         return reader, Roles([]), filled
+
+    def to_json(self) -> dict[str, Any]:
+        """The record enters the fingerprints of stored runs, which know no `style`."""
+        record = super().to_json()
+        if self.audio.style == "htk":
+            record["sequences"]["audio"].pop("style")
+        return record
 
     @classmethod
     def _of_record(cls, features: Features, record: dict[str, Any]) -> Self:

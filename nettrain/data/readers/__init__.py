@@ -43,8 +43,17 @@ def open_reader(data: Data, request: Request) -> Reader:
 
 def holds_image_files(settings: DataSettings) -> bool:
     """Whether the training rows are decoded from files, and so can be brought to any shape."""
+    return _holds_files(settings, "images")
+
+
+def holds_sound_files(settings: DataSettings) -> bool:
+    return _holds_files(settings, "audio")
+
+
+def _holds_files(settings: DataSettings, format: str) -> bool:
+    """A table's files may be of either kind."""
     reading = Reading(**settings.overrides() | settings.train.overrides())
-    return reading.files is not None or format_of(matches(settings.train.path)[0], reading) == "images"
+    return reading.files is not None or format_of(matches(settings.train.path)[0], reading) == format
 
 
 def holds_sentences(settings: DataSettings) -> bool:

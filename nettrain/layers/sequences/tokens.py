@@ -64,10 +64,14 @@ class Positions(Layer):
     def weights(self, *inputs: Shape) -> dict[str, Weight]:
         return {"table": Weight((self.count, inputs[0][-1]), "normal", decays=True)}
 
+    def places(self, steps: Array) -> Array:
+        """The row of the table for each step."""
+        return np.minimum(steps, self.count - 1)
+
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, (x,) = context.plan, inputs
         steps: Array = ColumnNumber(x.shape[1:2])
-        places = plan.compute(np.minimum(steps, self.count - 1), "int32", x.shape[:2])
+        places = plan.compute(self.places(steps), "int32", x.shape[:2])
         vectors: Array = context.weights["table"].pick(plan.reshape(places, (*x.shape[:2], 1)))
         return plan.compute(x + vectors)
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NewType
+from typing import Literal, NewType
 
+from nettrain.layers import Concat, GlobalPool
 from nettrain.layers.base import register
 from nettrain.network.entries import Block, Entry
 from nettrain.network.pretrained.architecture import Architecture, Part, Pool, Unsupported
 from nettrain.network.pretrained.bert import Bert
 from nettrain.network.pretrained.dinov2 import Dinov2
 from nettrain.network.pretrained.resnet import ResNet
+from nettrain.network.pretrained.whisper import Whisper
 
 __all__ = [
     "ARCHITECTURES",
@@ -23,10 +25,11 @@ __all__ = [
 
 Repository = NewType("Repository", str)  # OWNER/NAME on the Hugging Face hub, or a folder's absolute path
 
-ARCHITECTURES: dict[str, type[Architecture]] = {each.kind: each for each in (ResNet, Dinov2, Bert)}
+ARCHITECTURES: dict[str, type[Architecture]] = {each.kind: each for each in (ResNet, Dinov2, Whisper, Bert)}
 SUPPORTED = (
     "These are supported: timm's ResNets 18, 34 and 50, such as timm/resnet18.a1_in1k and "
-    "timm/resnet50.a1_in1k; DINOv2, such as facebook/dinov2-small; and for text BERT, DistilBERT, RoBERTa "
+    "timm/resnet50.a1_in1k; DINOv2, such as facebook/dinov2-small; Whisper, such as openai/whisper-tiny; "
+    "and for text BERT, DistilBERT, RoBERTa "
     "and XLM-R, such as sentence-transformers/all-MiniLM-L6-v2."
 )
 
@@ -34,12 +37,13 @@ SUPPORTED = (
 @register("pretrained", main="model")
 @dataclass(frozen=True)
 class Pretrained(Block):
-    """A published network without its classifier. It gives pooled features of an image or a text."""
+    """A published network without its classifier. It gives pooled features of an image, a sound or a text."""
 
     model: Repository
     # A run fills this in from the model's config.json, and so never needs that again.
     architecture: Architecture | None = None
-    pool: Pool | None = None  # of a text's steps, in place of the published pooling
+    pool: Pool | None = None  # of the steps or pixels, in place of the published pooling
+    layers: Literal["last", "all"] = "last"  # the blocks whose outputs it gives
 
     def entries(self) -> list[Entry]:
         return [part.entry for part in self.parts()]
@@ -50,7 +54,20 @@ class Pretrained(Block):
                 f"train.blend cannot bring in {self.model}, which is not in the config's own network. "
                 "Compare pretrained networks with `nettrain sweep`."
             )
-        return self.architecture.parts(self.pool)
+        parts = self.architecture.parts(self.pool)
+        return self._with_every_block(parts) if self.layers == "all" else parts
+
+    def _with_every_block(self, parts: list[Part]) -> list[Part]:
+        """The earlier blocks' outputs, by default as their means, and then the usual features."""
+        *earlier, _ = self.block_ends()
+        *body, last = parts
+        own = last.entry.name or "features"
+        parts = [*body, replace(last, entry=replace(last.entry, name=own))]
+        if self.pool != "none":
+            pool = GlobalPool(self.pool or "mean")
+            parts += [Part(Entry(pool, name=f"{name}_pooled", source=name)) for name in earlier]
+            earlier = [f"{name}_pooled" for name in earlier]
+        return [*parts, Part(Entry(Concat((*earlier, own))))]
 
     def block_ends(self) -> list[str]:
         return self.architecture.block_ends() if self.architecture else []

@@ -70,7 +70,7 @@ class ImageArchitecture(Architecture):
 
     def parts(self, pool: Pool | None = None) -> list[Part]:
         if pool:
-            raise ValueError(f"pool is for text encoders, and a {self.kind} reads images. Remove it.")
+            raise ValueError(f"a {self.kind} has its own pooling, so it takes no pool. Remove it.")
         standardise = Expression("(x - mean) / deviation", {"mean": 0, "deviation": 1})
         statistics = {"mean": np.array(self.mean), "deviation": np.array(self.deviation)}
         return [Part(Entry(standardise, frozen=True), lambda published, image: statistics), *self.body()]

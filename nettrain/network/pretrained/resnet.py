@@ -10,6 +10,7 @@ from nettrain.network.entries import Entry
 from nettrain.network.pretrained.architecture import (
     ImageArchitecture,
     Part,
+    Pool,
     ReadJson,
     Unsupported,
     filters_last,
@@ -58,9 +59,14 @@ class ResNet(ImageArchitecture):
         stages = enumerate(self.blocks, start=1)
         return [f"stage{stage}_{number + 1}" for stage, count in stages for number in range(count)]
 
+    def parts(self, pool: Pool | None = None) -> list[Part]:
+        """With no pooling, it gives the last block's image."""
+        *body, _ = super().parts()
+        return body if pool == "none" else [*body, Part(Entry(GlobalPool(pool or "mean")))]
+
     def body(self) -> Iterator[Part]:
         yield from _normed_conv("conv1", "bn1", STEM_FILTERS, kernel=7, stride=2)
-        yield _relu()
+        yield _relu("stem_conv")
         yield Part(Entry(MaxPool(3, stride=2, padding=1), name="stem"))
         source, width = "stem", STEM_FILTERS
         for stage, (count, channels) in enumerate(zip(self.blocks, self.channels, strict=True), start=1):
@@ -108,5 +114,5 @@ def _normed_conv(
     yield renamed(BatchNorm(), {ours: f"{norm}.{theirs}" for ours, theirs in NORM.items()}, name)
 
 
-def _relu() -> Part:
-    return Part(Entry(LAYERS["relu"]()))
+def _relu(name: str | None = None) -> Part:
+    return Part(Entry(LAYERS["relu"](), name))

@@ -8,9 +8,10 @@ import numpy as np
 
 from nettrain.config import Config
 from nettrain.config.tree import Mapping
+from nettrain.data.features.mel import Audio
 from nettrain.data.features.tokenizer import TokenizerSource
 from nettrain.data.inputs.settings import InputSettings
-from nettrain.data.readers import holds_image_files, holds_sentences
+from nettrain.data.readers import holds_image_files, holds_sentences, holds_sound_files
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import Resize
 from nettrain.errors import ConfigError, InputError
@@ -20,6 +21,7 @@ from nettrain.network.entries import wire
 from nettrain.network.pretrained import Pretrained, with_known_architectures
 from nettrain.network.pretrained.architecture import ImageArchitecture
 from nettrain.network.pretrained.bert import Bert
+from nettrain.network.pretrained.whisper import Whisper
 from nettrain.notes import note, warn
 from nettrain.plan import Shape
 from nettrain.spec import INPUT, PIECES
@@ -88,6 +90,8 @@ def _for_entries(keys: Keys, path: str, entries: tuple[Entry, ...], config: Conf
     architecture = _layer(entries[0]).architecture
     if isinstance(architecture, Bert):
         return _for_text(keys, path, entries, architecture, config, getattr(earlier, "tokens", None))
+    if isinstance(architecture, Whisper):
+        return _for_sounds(keys, path, entries[0], architecture, config)
     assert isinstance(architecture, ImageArchitecture)
     if isinstance(keys, InputSettings) and keys.image is None:
         return keys
@@ -136,6 +140,26 @@ def _with_sparse_updates(config: Config) -> Config:
     return replace(config, train=replace(config.train, embedding_updates="sparse"))
 
 
+def _for_sounds(keys: Keys, path: str, entry: Entry, encoder: Whisper, config: Config) -> Keys:
+    model, given = _layer(entry).model, keys.audio or Audio()
+    if not (keys.sound is not None if isinstance(keys, InputSettings) else holds_sound_files(keys)):
+        raise entry.error(
+            f"{model} reads sound files, and {path} gives none. Name a folder or a column of them."
+        )
+    audio = Audio.of_whisper(encoder.mels, given.normalize)
+    clashes = {
+        "audio": given not in (audio, Audio(normalize=given.normalize)),
+        "scale": keys.scale not in (None, "none"),
+        "bins": keys.bins,
+    }
+    if key := next(filter(clashes.get, clashes), None):
+        raise ConfigError(
+            f"{config.place(f'{path}.{key}')}: {model} brings its own features, which {path}.{key} would "
+            f"change. Remove the key. Only {path}.audio.normalize can be set."
+        )
+    return replace(keys, audio=audio, scale="none")
+
+
 def _for_images(
     keys: Keys,
     path: str,
@@ -153,7 +177,7 @@ def _for_images(
     if are_files:
         shape = keys.shape or (architecture.pixels, architecture.pixels, 3)
         resize = Resize("crop", architecture.interpolation, architecture.crop_fraction)
-        if "numbers" in (config.head.goal, *(each.goal for each in config.data.targets)):
+        if {"numbers", "masks"} & {config.head.goal, *(each.goal for each in config.data.targets)}:
             resize = Resize("stretch", resize.interpolation)  # A crop may cut off what is to be measured.
         keys = replace(keys, shape=shape, resize=keys.resize or earlier or resize)
     return replace(keys, scale=keys.scale or "unit")
