@@ -16,6 +16,9 @@ PACKED_NUMBERS = 1 << 16  # of `b` at a time, which stay in the second
 SCRATCH_NUMBERS = 2 * PACKED_NUMBERS  # with room for the panels' padding, and for some rows of `a`
 
 FEW_ROWS, SHALLOW = 32, 32  # Up to these, `b` is not worth packing.
+# For so few rows even a large `b` is read where it lies, as many depths at a time as prefetching follows.
+STREAMED_ROWS, STREAMED_DEPTH = 8, 16
+STRIP_COLUMNS = 32  # as kernels/product.c has it
 MANY_ROWS = 256  # Past this, the time of packing `b` is lost among the rows.
 FAR = 192  # A transposed `a` whose depths lie so far apart is packed too.
 
@@ -91,6 +94,8 @@ class Product:
 
     def _most_depth(self) -> int:
         """Where packing `b` is much of the work, wide and shallow blocks of it are the quicker to read."""
+        if self._pitch_in_place() and len(self.b.rows) > SHALLOW:
+            return STREAMED_DEPTH
         if self.b.column_stride > 1 or (len(self.a.rows) > MANY_ROWS and self.a.column_stride == 1):
             return MOST_DEPTH
         return min(max(PACKED_NUMBERS // len(self.b.columns), MOST_DEPTH // 3), MOST_DEPTH)
@@ -99,7 +104,10 @@ class Product:
         """Packing `b` does not pay for a few rows, if its depths are evenly spaced and its vectors whole."""
         b, pitches = self.b, np.unique(np.diff(self.b.rows))
         plain = b.column_stride == 1 and len(pitches) == 1 and len(b.columns) % WIDEST_VECTOR == 0
-        return int(pitches[0]) if plain and len(self.a.rows) <= FEW_ROWS and len(b.rows) <= SHALLOW else 0
+        rows, depth = len(self.a.rows), len(b.rows)
+        is_shallow = rows <= FEW_ROWS and depth <= SHALLOW
+        is_streamed = rows <= STREAMED_ROWS and depth * len(b.columns) > PACKED_NUMBERS
+        return int(pitches[0]) if plain and (is_shallow or is_streamed) else 0
 
     def _parts(self) -> int:
         """A small, deep product is cut along its depth. That changes the rounding, so threads have no say."""
@@ -145,8 +153,11 @@ def matrix(tensor: Tensor, transposed: bool = False, groups: int = 1) -> Factor:
 def matmul_calls(matmul: MatMul, threads: int) -> list[KernelCall]:
     out, groups, depth = matmul.written.tensor, matmul.groups, matmul.depth
     rows = out.rows // groups
-    if matmul.transpose_b and not matmul.bias and max(rows, out.columns) <= min(FEW_ROWS, depth // 4):
-        units, each = cut(groups, (rows + out.columns) * depth)
+    is_small = max(rows, out.columns) <= min(FEW_ROWS, depth // 4)
+    is_flat = rows <= STREAMED_ROWS and depth * out.columns > PACKED_NUMBERS
+    if matmul.transpose_b and not matmul.bias and (is_small or is_flat):
+        strips = groups * math.ceil(out.columns / STRIP_COLUMNS)
+        units, each = cut(strips, (rows + min(out.columns, STRIP_COLUMNS)) * depth)
         return [
             KernelCall("dot_rows", units, [matmul.a, matmul.b, out, groups, rows, out.columns, depth, each])
         ]

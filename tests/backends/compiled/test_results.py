@@ -171,10 +171,12 @@ def test_products_of_any_shape_are_exact_on_whole_numbers():
         ]
 
     random = Random(0)
-    for _ in range(24):
-        rows, depth, columns = (
-            random.choice([1, 2, random.randint(3, 20), random.randint(20, 200)]) for _ in "mkn"
-        )
+    shapes = [
+        [random.choice([1, 2, random.randint(3, 20), random.randint(20, 200)]) for _ in "mkn"]
+        for _ in range(24)
+    ]
+    streamed = [(1, 130, 528), (7, 2100, 48), (8, 65, 1101)]
+    for rows, depth, columns in shapes + streamed:
         a, b = whole_numbers(rows, depth), whole_numbers(depth, columns)
         assert_as_in_numpy(write, a, b, a.T, b.T, whole_numbers(columns))
 

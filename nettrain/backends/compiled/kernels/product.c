@@ -82,27 +82,42 @@ void multiply(const struct product *product, long unit, float *scratch) {
 struct dots {
     const float *a, *b;
     float *out;
-    long groups, rows, columns, depth, groups_a_unit;
+    long groups, rows, columns, depth, strips_a_unit;
 };
 
-void dot_rows(const struct dots *dots, long unit) {
-    enum { ROWS = 2, COLUMNS = 4 };
-    const struct dots d = *dots;
-    for (long group = unit * d.groups_a_unit; group < least((unit + 1) * d.groups_a_unit, d.groups); group++)
-        for (long row = 0; row < d.rows; row += ROWS)
-            for (long first = 0; first < d.columns; first += COLUMNS) {
-                long own[ROWS], other[COLUMNS];  // Past the edge they repeat the last.
-                FOR_UNROLLED (i, ROWS) own[i] = group * d.rows + least(row + i, d.rows - 1);
-                FOR_UNROLLED (j, COLUMNS) other[j] = least(first + j, d.columns - 1);
-                const float *b = d.b + group * d.columns * d.depth;
-                floats sums[ROWS][COLUMNS] = {};
-                FOR_VECTORS(0, d.depth, {
-                    FOR_UNROLLED(j, COLUMNS) {
-                        floats theirs = opaque(load(b + other[j] * d.depth + column, count));
-                        FOR_UNROLLED(i, ROWS) sums[i][j] += load(d.a + own[i] * d.depth + column, count) * theirs;
-            }
-});
-FOR_UNROLLED (i, ROWS)
-    FOR_UNROLLED (j, COLUMNS) d.out[own[i] * d.columns + other[j]] = reduced(sums[i][j], 0);
+enum { DOT_ROWS = 2, DOT_COLUMNS = 4, STRIP_COLUMNS = 32 };
+
+// Past the edge, rows and columns repeat the last.
+INLINE void dot_tile(const struct dots *d, long group, long row, long first) {
+    const float *a[DOT_ROWS], *b[DOT_COLUMNS];
+    long own[DOT_ROWS], other[DOT_COLUMNS];
+    FOR_UNROLLED (i, DOT_ROWS) {
+        own[i] = group * d->rows + least(row + i, d->rows - 1);
+        a[i] = d->a + own[i] * d->depth;
+    }
+    FOR_UNROLLED (j, DOT_COLUMNS) {
+        other[j] = least(first + j, d->columns - 1);
+        b[j] = d->b + (group * d->columns + other[j]) * d->depth;
+    }
+    floats sums[DOT_ROWS][DOT_COLUMNS] = {};
+    FOR_VECTORS(0, d->depth, {
+        FOR_UNROLLED (j, DOT_COLUMNS) {
+            __builtin_prefetch(b[j] + column + DOT_COLUMNS * d->depth);
+            floats theirs = opaque(load(b[j] + column, count));
+            FOR_UNROLLED (i, DOT_ROWS) sums[i][j] += load(a[i] + column, count) * theirs;
+        }
+    });
+    FOR_UNROLLED (i, DOT_ROWS)
+        FOR_UNROLLED (j, DOT_COLUMNS) d->out[own[i] * d->columns + other[j]] = reduced(sums[i][j], 0);
 }
+
+void dot_rows(const struct dots *dots, long unit) {
+    const struct dots d = *dots;
+    long across = (d.columns + STRIP_COLUMNS - 1) / STRIP_COLUMNS;
+    long end = least((unit + 1) * d.strips_a_unit, d.groups * across);
+    for (long strip = unit * d.strips_a_unit; strip < end; strip++) {
+        long left = strip % across * STRIP_COLUMNS, right = least(left + STRIP_COLUMNS, d.columns);
+        for (long row = 0; row < d.rows; row += DOT_ROWS)
+            for (long first = left; first < right; first += DOT_COLUMNS) dot_tile(&d, strip / across, row, first);
+    }
 }
