@@ -16,12 +16,13 @@ PATIENT_SECONDS = 0.5  # in NumPy. They are estimated, not timed, so that a comm
 class CompiledBackend(CpuBackend):
     """Keeps its tensors as the NumPy back end does, and runs plans on them as compiled code if it can.
 
-    An `urgent` one starts each plan in NumPy, and turns to the compiler only once that has proved much work.
+    An `urgent` one starts in NumPy, and turns to the compiler only once its plans have proved much work.
     """
 
     def __init__(self, threads: int | None = None, urgent: bool = False) -> None:
         super().__init__()
         self.threads, self.urgent, self.compiler = threads or thread_count(), urgent, system_compiler()
+        self.patience = PATIENT_SECONDS  # what an urgent one has left to spend in NumPy
         self._compiles = urgent or not self.compiler.fault
         if self._compiles:
             self.tuning[COMPILED] = True
@@ -72,8 +73,7 @@ class ChosenProgram:
     def __init__(self, backend: CompiledBackend, plan: Plan) -> None:
         self._backend, self._plan = backend, plan
         self._program: Program = CpuBackend.compile(backend, plan) if backend.urgent else backend.in_c(plan)
-        self._patience = PATIENT_SECONDS if backend.urgent else 0.0
-        self._settled = False
+        self._is_urgent, self._settled = backend.urgent, False
 
     @property
     def path(self) -> str:
@@ -84,9 +84,11 @@ class ChosenProgram:
         return self._program.step_seconds
 
     def run(self, steps: int, feeds: Feeds) -> None:
-        if self._patience <= 0 and not self._settled:
-            self._settle()
-        self._patience -= steps * self.step_seconds
+        if not self._settled:
+            if self._is_urgent and self._backend.patience > 0:
+                self._backend.patience -= steps * self.step_seconds
+            else:
+                self._settle()
         self._program.run(steps, feeds)
 
     def _settle(self) -> None:
