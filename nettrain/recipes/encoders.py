@@ -93,9 +93,9 @@ def recipe(problem: Problem) -> Recipe:
 
 
 def named_recipe(problem: Problem) -> Recipe:
-    """For a text that the user has put under `data.inputs`."""
-    scratch = tokens.recipe(problem)
-    if not (encoder := encoder_for(problem, [problem.settings.inputs[problem.name].own_column])):
+    """For a text that is read as tokens: one under `data.inputs`, or under `data.tokens`."""
+    scratch, named = tokens.recipe(problem), problem.settings.inputs.get(problem.name)
+    if not (named and (encoder := encoder_for(problem, [named.own_column]))):
         return scratch
     announce(encoder, "It stays frozen")
     layers = [published(encoder, pool="mean", frozen=True), "l2_norm", {"expr": "x * 8"}]

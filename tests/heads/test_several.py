@@ -131,7 +131,7 @@ TWO = "softmax: {label: a}, mse: {label: b}"
         ("reconstruct: {label: a}", "", "reconstruct needs no label"),
         ("dense: {size: 3, label: a}, softmax", "", "unknown key 'label'"),
         (TWO, "data.label=a", "data.label is for a head that names no label"),
-        (TWO, "train.metric=nll", "Use loss or a.nll or a.mistakes or a.auc or b.rmse"),
+        (TWO, "train.metric=nll", "Use loss or a.nll or a.mistakes or a.auc or a.entity_f1 or b.rmse"),
         (TWO, "train.metric=b.nll", "train.metric is b.nll, which the softmax + mse head does not give"),
         ("mae: {label: a}, mse: {label: b}", "train.top_k=[2]", "train.top_k counts mistakes"),
         ("softmax: {label: a}, reconstruct", "train.views={flip: true}", "train.views moves the image"),
