@@ -14,11 +14,12 @@ from nettrain import serving
 from nettrain.backends import Device
 from nettrain.data import Data
 from nettrain.data.keys import ColumnKey
+from nettrain.engine.inference.decoder import Sampling
 from nettrain.engine.training.parallel import join_ranks
 from nettrain.errors import InputError
 from nettrain.storage import model as stored
 from nettrain.storage.run_folder import RUNS
-from nettrain.tasks import evaluate, export, generate, predict
+from nettrain.tasks import evaluate, export, predict
 from nettrain.tasks.analysis.compare import Candidate
 from nettrain.tasks.analysis.compare import compare as compare_models
 from nettrain.tasks.analysis.importance import REPEATS, importance
@@ -106,12 +107,17 @@ class Model:
         )
 
     def generate(
-        self, prompt: str = "", *, length: int = 500, temperature: float = 1.0, seed: int = 0
+        self,
+        prompt: str = "",
+        *,
+        length: int = 500,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int = 0,
     ) -> str:
-        """What `nettrain generate` prints: the prompt, and `length` more tokens."""
-        return prompt + "".join(
-            generate.generate(self._model, prompt, length, temperature, seed, self._device)
-        )
+        """What `nettrain generate` prints: the prompt, and at most `length` more tokens."""
+        return self._loaded.generate(prompt, length, Sampling(temperature, seed, top_k, top_p))
 
     def serve(self, host: str = "127.0.0.1", port: int = 8000, *, threshold: float | None = None) -> None:
         """Does what `nettrain serve` does, until SIGTERM or Ctrl-C."""
@@ -121,7 +127,7 @@ class Model:
         serve(self._model, host, port, device=self._device, threshold=threshold)
 
     def export(self, path: AnyPath) -> None:
-        """Writes a `.bin` with its manifest, a `.safetensors` or an `.onnx` file."""
+        """Writes `.bin` with its manifest, `.safetensors`, `.onnx`, or a language model's folder."""
         export.export(self._model, Path(path))
 
     def _labelled(self, data: Any, labels: Any) -> Data | None:

@@ -23,6 +23,13 @@ if TYPE_CHECKING:
     default=1.0,
     help="Divides the logits; 0 always takes the likeliest token. Default: 1.",
 )
+@click.option("--top-k", type=click.IntRange(1), metavar="K", help="Draw only among the K likeliest tokens.")
+@click.option(
+    "--top-p",
+    type=click.FloatRange(0, 1, min_open=True),
+    metavar="P",
+    help="Draw only among the fewest tokens whose probabilities add up to P.",
+)
 @click.option("--seed", type=click.IntRange(0), metavar="S", default=0, help="Fixes the draws. Default: 0.")
 @weights_option
 @device_option
@@ -31,18 +38,22 @@ def command(
     prompt: str,
     length: int,
     temperature: float,
+    top_k: int | None,
+    top_p: float | None,
     seed: int,
     weights: Path | None,
     device: "Device",
 ) -> None:
     """Continue a text with a model of running text, and print the prompt and what follows."""
-    from nettrain.tasks.generate import generate
+    from nettrain.engine.inference.decoder import Sampling
+    from nettrain.tasks.generate import Writer, running_text_of
     from nettrain.tasks.models.opening import open_model
-    from nettrain.tasks.prepare import inference_backend
+    from nettrain.tasks.prepare import inference_backend, inference_engine
 
-    backend = inference_backend(device, urgent=True)
-    pieces = generate(open_model(model, weights), prompt, length, temperature, seed, backend)
-    click.echo(prompt, nl=False)
-    for piece in pieces:
+    sampling, backend = Sampling(temperature, seed, top_k, top_p), inference_backend(device)
+    opened = open_model(model, weights)
+    for piece in Writer(running_text_of(opened), inference_engine(opened, backend)).write(
+        prompt, length, sampling
+    ):
         click.echo(piece, nl=False)
     click.echo()

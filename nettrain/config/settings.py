@@ -80,7 +80,9 @@ class Distill:
 class TrainSettings:
     """`precision`, `metric` and `keep` have defaults that depend on the rest: ask the Config for them."""
 
-    epochs: Count = key(20, "Passes over the training rows.")
+    epochs: Annotated[int, Ge(0), Le(MOST)] = key(
+        20, "Passes over the training rows. 0 keeps a published model."
+    )
     batch_size: Count = key(128, "Rows in a step. The last batch of an epoch may be short.")
     accumulate: Count = key(1, "Work through each batch in so many parts, for less memory.")
     seed: Annotated[int, Ge(0), Lt(2**32)] = key(0, "Fixes the starting weights, shuffles and dropout.")
@@ -123,6 +125,9 @@ class TrainSettings:
                 f"train.distill makes a network that encodes its inputs in one way, but train.blend varies "
                 f"{varied[0]}. Remove one of the two."
             )
+        needing_epochs = ("folds", "blend", "refit", "distill", "time_limit")
+        if not self.epochs and (spare := next(filter(self.__getattribute__, needing_epochs), None)):
+            raise ValueError(f"train.epochs is 0, which leaves nothing for train.{spare} to do. Remove that.")
         if self.accumulate > self.batch_size:
             raise ValueError(
                 f"train.accumulate is {self.accumulate:,}, but a batch has only {self.batch_size:,} rows to "

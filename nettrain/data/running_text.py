@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from nettrain.data.columns.schema import Schema
 from nettrain.data.dataset import Dataset, Split
 from nettrain.data.encoding import Encoding
 from nettrain.data.features.features import Features
+from nettrain.data.features.tokenizer import TokenizerSource
 from nettrain.data.features.tokens import Tokens
 from nettrain.data.inputs.main import Chunk
-from nettrain.data.inputs.running_text import RunningText, long_enough, read_tokens
+from nettrain.data.inputs.pieces import tokenizer_of
+from nettrain.data.inputs.running_text import Running, RunningPieces, RunningText, long_enough, read_text
 from nettrain.data.provenance import Provenance
 from nettrain.data.readers import Data
 from nettrain.data.readers.rows import Words
@@ -22,7 +25,6 @@ from nettrain.data.splits.hashing import hash_matrix
 from nettrain.data.splits.record import SplitRecord
 from nettrain.data.splits.splitter import Splitter
 from nettrain.data.targets.classes import Classes
-from nettrain.data.targets.settings import TokenUnit
 from nettrain.errors import DataError
 from nettrain.examples import Examples
 from nettrain.spec import Goal
@@ -35,20 +37,19 @@ def load(settings: DataSettings, goal: Goal, earlier: Encoding | None, refit: bo
     """With an `earlier` record, its vocabulary is kept. With `refit`, the validation text is learnt too."""
     if goal != "classes":
         raise DataError("Running text is learnt token by token. End the network with softmax.")
-    unit, valid = settings.unit or "characters", settings.valid
+    text, valid = _unfitted(settings, earlier), settings.valid
     settings = replace(settings, valid=None) if refit else settings
-    parts = _parts(settings, unit)
+    parts = _parts(settings, text)
     if refit and isinstance(valid, Source):
-        parts["train"] = [*parts["train"], *read_tokens(valid, unit, settings)]
-    tokens = getattr(earlier.input, "tokens", None) if earlier else Tokens.fit(unit, [parts["train"]])
-    if tokens is None or tokens.unit != unit:
-        raise DataError(
-            f"The model that this run starts from did not learn from {unit}. Remove `train.init`."
-        )
-    steps = min(settings.window or WINDOW, len(parts["train"]) - 1)
+        parts["train"] = [*parts["train"], *text.cut(read_text(valid, settings))]
+    steps = min(window := settings.window or WINDOW, len(parts["train"]) - 1)
+    if isinstance(text, RunningPieces):
+        text = replace(text, window=window)
+    elif not earlier:
+        text = replace(text, tokens=Tokens.fit(text.tokens.unit, [parts["train"]]))
     encoding = Encoding(
-        RunningText(Features.none(), steps, stepwise=True, tokens=tokens),
-        Classes(tokens.vocabulary),
+        replace(text, steps=steps, stepwise=True),
+        Classes(text.vocabulary),
         math.ceil((len(parts["train"]) - 1) / steps),
         Schema((), True, (), ()),
         Reading(**settings.overrides()),
@@ -65,7 +66,7 @@ def load(settings: DataSettings, goal: Goal, earlier: Encoding | None, refit: bo
 
 def load_part(settings: DataSettings, encoding: Encoding, name: SplitName) -> Split:
     """One of the splits of the training file."""
-    return _part_split(settings, encoding, name, _parts(settings, _text(encoding).tokens.unit)[name], True)
+    return _part_split(settings, encoding, name, _parts(settings, _text(encoding))[name], True)
 
 
 def read(data: Data, encoding: Encoding) -> Split:
@@ -77,21 +78,36 @@ def read(data: Data, encoding: Encoding) -> Split:
 def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
     """Each token, beside which the model's guess at the next will stand."""
     codes = (text := _text(encoding)).codes_in(data, encoding.reading)
-    vocabulary = text.tokens.vocabulary
+    vocabulary = text.vocabulary
     size = max(CHUNK_OUTPUTS // (text.steps * len(vocabulary)), 1) * text.steps
     for part in np.split(codes, range(size, len(codes), size)):
         yield Chunk(text.windows(part), {"token": [vocabulary[code] for code in part.tolist()]})
 
 
-def _text(encoding: Encoding) -> RunningText:
-    assert isinstance(encoding.input, RunningText)
+def _unfitted(settings: DataSettings, earlier: Encoding | None) -> RunningText | RunningPieces:
+    """What cuts the text. Only the vocabulary of characters or words may still be lacking."""
+    if isinstance(settings.tokens, TokenizerSource):
+        unit, tokenizer = "word pieces", earlier and getattr(earlier.input, "tokenizer", None)
+        if tokenizer or not earlier:
+            own = tokenizer or tokenizer_of(settings.main_input(stepwise=True))
+            return RunningPieces(Features.none(), tokenizer=own)
+    else:
+        fresh = Tokens(settings.unit or "characters", ())
+        unit, tokens = fresh.unit, getattr(earlier.input, "tokens", None) if earlier else fresh
+        if tokens and tokens.unit == unit:
+            return RunningText(Features.none(), tokens=tokens)
+    raise DataError(f"The model that this run starts from did not learn from {unit}. Remove `train.init`.")
+
+
+def _text(encoding: Encoding) -> Running:
+    assert isinstance(encoding.input, Running)
     return encoding.input
 
 
-def _parts(settings: DataSettings, unit: TokenUnit) -> dict[SplitName, Sequence[str]]:
+def _parts(settings: DataSettings, text: Running) -> dict[SplitName, Sequence[Any]]:
     """A test fraction is the very end, and a validation fraction comes before it."""
-    tokens = read_tokens(settings.train, unit, settings)
-    parts, end = dict[SplitName, Sequence[str]](), len(tokens)
+    tokens = text.cut(read_text(settings.train, settings))
+    parts, end = dict[SplitName, Sequence[Any]](), len(tokens)
     for name, fraction in settings.fractions.items():
         start = max(end - round(fraction * len(tokens)), 0)
         parts[name], end = tokens[start:end], start
@@ -100,10 +116,10 @@ def _parts(settings: DataSettings, unit: TokenUnit) -> dict[SplitName, Sequence[
 
 
 def _part_split(
-    settings: DataSettings, encoding: Encoding, name: SplitName, tokens: Sequence[str], fitted: bool
+    settings: DataSettings, encoding: Encoding, name: SplitName, tokens: Sequence[Any], fitted: bool
 ) -> Split:
     text = _text(encoding)
-    codes = text.tokens.encode(tokens, _place(settings, name), trained_on=fitted and name == "train")
+    codes = text.codes(tokens, _place(settings, name), trained_on=fitted and name == "train")
     places = np.arange(len(codes) - 1)
     if name == "train":  # Its last window reaches back into the one before, so that none needs padding.
         places = np.concatenate(

@@ -103,11 +103,6 @@ class DataSettings(Reading):
                 raise ValueError(
                     f"{spare} has no meaning for running text, which format: text reads. Remove it."
                 )
-            if isinstance(self.tokens, TokenizerSource):
-                raise ValueError(
-                    "format: text is for predicting the next token, which an encoder would see. Give it a "
-                    "table with a column of texts."
-                )
         elif isinstance(self.tokens, str) and len(self.text) != 1:
             raise ValueError("tokens needs `text` to name one column, or for running text, format: text.")
         elif self.tokens and (

@@ -15,6 +15,7 @@ from nettrain.layers.views import Views
 from nettrain.network.entries import Entry, Link, head_of, wire
 from nettrain.network.layer_names import layer_names
 from nettrain.network.steps import Steps, check_input
+from nettrain.network.tying import check_widths, tie
 from nettrain.notes import warn
 from nettrain.plan import Precision, Shape, Tensor
 from nettrain.spec import INPUT, InputSpec, Signature, TargetSpec
@@ -92,6 +93,7 @@ class Network:
         self.entries, self.signature = tuple(entries), signature
         self.prefix = prefix  # of its parameters' names
         links, names = wire(entries, signature.inputs)
+        links, self._tied = tie(links, signature.target)  # the path of the embedding that a head shares
         self.names = layer_names(links, names)  # to the layers' paths
         # Of each input, with its embeddings
         self.input_shapes = {
@@ -103,6 +105,8 @@ class Network:
         self.nodes = list(self._nodes.values())
         self.steps = Steps(self.nodes, [name for name, spec in signature.inputs.items() if spec.is_sequence])
         self.steps.check(signature, self.shape_of)
+        if self._tied:
+            check_widths(links, self._tied, self.shape_of)
         self.embeddings = {  # by the input's name
             name: _parameters(prefix + name, -1, embedding_weights(spec), _input_is_frozen(self.nodes, name))
             for name, spec in signature.inputs.items()
@@ -151,6 +155,11 @@ class Network:
         scratch = sum(node.entry.layer.scratch(*map(self.shape_of, node.inputs)) for node in nodes)
         scratch += sum(each.slots * each.width for each in embeddings if each.slots > 1)
         return sum(map(math.prod, given)) + sum(math.prod(node.shape) for node in nodes) + scratch
+
+    def tied(self, head: Node) -> dict[str, Parameter]:
+        """The embedding's parameters that a head reads too."""
+        is_tied = isinstance(head.entry.layer, Head) and head.entry.layer.is_tied
+        return self._nodes[self._tied].named_parameters if self._tied and is_tied else {}
 
     def shape_of(self, path: str) -> Shape:
         return self.input_shapes[path] if path in self.input_shapes else self._nodes[path].shape
@@ -204,7 +213,7 @@ class Network:
             )
         factor = entry.rate_factor or 1
         weights = {
-            name: replace(w, rate_factor=w.rate_factor * factor, in_head=isinstance(layer, Head))
+            name: replace(w, rate_factor=w.rate_factor * factor, in_head=w.in_head or isinstance(layer, Head))
             for name, w in weights.items()
         }
         position = int(link.path.partition(".")[0])

@@ -8,6 +8,7 @@ from nettrain.layers import Head, Supervised
 from nettrain.layers.base import Context, Lookup
 from nettrain.layers.concat import join
 from nettrain.layers.heads.base import BatchResult, Targets
+from nettrain.layers.heads.slices import is_sliced, loss_in_slices
 from nettrain.layers.heads.stepwise import loss_of_outputs
 from nettrain.network.cached_features import cached_fields, needed_paths, read_cached
 from nettrain.network.inputs import Inputs as Inputs
@@ -47,7 +48,7 @@ class Pass:
         for node in network.nodes:
             if isinstance(head := node.entry.layer, Head):
                 _, real = self._steps.get(node.inputs[0], (None, None))
-                context = self._context(node.named_parameters, node.entry.frozen)
+                context = self._context(node.named_parameters | network.tied(node), node.entry.frozen)
                 self._heads.append(
                     (head, replace(context, real=real, fields=inputs), self.values[node.inputs[0]])
                 )
@@ -83,9 +84,11 @@ class Pass:
         return join(self.plan, each) if each[1:] else each[0]
 
     def compute_loss(self, targets: Targets) -> BatchResult:
+        head, context, features = self._heads[0]
+        if not self._heads[1:] and is_sliced(head, targets.target, features.rows):
+            return loss_in_slices(head, context, features, targets)
         if targets.target.stepwise or self._heads[1:]:
             return loss_of_outputs(self.network.supervised, self.plan, self.outputs(), targets)
-        head, context, features = self._heads[0]
         return head.compute_loss(context, features, targets)
 
     def gradients(self, result: BatchResult) -> dict[Parameter, Tensor]:

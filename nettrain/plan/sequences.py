@@ -2,9 +2,13 @@
 
 `lengths` has the number of real steps in each row, as a temporary of one column of int32. It is None where
 all steps are real. Whatever lies in the padding must be finite.
+
+A layer reaches other steps only through `unfold`, `scan`, `attend` and `step_numbers`. decoding.py gives each
+of those a form that keeps its state, which is all that a causal network needs to generate step by step.
 """
 
 from dataclasses import dataclass
+from functools import singledispatch
 from typing import Literal
 
 import numpy as np
@@ -201,6 +205,85 @@ class AttendGradient(Operation):
         return 7 * self.y.size * self.y.shape[1]
 
 
+@dataclass(frozen=True, eq=False)
+class AttendStep(Operation):
+    """`Attend` for the newest step of one row. `out` is (heads, size).
+
+    `cache` has a row for each head's query. Then come each key head's keys, and then their values, with room
+    for `window` steps each, of which `lengths` are in use.
+    """
+
+    out: Tensor
+    key_heads: int
+    cache: Tensor
+    lengths: Tensor
+
+    @property
+    def window(self) -> int:
+        return (self.cache.rows - self.out.rows) // (2 * self.key_heads)
+
+    @property
+    def multiplications(self) -> int:
+        return self.out.size * self.window
+
+
+@dataclass(frozen=True)
+class Heads:
+    """How a step's numbers divide into queries, then keys, then values, each `size` numbers long.
+
+    Neighbouring query heads share a key head, which has both a key and a value.
+    """
+
+    queries: int
+    keys: int
+    size: int
+    rotary_base: float | None = None
+
+    @property
+    def count(self) -> int:
+        return self.queries + 2 * self.keys
+
+    @property
+    def turns(self) -> Array:
+        """For `Rotate`."""
+        assert self.rotary_base
+        return self.rotary_base ** -(np.arange(half := self.size // 2) / half) / (2 * np.pi)
+
+
+@singledispatch
+def attend(plan: Plan, qkv: Tensor, heads: Heads, causal: bool, lengths: Tensor | None) -> Tensor:
+    qkv = _with_all_key_heads(plan, qkv, heads)
+    if heads.rotary_base:
+        qkv = plan.append(Rotate(plan.temporary(qkv.shape), qkv, plan.constant(heads.turns)))
+    out = plan.temporary((*qkv.shape[:-1], heads.queries * heads.size))
+    return plan.append(Attend(out, heads.queries, causal, qkv, lengths))
+
+
+def _with_all_key_heads(plan: Plan, qkv: Tensor, heads: Heads) -> Tensor:
+    """Gives each query head a copy of its key and value, which costs little beside the products."""
+    if heads.keys == heads.queries:
+        return qkv
+    size, sharing = heads.size, heads.queries // heads.keys
+    own = [qkv.part(head * size, (head + 1) * size) for head in range(heads.count)]
+    copies = own[: heads.queries] + [each for each in own[heads.queries :] for _ in range(sharing)]
+    out = plan.temporary((*qkv.shape[:-1], len(copies) * size))
+    for head, each in enumerate(copies):
+        plan.assign(out.part(head * size, (head + 1) * size), each)
+    return out
+
+
+@singledispatch
+def scan(plan: Plan, operation: Scan) -> Tensor:
+    return plan.append(operation)
+
+
+@singledispatch
+def step_numbers(plan: Plan, steps: int) -> Array:
+    """The place of each step in its sequence, as one row."""
+    return ColumnNumber((steps,))
+
+
+@singledispatch
 def unfold(plan: Plan, x: Tensor, span: Span, repeats: bool = False, lengths: Tensor | None = None) -> Tensor:
     batch, steps, channels = x.shape
     if span == Span(1):

@@ -24,6 +24,8 @@ OPTIONS = {
         "prompt": Option("string", "The text to go on from"),
         "length": Option("integer", "Tokens to add. Default: 500"),
         "temperature": Option("number", "Divides the logits; 0 takes the likeliest token. Default: 1"),
+        "top_k": Option("integer", "Draw only among so many of the likeliest tokens"),
+        "top_p": Option("number", "Draw only among the fewest tokens whose probabilities add up to this"),
         "seed": Option("integer", "Fixes the draws. Default: 0"),
     },
 }

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from nettrain.backends import Backend
 from nettrain.backends.compiled.backend import CompiledBackend
 from nettrain.engine import Predictor
+from nettrain.engine.inference.decoder import Sampling
 from nettrain.errors import DivergedError, InputError
 from nettrain.examples import Examples
 from nettrain.layers import Supervised
@@ -25,7 +26,6 @@ from nettrain.serving.columns import Columns
 from nettrain.serving.examples import example_row
 from nettrain.serving.rows import Arrays, Records
 from nettrain.storage.model import Model
-from nettrain.tasks.generate import generate
 from nettrain.tasks.predict import LoadedModel, embed, predict
 
 BATCH_ROWS = 128  # A plan is compiled for each power of two up to this.
@@ -151,11 +151,10 @@ class Service:
         tables = predict(loaded, data, **options)
         return ((table.num_columns, table) for table in tables)
 
-    def _generated(self, prompt: str = "", length: int = 500, temperature: float = 1.0, seed: int = 0) -> str:
+    def _generated(self, prompt: str = "", length: int = 500, **sampling: Any) -> str:
         limits.check(length, limits.GENERATED_TOKENS, "tokens to generate")
         limits.check(len(prompt), limits.CHARACTERS, "characters in its prompt")
-        predictor = self._loaded._predictor(Predictor.HEAD_OUTPUT)
-        return prompt + "".join(generate(self.model, prompt, length, temperature, seed, predictor))
+        return self._loaded.generate(prompt, length, Sampling(**sampling))
 
 
 def _predictions(table: pa.Table) -> list[dict[str, Any]]:

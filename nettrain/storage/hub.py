@@ -23,8 +23,9 @@ from nettrain.network.pretrained import (
     Repository,
     Unsupported,
 )
-from nettrain.network.pretrained.architecture import Values
+from nettrain.network.pretrained.architecture import Part, Values
 from nettrain.network.pretrained.bert import Bert
+from nettrain.network.pretrained.language_model import LanguageModel
 from nettrain.storage.formats import Weights, reading
 
 Stored = dict[str, Any]  # a tensor's dtype, shape and data
@@ -57,7 +58,27 @@ def read_architecture(model: Repository) -> Architecture:
         raise ModelError(f"{path} does not describe a network: {error}\n{SUPPORTED}") from None
 
 
-def read_tokenizer(model: Repository, encoder: Bert) -> Tokenizer:
+def read_tokenizer(model: Repository, architecture: Bert | LanguageModel) -> Tokenizer:
+    own = _read_tokenizer(model, size := architecture.vocabulary)
+    if isinstance(architecture, LanguageModel):
+        start, ends = architecture.start_token, architecture.end_tokens
+        if start >= size:
+            raise ModelError(
+                f"{model} starts a text with the token {start:,}, but has only {size:,}.\n"
+                f"Correct bos_token_id in its {CONFIG}."
+            )
+        return Tokenizer(own.to_str(), size, start, start, ends)
+    import tokenizers
+
+    if architecture.words and isinstance(own.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel):
+        own.pre_tokenizer.add_prefix_space = True  # Without its space, a word looks like the end of another.
+    if architecture.lower_case:
+        steps = [tokenizers.normalizers.Lowercase(), *([own.normalizer] if own.normalizer else [])]
+        own.normalizer = tokenizers.normalizers.Sequence(steps)
+    return Tokenizer(own.to_str(), size, architecture.padding_token)
+
+
+def _read_tokenizer(model: Repository, vocabulary: int) -> Any:
     """From tokenizer.json or, as older BERTs publish it, from the vocabulary alone."""
     require("tokenizers", f"Cutting text for {model}")
     import tokenizers
@@ -80,20 +101,15 @@ def read_tokenizer(model: Repository, encoder: Bert) -> Tokenizer:
                 strip_accents=options.get("strip_accents"),
                 handle_chinese_chars=options.get("tokenize_chinese_chars", True),
             )
-        if (size := own.get_vocab_size()) > encoder.vocabulary:
-            raise ValueError(f"it has {size:,} tokens, and the network {encoder.vocabulary:,}")
+        if (size := own.get_vocab_size()) > vocabulary:
+            raise ValueError(f"it has {size:,} tokens, and the network {vocabulary:,}")
     except Exception as error:  # The library raises no class of its own.
         raise ModelError(f"{path} is not this network's tokenizer: {error}.\nDownload it again.") from None
-    if encoder.words and isinstance(own.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel):
-        own.pre_tokenizer.add_prefix_space = True  # Without its space, a word looks like the end of another.
-    if encoder.lower_case:
-        steps = [tokenizers.normalizers.Lowercase(), *([own.normalizer] if own.normalizer else [])]
-        own.normalizer = tokenizers.normalizers.Sequence(steps)
-    return Tokenizer(own.to_str(), encoder.vocabulary, encoder.padding_token)
+    return own
 
 
-def read_weights(layer: Pretrained, nodes: Sequence[Node]) -> list[Weights]:
-    """For each of the nodes that the entry was written out as."""
+def read_weights(layer: Pretrained, nodes: Sequence[Node], more: Sequence[Part] = ()) -> list[Weights]:
+    """For each of the nodes that the entry was written out as, and then for those of `more` parts."""
     model, architecture = layer.model, layer.architecture
     assert architecture
     tensors, used = dict[str, Stored](), set[str]()
@@ -117,7 +133,7 @@ def read_weights(layer: Pretrained, nodes: Sequence[Node]) -> list[Weights]:
         return _as_float32(tensors[name])
 
     try:
-        parts = [part.convert(published, nodes[0].shape) for part in layer.parts()]
+        parts = [part.convert(published, nodes[0].shape) for part in (*layer.parts(), *more)]
         if spare := [n for n in sorted(set(tensors) - used) if not any(w in n for w in architecture.unused)]:
             raise ValueError(f"it also has {spare[0]}")
         for node, part in zip(nodes, parts, strict=True):

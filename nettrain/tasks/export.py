@@ -8,6 +8,7 @@ from nettrain.errors import InputError
 from nettrain.storage.exports import manifest_path, write_raw, write_safetensors
 from nettrain.storage.model import Model
 from nettrain.storage.outputs import check_output, check_suffix
+from nettrain.storage.transformers import language_model_of, write_folder
 
 
 def write_onnx(model: Model, path: Path) -> None:
@@ -24,7 +25,9 @@ WRITERS: dict[str, Callable[[Model, Path], None]] = {
 
 
 def export(model: Model, path: Path) -> list[Path]:
-    """Returns the files written. The suffix of `path` chooses the format."""
+    """Returns the files written. The suffix of `path` chooses the format. A folder takes a language model."""
+    if (architecture := language_model_of(model)) and (path.is_dir() or not path.suffix):
+        return write_folder(model, architecture, path)
     check_suffix(path, WRITERS)
     write = WRITERS[path.suffix.lower()]
     files = [path, manifest_path(path)] if write is write_raw else [path]

@@ -14,6 +14,7 @@ from nettrain.backends import Backend, Device
 from nettrain.data import Data, Encoding, stream
 from nettrain.engine import Engine, Predictor
 from nettrain.engine.inference.batch_size import FEW_ROWS
+from nettrain.engine.inference.decoder import Sampling
 from nettrain.errors import InputError, suggestion
 from nettrain.examples import Examples
 from nettrain.layers import Supervised
@@ -22,6 +23,7 @@ from nettrain.notes import note
 from nettrain.storage.model import Model
 from nettrain.tasks.analysis.binary import called_columns, threshold_for
 from nettrain.tasks.analysis.explain import Explainer
+from nettrain.tasks.generate import Writer, running_text_of
 from nettrain.tasks.prepare import as_configured, inference_backend, inference_engine
 
 Ids = dict[str, list[str]]
@@ -69,6 +71,14 @@ class LoadedModel:
     def explainer(self) -> Explainer:
         head, target = predicting_head(self.model), self.model.network.target
         return Explainer(self.model, lambda examples: head.restore(self._run(examples, None), target))
+
+    @cached_property
+    def _writer(self) -> Writer:
+        return Writer(running_text_of(self.model), self._engine)
+
+    def generate(self, prompt: str, length: int, sampling: Sampling) -> str:
+        with self._lock:
+            return "".join(self._writer.write(prompt, length, sampling))
 
     def _predictor(self, layer: str | None) -> Predictor:
         with self._lock:

@@ -135,7 +135,7 @@ def test_anchors_and_merge_keys(read):
         ("train:\nepochs: 3", 2, ["train.epochs"]),
         ("trian:\n  epochs: 3", 1, ["'train'"]),
         ("train:\n  epochs: 3\n  epochs: 4", 3, ["repeated", "c.yaml:2"]),
-        ("train:\n  epochs: 0", 2, ["train.epochs", "at least 1", "'0'"]),
+        ("train:\n  batch_size: 0", 2, ["train.batch_size", "at least 1", "'0'"]),
         ("train:\n  warmup: 1e300", 2, ["at most"]),
         ("train:\n  epochs: 2.5", 2, ["whole number", "'2.5'"]),
         ("train:\n  epochs: true", 2, ["whole number"]),

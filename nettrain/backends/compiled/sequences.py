@@ -13,6 +13,7 @@ from nettrain.plan.ctc import CtcGradient, CtcLoss
 from nettrain.plan.sequences import (
     Attend,
     AttendGradient,
+    AttendStep,
     Fold,
     PoolSteps,
     PoolStepsGradient,
@@ -101,6 +102,13 @@ def _attend(attend: Attend | AttendGradient, context: Context) -> list[KernelCal
     sizes = [rows, steps, attend.heads, size, attend.causal, units, QUERIES, pitch]
     arguments = [*tensors, *sizes, *tables, Tensor((units, 6, part)), part]
     return [_call("attend_gradient" if backward else "attend", units, arguments)]
+
+
+@calls_of.register
+def _attend_step(attend: AttendStep, context: Context) -> list[KernelCall]:
+    heads, size = attend.out.shape
+    sizes = [heads, attend.key_heads, size, attend.window]
+    return [_call("attend_step", heads, [attend.out, attend.cache, attend.lengths, *sizes])]
 
 
 @calls_of.register

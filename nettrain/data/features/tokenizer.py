@@ -1,4 +1,4 @@
-"""A pretrained encoder's tokenizer, which cuts text into word pieces. The `tokenizers` library runs it."""
+"""A pretrained model's tokenizer, which cuts text into word pieces. The `tokenizers` library runs it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +15,9 @@ class Tokenizer:
     json: str = field(repr=False)  # all of it, in the library's own format
     size: int  # the rows of the encoder's table, which may have some to spare
     padding: int  # the number of the token that fills up a short row
+    # Of a language model: the token before a text, and those that end one
+    start: int = 0
+    ends: tuple[int, ...] = ()
 
     def opened(self, window: int) -> Any:
         """The library's own, which cuts texts off at the `window` and pads none."""
@@ -27,6 +30,14 @@ class Tokenizer:
         own.enable_truncation(window)
         own.enable_padding(pad_id=self.padding, pad_token=own.id_to_token(self.padding))
         return str(own.to_str())
+
+    @cached_property
+    def whole(self) -> Any:
+        """The library's own, which neither cuts texts off nor pads them."""
+        own = _parse(self.json)
+        own.no_padding()
+        own.no_truncation()
+        return own
 
     @cached_property
     def _parsed(self) -> Any:
@@ -46,7 +57,7 @@ class TokenizerSource:
 
 
 def _parse(json: str) -> Any:
-    require("tokenizers", "A pretrained text encoder")
+    require("tokenizers", "A pretrained model of text")
     import tokenizers
 
     try:

@@ -1,40 +1,74 @@
 """An input that is running text, in which each token's label is the next. Windows of it are the rows."""
 
-from collections.abc import Sequence
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from nettrain.data.features.tokens import cut
-from nettrain.data.inputs.text import Text, token_rows
+from nettrain.data.features.tokens import cut, spaced
+from nettrain.data.inputs.pieces import Pieces
+from nettrain.data.inputs.text import Text, TextColumn, token_rows
 from nettrain.data.readers import Data
 from nettrain.data.readers.files.opening import read_lines
 from nettrain.data.readers.received import Received
 from nettrain.data.readers.rows import Array
 from nettrain.data.readers.shards import is_sharded, matches
 from nettrain.data.source import Reading, Source
-from nettrain.data.targets.settings import TokenUnit
 from nettrain.errors import DataError
 from nettrain.examples import Examples
 from nettrain.rows import RaggedRows
 
+CHARACTERS_AT_ONCE = 1 << 18
+END_OF_A_LINE = re.compile(r"(?<=\w)\n")  # No token reaches from a word into the break after it.
+
 
 @dataclass(frozen=True, eq=False)
-class RunningText(Text):
-    kind: ClassVar[str] = "running text"
+class Running(TextColumn):
+    """What every way to cut running text shares."""
+
+    first_written: ClassVar[int] = 0  # `generate` writes no token with a lower number.
 
     @property
     def predicts_itself(self) -> bool:
         return True
 
+    @property
+    def reach(self) -> int:
+        """The most tokens that `generate` sees at once."""
+        return self.steps
+
+    @property
+    @abstractmethod
+    def vocabulary(self) -> tuple[str, ...]:
+        """A name for each token."""
+
+    @abstractmethod
+    def cut(self, text: str) -> Sequence[Any]:
+        """Its tokens, as `codes` takes them."""
+
+    @abstractmethod
+    def codes(self, tokens: Sequence[Any], place: str, trained_on: bool = False) -> Array:
+        """The tokens' numbers."""
+
+    @abstractmethod
+    def prompt_codes(self, prompt: str) -> list[int]:
+        """At least one, even of an empty prompt."""
+
+    @abstractmethod
+    def written(self, prompt: str, codes: Iterable[int]) -> Iterator[str]:
+        """The text of the tokens that follow the prompt, as soon as it is known."""
+
     def meanings(self) -> dict[str, str]:
-        return {self.kind: self.meaning}
+        return {RunningText.kind: self.meaning}
 
     def codes_in(self, data: Data, reading: Reading) -> Array:
-        tokens = long_enough(read_tokens(data, self.tokens.unit, reading), str(data.path))
-        return self.tokens.encode(tokens, str(data.path))
+        return self.codes(long_enough(self.cut(read_text(data, reading)), str(data.path)), str(data.path))
 
     def windows(self, codes: Array, labels: Array | None = None) -> Examples:
         """One after another. The last may be short."""
@@ -43,10 +77,86 @@ class RunningText(Text):
         return rows if labels is None else rows.with_fields(labels=RaggedRows.of(labels, lengths))
 
 
-def read_tokens(data: Data, unit: TokenUnit, reading: Reading) -> Sequence[str]:
+@dataclass(frozen=True, eq=False)
+class RunningText(Running, Text):
+    """Cut into characters or words."""
+
+    kind: ClassVar[str] = "running text"
+    first_written: ClassVar[int] = 1  # past the unknown token
+
+    @property
+    def vocabulary(self) -> tuple[str, ...]:
+        return self.tokens.vocabulary
+
+    def cut(self, text: str) -> Sequence[str]:
+        return cut(text, self.tokens.unit, running=True)
+
+    def codes(self, tokens: Sequence[str], place: str, trained_on: bool = False) -> Array:
+        return self.tokens.encode(tokens, place, trained_on)
+
+    def prompt_codes(self, prompt: str) -> list[int]:
+        start = self.vocabulary.index("\n") if "\n" in self.vocabulary else 1
+        return self.codes(self.cut(prompt), "The prompt").tolist() or [start]
+
+    def written(self, prompt: str, codes: Iterable[int]) -> Iterator[str]:
+        previous = prompt[-1:]
+        for code in codes:
+            yield (previous := spaced(self.vocabulary[code], previous, self.tokens.unit))
+
+
+@dataclass(frozen=True, eq=False)
+class RunningPieces(Running, Pieces):
+    """Cut by a pretrained language model's tokenizer."""
+
+    kind: ClassVar[str] = "running pieces"
+
+    @cached_property
+    def vocabulary(self) -> tuple[str, ...]:
+        names = map(self.tokenizer.whole.id_to_token, range(self.tokenizer.size))
+        return tuple(name or f"<unused {number}>" for number, name in enumerate(names))
+
+    @property
+    def reach(self) -> int:
+        """The window, even where the training text was shorter."""
+        return self.window
+
+    @property
+    def meaning(self) -> str:
+        return f"{self.tokenizer.size:,} different word pieces"
+
+    def cut(self, text: str) -> Sequence[int]:
+        """The library keeps far more of a text than its tokens' numbers, so it gets a stretch at a time."""
+        own, text = self.tokenizer.whole, str(cut(text, "characters", running=True))
+        codes, start = list[int](), 0
+        while start < len(text) or not start:
+            found = END_OF_A_LINE.search(text, start + CHARACTERS_AT_ONCE)
+            end = found.start() if found else len(text) + 1
+            codes += own.encode_batch_fast([text[start:end]], add_special_tokens=not start)[0].ids
+            start = end
+        return codes
+
+    def codes(self, tokens: Sequence[int], place: str, trained_on: bool = False) -> Array:
+        return np.array(tokens, np.int32)
+
+    def prompt_codes(self, prompt: str) -> list[int]:
+        return list(self.cut(prompt)) or [self.tokenizer.start]
+
+    def written(self, prompt: str, codes: Iterable[int]) -> Iterator[str]:
+        """Ends at a token that ends a text. Bytes wait until they make a character, or are left out."""
+        from tokenizers.decoders import DecodeStream
+
+        own, stream = self.tokenizer.whole, DecodeStream(skip_special_tokens=True)
+        for code in self.prompt_codes(prompt):  # Some tokenizers drop the space that starts a text.
+            stream.step(own, code)
+        for code in takewhile(lambda code: code not in self.tokenizer.ends, codes):
+            if text := (stream.step(own, code) or "").replace("\N{REPLACEMENT CHARACTER}", ""):
+                yield text
+
+
+def read_text(data: Data, reading: Reading) -> str:
     """Several files follow one another in the order of their names."""
     if isinstance(data, Received):
-        return cut(data.text(), unit, running=True)
+        return data.text()
     if not isinstance(data, Source) or data.labels:
         raise DataError("A model of running text reads a file of text, without labels. Give its path alone.")
     paths: list[Path] = matches(data.path) if is_sharded(data.path) else [data.path]
@@ -55,10 +165,10 @@ def read_tokens(data: Data, unit: TokenUnit, reading: Reading) -> Sequence[str]:
         raise DataError(
             f"{data.path} holds zero bytes, which text does not. If it is UTF-16, set `data.encoding`."
         )
-    return cut(text, unit, running=True)
+    return text
 
 
-def long_enough(tokens: Sequence[str], place: str) -> Sequence[str]:
+def long_enough(tokens: Sequence[Any], place: str) -> Sequence[Any]:
     if len(tokens) < 2:
         raise DataError(
             f"{place} has {len(tokens)} token(s), and it takes two to predict one. Give more text."

@@ -156,7 +156,7 @@ class Scorer:
     """Scores the same examples as often as asked. `batch_size` matters only to a head that compares rows.
 
     It also stores what `keep` makes of the head's outputs, unless that is None, and with `by_row` what
-    `row_losses` needs.
+    `row_losses` needs. `summarises` says that `keep` is the head's `summary`, which a result may have ready.
     """
 
     def __init__(
@@ -167,12 +167,14 @@ class Scorer:
         batch_size: int | None = None,
         keep: Callable[[Plan, Tensor], Array] | None = None,
         by_row: bool = False,
+        summarises: bool = False,
     ) -> None:
         self.engine, self.examples = engine, examples
         network, source = engine.network, shared_source(engine.backend, examples, "float32")
 
         def to_store(plan: Plan, result: BatchResult) -> dict[str, Array]:
             self._for_scores, value = list(result.kept), keep(plan, result.outputs) if keep else None
+            value = result.summary if summarises and result.summary else value
             metrics = _answer_metrics(plan, result) if by_row else {}
             return ({} if value is None else {OUTPUTS: value}) | result.kept | metrics
 

@@ -9,6 +9,7 @@ from nettrain.engine.training.accumulation import check_parts
 from nettrain.engine.training.mixing import training_buckets
 from nettrain.engine.training.recipe import Recipe
 from nettrain.examples import Examples
+from nettrain.layers.heads.slices import MOST_LOGITS, is_sliced
 from nettrain.network import Network, Parameter
 from nettrain.network.cached_features import numbers_in_training
 from nettrain.ranks import world
@@ -35,10 +36,21 @@ def training_bytes(network: Network, recipe: Recipe, examples: Examples | None =
     def batch_bytes(rows: int, factor: float = 1) -> int:
         rows = recipe.part_size(min(recipe.batch_size, rows))
         scores = rows if network.head.mixes_rows(frozen=False) else 0  # Each row against each
-        return weights + int(4 * 2 * math.ceil(rows / sharing) * (numbers * factor + scores))
+        rows = math.ceil(rows / sharing)
+        return weights + int(
+            4 * 2 * (rows * (numbers * factor + scores) - _unheld_logits(network, rows * factor))
+        )
 
     if examples is None or not examples.ragged:
         return batch_bytes(network.target.rows or recipe.batch_size)
     cost = row_cost(first := network.members[0])
     buckets = training_buckets(first, examples)
     return max(batch_bytes(len(bucket.rows), cost.factor(bucket.steps)) for bucket in buckets)
+
+
+def _unheld_logits(network: Network, rows: float) -> int:
+    """Those of a batch that are past one slice."""
+    *steps, classes = network.nodes[-1].shape
+    count = int(rows * math.prod(steps))
+    sliced = is_sliced(network.head, network.target, count)
+    return len(network.members) * (count * classes - MOST_LOGITS) if sliced else 0

@@ -45,6 +45,7 @@ class BatchResult:
     objective: Array  # Training lowers the sum of this.
     kept: dict[str, Array] = field(default_factory=dict)  # of each held-out row, for scores that are no sums
     step_metrics: dict[str, Array] | None = None  # where each step has a label: with a row for each step
+    summary: Array = None  # the head's `summary`, where making it from `outputs` would take much memory
 
     @property
     def loss(self) -> Array:
@@ -78,6 +79,11 @@ class Head(Layer):
     def follows_steps_of(self) -> str | None:
         """The input for each of whose steps it answers, without labels."""
         return None
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether its weights include the `table` of the embedding of tokens."""
+        return False
 
     def for_signature(self, signature: Signature) -> "Head":
         """With whatever it must know of the data. Raises ValueError if that does not suit it."""

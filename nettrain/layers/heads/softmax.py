@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nettrain.entities import entity_f1
 from nettrain.errors import suggestion
 from nettrain.examples import FIRST_WORDS, UNKNOWN_LABEL, Examples
-from nettrain.layers.base import Fraction, Layer, NonNegative, register
+from nettrain.layers.base import Context, Fraction, Layer, NonNegative, Weight, register
 from nettrain.layers.dense import Dense
 from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals, loss_weights
 from nettrain.layers.heads.binary import Ranking, called, margins_of, probabilities_of
@@ -28,7 +28,7 @@ from nettrain.layers.heads.classifying import (
 from nettrain.layers.heads.confusion import Confusion
 from nettrain.layers.heads.evaluation import MORE_TRAINING, Evaluation, HeldOut, Prior, no_better
 from nettrain.layers.heads.scores import Score, ScoreKind
-from nettrain.plan import Array, Plan, Tensor, with_gradient
+from nettrain.plan import Array, Plan, Shape, Tensor, with_gradient
 from nettrain.spec import TargetSpec
 from nettrain.vocabulary import UNKNOWN, Vocabulary
 
@@ -43,10 +43,14 @@ class Softmax(Supervised):
     """A dense layer to the classes, then softmax, trained on the batch's mean NLL.
 
     `label_smoothing` and `class_weights` change what is trained on as in PyTorch, and never a score.
+    With `tied`, the dense layer's matrix is the transposed table of the tokens' embedding.
     """
 
     label_smoothing: Fraction = 0.0
     class_weights: Literal["balanced"] | dict[str, NonNegative] | None = None
+    # After a pretrained language model, these two default to what its own output layer has.
+    tied: bool | None = None
+    bias: bool | None = None  # unless it is tied
 
     training_options = ("label_smoothing", "class_weights")
     goal = "classes"
@@ -75,18 +79,41 @@ class Softmax(Supervised):
             _named_weights(self.class_weights, target.classes)
         return len(target.classes)
 
+    @property
+    def is_tied(self) -> bool:
+        return bool(self.tied)
+
+    def head_weights(self, features: Shape, target: TargetSpec) -> dict[str, Weight]:
+        unwanted = {"weight": self.tied, "bias": self.tied if self.bias is None else not self.bias}
+        weights = super().head_weights(features, target)
+        return {name: weight for name, weight in weights.items() if not unwanted.get(name)}
+
+    def outputs(self, context: Context, features: Tensor) -> Tensor:
+        if not self.tied:
+            return super().outputs(context, features)
+        weights = context.weights
+        return context.plan.matmul(features, weights["table"], transpose_b=True, bias=weights.get("bias"))
+
+    def row_shares(self, plan: Plan, targets: Targets, rows: int) -> Array:
+        """What each row's own loss is multiplied by in the batch's."""
+        if self.class_weights is None:
+            return loss_weights(plan, targets, rows)
+        weights = self._class_weights(targets.examples, targets.target)
+        return loss_weights(
+            plan, targets, rows, plan.constant(weights[:, None]).pick(targets.batch["labels"])
+        )
+
     def loss_of_outputs(self, plan: Plan, outputs: Tensor, targets: Targets) -> BatchResult:
         labels, classes, smoothing = targets.batch["labels"], outputs.columns, self.label_smoothing
         entropy = cross_entropy(plan, outputs, labels, targets.top_k)
         wanted = entropy.hit * (1 - smoothing) + smoothing / classes if smoothing else entropy.hit
-        own: Array = None
         mass: Array = None
         if self.class_weights is not None:
             weights = self._class_weights(targets.examples, targets.target)
-            own = plan.constant(weights[:, None]).pick(labels)
+            own: Array = plan.constant(weights[:, None]).pick(labels)
             wanted = wanted * plan.constant(weights)
             mass = own * (1 - smoothing) + smoothing * weights.mean()
-        shares = loss_weights(plan, targets, outputs.rows, own)
+        shares = self.row_shares(plan, targets, outputs.rows)
         kept = {"margins": outputs.part(1, 2) - outputs.part(0, 1)} if classes == 2 else {}
         if targets.target.entities:
             kept["likeliest"] = plan.row_argmax(outputs, plan.row_max(outputs))

@@ -1,6 +1,8 @@
 """A head on a sequence answers for each step. To the head, every real step is then a row of its own."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from nettrain.examples import Examples
 from nettrain.layers.heads.base import BatchResult, Supervised, Targets, Totals
@@ -12,7 +14,14 @@ def loss_of_outputs(head: Supervised, plan: Plan, outputs: Tensor, targets: Targ
     """The head's own result, or on sequences one that leaves out the padding and has a row for each."""
     if not targets.target.stepwise:
         return head.loss_of_outputs(plan, outputs, targets)
-    (rows, steps, _), batch = outputs.shape, targets.batch
+    return loss_of_steps(head, plan, outputs, targets, partial(head.loss_of_outputs, plan))
+
+
+def loss_of_steps(
+    head: Supervised, plan: Plan, x: Tensor, targets: Targets, loss: Callable[[Tensor, Targets], BatchResult]
+) -> BatchResult:
+    """`loss` takes x and the targets with a row for each step."""
+    (rows, steps, _), batch = x.shape, targets.batch
 
     def by_step(value: Array, dtype: Array = None) -> Tensor:
         return plan.reshape(plan.compute(value, dtype), (rows * steps, value.size // (rows * steps)))
@@ -26,13 +35,15 @@ def loss_of_outputs(head: Supervised, plan: Plan, outputs: Tensor, targets: Targ
     if "weights" in batch:
         weights = weights * by_step(plan.compute(batch["weights"], "float32", (rows, steps)), "float32")
     fields |= {"weights": weights} if lengths or "weights" in batch else {}
-    own = head.loss_of_outputs(plan, by_step(outputs), _with_steps_as_rows(replace(targets, batch=fields)))
+    own = loss(flat := by_step(x), _with_steps_as_rows(replace(targets, batch=fields)))
     row_metrics = {
         name: pool_steps(plan, by_row(value, steps, value.columns), "sum", lengths)
         for name, value in own.row_metrics.items()
     }
     kept = {name: by_row(value, steps * value.columns) for name, value in own.kept.items()}
-    return BatchResult(outputs, row_metrics, own.objective, kept, own.row_metrics)
+    outputs = x if own.outputs is flat else plan.reshape(own.outputs, (rows, steps, own.outputs.columns))
+    summary = own.summary and by_row(own.summary, steps, own.summary.columns)
+    return BatchResult(outputs, row_metrics, own.objective, kept, own.row_metrics, summary)
 
 
 def as_scored(totals: Totals, targets: Targets) -> tuple[Totals, Targets]:

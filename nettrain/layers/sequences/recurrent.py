@@ -7,7 +7,7 @@ from nettrain.layers.base import Context, Layer, Size, Weight, register
 from nettrain.layers.concat import join
 from nettrain.layers.sequences.shapes import require_sequence
 from nettrain.plan import Shape, Tensor
-from nettrain.plan.sequences import GATES, Cell, Scan
+from nettrain.plan.sequences import GATES, Cell, Scan, scan
 
 REVERSE = "reverse_"  # before the names of the second direction's weights
 
@@ -59,7 +59,7 @@ class Recurrent(Layer):
         own = plan.matmul(x, weights[f"{direction}input_weight"], bias=weights[f"{direction}bias"])
         of_state = weights[f"{direction}state_weight"], weights.get(f"{direction}state_bias")
         out = plan.temporary((*x.shape[:-1], self.size))
-        return plan.append(Scan(out, self.cell, direction == REVERSE, own, *of_state, context.lengths))
+        return scan(plan, Scan(out, self.cell, direction == REVERSE, own, *of_state, context.lengths))
 
 
 @register("lstm", main="size")

@@ -5,6 +5,7 @@ import numpy as np
 from nettrain.layers.base import Context, Layer, ShapeError, Size, Weight, register
 from nettrain.layers.sequences.shapes import require_sequence
 from nettrain.plan import Array, ColumnNumber, Shape, Tensor
+from nettrain.plan.sequences import step_numbers
 from nettrain.spec import INPUT, InputSpec
 
 FEW_TOKENS = 256
@@ -14,10 +15,14 @@ DEVIATION = 0.3
 @register("embedding", main="width")
 @dataclass(frozen=True)
 class TokenEmbedding(Layer):
-    """A learnt vector for each token. The table is (tokens, width), and starts normal, with deviation 0.3."""
+    """A learnt vector for each token. The table is (tokens, width), and starts normal, with deviation 0.3.
+
+    One that the head is `tied` to starts with deviation 1 / √width, so that the first logits are about 1.
+    """
 
     width: Size
     count: int = field(default=0, compare=False, metadata={"key": None})  # of different tokens
+    tied: bool = field(default=False, compare=False, metadata={"key": None})
 
     reads_data = True
 
@@ -31,13 +36,17 @@ class TokenEmbedding(Layer):
 
     def weights(self, *inputs: Shape) -> dict[str, Weight]:
         shape, few = (self.count, self.width), self.count <= FEW_TOKENS
-        table = Weight(shape, "normal", decays=True, multiplied=few, looked_up=True, deviation=DEVIATION)
+        if self.tied:  # The head gives every row a gradient.
+            table = Weight(shape, "normal", True, multiplied=True, deviation=self.width**-0.5, in_head=True)
+        else:
+            table = Weight(shape, "normal", decays=True, multiplied=few, looked_up=True, deviation=DEVIATION)
         return {"table": table}
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, table, (tokens,) = context.plan, context.weights["table"], inputs
         if not context.training:
             return plan.compute(table.pick(tokens))
+        context = replace(context, lookups=None) if self.tied else context
         if self.count <= FEW_TOKENS and context.lookups is None:
             # Each token then comes up so often that a product is the quickest way to add up its gradients.
             own: Array = tokens
@@ -70,8 +79,7 @@ class Positions(Layer):
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
         plan, (x,) = context.plan, inputs
-        steps: Array = ColumnNumber(x.shape[1:2])
-        places = plan.compute(self.places(steps), "int32", x.shape[:2])
+        places = plan.compute(self.places(step_numbers(plan, x.shape[1])), "int32", x.shape[:2])
         vectors: Array = context.weights["table"].pick(plan.reshape(places, (*x.shape[:2], 1)))
         return plan.compute(x + vectors)
 

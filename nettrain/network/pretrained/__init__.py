@@ -10,6 +10,8 @@ from nettrain.network.entries import Block, Entry
 from nettrain.network.pretrained.architecture import Architecture, Part, Pool, Unsupported
 from nettrain.network.pretrained.bert import Bert
 from nettrain.network.pretrained.dinov2 import Dinov2
+from nettrain.network.pretrained.gpt2 import Gpt2
+from nettrain.network.pretrained.llama import Llama
 from nettrain.network.pretrained.resnet import ResNet
 from nettrain.network.pretrained.whisper import Whisper
 
@@ -25,12 +27,14 @@ __all__ = [
 
 Repository = NewType("Repository", str)  # OWNER/NAME on the Hugging Face hub, or a folder's absolute path
 
-ARCHITECTURES: dict[str, type[Architecture]] = {each.kind: each for each in (ResNet, Dinov2, Whisper, Bert)}
+ARCHITECTURES: dict[str, type[Architecture]] = {
+    each.kind: each for each in (ResNet, Dinov2, Whisper, Bert, Gpt2, Llama)
+}
 SUPPORTED = (
     "These are supported: timm's ResNets 18, 34 and 50, such as timm/resnet18.a1_in1k and "
     "timm/resnet50.a1_in1k; DINOv2, such as facebook/dinov2-small; Whisper, such as openai/whisper-tiny; "
-    "and for text BERT, DistilBERT, RoBERTa "
-    "and XLM-R, such as sentence-transformers/all-MiniLM-L6-v2."
+    "for text BERT, DistilBERT, RoBERTa and XLM-R, such as sentence-transformers/all-MiniLM-L6-v2; and for "
+    "running text GPT-2 and Llama, such as distilbert/distilgpt2 and HuggingFaceTB/SmolLM2-135M."
 )
 
 

@@ -28,6 +28,8 @@ class Unsupported(Exception):
 class Part:
     entry: Entry
     convert: Convert = field(default=lambda published, shape: {})  # gives the entry's weights
+    # The other way: from the entry's weights to published tensors, by name
+    publish: Callable[[Mapping[str, Values]], dict[str, Values]] = field(default=lambda weights: {})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +83,7 @@ def renamed(layer: Layer, names: Mapping[str, str], name: str | None = None) -> 
     return Part(
         Entry(layer, name),
         lambda published, shape: {ours: published(theirs) for ours, theirs in names.items()},
+        lambda weights: {theirs: weights[ours] for ours, theirs in names.items()},
     )
 
 

@@ -23,13 +23,14 @@ from nettrain.plan.operations import Assign, Operation
 
 
 def backpropagate(
-    plan: Plan, value: Expr, wanted: Iterable[Tensor], dy: Array = 1.0
+    plan: Plan, value: Expr, wanted: Iterable[Tensor], dy: Array = 1.0, first: int = 0
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Each wanted tensor with its gradient of the sum of `value × dy`, as soon as that is complete.
 
-    Each number of a temporary must have been written only once.
+    Each number of a temporary must have been written only once. What the plan wrote before its operation
+    number `first` counts as given.
     """
-    backward = _Backward(plan, wanted)
+    backward = _Backward(plan, wanted, first)
     backward.push(value, dy)
     for operation in reversed(backward.operations):
         backward.step(operation)
@@ -38,12 +39,12 @@ def backpropagate(
 
 
 class _Backward:
-    def __init__(self, plan: Plan, wanted: Iterable[Tensor]) -> None:
+    def __init__(self, plan: Plan, wanted: Iterable[Tensor], first: int) -> None:
         self.plan, self.unread = plan, dict.fromkeys(wanted)
         self._varying = set(self.unread)  # the tensors that depend on a wanted one
         self.operations: list[Operation] = []  # that read one of those
         self.first_read: dict[Operation, list[Tensor]] = defaultdict(list)
-        for operation in plan.written:
+        for operation in plan.written[first:]:
             read = dict.fromkeys(view.tensor for view in operation.reads if view.tensor in self._varying)
             if read and operation.written.tensor.life == "temporary":
                 self.operations.append(operation)

@@ -12,6 +12,7 @@ from nettrain.data.features.ngrams import Text as FreeText
 from nettrain.data.inputs.base import Input
 from nettrain.data.inputs.image import Image
 from nettrain.data.inputs.pieces import Pieces
+from nettrain.data.inputs.running_text import RunningPieces
 from nettrain.data.inputs.series import Series
 from nettrain.data.inputs.sound import Sound
 from nettrain.data.inputs.table import Table
@@ -198,6 +199,14 @@ def _(input: Pieces, port: Port) -> Fields:
     ids = port.declare("token_ids", np.int64, [port.steps(input)], padding)
     filled = graph.add("Not", graph.add("Equal", ids, graph.integers(padding)))
     return port.sequence(input, {"tokens": graph.cast(ids, np.float32)}, filled)
+
+
+@declare.register
+def _(input: RunningPieces, port: Port) -> Fields:
+    """Every token counts, since the padding's also ends a text. No step sees the padding after it."""
+    graph = port.graph
+    ids = port.declare("token_ids", np.int64, [port.steps(input)], input.tokenizer.padding)
+    return port.sequence(input, {"tokens": graph.cast(ids, np.float32)}, graph.add("Equal", ids, ids))
 
 
 @declare.register

@@ -25,7 +25,7 @@ def summarising_scorer(
     """A scorer that also keeps the head's summary of each row."""
     network = engine.network
     keep = partial(network.head.summary, target=network.target)
-    return Scorer(engine, examples, top_k, keep=keep, by_row=by_row)
+    return Scorer(engine, examples, top_k, keep=keep, by_row=by_row, summarises=True)
 
 
 def scored(model: Blueprint, scorer: Scorer, threshold: float | None) -> HeldOut:

@@ -16,14 +16,15 @@ from nettrain.data.settings import DataSettings
 from nettrain.data.source import Resize
 from nettrain.errors import ConfigError, InputError
 from nettrain.examples import Examples
+from nettrain.layers import Softmax
 from nettrain.network import Entry, Network, Node
 from nettrain.network.entries import wire
 from nettrain.network.pretrained import Pretrained, with_known_architectures
 from nettrain.network.pretrained.architecture import ImageArchitecture
 from nettrain.network.pretrained.bert import Bert
+from nettrain.network.pretrained.language_model import LanguageModel, head_after
 from nettrain.network.pretrained.whisper import Whisper
 from nettrain.notes import note, warn
-from nettrain.plan import Shape
 from nettrain.spec import INPUT, PIECES
 from nettrain.storage import hub
 from nettrain.storage.formats import Weights
@@ -54,6 +55,7 @@ def with_architectures(config: Config, earlier: Config | None = None) -> Config:
         return config
     entries = with_known_architectures(config.network, earlier.network if earlier else ())
     config = replace(config, network=tuple(map(filled, entries)))
+    config = _with_own_output_layer(config)
     data, old = config.data, {INPUT: earlier.data, **earlier.data.inputs} if earlier else {}
     readers = _readers(config)
     for name, entries in readers.items():
@@ -88,7 +90,7 @@ def _layer(entry: Entry) -> Pretrained:
 def _for_entries(keys: Keys, path: str, entries: tuple[Entry, ...], config: Config, earlier: object) -> Keys:
     """`earlier` has the same input's keys in a config that the run goes on from."""
     architecture = _layer(entries[0]).architecture
-    if isinstance(architecture, Bert):
+    if isinstance(architecture, Bert | LanguageModel):
         return _for_text(keys, path, entries, architecture, config, getattr(earlier, "tokens", None))
     if isinstance(architecture, Whisper):
         return _for_sounds(keys, path, entries[0], architecture, config)
@@ -100,9 +102,25 @@ def _for_entries(keys: Keys, path: str, entries: tuple[Entry, ...], config: Conf
 
 
 def _for_text(
-    keys: Keys, path: str, entries: tuple[Entry, ...], encoder: Bert, config: Config, earlier: object
+    keys: Keys,
+    path: str,
+    entries: tuple[Entry, ...],
+    architecture: Bert | LanguageModel,
+    config: Config,
+    earlier: object,
 ) -> Keys:
     entry, model = entries[0], _layer(entries[0]).model
+    is_running = isinstance(keys, DataSettings) and keys.is_running_text
+    if isinstance(architecture, LanguageModel) and not is_running:
+        raise entry.error(
+            f"{model} is a language model, which learns each next token of running text. Give it a text "
+            "file, with data.format: text. For texts with labels, take an encoder."
+        )
+    if isinstance(architecture, Bert) and is_running:
+        raise entry.error(
+            "format: text is for predicting the next token, which an encoder would see. Take a language "
+            f"model, or give {model} a table with a column of texts."
+        )
     if isinstance(keys, InputSettings) and keys.text is None:
         raise entry.error(f"{model} reads text, but {path} is of another kind. Give it {{text: COLUMN}}.")
     if other := next((each for each in entries if _layer(each).model != model), None):
@@ -120,16 +138,33 @@ def _for_text(
             f"{config.place(f'{path}.tokens')}: {path}.tokens is {keys.tokens}, but {model} brings its own "
             "tokenizer. Remove the key."
         )
-    if not LEAST_WINDOW <= (window := keys.window or encoder.window) <= encoder.positions:
+    if not LEAST_WINDOW <= (window := keys.window or architecture.window) <= architecture.positions:
         raise ConfigError(
             f"{config.place(f'{path}.window')}: {path}.window is {window:,}, but {model} reads from "
-            f"{LEAST_WINDOW} to {encoder.positions:,} tokens."
+            f"{LEAST_WINDOW} to {architecture.positions:,} tokens."
         )
     try:
-        tokens = TokenizerSource(model, partial(hub.read_tokenizer, model, encoder))
+        tokens = TokenizerSource(model, partial(hub.read_tokenizer, model, architecture))
         return replace(keys, tokens=tokens, window=window)
     except ValueError as error:
         raise entry.error(f"{model} reads text: {error}") from None
+
+
+def _with_own_output_layer(config: Config) -> Config:
+    """A softmax that reads a language model is that model's output layer, as far as its options allow."""
+    entries = list(config.network)
+    for position, entry in enumerate(config.network):
+        model = entry.layer.architecture if isinstance(entry.layer, Pretrained) else None
+        if isinstance(model, LanguageModel) and (at := head_after(config.network, position)):
+            head = entries[at].layer
+            assert isinstance(head, Softmax)
+            if head.tied and not model.tied:
+                raise entries[at].error(
+                    f"{_layer(entry).model} has its own output layer, which tied would lose. Leave it out."
+                )
+            own = replace(head, tied=model.tied if head.tied is None else head.tied, bias=bool(head.bias))
+            entries[at] = replace(entries[at], layer=own)
+    return replace(config, network=tuple(entries))
 
 
 def _with_sparse_updates(config: Config) -> Config:
@@ -185,16 +220,17 @@ def _for_images(
 
 def published_weights(network: Network, train: Examples, given: Weights) -> Weights:
     """For every member's `pretrained` entries, but those that are `given` weights already."""
-    weights, read = Weights(), dict[tuple[Pretrained, Shape], list[Weights]]()
+    weights, read = Weights(), dict[tuple[object, ...], list[Weights]]()
     for member in network.members:
         for position, entry in enumerate(member.entries):
             nodes = [node for node in member.nodes if node.path.startswith(f"{position}.")]
             if not isinstance(layer := entry.layer, Pretrained) or nodes[0].parameters[0].name in given:
                 continue
-            if (key := (layer, nodes[0].shape)) not in read:
-                read[key] = _read(entry, layer, nodes)
+            heads = _output_layer(member, position)
+            if (key := (layer, nodes[0].shape, *(head.entry.layer for head in heads))) not in read:
+                read[key] = _read(entry, layer, nodes, heads)
                 note(f"Entry {position} starts from {layer.model}{', and stays frozen' * entry.frozen}.")
-            for node, values in zip(nodes, read[key], strict=True):
+            for node, values in zip((*nodes, *heads), read[key], strict=True):
                 weights |= {p.name: values[name] for name, p in node.named_parameters.items()}
     if (
         read
@@ -206,7 +242,14 @@ def published_weights(network: Network, train: Examples, given: Weights) -> Weig
     return weights
 
 
-def _read(entry: Entry, layer: Pretrained, nodes: list[Node]) -> list[Weights]:
+def _output_layer(network: Network, position: int) -> list[Node]:
+    """The head, if it takes its matrix from the language model at that position."""
+    is_language_model = isinstance(_layer(network.entries[position]).architecture, LanguageModel)
+    at = head_after(network.entries, position) if is_language_model else None
+    return [node for node in network.heads if node.path == str(at) and "weight" in node.named_parameters]
+
+
+def _read(entry: Entry, layer: Pretrained, nodes: list[Node], heads: list[Node]) -> list[Weights]:
     image = nodes[0].shape
     if isinstance(layer.architecture, ImageArchitecture) and (len(image) != 3 or image[2] != 3):
         raise entry.error(
@@ -215,6 +258,8 @@ def _read(entry: Entry, layer: Pretrained, nodes: list[Node]) -> list[Weights]:
             "For grey arrays, put `concat: [input, input, input]` before it."
         )
     try:
+        if isinstance(model := layer.architecture, LanguageModel):
+            return hub.read_weights(layer, nodes + heads, [model.output_part(h.entry.layer) for h in heads])
         return hub.read_weights(layer, nodes)
     except InputError as error:
         raise type(error)(f"{entry.place}: {error}") from None

@@ -31,7 +31,6 @@ def conclude(
     The test rows are scored by the `final` one, which differs under `train.refit` and `train.distill`.
     """
     progress = job.progress
-    assert progress.last is not None
     _note_outcome(job, model, writer)
     passes = {"valid": (job, model), "test": (final_job, final)}
     splits = {
@@ -40,11 +39,12 @@ def conclude(
     engine = inference_engine(model, backend) if splits else Engine(model.network, backend)
     is_shared = final is model or "test" not in splits
     engines = {"valid": engine, "test": engine if is_shared else inference_engine(final, backend)}
-    scores = {"epochs": progress.epoch, "train": progress.last["train"]}
+    last = progress.last or {}
+    scores: Json = {"epochs": progress.epoch, **({"train": last["train"]} if last else {})}
     if progress.kept and progress.kept is not progress.last and not model.members:
         scores["kept"] = {key: progress.kept[key] for key in ("epoch", "train")}
     if model.config.head.scored_by_neighbors:
-        logged = progress.kept or ({} if progress.position.step else progress.last)  # for these very weights
+        logged = progress.kept or ({} if progress.position.step else last)  # for these very weights
         for name, split in splits.items():
             neighbors = passes[name][0].dataset.train.examples
             scores[name] = logged.get(name) or neighbor_scorer(engines[name], split.examples, neighbors)()

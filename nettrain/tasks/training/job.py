@@ -73,6 +73,13 @@ def new_job(config: Config, load: Load = data.load) -> Job:
     if start:
         blueprint.fingerprints["init"] = checksum("", weights)
     weights |= published_weights(blueprint.network, dataset.train.examples, weights)
+    if not config.train.epochs and (
+        new := [p for p in blueprint.network.parameters if p.name not in weights]
+    ):
+        raise ConfigError(
+            f"{config.place('train.epochs')}: train.epochs is 0, but no pretrained entry gives "
+            f"{new[0].name}, which would stay as it starts. Give at least 1."
+        )
     blueprint, weights = blueprint.sharing_equal(weights)
     layout, rows = layout_of(config, dataset)
     job = Job(

@@ -51,7 +51,10 @@ def checkpoint_to_resume(folder: RunFolder, resume: bool, overwrite: bool) -> Ch
             "Add --resume to continue it or --overwrite to replace it, or give another --out."
         )
     if folder.checkpoint.exists():
-        return read_checkpoint(folder.checkpoint)
+        checkpoint = read_checkpoint(folder.checkpoint)
+        return (
+            checkpoint if checkpoint.model.config.train.epochs else None
+        )  # One of 0 has nothing to go on from.
     if folder.weights.exists():
         raise InputError(
             f"{folder.path} has weights, but its {folder.checkpoint.name} is gone, so it cannot be resumed.\n"

@@ -16,6 +16,7 @@ from nettrain.engine.training.starts import sampler, starting_weights
 from nettrain.errors import InputError
 from nettrain.notes import note
 from nettrain.ranks import world
+from nettrain.storage.checkpoint import Checkpoint
 from nettrain.storage.formats import Json
 from nettrain.storage.model import Model
 from nettrain.storage.raw import byte_count
@@ -217,7 +218,10 @@ def has_quick_epochs(trainer: Trainer) -> bool:
 
 def restate(job: Job, writer: RunWriter) -> Model:
     """A finished run's model. Its checkpoint is written again only for new or moved data files."""
-    assert job.previous is not None
+    if job.previous is None:  # It has no epochs, and keeps the weights that it was given.
+        model = job.blueprint.trained(job.given_weights)
+        writer.save(Checkpoint(model, {}, "", job.progress.position, "", {}))
+        return model
     model = replace(job.previous.model, config=job.blueprint.config, fingerprints=job.blueprint.fingerprints)
     if model.config != job.previous.model.config:
         writer.restate(replace(job.previous, model=model))

@@ -9,7 +9,7 @@ from nettrain.backends.cpu.calls import Calls, Matrix
 from nettrain.backends.cpu.operations import lower
 from nettrain.backends.cpu.sequences.arrays import lengths_of, shaped
 from nettrain.plan import Tensor
-from nettrain.plan.sequences import Attend, AttendGradient, Rotate
+from nettrain.plan.sequences import Attend, AttendGradient, AttendStep, Rotate
 
 CHUNK = 1 << 18  # scores at a time
 MOST_QUERIES = 64  # at a time. Under a causal mask, the keys after the last of them are then passed over.
@@ -78,6 +78,21 @@ def _attend_gradient(attend: AttendGradient, calls: Calls) -> None:
             dk[others] += dscores.mT @ q[own]
 
     calls.add(calls.arrays[attend.out].fill, 0)
+    calls.add(run)
+
+
+@lower.register
+def _attend_step(attend: AttendStep, calls: Calls) -> None:
+    (heads, size), cache, length = attend.out.shape, calls.arrays[attend.cache], calls.arrays[attend.lengths]
+    q, out = (each.reshape(attend.key_heads, -1, size) for each in (cache[:heads], calls.arrays[attend.out]))
+    stored = cache[heads:].reshape(2, attend.key_heads, attend.window, size)
+
+    def run() -> None:
+        k, v = stored[:, :, : length.item()]
+        scores = (q / math.sqrt(size)) @ k.mT
+        shares = np.exp(scores - scores.max(-1, keepdims=True))
+        out[...] = shares @ v / shares.sum(-1, keepdims=True)
+
     calls.add(run)
 
 

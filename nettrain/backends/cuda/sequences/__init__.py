@@ -4,12 +4,13 @@ from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.sequences.attention import attend, attend_gradient
 from nettrain.backends.cuda.sequences.convolutions import with_convolutions
 from nettrain.backends.cuda.sequences.ctc import ctc
+from nettrain.backends.cuda.sequences.decoding import attend_step, is_one_step, vector_product
 from nettrain.backends.cuda.sequences.scans import kept_for_gradient, scan, scan_gradient
 from nettrain.backends.cuda.sequences.steps import pool, rotate, spans
 from nettrain.plan import Precision, Tensor
 from nettrain.plan import sequences as plan
 from nettrain.plan.ctc import CtcLoss
-from nettrain.plan.operations import Operation
+from nettrain.plan.operations import MatMul, Operation
 
 
 def with_sequences(operations: list[Operation], precision: Precision, card: Card) -> list[Operation]:
@@ -34,6 +35,10 @@ def with_sequences(operations: list[Operation], precision: Precision, card: Card
                 result.append(attend(operation, kept[out], exact, card))
             case plan.AttendGradient():
                 result += attend_gradient(operation, kept[operation.y], exact, card)
+            case plan.AttendStep():
+                result.append(attend_step(operation))
+            case MatMul() if precision == "float32" and is_one_step(operation):
+                result.append(vector_product(operation))
             case CtcLoss():
                 result.append(ctc(operation))
             case _:

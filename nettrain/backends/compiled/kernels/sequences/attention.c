@@ -114,6 +114,33 @@ void attend_gradient(const struct attention *a, long unit) {
     }
 }
 
+struct step_attention {
+    float *out;
+    const float *cache;
+    const int *lengths;
+    long heads, key_heads, size, window;
+};
+
+// The scratch has room for a score for each step of the longest sequence.
+void attend_step(const struct step_attention *a, long head, float *scores) {
+    long size = a->size, length = length_of(a->lengths, 0, a->window);
+    const float *query = a->cache + head * size;
+    const float *keys = a->cache + (a->heads + head * a->key_heads / a->heads * a->window) * size;
+    const float *values = keys + a->key_heads * a->window * size;
+    for (long step = 0; step < length; step++, keys += size) {
+        floats products = splat(0);
+        __builtin_prefetch(values + step * size);
+        FOR_VECTORS(0, size, { products += load(query + column, count) * load(keys + column, count); });
+        scores[step] = reduced(products, 0);
+    }
+    softmax(scores, length, length, 1 / __builtin_sqrtf(size));
+    float *out = memset(a->out + head * size, 0, size * sizeof(float));
+    for (long step = 0; step < length; step++, values += size)
+        FOR_VECTORS(0, size, {
+            store(out + column, load(out + column, count) + scores[step] * load(values + column, count), count);
+        });
+}
+
 struct rotation {
     float *out;
     const float *qkv, *turns;
