@@ -112,7 +112,7 @@ def test_the_schema_takes_short_and_long_spellings(validator, read):
     "change",
     [
         {"train": {"epoch": 3}},
-        {"train": {"epochs": 0}},
+        {"train": {"epochs": -1}},
         {"train": {"optimizer": "adam"}},
         {"network": ["dense"]},
         {"network": []},
