@@ -58,13 +58,14 @@ run() {
         streaming) "$python" -m benchmarks.streaming host ;;
         checkpoints) "$python" -m benchmarks.checkpoints --device cuda ;;
         compact) "$python" -m benchmarks.compact configs/{letter,fashion-mnist,shakespeare-gated}.yaml ;;
+        generating) "$python" -m benchmarks.generating --device cuda ;;
         tables) "$python" -m benchmarks.tables "${TABLES:?the folder of the suite}" ;;
         *) "$python" -m "benchmarks.$1" ;;
     esac
 }
 
 [ $# -gt 0 ] || set -- tests held memcheck racecheck \
-    steps ragged accuracy compact speedrun pretraining command memory epochs sweep tables streaming checkpoints
+    steps ragged accuracy compact speedrun pretraining command memory epochs sweep tables streaming checkpoints generating
 # Without a GPU the tests would skip, and seem to pass.
 "$python" -c 'from nettrain.backends import why_no_gpu; raise SystemExit(why_no_gpu())' || exit
 status=0

@@ -15,7 +15,7 @@ import numpy as np
 
 from nettrain.plan.builder import Plan
 from nettrain.plan.expressions import Array, ColumnNumber, Tensor
-from nettrain.plan.operations import Operation
+from nettrain.plan.operations import MatMul, Operation
 
 Cell = Literal["lstm", "gru"]
 Reduction = Literal["sum", "mean", "max", "last"]
@@ -298,6 +298,11 @@ def pool_steps(
     batch, steps, channels = x.shape
     shape = (batch, span.places(steps), channels) if span else (batch, channels)
     return plan.append(PoolSteps(plan.temporary(shape, x.dtype), span, how, x, lengths))
+
+
+def is_one_step(matmul: MatMul) -> bool:
+    """Whether it multiplies one step of one sequence by a matrix."""
+    return matmul.a.shape[:-1] == (1, 1) and not matmul.transpose_a
 
 
 def real_steps(plan: Plan, lengths: Tensor, steps: int) -> Tensor:

@@ -1,10 +1,11 @@
-"""The recipe for running text: gated convolutions that predict each next token."""
+"""The recipe for running text: a published model where that suits, or else gated convolutions."""
 
 import math
 from dataclasses import replace
 
 from nettrain.data.settings import DataSettings
 from nettrain.notes import note
+from nettrain.recipes import fine_tuning
 from nettrain.recipes.recipe import Explained, Problem, Recipe, adamw, power_of_two
 from nettrain.recipes.series import EFFORT, WORK
 
@@ -12,16 +13,21 @@ SIZES = [(384, 8), (256, 6), (128, 4), (96, 4), (64, 3)]  # width and depth
 
 
 def with_tokens(settings: DataSettings, has_gpu: bool) -> DataSettings:
-    unit = settings.tokens or "characters"
-    window = settings.window or (256 if has_gpu and unit == "characters" else 64)
-    return replace(settings, format="text", tokens=unit, window=window, valid=settings.valid or 0.1)
+    """The recipe chooses the tokens and the window, unless the user has. Until then they are characters."""
+    return replace(settings, format="text", valid=settings.valid or 0.1)
 
 
 def recipe(problem: Problem) -> Recipe:
-    """The largest network that the work can take through the text a few times, and that the text can fill."""
     path = problem.settings.train.path
     note(f"{path} is read as running text. If it is a table, name its label with --label.")
-    tokens, work = problem.rows * problem.input.shape[0], WORK[problem.has_gpu] * EFFORT[problem.effort]
+    return fine_tuning.recipe(problem) or _from_scratch(problem)
+
+
+def _from_scratch(problem: Problem) -> Recipe:
+    """The largest network that the work can take through the text a few times, and that the text can fill."""
+    unit = problem.settings.tokens or "characters"
+    window = problem.settings.window or (256 if problem.has_gpu and unit == "characters" else 64)
+    tokens, work = int(problem.lengths.sum()), WORK[problem.has_gpu] * EFFORT[problem.effort]
 
     def cost(width: int, depth: int) -> int:
         return tokens * width * (8 * width * depth + problem.input.tokens)
@@ -31,7 +37,9 @@ def recipe(problem: Problem) -> Recipe:
     )
     width, depth = next(fitting, SIZES[-1])
     batch_size = power_of_two(math.sqrt(tokens * width / 4e5), 4, 64)
-    epochs = int(min(max(work / cost(width, depth), 1), max(20, 500 * batch_size / problem.rows)))
+    epochs = int(
+        min(max(work / cost(width, depth), 1), max(20, 500 * batch_size / math.ceil(tokens / window)))
+    )
     block = [
         {"expr": "x", "name": "skip"},
         "layer_norm",
@@ -48,4 +56,5 @@ def recipe(problem: Problem) -> Recipe:
             "layer_norm",
         ],
         adamw(epochs, batch_size, decay=0.1) | {"warmup": epochs / 50},
+        {"tokens": unit, "window": window},
     )

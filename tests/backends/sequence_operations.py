@@ -139,5 +139,10 @@ def sequence_rows():
     ]:
         shape = (len(lengths or [steps]), steps, 3 * heads * size)
         yield "attend", partial(attended, heads=heads, causal=causal, lengths=lengths), [shape]
+    for depth, columns in (21, 9), (37, 40):
+        one_step = [(1, 1, depth), (depth, columns), (columns,)]
+        yield "one step", (lambda on, a, b, bias: on.matmul(a, b, bias=bias)), one_step
+    shapes = [(1, 1, 19), (13, 19), (13,)]
+    yield "one step bT", (lambda on, a, b, bias: on.matmul(a, b, transpose_b=True, bias=bias)), shapes
     labels = [[1, 2, 1], [2, 2], [], [1], [1, 1, 2], [1, 1, 1], [2, -1]]
     yield from (("ctc", partial(spelt, labels=labels), [(7, steps, 3)]) for steps in (1, 4))

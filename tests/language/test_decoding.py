@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
+from nettrain.backends.compiled import CompiledBackend, one_step
 from nettrain.backends.cpu import CpuBackend
 from nettrain.backends.cuda.card import CARDS
 from nettrain.engine import Engine
@@ -55,6 +56,12 @@ def test_a_step_attends_over_hundreds_of_others(backend, width):
     engine, reference = case.engine(backend), case.engine(CpuBackend(np.float64))
     decoder, context = Decoder(engine, window=270), np.random.default_rng(0).integers(0, 11, 259).tolist()
     assert_agrees(engine, decoder, reference, context, 2)
+
+
+def test_a_steps_products_agree_where_threads_share_them(compiling, monkeypatch):
+    monkeypatch.setattr(one_step, "UNIT_NUMBERS", 50)
+    engine, reference = EVERY_LAYER.engine(CompiledBackend(2)), EVERY_LAYER.engine(CpuBackend(np.float64))
+    assert_agrees(engine, Decoder(engine, window=16), reference, [3, 1], 3)
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])

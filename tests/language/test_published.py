@@ -13,6 +13,7 @@ import yaml
 import nettrain as api
 from nettrain.backends.cpu import CpuBackend
 from nettrain.data.inputs import running_text
+from nettrain.recipes import fine_tuning
 from nettrain.tasks.models.opening import open_model
 from nettrain.tasks.prepare import inference_engine
 from tests.commands.running import metrics, nettrain, outcome, parse_table, refusal, score, train
@@ -212,6 +213,52 @@ def test_mistakes_are_refused_by_name(folders):
     Path("scaled/config.json").write_text(json.dumps(config | {"rope_scaling": {"factor": 8}}))
     configure("./scaled")
     assert "llama with rope_scaling" in refusal("train", "net.yaml")
+
+
+@pytest.fixture
+def drafted(folders, monkeypatch):
+    """What `init` writes for a text, with the tiny Llama as the published model."""
+    monkeypatch.setattr(fine_tuning, "MODEL", str(folders / "llama"))
+    monkeypatch.setattr("nettrain.tasks.init._has_gpu", lambda: False)
+
+    def draft(*arguments, text="The cat sat on the mat at the café" * 200):
+        Path("x.txt").write_text(text, encoding="utf-8")
+        Path("net.yaml").unlink(missing_ok=True)
+        notes = nettrain("init", "x.txt", "data.format=text", "-o", "net.yaml", *arguments).stderr
+        return yaml.safe_load(Path("net.yaml").read_text()), notes
+
+    monkeypatch.setattr(fine_tuning, "LEAST_BYTES", 1.5)  # Its tokenizer knows few words.
+    return draft
+
+
+def test_init_fine_tunes_on_a_small_text_that_is_like_the_models(drafted, folders):
+    config, _ = drafted()
+    assert config["network"] == [{"pretrained": str(folders / "llama")}, "softmax"]
+    assert train()["valid"]["nll"] < train("train.epochs=0", out="published")["valid"]["nll"]
+    for arguments in [["data.tokens=characters"], ["--effort", "quick"]]:
+        assert "embedding" in drafted(*arguments)[0]["network"][0]
+    config, notes = drafted(text="GATTACA" * 200)
+    assert config["data"]["tokens"] == "characters" and "unlike the English" in notes
+
+
+def test_init_accumulates_and_then_freezes_as_memory_gets_short(drafted, monkeypatch):
+    def choices(memory):
+        monkeypatch.setattr(fine_tuning, "memory_limit", lambda: memory)
+        config, _ = drafted()
+        first = config["network"][0]
+        return "pretrained" in first, "frozen" in first, config["train"].get("accumulate", 1)
+
+    found = list(dict.fromkeys(choices(int(3e6 * 0.8**step)) for step in range(13)))
+    assert found[0] == (True, False, 1) and (True, False, 4) in found
+    assert found[-2:] == [(True, True, 4), (False, False, 1)]
+
+
+def test_init_freezes_blocks_and_then_starts_from_scratch_as_time_gets_short(drafted, monkeypatch):
+    def first_entry(speed):
+        monkeypatch.setitem(fine_tuning.SPEEDS, False, speed)
+        return drafted()[0]["network"][0]
+
+    assert first_entry(6e4)["frozen"] == 1 and "embedding" in first_entry(1e3)
 
 
 @pytest.mark.skipif("NETTRAIN_TEST_HUB" not in os.environ, reason="downloads 600 MB: set NETTRAIN_TEST_HUB=1")

@@ -20,6 +20,7 @@ WRITTEN = {  # The files of each library that is the same for every plan
     "sequences": (
         "tiles.h",
         *(f"sequences/{name}" for name in ("packed.h", "scans.c", "attention.c", "spans.c", "ctc.c")),
+        "sequences/one_step.c",
     ),
 }
 LOOPS_A_LIBRARY = 16  # Libraries are built side by side.

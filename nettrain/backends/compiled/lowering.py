@@ -8,11 +8,13 @@ from functools import singledispatch
 
 from nettrain.backends.compiled.calls import InNumpy, KernelCall, cut, offsets
 from nettrain.backends.compiled.loops import Group, Loop, printable
+from nettrain.backends.compiled.one_step import one_step_calls
 from nettrain.backends.compiled.products import matmul_calls
 from nettrain.backends.fusion.groups import Fusable, fuse
 from nettrain.backends.fusion.memory import Aliases, access_of
 from nettrain.plan import Tensor, tensors_of
 from nettrain.plan.operations import MatMul, Operation, Permute, Reshape, ScatterAdd
+from nettrain.plan.sequences import is_one_step
 
 Step = list[KernelCall | InNumpy]
 
@@ -63,7 +65,7 @@ def calls_of(operation: Operation, context: Context) -> Sequence[KernelCall | In
 
 @calls_of.register
 def _matmul(operation: MatMul, context: Context) -> list[KernelCall]:
-    return matmul_calls(operation, context.threads)
+    return one_step_calls(operation) if is_one_step(operation) else matmul_calls(operation, context.threads)
 
 
 @calls_of.register

@@ -59,6 +59,13 @@ def describe(number: int) -> tuple[str, Card]:
     return name.value.decode(), card
 
 
+def memory(number: int) -> int:
+    """All of the card's, in bytes."""
+    size = ctypes.c_size_t(0)
+    _check(_driver().cuDeviceTotalMem_v2(ctypes.byref(size), _device(number)))
+    return size.value
+
+
 def _held(card: Card, architecture: str) -> Card:
     within_reach = {
         name: other

@@ -19,6 +19,7 @@ from nettrain.plan.operations import Watch
 from nettrain.plan.sampling import among_top_k, among_top_p, gumbel, likeliest
 
 BLOCK_SECONDS, MOST_BLOCK_STEPS = 0.05, 16  # between two reads of the new tokens
+LEAST_GPU_STEPS = 1024  # in a prompt's plan. They take far less time than compiling another plan would.
 STRIDES = 4  # in a window. Once it is full, it drops its first stride and reads the others anew.
 LEAST_TEMPERATURE = 1e-30  # A lower one is lost in float32.
 
@@ -109,9 +110,8 @@ class Decoder:
         """Starts a sequence. Its last token is left to the first step, which gives that one's logits."""
         self._backend.write(self._tokens, np.pad(context, (0, self._tokens.rows - len(context))))
         if self._keeps_state and (steps := len(context) - 1):
-            program, position = self._prompt_program(
-                min(int(rounded_up(max(steps, LEAST_STEPS), 2)), self._window)
-            )
+            least = LEAST_GPU_STEPS if self._backend.traits.accelerator else LEAST_STEPS
+            program, position = self._prompt_program(min(int(rounded_up(max(steps, least), 2)), self._window))
             if program:
                 program.run(1, {position: np.array([steps - 1], np.int32)})
 

@@ -4,7 +4,7 @@ from nettrain.backends.cuda.card import Card
 from nettrain.backends.cuda.sequences.attention import attend, attend_gradient
 from nettrain.backends.cuda.sequences.convolutions import with_convolutions
 from nettrain.backends.cuda.sequences.ctc import ctc
-from nettrain.backends.cuda.sequences.decoding import attend_step, is_one_step, vector_product
+from nettrain.backends.cuda.sequences.decoding import attend_step, suits_vector_product, vector_product
 from nettrain.backends.cuda.sequences.scans import kept_for_gradient, scan, scan_gradient
 from nettrain.backends.cuda.sequences.steps import pool, rotate, spans
 from nettrain.plan import Precision, Tensor
@@ -37,7 +37,7 @@ def with_sequences(operations: list[Operation], precision: Precision, card: Card
                 result += attend_gradient(operation, kept[operation.y], exact, card)
             case plan.AttendStep():
                 result.append(attend_step(operation))
-            case MatMul() if precision == "float32" and is_one_step(operation):
+            case MatMul() if precision == "float32" and suits_vector_product(operation):
                 result.append(vector_product(operation))
             case CtcLoss():
                 result.append(ctc(operation))

@@ -7,7 +7,7 @@ from nettrain.backends.cuda.fusion.epilogue_calls import EpilogueCall
 from nettrain.backends.cuda.ready import Ready, call, template
 from nettrain.backends.cuda.tasks import THREADS, WARPS
 from nettrain.plan.operations import MatMul
-from nettrain.plan.sequences import AttendStep
+from nettrain.plan.sequences import AttendStep, is_one_step
 
 HEADER = "decoding.cuh"
 BLOCKS = 128  # About one for each multiprocessor. A constant, since it decides the order of sums.
@@ -24,11 +24,10 @@ def attend_step(operation: AttendStep) -> Ready:
     )
 
 
-def is_one_step(matmul: MatMul) -> bool:
-    """For these, cuBLASLt's kernels take longer to start than ours do to finish."""
-    is_plain = matmul.groups == 1 and not (matmul.transpose_a or matmul.transpose_b)
+def suits_vector_product(matmul: MatMul) -> bool:
+    """Unlike cuBLASLt's, our kernel starts while the one before it ends, and takes any epilogue."""
     is_padded = matmul.b.life in ("state", "temporary")
-    return matmul.a.shape[:-1] == (1, 1) and is_plain and is_padded and matmul.a.dtype == "float32"
+    return is_one_step(matmul) and not matmul.transpose_b and is_padded and matmul.a.dtype == "float32"
 
 
 def vector_product(matmul: MatMul) -> Ready:
