@@ -43,12 +43,12 @@ def _is_distilled(problem: Problem) -> bool:
 
 
 def _teachers(problem: Problem) -> list[Keys]:
-    """Later rows have no near neighbours in time, so a table that is ordered by time gets none."""
+    """Later rows have no near neighbours in time, so a table with a time or a date gets none."""
     if not _is_distilled(problem) or problem.head not in ("softmax", "mse", "multilabel"):
         return []
     count, most_rows = VOTERS[problem.effort, problem.has_gpu]
     is_hurried = (problem.time_limit or math.inf) < LEAST_VOTERS_SECONDS
-    is_plain = not problem.settings.targets and problem.settings.time is None
+    is_plain = not problem.settings.targets and problem.settings.time is None and not problem.features.dates
     if is_hurried or not is_plain or not LEAST_VOTERS_ROWS <= problem.rows <= most_rows:
         return []
     width = min(8, 256 // max(problem.input.continuous, 1))

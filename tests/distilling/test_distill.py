@@ -9,7 +9,7 @@ import pytest
 
 import nettrain as package
 from nettrain.tasks.distilling.student import StudentTraining
-from nettrain.tasks.distilling.transfer import mixed_rows
+from nettrain.tasks.distilling.transfer import mixed_rows, with_later_times
 from tests.commands.running import nettrain, outcome, refusal, score, tensors, train
 from tests.validation.tables import config, loaded, predictions
 
@@ -155,6 +155,18 @@ def test_train_init_takes_the_network_that_the_config_has():
     keys = ["network.0={dense: 12}", "train.folds=null", "train.distill=false", "train.learning_rate=0"]
     train("train.init=run", *keys, out="next")
     assert outcome("next")[0] == outcome("run")[0]
+
+
+def test_some_mixed_rows_lie_past_the_latest_date(table):
+    config(table.assign(day=pd.date_range("2020-01-01", periods=300)), {}, ["mse"])
+    dataset = loaded()
+    before = dataset.train.examples["numbers"].copy()
+    after = with_later_times(dataset.train.examples, dataset.encoding, None, np.random.default_rng(0))[
+        "numbers"
+    ]
+    (place,) = np.flatnonzero((after != before).any(axis=0))
+    assert dataset.encoding.source_columns()["input"]["numbers"][place] == "day"
+    assert 15 < (after[:, place] > before[:, place].max()).sum() < 45
 
 
 def test_mixed_rows_keep_each_cell_whole_and_leave_out_rows_of_no_weight(table):

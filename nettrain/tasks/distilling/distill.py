@@ -129,7 +129,7 @@ def _transfer_set(teacher: Teacher, bases: np.ndarray, count: int, backend: Back
     random = np.random.default_rng([config.train.seed, MIXED])
     note(f"Distilling into one network, on {count:,} rows that are mixed from the training rows' cells.")
     rows = mixed_rows(dataset.train.examples, bases, encoding, count, random)
-    if config.data.time is not None:
+    if config.data.time is not None or encoding.features.dates:
         rows = with_later_times(rows, encoding, config.data.time, random)
     inputs = {name: values for name, values in rows.fields.items() if is_input(name)}
     return Examples(inputs | {"targets": outputs_of(teacher.model, rows, backend)}, rows.scalings)

@@ -56,10 +56,10 @@ def mixed_rows(
 def with_later_times(
     examples: Examples, encoding: Encoding, time: object, random: np.random.Generator
 ) -> Examples:
-    """Moves some rows past the latest `time`, since that is where a model of such rows is used."""
-    numbers = examples["numbers"]
+    """Moves some rows past the latest `time`, and past the latest of each date. New rows mostly lie there."""
+    numbers, columns = examples["numbers"], {time, *encoding.features.dates} - {None}
     for place, each in enumerate(encoding.input.arithmetic()):
-        if each["op"] == "scale" and each["column"] == time and numbers.dtype == np.float32:
+        if each["op"] == "scale" and each["column"] in columns and numbers.dtype == np.float32:
             times, moved = numbers[:, place], np.flatnonzero(random.random(len(numbers)) < LATER_SHARE)
             times[moved] = times.max() + LATER_REACH * np.ptp(times) * random.random(len(moved))
     return examples
