@@ -172,7 +172,6 @@ def _as(sequence: type[list[Any]] | type[tuple[Any, ...]], value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _as(sequence, item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return sequence(
-            _as(sequence, item) if isinstance(item, dict | list | tuple) else item for item in value
-        )
+        is_flat = set(map(type, value)) <= {str, int, float}  # as a vocabulary is, which may be very long
+        return sequence(value if is_flat else (_as(sequence, item) for item in value))
     return value

@@ -1,6 +1,6 @@
 """Predictions that are averaged: over several networks on the same data, or several views of an image."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,11 +41,11 @@ class Ensemble(Network):
         """One for each member. Ensembles from different seeds have no member in common."""
         return range(seed * len(self._members), (seed + 1) * len(self._members))
 
-    def initial_weights(self, seed: int) -> dict[str, NDArray[np.float32]]:
+    def initial_weights(self, seed: int, skipped: Collection[str] = ()) -> dict[str, NDArray[np.float32]]:
         return {
             name: values
             for member, own_seed in zip(self._members, self.seeds(seed), strict=True)
-            for name, values in member.initial_weights(own_seed).items()
+            for name, values in member.initial_weights(own_seed, skipped).items()
         }
 
 

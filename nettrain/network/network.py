@@ -1,7 +1,7 @@
 """A network on particular data: every layer's shape and parameters."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -164,11 +164,10 @@ class Network:
     def shape_of(self, path: str) -> Shape:
         return self.input_shapes[path] if path in self.input_shapes else self._nodes[path].shape
 
-    def initial_weights(self, seed: int) -> dict[str, NDArray[np.float32]]:
-        generators = np.random.default_rng(seed).spawn(len(self.parameters))
-        return {
-            p.name: p.initial(generator) for p, generator in zip(self.parameters, generators, strict=True)
-        }
+    def initial_weights(self, seed: int, skipped: Collection[str] = ()) -> dict[str, NDArray[np.float32]]:
+        """Each parameter has its own stream of random numbers, so skipping some changes no other."""
+        both = zip(self.parameters, np.random.default_rng(seed).spawn(len(self.parameters)), strict=True)
+        return {p.name: p.initial(generator) for p, generator in both if p.name not in skipped}
 
     def warn_of_habits(self) -> None:
         """Points out what is allowed but was probably not meant."""

@@ -27,7 +27,7 @@ def bench(source: ConfigSource, overrides: Iterable[str] = (), device: Device = 
     engine = Engine(network.members[0], backend)
     check_fits(engine.network, recipe, backend, job.dataset.train.examples)
     sample = sampler(job.dataset.train.examples, network.signature)
-    engine.load(starting_weights(engine.network, recipe.seed, sample) | job.given_weights)
+    engine.load(starting_weights(engine.network, recipe.seed, sample, job.given_weights))
     trainer = Trainer(engine, job.dataset.train.examples, recipe)
     stretch = stretch_of(trainer, config.train.learning_rate, at_least=trainer.block_steps)
     return {

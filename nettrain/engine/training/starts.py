@@ -18,14 +18,15 @@ MOST_ROWS, MOST_CELLS, MOST_CLASSES = 1 << 15, 1 << 21, 16  # of a sample
 Sampler = Callable[[str, int], Sample]  # of an input, from that one of its numbers on
 
 
-def starting_weights(network: Network, seed: int, sample: Sampler) -> Arrays:
-    weights = network.initial_weights(seed)
+def starting_weights(network: Network, seed: int, sample: Sampler, given: Arrays | None = None) -> Arrays:
+    """Those that are `given` are not drawn, which for a published network would take seconds."""
+    weights = network.initial_weights(seed, given or ())
     for node in (node for member in network.members for node in member.nodes if node.entry.layer.reads_data):
         if (name := node.inputs[0]) not in network.steps.at:  # No layer of sequences starts from the rows.
             first = network.spans[0].start if network.spans and name == INPUT else 0
             fitted = node.entry.layer.fitted(sample(name, first))
             weights |= {node.named_parameters[own].name: values for own, values in fitted.items()}
-    return weights
+    return weights | (given or {})
 
 
 def sampler(examples: Examples, signature: Signature, rows: NDArray[np.int32] | None = None) -> Sampler:

@@ -43,7 +43,7 @@ def with_cached_features(job: Job, backend: Backend) -> Job:
         return job
     if any(parameter.name not in weights for part in parts for parameter in part.parameters):
         sample = sampler(job.dataset.train.examples, network.signature)
-        weights = starting_weights(network, job.blueprint.config.train.seed, sample) | weights
+        weights = starting_weights(network, job.blueprint.config.train.seed, sample, weights)
     features: dict[str, dict[str, Rows]] = {}  # by split
     for part in parts:
         rows = sum(map(len, rows_of[part.source]))

@@ -186,7 +186,7 @@ def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
         return set_up_folds(job, engine, writer)
     if previous is None:
         sample = sampler(job.dataset.train.examples, network.signature)
-        engine.load(starting_weights(network, recipe.seed, sample) | job.given_weights)
+        engine.load(starting_weights(network, recipe.seed, sample, job.given_weights))
     trainer = Trainer(engine, job.dataset.train.examples, recipe, world())
     best = None
     if previous:
