@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nettrain.backends.base import Traits
 from nettrain.engine.costs import RowCost
 from nettrain.examples import Examples
 
@@ -17,6 +18,9 @@ MOST_BUCKETS = 12  # Each has a plan to compile.
 TOLERATED_PADDING = 0.1  # as a share of the real work
 LEAST_SHARE_SAVED = 0.015  # of the real work, by one more bucket
 LEAST_NUMBERS_SAVED = 1 << 20  # A pass over so many takes milliseconds, and compiling a plan far longer.
+USUAL_PASSES = (
+    10  # of training or validation. The true count would make the batches depend on `train.epochs`.
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,18 +57,22 @@ def one_bucket(examples: Examples) -> Bucket:
 def buckets_of(
     examples: Examples,
     cost: RowCost,
+    traits: Traits,
+    passes: int = USUAL_PASSES,
     allows: Callable[[Split], bool] = lambda split: True,
 ) -> list[Bucket]:
     """Again and again makes the split that saves most work, among those that the caller `allows`.
 
-    The bucket with the most work comes first.
+    Over so many `passes`, a split must save the time that its plan takes to compile. The bucket with the most
+    work comes first.
     """
     buckets = [one_bucket(examples)]
     if not examples.ragged or not len(examples):
         return buckets
     lengths = {key: each.lengths for key, each in examples.ragged.items()}
     real = float(np.sum(cost.of(lengths)))
-    least = max(LEAST_SHARE_SAVED * real, LEAST_NUMBERS_SAVED)
+    compiling = LEAST_NUMBERS_SAVED * max(traits.compile_cost * cost.layers / passes, 1)
+    least = max(LEAST_SHARE_SAVED * real, compiling)
 
     def work(bucket: Bucket) -> float:
         return float(len(bucket.rows) * cost.of(bucket.steps))

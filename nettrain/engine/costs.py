@@ -19,6 +19,7 @@ class RowCost:
     fixed: float
     per_step: Mapping[str, float]  # by the keys of `Examples.ragged`
     declared: Mapping[str, int]  # the steps that the network's own shapes count on
+    layers: int  # that are run
 
     def of(self, steps: Mapping[str, Any]) -> Any:
         """For numbers of steps, or for arrays of them."""
@@ -33,7 +34,7 @@ def row_cost(network: Network, fields: Collection[str] = ()) -> RowCost:
     """Layers whose outputs are cached in those `fields` cost no more than reading them."""
     inputs = network.signature.inputs
     declared = {name: spec.shape[0] for name, spec in inputs.items() if spec.is_sequence}
-    fixed, per_step = 1.0, defaultdict[str, float](float)
+    fixed, per_step, layers = 1.0, defaultdict[str, float](float), 0
     for member in network.members:
         numbers = {name: math.prod(shape) for name, shape in member.input_shapes.items()}
         for node in member.nodes:
@@ -42,6 +43,7 @@ def row_cost(network: Network, fields: Collection[str] = ()) -> RowCost:
         cached = cached_fields(member, fields)
         numbers |= {path: math.prod(member.shape_of(path)) for path in cached}
         needed = needed_paths(member, cached)
+        layers += len(needed)
         for path, count in (each for each in numbers.items() if each[0] in needed):
             if steps := member.steps.at.get(path):
                 per_step[steps.source] += count / declared[steps.source]
@@ -53,4 +55,4 @@ def row_cost(network: Network, fields: Collection[str] = ()) -> RowCost:
                     name in needed and not embedding.slots
                 ):  # Each n-gram's vector is looked up, and then multiplied.
                     per_step[field_of(name, ngrams_field(place))] += 2 * embedding.width
-    return RowCost(fixed, per_step, declared)
+    return RowCost(fixed, per_step, declared, layers)

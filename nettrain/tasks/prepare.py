@@ -35,7 +35,7 @@ def recipe_of(config: Config) -> Recipe:
 
 def check_fits(network: Network, recipe: Recipe, backend: Backend, examples: Examples | None = None) -> None:
     """Refuses a network that cannot fit, before any of it is allocated."""
-    needed, free = training_bytes(network, recipe, examples), backend.free_memory()
+    needed, free = training_bytes(network, recipe, examples, backend.traits), backend.free_memory()
     if needed > free:
         parameters = number_count(network.parameters)
         largest = max(network.nodes, key=lambda node: number_count(node.parameters))

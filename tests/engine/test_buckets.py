@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nettrain.backends.cpu import CpuBackend
+from nettrain.backends.cuda.backend import CudaBackend
 from nettrain.engine import Engine, Predictor, Recipe, Scorer, Trainer, batches, buckets, training_bytes
 from nettrain.engine.batcher import Batcher, Epochs
 from nettrain.engine.checking import random_weights
@@ -25,12 +26,13 @@ RAGGED = {
     for name, case in CASES.items()
     if case.ragged or name == "ragged free text"
 } | {"weighted": Case(f"{POOLED}, softmax", (30, 2), rows=45, batch_size=6, ragged=True, weighted=True)}
+CPU = CpuBackend.traits
 UNMIXED = [name for name in RAGGED if name not in ("sequence conv", "language model")]  # nor with dropout
 
 
 @pytest.fixture(autouse=True)
 def small_savings_count(monkeypatch):
-    monkeypatch.setattr(buckets, "LEAST_NUMBERS_SAVED", 1)
+    monkeypatch.setattr(buckets, "LEAST_NUMBERS_SAVED", 0)
     monkeypatch.setattr(buckets, "MOST_BUCKETS", 3)
     monkeypatch.setattr(predictor, "MUCH_WORK", 1)
 
@@ -47,7 +49,7 @@ def sequences(entries, labels=None, **lengths):
 
 
 def batcher_of(network, examples, size=32, **keys):
-    return Batcher(examples, training_buckets(network, examples), lambda _: size, **keys)
+    return Batcher(examples, training_buckets(network, examples, CPU), lambda _: size, **keys)
 
 
 def padding(batcher, examples):
@@ -127,14 +129,14 @@ def test_lengths_stay_mixed_if_they_tell_the_label_or_under_batch_norm(norm, agr
     labels = np.where(np.random.default_rng(0).random(1001) < agreeing, is_long, 1 - is_long)
     lengths = [*(20 + 60 * is_long[:-1]), 3000]
     network, examples = sequences(f"conv: 8, {norm}, global_pool, softmax", labels, input=lengths)
-    found = training_buckets(network, examples)
+    found = training_buckets(network, examples, CPU)
     assert len(found) == count and [1000] in [each.rows.tolist() for each in found]
 
 
 def test_under_batch_norm_a_rare_class_of_long_rows_stays_among_the_others():
     lengths, entries = [20] * 980 + [500] * 20, "conv: 8, batch_norm, global_pool, softmax"
-    assert len(training_buckets(*sequences(entries, input=lengths))) == 2
-    assert len(training_buckets(*sequences(entries, [0] * 980 + [1] * 20, input=lengths))) == 1
+    assert len(training_buckets(*sequences(entries, input=lengths), CPU)) == 2
+    assert len(training_buckets(*sequences(entries, [0] * 980 + [1] * 20, input=lengths), CPU)) == 1
 
 
 @pytest.mark.parametrize("device", ["cpu", "emulated"])
@@ -229,3 +231,14 @@ def test_the_cuda_back_end_matches_the_cpu(name):
     found, right = (trainer.engine.weights() for trainer in trainers)
     for key in right:
         np.testing.assert_allclose(found[key], right[key], atol=1e-4, err_msg=key)
+
+
+def test_a_gpu_cuts_rows_only_where_that_repays_compiling(monkeypatch):
+    monkeypatch.undo()
+    few, many = ([30] * rows + [3000] for rows in (300, 60_000))
+    counts = [
+        len(training_buckets(*sequences("dense: 16, global_pool, softmax", input=lengths), traits))
+        for traits in (CPU, CudaBackend.traits)
+        for lengths in (few, many)
+    ]
+    assert counts == [2, 2, 1, 2]

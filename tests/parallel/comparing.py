@@ -66,7 +66,7 @@ def main(device, precision, *names):
     if device == "emulated":
         emulation.EmulatedGpu.all_reduce = emulated_all_reduce
         opener = parallel.open_backend = lambda *_: emulation.emulated_backend(precision)
-    buckets.LEAST_NUMBERS_SAVED, buckets.MOST_BUCKETS = 1, 2  # Even these few ragged rows are then cut up.
+    buckets.LEAST_NUMBERS_SAVED, buckets.MOST_BUCKETS = 0, 2  # Even these few ragged rows are then cut up.
     parallel.join_ranks("compare")
     errors = {}
     for name in names:

@@ -23,7 +23,7 @@ BLEND = {"folds": 3, "batch_size": 4, "blend": {"train.learning_rate": [0.01, 0.
 
 @pytest.fixture(autouse=True)
 def small_savings_count(monkeypatch):
-    monkeypatch.setattr(buckets, "LEAST_NUMBERS_SAVED", 1)
+    monkeypatch.setattr(buckets, "LEAST_NUMBERS_SAVED", 0)
     monkeypatch.setattr(buckets, "MOST_BUCKETS", 2)
 
 

@@ -32,7 +32,7 @@ PIECE_BYTES = 64 << 20  # Large arrays are converted piece by piece, so that the
 
 class CudaBackend:
     name = "cuda"
-    traits = Traits(accelerator=True, batch_bytes=256 << 20, product_rows=4096)
+    traits = Traits(accelerator=True, batch_bytes=256 << 20, product_rows=4096, compile_cost=1000)
 
     def __init__(self, connect: Callable[[Tuning], Cublas], precision: Precision) -> None:
         """Each call of `connect` opens a new queue on the card. That is put off until there is work."""

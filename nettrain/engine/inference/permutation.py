@@ -36,7 +36,7 @@ class ShufflingScorer:
         self._group = Tensor((1,), life="feed")
         self._accumulators: list[Accumulator] = []
         self._blocks: list[tuple[Program, Batch, Batch, Indices]] = []  # each with the rows that it scores
-        for bucket in buckets_of(examples, row_cost(engine.network, examples.fields)):
+        for bucket in buckets_of(examples, row_cost(engine.network, examples.fields), engine.backend.traits):
             size = rows_at_once(engine, examples, bucket.steps)
             full, rest = np.split(bucket.rows, [len(bucket.rows) // size * size])
             for rows in (rows for rows in (full, rest) if len(rows)):

@@ -19,6 +19,7 @@ from nettrain.plan import DType, Plan, Tensor, Workspace
 from nettrain.spec import field_of
 
 MUCH_WORK = 1 << 23  # numbers, which take about as long as writing a plan
+SOME_WORK = 1 << 17  # numbers, which take about a millisecond
 LEAST_STEPS = 16
 
 
@@ -40,6 +41,7 @@ class Predictor:
         # Working these out takes longer than predicting a row.
         self._cost = cache(partial(row_cost, engine.network))
         self._most_rows: dict[object, int] = {}
+        self._large_chunks = 0  # So many have come, and as many more may share their plans.
 
     def outputs(self, examples: Examples) -> NDArray[np.float32]:
         """A row for each example or, where they are sequences, for each real step."""
@@ -50,17 +52,23 @@ class Predictor:
         lengths = network.steps.lengths(path, examples)
         counts = np.ones(len(examples), np.int32) if lengths is None else lengths
         starts, cost, found = np.cumsum(counts) - counts, self._cost(tuple(examples.fields)), None
-        # Rounding the steps lets later rows use the same plans. For little work, few plans matter most.
-        is_much = len(examples) * cost.of((whole := one_bucket(examples)).steps) >= MUCH_WORK
-        buckets = buckets_of(examples, cost) if is_much else [whole]
+        work, traits = (
+            len(examples) * cost.of((whole := one_bucket(examples)).steps),
+            self.engine.backend.traits,
+        )
+        is_much = work >= MUCH_WORK
+        self._large_chunks += is_much
+        buckets = buckets_of(examples, cost, traits, self._large_chunks) if is_much else [whole]
+        # Rounding the steps lets later rows use the same plans. The less work, the more few plans matter.
+        sizes = 1 if traits.compile_cost or work < SOME_WORK else 8 if is_much else 4  # for each doubling
         for bucket in buckets:
             steps = {
-                key: int(rounded_up(count) if is_much else rounded_up(max(count, LEAST_STEPS), 1))
+                key: int(rounded_up(count if sizes > 1 else max(count, LEAST_STEPS), sizes))
                 for key, count in bucket.steps.items()
             }
             steps |= {key: bucket.steps[key] for key in examples.sequences if network.steps.flattened(key)}
             own = examples.take(bucket.rows) if len(buckets) > 1 else examples
-            outputs = self._outputs(own.padded_to(steps), is_much)
+            outputs = self._outputs(own.padded_to(steps), tight=is_much and sizes > 1)
             outputs = outputs.reshape(len(own), -1, outputs.shape[-1])
             found = np.empty((counts.sum(), outputs.shape[-1]), np.float32) if found is None else found
             real = (step := np.arange(outputs.shape[1])) < counts[bucket.rows, None]

@@ -181,7 +181,8 @@ class Scorer:
         def size(bucket: Bucket) -> int:
             return batch_size or rows_at_once(engine, examples, bucket.steps)
 
-        batcher = Batcher(examples, buckets_of(examples, row_cost(network, examples.fields)), size)
+        buckets = buckets_of(examples, row_cost(network, examples.fields), engine.backend.traits)
+        batcher = Batcher(examples, buckets, size)
         self._plans = plans = ScoringPlans(network, source, batcher, top_k, to_store)
         self.accumulators = plans.accumulators
         self.kept = {name: plans.stored[name] for name in self._for_scores}  # what the head's score needs

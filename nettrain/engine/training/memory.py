@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from nettrain.backends.base import Traits
+from nettrain.backends.cpu import CpuBackend
 from nettrain.engine.costs import row_cost
 from nettrain.engine.training.accumulation import check_parts
 from nettrain.engine.training.mixing import training_buckets
@@ -15,7 +17,9 @@ from nettrain.network.cached_features import numbers_in_training
 from nettrain.ranks import world
 
 
-def training_bytes(network: Network, recipe: Recipe, examples: Examples | None = None) -> int:
+def training_bytes(
+    network: Network, recipe: Recipe, examples: Examples | None = None, traits: Traits = CpuBackend.traits
+) -> int:
     """About how much memory training takes in float32, without the data.
 
     Without the `examples`, every sequence is taken to be as long as the longest.
@@ -44,7 +48,7 @@ def training_bytes(network: Network, recipe: Recipe, examples: Examples | None =
     if examples is None or not examples.ragged:
         return batch_bytes(network.target.rows or recipe.batch_size)
     cost = row_cost(first := network.members[0])
-    buckets = training_buckets(first, examples)
+    buckets = training_buckets(first, examples, traits)
     return max(batch_bytes(len(bucket.rows), cost.factor(bucket.steps)) for bucket in buckets)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nettrain.backends.base import Traits
 from nettrain.engine.buckets import Bucket, Indices, Split, buckets_of
 from nettrain.engine.costs import row_cost
 from nettrain.examples import UNKNOWN_LABEL, Examples, is_input
@@ -20,7 +21,7 @@ MOST_SET_APART, LEAST_SAVED = 0.05, 0.15
 SAMPLE_ROWS = 20_000
 
 
-def training_buckets(network: Network, examples: Examples) -> list[Bucket]:
+def training_buckets(network: Network, examples: Examples, traits: Traits) -> list[Bucket]:
     mixes = any(node.entry.layer.mixes_rows(node.entry.frozen) for node in network.nodes)
 
     def allows(split: Split) -> bool:
@@ -31,7 +32,7 @@ def training_buckets(network: Network, examples: Examples) -> list[Bucket]:
         return explained(examples, buckets) <= (MOST_EXPLAINED_IF_MIXING if mixes else MOST_EXPLAINED)
 
     # Whether features are cached goes by the machine's memory, which must not change the batches.
-    return buckets_of(examples, row_cost(network), allows)
+    return buckets_of(examples, row_cost(network), traits, allows=allows)
 
 
 def explained(examples: Examples, buckets: list[Bucket]) -> float:

@@ -33,7 +33,7 @@ class SettingPlans(Learner):
         network, recipe, examples, layout = setting.network, setting.recipe, roster.examples, roster.layout
         size = min(recipe.batch_size, layout.epoch_rows if layout else len(examples))
         self.steps_per_epoch = layout.steps_per_epoch(size) if layout else math.ceil(len(examples) / size)
-        buckets = training_buckets(network, examples)
+        buckets = training_buckets(network, examples, backend.traits)
         rows = layout.trained_rows * layout.repeats if layout else None
         self.batcher = _shared(
             batchers, ("train", size), buckets, lambda: Batcher(examples, buckets, lambda _: size, rows, True)
@@ -85,7 +85,7 @@ class SettingPlans(Learner):
     ) -> ScoringPlans:
         """`trained` is the rows that a training step works on at once."""
         examples, size = layout.scored, min(MOST_SCORED_ROWS, 2 * trained)
-        buckets = buckets_of(examples, row_cost(self.network, examples.fields))
+        buckets = buckets_of(examples, row_cost(self.network, examples.fields), backend.traits)
         if len(buckets) == 1:
             longest = max(map(len, layout.scored_rows))
             size = 8 * math.ceil(longest / math.ceil(longest / size) / 8)

@@ -59,7 +59,7 @@ class Trainer:
         seeds = network.seeds(recipe.seed) if isinstance(network, Ensemble) else [recipe.seed]
         own = map(Setting, network.members, (replace(recipe, seed=seed) for seed in seeds))
         settings = folds.settings if folds else dict(enumerate(own))
-        reserved = training_bytes(network, recipe, examples)
+        reserved = training_bytes(network, recipe, examples, engine.backend.traits)
         self.roster = Roster(settings, examples, reserved, layout, recipe.seed)
         self.team = Team(backend, self.roster, ranks)
         self.settings, groups = self.team.worker.settings, self.team.worker.groups

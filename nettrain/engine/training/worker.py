@@ -19,6 +19,7 @@ from nettrain.plan.share import rows_of
 from nettrain.ranks import Ranks
 
 T = TypeVar("T")
+LEAST_TUNED_SECONDS = 0.25  # of a group's epoch. Under folds, tuning a shorter one costs more than it gains.
 
 
 class Worker:
@@ -40,7 +41,8 @@ class Worker:
             self.groups[-1].compile(tune=not roster.layout)
         # Tuning waits for whatever is compiling, so it comes once all the groups have started on kernels.
         for group in self.groups if roster.layout and backend.traits.accelerator else ():
-            group.compile(tune=True)
+            if group.epoch_seconds >= LEAST_TUNED_SECONDS:
+                group.compile(tune=True)
 
     def _own_members(self, rank: int, count: int) -> Iterator[tuple[list[int], list[int], list[int]]]:
         """Each group's settings, their copies, and the members' streams of random numbers.
@@ -77,7 +79,7 @@ class Worker:
             if not layout or all(parameter.name in own for parameter in setting.network.parameters):
                 return own
             seeds = np.random.SeedSequence([setting.recipe.seed, number]).generate_state(layout.members)
-            return starting_weights(setting.network, int(seeds[copy]), sample(copy % layout.folds)) | own
+            return starting_weights(setting.network, int(seeds[copy]), sample(copy % layout.folds), own)
 
         for group in self.groups:
             group.start({member: weights(*member) for member in group.members})

@@ -16,7 +16,7 @@ from nettrain.backends.cuda.layout import Aliases
 from nettrain.backends.cuda.lowering import MOST_POINTERS, Step, tasks_of
 from nettrain.backends.cuda.runtime.feeding import FeedBuffer
 from nettrain.backends.cuda.runtime.replaying import ReplayedProgram
-from nettrain.backends.cuda.tasks import Kernel
+from nettrain.backends.cuda.tasks import Kernel, Task
 from nettrain.plan import Tensor
 
 if TYPE_CHECKING:
@@ -32,6 +32,8 @@ def persistent_phases(steps: list[Step], aliases: Aliases, card: Card) -> list[K
     if not card.has_clusters or card.cluster_blocks < CLUSTER:
         return []
     if not any(isinstance(step, Chain) for step in steps):
+        return []
+    if any(isinstance(step, Task) and not isinstance(step, Kernel) for step in steps):  # a library's call
         return []
     tasks = tasks_of(steps, aliases, card, CLUSTER, persistent=True)
     phases = [
