@@ -25,9 +25,11 @@ from nettrain.tasks.analysis.compare import compare as compare_models
 from nettrain.tasks.analysis.importance import REPEATS, importance
 from nettrain.tasks.in_memory import as_data, as_table, is_table, with_data_saved
 from nettrain.tasks.in_memory.indexes import with_training_levels
+from nettrain.tasks.in_memory.one_row import plain_row
 from nettrain.tasks.init import Effort, config_for
 from nettrain.tasks.models.listing import list_runs, runs_in
 from nettrain.tasks.models.opening import open_model
+from nettrain.tasks.predict import Rows
 from nettrain.tasks.prepare import inference_backend
 from nettrain.tasks.training.train import train as train_run
 
@@ -56,7 +58,7 @@ class Model:
         self, data: Any, *, probabilities: bool = False, threshold: float | None = None, explain: bool = False
     ) -> pa.Table:
         """The table that `nettrain predict` writes: a row for each row of `data`, in order."""
-        rows = as_data(data, None, self._model.encoding)
+        rows = self._rows(data)
         return pa.concat_tables(
             predict.predict(
                 self._loaded, rows, probabilities=probabilities, threshold=threshold, explain=explain
@@ -65,8 +67,11 @@ class Model:
 
     def predict_array(self, data: Any) -> NDArray[Any]:
         """What `nettrain predict -o FILE.npy` writes: probabilities, numbers or reconstructions."""
-        rows = as_data(data, None, self._model.encoding)
-        return np.concatenate(list(predict.predict_array(self._loaded, rows)))
+        return np.concatenate(list(predict.predict_array(self._loaded, self._rows(data))))
+
+    def _rows(self, data: Any) -> Rows:
+        encoding = self._model.encoding
+        return plain_row(data, encoding) or as_data(data, None, encoding)
 
     def evaluate(
         self,

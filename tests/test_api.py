@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import nettrain
+from nettrain.tasks.in_memory.one_row import plain_row
 from tests.commands import running
 from tests.commands.conftest import project  # noqa: F401
 
@@ -168,3 +169,29 @@ def test_init_is_the_command_and_takes_rows_in_memory():
     assert set(Path().iterdir()) == before
     config = nettrain.init(rows[["x", "y"]].to_numpy(), labels=rows["size"], effort="quick")
     assert nettrain.train(config, "train.epochs=1", device="cpu").scores["valid"]["rows"] == 150
+
+
+@pytest.mark.parametrize(
+    "change, is_plain",
+    [
+        ({}, True),
+        ({"size": np.nan, "spare": [1]}, True),
+        ({"code": 7, "size": 2}, True),
+        ({"code": 7.0}, False),
+        ({"colour": " RED"}, False),
+        ({"colour": "new"}, False),
+        ({"colour": None}, False),
+        ({"size": "2.5"}, False),
+    ],
+)
+def test_one_row_gets_the_answer_that_it_has_among_others(change, is_plain):
+    rows = [
+        {"size": at / 7, "colour": "red" if at % 2 else "NA", "code": at % 9, "y": at} for at in range(60)
+    ]
+    data = {"train": pd.DataFrame(rows), "label": "y", "categorical": ["code"]}
+    model = nettrain.train({"data": data, "network": ["mse"], "train": {"epochs": 1}}, device="cpu")
+    row = rows[2] | change
+    assert (plain_row(row, model._model.encoding) is not None) == is_plain
+    right = model.predict([row, row])["prediction"][0].as_py()
+    for form in ([row], pd.DataFrame([row])):
+        assert model.predict(form)["prediction"].to_pylist() == [pytest.approx(right, rel=1e-5)]

@@ -70,8 +70,9 @@ def sampled(cells: Cells, examples: Indices) -> Indices:
     width = len(numbers) if isinstance(numbers, list) else numbers.shape[1]
     if len(rows) <= (most := min(SAMPLED_ROWS, SAMPLED_CELLS // max(width, 1))):
         return rows
-    shares = np.arange(most) * (math.sqrt(5) - 1) / 2 % 1
-    return np.asarray(rows[np.unique((shares * len(rows)).astype(np.intp))])
+    shares, is_taken = np.arange(most) * (math.sqrt(5) - 1) / 2 % 1, np.zeros(len(rows), bool)
+    is_taken[(shares * len(rows)).astype(np.intp)] = True
+    return np.asarray(rows[is_taken])
 
 
 def number_columns(values: Values, rows: Indices) -> Array:

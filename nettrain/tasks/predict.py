@@ -27,6 +27,7 @@ from nettrain.tasks.generate import Writer, running_text_of
 from nettrain.tasks.prepare import as_configured, inference_backend, inference_engine
 
 Ids = dict[str, list[str]]
+Rows = Data | Examples  # to be read, or encoded already
 
 STEADY_ROWS = 256
 CHUNK_NUMBERS = 1 << 24  # in all layers' outputs, for the rows that are predicted at once
@@ -91,8 +92,15 @@ class LoadedModel:
         with self._lock:
             return predictor.outputs(examples)
 
-    def outputs(self, data: Data, layer: str | None) -> Iterator[tuple[Ids, Examples, NDArray[Any]]]:
+    def _run_steadily(self, examples: Examples, layer: str | None) -> NDArray[Any]:
+        filled = examples.take(np.arange(STEADY_ROWS) % len(examples)) if self._steady else examples
+        return self._run(filled, layer)[: len(examples)]
+
+    def outputs(self, data: Rows, layer: str | None) -> Iterator[tuple[Ids, Examples, NDArray[Any]]]:
         self._predictor(layer)  # A wrong name is refused before any data is read.
+        if isinstance(data, Examples):
+            yield {}, data, self._run_steadily(data, layer)
+            return
         for chunk in stream(as_configured(self.model, data), self._encoding):
             if chunk.examples.sequences:
                 outputs, order = self._run(chunk.examples, layer), chunk.line_order
@@ -107,8 +115,7 @@ class LoadedModel:
             for first in range(0, len(chunk.examples), self._rows_at_once):
                 rows = slice(first, first + self._rows_at_once)
                 part = chunk.examples.take(rows)
-                filled = part.take(np.arange(STEADY_ROWS) % len(part)) if self._steady else part
-                outputs = self._run(filled, layer)[: len(part)]
+                outputs = self._run_steadily(part, layer)
                 yield {name: cells[rows] for name, cells in chunk.ids.items()}, part, outputs
 
 
@@ -120,7 +127,7 @@ def by_row(network: Network, predictions: NDArray[Any], examples: Examples) -> N
 
 def predict(
     loaded: LoadedModel,
-    data: Data,
+    data: Rows,
     *,
     probabilities: bool = False,
     columns: Mapping[str, str] | None = None,
@@ -145,13 +152,13 @@ def predict(
         yield pa.table(table)
 
 
-def predict_array(loaded: LoadedModel, data: Data) -> Iterator[NDArray[Any]]:
+def predict_array(loaded: LoadedModel, data: Rows) -> Iterator[NDArray[Any]]:
     """The head's numbers alone: probabilities, or targets or reconstructions in their own units."""
     head = predicting_head(loaded.model)
     return (head.array(outputs) for *_, outputs in head_outputs(loaded, data))
 
 
-def embed(loaded: LoadedModel, data: Data, *, layer: str | None = None) -> Iterator[NDArray[Any]]:
+def embed(loaded: LoadedModel, data: Rows, *, layer: str | None = None) -> Iterator[NDArray[Any]]:
     """Rows × features of the entry named `layer`, or of the head's input."""
     return (outputs for *_, outputs in loaded.outputs(data, layer or Predictor.HEAD_INPUT))
 
@@ -165,7 +172,7 @@ def predicting_head(model: Model) -> Supervised:
     return head
 
 
-def head_outputs(loaded: LoadedModel, data: Data) -> Iterator[tuple[Ids, Examples, NDArray[Any]]]:
+def head_outputs(loaded: LoadedModel, data: Rows) -> Iterator[tuple[Ids, Examples, NDArray[Any]]]:
     head = predicting_head(loaded.model)
     for ids, examples, outputs in loaded.outputs(data, None):
         yield ids, examples, head.restore(outputs, loaded.model.network.target)

@@ -11,6 +11,7 @@ from nettrain.plan import Plan, Precision
 
 COMPILED = "compiled"  # A key of `tuning`, which checkpoints keep: the two paths round differently.
 PATIENT_SECONDS = 0.5  # in NumPy. They are estimated, not timed, so that a command repeats to the byte.
+LEAST_RUN_SECONDS = 0.01  # that a run counts for, since a caller who has come fifty times will go on
 
 
 class CompiledBackend(CpuBackend):
@@ -86,7 +87,7 @@ class ChosenProgram:
     def run(self, steps: int, feeds: Feeds) -> None:
         if not self._settled:
             if self._is_urgent and self._backend.patience > 0:
-                self._backend.patience -= steps * self.step_seconds
+                self._backend.patience -= max(steps * self.step_seconds, LEAST_RUN_SECONDS)
             else:
                 self._settle()
         self._program.run(steps, feeds)

@@ -65,6 +65,9 @@ class Category:
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary(self.values)
 
+    def knows(self, spelling: str) -> bool:
+        return spelling in self._vocabulary.exact
+
     def indices(self, words: Words, rows: Indices, sightings: Sightings) -> Array:
         found = self._vocabulary.find(words.values)
         counts = words.counts(rows)
