@@ -1,3 +1,3 @@
 """The version is stated here, since a checkout that is only on PYTHONPATH has no package metadata."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
