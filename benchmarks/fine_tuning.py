@@ -1,9 +1,11 @@
 """Fine-tuning distilgpt2 on the CPU, against PyTorch: each step's loss from the same batches, and its time.
 
-    python -m benchmarks.fine_tuning TEXT [STEPS]
+    python -m benchmarks.fine_tuning TEXT [STEPS [DROPOUT]]
 
-Both use AdamW, with no dropout, on as many threads as OMP_NUM_THREADS says. PyTorch has the fused optimiser,
-as under Hugging Face's Trainer. The two take their steps in turn, and the first step's time does not count.
+Both use AdamW, on as many threads as OMP_NUM_THREADS says. PyTorch has the fused optimiser, as under Hugging
+Face's Trainer. The two take their steps in turn, and the first step's time does not count. The published
+dropout is 0.1, but the default here is 0, since the two draw different masks.
+Neither drops attention's weights.
 """
 
 import sys
@@ -24,12 +26,12 @@ from nettrain.tasks.training.job import new_job
 MODEL, BATCH, WINDOW, RATE = "distilbert/distilgpt2", 4, 128, 1e-4
 
 
-def job_of(text):
+def job_of(text, dropout):
     data = {"train": text, "format": "text", "window": WINDOW}
     train = {"batch_size": BATCH, "shuffle": False}
     config = load_config({"data": data, "network": [{"pretrained": MODEL}, "softmax"], "train": train})
     body, head = (config := with_architectures(config)).network
-    layer = replace(body.layer, architecture=replace(body.layer.architecture, dropout=0))
+    layer = replace(body.layer, architecture=replace(body.layer.architecture, dropout=dropout))
     return new_job(replace(config, network=(replace(body, layer=layer), head)))
 
 
@@ -48,8 +50,9 @@ def ours(job):
     return step
 
 
-def theirs(job):
-    model = AutoModelForCausalLM.from_pretrained(MODEL, attn_pdrop=0, embd_pdrop=0, resid_pdrop=0).train()
+def theirs(job, dropout):
+    rates = {"attn_pdrop": 0.0, "embd_pdrop": dropout, "resid_pdrop": dropout}
+    model = AutoModelForCausalLM.from_pretrained(MODEL, **rates).train()
     optimizer = torch.optim.AdamW(model.parameters(), RATE, weight_decay=0, fused=True)
 
     def step(number):
@@ -70,8 +73,9 @@ def timed(step, number):
 
 
 def main():
-    job, rows = job_of(sys.argv[1]), []
-    sides = ours(job), theirs(job)
+    dropout = float(sys.argv[3]) if sys.argv[3:] else 0.0
+    job, rows = job_of(sys.argv[1], dropout), []
+    sides = ours(job), theirs(job, dropout)
     print("step  nettrain's loss, seconds  PyTorch's loss, seconds")
     for number in range(int(sys.argv[2]) if sys.argv[2:] else 12):
         rows.append([each for side in sides for each in timed(side, number)])

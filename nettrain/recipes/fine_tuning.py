@@ -19,7 +19,7 @@ from nettrain.storage import hub
 
 MODEL, LICENCE = Repository("HuggingFaceTB/SmolLM2-135M"), "Apache 2.0"
 SAMPLED_CHARACTERS = 100_000
-LEAST_BYTES = 2.4  # of a token, on average. English has over 3, and what the model has not learnt about 2.
+LEAST_BYTES = 2.4  # of a token, on average. English has over 3, German 2.5, and DNA or Chinese under 2.
 # Multiplications in a second on two cores and on a modest GPU, and the seconds that a training may take
 SPEEDS = {False: 7e10, True: 1e13}
 SECONDS: dict[Effort, float] = {"normal": 1000, "best": 5000}

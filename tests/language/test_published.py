@@ -11,7 +11,6 @@ import tokenizers
 import yaml
 
 import nettrain as api
-from nettrain.backends.cpu import CpuBackend
 from nettrain.data.inputs import running_text
 from nettrain.recipes import fine_tuning
 from nettrain.tasks.models.opening import open_model
@@ -64,18 +63,18 @@ def theirs(model):
     return transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32).eval()
 
 
-def assert_same_model(run, folder, tokenizer, prompt, length, tolerance, backend=None):
+def assert_same_model(run, folder, tokenizer, prompt, length, tolerance, device="cpu"):
     ours, reference = open_model(Path(run), None), theirs(folder)
     tokens = ours.encoding.input.prompt_codes(prompt)
     assert tokens == tokenizer(prompt)["input_ids"]
     with torch.no_grad():
         right = reference(torch.tensor([tokens])).logits[0].numpy()
         greedy = reference.generate(torch.tensor([tokens]), max_new_tokens=length, do_sample=False)[0]
-    error = abs(logits_of(inference_engine(ours, backend or CpuBackend()), tokens) - right).max()
+    error = abs(logits_of(inference_engine(ours, device), tokens) - right).max()
     print(f"{folder}: the largest difference is {error:.1e}, in logits of up to {abs(right).max():.1f}")
     assert error < tolerance
     text = tokenizer.decode(greedy, skip_special_tokens=True).replace("\N{REPLACEMENT CHARACTER}", "")
-    assert api.load(run, device="cpu").generate(prompt, length=length, temperature=0) == text
+    assert api.load(run, device=device).generate(prompt, length=length, temperature=0) == text
 
 
 def tokenizer_in(folder):
@@ -90,10 +89,10 @@ def test_with_no_epochs_it_is_the_published_model(name, folders):
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_fine_tuning_follows_pytorch_and_exports_for_it(name, folders):
+def test_fine_tuning_follows_pytorch_and_exports_for_it(name, folders, device):
     sgd = {"optimizer": "sgd", "learning_rate": 0.1, "schedule": "constant"}
-    configure(folders / name, epochs=3, batch_size=99, **sgd)
-    train()
+    configure(folders / name, epochs=3, batch_size=99, precision="float32", **sgd)
+    train("--device", device)
     reference = theirs(folders / name)
     tokens = torch.tensor(tokenizer_in(folders / name)(TEXT)["input_ids"])
     windows = torch.stack([*tokens[:-1].unfold(0, 25, 24), tokens[-25:]])
@@ -107,7 +106,9 @@ def test_fine_tuning_follows_pytorch_and_exports_for_it(name, folders):
         nettrain("export", "run", "-o", "tuned")
     for key, weight in theirs("tuned").state_dict().items():
         np.testing.assert_allclose(weight, reference.state_dict()[key], atol=1e-4, err_msg=key)
-    assert_same_model("run", "tuned", transformers.AutoTokenizer.from_pretrained("tuned"), "A café", 6, 2e-5)
+    assert_same_model(
+        "run", "tuned", transformers.AutoTokenizer.from_pretrained("tuned"), "A café", 6, 2e-5, device
+    )
     configure("./tuned")
     train(out="again")
     assert outcome("again")[0] == outcome()[0]
@@ -161,7 +162,8 @@ def test_it_works_with_the_other_commands(folders):
     valid = train(*options)["valid"]
     train(*options, "train.epochs=0", out="stopped")
     train(*options, "train.epochs=1", "--resume", out="stopped")
-    train(*options, "train.folds=2", "data.valid=null", "train.epochs=1", out="folds")
+    blend = "train.blend={train.learning_rate: [0.01, 0.02]}"
+    train(*options, blend, "train.folds=2", "data.valid=null", "train.epochs=1", out="folds")
     shutil.rmtree("tiny")
     train(*options, "--resume", out="stopped")
     assert outcome("stopped") == outcome() and score("run")["nll"] == pytest.approx(valid["nll"])
@@ -197,6 +199,7 @@ def test_mistakes_are_refused_by_name(folders):
         "data.format=csv": "is a language model",
         "network.1={softmax: {tied: true}}": "has its own output layer",
         "network.0.pool=mean": "pool is for text encoders",
+        "network.0.layers=all": "layers is for pooled features",
         "train.folds=2": "nothing for train.folds",
         "network=[embedding: 4, softmax]": "no pretrained entry gives 0.table",
     }.items():
@@ -267,4 +270,4 @@ def test_published_language_models_match_transformers(name, compiling):
     configure(name)
     train()
     prompt = "It was the best of times, in 1859, at the café: “it was"
-    assert_same_model("run", name, transformers.AutoTokenizer.from_pretrained(name), prompt, 40, 1e-3, "cpu")
+    assert_same_model("run", name, transformers.AutoTokenizer.from_pretrained(name), prompt, 40, 1e-3)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NewType
 
-from nettrain.layers import Concat, GlobalPool
+from nettrain.layers import Concat, GlobalPool, Softmax
 from nettrain.layers.base import register
 from nettrain.network.entries import Block, Entry
 from nettrain.network.pretrained.architecture import Architecture, Part, Pool, Unsupported
 from nettrain.network.pretrained.bert import Bert
 from nettrain.network.pretrained.dinov2 import Dinov2
 from nettrain.network.pretrained.gpt2 import Gpt2
+from nettrain.network.pretrained.language_model import LanguageModel, head_after
 from nettrain.network.pretrained.llama import Llama
 from nettrain.network.pretrained.resnet import ResNet
 from nettrain.network.pretrained.whisper import Whisper
@@ -23,6 +24,7 @@ __all__ = [
     "Repository",
     "Unsupported",
     "with_known_architectures",
+    "with_output_layers",
 ]
 
 Repository = NewType("Repository", str)  # OWNER/NAME on the Hugging Face hub, or a folder's absolute path
@@ -81,9 +83,28 @@ def with_known_architectures(entries: Sequence[Entry], earlier: Sequence[Entry])
     """Fills in those that the `earlier` entries give for the same model."""
     layers = (entry.layer for entry in earlier)
     known = {each.model: each.architecture for each in layers if isinstance(each, Pretrained)}
-    return tuple(
-        replace(entry, layer=replace(layer, architecture=known.get(layer.model)))
-        if isinstance(layer := entry.layer, Pretrained) and layer.architecture is None
-        else entry
-        for entry in entries
+    return with_output_layers(
+        [
+            replace(entry, layer=replace(layer, architecture=known.get(layer.model)))
+            if isinstance(layer := entry.layer, Pretrained) and layer.architecture is None
+            else entry
+            for entry in entries
+        ]
     )
+
+
+def with_output_layers(entries: Sequence[Entry]) -> tuple[Entry, ...]:
+    """A softmax that reads a language model is that model's output layer, as far as its options allow."""
+    filled = list(entries)
+    for position, layer in enumerate(entry.layer for entry in entries):
+        model = layer.architecture if isinstance(layer, Pretrained) else None
+        if isinstance(model, LanguageModel) and (at := head_after(entries, position)):
+            head = entries[at].layer
+            assert isinstance(head, Softmax)
+            if head.tied and not model.tied:
+                raise entries[at].error(
+                    f"this {model.kind} has its own output layer, which tied would lose. Leave it out."
+                )
+            own = replace(head, tied=model.tied if head.tied is None else head.tied, bias=bool(head.bias))
+            filled[at] = replace(entries[at], layer=own)
+    return tuple(filled)

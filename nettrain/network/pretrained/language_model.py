@@ -99,7 +99,7 @@ class LanguageModel(Architecture):
 
 def head_after(entries: Sequence[Entry], position: int) -> int | None:
     """The position of a softmax that directly follows that entry, and so reads it."""
-    following = entries[position + 1]
+    following = entries[min(position + 1, len(entries) - 1)]
     is_read = following.source in (None, entries[position].name)
     return position + 1 if is_read and isinstance(following.layer, Softmax) else None
 

@@ -16,10 +16,9 @@ from nettrain.data.settings import DataSettings
 from nettrain.data.source import Resize
 from nettrain.errors import ConfigError, InputError
 from nettrain.examples import Examples
-from nettrain.layers import Softmax
 from nettrain.network import Entry, Network, Node
 from nettrain.network.entries import wire
-from nettrain.network.pretrained import Pretrained, with_known_architectures
+from nettrain.network.pretrained import Pretrained, with_known_architectures, with_output_layers
 from nettrain.network.pretrained.architecture import ImageArchitecture
 from nettrain.network.pretrained.bert import Bert
 from nettrain.network.pretrained.language_model import LanguageModel, head_after
@@ -54,8 +53,7 @@ def with_architectures(config: Config, earlier: Config | None = None) -> Config:
     if not any(isinstance(entry.layer, Pretrained) for entry in config.network):
         return config
     entries = with_known_architectures(config.network, earlier.network if earlier else ())
-    config = replace(config, network=tuple(map(filled, entries)))
-    config = _with_own_output_layer(config)
+    config = replace(config, network=with_output_layers(list(map(filled, entries))))
     data, old = config.data, {INPUT: earlier.data, **earlier.data.inputs} if earlier else {}
     readers = _readers(config)
     for name, entries in readers.items():
@@ -116,6 +114,8 @@ def _for_text(
             f"{model} is a language model, which learns each next token of running text. Give it a text "
             "file, with data.format: text. For texts with labels, take an encoder."
         )
+    if isinstance(architecture, LanguageModel) and _layer(entry).layers != "last":
+        raise entry.error(f"layers is for pooled features, and {model} answers for each step. Remove it.")
     if isinstance(architecture, Bert) and is_running:
         raise entry.error(
             "format: text is for predicting the next token, which an encoder would see. Take a language "
@@ -148,23 +148,6 @@ def _for_text(
         return replace(keys, tokens=tokens, window=window)
     except ValueError as error:
         raise entry.error(f"{model} reads text: {error}") from None
-
-
-def _with_own_output_layer(config: Config) -> Config:
-    """A softmax that reads a language model is that model's output layer, as far as its options allow."""
-    entries = list(config.network)
-    for position, entry in enumerate(config.network):
-        model = entry.layer.architecture if isinstance(entry.layer, Pretrained) else None
-        if isinstance(model, LanguageModel) and (at := head_after(config.network, position)):
-            head = entries[at].layer
-            assert isinstance(head, Softmax)
-            if head.tied and not model.tied:
-                raise entries[at].error(
-                    f"{_layer(entry).model} has its own output layer, which tied would lose. Leave it out."
-                )
-            own = replace(head, tied=model.tied if head.tied is None else head.tied, bias=bool(head.bias))
-            entries[at] = replace(entries[at], layer=own)
-    return replace(config, network=tuple(entries))
 
 
 def _with_sparse_updates(config: Config) -> Config:
