@@ -206,7 +206,7 @@ def test_adult_as_published(shared_data):
     folder = shared_data / "adult"
     keys = f"data.test={folder}/adult.test.gz", "data.label_map={'<=50K.': '<=50K', '>50K.': '>50K'}"
     nettrain("init", folder / "adult.data.gz", "--label", "15", *keys)
-    score = train("adult.yaml", "train.epochs=3", *FEW)["test"]
+    score = train("adult.yaml", "train.epochs=3", "train.distill=false", *FEW)["test"]
     assert score["rows"] == 16_281
     assert score["mistakes"]["1"] <= 0.15 * 16_281
 
@@ -276,7 +276,5 @@ def test_the_recipe_works_with_overrides_and_sweep():
 def test_the_recipe_learns_a_spike_in_a_long_tail():
     amounts = np.random.default_rng(0).choice(np.geomspace(1, 1e6, 30).round(1), 600)
     init({"amount": amounts, "y": np.where(np.isin(amounts, np.unique(amounts)[[3, 4, 20, 25]]), "a", "b")})
-    assert (
-        train("rows.yaml", "train.epochs=30", "train.blend=null", "train.folds=5")["valid"]["mistakes"]["1"]
-        == 0
-    )
+    keys = "train.epochs=30", "train.blend=null", "train.folds=5", "train.distill=false"
+    assert train("rows.yaml", *keys)["valid"]["mistakes"]["1"] == 0
