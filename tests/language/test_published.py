@@ -11,6 +11,8 @@ import tokenizers
 import yaml
 
 import nettrain as api
+from nettrain.data.features.features import Features
+from nettrain.data.features.tokenizer import Tokenizer
 from nettrain.data.inputs import running_text
 from nettrain.recipes import fine_tuning
 from nettrain.tasks.models.opening import open_model
@@ -145,6 +147,18 @@ def test_bytes_wait_for_their_character_and_the_end_of_a_text_ends_it(folders):
     assert list(text.written("a", codes)) == ["東", "🙂"] and list(text.written("a", codes[:5])) == ["東"]
 
 
+def test_a_tokenizer_like_llama_2s_keeps_its_spaces_and_survives_stray_bytes():
+    pieces = ["<s>", "▁a", "▁cat", "▁", "a", *(f"<0x{byte:02X}>" for byte in "東".encode())]
+    own = tokenizers.Tokenizer(tokenizers.models.Unigram([(each, -1.0) for each in pieces], 0, True))
+    own.pre_tokenizer, steps = tokenizers.pre_tokenizers.Metaspace(), tokenizers.decoders
+    own.decoder = steps.Sequence(
+        [steps.Replace("▁", " "), steps.ByteFallback(), steps.Fuse(), steps.Strip(" ", 1, 0)]
+    )
+    text = running_text.RunningPieces(Features.none(), tokenizer=Tokenizer(own.to_str(), len(pieces), 0))
+    assert "".join(text.written("a", [2, 5, 6, 7, 5, 2])) == " cat東 cat"
+    assert "".join(text.written("", [2, 2])) == "cat cat"
+
+
 def test_a_long_text_is_cut_as_if_at_once(folders, monkeypatch):
     configure(folders / "gpt2")
     train()
@@ -191,7 +205,7 @@ def test_a_head_that_is_not_tied_starts_from_a_copy_of_the_table(folders):
     assert torch.equal(theirs("apart").lm_head.weight, theirs(folders / "gpt2").lm_head.weight)
 
 
-def test_mistakes_are_refused_by_name(folders):
+def test_mistakes_are_refused_by_name(folders, monkeypatch):
     configure(folders / "untied")
     for override, cause in {
         "data.window=25": "reads from 3 to 24 tokens",
@@ -204,6 +218,8 @@ def test_mistakes_are_refused_by_name(folders):
         "network=[embedding: 4, softmax]": "no pretrained entry gives 0.table",
     }.items():
         assert cause in refusal("train", "net.yaml", override, "--out", "refused")
+    monkeypatch.setattr("nettrain.tasks.training.job.memory_limit", lambda: 1000)
+    assert "train.folds keeps the logits" in refusal("train", "net.yaml", "train.epochs=1", "train.folds=2")
     train()
     before = (folders / "gpt2/model.safetensors").read_bytes()
     assert "no export wrote" in refusal("export", "run", "-o", folders / "gpt2")

@@ -25,6 +25,7 @@ from nettrain.examples import Examples
 from nettrain.rows import RaggedRows
 
 CHARACTERS_AT_ONCE = 1 << 18
+NO_CHARACTER = "\N{REPLACEMENT CHARACTER}"  # what a tokenizer makes of bytes that are not yet one
 END_OF_A_LINE = re.compile(r"(?<=\w)\n")  # No token reaches from a word into the break after it.
 
 
@@ -143,14 +144,21 @@ class RunningPieces(Running, Pieces):
 
     def written(self, prompt: str, codes: Iterable[int]) -> Iterator[str]:
         """Ends at a token that ends a text. Bytes wait until they make a character, or are left out."""
-        from tokenizers.decoders import DecodeStream
+        own, waiting = self.tokenizer.whole, list[int]()
+        # Some tokenizers drop the space that starts a text, so all later tokens are decoded after a letter.
+        letter = own.encode("a", add_special_tokens=False).ids
+        before = letter if prompt else []
 
-        own, stream = self.tokenizer.whole, DecodeStream(skip_special_tokens=True)
-        for code in self.prompt_codes(prompt):  # Some tokenizers drop the space that starts a text.
-            stream.step(own, code)
+        def text() -> str:
+            return str(own.decode(before + waiting).removeprefix(own.decode(before)))
+
         for code in takewhile(lambda code: code not in self.tokenizer.ends, codes):
-            if text := (stream.step(own, code) or "").replace("\N{REPLACEMENT CHARACTER}", ""):
-                yield text
+            waiting.append(code)
+            if not (new := text()).endswith(NO_CHARACTER):
+                yield new.replace(NO_CHARACTER, "")
+                before, waiting = letter, []
+        if rest := text().replace(NO_CHARACTER, ""):
+            yield rest
 
 
 def read_text(data: Data, reading: Reading) -> str:

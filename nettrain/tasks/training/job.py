@@ -11,6 +11,7 @@ from nettrain.data.source_file import ids_of
 from nettrain.engine.training.members import Layout
 from nettrain.engine.training.sparse_updates import note_slow_tables
 from nettrain.errors import ConfigError
+from nettrain.machine import memory_limit
 from nettrain.notes import note, warn
 from nettrain.storage.checkpoint import Checkpoint
 from nettrain.storage.formats import Weights
@@ -148,7 +149,20 @@ def layout_of(config: Config, dataset: data.Dataset) -> tuple[Layout | None, int
     folds = rows.splitter.folds(train.folds) if train.folds and rows.splitter else None
     valid = dataset.valid.examples if dataset.valid else None
     layout = Layout(rows.examples, folds, train.ensemble, valid, by_time=config.data.time is not None)
+    if (target := dataset.encoding.signature.target).next_token:
+        _check_logits_fit(config, len(layout.validated.by_answer(target)) * len(target.classes))
     return layout, layout.epoch_rows
+
+
+def _check_logits_fit(config: Config, logits: int) -> None:
+    """Folds and blends keep each setting's, for all the validation tokens."""
+    if (needed := 4 * logits * len(config.train.settings)) > memory_limit():
+        key = "train.folds" if config.train.folds else "train.blend"
+        raise ConfigError(
+            f"{config.place(key)}: {key} keeps the logits of every validation token, which here take "
+            f"{needed / 1e9:,.1f} GB.\nValidate one network with data.valid, and compare settings with "
+            "`nettrain sweep`."
+        )
 
 
 def blueprint_of(config: Config, dataset: data.Dataset) -> Blueprint:
