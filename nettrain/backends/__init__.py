@@ -16,7 +16,7 @@ Device = Literal["auto", "cpu", "cuda"]
 
 
 def why_no_gpu(card: int = 0) -> str | None:
-    """None where a GPU should be used. One that is there but fails raises RunError."""
+    """Says why the GPU is not used, or returns None if it is. One that is there but fails raises RunError."""
     if not gpu_count():
         return "there is no NVIDIA GPU"
     if unsupported := packages.why_unsupported(*describe(card)):

@@ -23,7 +23,10 @@ class Picked:
         return self.values[self.rows[step]]
 
     def parts(self, first: int, steps: int) -> Iterator["Picked"]:
-        """From that step on, at most so many at a time. After the last come those that are guessed."""
+        """Yields the steps from `first` on, at most so many at a time.
+
+        After the last come those that are guessed.
+        """
         for start in range(first, len(self.rows), steps):
             yield Picked(self.values, self.rows[start : start + steps])
         if self.next_rows:
@@ -93,7 +96,7 @@ class Backend(Readable, Protocol):
         """Sees the same state and data, but has a queue of its own, so that the two can work at once."""
 
     def wait(self) -> None:
-        """Until all that was queued is done. Only then may a sibling use the results."""
+        """Waits until all that was queued is done. Only then may a sibling use the results."""
 
     def free_memory(self) -> int: ...
 

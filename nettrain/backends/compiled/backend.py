@@ -38,7 +38,7 @@ class CompiledBackend(CpuBackend):
         return f"Steps are compiled, and run on {self.threads} thread{'s' * (self.threads > 1)}."
 
     def sibling(self, precision: Precision) -> "CompiledBackend":
-        """It may resume a run of its own, on the other path."""
+        """Returns a back end with its own tuning, since it may resume a run of its own on the other path."""
         sibling = copy.copy(self)
         sibling.tuning = dict(self.tuning)
         return sibling

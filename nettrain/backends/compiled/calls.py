@@ -44,7 +44,7 @@ class Generated:
 
 @dataclass(frozen=True, eq=False)
 class KernelCall:
-    """Its units may run in any order, on any threads, with the same result."""
+    """A call of a C kernel. Its units may run in any order, on any threads, with the same result."""
 
     kernel: str | Generated  # A name is that of a function in `library`.
     units: int
@@ -80,7 +80,7 @@ def cut(items: int, numbers_each: int, multiple: int = 1) -> tuple[int, int]:
 
 
 def offsets(*axes: tuple[int, int]) -> Table:
-    """Where each element of an array lies, in order, given the length and the stride of each axis."""
+    """Returns where each element of an array lies, in order, given the length and the stride of each axis."""
     table = np.zeros(1, np.int64)
     for length, stride in axes:
         table = np.add.outer(table, np.arange(length) * stride).ravel()

@@ -33,7 +33,7 @@ def _pasted(names: Iterable[str]) -> str:
 
 @cache
 def _written(library: str) -> tuple[str, str]:
-    """Its key and its source."""
+    """Returns the key and the source of a hand-written library."""
     source = f"#define SCRATCH_NUMBERS {SCRATCH_NUMBERS}\n{_pasted(WRITTEN[library])}"
     return f"{library}_{digest(source.encode())}", source
 
@@ -68,7 +68,10 @@ class Compiler:
             self._build({loop.name: loop.source for loop in missing[first : first + LOOPS_A_LIBRARY]})
 
     def address(self, call: KernelCall) -> int:
-        """Of a kernel that was requested. It waits for the build, and may raise BuildError."""
+        """Returns the address of a kernel that was requested.
+
+        It waits for the build, and may raise BuildError.
+        """
         name = call.kernel.name if isinstance(call.kernel, Generated) else call.kernel
         found = self._found[name if isinstance(call.kernel, Generated) else _written(call.library)[0]]
         library = found.result() if isinstance(found, Future) else found

@@ -29,11 +29,11 @@ MAC_STUBS = Path("/usr/bin")
 
 
 class BuildError(Exception):
-    """Its text can follow "since"."""
+    """Compiled code could not be built. Its text can follow "since"."""
 
 
 def compiler_command() -> tuple[str, ...]:
-    """That of `CC`, or else the first of the usual names that is installed."""
+    """Returns the command in `CC`, or else the first of the usual compilers that is installed."""
     installed = (name for name in ("cc", "gcc", "clang") if not why_absent(name))
     try:
         return tuple(shlex.split(os.environ.get("CC", "")) or [next(installed, "cc")])
@@ -42,7 +42,10 @@ def compiler_command() -> tuple[str, ...]:
 
 
 def why_absent(compiler: str) -> str | None:
-    """Without the developer tools, a Mac's /usr/bin/cc is a stub that opens a dialog when it is run."""
+    """Says why a compiler cannot be run, if so.
+
+    Without the developer tools, a Mac's /usr/bin/cc is a stub that opens a dialog when it is run.
+    """
     if not (path := shutil.which(compiler)):
         return f"there is no C compiler called {compiler}"
     if sys.platform == "darwin" and Path(path).resolve().parent == MAC_STUBS and not _has_developer_tools():
@@ -73,7 +76,7 @@ def digest(content: bytes) -> str:
 
 
 def _kill(compiler: "subprocess.Popen[bytes]") -> None:
-    """With the programs that it has started, unless it has ended."""
+    """Kills a compiler and the programs that it has started, unless it has ended."""
     if compiler.returncode is None:
         with suppress(OSError):
             os.killpg(compiler.pid, signal.SIGKILL)

@@ -59,7 +59,9 @@ def printable(operation: Fusable) -> bool:
 
 
 class Loop:
-    """Where no operand is repeated along rows or columns, the loop is flat: all its numbers are one row.
+    """A fused group, printed as one C loop.
+
+    Where no operand is repeated along rows or columns, it is flat: all its numbers are one row.
 
     So it is with a single column too, and then the lanes of a vector are different rows.
     """
@@ -214,7 +216,8 @@ class Loop:
         return self.flat and view.rows > 1 and not _is_contiguous(view)
 
     def _places(self, view: View) -> tuple[Value, Value, Value]:
-        """For a view whose lanes lie apart: its start, each lane's row, and the numbers from row to row."""
+        """Returns, for a view whose lanes lie apart: its start, each lane's row, and the numbers from row to
+        row."""
         if view.picks is None:
             rows = self.printer.define("ints", "lane_numbers() + (int){}", COLUMN)
         else:

@@ -59,7 +59,7 @@ def _in_float32(operation: Operation) -> bool:
 
 @singledispatch
 def calls_of(operation: Operation, context: Context) -> Sequence[KernelCall | InNumpy]:
-    """For an operation that is not fused."""
+    """Returns the calls for an operation that is not fused."""
     return [InNumpy(operation)]
 
 

@@ -78,7 +78,7 @@ class Printer:
         return self._known[text]
 
     def argument(self, value: Argument, type: str = "long", key: object = None) -> Value:
-        """Those with the same key are passed once."""
+        """Passes a value to the kernel. Values with the same key are passed once."""
         if key is not None and key in self._known:
             return self._known[key]
         field = "address" if isinstance(value, Address) else "real" if type == "float" else "number"

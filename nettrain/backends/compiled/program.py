@@ -88,7 +88,7 @@ class CompiledProgram:
         return [Worker(*self._arenas.of(team)) for team in range(self._teams)]
 
     def wait(self) -> None:
-        """For the compiler. It may raise BuildError."""
+        """Waits for the compiler. It may raise BuildError."""
         for call in (RUN, *self._calls):
             self._compiler.address(call)
 

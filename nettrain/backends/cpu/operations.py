@@ -84,7 +84,7 @@ def _watch(operation: Watch, calls: Calls) -> None:
 
 @lower.register
 def _reshape(operation: Reshape, calls: Calls) -> None:
-    """Both sides already share their memory."""
+    """Does nothing, since both sides already share their memory."""
 
 
 @lower.register

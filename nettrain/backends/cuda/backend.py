@@ -169,7 +169,7 @@ class CudaBackend:
 
 
 def _one_by_one(launch: Launch, task: Task, members: Members) -> Launch:
-    """For a library call that cannot take all the members at once."""
+    """Launches a library call for each member in turn, where it cannot take them all at once."""
 
     def launch_each(addresses: Sequence[int]) -> None:
         for member in range(members.count):

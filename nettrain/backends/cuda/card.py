@@ -22,7 +22,7 @@ class Card:
 
     @property
     def has_tensor_cores(self) -> bool:
-        """For bf16 and tf32."""
+        """Whether the card has tensor cores for bf16 and tf32."""
         return self.capability >= (8, 0)
 
     @property

@@ -20,8 +20,11 @@ def _driver() -> ctypes.CDLL:
 
 
 def allow_queues(networks: int) -> None:
-    """For so many side by side. Streams wait for each other in the hardware's queues, and more of those must
-    be asked for before CUDA starts. They add a second to its start and end."""
+    """Asks for hardware queues for so many networks side by side.
+
+    Streams wait for each other in those, and more must be asked for before CUDA starts. They add a second to
+    its start and end.
+    """
     if networks > USUAL_QUEUES:
         os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
 
@@ -101,7 +104,7 @@ def _nvml() -> ctypes.CDLL:
 
 
 def start_context(number: int) -> None:
-    """It is slow, but needs no Python. Any fault is left for CuPy to report."""
+    """Starts a card's context, which is slow but needs no Python. Any fault is left for CuPy to report."""
     _driver().cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), _device(number))
 
 

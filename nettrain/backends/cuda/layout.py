@@ -35,7 +35,7 @@ def numpy_type(tensor: Tensor) -> np.dtype[Any]:
 
 
 def byte_count(tensor: Tensor) -> int:
-    """Of one member's copy."""
+    """Returns the bytes of one member's copy of a tensor."""
     return _stored_rows(tensor) * pitch(tensor) * numpy_type(tensor).itemsize
 
 
@@ -48,7 +48,7 @@ def _stored_rows(tensor: Tensor) -> int:
 
 
 def padded(tensor: Tensor, values: NDArray[Any]) -> NDArray[Any]:
-    """As they lie on the card."""
+    """Returns a tensor's values as they lie on the card."""
     content = np.zeros(tensor.members * byte_count(tensor), np.uint8)
     _numbers(tensor, content)[...] = values.reshape(tensor.members, tensor.rows, tensor.columns)
     return content
@@ -79,7 +79,7 @@ class Aliases(memory.Aliases):
 
 @dataclass(frozen=True)
 class Members:
-    """Where each member that runs a plan finds its tensors: their copies lie one after another."""
+    """The members that run a plan, and where each finds its tensors. Their copies lie one after another."""
 
     count: int
     aliases: Aliases
@@ -96,5 +96,5 @@ class Members:
 
 
 def shared_pitch(columns: int) -> int:
-    """Of a matrix in a block's shared memory, as Shared in fragments.cuh has it."""
+    """Returns the pitch of a matrix in a block's shared memory, as Shared in fragments.cuh has it."""
     return round_up(columns, 16) + 8

@@ -90,7 +90,7 @@ def tasks_of(
 
 @singledispatch
 def task_of(operation: Operation) -> Task:
-    """For an operation that is not fused."""
+    """Returns the task for an operation that is not fused."""
     raise NotImplementedError(f"the CUDA back end cannot run {type(operation).__name__}")
 
 

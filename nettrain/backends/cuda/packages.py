@@ -73,7 +73,8 @@ def cupy_cuda() -> int | None:
 
 
 def best_cuda() -> int | None:
-    """Of those that suit every supported card: the one that is here already, or else the newest.
+    """Chooses among the CUDAs that suit every supported card: the one that is here already, or else the
+    newest.
 
     cuDNN's counts before CuPy's, since PyTorch needs the cuDNN that it brought.
     """
@@ -86,7 +87,10 @@ def best_cuda() -> int | None:
 
 
 def install_command(cuda: int | None = None) -> str:
-    """It first removes any family that has a package for another CUDA."""
+    """Returns the command that installs the GPU's packages.
+
+    It first removes any family that has a package for another CUDA.
+    """
     cuda, pip = cuda or best_cuda(), f"{shlex.quote(sys.executable)} -m pip"
     clashing = [
         package

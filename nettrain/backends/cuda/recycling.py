@@ -16,7 +16,7 @@ LEAST_BYTES = 16 << 20
 
 
 def owners_of(tasks: Sequence[Task], aliases: Aliases) -> dict[Tensor, Tensor]:
-    """For each base that the tasks touch, the first one to use its memory."""
+    """Returns, for each base that the tasks touch, the first one to use its memory."""
     touched = [dict.fromkeys(aliases[t] for t in task.tensors if t.life != "feed") for task in tasks]
     last_use = {base: place for place, used in enumerate(touched) for base in used}
     owners: dict[Tensor, Tensor] = {}
@@ -44,5 +44,8 @@ def _shares(tensor: Tensor) -> bool:
 
 
 def _layout(tensor: Tensor) -> object:
-    """Only tensors that agree in this have their padding, which must stay zero, in the same places."""
+    """Returns a key for sharing memory.
+
+    Only tensors that agree in it have their padding, which must stay zero, in the same places.
+    """
     return tensor.rows, tensor.columns, tensor.dtype, byte_count(tensor)

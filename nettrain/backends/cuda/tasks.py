@@ -124,7 +124,7 @@ class Product(Task):
 
     @property
     def count(self) -> int:
-        """Of the products that one call makes."""
+        """The number of products that one call makes."""
         return self.matmul.groups * (self.members.count if self.members else 1)
 
     def stride(self, tensor: Tensor) -> int:
@@ -134,7 +134,7 @@ class Product(Task):
         return tensor.rows // self.matmul.groups * pitch(tensor)
 
     def for_all(self, members: Members) -> "Product | None":
-        """None unless every member's matrices lie at even distances."""
+        """Returns one product for all members, or None unless their matrices lie at even distances."""
         whole, groups = replace(self, members=members), self.matmul.groups
         even = groups == 1 or all(
             members.stride(each) == groups * whole.stride(each) * numpy_type(each).itemsize

@@ -27,7 +27,7 @@ def joint(accesses: Iterable[Access]) -> Access:
 
 
 def conflicts(accesses: Iterable[Access]) -> Iterator[set[int]]:
-    """For each, the earlier ones that write what it uses, or use what it writes."""
+    """Yields for each access the earlier ones that write what it uses, or use what it writes."""
     writer: dict[Hashable, int] = {}
     readers: dict[Hashable, list[int]] = defaultdict(list)
     for place, access in enumerate(accesses):
@@ -39,7 +39,10 @@ def conflicts(accesses: Iterable[Access]) -> Iterator[set[int]]:
 
 
 def dependencies(accesses: Iterable[Access]) -> list[list[int]]:
-    """For each, the fewest earlier ones that it must wait for. All else may run at the same time."""
+    """Returns for each access the fewest earlier ones that it must wait for.
+
+    All else may run at the same time.
+    """
     ancestors: list[int] = []  # as sets of bits
     result = []
     for waits in conflicts(accesses):

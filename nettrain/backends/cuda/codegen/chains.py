@@ -99,6 +99,6 @@ def _flat_loop(group: Group, frame: Frame, block_rows: int, thread: str, threads
 
 
 def _code(group: Group, frame: Frame, lanes: int) -> RowCode:
-    """With vectors no wider than keeps all of a row's lanes at work."""
+    """Returns a row's code, with vectors no wider than keeps all of its lanes at work."""
     each = power_of_two(math.ceil(group.columns / lanes))
     return RowCode(frame, group.columns, min(widest_vector(group, plenty=True), each))

@@ -87,7 +87,7 @@ class CudaSource:
 
 
 def dealt(kernels: list[Kernel], most: int) -> list[list[Kernel]]:
-    """In lots with at most so many different ones, which can be compiled at the same time."""
+    """Deals kernels into lots with at most so many different ones, which can be compiled at the same time."""
     alike = defaultdict[tuple[str, ...], list[Kernel]](list)
     for kernel in kernels:
         alike[tuple(routine.body for routine in kernel.routines)].append(kernel)

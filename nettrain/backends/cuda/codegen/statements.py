@@ -72,13 +72,13 @@ class RowCode:
         self.known: dict[Place, Value] = {}
 
     def source(self, view: View) -> Address:
-        """Where to read the view's first column in this row."""
+        """Tells where to read the view's first column in this row."""
         if stand_in := self.frame.stand_ins.get(place_of(view)):
             view = as_view(stand_in)
         return self._in_shared(view) if view.tensor in self.frame.shared else self._in_global(view, False)
 
     def targets(self, view: View) -> list[Address]:
-        """Where to write it. Nowhere, if it is used up in registers."""
+        """Tells where to write a view: nowhere, if it is used up in registers."""
         in_shared = [self._in_shared(view)] if view.tensor in self.frame.shared else []
         return in_shared + ([self._in_global(view, True)] if self.frame.stored(view.tensor) else [])
 

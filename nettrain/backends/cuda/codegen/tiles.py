@@ -27,7 +27,8 @@ def tile_routine(
     most_blocks: float,
     private: Container[Tensor] = (),
 ) -> Routine:
-    """With the smallest tiles of which there are at most `most_blocks`, or else with the largest.
+    """Returns a product's routine, with the smallest tiles that number at most `most_blocks`, or else the
+    largest.
 
     `private` tensors stay in the block's shared memory from one step of a persistent kernel to the next.
     """

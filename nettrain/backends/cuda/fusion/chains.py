@@ -136,7 +136,10 @@ def _keeps_to_rows(chain: Chain) -> bool:
 
 
 def _fills_all(chain: Chain) -> bool:
-    """Of a tensor that is filled part by part, a block would lack any parts that were filled elsewhere."""
+    """Tells whether a chain fills each of its shared tensors whole or not at all.
+
+    A block would lack any parts that were filled elsewhere.
+    """
     filled = Counter[Tensor]()
     for view in (part.written for link in chain.links for part in group_of(link).parts):
         filled[view.tensor] += view.columns

@@ -33,7 +33,7 @@ class EpilogueCall(Task):
 
 @dataclass(frozen=True, eq=False)
 class FusedCall:
-    """In the group, `Multiplied` stands for the call's results."""
+    """A hand-written call with its epilogue. In the group, `Multiplied` stands for the call's results."""
 
     call: EpilogueCall
     epilogue: Group

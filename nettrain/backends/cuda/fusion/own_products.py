@@ -28,7 +28,10 @@ SPARE_SHARED_BYTES = 24 << 10  # for the rows, beside b
 
 @dataclass(frozen=True, eq=False)
 class OwnProduct:
-    """In the groups, `Multiplied` stands for the product, or for the sums of b's columns."""
+    """A product that our own kernel computes.
+
+    In the groups, `Multiplied` stands for the product, or for the sums of b's columns.
+    """
 
     matmul: MatMul
     epilogue: Group
@@ -51,7 +54,7 @@ Fused = Group | OwnProduct | FusedCall | Task
 
 
 def whole_bytes(b: Tensor) -> int:
-    """Of the matrix in shared memory."""
+    """Returns the bytes that the whole matrix takes in shared memory."""
     return round_up(b.rows, 16) * shared_pitch(b.columns) * numpy_type(b).itemsize
 
 

@@ -80,7 +80,7 @@ class FeedBuffer(Records):
             self._ahead.append(Gathering(coming[place], self._places(prefetcher.buffer(place))))
 
     def _places(self, buffer: NDArray[np.uint8]) -> dict[Tensor, NDArray[Any]]:
-        """For each tensor, steps × numbers."""
+        """Returns each tensor's part of a buffer, as steps × numbers."""
         records = buffer.reshape(self._records.shape)
         return {
             tensor: records[:, offset : offset + tensor.members * byte_count(tensor)].view(numpy_type(tensor))

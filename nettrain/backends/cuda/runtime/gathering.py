@@ -48,7 +48,7 @@ def _pool() -> futures.ThreadPoolExecutor:
 
 
 def _pieces(values: Any, rows: NDArray[np.int32], out: NDArray[Any]) -> Iterator[Piece]:
-    """Of about PIECE_BYTES each: several small batches, or a part of a large one."""
+    """Yields pieces of about PIECE_BYTES each: several small batches, or a part of a large one."""
     (steps, batch), count = rows.shape, max(PIECE_BYTES // max(out.shape[2] * out.itemsize, 1), 1)
     together, part = max(count // batch, 1), -(-batch // max(batch // count, 1))
     for step in range(0, steps, together):

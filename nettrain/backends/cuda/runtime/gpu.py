@@ -41,8 +41,10 @@ def _report(error: BaseException | None) -> None:
 
 
 class Working:
-    """Within it the stream is the current one, and faults are reported. A sweep enters it thousands of times
-    a second, which is too often for `contextmanager`."""
+    """A context in which the stream is the current one, and faults are reported.
+
+    A sweep enters it thousands of times a second, which is too often for `contextmanager`.
+    """
 
     def __init__(self, stream: Any = None) -> None:
         self._stream = stream or nullcontext()
@@ -71,7 +73,7 @@ class Gpu:
 
     @functools.cached_property
     def card(self) -> Card:
-        """Only a compiled kernel can be asked how large a cluster may be."""
+        """The card, with its largest cluster. Only a compiled kernel can be asked how large that may be."""
         card = self._described
         blocks = modules.largest_cluster(card) if card.has_clusters else None
         return card if blocks is None else replace(card, cluster_blocks=blocks)

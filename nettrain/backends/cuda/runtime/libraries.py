@@ -58,7 +58,7 @@ def nccl() -> Library:
 
 
 def load_for(card: Card) -> None:
-    """Those that every training needs. It must come before CuPy or nvmath looks for them."""
+    """Loads the libraries that every training needs. It must come before CuPy or nvmath looks for them."""
     try:
         loaded = nvrtc(), cublas()
     except (ImportError, OSError, RuntimeError) as error:

@@ -37,13 +37,16 @@ class Module:
 
 
 def check(status: Any) -> None:
-    """Of a call that went to the driver itself."""
+    """Raises the error of a call that went to the driver itself, if it failed."""
     if status != driver.CUresult.CUDA_SUCCESS:
         raise cupy.cuda.driver.CUDADriverError(int(status))
 
 
 def largest_cluster(card: Card) -> int | None:
-    """In blocks that each need a multiprocessor to themselves. None if the driver will not say."""
+    """Returns the most blocks in a cluster, if each needs a whole multiprocessor.
+
+    It is None if the driver will not say.
+    """
     kernel = Module(EMPTY_KERNEL, True, card)
     launch = _Launch(kernel, "kernel0", PORTABLE_CLUSTER, card.shared_bytes // 2 + 1, as_cluster=True)
     status, blocks = driver.cuOccupancyMaxPotentialClusterSize(launch.function, launch.config)

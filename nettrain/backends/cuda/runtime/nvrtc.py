@@ -23,13 +23,16 @@ class Compiled(NamedTuple):
 
 
 def options_for(exact: bool) -> tuple[str, ...]:
-    """Without `exact`, quotients and square roots may be off in their last two bits, which bf16 and tf32
-    round away in any case."""
+    """Returns NVRTC's options.
+
+    Without `exact`, quotients and square roots may be off in their last two bits, which bf16 and tf32 round
+    away in any case.
+    """
     return OPTIONS if exact else OPTIONS + QUICKER_OPTIONS
 
 
 def compiled(source: str, architecture: str, options: Sequence[str]) -> Compiled:
-    """For `compute_80` it stops at PTX. For `sm_80` it also assembles that."""
+    """Compiles CUDA source. For `compute_80` it stops at PTX. For `sm_80` it also assembles that."""
     flags = [flag.encode() for flag in (*options, *ADDED_BY_CUPY, f"-arch={architecture}")]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
     try:
@@ -44,7 +47,7 @@ def compiled(source: str, architecture: str, options: Sequence[str]) -> Compiled
 
 
 def ptx_file(source: str, card: Card, options: Sequence[str]) -> Path:
-    """In the cache, since CuPy compiles only for the card that it finds."""
+    """Compiles to a PTX file in the cache, since CuPy compiles only for the card that it finds."""
     target = card.architecture.replace("sm", "compute")
     key = repr((source, target, options, nvrtc.nvrtcVersion()))
     path = cache_folder("ptx") / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.ptx"

@@ -28,7 +28,8 @@ MOST_STEPS = 4096  # in a launch
 
 
 def persistent_phases(steps: list[Step], aliases: Aliases, card: Card) -> list[Kernel]:
-    """None at all where a graph would be the better way, or the only one."""
+    """Returns the phases of a persistent kernel, or none where a graph would be the better way or the only
+    one."""
     if not card.has_clusters or card.cluster_blocks < CLUSTER:
         return []
     if not any(isinstance(step, Chain) for step in steps):

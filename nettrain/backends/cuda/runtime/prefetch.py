@@ -24,7 +24,8 @@ class Prefetcher:
         self._vacated = stream.record(cupy.cuda.Event(disable_timing=True))
 
     def buffer(self, place: int) -> NDArray[np.uint8]:
-        """The one to fill for the next delivery, at place 0, or for a later one, at a place below `ahead`."""
+        """Returns the buffer to fill for the next delivery, at place 0, or for a later one, at a place below
+        `ahead`."""
         buffer, arrived = self._buffers[place]
         arrived.synchronize()  # Its last load may not have left yet.
         return buffer
