@@ -55,7 +55,10 @@ class Content:
         return np.flatnonzero(has_label)
 
     def followed_by(self, other: "Content") -> "Content":
-        """Where only one of the two has weights, each row of the other counts as its average row."""
+        """Joins the rows of two files.
+
+        Where only one of the two has weights, each row of the other counts as its average row.
+        """
         weights = [each.weights for each in (self, other) if each.weights is not None]
         counts = self.layout.count, other.layout.count
 
@@ -117,7 +120,7 @@ class Content:
 
 
 def table_of(reader: Reader) -> Reader:
-    """That which the columns of named inputs are read from, given the reader that opened the file."""
+    """Returns the reader of the named inputs' columns, given the reader that opened the file."""
     return reader.file_table or reader
 
 

@@ -44,7 +44,7 @@ class Split:
         sightings: Sightings,
         is_held_out: bool,
     ) -> "Split":
-        """From the encoded `inputs` of those examples."""
+        """Makes a split of the examples `rows`, whose encoded `inputs` are given."""
         examples, locate = content.with_labels(encoding, inputs, rows, sightings), content.layout.locate
         if content.weights is not None:
             examples = examples.with_fields(weights=relative(content.weights[rows], sightings.place))
@@ -79,7 +79,7 @@ class Split:
 
     @property
     def features(self) -> int:
-        """Of a row, with one step of each sequence."""
+        """The number of features in a row, counting one step of each sequence."""
         return sum(
             math.prod(spec.shape[spec.is_sequence :]) + sum(each.width for each in spec.embeddings)
             for spec in self.encoding.signature.inputs.values()

@@ -90,7 +90,8 @@ class Encoding:
         }
 
     def source_columns(self) -> dict[str, str | dict[str, list[str]]]:
-        """For each input, the user's column that it is made from, or that of each column of each field."""
+        """Names, for each input, the user's column that it is made from, or that of each column of each
+        field."""
         own = self.input.source_columns()
         whole = (self.input.columns or ())[:1] or (
             self.reading.files.column if self.reading.files else INPUT,

@@ -23,7 +23,10 @@ from nettrain.notes import note
 def fit_encoding(
     file: TrainingFile, settings: DataSettings, stepwise: bool, earlier: Encoding | None, new_labels: bool
 ) -> Encoding:
-    """Of an `earlier` record, the inputs are kept and, unless `new_labels`, the classes or target scales."""
+    """Fits the inputs and the target to the training rows.
+
+    An `earlier` encoding's inputs are kept and, unless `new_labels`, its classes or target scales.
+    """
     reader, content, rows, own = file.reader, file.content, file.rows["train"], settings.main_input(stepwise)
     if earlier:
         input = earlier.input.kept(content.cells, rows, own)

@@ -43,7 +43,7 @@ class Layout:
         return np.ones(len(examples), int) if self.lengths is None else self.lengths[examples]
 
     def labelled(self, has_label: Array) -> Array:
-        """Which examples have a label, given which rows have."""
+        """Tells which examples have a label, given which rows have."""
         if self.owners is None:
             return has_label
         labelled = np.bincount(self.owners, has_label, self.count) > 0

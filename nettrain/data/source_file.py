@@ -19,7 +19,10 @@ from nettrain.spec import INPUT
 
 
 class SourceFile:
-    """Its columns have a cell for each of the file's rows, which may be steps, or for each image or sound."""
+    """A data file, read again for its cells as they are written.
+
+    Its columns have a cell for each of the file's rows, which may be steps, or for each image or sound.
+    """
 
     def __init__(self, data: Data, encoding: Encoding) -> None:
         self._data, self._encoding = data, encoding
@@ -46,11 +49,14 @@ class SourceFile:
         return np.asarray(numbers[layout.firsts(np.arange(layout.count))])
 
     def lines(self, examples: Indices) -> list[int] | None:
-        """Their numbers in a text file or a sheet, if it has a line for each example."""
+        """Returns the examples' line numbers in a text file or a sheet, if it has a line for each example."""
         return self._reader.lines_of(examples.tolist())
 
     def reader_of(self, input: str) -> tuple[Reader | None, Array | None]:
-        """Also tells, for a named input, which examples have a cell. Its reader has those alone."""
+        """Returns an input's reader and, for a named input, which examples have a cell.
+
+        Its reader has those alone.
+        """
         if input == INPUT:
             return self._reader, None
         with without_notes():

@@ -65,7 +65,10 @@ def has_columns(input: MainInput, values: Values) -> bool:
 
 
 def sampled(cells: Cells, examples: Indices) -> Indices:
-    """Enough of their rows to judge by. The golden ratio spreads them evenly, but in step with no cycle."""
+    """Returns enough of the examples' rows to judge by.
+
+    The golden ratio spreads them evenly, but in step with no cycle.
+    """
     rows, numbers = cells.layout.rows_of(examples), cells.values.numbers
     width = len(numbers) if isinstance(numbers, list) else numbers.shape[1]
     if len(rows) <= (most := min(SAMPLED_ROWS, SAMPLED_CELLS // max(width, 1))):
@@ -89,7 +92,10 @@ def is_blank(words: Words, rows: Indices) -> Array:
 def summarise(
     input: MainInput, cells: Cells, filled: dict[str, Array], examples: Indices, time: str | None
 ) -> Summary | None:
-    """Of the training `examples`. `filled` tells which rows have a cell in the column of each named input."""
+    """Summarises each column of the training `examples`.
+
+    `filled` tells which rows have a cell in the column of each named input.
+    """
     if len(examples) < LEAST_ROWS:
         return None
     columns = {name: ColumnSummary(_share(~each[examples])) for name, each in filled.items()}

@@ -50,7 +50,7 @@ class TrainingFile:
         stepwise: bool,
         refit: bool = False,
     ) -> "TrainingFile":
-        """With `refit`, the validation rows are training rows too."""
+        """Reads and splits the training file. With `refit`, the validation rows are training rows too."""
         earlier = encoding.input if encoding else None
         opened = open_reader(settings.train, training_request(settings, encoding))
         if opened.splits and goal != "optional":
@@ -108,7 +108,7 @@ class TrainingFile:
         return rows if weights is None or not weights[rows].any() else rows[weights[rows] > 0]
 
     def also_training_on(self, other: Content, rows: Indices) -> "TrainingFile":
-        """Those examples of another file, as further training rows."""
+        """Adds these examples of another file as further training rows."""
         own, added = self.splitters["train"], self.content.layout.count + rows
         hashes = np.r_[own.hashes, hash_examples(other)[0][rows]]
         splitter = Splitter(own.settings, np.r_[own.places, added], hashes, by_chance=own.by_chance)

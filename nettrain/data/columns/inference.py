@@ -149,7 +149,10 @@ def _in_century(sheet: Sheet, at: int, style: DateStyle) -> DateStyle:
 
 
 def _have_one_unit(place: str, cells: Cells) -> bool:
-    """As in `12.5 kg`. Ids end in many letters, seats such as `12A` in a few, and amounts in one."""
+    """Tells whether the cells are amounts of one unit, as `12.5 kg` is.
+
+    Ids end in many letters, seats such as `12A` in a few, and amounts in one.
+    """
     units = {value: unit for value in cells if (unit := unit_of(value))}
     common = Counter(units.values()).most_common(_FEW_WORDS)
     if len(cells) <= _FEW_VALUES or sum(count for _, count in common) < TYPED_SHARE * len(cells):

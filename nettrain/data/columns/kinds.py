@@ -117,7 +117,7 @@ class Sheet:
         return self._parse(at, column, parse_duration, "a duration such as 26:03:04", lambda word: advice)
 
     def unit(self, at: int) -> str:
-        """That of most cells in a column of amounts, such as `12.5 kg`."""
+        """Returns the commonest unit in a column of amounts, such as `12.5 kg`."""
         return Counter(filter(None, map(unit_of, self.words(at).values))).most_common(1)[0][0]
 
     def amounts(self, at: int, unit: str) -> Array | SparseColumn:
@@ -177,11 +177,17 @@ class Sheet:
         return cast(Made, spill([cast(Array, made)]))
 
     def is_missing_number(self, value: str) -> bool:
-        """Among numbers `nan` and `NULL` can mean nothing else, whereas `Na` may be a category."""
+        """Tells whether a cell among numbers is missing.
+
+        Among numbers `nan` and `NULL` can mean nothing else, whereas `Na` may be a category.
+        """
         return value.casefold() in self._missing_words
 
     def is_gap(self, value: str) -> bool:
-        """The same in a column that is known to hold quantities, where more words can mean nothing else."""
+        """Tells whether a cell is missing, in a column that is known to hold quantities.
+
+        More words can then mean nothing else.
+        """
         return self.is_missing_number(value) or (self.reader.reading.missing is None and says_no_value(value))
 
     @cached_property

@@ -57,7 +57,7 @@ class Lists:
 
 
 def lists_in(counts: Mapping[str, int]) -> Lists | None:
-    """None unless nearly all of these cells are lists. `counts` says how often each occurs."""
+    """Parses cells as lists, or returns None unless nearly all are. `counts` says how often each occurs."""
     items = {cell: found for cell in counts if (found := parse_list(cell)) is not None}
     if any(cell.startswith('c("') for cell in items):  # R prints a list of one as its item.
         items = {cell: [cell] for cell in counts} | items

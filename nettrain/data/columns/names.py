@@ -99,13 +99,13 @@ def _nested_in(reader: Reader, name: str) -> list[int]:
 
 
 def columns_of(reader: Reader, setting: str, keys: tuple[ColumnKey, ...]) -> list[int]:
-    """For a setting that takes a list."""
+    """Returns the positions of the columns that a setting lists."""
     names = Names(titled(reader) if keys else [], reader.name)
     return list(dict.fromkeys(at for key in keys for at in resolve(reader, names, setting, key)))
 
 
 def column_of(reader: Reader, setting: str, key: ColumnKey) -> int:
-    """For a setting that takes one column."""
+    """Returns the position of the one column that a setting names."""
     names = Names(titled(reader), reader.name)
     first, *namesakes = resolve(reader, names, setting, key)
     if namesakes:
@@ -118,7 +118,7 @@ def column_of(reader: Reader, setting: str, key: ColumnKey) -> int:
 
 
 def date_formats(reader: Reader, dates: dict[ColumnKey, str] | None) -> dict[int, str]:
-    """Those of the settings outrank those that the file declares."""
+    """Returns each column's date format. The settings' outrank those that the file declares."""
     names = Names(titled(reader) if dates else [], reader.name)
     given = {
         at: format for key, format in (dates or {}).items() for at in resolve(reader, names, "dates", key)

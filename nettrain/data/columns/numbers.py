@@ -75,7 +75,7 @@ def says_no_value(text: str) -> bool:
 
 @lru_cache(maxsize=16)  # Each call of `predict` asks again.
 def missing_numbers(words: tuple[str, ...], decimal: str | None) -> tuple[float, ...]:
-    """Those of the cells that mean "no value" which are numbers, such as -200."""
+    """Returns the numbers, such as -200, among the words that mean "no value"."""
     numbers = {parse_number(word, mark) for word in words for mark in (".", decimal)}
     return tuple(sorted(number for number in numbers if number is not None))
 

@@ -24,7 +24,10 @@ class Schema:
 
     @classmethod
     def of(cls, reader: Reader, roles: Roles, used: Container[int]) -> "Schema":
-        """Of the columns that could be learnt from, those that are `used` were not empty."""
+        """Describes a training file's columns.
+
+        Of those that could be learnt from, the `used` were not empty.
+        """
         columns = tuple(reader.title(at) for at in range(width_of(reader)) if at not in reader.labels)
         role_of = {at: "input" for _, at in roles.inputs if at in used}
         role_of |= dict.fromkeys(roles.ids.values(), "id") | dict.fromkeys(roles.labels, "label")

@@ -13,7 +13,10 @@ Counts = Mapping[str, int]  # how often each value occurs
 
 
 def category_values(place: str, column: str, counts: Counts) -> tuple[str, ...]:
-    """Only the usual letter cases are joined, since an ONNX graph must list every spelling of a value."""
+    """Returns a column's categories in order, with the spellings of one value joined.
+
+    Only the usual letter cases are joined, since an ONNX graph must list every spelling of a value.
+    """
     what = f"{place}: some values of column {column!r}"
     values = _one_of_each(what, _two_answers(counts), _in_usual_case, "If they differ, rename one.")
     _warn_of_twins(what, values, "If they are one, spell them alike.")
@@ -56,7 +59,7 @@ def _by_number(place: str, counts: Counts, declared: bool = False) -> Counts:
 
 
 def _digits(number: str) -> str:
-    """Without what programs add to a number, or leave out."""
+    """Returns a number's text without what programs add to it, or leave out."""
     return re.sub(r"^[+-]?(0(?=\.\d*[1-9]))?|\.0*$", "", number)
 
 

@@ -19,7 +19,7 @@ _MOST_BELOW = 3  # rows after the totals, such as their mean and a footnote
 
 
 def without_totals(sheet: Sheet) -> Rows:
-    """The same rows, with any that hold totals or subtotals made empty."""
+    """Returns the sheet's rows, with any that hold totals or subtotals made empty."""
     rows = sheet.rows
     if not _LEAST_ROWS < rows.count <= _MOST_ROWS or not (columns := _number_columns(sheet)):
         return rows

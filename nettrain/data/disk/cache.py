@@ -51,7 +51,10 @@ class Cache:
                     yield entry, record["about"]
 
     def entry(self, key: str, make: Callable[[Path], Any]) -> tuple[Path, Any]:
-        """If it is not there yet, `make` fills a folder and returns its record."""
+        """Returns an entry's folder and its record.
+
+        If it is not there yet, `make` fills a folder and returns its record.
+        """
         if found := next(self.entries(key), None):
             return found
         with _writing(self.folder), self._alone():
@@ -74,7 +77,11 @@ class Cache:
         return entry, about
 
     def arrays(self, key: str, make: Callable[[], list[Array]]) -> list[Array]:
-        """For what can do without the cache. It is kept only if it was slow to make, and there is room."""
+        """Returns the cached arrays, or makes them.
+
+        They are kept only if they were slow to make and there is room, so this is for what can do without the
+        cache.
+        """
         if found := next(self.entries(key), None):
             return [np.load(found[0] / name) for name in found[1]]
         started, arrays = time.perf_counter(), make()

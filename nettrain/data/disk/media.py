@@ -48,7 +48,10 @@ class MediaFiles:
         return self.in_memory.get(row) or self.folder / self.names[row]
 
     def paths(self) -> Iterator[str]:
-        """Of those on disk, as text: making a Path takes longer than asking the system about its file."""
+        """Yields the paths of the files on disk.
+
+        They are text, since making a Path takes longer than asking the system about its file.
+        """
         names = (name for row, name in enumerate(self.names) if row not in self.in_memory)
         return (os.path.join(self.folder, name) for name in names)
 
@@ -69,7 +72,7 @@ class MediaFiles:
 
 
 def start_of(file: File) -> bytes:
-    """Its first bytes, or none if it cannot be read."""
+    """Returns a file's first bytes, or none if it cannot be read."""
     if isinstance(file, FileInMemory) or file.is_file():
         with suppress(OSError), file.open("rb") as opened:
             return opened.read(1024)

@@ -59,7 +59,7 @@ class Holder:
         return without_totals(Sheet(reader, rows)) if is_sheet else rows
 
     def read(self, wanted: Collection[int], text: Collection[int]) -> Rows:
-        """With any totals."""
+        """Reads the wanted columns of all rows, those of totals included."""
         reader = self._reader
         if not self._goes_to_disk(reader.load_bytes()):
             return whole_rows(reader, wanted, text)

@@ -38,7 +38,7 @@ class Values:
 
 @dataclass(frozen=True)
 class Phase:
-    """Where a date lies in a cycle of `period` days."""
+    """The sine or cosine of a date's place in a cycle of `period` days."""
 
     number: int  # which of the number columns
     op: Literal["sin", "cos"]
@@ -103,7 +103,7 @@ class Features:
 
     @classmethod
     def none(cls) -> "Features":
-        """For a model that reads tokens alone."""
+        """Returns no features, for a model that reads tokens alone."""
         return cls((), Scaler(np.zeros(0), np.zeros(0), np.zeros(0)))
 
     @property
@@ -143,25 +143,25 @@ class Features:
 
     @cached_property
     def _ramp_starts(self) -> list[int]:
-        """Where each column's ramps lie among the inputs, and last where they end."""
+        """The place among the inputs at which each column's ramps start, and last that at which they end."""
         return list(accumulate((len(each.centers) for each in self.ramps), initial=self.continuous))
 
     @cached_property
     def _variant_starts(self) -> list[int]:
-        """Where each variant lies among the inputs, and last where the categories do."""
+        """The place among the inputs at which each variant starts, and last that of the categories."""
         return list(
             accumulate((each.shape[0] for each in self.variants.values()), initial=self._ramp_starts[-1])
         )
 
     @property
     def variant_spans(self) -> dict[str, tuple[range, ...]]:
-        """For each variant, the inputs that its members read."""
+        """The ranges of inputs that each variant's members read."""
         one_hot = range(self._variant_starts[-1], self.shape[0])
         ends = zip(self.variants, pairwise(self._variant_starts), strict=True)
         return {name: tuple(filter(None, [range(*own), one_hot])) for name, own in ends}
 
     def variant(self, scaler: Scaler, ramps: tuple[Ramps, ...]) -> "Features":
-        """The same numbers alone, encoded in another way."""
+        """Returns features of the same number columns alone, encoded in another way."""
         return replace(self, scaler=scaler, ramps=ramps, categories=(), texts=(), variants={})
 
     @property
@@ -222,7 +222,7 @@ class Features:
         return self.encode(Values(np.full((1, self.number_count), value), []), np.arange(1), Sightings())
 
     def unscaled(self) -> "Features":
-        """The same, but leaving numbers in the file's own units."""
+        """Returns these features with numbers left in the file's own units."""
         count = self.number_count
         return replace(self, scaler=replace(self.scaler, center=np.zeros(count), factor=np.ones(count)))
 

@@ -42,7 +42,7 @@ def fit_features(
     image: tuple[int, ...] | None = None,
     deep: bool = False,
 ) -> Features:
-    """From the training `rows`. `gaps` says which of the numbers get an indicator of missing cells."""
+    """Fits features to the training `rows`. `gaps` says which numbers get an indicator of missing cells."""
     features = Features(
         names=None if picks.numbers is None else tuple(map(reader.title, picks.numbers)),
         scaler=scaler,

@@ -27,7 +27,7 @@ class Gaps:
 
     @classmethod
     def fit(cls, times: Times | None, layout: Layout, rows: Indices) -> "Gaps | None":
-        """None if the steps of these rows have no times, or are even."""
+        """Fits the scaling of the time between steps, or returns None if steps have no times or are even."""
         if times is None:
             return None
         gaps = _gaps(layout, times.values)[rows]
@@ -51,7 +51,7 @@ class Gaps:
         return np.asarray((logs - self.center) * self.factor, np.float32)
 
     def to_input(self) -> dict[str, Any]:
-        """Its item in the manifest's `inputs`."""
+        """Returns the gap's item in the manifest's `inputs`."""
         return {"column": self.column, "op": "gap", "center": self.center, "factor": self.factor}
 
 

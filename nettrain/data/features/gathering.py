@@ -20,7 +20,7 @@ from nettrain.rows import SparseRows
 
 @dataclass(frozen=True)
 class Picks:
-    """Where in one file the columns of the features are."""
+    """The positions, in one file, of the columns that the features read."""
 
     numbers: list[int] | None  # None for the file's matrix
     dates: dict[int, DateStyle]
@@ -113,7 +113,7 @@ def _misfit(reader: Reader, found: str, features: Features) -> DataError:
 
 
 def gather_anew(sheet: Sheet, picks: Picks) -> tuple[Picks, Values]:
-    """From a training file. LIBSVM counts from 1 unless an index is 0."""
+    """Gathers the values of a training file. LIBSVM counts from 1 unless an index is 0."""
     width = 0
     if isinstance(matrix := sheet.rows.matrix, SparseRows):
         picks = replace(picks, first_index=int(matrix.indices.min(initial=1)))

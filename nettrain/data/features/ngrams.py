@@ -20,8 +20,10 @@ MOST_FITTED_TEXTS = 100_000  # Counting every pair of words in more would take g
 
 
 class _Spacing(dict[int, str]):
-    """For `str.translate`. A sign is a word by itself. So is a wide character, as those of Chinese and
-    Japanese are, which put no spaces between words."""
+    """A table for `str.translate` that makes each sign a word by itself.
+
+    So is a wide character, as those of Chinese and Japanese are, which put no spaces between words.
+    """
 
     def __missing__(self, code: int) -> str:
         char = chr(code)

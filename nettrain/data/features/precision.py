@@ -36,7 +36,10 @@ def needs_float64(features: Features, values: Values, rows: Indices) -> bool:
 
 
 def may_need_float64(features: Features) -> bool:
-    """For a record that does not say: judged by the size of each column's typical value."""
+    """Tells whether float32 may be too coarse.
+
+    An old record does not say, and is judged by the size of each column's typical value.
+    """
     if features.float64 is not None:
         return features.float64
     scaler = features.scaler

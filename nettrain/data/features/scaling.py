@@ -65,7 +65,10 @@ def each_band(
 
 
 def each_tile(numbers: Numbers, rows: Indices, work: Callable[[slice, Array], Result]) -> list[Result]:
-    """The same for some of the rows after others, so that a matrix on disk is read once, not once a band."""
+    """Does what `each_band` does, on one block of rows after another.
+
+    So a matrix on disk is read once, and not once for each band.
+    """
     blocks = row_blocks(len(rows), width_of(numbers), at_least=8192)
     return [result for block in blocks for result in each_band(numbers, rows[block], work)]
 
@@ -96,7 +99,7 @@ def has_gaps(matrix: Matrix) -> bool:
 
 
 def fit_scaler(numbers: Numbers, rows: Indices, scale: Scale, channels: int | None) -> tuple[Scaler, Array]:
-    """Also tells which columns have missing cells. With `channels`, each row is an image."""
+    """Returns a scaler, and which columns have missing cells. With `channels`, each row is an image."""
     width = width_of(numbers)
     mean, deviation, median, spread = np.zeros((4, width))
     gaps = np.zeros(width, bool)
@@ -125,7 +128,9 @@ def fit_scaler(numbers: Numbers, rows: Indices, scale: Scale, channels: int | No
 
 
 def fit_band_scaler(steps: Numbers, rows: Indices) -> Scaler:
-    """For log-mel steps: each band has its own centre, and all share one scale, as they share one unit.
+    """Fits a scaler to log-mel steps.
+
+    Each band has its own centre, and all share one scale, as they share one unit.
 
     A band that a codec has emptied, or that holds only hiss, hardly varies. Its own scale would magnify it.
     """

@@ -31,7 +31,10 @@ def cut(text: str, unit: TokenUnit, running: bool) -> Sequence[str]:
 
 
 def spaced(token: str, previous: str, unit: TokenUnit) -> str:
-    """As it is written after the `previous` text. A word gets a space before it, and a sign does not."""
+    """Returns a token as it is written after the `previous` text.
+
+    A word gets a space before it, and a sign does not.
+    """
     starts_word = unit == "words" and token[0].isalnum() and previous[-1:].strip()
     return f" {token}" if starts_word else token
 

@@ -39,7 +39,7 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Input(ABC):
-    """Its fields are what it has learnt from the training rows, and a model stores them.
+    """A kind of input. Its fields are what it has learnt from the training rows, and a model stores them.
 
     A kind that reads one column as text needs only `spec` and `encode`, and `fit` if it has fields.
     """
@@ -60,11 +60,14 @@ class Input(ABC):
 
     @classmethod
     def fit(cls, cells: Cells, rows: Indices, settings: InputSettings) -> Self:
-        """To the examples `rows`, which are those that are trained on."""
+        """Fits the input to the examples `rows`, which are those that are trained on."""
         return cls()
 
     def kept(self, cells: Cells, rows: Indices, settings: InputSettings) -> Self:
-        """For a run that starts from a model with this input. What the layers get must not change."""
+        """Returns the input of a run that starts from a model with this one.
+
+        What the layers get must not change.
+        """
         return self
 
     @abstractmethod
@@ -86,7 +89,7 @@ class Input(ABC):
 
     @property
     def meaning(self) -> str:
-        """Of its column, for people to read."""
+        """What the input's column holds, for people to read."""
         return self.kind
 
     # Reading a file
@@ -98,7 +101,8 @@ class Input(ABC):
 
     @classmethod
     def open_column(cls, column: Column, earlier: Self | None) -> tuple[Reader | None, Roles, Array]:
-        """Which of the table's rows have a cell, and a reader of those alone, if there are any."""
+        """Returns a reader of the rows that have a cell, if any, its columns' roles, and which rows those
+        are."""
         table, at = column.table, column.at
         cells = Sheet(table, whole_rows(table, {at}, {at})).words(at)
         filled = np.not_equal(cells.values, "")[cells.codes]
@@ -127,7 +131,7 @@ class Input(ABC):
         return cls(**record["fields"])
 
     def arithmetic(self, most: float = math.inf) -> list[dict[str, Any]]:
-        """For the manifest: each number that the layers get, with its column and how it is made."""
+        """Lists for the manifest each number that the layers get, with its column and how it is made."""
         return []
 
 

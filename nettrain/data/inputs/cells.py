@@ -33,7 +33,7 @@ class Cells:
         return self.sheet.reader
 
     def texts(self, rows: Indices) -> list[str]:
-        """Those cells of an input of one column, as the file spells them."""
+        """Returns the cells of these rows as the file spells them, for an input of one column."""
         (column,) = self.values.texts
         return [column.values[code] for code in column.codes[rows].tolist()]
 

@@ -77,7 +77,7 @@ class MainInput(Input):
 
     @abstractmethod
     def meanings(self) -> dict[str, str]:
-        """Of each of its columns, for people to read."""
+        """Says what each of the input's columns holds, for people to read."""
 
     def source_columns(self) -> dict[str, list[str]] | None:
         """The user's column for each column of each field. None if they only count together."""

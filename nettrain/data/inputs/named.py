@@ -42,7 +42,7 @@ class ColumnCells:
         at: int,
         on: Residency | None,
     ) -> "ColumnCells":
-        """Of a training file. `on` says where its rows are held."""
+        """Reads a named input's column from a training file. `on` says where its rows are held."""
         request = _request(table, at, own_reading(settings), shape=settings.shape, audio=settings.audio)
         reader, roles, filled = kind.open_column(Column(data, table, at, request), None)
         if reader is None:
@@ -52,7 +52,7 @@ class ColumnCells:
         return cls(table.title(at), filled, replace(cells, holder=holder))
 
     def own_rows(self, rows: Indices) -> Indices:
-        """Where those of the table's rows that are filled lie among the cells."""
+        """Returns the places among the cells of those of the table's `rows` that are filled."""
         return np.asarray((np.cumsum(self.filled) - 1)[rows[self.filled[rows]]])
 
     def followed_by(self, other: "ColumnCells") -> "ColumnCells":
@@ -80,7 +80,7 @@ class NamedInput:
         return cls(kind.fit(found.cells, own, settings), found.title, own_reading(settings))
 
     def kept(self, found: ColumnCells, rows: Indices, settings: InputSettings) -> "NamedInput":
-        """For a run that starts from a model with this input."""
+        """Returns the input of a run that starts from a model with this one."""
         own = found.own_rows(rows)
         input = self.input.kept(found.cells, own, settings) if found.cells and len(own) else self.input
         return replace(self.reading_as(settings), input=input, column=found.title)
@@ -163,7 +163,10 @@ def own_reading(settings: InputSettings) -> Reading:
 
 
 def _holder(data: Data, reader: Reader, residency: Residency | None) -> Holder:
-    """Only images may go to disk. Other readers do not count their rows' bytes."""
+    """Returns the holder of a named input's rows.
+
+    Only images may go to disk, since other readers do not count their rows' bytes.
+    """
     return Holder(data if reader.load_bytes() and reader.lists_files else None, reader, residency)
 
 

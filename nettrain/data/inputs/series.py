@@ -71,7 +71,7 @@ class Series(Steps, Table):
         return cls(cls._fit_features(cells, steps, settings), gaps=gaps).kept(cells, rows, settings)
 
     def kept(self, cells: Cells, rows: Indices, settings: InputSettings) -> Self:
-        """With this file's lengths and columns."""
+        """Returns this input with the lengths and columns of another training file."""
         reader, layout = cells.reader, cells.layout
         assert isinstance(reader, StepReader)
         own = replace(self, by=None, order=None, order_style=None, blank_ends=None, step_columns=())
@@ -110,7 +110,7 @@ class Series(Steps, Table):
         return super().meanings() | own
 
     def arithmetic(self, most: float = math.inf) -> list[dict[str, Any]]:
-        """Of one step. Embeddings stay last."""
+        """Lists the numbers of one step. Embeddings stay last."""
         every = [*super().arithmetic(most), *([self.gaps.to_input()] if self.gaps else [])]
         return sorted(every, key=lambda each: each["op"] == "embedding")
 

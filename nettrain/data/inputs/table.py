@@ -83,7 +83,10 @@ class Table(MainInput):
         return {field: columns for field, columns in found.items() if columns}
 
     def arithmetic(self, most: float = math.inf) -> list[dict[str, Any]]:
-        """More than the `most` unnamed columns, as in sparse data, share one item, to save gigabytes."""
+        """Lists the table's inputs.
+
+        More than the `most` unnamed columns, as in sparse data, share one item, to save gigabytes.
+        """
         features, inputs = self.features, self.features.inputs()
         if features.names is not None or features.number_count <= most:
             return list(inputs)

@@ -252,7 +252,7 @@ class ParquetReader(_SchemaReader):
             yield from self._rows(map(partial(self._selected, positions=positions), parts), positions, text)
 
     def _stored_names(self, positions: list[int]) -> list[str]:
-        """Of the file's own columns that hold these."""
+        """Returns the names of the file's own columns that hold these positions."""
         stored = self.parents or self.schema.names
         names = [stored[at] for at in positions]
         if twins := [name for name in names if len(self.schema.get_all_field_indices(name)) > 1]:

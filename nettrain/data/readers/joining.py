@@ -86,7 +86,7 @@ class _Writer:
         self._codes: dict[str, int] = {}
 
     def add(self, part: Array | Words) -> bool:
-        """False for a part that is unlike the first."""
+        """Writes a part, or returns False if it is unlike the first."""
         if _form(part) != self._form:
             return False
         if isinstance(part, Words):

@@ -12,7 +12,10 @@ class Received(ABC):
 
     @abstractmethod
     def open(self, request: Request) -> Reader:
-        """Its table must give `held_files` for every column, so that no cell is taken for a path."""
+        """Opens the data.
+
+        Its table must give `held_files` for every column, so that no cell is taken for a path.
+        """
 
     def text(self) -> str:
         raise DataError('A model of running text takes JSON, as in {"rows": [{"text": "Once upon"}]}.')

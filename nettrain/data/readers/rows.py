@@ -45,7 +45,7 @@ class Words:
         return Words(merged.values, merged.codes[self.codes])
 
     def part(self, rows: Indices) -> "Words":
-        """Those rows, with only the values that they hold."""
+        """Returns these rows, with only the values that they hold."""
         used, codes = np.unique(self.codes[rows], return_inverse=True)
         return Words([self.values[code] for code in used], codes)
 
@@ -93,7 +93,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Rules:
-    """Those ways of reading that decide a model's numbers. It keeps the ones that it was trained under."""
+    """The ways of reading that decide a model's numbers. A model keeps those that it was trained under."""
 
     declared_text: bool = True  # Where a format says that a column is text, `NA` is a value.
     all_image_formats: bool = True  # Otherwise a folder that has PNG or JPEG files gives those alone.
@@ -159,7 +159,7 @@ class Reader(ABC):
         self.missing = MISSING if self.reading.missing is None else self.reading.missing
 
     def take_header(self, other: "Reader") -> None:
-        """For a reader that stands in front of `other`."""
+        """Copies the header of `other`, for a reader that stands in front of it."""
         for name in Reader.__annotations__:
             setattr(self, name, getattr(other, name))
 
@@ -176,7 +176,7 @@ class Reader(ABC):
         return None
 
     def load_bytes(self) -> int:
-        """About how much memory it takes to load all rows at once. 0 for rows that always stay in memory."""
+        """Estimates the memory that loading all rows at once takes: 0 for rows that always stay in memory."""
         return 0
 
     @property
@@ -189,7 +189,7 @@ class Reader(ABC):
         return self.shape is None or self.lists_files
 
     def listed_files(self) -> list[Path]:
-        """Those that it reads besides its own."""
+        """Returns the files that it reads besides its own."""
         return []
 
     def locate(self, row: int) -> str:

@@ -42,7 +42,8 @@ def matches(path: Path) -> list[Path]:
 
 
 def _parquet_parts(folder: Path) -> list[Path]:
-    """Of a folder that holds one table and nothing else, but for marks such as Spark's _SUCCESS."""
+    """Lists the files of a folder that holds one table and nothing else, but for marks such as Spark's
+    _SUCCESS."""
     parts, folders = [], [folder] if folder.is_dir() else []
     while folders:
         for path in (path for path in folders.pop().glob("*") if path.name[0] not in "._"):
@@ -124,7 +125,7 @@ class ShardReader(Reader):
         )
 
     def _places_in(self, shard: Reader) -> list[int]:
-        """Where it has each of the first shard's columns."""
+        """Returns the position in this shard of each of the first shard's columns."""
         ours, theirs = ([fold(name) for name in reader.names] for reader in (self, shard))
         if (sorted(ours), self.shape) != (sorted(theirs), shard.shape):
             odd = f" ({some_of(sorted(set(ours) ^ set(theirs)))})" * (set(ours) != set(theirs))

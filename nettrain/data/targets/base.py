@@ -19,7 +19,7 @@ TARGETS: dict[str, type["Target"]] = {}  # by goal
 
 @dataclass(frozen=True)
 class LabelColumns:
-    """Where a training file has its labels."""
+    """The columns in which a training file has its labels."""
 
     reader: Reader
     positions: tuple[int, ...]
@@ -36,7 +36,7 @@ class LabelColumns:
 
 @dataclass(frozen=True)
 class Target(ABC):
-    """Its `labels` are whatever `read` gives, with an item for each row of the file."""
+    """A kind of target. Its `labels` are whatever `read` gives, with an item for each row of the file."""
 
     goal: ClassVar[Goal]
     needs_labels: ClassVar[bool] = True  # Otherwise a row without one is trained on too.
@@ -50,10 +50,10 @@ class Target(ABC):
     @classmethod
     @abstractmethod
     def unfitted(cls, settings: TargetSettings, reader: Reader, positions: tuple[int, ...]) -> Self:
-        """With all that `read` needs."""
+        """Returns a target that has all that `read` needs, and has learnt nothing yet."""
 
     def text_columns(self, positions: tuple[int, ...]) -> set[int]:
-        """Those that must keep their spelling."""
+        """Returns the label columns that must keep their spelling."""
         return set(positions)
 
     @abstractmethod
@@ -61,7 +61,7 @@ class Target(ABC):
 
     @abstractmethod
     def labelled(self, labels: Any) -> Array:
-        """Which rows have a label."""
+        """Tells which rows have a label."""
 
     def strata(self, labels: Any) -> Array | None:
         """A number for each row, whose shares every split is to keep."""
@@ -71,7 +71,7 @@ class Target(ABC):
     def fitted(
         self, labels: Any, rows: Indices, counted: Indices, columns: LabelColumns, settings: TargetSettings
     ) -> Self:
-        """To the training `rows`. Those that are `counted` have a weight above 0."""
+        """Fits the target to the training `rows`. Those that are `counted` have a weight above 0."""
 
     @abstractmethod
     def kept(self, columns: LabelColumns, settings: TargetSettings) -> Self:
@@ -92,7 +92,8 @@ class Target(ABC):
 
     @abstractmethod
     def columns(self, labels: Any, rows: Indices) -> dict[str, Array]:
-        """Those rows' labels as predictions spell them, under `label` or, of several, `label_NAME`."""
+        """Returns these rows' labels as predictions spell them, under `label` or, of several,
+        `label_NAME`."""
 
     @property
     def spec(self) -> TargetSpec:
@@ -105,13 +106,13 @@ class Target(ABC):
 
     @property
     def parts(self) -> dict[str, "Target"]:
-        """By the name of each head's label. A model of one head has the name ""."""
+        """Each head's target, by the name of its label. A model of one head has the name ""."""
         return {"": self}
 
     @property
     @abstractmethod
     def meaning(self) -> str:
-        """Of its columns, for people to read."""
+        """What the target's columns hold, for people to read."""
 
     def meanings(self, columns: tuple[str, ...]) -> dict[str, str]:
         return dict.fromkeys(columns, self.meaning)
@@ -139,7 +140,10 @@ class Target(ABC):
             )
 
     def _renamed(self, field: str, columns: LabelColumns) -> Self:
-        """With this file's names for the columns that `field` lists. They may not be reordered."""
+        """Returns the target with this file's names for the columns that `field` lists.
+
+        They may not be reordered.
+        """
         old = getattr(self, field)
         ours, theirs = list(map(fold, columns.names)), list(map(fold, old))
         if len(ours) != len(theirs) or any(a != b and a in theirs for a, b in zip(ours, theirs, strict=True)):

@@ -117,7 +117,7 @@ class Classes(Target):
 
 @dataclass(frozen=True)
 class OptionalClasses(Classes):
-    """For a head that learns without labels. Any that the rows have serve to score its features."""
+    """Classes for a head that learns without labels. Any that the rows have serve to score its features."""
 
     goal: ClassVar[Goal] = "optional"
     needs_labels: ClassVar[bool] = False

@@ -81,7 +81,10 @@ def are_durations(cells: Words) -> bool:
 
 
 def is_one_hot(sheet: Sheet, positions: tuple[int, ...]) -> bool:
-    """Only a file of labels may be one-hot; several columns of a table are several targets."""
+    """Tells whether the labels are one-hot rows.
+
+    Only a file of labels may be one-hot; several columns of a table are several targets.
+    """
     if positions != sheet.reader.labels:
         return False
     hot = number_labels(sheet, positions, {})
@@ -101,7 +104,7 @@ def _from_one_hot(sheet: Sheet, positions: tuple[int, ...]) -> Words:
 
 
 def labelled(labels: Labels) -> Array:
-    """Which rows have a label."""
+    """Tells which rows have a label."""
     if isinstance(labels, Words):
         return np.array([bool(value) for value in labels.values])[labels.codes]
     if isinstance(labels, Tags):

@@ -22,7 +22,7 @@ _DWARFING = 20  # times the spread of the other targets
 
 @dataclass(frozen=True)
 class Numbers(Target):
-    """Its labels are rows × targets, with NaN for none."""
+    """Numbers to predict. Its labels are rows × targets, with NaN for none."""
 
     goal: ClassVar[Goal] = "numbers"
 
@@ -75,7 +75,10 @@ class Numbers(Target):
         return self._renamed("names", columns)
 
     def warn_of_pitfalls(self, labels: Array, columns: LabelColumns) -> None:
-        """Of targets such as 9999999 for "unknown". Squared, a few such errors outweigh all the others."""
+        """Warns of targets such as 9999999 for "unknown".
+
+        Squared, a few such errors outweigh all the others.
+        """
         for name, column in zip(columns.names, labels.T, strict=True):
             rows = np.flatnonzero(~np.isnan(column))
             if self.log or len(rows) < 20:

@@ -26,7 +26,7 @@ class Tags:
     listed: bool  # in one column, so that they go by their names and not by their order
 
     def counts(self, rows: Indices) -> dict[str, int]:
-        """Of the tags that occur in these rows."""
+        """Counts each tag that occurs in these rows."""
         counts = np.einsum("s,st->t", np.bincount(self.codes[rows], minlength=len(self.sets)), self.sets)
         return {name: count for name, count in zip(self.names, counts.tolist(), strict=True) if count}
 

@@ -60,7 +60,7 @@ class Transcripts(Target):
         return self
 
     def encode(self, labels: Words, rows: Indices, place: str) -> Examples:
-        """For each row, its tokens' numbers from 1, and then zeros."""
+        """Encodes each row as its tokens' numbers from 1, and then zeros."""
         numbers = {token: number for number, token in enumerate(self.classes, 1)}
         texts = [tokens_in(labels.values[code], self.unit) for code in labels.codes[rows].tolist()]
         matrix = np.zeros((len(texts), max([1, *map(len, texts)])), np.int32)

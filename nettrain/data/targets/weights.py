@@ -31,7 +31,7 @@ def read_weights(sheet: Sheet, column: int | None, file: Path | None, used: Indi
 
 
 def relative(weights: Array, place: str) -> Array:
-    """To the largest. A weighted mean does not change, and no sum of them can overflow."""
+    """Divides weights by the largest. A weighted mean does not change, and no sum of them can overflow."""
     if not weights.any():
         raise DataError(f"{place}: every row has the weight 0, so none would count. Check the weights.")
     return np.where(weights > 0, np.maximum(weights / weights.max(), _LEAST), 0).astype(np.float32)

@@ -29,7 +29,7 @@ class Autocorrelation(NamedTuple):
 
 
 def autocorrelation(values: Array, axis: int) -> Autocorrelation:
-    """Along an axis other than the first, which is the rows. NaN is missing."""
+    """Measures autocorrelation along an axis other than the first, which is the rows. NaN is missing."""
     size = values.shape[axis]
     start = max(size - _MOST_POSITIONS, 0) // 2
     lines_in_row = math.prod(values.shape[1:]) // size

@@ -31,7 +31,10 @@ def has_channels_first(name: str, values: Array, labelled_steps: int | None) -> 
 
 
 def seems_channels_first(values: Array) -> bool | None:
-    """By its shape, its padding, or the axis along which its values move smoothly. None if unclear."""
+    """Tells whether an array's channels come before its steps, or returns None if that is unclear.
+
+    It goes by its shape, its padding, or the axis along which its values move smoothly.
+    """
     _, middle, last = values.shape
     if 1 in (middle, last):
         return bool(last > 1)

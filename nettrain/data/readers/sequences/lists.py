@@ -55,7 +55,7 @@ class ListSteps(StepReader):
         return self._table.locate(sequence)
 
     def _times(self, at: int, column: Any) -> Times | None:
-        """If the column holds dates that rise from step to step."""
+        """Returns the column as the steps' times, if it holds dates that rise from step to step."""
         if not (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)):
             return None
         days = (np.asarray(column) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
@@ -89,7 +89,7 @@ class ListSteps(StepReader):
         return [pc.list_element(steps, at) for at in range(widths[0])]
 
     def _without_padding(self, channels: list[Any]) -> Array:
-        """Which steps to keep. It shortens `lengths` to match."""
+        """Tells which steps to keep, and shortens `lengths` to match."""
         blank = np.all([np.asarray(pc.is_null(each, nan_is_null=True)) for each in channels], axis=0)
         rows = np.split(blank, np.cumsum(self.lengths)[:-1])
         self.lengths = real_lengths(rows, self.locate_sequence)

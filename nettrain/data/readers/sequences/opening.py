@@ -18,7 +18,10 @@ from nettrain.errors import DataError
 def training_steps(
     reader: Reader, roles: Roles, settings: DataSettings, stepwise: bool, channels_first: bool | None
 ) -> tuple[Reader, Roles] | None:
-    """None if the file holds no sequences. `channels_first` is that of a model which the run starts from."""
+    """Opens a training file as sequences, or returns None if it holds none.
+
+    `channels_first` is that of a model which the run starts from.
+    """
     sequence = settings.sequence
     channels = sequence.channels if isinstance(sequence, StepColumns) else None
     if isinstance(reader, ArrayReader) and (sequence is True or channels):
@@ -41,7 +44,7 @@ def training_steps(
 
 
 def list_steps(table: Reader, inputs: list[int], labels: tuple[int, ...]) -> StepReader | None:
-    """None unless some of the `inputs` hold lists."""
+    """Opens a table's lists as sequences, or returns None unless some of the `inputs` hold lists."""
     if not (listed := [at for at in inputs if at in table.lists]):
         return None
     from nettrain.data.readers.sequences.lists import ListSteps

@@ -66,7 +66,10 @@ def taken(column: Column, rows: Indices) -> Column:
 
 
 def real_lengths(blank: Iterable[Array], place: Callable[[int], str], gaps: bool = False) -> Array:
-    """Of each row, up to its last step that is not `blank`. Unless `gaps` are allowed, no earlier one is."""
+    """Returns each row's length up to its last step that is not `blank`.
+
+    Unless `gaps` are allowed, no earlier one is.
+    """
     lengths = []
     for row, steps in enumerate(blank):
         filled = np.flatnonzero(~steps)

@@ -26,7 +26,7 @@ _PARSERS: dict[str, Any] = {
 
 
 def tsf_table(path: Path, request: Request) -> Reader:
-    """Its columns are the attributes, `time` and `series_value`.
+    """Reads a `.tsf` file as a table of its attributes, `time` and `series_value`.
 
     `time` takes the place of the series' first date. Without one, or a known frequency, it counts from 1.
     """

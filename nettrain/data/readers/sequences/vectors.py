@@ -81,7 +81,10 @@ def vectors_in(table: Reader, at: int, width: int | None = None) -> Array:
 
 
 def _printed_lists(table: Reader, at: int) -> pa.Array:
-    """As CSV holds them. A column of nothing but missing cells has no type of list either."""
+    """Parses a column of lists as CSV holds them.
+
+    A column of nothing but missing cells has no type of list either.
+    """
     cells = Sheet(table, whole_rows(table, [at], [at])).categories(at)
 
     def numbers(code: int, cell: str) -> list[float] | None:

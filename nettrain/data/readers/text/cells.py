@@ -53,7 +53,7 @@ class CellReader(Reader):
 
     @abstractmethod
     def records(self) -> Iterator[Record]:
-        """From the layout's first line on."""
+        """Yields the records from the layout's first line on."""
 
     def locate(self, row: int) -> str:
         return f"{self.name}:{next(islice(self._kept_records(), row, None)).line}"

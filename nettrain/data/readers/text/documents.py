@@ -18,7 +18,7 @@ class _DocumentReader(Reader):
 
     @abstractmethod
     def cells(self) -> Iterator[list[str]]:
-        """Of each row."""
+        """Yields each row's cells."""
 
     def chunks(self, wanted: Collection[int], text: Collection[int], whole: bool) -> Iterator[Rows]:
         return cell_chunks(self, self.cells(), wanted, wanted, whole)

@@ -16,7 +16,7 @@ JUDGED_ROWS, JUDGED_CELLS = 25, 40
 
 
 def find_top(records: list[Record], request: Request) -> tuple[int, bool]:
-    """Which record the table starts with, and whether that one is a header."""
+    """Returns the number of the record that the table starts with, and whether that one is a header."""
     header, names = request.reading.header, request.names
     if header is not False and (marked := _marked_header(records, names)) is not None:
         return marked, True

@@ -55,7 +55,7 @@ def settle_layout(path: Path, request: Request) -> Layout:
 
 
 def sheet_layout(name: str, records: list[Record], request: Request) -> Layout:
-    """The same for cells that need no splitting. The decimal mark is left to the caller."""
+    """Finds the layout of cells that need no splitting. The decimal mark is left to the caller."""
     skip = _lines_to_skip(lambda count: [records[:count]], request)
     return _layout(name, [record for record in records if record.line > skip], None, request, skip)
 
@@ -99,7 +99,10 @@ def _filled(records: list[Record]) -> list[Record]:
 
 
 def _refuse_too_wide(path: Path, lines: list[str], marks: Sequence[str]) -> None:
-    """By counting, since splitting such a line five ways takes a minute."""
+    """Refuses a line of too many cells.
+
+    It counts separators, since splitting such a line five ways takes a minute.
+    """
     for number, line in enumerate(lines, 1):
         if len(line) > MAX_FEATURES:
             counts = [line.count(mark) for mark in marks if mark != WHITESPACE]

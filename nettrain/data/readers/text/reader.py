@@ -71,7 +71,8 @@ class TextReader(CellReader):
         raise DataError(f"{self.path} holds text that cannot be read. Check `data.encoding`.")
 
     def _attempts(self, text: Collection[int], whole: bool) -> Iterator[Iterator[Any]]:
-        """From the fastest, which trusts the sample most, to the one that trusts nothing."""
+        """Yields ways to parse the file, from the fastest, which trusts the sample most, to the one that
+        trusts nothing."""
         in_utf8 = codecs.lookup(self.reading.encoding or "utf-8").name.startswith("utf-8")
         if self.separator != WHITESPACE and in_utf8:
             numeric = self._columns_of(PLAIN[self.decimal]) - set(text)
@@ -162,7 +163,8 @@ class TextReader(CellReader):
         )
 
     def _refuse_swallowed_rows(self, record: Record) -> None:
-        """Where the lines of a cell have the table's width, and in the other columns cells like theirs."""
+        """Refuses a quoted cell whose lines have the table's width, and in the other columns cells like
+        theirs."""
         at = next(at for at, cell in enumerate(record.cells) if "\n" in cell)
         lines = self.separator.join([""] * at + [record.cells[at]] + [""] * (len(self.names) - at - 1))
         rows = [list(map(str.strip, line.split(self.separator))) for line in lines.split("\n")]
@@ -202,7 +204,10 @@ def _regular(table: Any, names: tuple[str, ...]) -> Any:
 
 
 def _has_row(columns: list[Any], cells: tuple[str, ...]) -> bool:
-    """In a column of numbers, any missing cell counts as a match."""
+    """Tells whether the columns have a row of these cells.
+
+    In a column of numbers, any missing cell counts as a match.
+    """
     found = pa.scalar(True)
     for column, cell in zip(columns, cells, strict=True):
         is_text = pa.types.is_string(column.type)

@@ -58,7 +58,10 @@ def _commas_are_decimal(aligned: list[Record]) -> bool:
 
 
 def _is_one_column(records: list[Record], names: tuple[str, ...]) -> bool:
-    """The one name wanted is the whole first line, and no row below shows a separator between two names."""
+    """Tells whether the file is a single column.
+
+    The one name wanted is the whole first line, and no row below shows a separator between two names.
+    """
     if len(names) != 1 or not records or [fold(cell) for cell in records[0].cells] != [fold(names[0])]:
         return False
     return all(fold(names[0]) not in fold(" ".join(record.cells)) for record in records[1:TITLE_LINES])

@@ -30,12 +30,18 @@ def unmerge(grid: Grid, top: int, named: bool) -> None:
 
 
 def _rows_of(numbers: list[int], merge: Merge) -> list[int]:
-    """Those that hold something of their own. The others only make their neighbours taller."""
+    """Returns the merged rows that hold something of their own.
+
+    The others only make their neighbours taller.
+    """
     return numbers[bisect_left(numbers, merge.top) : bisect_right(numbers, merge.bottom)]
 
 
 def _clipped(grid: Grid, numbers: list[int], merge: Merge) -> Merge:
-    """It ends before the next cell with a value. In .ods files, pandas gives its last row as its height."""
+    """Ends a merge before the next cell with a value.
+
+    In .ods files, pandas gives its last row as its height.
+    """
     below = (numbers[at] for at in range(bisect_right(numbers, merge.top), len(numbers)))
     inside = takewhile(lambda number: number <= merge.bottom, below)
     bottom = next((number - 1 for number in inside if merge.left in grid.rows[number]), merge.bottom)

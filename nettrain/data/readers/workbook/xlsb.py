@@ -52,7 +52,7 @@ def _squeezed(sheet: bytes, markup: Markup) -> bytes | None:
 
 
 def _records(part: bytes) -> Iterator[tuple[int, int]]:
-    """Each one's kind, and where its content starts."""
+    """Yields each record's kind, and where its content starts."""
     at = 0
     while at < len(part):
         kind, at = _variable_number(part, at)
