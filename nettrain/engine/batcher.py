@@ -20,7 +20,7 @@ from nettrain.plan import random
 
 @dataclass(frozen=True, eq=False)
 class BatchShape:
-    """So many `batches` of `size` rows from one bucket, for each of the members that run side by side."""
+    """A number of `batches` of `size` rows from one bucket, for each of the members that run side by side."""
 
     bucket: Bucket
     size: int
@@ -72,11 +72,11 @@ class Batcher:
         return np.arange(self._rows, dtype=np.int32) if self.members is None else self.members[member]
 
     def in_order(self, members: Sequence[int] = (0,)) -> list[Indices]:
-        """For each shape, the row numbers of batches × members × size."""
+        """Returns for each shape the row numbers of batches × members × size, with no shuffling."""
         return self.cut({member: self.rows_of(member) for member in members})
 
     def cut(self, orders: dict[int, Indices]) -> list[Indices]:
-        """The same, from the order in which each member takes its rows."""
+        """Returns for each shape the row numbers of batches × members × size, given each member's order."""
         if self.is_bucketed and (bucket_of := self._bucket_of) is not None:
             orders = {key: rows[np.argsort(bucket_of[rows], kind="stable")] for key, rows in orders.items()}
 
@@ -151,7 +151,7 @@ class Epochs:
         self._turns = functools.lru_cache(maxsize=2)(self._draw_turns)
 
     def streaks(self, epoch: int, first: int, end: int) -> Iterator[Streak]:
-        """Those that make up the epoch's batches from `first` up to `end`."""
+        """Yields the streaks that make up the epoch's batches from `first` up to `end`."""
         if not self._batcher.is_bucketed:
             for place, start in enumerate(self._starts[:-1]):
                 if (low := max(start, first)) < (high := min(self._starts[place + 1], end)):
@@ -163,7 +163,7 @@ class Epochs:
             yield Streak(shapes[start], slice(numbers[start], numbers[stop - 1] + 1), slice(start, stop))
 
     def _rows(self, epoch: int) -> list[Any]:
-        """For each shape, the row numbers of its batches × members × size, flat."""
+        """Returns, for each shape, the row numbers of its batches × members × size, flat."""
         batcher = self._batcher
         if batcher.members is None and not batcher.is_bucketed:
             shuffles = self._shuffles[0]

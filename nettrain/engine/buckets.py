@@ -30,7 +30,7 @@ class Bucket:
 
     @cached_property
     def key(self) -> Hashable:
-        """The same for equal buckets."""
+        """A value that is the same for equal buckets."""
         return *self.steps.items(), self.rows.tobytes()
 
 
@@ -44,7 +44,7 @@ class Split:
 
 
 def rounded_up(lengths: Any, per_doubling: int = 8) -> Any:
-    """To the next of so many evenly spaced sizes between two powers of two."""
+    """Rounds lengths up to the next of so many evenly spaced sizes between two powers of two."""
     unit = np.maximum((1 << np.frexp(np.maximum(lengths, 1))[1] - 1) // per_doubling, 1)
     return -(-np.maximum(lengths, 1) // unit) * unit
 

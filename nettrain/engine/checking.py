@@ -64,7 +64,10 @@ def random_weights(network: Network, seed: int) -> Arrays:
 
 
 def check_gradients(network: Network, examples: Examples, seed: int = 0) -> list[Finding]:
-    """In float64, along a random direction for each tensor: a few passes, however many weights it has."""
+    """Compares gradients with finite differences in float64, along a random direction for each tensor.
+
+    That takes a few passes, however many weights it has.
+    """
     network, examples = _sample(network, examples, GRADIENT_ROWS, seed)
     backend, generator = CpuBackend(np.float64), np.random.default_rng([seed, 1])
     engine, weights = Engine(network, backend), random_weights(network, seed)
@@ -140,7 +143,10 @@ def _sample(network: Network, examples: Examples, rows: int, seed: int) -> tuple
 def _objective_and_gradients(
     engine: Engine, examples: Examples
 ) -> tuple[Callable[[], float], dict[Parameter, Tensor]]:
-    """Of all the examples as one training batch, with the same dropout every time."""
+    """Returns the objective's function and its gradients, on all the examples as one training batch.
+
+    The dropout is the same every time.
+    """
     network, backend, rows = engine.network, engine.backend, len(examples)
     plan, key = Plan(), Tensor((1,), "uint32", "state")
     batch = Batch(BatchSource(backend, examples, "float32"), plan, rows)

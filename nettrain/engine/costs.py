@@ -22,7 +22,7 @@ class RowCost:
     layers: int  # that are run
 
     def of(self, steps: Mapping[str, Any]) -> Any:
-        """For numbers of steps, or for arrays of them."""
+        """Returns a row's cost for these numbers of steps, or for arrays of them."""
         return self.fixed + sum(self.per_step.get(key, 0.0) * each for key, each in steps.items())
 
     def factor(self, steps: Mapping[str, int]) -> float:

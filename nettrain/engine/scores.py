@@ -31,7 +31,7 @@ class Accumulator:
             plan.assign(sums, sums + metric)
 
     def named(self, sums: NDArray[Any]) -> Totals:
-        """From a number for each of the tensor's columns."""
+        """Returns the sums by their metric's name, given a number for each of the tensor's columns."""
         return {name: sums[start:stop] for name, (start, stop) in self.columns.items()}
 
 
@@ -42,7 +42,7 @@ def take_totals(reader: Readable, accumulators: Sequence[Accumulator]) -> Totals
 
 
 def batch_sums(plan: Plan, result: BatchResult, targets: Targets, counted: Array = None) -> dict[str, Array]:
-    """Of each metric over the rows that are `counted`, and again by their weights if they have any."""
+    """Sums each metric over the rows that are `counted`, and again by their weights if they have any."""
     row_metrics = result.row_metrics
     if "weights" in targets.batch:
         row_metrics = row_metrics | {

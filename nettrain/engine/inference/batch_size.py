@@ -15,7 +15,11 @@ FEW_ROWS, FEW_ROWS_BYTES = 8, 384 << 20  # With fewer, a deep network spends its
 
 
 def rows_at_once(engine: Engine, examples: Examples, steps: Mapping[str, int] | None = None) -> int:
-    """From the network and the `steps` of these rows alone, so that no result depends on the batch size."""
+    """Returns the batch size for inference.
+
+    It follows from the network and the `steps` of these rows alone, so that no result depends on the batch
+    size.
+    """
     network, room = engine.network, engine.backend.traits.batch_bytes
     # Many members get more room, or their batches would be too short for a product to be quick.
     room = max(room, min(room * len(network.members) // 4, ENSEMBLE_BYTES))

@@ -8,7 +8,7 @@ from nettrain.plan import Plan, Tensor
 
 
 class NeighborSearch:
-    """For so many queries and candidates, of one width."""
+    """A search for nearest neighbours, for so many queries and candidates of one width."""
 
     def __init__(self, backend: Backend, queries: int, candidates: int, width: int) -> None:
         self._backend, plan = backend, Plan()
@@ -23,7 +23,7 @@ class NeighborSearch:
         self._program = backend.compile(plan)
 
     def nearest(self, queries: NDArray[np.float32], candidates: NDArray[np.float32]) -> NDArray[np.int64]:
-        """For each query, the candidate at the smallest angle. Ties go to the earlier one."""
+        """Returns for each query the candidate at the smallest angle. Ties go to the earlier one."""
         best = np.full(len(queries), -np.inf, np.float32)
         chosen = np.zeros(len(queries), np.int64)
         for first in range(0, len(candidates), self._candidates.rows):

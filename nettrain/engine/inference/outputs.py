@@ -36,7 +36,7 @@ class OutputScorer:
         self._averages: dict[int, Compiled] = {}  # by the number of members
 
     def average(self, outputs: Sequence[Outputs], shares: Sequence[float]) -> Outputs:
-        """Those of an ensemble of these members. `shares` sum to 1."""
+        """Returns the outputs of an ensemble of these members. `shares` sum to 1."""
         if len(outputs) not in self._averages:
             plan, members = Plan(), [self._feed() for _ in outputs]
             weights = [Tensor((1,), life="feed") for _ in outputs]
@@ -45,11 +45,11 @@ class OutputScorer:
         return self._averages[len(outputs)](*outputs, *shares)[0]
 
     def score(self, outputs: Outputs) -> Score:
-        """As `eval` would give it. The head's `loss_name` names the part to minimise."""
+        """Scores outputs as `eval` would. The head's `loss_name` names the part to minimise."""
         return self._scoring(outputs)
 
     def predict(self, outputs: Outputs) -> NDArray[Any]:
-        """In the user's units, ready for the head's `columns`."""
+        """Turns outputs into predictions in the user's units, ready for the head's `columns`."""
         plan, given = Plan(), self._feed()
         (predictions,) = self._compile(plan, [given], [self._head.predict(plan, given)])(outputs)
         return np.asarray(self._head.restore(predictions, self._target))
@@ -61,7 +61,7 @@ class OutputScorer:
         return None if kept is None else self._compile(plan, [given], [kept])(outputs)[0]
 
     def divergences(self, outputs: Outputs, wanted: Outputs) -> list[NDArray[Any]]:
-        """From a teacher's outputs, for each head."""
+        """Returns each head's divergences from a teacher's outputs."""
         plan, feeds = Plan(), (self._feed(), self._feed())
         each = Imitation(self._head).divergences(plan, *feeds, self._target)
         return self._compile(plan, feeds, each)(outputs, wanted)

@@ -82,7 +82,10 @@ class ShufflingScorer:
 
 
 def _mixed(own: Rows, other: Rows, columns: bool | NDArray[np.bool_]) -> Rows:
-    """With those columns from `other`. A channel is stretched to the length of the sequence that it joins."""
+    """Returns `own` with these columns from `other`.
+
+    A channel is stretched to the length of the sequence that it joins.
+    """
     if isinstance(columns, bool):
         return other
     if not (isinstance(own, RaggedRows) and isinstance(other, RaggedRows)):

@@ -90,7 +90,7 @@ class ScoringPlans:
         return int(self._lengths(self._batcher.rows_of(member)).sum())
 
     def by_answer(self, stored: NDArray[np.float32], member: int = 0) -> NDArray[np.float32]:
-        """From the values of one member's `stored` tensor."""
+        """Returns a row for each answer, from the values of one member's `stored` tensor."""
         return stored.reshape(self.answers, -1) if self._by_row else stored[: self.answers_of(member)]
 
     def blocks(
@@ -142,7 +142,8 @@ class ScoringPlans:
     def _placed(
         self, shape: BatchShape, rows: Indices, counted: NDArray[np.float32], members: Sequence[int]
     ) -> tuple[Any, NDArray[np.float32]]:
-        """Where each answer of batches × members × rows × steps is stored, and which places hold one."""
+        """Returns where each answer of batches × members × rows × steps is stored, and which places hold
+        one."""
         step, firsts = np.arange(self._width(shape) // shape.size), []
         for place, member in enumerate(members):
             lengths = self._lengths(own := self._batcher.rows_of(member))
@@ -205,7 +206,7 @@ class Scorer:
 
     @property
     def scored(self) -> Examples:
-        """With a row for each answer, which for a head on a sequence is each real step."""
+        """The examples with a row for each answer, which for a head on a sequence is each real step."""
         return self.examples.by_answer(self.engine.network.target)
 
     def outputs(self) -> NDArray[np.float32] | None:

@@ -44,7 +44,7 @@ class Parts:
         self._is_first = self._feed(np.arange(self.count) == 0) > 0
 
     def split(self, batches: NDArray[np.int32]) -> NDArray[np.int32]:
-        """From the row numbers of steps × … × batch, those of (steps × parts) × … × part."""
+        """Turns the row numbers of steps × … × batch into those of (steps × parts) × … × part."""
         places = np.arange(self.count * self.size).reshape(self.count, self.size) % batches.shape[-1]
         return np.moveaxis(batches[..., places], -2, 1).reshape(-1, *batches.shape[1:-1], self.size)
 

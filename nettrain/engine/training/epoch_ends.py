@@ -10,7 +10,10 @@ from nettrain.layers.heads.scores import Score
 
 
 class EpochEnds:
-    """For a single network in one process. At most two may be queued and not yet read."""
+    """Queues the work that ends an epoch, for a single network in one process.
+
+    At most two may be queued and not yet read.
+    """
 
     def __init__(self, trainer: Trainer, scorer: Scorer | None, with_weights: bool) -> None:
         self.trainer, self.scorer = trainer, scorer

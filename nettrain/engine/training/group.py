@@ -33,7 +33,10 @@ Rates = Mapping[int, tuple[int, Floats]]  # by setting: a step of its epoch, and
 
 
 class Group:
-    """The same `copies` of each of some settings. The first setting's tensors stand for those of all."""
+    """Members that run as one program: the same `copies` of each of some settings.
+
+    The first setting's tensors stand for those of all.
+    """
 
     def __init__(
         self,
@@ -136,7 +139,7 @@ class Group:
         return {tensor: values for tensor, values in feeds.items() if tensor}
 
     def _rows_after(self, epoch: int, block: slice) -> Any:
-        """Those of the next full batches, which may be the next epoch's first."""
+        """Returns the rows of the next full batches, which may be the next epoch's first."""
         size = self.first.steps[0].rows
         rows = self._epochs.rows(epoch)[0][block.stop * size :]
         most = self.first.steps[0].batch.block_steps(self.programs[0]) * size
@@ -171,7 +174,7 @@ class Group:
         return [member for member, flag in self.read(self.first.diverged).items() if flag.any()]
 
     def totals(self) -> dict[Member, Totals]:
-        """Of the batches since it was last asked."""
+        """Returns each member's totals over the batches since the last call."""
         accumulators = [step.accumulator for step in self.first.steps]
         return self._take(accumulators, self._own_sums(clear=True))
 
@@ -237,7 +240,7 @@ class Group:
                 self._write([operand], list(self.read(live).values()))
 
     def _write(self, tensors: Collection[Tensor], values: Sequence[NDArray[Any]]) -> None:
-        """From a value for each member."""
+        """Writes a value for each member into these tensors."""
         stacked = [self._stack[tensor] for tensor in tensors]
         joined = np.stack(values) if stacked[0].members > 1 else values[0]
         for tensor in stacked:
@@ -252,7 +255,10 @@ class Group:
         ]
 
     def _own_sums(self, clear: bool) -> list[NDArray[Any]]:
-        """Of each step's scores. Where ranks share a batch, the places of the others are zero."""
+        """Returns the sums of each step's scores.
+
+        Where ranks share a batch, the places of the others are zero.
+        """
         found = self._read_all([step.accumulator.tensor for step in self.first.steps], clear)
         for step, sums in zip(self.first.steps, found, strict=True):
             if share := step.plan.share:

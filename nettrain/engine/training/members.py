@@ -43,7 +43,7 @@ class Layout:
 
     @cached_property
     def trained_rows(self) -> list[Indices]:
-        """For each fold."""
+        """The rows that each fold's members train on."""
         if self.fold_of is None:
             return [np.arange(len(self.train), dtype=np.int32)]
         is_trained = np.less if self.by_time else np.not_equal
@@ -55,19 +55,19 @@ class Layout:
 
     @cached_property
     def scored_rows(self) -> list[Indices]:
-        """For each fold."""
+        """The rows that each fold's members are scored on."""
         if self.valid is not None:
             return [np.arange(len(self.valid), dtype=np.int32)] * self.folds
         return [np.flatnonzero(self.fold_of == fold).astype(np.int32) for fold in range(self.folds)]
 
     @cached_property
     def validated_rows(self) -> Indices:
-        """Those of `scored` that some member is scored on."""
+        """The rows of `scored` that some member is scored on."""
         return np.unique(np.concatenate(self.scored_rows))
 
     @cached_property
     def validated(self) -> Examples:
-        """Those rows, without their inputs."""
+        """The validated rows' examples, without their inputs."""
         return self.scored.labels_only.take(self.validated_rows)
 
     @property

@@ -20,7 +20,7 @@ from nettrain.ranks import world
 def training_bytes(
     network: Network, recipe: Recipe, examples: Examples | None = None, traits: Traits = CpuBackend.traits
 ) -> int:
-    """About how much memory training takes in float32, without the data.
+    """Estimates the memory that training takes in float32, without the data.
 
     Without the `examples`, every sequence is taken to be as long as the longest.
     Raises ConfigError if the recipe counts on parts of a batch, and the network needs it whole.
@@ -28,7 +28,7 @@ def training_bytes(
     check_parts(network, recipe.accumulate)
 
     def bytes_each(parameter: Parameter) -> int:
-        """Of a weight, its gradient and what the rules remember of it."""
+        """Returns the bytes of a weight, its gradient and what the rules remember of it."""
         types = (dtype for rule in recipe.rules for dtype in rule.remembers(parameter.weight).values())
         copies = 3 if recipe.accumulate > 1 else 2  # The third sums the gradients of a batch's parts.
         return 4 * copies + sum(np.dtype(dtype).itemsize for dtype in types) if parameter.optimized else 4
@@ -53,7 +53,7 @@ def training_bytes(
 
 
 def _unheld_logits(network: Network, rows: float) -> int:
-    """Those of a batch that are past one slice."""
+    """Counts a batch's logits that are past one slice, and so are never held at once."""
     *steps, classes = network.nodes[-1].shape
     count = int(rows * math.prod(steps))
     sliced = is_sliced(network.head, network.target, count)

@@ -11,7 +11,9 @@ Changes = tuple[tuple[int, int], ...]  # each a step, and from then on the step 
 
 @dataclass(frozen=True)
 class Pace:
-    """After each change, what is left of the schedule is spread evenly over the steps that are left.
+    """The changes of speed that a time limit makes to a schedule.
+
+    After each change, what is left of the schedule is spread evenly over the steps that are left.
 
     A later change never alters an earlier step, so the list repeats a run that found it as it went.
     """
@@ -35,7 +37,7 @@ class Pace:
         return [1.0, *(speed for start, _, speed in self._stretches() if start <= step)][-1]
 
     def _stretches(self) -> Iterator[tuple[int, float, float]]:
-        """For each change: its step, its place on the written schedule, and the speed from there."""
+        """Yields for each change: its step, its place on the written schedule, and the speed from there."""
         start, reached, speed = 0, 0.0, 1.0
         for step, last in self.changes:
             start, reached = step, reached + (step - start) * speed

@@ -67,7 +67,8 @@ class Team:
         return answers
 
     def gather(self, method: str, *arguments: object) -> dict[Member, Any]:
-        """The same for a method that answers member by member, in the members' order."""
+        """Calls a method that answers member by member on every rank, and joins the answers in the members'
+        order."""
         answers = {member: own for each in self.order(method, *arguments) for member, own in each.items()}
         return {member: answers[member] for member in sorted(answers)}
 
@@ -91,7 +92,7 @@ def ordering(ranks: Ranks, *order: object) -> Iterator[None]:
 
 
 def replies(ranks: Ranks, own: object, signalled: bool = False) -> tuple[list[Any], bool]:
-    """On rank 0: each rank's answer, and whether any has had a signal."""
+    """Returns, on rank 0, each rank's answer, and whether any has had a signal."""
     ranks.meet()
     both = ranks.gather((own, signalled))
     return [answer for answer, _ in both], any(flag for _, flag in both)

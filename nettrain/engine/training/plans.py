@@ -60,7 +60,7 @@ class SettingPlans(Learner):
 
     @cached_property
     def outlines(self) -> list[Outline]:
-        """Of the `plans`."""
+        """The outline of each of the `plans`."""
         return [Outline(plan, self.shared) for plan in self.plans]
 
     @property

@@ -27,7 +27,7 @@ class Recipe:
 
     @property
     def rules(self) -> list[Rule]:
-        """In the order in which they act on a step's gradients."""
+        """The update rules, in the order in which they act on a step's gradients."""
         clip = [Clip(self.clip_norm)] if self.clip_norm else []
         average = [Average(self.average)] if self.average else []
         return [

@@ -26,7 +26,7 @@ class Timeline:
         return cls(steps_per_epoch, epochs * steps_per_epoch, round(warmup * steps_per_epoch))
 
     def progress(self, steps: NDArray[np.int64], end: float = 1.0) -> NDArray[np.float64]:
-        """From 0 after the warm-up to `end` after the last step."""
+        """Maps steps to a number that is 0 after the warm-up, and `end` after the last step."""
         length = max(self.total_steps - self.warmup_steps, 1)
         return np.asarray(end * np.maximum(steps - self.warmup_steps, 0) / length)
 

@@ -24,7 +24,7 @@ class Shuffles:
         self._shuffles = key is not None
 
     def order(self, epoch: int) -> NDArray[np.int32]:
-        """Without a key, that of the file."""
+        """Returns an epoch's order of the rows. Without a key, it is that of the file."""
         later = self.order_for_gpu(epoch)
         drawn, turn = later.permutation, later.turn
         return np.concatenate([drawn[-turn:], drawn[:-turn]])[drawn] if turn else drawn

@@ -69,7 +69,7 @@ def of_all_ranks(plan: Plan, own: Tensor) -> Array:
 
 
 def note_slow_tables(network: Network, batch_size: int) -> None:
-    """For dense updates, where moving the tables is most of a step."""
+    """Suggests sparse updates where moving the embeddings' tables is most of a step."""
     member = network.members[0]
     tables = [table for table in member.tables if table.shape[0] > 10 * batch_size]
     numbers = sum(table.tensor.size for table in tables)

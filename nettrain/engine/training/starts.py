@@ -19,7 +19,10 @@ Sampler = Callable[[str, int], Sample]  # of an input, from that one of its numb
 
 
 def starting_weights(network: Network, seed: int, sample: Sampler, given: Arrays | None = None) -> Arrays:
-    """Those that are `given` are not drawn, which for a published network would take seconds."""
+    """Returns the weights to start from.
+
+    Those that are `given` are not drawn, which for a published network would take seconds.
+    """
     weights = network.initial_weights(seed, given or ())
     for node in (node for member in network.members for node in member.nodes if node.entry.layer.reads_data):
         if (name := node.inputs[0]) not in network.steps.at:  # No layer of sequences starts from the rows.
@@ -46,7 +49,10 @@ def sampler(examples: Examples, signature: Signature, rows: NDArray[np.int32] | 
 
 
 def _all_labels(examples: Examples, signature: Signature) -> NDArray[np.float64]:
-    """With several heads, theirs side by side. A row that lacks one has its mean, which favours no column."""
+    """Returns all the heads' labels side by side.
+
+    A row that lacks one has its mean, which favours no column.
+    """
     each = [_labels(examples)]
     for own in (examples.of(label_owner(name)) for name in signature.target.parts):
         if (known := own["known"] > 0).any():

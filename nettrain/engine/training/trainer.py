@@ -88,7 +88,7 @@ class Trainer:
             self.block_steps = steps if side_by_side else max(steps // len(groups), 1)
 
     def start(self, given: Mapping[Member, Arrays]) -> None:
-        """Under folds, the weights that are not `given` are drawn."""
+        """Sets each member's starting weights. Under folds, those that are not `given` are drawn."""
         self.team.order("start", given)
 
     def run(
@@ -187,12 +187,15 @@ class Trainer:
         self.team.order("restore", states)
 
     def restart(self, weights: Arrays) -> None:
-        """From these weights, as if no step had been taken."""
+        """Starts again from these weights, as if no step had been taken."""
         self.restore({name: np.zeros_like(values) for name, values in self.state().items()})
         self.start(self._by_member(weights))
 
     def _by_member(self, state: Mapping[str, NDArray[Any]]) -> dict[Member, Arrays]:
-        """Only the totals of an ensemble's members need telling apart. All other names differ already."""
+        """Returns each member's view of a state.
+
+        Only the totals of an ensemble's members need telling apart. All other names differ already.
+        """
 
         def own(prefix: str) -> Arrays:
             is_own = (name for name in state if name.startswith(prefix + TOTALS))
@@ -206,7 +209,7 @@ def summed(totals: Sequence[Totals]) -> Totals:
 
 
 def _mean(values: Sequence[Any]) -> Any:
-    """Of scores, or of one part of each. Counts stay whole."""
+    """Averages scores, or one part of each. Counts stay whole."""
     if isinstance(values[0], dict):
         return {key: _mean([each[key] for each in values]) for key in values[0]}
     return round(fmean(values)) if isinstance(values[0], int) else fmean(values)

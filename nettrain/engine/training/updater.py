@@ -37,7 +37,7 @@ class Updater:
 
     @property
     def state(self) -> dict[str, Tensor]:
-        """By their names in a checkpoint."""
+        """The optimizer's tensors, by their names in a checkpoint."""
         return {
             f"optimizer/{parameter.name}/{name}": tensor
             for parameter, own in self._state.items()
