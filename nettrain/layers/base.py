@@ -96,7 +96,7 @@ class Context:
     fields: Mapping[str, Array] = field(default_factory=dict)  # the batch's, for a head that reads an input
 
     def masked(self, value: Array) -> Array:
-        """With zeros in the padding."""
+        """Returns the value with zeros in the padding."""
         return value if self.real is None else np.where(self.real > 0, value, 0)
 
     def look_up(self, table: str, rows: Expr) -> Expr:
@@ -128,7 +128,7 @@ class Layer:
     ends_sequence: ClassVar[bool] = False  # It makes one row of all the steps.
 
     def for_data(self, spec: InputSpec) -> "Layer":
-        """With whatever its sizes take from the input that it reads, if that is one of the data's."""
+        """Returns the layer with any sizes that it takes from its input, if that is one of the data's."""
         return self
 
     def fitted(self, sample: Sample) -> dict[str, NDArray[np.float32]]:
@@ -148,7 +148,7 @@ class Layer:
         return inputs[0]
 
     def weights(self, *inputs: Shape) -> dict[str, Weight]:
-        """In the order of the raw file."""
+        """Declares the layer's weights, in the order of the raw file."""
         return {}
 
     def scratch(self, *inputs: Shape) -> int:
@@ -160,11 +160,11 @@ class Layer:
         return None
 
     def looks_ahead(self) -> str | None:
-        """If a step of its output depends on later steps, how to make it causal."""
+        """Says how to make the layer causal, if a step of its output depends on later steps."""
         return None
 
     def mixes_rows(self, frozen: bool) -> str | None:
-        """If in training a row's output depends on the batch's other rows, how to do without that."""
+        """Says how to do without the batch's other rows, if in training a row's output depends on them."""
         return None
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:

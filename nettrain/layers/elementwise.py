@@ -21,8 +21,11 @@ DEFAULT_SLOPE = 0.01
 
 @dataclass(frozen=True)
 class Function:
-    """Without `gradients`, those of the primitives in `value` serve. A rule of its own can be more exact, or
-    work from the output y, so that the input need not be kept."""
+    """An elementwise function.
+
+    Without `gradients`, those of the primitives in `value` serve. A rule of its own can be more exact, or
+    work from the output y, so that the input need not be kept.
+    """
 
     value: Callable[..., Array]
     gradients: Rule | None = None

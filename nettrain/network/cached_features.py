@@ -35,7 +35,7 @@ class FrozenOutput:
 
 
 def frozen_outputs(network: Network) -> dict[str, FrozenOutput]:
-    """By the layer's path, or the input's name."""
+    """Returns the outputs that no training changes, by the layer's path or the input's name."""
     found = {
         name: FrozenOutput(_key(tables.values(), name, network.spans), frozenset([name]))
         for name, tables in network.embeddings.items()
@@ -76,7 +76,7 @@ def cuts(network: Network, source: str) -> Iterator[dict[str, str]]:
 
 
 def cached_fields(network: Network, fields: Collection[str]) -> dict[str, str]:
-    """Those among `fields` that hold a layer's outputs, by its path."""
+    """Returns those among `fields` that hold a layer's outputs, by its path."""
     if not any(CACHED in name for name in fields):
         return {}
     outputs = frozen_outputs(network).items()
@@ -119,7 +119,7 @@ def read_cached(
 
 
 def numbers_computed(network: Network, fields: Collection[str] = ()) -> int:
-    """In the inputs, outputs and scratch of one row's prediction, where these fields are given.
+    """Counts the numbers in the inputs, outputs and scratch of one row's prediction, given these fields.
 
     What several members share counts once.
     """
@@ -133,7 +133,7 @@ def numbers_computed(network: Network, fields: Collection[str] = ()) -> int:
 
 
 def numbers_in_training(network: Network, augmented: Collection[str]) -> int:
-    """The same for a training step, where all that can be is cached."""
+    """Counts the numbers that a training step computes for one row, where all that can be is cached."""
 
     def cached(member: Network) -> set[str]:
         unchanging = (name for name in member.signature.inputs if name not in augmented)

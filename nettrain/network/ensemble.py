@@ -113,7 +113,7 @@ class ViewsPass:
         self._passes = [_plain_pass(network, plan, {**inputs, **each}) for each in viewed]
 
     def flat(self, name: str | None) -> Tensor:
-        """For the image as it is."""
+        """Returns a layer's flat outputs for the image as it is."""
         return self._passes[0].flat(name)
 
     def outputs(self) -> Tensor:

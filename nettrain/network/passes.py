@@ -79,7 +79,7 @@ class Pass:
         return self.values[path] if path in self._steps else self.plan.flatten(self.values[path])
 
     def outputs(self) -> Tensor:
-        """Of a head that predicts, or of several side by side."""
+        """The outputs of a head that predicts, or of several side by side."""
         each = [cast(Supervised, head).outputs(context, features) for head, context, features in self._heads]
         return join(self.plan, each) if each[1:] else each[0]
 

@@ -18,7 +18,7 @@ Sharing = Mapping[str, str]
 
 
 def own_parameters(member: Network) -> dict[str, Parameter]:
-    """By the names that they would have with no prefix and no sharing."""
+    """Returns a member's parameters, by the names that they would have with no prefix and no sharing."""
     return {f"{path}.{name}": each for path, own in _by_path(member).items() for name, each in own.items()}
 
 
@@ -57,7 +57,7 @@ def _equal(values: NDArray[Any], other: NDArray[Any] | None) -> bool:
 
 
 def shared_parameters(members: Sequence[Network], sharing: Sharing) -> dict[str, Parameter]:
-    """For each own name that is shared, the parameter to put in its place."""
+    """Returns, for each own name that is shared, the parameter to put in its place."""
     frozen = {name: each for member in members for name, each in _frozen(member).items()} if sharing else {}
     made: dict[str, Parameter] = {}
     return {

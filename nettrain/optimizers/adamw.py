@@ -70,7 +70,8 @@ class AdamW(Optimizer):
 
 
 def largest_ratio(first: float, second: float) -> float:
-    """Of the mean to the root of the square, whatever the gradients, by the Cauchy-Schwarz inequality."""
+    """Bounds the ratio of the mean to the root of the square, for any gradients, by the Cauchy-Schwarz
+    inequality."""
     return (1 - first) / math.sqrt((1 - second) * (1 - first**2 / second if first else 1))
 
 

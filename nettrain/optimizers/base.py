@@ -51,7 +51,7 @@ class Rule:
         return {}
 
     def hurried(self, speed: float) -> "Rule":
-        """For a schedule that is run through so many times faster than it was written."""
+        """Returns the rule for a schedule that is run through so many times faster than it was written."""
         return self
 
     def scalars(self, steps: Steps, rates: Floats) -> list[Floats]:

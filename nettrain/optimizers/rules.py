@@ -70,7 +70,7 @@ class Average(Rule):
         return {LIVE: "float32"}
 
     def hurried(self, speed: float) -> "Average":
-        """Otherwise a much shortened run would average its first steps in."""
+        """Forgets faster, or a much shortened run would average its first steps in."""
         return Average(max(self.decay**speed, 1e-9))
 
     def scalars(self, steps: Steps, rates: Floats) -> list[Floats]:

@@ -63,7 +63,7 @@ class Plan:
         return self.constant(self.first_row + np.arange(rows).reshape(rows, 1), "int32")
 
     def own_rows(self, tensor: Tensor) -> Tensor | View:
-        """This plan's part of a tensor that has a row for each of the batch's."""
+        """Returns this plan's part of a tensor that has a row for each of the batch's."""
         return tensor.pick(self.row_numbers(self.share.rows)) if self.share else tensor
 
     def whole(self, count: int) -> int:
@@ -136,7 +136,8 @@ class Plan:
         transpose_b: bool = False,
         bias: Tensor | None = None,
     ) -> Tensor:
-        """As NumPy's, but where `b` has more than two axes, its leading ones must be those of `a`."""
+        """Multiplies matrices as NumPy does, but where `b` has more than two axes, its leading ones must be
+        those of `a`."""
         leading = b.shape[:-2]
         groups = math.prod(leading)
         rows, depth = (a.columns, a.rows // groups) if transpose_a else (a.rows // groups, a.columns)
@@ -150,7 +151,7 @@ class Plan:
         return self.append(MatMul(self.temporary(shape), a, b, transpose_a, transpose_b, bias, groups))
 
     def operations(self) -> list[Operation]:
-        """Those that lead to a change of state. Anything may so be written, needed or not."""
+        """The operations that lead to a change of state. Anything may so be written, needed or not."""
         needed: set[Tensor] = set()
         kept = []
         for operation in reversed(self.written):

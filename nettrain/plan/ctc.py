@@ -30,7 +30,7 @@ class CtcLoss(Operation):
 
     @property
     def states(self) -> int:
-        """Of the longest label that a row can hold."""
+        """The number of states of the longest label that a row can hold."""
         return 2 * self.picks.columns + 1
 
 

@@ -189,7 +189,7 @@ def call(primitive: str, *arguments: Array) -> Expr:
 
 @cache
 def broadcast(*shapes: Shape) -> Shape:
-    """As NumPy's, but only for what back ends can do: each shape has one row, or all of them."""
+    """Broadcasts shapes as NumPy does, but only as far as back ends can: each has one row, or all of them."""
     # NumPy's own refuses the product of two of the huge sizes that stand for any length in an ONNX graph.
     axes = [set(sizes) - {1} or {1} for sizes in zip_longest(*map(reversed, shapes), fillvalue=1)]
     if any(len(sizes) > 1 for sizes in axes):
@@ -202,7 +202,7 @@ def broadcast(*shapes: Shape) -> Shape:
 
 
 def with_gradient(value: Array, inputs: Sequence[Array], rule: Rule) -> Array:
-    """The same value, differentiated by `rule` where the primitives' own would be slower or less exact."""
+    """Returns the value, differentiated by `rule` where the primitives' own would be slower or less exact."""
     given = tuple(map(as_expr, inputs))
     if value in given:
         return value
@@ -212,7 +212,7 @@ def with_gradient(value: Array, inputs: Sequence[Array], rule: Rule) -> Array:
 
 
 def plain(value: Expr) -> Expr:
-    """Without its own rule, so that it can be compared with another expression."""
+    """Returns an expression without its own rule, so that it can be compared with another."""
     return call(value.primitive, *value.arguments) if isinstance(value, CustomCall) else value
 
 
@@ -249,7 +249,7 @@ def views_in(roots: Iterable[Expr]) -> list[View]:
 
 
 def substituted(root: Expr, values: Mapping[Any, Expr]) -> Expr:
-    """With `values` in place of the nodes that are their keys."""
+    """Returns the expression with `values` in place of the nodes that are their keys."""
     new: dict[Expr, Expr] = dict(values)
     for node in walk([root], into=Call):
         if isinstance(node, Call) and any(operand in new for operand in node.operands):

@@ -23,7 +23,7 @@ class Operation:
 
     @property
     def multiplications(self) -> int:
-        """In matrix products and convolutions; for estimates of time."""
+        """The number of multiplications in matrix products and convolutions, for estimates of time."""
         return 0
 
 
@@ -64,7 +64,7 @@ class Watch(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Reshape(Operation):
-    """The same numbers in the same order. Neither side is written again, so the two may share memory."""
+    """Gives the same numbers another shape. Neither side is written again, so the two may share memory."""
 
     source: Tensor
 

@@ -22,7 +22,9 @@ MOST_RATIO = 239
 
 
 def pack(ratio: Array, square: Array, noise: Array, place: Array) -> Array:
-    """For a uint16 tensor. Over `noise` in [0, 1), the mean of what is unpacked is what was packed.
+    """Packs a ratio and a square for a uint16 tensor.
+
+    Over `noise` in [0, 1), the mean of what is unpacked is what was packed.
 
     Numbers with different whole `place`s can share one draw of noise, and still round differently.
     """

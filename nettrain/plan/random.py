@@ -26,7 +26,7 @@ def key_of(seed: int, purpose: int) -> Words:
 
 
 def uniform(bits: Words) -> NDArray[np.float32]:
-    """In [0, 1), from the 24 bits that float32 holds exactly."""
+    """Returns numbers in [0, 1), from the 24 bits that float32 holds exactly."""
     return (bits >> 8).view(np.int32).astype(np.float32) * np.float32(2**-24)
 
 

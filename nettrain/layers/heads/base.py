@@ -38,7 +38,10 @@ class Targets:
 
 @dataclass(frozen=True)
 class BatchResult:
-    """Of one batch. Whatever part of it goes unused costs nothing, since the plan drops it."""
+    """What a head makes of one batch.
+
+    Whatever part of it goes unused costs nothing, since the plan drops it.
+    """
 
     outputs: Array  # such as logits
     row_metrics: dict[str, Array]  # with a row for each example; scores are made from their sums
@@ -86,11 +89,14 @@ class Head(Layer):
         return False
 
     def for_signature(self, signature: Signature) -> "Head":
-        """With whatever it must know of the data. Raises ValueError if that does not suit it."""
+        """Returns the head with whatever it must know of the data.
+
+        Raises ValueError if that does not suit it.
+        """
         return self
 
     def for_features(self, features: Shape) -> "Head":
-        """With whatever it must know of the shape that it is given."""
+        """Returns the head with whatever it must know of the shape that it is given."""
         return self
 
     def plain(self) -> "Head":
@@ -113,7 +119,10 @@ class Head(Layer):
         return None
 
     def head_shape(self, features: Shape, target: TargetSpec) -> Shape:
-        """Of its outputs for one example. Raises ValueError if it does not suit the data."""
+        """Returns the shape of one example's outputs.
+
+        Raises ValueError if the head does not suit the data.
+        """
         raise NotImplementedError
 
     def head_weights(self, features: Shape, target: TargetSpec) -> dict[str, Weight]:
@@ -153,11 +162,14 @@ class Head(Layer):
         return ()
 
     def positive(self, target: TargetSpec, prior: Prior) -> int | None:
-        """Of two classes, the rarer in the training rows, or else the second. None for any other head."""
+        """Returns the positive one of two classes, or None for any other head.
+
+        That is the rarer in the training rows, or else the second.
+        """
         return None
 
     def why_no_threshold(self, target: TargetSpec) -> str | None:
-        """It goes on from "this model". None if a threshold can choose between two classes."""
+        """Says why no threshold applies, going on from "this model", or returns None if one does."""
         return f"has the head {self.kind}"
 
     def summary(self, plan: Plan, outputs: Tensor, target: TargetSpec) -> Array:
@@ -168,7 +180,7 @@ class Head(Layer):
         return Evaluation(held_out.score)
 
     def metadata(self, target: TargetSpec, prior: Prior) -> dict[str, Sequence[Any]]:
-        """For an ONNX file: what its output's columns mean, if they are not the classes or the targets."""
+        """Tells an ONNX file what its output's columns mean, if they are not the classes or the targets."""
         return {}
 
 
@@ -186,7 +198,7 @@ class Supervised(Head):
 
     @property
     def default_name(self) -> str:
-        """Among several heads, if its label is in no column that has a name."""
+        """The head's name among several, if its label is in no column that has a name."""
         return "label"
 
     def width(self, target: TargetSpec) -> int:
@@ -209,18 +221,24 @@ class Supervised(Head):
         raise NotImplementedError
 
     def loss_share(self, divergence: NDArray[Any], score: Score, target: TargetSpec) -> NDArray[Any]:
-        """For each row, the share of that score's loss that such a `divergence` would add to it."""
+        """Returns, for each row, the share of that score's loss that such a `divergence` would add to it."""
         return np.asarray(divergence.sum(axis=1) / max(score[self.loss_name(target)], LEAST_LOSS))
 
     def predict(self, plan: Plan, outputs: Tensor) -> Array:
         return outputs
 
     def by_row(self, predictions: NDArray[Any], lengths: NDArray[np.int32]) -> NDArray[Any]:
-        """From a row for each real step, one for each answer. They differ if the head `ends_sequence`."""
+        """Turns a row for each real step into one for each answer.
+
+        They differ if the head `ends_sequence`.
+        """
         return predictions
 
     def restore(self, predictions: Array, target: TargetSpec, constant: MakeConstant = np.asarray) -> Array:
-        """In the user's units. It is a step of its own so that the host can take it in float64."""
+        """Brings predictions to the user's units.
+
+        It is a step of its own so that the host can take it in float64.
+        """
         return predictions
 
     def columns(self, predictions: NDArray[Any], target: TargetSpec, every: bool) -> dict[str, Any]:
@@ -228,7 +246,7 @@ class Supervised(Head):
         raise NotImplementedError
 
     def column_name(self, column: str, label: str) -> str:
-        """Of one of its `columns` among several heads: `p_CLASS` becomes `p_LABEL_CLASS`."""
+        """Names one of its `columns` among several heads: `p_CLASS` becomes `p_LABEL_CLASS`."""
         first, *rest = column.split("_", 1)
         return "_".join([first, label, *rest])
 
@@ -247,7 +265,10 @@ class Supervised(Head):
         return [("", self, target, outputs)]
 
     def row_loss(self, metrics: Totals, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
-        """From each row's own metrics. It is infinite for a label that the head cannot give."""
+        """Returns each row's loss, from its own metrics.
+
+        It is infinite for a label that the head cannot give.
+        """
         return np.asarray(next(iter(metrics.values())).mean(axis=1), np.float64)
 
     def row_losses(
@@ -269,7 +290,8 @@ class Supervised(Head):
         }
 
     def explained(self, predictions: NDArray[Any], target: TargetSpec, prior: Prior) -> dict[str, Any]:
-        """By a label's name, which column of the predictions `--explain` explains: one, or one a row."""
+        """Returns, by a label's name, which column of the predictions `--explain` explains: one, or one a
+        row."""
         return {}
 
     def ranking(self, held_out: HeldOut) -> Ranking:
@@ -279,7 +301,7 @@ class Supervised(Head):
     def thresholded(
         self, predictions: NDArray[Any], target: TargetSpec, prior: Prior, threshold: float
     ) -> dict[str, Any]:
-        """Those of its `columns` that a threshold changes."""
+        """Returns those of its `columns` that a threshold changes."""
         raise NotImplementedError
 
     def head_shape(self, features: Shape, target: TargetSpec) -> Shape:
@@ -301,7 +323,7 @@ def with_label(name: str, label: str) -> str:
 
 
 def each_column(names: Sequence[str]) -> dict[str, Any]:
-    """Each one's place, by its name. One alone has no name."""
+    """Returns each column's place, by its name. One alone has no name."""
     return {name if names[1:] else "": at for at, name in enumerate(names)}
 
 

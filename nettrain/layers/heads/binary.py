@@ -46,7 +46,10 @@ class Ranking:
         return cls(margins_of(logits[kept], positive), labels[kept] == positive, weights, positive_class)
 
     def score(self) -> Score:
-        """As scikit-learn defines them. Rows with no positive among them have no average precision."""
+        """Returns the average precision and the Brier score, as scikit-learn defines them.
+
+        Rows with no positive among them have no average precision.
+        """
         brier = {"brier": float(np.mean((probabilities_of(self.margins) - self.is_positive) ** 2))}
         if not self.is_positive.any():
             return brier
@@ -68,7 +71,10 @@ class Ranking:
         return float(np.append(probabilities_of(margins), 0)[best : best + 2].mean(dtype=np.float64))
 
     def curves(self) -> dict[str, Any]:
-        """For a report. Calibration is by bins of equally many rows, as positives may all be unlikely."""
+        """Returns the curves for a report.
+
+        Calibration is by bins of equally many rows, as positives may all be unlikely.
+        """
         if not self.is_positive.any():
             return {}
         precision, recall = self._precision_and_recall()
@@ -104,7 +110,8 @@ class Ranking:
         return shares["precision"], shares["recall"]
 
     def _shares(self, hits: Any, calls: Any) -> dict[str, Any]:
-        """Where so many rows are called positive, of which `hits` are."""
+        """Returns precision, recall and the like, where `calls` rows are called positive and `hits` of them
+        are."""
         positives, negatives = self._counts[self.is_positive].sum(), self._counts[~self.is_positive].sum()
         with np.errstate(invalid="ignore"):
             return {
@@ -120,6 +127,7 @@ def margins_of(logits: NDArray[Any], positive: int) -> Floats:
 
 
 def probabilities_of(margins: Floats) -> NDArray[np.float32]:
-    """By the steps of a float32 softmax, so that they are those of `predict`."""
+    """Turns margins into probabilities by the steps of a float32 softmax, so that they are those of
+    `predict`."""
     lesser = np.exp(-np.abs(margins).astype(np.float32))
     return np.asarray(np.where(margins >= 0, 1, lesser) / (1 + lesser), np.float32)

@@ -20,7 +20,7 @@ Tokens = NDArray[Any]  # a row for each example: its tokens' numbers from 1, and
 @register("ctc")
 @dataclass(frozen=True)
 class Ctc(Supervised):
-    """For each step, a dense layer to the blank and the tokens, then softmax.
+    """A head for transcripts: for each step, a dense layer to the blank and the tokens, then softmax.
 
     It is trained on the batch's mean of each row's NLL, over all the paths that spell the row's label.
     """

@@ -26,7 +26,7 @@ class Imitation(Supervised):
         return self.teacher.width(target)
 
     def divergences(self, plan: Plan, outputs: Tensor, wanted: Array, target: TargetSpec) -> list[Array]:
-        """For each of the teacher's heads."""
+        """Returns the divergence from each of the teacher's heads."""
         pairs = zip(*(self.teacher.each_head(each, target) for each in (outputs, wanted)), strict=True)
         return [head.divergence(plan, own, theirs) for (_, head, _, own), (*_, theirs) in pairs]
 

@@ -41,7 +41,10 @@ class NearestNeighbors(Supervised):
 
     @property
     def metrics(self) -> dict[str, ScoreKind]:
-        """Until it is known what it predicts, any may be meant."""
+        """The scores that may be `train.metric`.
+
+        Until it is known what the head predicts, any may be meant.
+        """
         heads = [self] if self.predicts else _BY_GOAL.values()
         return {kind.name: kind for head in heads for kind in head.scores if kind.best}
 
@@ -121,7 +124,7 @@ class NearestNeighbors(Supervised):
         raise NotImplementedError
 
     def _outputs(self, mean: Array) -> Array:
-        """From the mean of the values."""
+        """Turns the mean of the neighbours' values into the head's outputs."""
         return mean
 
 
@@ -154,14 +157,14 @@ _BY_GOAL: dict[str, type[NearestNeighbors]] = {"classes": _OfClasses, "numbers":
 
 
 def _distances(plan: Plan, keys: Tensor, others: Tensor) -> Array:
-    """From each of the `keys` to each of the `others`."""
+    """Returns the distance from each of the `keys` to each of the `others`."""
     own, theirs = (plan.row_sum(each * each) for each in (keys, others))
     products: Array = plan.matmul(keys, others, transpose_b=True)
     return np.sqrt(np.maximum(own + plan.reshape(theirs, (others.rows,)) - 2 * products, LEAST_SQUARE))
 
 
 def _log_mass(plan: Plan, mass: Tensor) -> Tensor:
-    """From a column to a row."""
+    """Turns a column of masses into a row of their logarithms."""
     held: Array = mass
     logs = plan.compute(np.where(held > 0, np.log(np.maximum(held, 1 / FAR)), -FAR), "float32")
     return plan.reshape(logs, (mass.rows,))

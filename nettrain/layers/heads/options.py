@@ -37,7 +37,10 @@ class HeadOptions:
 
     @property
     def name(self) -> str:
-        """Of the label, in scores and in the columns of predictions. Empty if the head names none."""
+        """The label's name in scores and in the columns of predictions.
+
+        It is empty if the head names none.
+        """
         return "+".join(map(str, self.columns))
 
 

@@ -30,7 +30,7 @@ class Part:
         return label_owner(self.name) if self.options.name else INPUT
 
     def known(self, examples: Examples) -> NDArray[np.bool_]:
-        """Which rows have its label."""
+        """Tells which rows have this head's label."""
         if (known := field_of(self._owner, "known")) not in examples:
             return np.ones(len(examples), bool)
         return np.asarray(examples[known] > 0)
@@ -41,7 +41,8 @@ class Part:
         return (labels.of(INPUT) | labels.of(self._owner)).take(np.flatnonzero(self.known(examples)))
 
     def loss_of_outputs(self, plan: Plan, outputs: Array, targets: Targets) -> BatchResult:
-        """Its objective has each row's loss, scaled so that the mean over all rows is that over its own.
+        """Returns a result whose objective is each row's loss, scaled so that the mean over all rows is that
+        over this head's own.
 
         The scale is that of all the examples, not of a batch: so all heads divide by one sum of weights, and
         a batch can be cut into parts or shared among ranks.
@@ -76,7 +77,7 @@ class Part:
         return score, float(self.options.loss_factor * loss)
 
     def row_loss(self, metrics: Totals, examples: Examples) -> NDArray[np.float64]:
-        """As it counts in `loss`, and NaN for a row that lacks its label."""
+        """Returns each row's loss as it counts in `loss`, and NaN for a row that lacks its label."""
         known, losses = self.known(examples), np.full(len(examples), np.nan)
         own = {name: each[known] for name, each in metrics.items()}
         is_finite = np.isfinite(self.head.row_loss(own, self.labelled(examples), self.target))

@@ -125,7 +125,7 @@ class Regression(Supervised):
         }
 
     def _baseline(self, held_out: HeldOut) -> Score:
-        """Of always answering the training rows' mean."""
+        """Returns the score of always answering the training rows' mean."""
         examples, target, prior = held_out.examples, held_out.target, np.array(held_out.prior)
         actual = target.numbers.restore(examples["targets"])
         score = {

@@ -28,7 +28,10 @@ from nettrain.spec import Goal, MakeConstant, Signature, TargetSpec
 
 @dataclass(frozen=True)
 class SeveralHeads(Supervised):
-    """It is no entry of a config. Training lowers the sum of each head's mean loss times its factor."""
+    """Several heads as one.
+
+    It is no entry of a config. Training lowers the sum of each head's mean loss times its factor.
+    """
 
     parts: tuple[Part, ...]
 
@@ -44,7 +47,7 @@ class SeveralHeads(Supervised):
 
     @property
     def goal(self) -> Goal:  # type: ignore[override]
-        """Where no head names a label, at most one needs any."""
+        """The kind of target that the heads need. Where none names a label, at most one needs any."""
         if any(part.options.name for part in self.parts):
             return "several"
         return next((part.head.goal for part in self.parts if part.head.learns_labels), "optional")
@@ -143,7 +146,7 @@ class SeveralHeads(Supervised):
         }
 
     def restore(self, predictions: Array, target: TargetSpec, constant: MakeConstant = np.asarray) -> Array:
-        """On the host alone. In a plan, restore `each_head`."""
+        """Brings predictions to the user's units, on the host alone. In a plan, restore `each_head`."""
         return np.hstack(
             [part.head.restore(own, part.target) for part, own in self._predictions(predictions)]
         )

@@ -32,7 +32,7 @@ class Term:
 
 
 def total(plan: Plan, terms: list[Term], of: Expr, dtype: DType = "float32") -> Term:
-    """In the shape of the value whose gradient it is. `dtype` is that of sums over rows."""
+    """Sums terms, in the shape of the value whose gradient they are. `dtype` is that of sums over rows."""
     by_shape: dict[Shape, list[Term]] = defaultdict(list)
     for term in terms:
         by_shape[term.shape].append(term)
@@ -47,7 +47,7 @@ def total(plan: Plan, terms: list[Term], of: Expr, dtype: DType = "float32") -> 
 
 
 def gradient_tensor(plan: Plan, tensor: Tensor, uses: dict[Tensor | View, list[Term]]) -> Tensor:
-    """From the gradients of the whole tensor, of ranges of its columns, and of its picked rows."""
+    """Joins the gradients of the whole tensor, of ranges of its columns, and of its picked rows."""
     whole: list[Array] = []
     ranges: list[dict[tuple[int, int], Array]] = []  # Those of one dict do not overlap.
     for place, terms in uses.items():
