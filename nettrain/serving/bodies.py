@@ -97,7 +97,7 @@ def from_form(parts: list[tuple[str, str | Upload]], columns: Columns) -> Sent:
 
 
 def _flat(row: Row, number: int, columns: Columns) -> Row:
-    """With each file decoded, and a column for each key of another object."""
+    """Returns a row with each file decoded, and a column for each key of another object."""
     cells = list(_leaves({"": row} if "base64" in row and columns.file_columns else row, number, None, 0))
     files = [at for at, (_, cell) in enumerate(cells) if type(cell) is FileInMemory]
     if len(files) == len(wanted := columns.file_columns) == 1 and all(
@@ -159,7 +159,10 @@ def _too_deep() -> limits.Refusal:
 
 
 def _arrays(rows: list[Any], columns: Columns) -> Arrays | None:
-    """None unless the first row is a list of numbers: bare, or as the one cell of a model of arrays."""
+    """Reads rows as arrays, or returns None unless the first is a list of numbers.
+
+    The list may be bare, or the one cell of a model of arrays.
+    """
     features = columns.encoding.features
 
     def content(row: Any) -> Any:

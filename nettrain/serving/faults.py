@@ -12,7 +12,10 @@ _ADVICE = re.compile(r"(?<=[.?])\s+(?:(?![.?]\s).)*?`(?:data|train)\b.*", re.DOT
 
 
 def described(error: InputError, columns: Columns) -> dict[str, Any]:
-    """With the row, from 1, and the column that the message names. Advice about a config is left out."""
+    """Returns an error's message, with the row (from 1) and the column that it names.
+
+    Advice about a config is left out.
+    """
     message = _ADVICE.sub("", str(error))
     row = _PLACE.search(message)
     # A list of columns in a message cuts long names short.

@@ -75,7 +75,7 @@ def configured(app: Any, **more: Any) -> uvicorn.Config:
 
 
 def _bound(host: str, port: int) -> socket.socket:
-    """It does not listen yet, so that nobody takes the server for ready while it compiles."""
+    """Binds a socket. It does not listen yet, so that nobody takes the server for ready while it compiles."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

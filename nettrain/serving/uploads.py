@@ -20,7 +20,10 @@ from nettrain.serving.tables import RequestReader
 
 @dataclass
 class Csv(Received):
-    """Its separator, header and decimal mark are found from its own lines, so it is never joined."""
+    """A CSV body.
+
+    Its separator, header and decimal mark are found from its own lines, so it is never joined.
+    """
 
     content: bytes
     columns: Columns
@@ -53,7 +56,7 @@ class _CsvReader(RequestReader, TextReader):
 
 
 class _AsPath(FileInMemory):
-    """With what the text reader asks of a path."""
+    """A file in memory, with what the text reader asks of a path."""
 
     def exists(self) -> bool:
         return True
@@ -65,7 +68,7 @@ class _AsPath(FileInMemory):
 
 
 def check_sizes(images: list[FileInMemory], sounds: list[FileInMemory]) -> None:
-    """By their headers, since a small file can hold a huge picture or hours of silence."""
+    """Checks files' sizes by their headers, since a small one can hold a huge picture or hours of silence."""
     limits.check(len(images) + len(sounds), limits.FILES, "files")
     for file in images:
         from nettrain.data.readers.images.pixels import open_image

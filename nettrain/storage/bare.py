@@ -16,7 +16,10 @@ from nettrain.storage.members import network_of
 def read_bare_network(
     path: Path, config: Config, network: Network, *, may_be_longer: bool = False
 ) -> Weights:
-    """For the config's whole `network`, which shares nothing. The file may share what the config gives."""
+    """Reads a raw file for the config's whole `network`, which shares nothing.
+
+    The file may share what the config gives.
+    """
     with reading(path):
         size = path.stat().st_size
     published = {at for at, entry in enumerate(config.network) if isinstance(entry.layer, Pretrained)}

@@ -79,7 +79,7 @@ def read_tokenizer(model: Repository, architecture: Bert | LanguageModel) -> Tok
 
 
 def _read_tokenizer(model: Repository, vocabulary: int) -> Any:
-    """From tokenizer.json or, as older BERTs publish it, from the vocabulary alone."""
+    """Reads tokenizer.json or, as older BERTs publish it, the vocabulary alone."""
     require("tokenizers", f"Cutting text for {model}")
     import tokenizers
 
@@ -109,7 +109,7 @@ def _read_tokenizer(model: Repository, vocabulary: int) -> Any:
 
 
 def read_weights(layer: Pretrained, nodes: Sequence[Node], more: Sequence[Part] = ()) -> list[Weights]:
-    """For each of the nodes that the entry was written out as, and then for those of `more` parts."""
+    """Returns the weights of each node that the entry was written out as, and then those of `more` parts."""
     model, architecture = layer.model, layer.architecture
     assert architecture
     tensors, used = dict[str, Stored](), set[str]()
@@ -160,7 +160,7 @@ def _as_float32(tensor: Stored) -> Values:
 
 
 def _weight_files(model: Repository) -> list[Path]:
-    """The one file, or else the shards that an index lists."""
+    """Returns the one file of weights, or else the shards that an index lists."""
     try:
         return [_file(model, WEIGHTS)]
     except ModelError as first:  # Even with no network, the shards may be in the hub's cache.

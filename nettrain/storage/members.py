@@ -35,7 +35,7 @@ def members_of(config: Config, shares: dict[int, float] | None = None) -> tuple[
 def network_of(
     config: Config, signature: Signature, members: Sequence[Member] = (), sharing: Sharing | None = None
 ) -> Network:
-    """Of these members, or of all that the config trains."""
+    """Builds the network of these members, or of all that the config trains."""
     members = members or members_of(config)
     configs = configs_of(config, members)
     if config.train.views and not any(spec.is_image for spec in signature.inputs.values()):

@@ -53,7 +53,10 @@ class Blueprint:
 
     @property
     def positive(self) -> int | None:
-        """Of two classes, the rarer in the training rows, or else the second. None for any other model."""
+        """The positive one of two classes, or None for any other model.
+
+        That is the rarer in the training rows, or else the second.
+        """
         return self.network.head.positive(self.network.target, self.prior)
 
     @property
@@ -64,12 +67,12 @@ class Blueprint:
         return BLEND_VERSION if self.members else FORMAT_VERSION
 
     def threshold_for(self, other: "Blueprint") -> float | None:
-        """Its threshold, for a model of the same two classes of which the other may be the rarer."""
+        """Returns its threshold, for a model of the same two classes of which the other may be the rarer."""
         is_flipped = self.threshold is not None and self.positive != other.positive
         return 1 - (self.threshold or 0) if is_flipped else self.threshold
 
     def with_members(self, members: tuple[Member, ...]) -> Self:
-        """For the members that a blend has kept."""
+        """Returns the blueprint of the members that a blend has kept."""
         network = network_of(self.config, self.encoding.signature, members, self.sharing)
         return replace(self, members=members, network=network)
 
@@ -107,7 +110,7 @@ class Model(Blueprint):
         return plain.deduplicated()
 
     def deduplicated(self) -> "Model":
-        """With one copy of each frozen weight."""
+        """Returns the model with one copy of each frozen weight."""
         model, weights = self.sharing_equal(self.weights)
         return replace(model, weights=weights)
 

@@ -9,7 +9,7 @@ from nettrain.network import Network
 
 
 def plugins_of(network: Network) -> dict[str, str]:
-    """For each kind of layer that a plugin defines, the name of that module."""
+    """Returns, for each kind of layer that a plugin defines, the name of that module."""
     layers = (node.entry.layer for member in network.members for node in member.nodes)
     return {layer.kind: layer.plugin for layer in layers if layer.plugin}
 

@@ -33,7 +33,7 @@ class Origin:
         return self.config == other.config and mine == theirs
 
     def to_json(self, folder: Path) -> Json:
-        """For a file in `folder`, at this moment."""
+        """Returns the record for a file in `folder`, stamped with this moment."""
         config = self.config and str(self.config)
         if self.config and self.config.is_relative_to(Path.cwd()):  # A project can move with its runs.
             config = os.path.relpath(self.config, folder.resolve())

@@ -39,7 +39,7 @@ class RunWriter:
             self._metrics = FileIO(self.folder.metrics, "a")
 
     def record(self, config_text: str) -> None:
-        """Of the config that the run has settled on."""
+        """Writes the config that the run has settled on."""
         if config_text != self._config_text:
             self._config_text = config_text
             self._write(lambda folder: write_text(folder.config, config_text))
@@ -89,7 +89,8 @@ class RunWriter:
         self._write(lambda folder: self._log_event(folder.events, epoch))
 
     def _write(self, write: Callable[[RunFolder], None]) -> None:
-        """Into the folder under its present name, which may change at any moment, even during the write."""
+        """Writes into the folder under its present name, which may change at any moment, even during the
+        write."""
         self.folder.follow()
         try:
             write(self.folder)

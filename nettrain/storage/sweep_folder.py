@@ -39,7 +39,7 @@ class SweepFolder:
         return [self.path / str(number) for number in wanted]
 
     def members(self) -> list[Path]:
-        """Those that have a checkpoint, if this is a sweep."""
+        """Returns the runs that have a checkpoint, if this is a sweep."""
         return self._numbered_runs() if self.holds_sweep() else []
 
     def origin(self) -> Origin | None:

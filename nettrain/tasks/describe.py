@@ -80,7 +80,7 @@ def options_of(entry: Entry) -> Json:
 
 
 def layer_table(network: Network) -> list[list[str]]:
-    """For people to read, with a heading row. The last three columns are figures."""
+    """Returns the layers as a table of text, with a heading row. The last three columns are figures."""
     rows = [["entry", "layer", "options", "output", "parameters", "byte offset"]]
     for name, shape in network.input_shapes.items():
         if not network.embeddings[name] and shape != (0,):

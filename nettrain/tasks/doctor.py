@@ -75,7 +75,10 @@ def check_gpu() -> None:
 
 
 def train_briefly() -> str:
-    """On images whose class is plain to see, through each library that training uses. Gives the outcome."""
+    """Trains through each library that training uses, and says how it went.
+
+    The images' class is plain to see.
+    """
     labels = np.arange(256) % 2
     images = np.random.default_rng(0).normal(labels.reshape(-1, 1, 1, 1), 0.5, (256, 6, 6, 8))
     config = {

@@ -16,7 +16,10 @@ def page(status: int = 200, headers: Mapping[str, str] | None = None) -> HTMLRes
 
 @cache
 def _assembled() -> tuple[str, str]:
-    """As one file, since a browser would ask for further ones without the token."""
+    """Returns the page and its security policy.
+
+    The page is one file, since a browser would ask for further ones without the token.
+    """
     markup, style, script = (
         files(__package__).joinpath(f"page.{suffix}").read_text("utf-8") for suffix in ("html", "css", "js")
     )

@@ -50,7 +50,7 @@ def _looked_up(graph: Graph, text: str, codes: dict[str, int]) -> str:
 
 
 def _by_number(graph: Graph, text: str, spellings: dict[str, int]) -> Iterator[str]:
-    """Where some values are numbers, finds +1, 1.00 and 1e0 as 1."""
+    """Looks up the values that are numbers, so that +1, 1.00 and 1e0 are found as 1."""
     numbers = ((by_value(spelling), code) for spelling, code in spellings.items())
     codes = {
         float(number): code
@@ -82,7 +82,10 @@ def _exact_spellings(values: Sequence[str], encoding: Encoding) -> dict[str, int
 
 
 def _loose_spellings(values: Sequence[str]) -> dict[str, int]:
-    """With their ASCII letters in lower case. Values that differ only in spelling have none."""
+    """Maps spellings to codes, with their ASCII letters in lower case.
+
+    Values that differ only in spelling have none.
+    """
     counts = Counter(by_value(value.casefold()) for value in values)
     single = (value for value in (*values, *TRUTHS) if counts[by_value(value.casefold())] <= 1)
     texts = list(dict.fromkeys(text for value in single for text in _usual_spellings(value)))

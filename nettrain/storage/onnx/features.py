@@ -83,7 +83,10 @@ class FeaturePrinter:
         return value if self.dtype is np.float32 else self.graph.cast(value, np.float32)
 
     def _from_numbers(self, op: str, inputs: list[Json]) -> str:
-        """In the type of `numbers`, until what is left is small enough for float32."""
+        """Prints the inputs of one `op`.
+
+        It works in the type of `numbers`, until what is left is small enough for float32.
+        """
         graph, constant = self.graph, self._constant
         picks = [self.number_places[each["column"]] for each in inputs]
         x = graph.pick_columns(self._numbers, picks, len(self.number_places))
@@ -119,7 +122,7 @@ class FeaturePrinter:
         return graph.add("Mul", centered, graph.constant(gathered(inputs, "factor")))
 
     def _z_scores(self, x: str, missing: str, columns: int) -> str:
-        """As rows × steps × columns. Padding counts as missing."""
+        """Prints the z-scores of rows × steps × columns. Padding counts as missing."""
         graph, add, constant = self.graph, self.graph.add, self._constant
         shape = add("Concat", add("Shape", self._by_step, end=2), graph.integers([columns]), axis=0)
         x, missing = (add("Reshape", each, shape) for each in (x, missing))

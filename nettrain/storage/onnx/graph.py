@@ -80,7 +80,7 @@ class Graph:
         return self.add("Concat", value, blanks, axis=axis)
 
     def output(self, name: str, value: str, dtype: DTypeLike, row_shape: Sequence[int | str]) -> None:
-        """For the rows that the caller gave."""
+        """Declares an output, for the rows that the caller gave."""
         zero, rows = self.integers([0]), self.add("Shape", self._inputs[0].name, end=1)
         self.nodes.append(helper.make_node("Slice", [value, zero, rows, zero], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, tensor_type(dtype), ["rows", *row_shape]))
@@ -127,7 +127,7 @@ class Graph:
         return self.add("Concat", self.add("Shape", self._first_input, end=1), self._sizes(rest), axis=0)
 
     def size(self, value: str, axis: int) -> str:
-        """As a scalar."""
+        """Returns the length of an axis, as a scalar."""
         return self.add("Squeeze", self.add("Shape", value, start=axis, end=axis + 1))
 
     def any_size(self, scalar: str) -> int:

@@ -32,7 +32,10 @@ Fields = dict[str, tuple[Tensor, str]]  # for each field, a tensor for the plan 
 
 @dataclass(frozen=True)
 class Port:
-    """Where one input enters the graph. Its names there start with its own, unless it is the main one."""
+    """The place where one input enters the graph.
+
+    Its names there start with its own, unless it is the main one.
+    """
 
     graph: Graph
     name: str
@@ -287,7 +290,7 @@ def _steps(input: Series, port: Port, numbers: str, dtype: Any) -> Fields:
 
 
 def _any_held(graph: Graph, blank: list[str]) -> str:
-    """Which steps have a value that is not `blank`."""
+    """Tells which steps have a value that is not `blank`."""
     held = graph.cast(graph.add("Not", graph.join(blank)), np.float32)
     return graph.cast(graph.add("ReduceMax", held, graph.integers([2]), keepdims=0), np.bool_)
 
@@ -299,7 +302,10 @@ def _last_filled(graph: Graph, filled: str) -> str:
 
 
 def _line_counts(input: Series, graph: Graph, filled: str) -> str:
-    """In a table of steps, a line of missing cells is a step too. Only `lengths` can tell it from padding."""
+    """Returns each row's number of steps.
+
+    In a table of steps, a line of missing cells is a step too. Only `lengths` can tell it from padding.
+    """
     add, count, features = graph.add, graph.size(filled, 1), input.features
     blank_ends = input.blank_ends
     if blank_ends is None:  # Training sequences may have ended so, if every column had missing cells.
@@ -315,7 +321,7 @@ def _line_counts(input: Series, graph: Graph, filled: str) -> str:
 
 
 def _gaps(graph: Graph, gaps: Gaps, times: str) -> str:
-    """From rows × steps × 1 to a row for each step."""
+    """Turns times of rows × steps × 1 into scaled gaps, with a row for each step."""
     add, constant = graph.add, graph.constant
     before = add("Max", add("Sub", graph.count(graph.size(times, 1)), graph.integers(1)), graph.integers(0))
     elapsed = graph.cast(add("Sub", times, add("Gather", times, before, axis=1)), np.float32)

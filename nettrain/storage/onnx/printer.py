@@ -62,7 +62,10 @@ COMPOSED: dict[str, Callable[..., Array]] = {
 
 
 class Printer:
-    """In a plan for inference each temporary is written once, whole or in ranges of columns."""
+    """Prints a plan as ONNX nodes.
+
+    In a plan for inference each temporary is written once, whole or in ranges of columns.
+    """
 
     def __init__(self, graph: Graph, stored: Mapping[Tensor, tuple[str | None, NDArray[Any]]]) -> None:
         self.graph = graph

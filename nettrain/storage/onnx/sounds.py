@@ -7,7 +7,7 @@ from nettrain.storage.onnx.graph import Graph
 
 
 def log_mel(graph: Graph, audio: Audio, given: str, may_be_missing: bool) -> str:
-    """From rows × samples to rows × steps × mels. In both, a row that is shorter than others ends in NaN.
+    """Turns rows × samples into rows × steps × mels. In both, a row that is shorter than others ends in NaN.
 
     If a sound `may_be_missing`, a row without samples has no steps. Otherwise it is silence.
     """

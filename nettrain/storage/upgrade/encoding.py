@@ -20,7 +20,10 @@ def upgraded_encoding(record: Json, config: Config) -> Json:
 
 
 def _from_version_1(record: Json, settings: DataSettings) -> Json:
-    """It had one input, whose kind only its fields told, and a `revision` of the rules for reading files."""
+    """Upgrades a record of version 1.
+
+    That had one input, whose kind only its fields told, and a `revision` of the rules for reading files.
+    """
     new, revision = dict(record, version=VERSION, kind=_kind(record)), record.get("revision", 1)
     new.pop("revision", None)
     new["target"] = {key: value for key, value in record["target"].items() if value}

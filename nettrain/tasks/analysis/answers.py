@@ -38,7 +38,7 @@ class Answers:
 
     @property
     def places(self) -> Indices:
-        """Of each one's example in its file, from 0."""
+        """The place of each answer's example in its file, from 0."""
         return self.split.provenance.places[self.examples]
 
     @property
@@ -50,7 +50,8 @@ class Answers:
         return {"row": self.places + 1} | ({} if self.steps is None else {"step": self.steps + 1})
 
     def cells(self, columns: Mapping[str, Words]) -> dict[str, list[str]]:
-        """From columns that have a cell for each of the file's examples, or for each of their steps."""
+        """Returns each answer's cells, from columns that have one for each of the file's examples or of their
+        steps."""
         lengths = self.split.provenance.lengths
 
         def own(column: Words) -> list[str]:

@@ -9,7 +9,7 @@ from nettrain.storage.model import Blueprint
 
 
 def threshold_for(model: Blueprint, asked: float | None) -> float | None:
-    """The one that was asked for, else the model's own, if it has one."""
+    """Returns the threshold that was asked for, else the model's own, if it has one."""
     if asked is None:
         return model.threshold
     if reason := model.network.head.why_no_threshold(model.network.target):
@@ -20,7 +20,7 @@ def threshold_for(model: Blueprint, asked: float | None) -> float | None:
 
 
 def called_columns(model: Blueprint, predictions: NDArray[Any], threshold: float | None) -> dict[str, Any]:
-    """Those columns of a prediction that a threshold changes."""
+    """Returns those columns of a prediction that a threshold changes."""
     if threshold is None:
         return {}
     return model.network.supervised.thresholded(predictions, model.network.target, model.prior, threshold)

@@ -14,7 +14,7 @@ def columns_of(model: Model) -> list[str]:
 
 
 def table_columns(model: Model) -> set[str]:
-    """Those that are plain cells of a table."""
+    """Returns the columns that the model reads as plain cells of a table."""
     if INPUT in shuffled_whole(model) or model.network.signature.inputs[INPUT].is_sequence:
         return set()
     return set(_columns_by_input(model).get(INPUT, ()))
@@ -31,7 +31,10 @@ def _columns_by_input(model: Model) -> dict[str, list[str]]:
 
 
 def multiplications(model: Model, with_frozen: bool = False) -> int:
-    """About how many a row takes. Frozen layers on an image, sound or text count once, or not at all."""
+    """Estimates the multiplications that a row takes.
+
+    Frozen layers on an image, sound or text count once, or not at all.
+    """
     total, whole = 0, shuffled_whole(model)
     for member in model.network.members:
         cached = {path for name in whole for path in next(cuts(member, name), ())}

@@ -97,7 +97,10 @@ def why_no_explanation(model: Model) -> str | None:
 
 
 def _coalitions(model: Model, columns: int) -> Coalitions:
-    """They follow from the model alone, so that no row's effects depend on the other rows."""
+    """Chooses the sets of columns to try.
+
+    They follow from the model alone, so that no row's effects depend on the other rows.
+    """
     affordable = int(MULTIPLICATIONS / multiplications(model))
     if columns <= ALWAYS_EXACT or (columns <= MOST_EXACT and 1 << columns <= affordable):
         return Coalitions.every(columns)

@@ -35,7 +35,7 @@ def scored(model: Blueprint, scorer: Scorer, threshold: float | None) -> HeldOut
 
 
 def from_outputs(model: Blueprint, examples: Examples, outputs: Outputs) -> HeldOut:
-    """For outputs that the host holds already, as under folds."""
+    """Scores outputs that the host holds already, as under folds."""
     network = model.network
     output_scorer = OutputScorer(network.supervised, network.target, examples, model.config.train.top_k)
     score, summary = output_scorer.score(outputs), output_scorer.summary(outputs)

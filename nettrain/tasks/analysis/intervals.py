@@ -31,7 +31,10 @@ class Jackknife:
 
 
 def student_quantile(degrees: int) -> float:
-    """At 97.5%, by the Cornish-Fisher expansion. It is within 1% from 2 degrees of freedom on."""
+    """Returns the 97.5% quantile of Student's t, by the Cornish-Fisher expansion.
+
+    It is within 1% from 2 degrees of freedom on.
+    """
     z = NORMAL_QUANTILE
     terms = (
         z,

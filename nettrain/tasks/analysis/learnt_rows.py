@@ -65,7 +65,7 @@ def _parts(name: str, model: Model, hashes: Array, by_chance: float) -> Array:
 
 
 def _training_rows(model: Model) -> tuple[Array, Array, Array]:
-    """Their places in the training file, their hashes and their parts."""
+    """Returns the learnt rows' places in the training file, their hashes and their parts."""
     data, folds = model.config.data, model.config.train.folds
     with without_notes():
         splits = [load_split(data, model.encoding, "train")]

@@ -49,7 +49,7 @@ def note_if_too_good(model: Model, score: Score, examples: Examples, backend: Ba
 
 
 def is_nearly_perfect(score: Score) -> bool:
-    """By how little is left of the baseline's errors."""
+    """Judges a score by how little is left of the baseline's errors."""
     baseline = score.get("baseline")
     if not baseline or score["rows"] < LEAST_ROWS:
         return False
@@ -62,7 +62,8 @@ def is_nearly_perfect(score: Score) -> bool:
 
 
 def _some_rows(examples: Examples, random: np.random.Generator) -> Indices:
-    """As many of each class as there can be, since shuffling hardly harms rows that share one label."""
+    """Picks rows with as many of each class as there can be, since shuffling hardly harms rows that share one
+    label."""
     order = random.permutation(len(examples))
     if "labels" in examples and examples["labels"].ndim == 1:
         _, classes, sizes = np.unique(examples["labels"], return_inverse=True, return_counts=True)

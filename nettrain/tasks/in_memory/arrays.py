@@ -24,7 +24,7 @@ def is_sparse(data: Any) -> bool:
 
 
 def dense_blocks(rows: Any) -> Iterator[NDArray[Any]]:
-    """Of a CSR matrix, which may not fit in memory as one array."""
+    """Yields a CSR matrix in dense blocks, since it may not fit in memory as one array."""
     size = max(BLOCK_NUMBERS // max(rows.shape[1], 1), 1)
     return (rows[first : first + size].toarray() for first in range(0, rows.shape[0], size))
 

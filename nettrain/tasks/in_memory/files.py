@@ -14,7 +14,8 @@ TIFF_MODES = ("I", "I;16B", "F", "CMYK")
 
 
 def as_files(data: Any) -> FileList | None:
-    """None if `data` is neither one such item nor a list, array or Series of them."""
+    """Returns `data` as a list of files, or None unless it is a file, a path or a list, array or Series of
+    those."""
     if _is_content(data):
         return FileList([_content(data, 1)])
     if not (isinstance(data, list | tuple) or getattr(data, "ndim", None) == 1) or not len(data):
@@ -47,7 +48,7 @@ def _content(item: Any, number: int) -> str | bytes:
 
 
 def _saved(image: Any) -> bytes:
-    """Without loss, so that it is then read just as a file is."""
+    """Encodes an image without loss, so that it is then read just as a file is."""
     from PIL import ImageOps
 
     upright, file = ImageOps.exif_transpose(image), io.BytesIO()

@@ -12,17 +12,17 @@ from nettrain.notes import note
 
 
 def with_wanted_levels(data: Any, columns: Collection[str]) -> Any:
-    """For rows that must have a model's `columns`."""
+    """Makes columns of the index levels that are among a model's `columns`."""
     return _with_levels(data, [name for name in _levels(data) if fold(name) in map(fold, columns)])
 
 
 def with_every_level(data: Any) -> Any:
-    """For held-out rows, whose spare columns are passed over."""
+    """Makes a column of every index level. That is for held-out rows, whose spare columns are passed over."""
     return _with_levels(data, list(_levels(data)))
 
 
 def with_training_levels(data: Any, settings: Any, overrides: Sequence[str], ids: bool = False) -> Any:
-    """Those that have a name, and those that the `data` settings or the overrides call for.
+    """Makes columns of the index levels that have a name, or that the settings or overrides call for.
 
     A level that only numbers or names the rows would be learnt by heart. It is left out unless it is called
     for, or `ids` are wanted.
@@ -42,7 +42,10 @@ def with_training_levels(data: Any, settings: Any, overrides: Sequence[str], ids
 
 
 def _levels(data: Any) -> dict[str, Any]:
-    """Those that are not columns too. A MultiIndex's nameless ones are called as `reset_index` calls them."""
+    """Returns the index levels that are not columns too.
+
+    A MultiIndex's nameless ones are called as `reset_index` calls them.
+    """
     pandas = sys.modules.get("pandas")
     if not (pandas and isinstance(data, pandas.DataFrame)) or data.index.names == [None]:
         return {}

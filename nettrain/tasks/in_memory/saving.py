@@ -61,7 +61,7 @@ def _saved(data: Any, folder: Path) -> Any:
 
 
 def _saved_sparse(matrix: Any, folder: Path) -> Path:
-    """As the array that it stands for, which is never whole in memory here."""
+    """Saves a sparse matrix as the array that it stands for, which is never whole in memory here."""
     rows, header = matrix.tocsr(), {"descr": matrix.dtype.str, "fortran_order": False, "shape": matrix.shape}
     parts = (part.tobytes() for part in (rows.indptr, rows.indices, rows.data))
     path = folder / f"{_name_for(b''.join([repr(header).encode(), *parts]))}.npy"
@@ -73,7 +73,7 @@ def _saved_sparse(matrix: Any, folder: Path) -> Path:
 
 
 def _name_for(content: bytes | memoryview) -> str:
-    """The same rows are then the same file."""
+    """Names a file by its content, so that the same rows are the same file."""
     return hashlib.sha256(content).hexdigest()[:16]
 
 

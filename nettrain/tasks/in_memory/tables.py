@@ -26,7 +26,10 @@ def is_records(data: Any) -> bool:
 
 
 def as_table(data: Any) -> pa.Table:
-    """Without a DataFrame's index, of which `indexes.py` first makes any columns that are needed."""
+    """Converts data to an Arrow table, without a DataFrame's index.
+
+    `indexes.py` first makes any columns of that which are needed.
+    """
     pandas = sys.modules.get("pandas")
     try:
         if pandas and isinstance(data, pandas.DataFrame):
@@ -42,7 +45,10 @@ def as_table(data: Any) -> pa.Table:
 
 
 def _from_frame(frame: Any, pandas: Any) -> pa.Table:
-    """For a few rows, making a Series of each column would take longer than predicting them."""
+    """Converts a DataFrame.
+
+    For a few rows, making a Series of each column would take longer than predicting them.
+    """
     columns, cells = {}, frame.to_numpy(object) if len(frame) <= FEW_ROWS else None
     for at, (name, kind) in enumerate(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)):
         if str(name) in columns:

@@ -58,7 +58,7 @@ class Start:
         )
 
     def weights(self, config: Config, network: Network, train_fingerprint: str) -> Weights:
-        """Those of the network's tensors that come from the start."""
+        """Returns those of the network's tensors that come from the start."""
         taken = self._taken(network)
         if self.model is None and self.entries is None:
             weights = read_bare_network(self.path, config, network, may_be_longer=self.may_be_longer)

@@ -52,7 +52,10 @@ def line_chart(title: str, curves: Sequence[Curve]) -> Html:
 
 
 def heat_map(cells: NDArray[np.int64], classes: int) -> Html:
-    """Of (label, prediction, count) rows. Neighbouring classes share a block, so that each can be seen."""
+    """Draws a confusion matrix from (label, prediction, count) rows.
+
+    Neighbouring classes share a block, so that each can be seen.
+    """
     per_block = -(-classes // MOST_BLOCKS)
     blocks = -(-classes // per_block)
     counts = np.zeros((blocks, blocks))

@@ -37,7 +37,8 @@ class Running:
 def train_side_by_side(
     members: Sequence[Member], backend: Backend, signals: Signals, watch: Callable[[Progress], None]
 ) -> None:
-    """Until all have finished or diverged, or a signal has come and those under way are saved."""
+    """Trains members until all have finished or diverged, or a signal has come and those under way are
+    saved."""
     waiting, running = deque(members), deque[Running]()
     memory = backend.free_memory() // 2  # The rest is for the data.
     try:

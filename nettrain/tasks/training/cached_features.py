@@ -23,7 +23,7 @@ from nettrain.version import VERSION
 
 
 def with_cached_features(job: Job, backend: Backend) -> Job:
-    """The same job, with the frozen layers' outputs as further fields of its rows, where memory allows."""
+    """Returns the job with the frozen layers' outputs as further fields of its rows, where memory allows."""
     if job.blueprint.config.train.distill:  # The student reads the cells themselves.
         return job
     network, splits, unchanging = job.blueprint.network, job.dataset.splits, _unchanging_inputs(job)
@@ -63,7 +63,8 @@ def with_cached_features(job: Job, backend: Backend) -> Job:
 
 
 def _unchanging_inputs(job: Job) -> dict[str, set[str]]:
-    """For each split that every epoch goes through, the inputs that are neither augmented nor viewed."""
+    """Returns, for each split that every epoch goes through, the inputs that are neither augmented nor
+    viewed."""
     config, specs = job.blueprint.config, job.blueprint.network.signature.inputs
     unviewed = {name for name, spec in specs.items() if not (config.train.views and spec.is_image)}
     is_scored = job.layout and not job.dataset.valid  # Folds score the training rows.
@@ -74,7 +75,10 @@ def _unchanging_inputs(job: Job) -> dict[str, set[str]]:
 
 
 def _features(extractor: FeatureExtractor, split: Split) -> Rows:
-    """Those that are small beside the work, as a photo's or a text's are, stay on disk for later runs."""
+    """Computes a split's cached features.
+
+    Those that are small beside the work, as a photo's or a text's are, stay on disk for later runs.
+    """
     part, examples = extractor.part, split.examples
     member, shape = part.member, part.member.input_shapes[part.source]
     is_small = part.source in examples.sequences or 4 * math.prod(part.nodes[-1].shape) <= math.prod(shape)

@@ -81,14 +81,18 @@ def validation_score(job: Job, model: Model, outputs: Outputs | None, backend: B
 
 
 def validation_results(job: Job, model: Model, engine: Engine, outputs: Outputs | None) -> HeldOut:
-    """From the `outputs` if there are any, and otherwise from the engine's weights."""
+    """Scores the validation rows, from the `outputs` if there are any, and otherwise from the engine's
+    weights."""
     if job.layout is None or outputs is None:
         return scored(model, scorer_of(job, engine, "valid"), model.threshold)
     return from_outputs(model, job.layout.validated, outputs)
 
 
 def scorer_of(job: Job, engine: Engine, name: str) -> Scorer:
-    """The same during training as after it, so that its kernels are compiled only once."""
+    """Returns a split's scorer.
+
+    It is the same during training as after it, so that its kernels are compiled only once.
+    """
     return summarising_scorer(engine, job.scored_splits()[name].examples, job.blueprint.config.train.top_k)
 
 

@@ -120,7 +120,7 @@ class Training:
             self.best = (end or self.engine).weights()
 
     def _contents(self) -> tuple[Model, Tensors]:
-        """Of a checkpoint."""
+        """Returns what a checkpoint holds: the model, and the trainer's state."""
         state, parameters = self.trainer.state(), self.blueprint.network.parameters
         return self.blueprint.trained(self.best or {p.name: state[p.name] for p in parameters}), state
 

@@ -81,7 +81,7 @@ class Progress:
 
     @property
     def unhurried_last_step(self) -> int:
-        """Where the run would end if the rest of its schedule were run as it was written."""
+        """The step at which the run would end if the rest of its schedule were run as it was written."""
         (reached,) = self.pace.scheduled(np.array([self.step], float))
         return self.step + max(round(self.pace.total_steps - reached), 1)
 
@@ -91,7 +91,7 @@ class Progress:
         self._rates_ahead = 0, np.zeros(0)
 
     def paced(self, config: Config) -> Config:
-        """With the pace so far."""
+        """Returns the config with the pace so far."""
         return config.with_train(pace=self.pace.changes or None)
 
     @property
