@@ -13,7 +13,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
 
 def cache_folder(kind: str) -> Path:
-    """Where files of one kind are kept, which can all be made again. It may not exist yet."""
+    """Returns the folder for cached files of one kind, which can all be made again. It may not exist yet."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "nettrain" / kind
 
 

@@ -12,7 +12,7 @@ warn = logger.warning
 
 @contextmanager
 def each_note_once() -> Iterator[None]:
-    """For work that is done several times over."""
+    """Passes over repeated notes, for work that is done several times over."""
     said: set[str] = set()
 
     def is_new(record: logging.LogRecord) -> bool:
@@ -29,7 +29,7 @@ def each_note_once() -> Iterator[None]:
 
 @contextmanager
 def without_notes() -> Iterator[None]:
-    """For work that was done before, and whose notes have been given."""
+    """Silences notes, for work that was done before and whose notes have been given."""
 
     def is_wanted(record: logging.LogRecord) -> bool:
         return False

@@ -98,7 +98,10 @@ def _count_variables() -> list[str]:
 
 
 def _typed_in_sruns_shell() -> bool:
-    """That of `srun --pty bash`. Ranks that are launched from it get its variables, but not its terminal."""
+    """Tells whether this was typed in the shell of `srun --pty bash`.
+
+    Ranks that are launched from it get its variables, but not its terminal.
+    """
     if "SLURM_PTY_PORT" not in os.environ or os.environ.get("SLURM_TASK_PID") == str(os.getpid()):
         return False
     try:
@@ -110,7 +113,7 @@ def _typed_in_sruns_shell() -> bool:
 
 @functools.cache
 def explain_training_alone() -> None:
-    """Once, to a user who may expect several ranks."""
+    """Says once why there is a single process, to a user who may expect several ranks."""
     tasks, processes = (os.environ.get(name, "1") for name in ("SLURM_STEP_NUM_TASKS", "WORLD_SIZE"))
     if "TORCHELASTIC_RUN_ID" in os.environ and processes != "1":
         warn(
@@ -128,7 +131,7 @@ def _way_out() -> str:
 
 
 def world() -> Ranks | None:
-    """None for a process that is on its own, or has not met the others."""
+    """Returns the ranks, or None for a process that is on its own or has not met the others."""
     return _world
 
 

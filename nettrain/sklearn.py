@@ -130,7 +130,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return config
 
     def _recipe(self, given: Mapping[str, Any], data: dict[str, Any], goal: Goal) -> dict[str, Any]:
-        """That of `init`, with the keys that are `given` in place of its own."""
+        """Returns the config of `init`, with the keys that are `given` in place of its own."""
         if "network" in given:
             raise InputError("config's network must be a list of layers. To search over them, give one.")
         recipe = config_for(data, USUAL_HEADS[goal], self.effort, keep=_number_columns(data["train"]))
@@ -147,7 +147,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return {**given, **recipe, "train": train}
 
     def _seeds(self) -> list[str]:
-        """Without a `random_state`, those of the config."""
+        """Returns the overrides that set the seeds. Without a `random_state`, those of the config hold."""
         if (state := self.random_state) is None:
             return []
         seed = state if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31)
@@ -176,7 +176,10 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self._fit(rows, np.array(names)[codes], sample_weight, "classes", classes=names)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """In the type of the labels. It follows the config's `train.threshold`, if there is one."""
+        """Predicts classes in the type of the labels.
+
+        It follows the config's `train.threshold`, if there is one.
+        """
         names = self._predictions(X)["prediction"].to_pylist()
         places = {name: place for place, name in enumerate(self.model_.classes)}
         return np.asarray(self.classes_[[places[name] for name in names]])
@@ -201,7 +204,7 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return self._fit(rows, y, sample_weight, "numbers")
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """In the shape of `y`."""
+        """Predicts numbers in the shape of `y`."""
         table, targets = self._predictions(X), math.prod(self._target_shape)
         names = [name for name in table.column_names if name.startswith("prediction")][-targets:]
         return np.column_stack([table[name] for name in names]).reshape(-1, *self._target_shape)
@@ -259,7 +262,8 @@ def _weights(sample_weight: Any, rows: int) -> NDArray[np.float64]:
 
 
 def _class_names(classes: NDArray[Any]) -> list[str]:
-    """As they are written, or else their places, where a file would merge some or take them for missing."""
+    """Names classes as they are written, or by their places where a file would merge some or take them for
+    missing."""
     names = [str(each) for each in classes]
     apart = {by_value(fold(name)) for name in names} - {"", *map(fold, MISSING)}
     plain = len(apart) == len(names) and all(name == name.strip() and name.isprintable() for name in names)

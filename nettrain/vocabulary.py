@@ -23,7 +23,8 @@ _WORD = re.compile(r"[^\W\d_]{3}")
 
 
 def by_value(text: str) -> Decimal | str:
-    """The same for `1`, `+1` and `1.0`, yet exact for long codes, which floats would merge."""
+    """Returns a key that is the same for `1`, `+1` and `1.0`, yet exact for long codes, which floats would
+    merge."""
     try:
         return Decimal(text) if _IN_NUMBERS.issuperset(text) else text
     except InvalidOperation:
@@ -31,17 +32,20 @@ def by_value(text: str) -> Decimal | str:
 
 
 def as_typed(text: str) -> str:
-    """The same whatever the letter case, the spacing or the style of quotes."""
+    """Returns a key that is the same whatever the letter case, the spacing or the style of quotes."""
     return " ".join(normalize("NFKC", text).translate(_TYPED).casefold().split())
 
 
 def has_word(text: str) -> bool:
-    """In a code of a letter or two, such as `m` or `Aa`, case may carry meaning."""
+    """Tells whether a text holds a word.
+
+    In a code of a letter or two, such as `m` or `Aa`, case may carry meaning.
+    """
     return _WORD.search(text) is not None
 
 
 def in_order(values: Iterable[str]) -> tuple[str, ...]:
-    """By value if all are numbers, else as text."""
+    """Sorts values as numbers if all are numbers, and otherwise as text."""
     ordered = sorted(values)
     if all(isinstance(by_value(value), Decimal) for value in ordered):
         ordered.sort(key=by_value)
@@ -63,7 +67,9 @@ def is_yes_or_no(values: Collection[str]) -> bool:
 
 
 def one_yes_and_one_no(values: Collection[str]) -> list[str]:
-    """If these are all ways to give the same two answers, the longest of each. Otherwise all of them.
+    """Returns the longest yes and the longest no, if the values are all ways to give those two answers.
+
+    Otherwise it returns all of them.
 
     Joined files bring several ways. But a lone third word is a third answer, and `off` is not `no`.
     """

@@ -60,7 +60,7 @@ class Display:
 
 
 class SweepDisplay:
-    """On a terminal, one bar for all the members."""
+    """Shows a sweep's progress: on a terminal, one bar for all the members."""
 
     def __init__(self, members: int) -> None:
         from tqdm import tqdm

@@ -75,7 +75,7 @@ def with_setting(config: Config, setting: Mapping[str, Any]) -> Config:
 
 
 def data_to_load(config: Config) -> DataSettings:
-    """Its `data`, with each way of encoding the numbers that its blend tries."""
+    """Returns the config's `data`, with each way of encoding the numbers that its blend tries."""
     blend = {key: values for key, values in (config.train.blend or {}).items() if key.startswith("data.")}
     tried = (with_setting(config, setting).data for setting in combinations(blend) if setting)
     return replace(config.data, variants=tuple((each.scale, each.bins) for each in tried))

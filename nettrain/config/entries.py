@@ -93,7 +93,8 @@ class Entries(Kinds):
         return {name: key.schema(definitions) for name, key in keys}
 
     def switch(self, old: str, new: str, name: str, place: str) -> None:
-        """More likely a position miscounted than a wish for another layer."""
+        """Refuses to change an entry's kind, which is more likely a position miscounted than a wish for
+        another layer."""
         raise ConfigError(
             f"{place}: {name} is {old}, not {new}. Positions count from 0. "
             f"To replace the entry, write '{name}={{{new}: ...}}'."

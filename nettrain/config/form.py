@@ -13,7 +13,10 @@ Schema = dict[str, Any]
 
 
 class Form(ABC):
-    """In all methods `name` is the dotted key, for messages."""
+    """How values of one type are read from a config.
+
+    In all methods `name` is the dotted key, for messages.
+    """
 
     expected: str
     rank = 2  # in a union: 0 for values with their own spelling, 1 for any text, 2 for containers

@@ -28,7 +28,7 @@ class Grid:
         return list(product(*self._choices))
 
     def varied(self, combination: Sequence[str]) -> list[str]:
-        """Those of its overrides that not every combination has."""
+        """Returns those of a combination's overrides that not every combination has."""
         return [each for each, choices in zip(combination, self._choices, strict=True) if len(choices) > 1]
 
 
@@ -46,7 +46,7 @@ def _choices(argument: str) -> list[str]:
 
 
 def _split(text: str) -> list[str]:
-    """At the commas outside quotes and brackets."""
+    """Splits a list of values at the commas outside quotes and brackets."""
     depth, commas = 0, []
     for token in TOKEN.finditer(text):
         depth += (token[0] in "([{") - (token[0] in ")]}")

@@ -79,7 +79,7 @@ class Kinds(Form):
         return {value.kind: options} if options else value.kind
 
     def shared_schemas(self, kind: str, definitions: Schema) -> Schema:
-        """Of the options that the kind takes besides its own."""
+        """Returns the schemas of the options that the kind takes besides its own."""
         return {}
 
     def schema(self, definitions: Schema) -> Schema:

@@ -104,7 +104,7 @@ class FilePath(ScalarForm):
     rank = 1
 
     def fits(self, node: Node) -> bool:
-        """Even in quotes, `0.1` is more likely a fraction than a file."""
+        """Takes any text but a number. Even in quotes, `0.1` is more likely a fraction than a file."""
         return isinstance(node, Scalar) and not NUMBER.fullmatch(node.text)
 
     def parse(self, node: Scalar) -> Path | None:

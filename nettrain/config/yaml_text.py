@@ -172,7 +172,7 @@ def mapping(place: str, keys: list[Node], values: tuple[Node, ...]) -> Mapping:
 
 class Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        """Also quotes `3e-3`, which is text to PyYAML but a number to us."""
+        """Writes text, and also quotes `3e-3`, which is text to PyYAML but a number to us."""
         needs_quotes = NUMBER.fullmatch(text) or not text.isprintable()
         return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if needs_quotes else None)
 
@@ -193,7 +193,7 @@ def dump(data: Any, inline_leaves: bool = False) -> str:
 
 
 def one_line(data: Any) -> str:
-    """As an override would give it."""
+    """Returns YAML on one line, as an override would give it."""
     text = yaml.dump(
         [data], Dumper=Dumper, sort_keys=False, allow_unicode=True, default_flow_style=True, width=MAX_BYTES
     )

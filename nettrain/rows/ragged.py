@@ -13,7 +13,10 @@ Offsets = NDArray[np.int64]
 
 @dataclass(frozen=True, eq=False)
 class RaggedRows:
-    """As an array, a row is one sequence: step after step, and then zeros up to `steps`."""
+    """Sequences of many lengths, stored with no padding.
+
+    As an array, a row is one sequence: step after step, and then zeros up to `steps`.
+    """
 
     values: NDArray[Any]  # with a row for each step, one sequence after another
     starts: Offsets  # one for each sequence, and one for the end
@@ -55,12 +58,15 @@ class RaggedRows:
         return RaggedRows(self.values[places], starts, self.steps)
 
     def padded_to(self, steps: int) -> "RaggedRows":
-        """As an array, a longer sequence then loses its end."""
+        """Returns the rows with another number of steps.
+
+        As an array, a longer sequence then loses its end.
+        """
         return replace(self, steps=steps)
 
 
 def places_of(starts: Offsets, rows: NDArray[np.integer[Any]] | slice) -> tuple[Offsets, Offsets | slice]:
-    """For some rows: where each would start among themselves, and where their values are now."""
+    """Returns where each of some rows would start among themselves, and where their values are now."""
     if isinstance(rows, slice):
         first, end, stride = rows.indices(len(starts) - 1)
         if stride == 1:
