@@ -39,3 +39,8 @@ def without_notes() -> Iterator[None]:
         yield
     finally:
         logger.removeFilter(is_wanted)
+
+
+def plural(count: int, noun: str) -> str:
+    """Returns a count with its noun, as in "1 epoch" or "1,000 epochs"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from nettrain.cli._options import config_argument, device_option, json_option, overrides_argument, print_json
+from nettrain.notes import plural
 
 if TYPE_CHECKING:
     from nettrain.backends import Device
@@ -28,7 +29,7 @@ def command(config: Path, overrides: tuple[str, ...], device: "Device", as_json:
     seconds, steps = result["step_seconds"], result["steps_per_epoch"]
     click.echo(f"path:  {result['path']} ({result['device']}, {result['precision']})")
     click.echo(f"step:  {duration(seconds)} at a batch size of {result['batch_size']:,}")
-    click.echo(f"epoch: {duration(seconds * steps)} for {steps:,} step{'s' * (steps != 1)}")
+    click.echo(f"epoch: {duration(seconds * steps)} for {plural(steps, 'step')}")
 
 
 def duration(seconds: float) -> str:

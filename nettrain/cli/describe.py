@@ -64,7 +64,7 @@ def paragraphs(description: "Description") -> Iterator[str]:
         rest = "A blend keeps only some" if description.is_blend else "The others follow it in the raw file"
         yield f"These are the layers of the first of {members} members. {rest}."
     parameters = number_count(description.network.parameters)
-    bound = "at most " * description.is_blend
+    bound = "at most " if description.is_blend else ""
     yield (
         f"Parameters: {bound}{parameters:,} ({4 * parameters:,} bytes as raw weights)\n"
         f"Memory to train: about {math.ceil(description.training_bytes / 1e6):,} MB, besides the data"

@@ -15,6 +15,7 @@ from nettrain.cli._options import (
 )
 from nettrain.cli._progress import Display, exit_stopped
 from nettrain.cli._scores import summary
+from nettrain.notes import plural
 from nettrain.ranks import one_thread_a_rank
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def command(
         print_json(result)
         return
     kept = f"; the scores are those of epoch {result['kept']['epoch']:,}" if "kept" in result else ""
-    click.echo(f"run:   {result['run']} ({result['epochs']:,} epoch{'s' * (result['epochs'] != 1)}{kept})")
+    click.echo(f"run:   {result['run']} ({plural(result['epochs'], 'epoch')}{kept})")
     scores = result | result.get("kept", {})
     for split in ("train", "valid", "test"):
         if score := scores.get(split):

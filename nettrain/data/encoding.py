@@ -109,7 +109,7 @@ class Encoding:
         for name in schema.ids:
             meanings[name] = f"{meanings[name]}, and id" if name in texts else meanings.get(name, "id")
         meanings |= {schema.weight: "row weight"} if schema.weight else {}
-        each_step = ", for each step" * self.input.answers_each_step
+        each_step = ", for each step" if self.input.answers_each_step else ""
         return meanings | {
             name: each + each_step for name, each in self.target.meanings(schema.labels).items()
         }

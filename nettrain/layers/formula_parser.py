@@ -11,6 +11,7 @@ import numpy as np
 from nettrain.errors import suggestion
 from nettrain.layers.elementwise import FUNCTIONS, OPERATORS, Function
 from nettrain.layers.formula import Apply, Formula, Term
+from nettrain.notes import plural
 
 MOST_CHARACTERS = 2000
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
@@ -136,7 +137,7 @@ class _Parser:
         function = FUNCTIONS[name]
         lacking = function.arity - len(arguments)
         if not 0 <= lacking <= len(function.defaults):
-            wanted = f"{function.arity} argument{'s' if function.arity > 1 else ''}"
+            wanted = f"{plural(function.arity, 'argument')}"
             raise self.fault(node, f"{name} takes {wanted}, but is given {len(arguments)}.")
         defaults = function.defaults[len(function.defaults) - lacking :]
         return self.apply(function, *arguments, *map(self.add, defaults))

@@ -145,7 +145,7 @@ class Plan:
         paired = a.shape[:-2] == leading or not (leading or transpose_a)
         biased = bias is None or (not leading and bias.shape == (columns,))
         if depth != b_depth or not paired or not biased or (transpose_a and transpose_b):
-            transposed = " transposed" * (transpose_a or transpose_b)
+            transposed = " transposed" if transpose_a or transpose_b else ""
             raise ValueError(f"there is no{transposed} product of {a.shape} and {b.shape}")
         shape = (*leading, rows, columns) if transpose_a else (*a.shape[:-1], columns)
         return self.append(MatMul(self.temporary(shape), a, b, transpose_a, transpose_b, bias, groups))

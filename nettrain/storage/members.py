@@ -94,6 +94,6 @@ def _checked(config: Config, setting: Json) -> Config:
         key = "train.distill.teachers" if is_teacher else "train.blend"
         raise ConfigError(
             f"{config.place(key)}: {key} changes what the head predicts, so its members could not be "
-            f"averaged. Give all of them the same head{', or set that key to []' * is_teacher}."
+            f"averaged. Give all of them the same head{', or set that key to []' if is_teacher else ''}."
         )
     return own

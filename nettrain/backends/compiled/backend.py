@@ -6,7 +6,7 @@ from nettrain.backends.compiled.libraries import BuildError
 from nettrain.backends.compiled.program import CompiledProgram
 from nettrain.backends.cpu import CpuBackend
 from nettrain.machine import thread_count
-from nettrain.notes import note
+from nettrain.notes import note, plural
 from nettrain.plan import Plan, Precision
 
 COMPILED = "compiled"  # A key of `tuning`, which checkpoints keep: the two paths round differently.
@@ -35,7 +35,7 @@ class CompiledBackend(CpuBackend):
             return "Steps start in NumPy."
         if self.compiler.fault:
             return f"Steps run in NumPy, which is slower, since {self.compiler.fault}."
-        return f"Steps are compiled, and run on {self.threads} thread{'s' * (self.threads > 1)}."
+        return f"Steps are compiled, and run on {plural(self.threads, 'thread')}."
 
     def sibling(self, precision: Precision) -> "CompiledBackend":
         """Returns a back end with its own tuning, since it may resume a run of its own on the other path."""

@@ -216,8 +216,8 @@ class Sheet:
         if (stray := np.array([value is None for value in parsed], bool)[column.codes]).any():
             word = column.values[column.codes[stray.argmax()]]
             others = f" ({stray.sum():,} such cells)" if stray.sum() > 1 else ""
-            heading = " If this line is a header, set `data.header`." * bool(
-                stray[0] and not self.reader.named
+            heading = (
+                " If this line is a header, set `data.header`." if stray[0] and not self.reader.named else ""
             )
             raise DataError(
                 f"{self._place(at, stray)} holds {word[:60]!r}, which is not {kind}{others}. "

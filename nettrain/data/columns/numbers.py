@@ -52,7 +52,7 @@ def parse_number(text: str, decimal: str | None) -> float | None:
     dressed = _DRESSED.fullmatch((text[1:-1] if bracketed else text).translate(_TO_ASCII))
     if not dressed:
         return None
-    sign, digits, unit = dressed[1] + dressed[2] + "-" * bracketed, dressed[3], dressed[4]
+    sign, digits, unit = dressed[1] + dressed[2] + ("-" if bracketed else ""), dressed[3], dressed[4]
     if grouped := _GROUPED[decimal].fullmatch(digits):
         digits = digits.replace(grouped[1], "")
     if len(sign) > 1 or not is_plain_number(digits, decimal):

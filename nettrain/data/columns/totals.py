@@ -28,7 +28,7 @@ def without_totals(sheet: Sheet) -> Rows:
     ]
     if not found:
         return rows
-    more = f", as do {len(found) - 1:,} more" * (len(found) > 1)
+    more = f", as do {len(found) - 1:,} more" if len(found) > 1 else ""
     note(f"{sheet.row_place(min(found))}: this row sums up others{more}, so it is read as empty.")
     return replace(rows, columns={at: _emptied(column, found) for at, column in rows.columns.items()})
 

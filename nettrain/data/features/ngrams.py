@@ -102,8 +102,8 @@ class Text:
 
     @property
     def meaning(self) -> str:
-        return f"free text, {len(self.ngrams):,} n-grams" + f", at most {self.slots:,} a row" * (
-            not self.longest
+        return f"free text, {len(self.ngrams):,} n-grams" + (
+            f", at most {self.slots:,} a row" if not self.longest else ""
         )
 
     @cached_property

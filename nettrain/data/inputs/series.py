@@ -99,7 +99,7 @@ class Series(Steps, Table):
 
     @property
     def meaning(self) -> str:
-        return "number at each step" + ", also as a z-score" * self.features.z_normalized
+        return "number at each step" + (", also as a z-score" if self.features.z_normalized else "")
 
     def meanings(self) -> dict[str, str]:
         own = dict.fromkeys(self.by or (), "which sequence a line belongs to")

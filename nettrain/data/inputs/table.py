@@ -144,5 +144,5 @@ class Table(MainInput):
 
 def _meaning_of(category: Category) -> str:
     form = f"an embedding of {category.embedding}" if category.embedding else "one-hot"
-    gaps = ", with missing cells" * category.flagged
+    gaps = ", with missing cells" if category.flagged else ""
     return f"{len(category.values):,} categories ({some_of(category.values, 3)}), {form}{gaps}"

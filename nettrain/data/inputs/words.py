@@ -77,7 +77,7 @@ class Sentences(Steps):
         for first, last, kind in entities_in(classes, codes, np.equal(ids["step"], "1")):
             words = range(first, last + 1)
             text = "".join(
-                " " * (at > first and starts[at] != ends[at - 1]) + ids["token"][at] for at in words
+                (" " if at > first and starts[at] != ends[at - 1] else "") + ids["token"][at] for at in words
             )
             rows[first] = {"entity": kind, "entity_text": text}
             rows[first] |= {"entity_start": int(starts[first]), "entity_end": int(ends[last])}

@@ -128,7 +128,7 @@ class ShardReader(Reader):
         """Returns the position in this shard of each of the first shard's columns."""
         ours, theirs = ([fold(name) for name in reader.names] for reader in (self, shard))
         if (sorted(ours), self.shape) != (sorted(theirs), shard.shape):
-            odd = f" ({some_of(sorted(set(ours) ^ set(theirs)))})" * (set(ours) != set(theirs))
+            odd = f" ({some_of(sorted(set(ours) ^ set(theirs)))})" if set(ours) != set(theirs) else ""
             raise DataError(
                 f"{shard.name} has other columns than {self._first.name}{odd}. Give every file the same "
                 "columns and header, or make the pattern match fewer files."

@@ -60,6 +60,6 @@ def _from_file(path: Path, inputs: str, rows: int) -> Array:
 def _checked(weights: Array, used: Indices, place: Callable[[int], str]) -> Array:
     if len(faults := used[~(np.isfinite(weights[used]) & (weights[used] >= 0))]):
         value = "missing" if np.isnan(weights[faults[0]]) else f"{weights[faults[0]]:g}"
-        others = f" ({len(faults):,} such rows)" * (len(faults) > 1)
+        others = f" ({len(faults):,} such rows)" if len(faults) > 1 else ""
         raise DataError(f"{place(int(faults[0]))} is {value}{others}. Give each row a number from 0 up.")
     return weights

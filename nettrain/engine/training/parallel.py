@@ -15,7 +15,7 @@ from nettrain.backends import Backend, Device, open_backend
 from nettrain.engine.training.members import Member, Roster
 from nettrain.engine.training.worker import Worker
 from nettrain.errors import InputError, NettrainError
-from nettrain.notes import logger, note
+from nettrain.notes import logger, note, plural
 from nettrain.plan import Precision
 from nettrain.ranks import SIGNALS, Ranks, connect, explain_training_alone, launched, world
 
@@ -78,8 +78,8 @@ def _sharing(roster: Roster, ranks: int) -> str:
         rows = min(roster.settings[0].recipe.batch_size, len(roster.examples))
         return f"Sharing each batch of {rows:,} rows among {ranks} ranks."
     members = len(roster.settings) * roster.copies
-    idle = f", which leaves {ranks - members} without work" * (members < ranks)
-    return f"Sharing {members:,} member{'s' * (members > 1)} among {ranks} ranks{idle}."
+    idle = f", which leaves {ranks - members} without work" if members < ranks else ""
+    return f"Sharing {plural(members, 'member')} among {ranks} ranks{idle}."
 
 
 @contextmanager

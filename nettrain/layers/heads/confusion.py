@@ -34,7 +34,7 @@ class Confusion:
         """A fault, if some of the rows' classes are never the answer."""
         labels, predictions, _ = self.cells.T
         unused = [repr(self.classes[at][:40]) for at in np.setdiff1d(labels[labels >= 0], predictions)]
-        names = ", ".join(unused[:MOST_NAMED]) + ", …" * (len(unused) > MOST_NAMED)
+        names = ", ".join(unused[:MOST_NAMED]) + (", …" if len(unused) > MOST_NAMED else "")
         return (f"never predicts {len(unused):,} class(es) that occur there: {names}.",) if unused else ()
 
     def to_json(self, with_matrix: bool = True) -> dict[str, Any]:

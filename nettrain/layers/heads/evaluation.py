@@ -61,7 +61,7 @@ def no_better(score: Score, name: str, answer: str, advice: str = MORE_TRAINING)
     )
     if ours.value < theirs.value:
         return ()
-    unit = "%" * (ours.count is not None)
+    unit = "%" if ours.count is not None else ""
     return (
         f"is no better than its baseline, always answering {answer}: "
         f"{ours.title} {ours.text}{unit} against {theirs.text}{unit}. {advice}",

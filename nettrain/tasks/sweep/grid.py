@@ -11,7 +11,7 @@ from nettrain.config.grid import Grid
 from nettrain.engine import training_bytes
 from nettrain.engine.training.parallel import join_ranks
 from nettrain.errors import ConfigError, InputError
-from nettrain.notes import each_note_once, note, warn
+from nettrain.notes import each_note_once, note, plural, warn
 from nettrain.ranks import on_its_own, world
 from nettrain.storage.atomic import writing
 from nettrain.storage.formats import Json
@@ -64,7 +64,7 @@ def sweep(
         with locked(folder.path) as held, signals.deferring():
             runs = folder.enrol(origin, list(map(grid.varied, configs)))
             shared_out = f", on {ranks.count} ranks" if ranks else ""
-            note(f"Sweeping {len(runs):,} member{'s' * (len(runs) > 1)} into {folder.path}{shared_out}.")
+            note(f"Sweeping {plural(len(runs), 'member')} into {folder.path}{shared_out}.")
             members = []
             for (overrides, config), run, size in zip(configs.items(), runs, sizes, strict=True):
                 own = Origin(origin.config, overrides, origin.time)

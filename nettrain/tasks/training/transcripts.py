@@ -22,4 +22,6 @@ def check_label_lengths(network: Network, dataset: Dataset) -> None:
             cure = "Check them, use fewer strides and pools, or set `data.label_tokens: words`."
             if name == "train" and 2 * count > split.rows:
                 raise DataError(f"{fault}. {cure}")
-            warn(f"{fault}, and are left out of the NLL{' and of training' * (name == 'train')}. {cure}")
+            warn(
+                f"{fault}, and are left out of the NLL{' and of training' if name == 'train' else ''}. {cure}"
+            )

@@ -64,10 +64,10 @@ class CudaSource:
         lines, first = list[str](), 0
         for routine in kernel.routines:
             arguments = ", ".join([f"block - {first}", *map(argument, routine.tensors)])
-            arguments += ", first, last, resident" * bool(routine.resident_bytes)
+            arguments += ", first, last, resident" if routine.resident_bytes else ""
             first += routine.blocks
             lines.append(
-                f"{'else ' * bool(lines)}if (block < {first}) {self._routine(routine)}({arguments});"
+                f"{'else ' if lines else ''}if (block < {first}) {self._routine(routine)}({arguments});"
             )
         return lines
 
@@ -80,7 +80,7 @@ class CudaSource:
         return self._routines.setdefault(text, f"routine{len(self._routines)}")
 
     def _entry(self, resident_blocks: int, parameters: list[str], body: list[str], cluster: int = 1) -> str:
-        clustered = f"__cluster_dims__({cluster}, 1, 1) " * (cluster > 1)
+        clustered = f"__cluster_dims__({cluster}, 1, 1) " if cluster > 1 else ""
         start = f'extern "C" __global__ void {clustered}__launch_bounds__(THREADS, {resident_blocks}) NAME'
         text = "\n".join([f"{start}({', '.join(parameters)}) {{", *indented(body), "}"])
         return self._entries.setdefault(text, f"kernel{len(self._entries)}")

@@ -183,7 +183,7 @@ class VectorCode:
         return [f"{way}({at.text} + column, {array}, count);" for way, at in zip(ways, targets, strict=True)]
 
     def _add(self, operation: Fusable, totals: dict[Fusable, str]) -> None:
-        more, inside = _tallied(operation), "if (k < count) " * self._ragged
+        more, inside = _tallied(operation), ("if (k < count) " if self._ragged else "")
         value = self._scope.value(more or operation.value, self._leaf)
         match operation:
             case Assign() if more:

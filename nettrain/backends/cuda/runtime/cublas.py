@@ -65,7 +65,7 @@ class _Problem:
         epilogue = "_".join(["RELU"] * product.relu + ["BIAS"] * bool(matmul.bias))
         transposes = int(matmul.transpose_a), int(matmul.transpose_b)
         self.key = f"{rows}x{columns}x{depth} {product.precision} transposes={transposes} epilogue={epilogue}"
-        self.key += f" count={product.count}" * (product.count > 1)
+        self.key += f" count={product.count}" if product.count > 1 else ""
 
         compute = COMPUTE_32F_FAST_TF32 if product.precision == "tf32" else COMPUTE_32F
         self.description = self._owned(lt.matmul_desc_create(compute, CUDA_R_32F), lt.matmul_desc_destroy)

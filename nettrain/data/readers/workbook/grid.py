@@ -90,5 +90,5 @@ def as_text(value: Any, decimal: str = ".") -> str:
     if isinstance(value, float):
         return repr(value).removesuffix(".0").replace(".", decimal)
     if isinstance(value, timedelta):
-        return f"{'-' * (value.days < 0)}PT{abs(value).total_seconds():f}S"
+        return f"{'-' if value.days < 0 else ''}PT{abs(value).total_seconds():f}S"
     return str(value).strip()
