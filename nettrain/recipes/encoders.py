@@ -173,16 +173,12 @@ def budget(problem: Problem) -> float:
     return float(work * WORK_FACTORS[problem.effort])
 
 
-def tuning_for(
-    problem: Problem, encoder: Encoder, least_wanted: int = 5, may_refit: bool = True
-) -> Tuning | None:
+def tuning_for(problem: Problem, encoder: Encoder, least_wanted: int = 5) -> Tuning | None:
     """The best that the budget affords. Refitting is given up first, and then the lower blocks."""
     rows, blocks = problem.rows, encoder.architecture.blocks
     passes = budget(problem) / encoder.work(rows)
     wanted, enough = int(np.clip(12_000 / rows, least_wanted, 10)), 3 if rows < FEW_ROWS else 2
-    may_refit &= problem.settings.valid is None and (
-        rows < FEW_ROWS or problem.has_gpu or passes >= 2 * wanted
-    )
+    may_refit = problem.may_fold and (rows < FEW_ROWS or problem.has_gpu or passes >= 2 * wanted)
     choices = [(0, True)] * may_refit + [(0, False), (blocks // 2, False), (blocks * 2 // 3, False)]
     for frozen, refit in choices:
         affordable = (passes - FORWARD * frozen / blocks) / ((1 + refit) * (1 - frozen / blocks))

@@ -13,7 +13,7 @@ EPOCHS = 8  # Entities are rare among words, so they take more than classes do.
 def recipe(problem: Problem) -> Recipe:
     if not (encoder := encoders.encoder_for(problem, ["token"])):
         return _from_scratch(problem)
-    if not (tuning := encoders.tuning_for(problem, encoder, EPOCHS, may_refit=False)):
+    if not (tuning := encoders.tuning_for(problem, encoder, EPOCHS)):
         encoders.announce(encoder, "It stays frozen")
         layers = [encoders.published(encoder, pool="none", frozen=True), {"dense": 256}, "gelu"]
         return Recipe(layers, adamw(EPOCHS, 32))
@@ -21,6 +21,9 @@ def recipe(problem: Problem) -> Recipe:
     frozen = {"frozen": tuning.frozen_blocks} if tuning.frozen_blocks else {}
     factor = one_digit(encoders.TUNED_RATE / encoders.HEAD_RATE)
     train = adamw(tuning.epochs, 32, encoders.HEAD_RATE, 0.01) | {"warmup": tuning.epochs / 10}
+    if tuning.refit:
+        train["keep"] = "last"
+        train["refit"] = Explained("It is then trained anew, on the validation rows too.", True)
     return Recipe([encoders.published(encoder, pool="none", rate_factor=factor, **frozen)], train)
 
 

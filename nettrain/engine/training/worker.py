@@ -19,7 +19,7 @@ from nettrain.plan.share import rows_of
 from nettrain.ranks import Ranks
 
 T = TypeVar("T")
-LEAST_TUNED_SECONDS = 0.25  # of a group's epoch. Under folds, tuning a shorter one costs more than it gains.
+LEAST_TUNED_SECONDS = 1  # of a group's epoch. Under folds, tuning a shorter one costs more than it gains.
 
 
 class Worker:
