@@ -1,6 +1,5 @@
 """Writing predictions and features as they come, so that memory does not grow with the file."""
 
-import csv
 import json
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -20,31 +19,31 @@ NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
 CELLS_AT_ONCE = 1 << 17  # as Python objects
 
 
-class _Lines:
-    """The csv module quotes a cell with a lone CR only if its lines end in CRLF, which pipes do not want."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-
-    def write(self, row: str) -> None:
-        self._file.write(f"{row[:-2]}\n".encode())
-
-
 def write_csv(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
-    writer = csv.writer(_Lines(file))
+    """Arrow's own writer would put every text in quotes."""
     for number, batch in enumerate(small_batches(tables)):
         if number == 0:
-            writer.writerow(csv_cells(pa.array(batch.column_names)))
-        writer.writerows(zip(*map(csv_cells, batch.columns), strict=True))
+            file.write(_csv_lines([pa.array([name]) for name in batch.column_names]))
+        file.write(_csv_lines(batch.columns))
 
 
-def csv_cells(column: pa.Array) -> list[str]:
+def _csv_lines(columns: list[pa.Array]) -> bytes:
+    lines = pc.binary_join_element_wise(*map(_csv_cells, columns), ",", null_handling="replace")
+    if len(columns) == 1:  # A reader would pass over a blank line.
+        lines = pc.if_else(pc.equal(lines, ""), '""', lines)
+    return "\n".join([*lines.to_pylist(), ""]).encode()
+
+
+def _csv_cells(column: pa.Array) -> pa.Array:
     """Text that a spreadsheet would run as a formula gets a leading quote mark."""
-    text = column.cast(pa.string())
-    if pa.types.is_string(column.type):
-        runs = pc.and_not(pc.match_substring_regex(text, FORMULA), pc.match_substring_regex(text, NUMBER))
-        text = pc.if_else(runs, pc.utf8_replace_slice(text, 0, 0, "'"), text)
-    return list(text.to_pylist())
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column.cast(pa.string())
+    coded = column.cast(pa.string()).dictionary_encode()  # Each class is then looked at once.
+    text = coded.dictionary
+    runs = pc.and_not(pc.match_substring_regex(text, FORMULA), pc.match_substring_regex(text, NUMBER))
+    text = pc.if_else(runs, pc.utf8_replace_slice(text, 0, 0, "'"), text)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, r'[",\r\n]'), quoted, text).take(coded.indices)
 
 
 def write_jsonl(tables: Iterable[pa.Table], file: IO[bytes]) -> None:

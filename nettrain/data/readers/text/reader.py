@@ -114,8 +114,11 @@ class TextReader(CellReader):
         size = block * (min(2 * pa.cpu_count(), 16) if whole and block <= _USUAL_BLOCK else 1)
         with open_bytes(self.path) as file:
             while slab := file.read(size) + self._to_line_end(file):
+                has_quotes = any(mark.encode() in slab for mark in {quote, '"', "'"})
                 yield _regular(
-                    pyarrow.csv.read_csv(pa.BufferReader(slab), reading, parsing, converting), self.names
+                    pyarrow.csv.read_csv(pa.BufferReader(slab), reading, parsing, converting),
+                    self.names,
+                    has_quotes,
                 )
                 reading.skip_rows = 0
 
@@ -192,11 +195,12 @@ class TextReader(CellReader):
         )
 
 
-def _regular(table: Any, names: tuple[str, ...]) -> Any:
+def _regular(table: Any, names: tuple[str, ...], has_quotes: bool) -> Any:
     """Doubts a line break in a cell, a quote after a space, and a row that may be blank or the header."""
     columns = table.columns
     texts = [column for column in columns if pa.types.is_string(column.type)]
-    if any(pc.any(pc.match_substring_regex(column, r"""[\r\n]|^ +["']""")).as_py() for column in texts):
+    doubtful = (pc.any(pc.match_substring_regex(column, r"""[\r\n]|^ +["']""")).as_py() for column in texts)
+    if has_quotes and any(doubtful):
         raise _Irregular
     if _has_row(columns, ("",) * len(names)) or (len(texts) == len(names) and _has_row(columns, names)):
         raise _Irregular
