@@ -112,10 +112,9 @@ def without_pandas():
     return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 
-def start(*arguments, env=os.environ, **options):
+def start(*arguments, **options):
     """Starts a command as a process of its own."""
     command = [sys.executable, "-m", "nettrain", *on_cpu(arguments)]
-    options["env"] = {**env, "PYTHONPATH": without_pandas()}
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 

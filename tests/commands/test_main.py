@@ -105,7 +105,7 @@ def test_schema():
     epochs = json.loads(nettrain("schema").stdout)["properties"]["train"]["allOf"][0]["anyOf"][0][
         "properties"
     ]["epochs"]
-    assert (epochs["default"], epochs["allOf"][0]["minimum"]) == (20, 1)
+    assert (epochs["default"], epochs["allOf"][0]["minimum"]) == (20, 0)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ from nettrain.config import Config
 from nettrain.config.labels import with_neighbors_goal
 from nettrain.layers import NearestNeighbors
 from nettrain.notes import note, without_notes
-from nettrain.recipes.survey.surveying import survey
 
 
 def with_known_goal(config: Config, earlier: Config | None = None) -> Config:
@@ -16,6 +15,8 @@ def with_known_goal(config: Config, earlier: Config | None = None) -> Config:
         return config
     if isinstance(before, NearestNeighbors):
         return replace(config, network=with_neighbors_goal(config.network, before.goal))
+    from nettrain.recipes.survey.surveying import survey  # Every command would wait for this import.
+
     with without_notes():
         goal = survey(config.data, None).goal
     note(f"neighbors predicts {goal}, by the look of the label. Its option `predicts` says otherwise.")
