@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -36,18 +36,18 @@ def hash_matrix(matrix: Rows) -> Array:
     return np.concatenate([np.zeros(0, np.uint64), *map(of_block, row_blocks(*matrix.shape))])
 
 
-def hash_columns(sheet: Sheet, columns: Iterable[tuple[str, int]]) -> Array:
+def hash_columns(sheet: Sheet, columns: Sequence[tuple[str, int]]) -> Array:
     """Of the columns with these names and positions, whatever their order. A missing cell adds nothing."""
     hashes = np.zeros(sheet.rows.count, np.uint64)
-    for name, at in columns:
-        factor, column = factor_of(name), sheet.rows.columns[at]
+    for (_, at), factor in zip(columns, factor_of(*(name for name, _ in columns)), strict=True):
+        column = sheet.rows.columns[at]
         rows = column.rows if isinstance(column, SparseColumn) else slice(None)
         hashes[rows] += hash_cells(sheet, column) * factor
     return hashes
 
 
-def factor_of(name: str) -> Array:
-    return _odd_factors(np.array([_crc(fold(name))]))
+def factor_of(*names: str) -> Array:
+    return _odd_factors(np.array([_crc(fold(name)) for name in names]))
 
 
 def hash_cells(sheet: Sheet, column: Column) -> Array:

@@ -26,7 +26,7 @@ from nettrain.errors import DataError
 from nettrain.notes import note
 
 SAMPLE_LINES = 1000
-_SAMPLE_CHARACTERS, _MOST_SAMPLED = 1 << 16, 1 << 24
+_SAMPLE_CHARACTERS, _MOST_SAMPLED = 1 << 16, 1 << 21
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def _first_lines(path: Path, encoding: str | None, skip: int) -> list[str]:
                 size, count = size + len(line), count + 1
             if count >= SAMPLE_LINES or (size > _SAMPLE_CHARACTERS and count >= JUDGED_ROWS):
                 break
-            if size > _MOST_SAMPLED and count >= 3:
+            if size > _MOST_SAMPLED and count >= 6:
                 break
     return sample if count else sample[:skip]
 
