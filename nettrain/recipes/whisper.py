@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,13 +13,15 @@ from nettrain.errors import InputError
 from nettrain.extras import install_command
 from nettrain.network.pretrained import Repository
 from nettrain.notes import note
+from nettrain.recipes.folds import blend_keys
 from nettrain.recipes.photos import STAYS_FROZEN, announced, frozen_recipe
-from nettrain.recipes.recipe import Explained, Problem, Recipe, power_of_two
+from nettrain.recipes.recipe import Explained, Problem, Recipe, one_digit, power_of_two
 from nettrain.recipes.series import EFFORT
 from nettrain.storage import hub
 
 MODEL, MELS, FEATURES = Repository("openai/whisper-tiny"), 80, 4 * 384
 HIGHEST_RATE = 48_000  # Whisper hears up to 8 kHz, and a faster recorder was bought for what lies far above.
+DECAY_FACTORS = 1, 4, 12  # With so many features and few rows, a head easily grows too sure.
 MOST_STEPS = 12_000  # Two minutes. Attention's work grows with the square of a sound's length.
 
 
@@ -48,7 +51,11 @@ def recipe(problem: Problem) -> Recipe:
     if problem.goal == "transcripts":
         return _transcriber(problem)
     layers = [{"pretrained": MODEL, "layers": "all", "frozen": True}, "batch_norm"]
-    return frozen_recipe(problem, announced(MODEL, STAYS_FROZEN, layers), FEATURES)
+    frozen = frozen_recipe(problem, announced(MODEL, STAYS_FROZEN, layers), FEATURES)
+    if "folds" not in frozen.train:
+        return frozen
+    decays = [one_digit(frozen.train["weight_decay"] * factor) for factor in DECAY_FACTORS]
+    return replace(frozen, train=frozen.train | blend_keys({"train.weight_decay": decays}))
 
 
 def _transcriber(problem: Problem) -> Recipe:

@@ -107,7 +107,8 @@ class SoundFiles:
                 steps = audio.log_mel(
                     samples if rate == audio.rate else soxr.resample(samples, rate, audio.rate)
                 )
-                decoded[row] = steps, (not samples.any(), cut_off, rate < audio.rate)
+                is_narrow = rate < audio.rate and audio.style != "whisper"  # whose rate is not the data's
+                decoded[row] = steps, (not samples.any(), cut_off, is_narrow)
         return decoded
 
     def _cut(
