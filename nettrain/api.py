@@ -73,6 +73,10 @@ class Model:
         encoding = self._model.encoding
         return plain_row(data, encoding) or as_data(data, None, encoding)
 
+    def predict_masks(self, data: Any) -> list[Any]:
+        """What `nettrain predict -o FOLDER` writes: a Pillow image for each picture, at its own size."""
+        return predict.predict_masks(self._loaded, as_data(data, None, self._model.encoding))
+
     def evaluate(
         self,
         data: Any = None,

@@ -14,6 +14,7 @@ from nettrain.spec import INPUT, MakeConstant, TargetSpec, field_of, label_owner
 
 FIRST_WORDS = "first words"  # a field that is 1 where a sentence starts, since no entity crosses there
 UNKNOWN_LABEL = -1
+IGNORED_PIXEL = 255  # in a mask, in place of a class
 INPUT_FIELDS = ("numbers", "codes", "tokens")  # those that the layers read
 CACHED = "cached "  # and a key: a field of an input that holds a frozen layer's outputs for it
 NGRAMS = "ngrams "  # and the place of a free text among its input's embeddings
@@ -68,6 +69,7 @@ class Examples:
     | `targets`     | targets        | float32          | Numbers to predict, standardised                 |
     | `tags`        | tags           | uint8            | 1 for each tag that the row has                  |
     | `transcripts` | tokens         | int32            | Numbers from 1 or UNKNOWN_LABEL, and then zeros  |
+    | `masks`       | pixels, flat   | uint8            | An index into the classes, or IGNORED_PIXEL      |
     | `weights`     | one number     | float32          | How much the row counts, from 0 to 1             |
     | `folds`       | one number     | int32            | The row's fold, which asks for out-of-fold results |
 

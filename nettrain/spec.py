@@ -14,9 +14,9 @@ INPUT = "input"  # the name of the input that a file's own rows make, as against
 PIECES = "word pieces"  # the input that comes with an INPUT of words: what an encoder cuts them into
 # Under a log, a target is at most e^40 times its center, so that its square is finite in float32.
 LARGEST_LOG = 40
-# What a head needs the label to be: a class, numbers, any number of tags, a text to spell, or
-# a class if there is one. Several heads each have their own.
-Goal = Literal["classes", "numbers", "tags", "transcripts", "optional", "several"]
+# What a head needs the label to be: a class, numbers, any number of tags, a text to spell, a class
+# for each pixel, or a class if there is one. Several heads each have their own.
+Goal = Literal["classes", "numbers", "tags", "transcripts", "masks", "optional", "several"]
 MakeConstant = Callable[[NDArray[Any]], Array]  # `plan.constant` in a plan, and `np.asarray` on the host
 
 
@@ -118,6 +118,7 @@ class TargetSpec:
     stepwise: bool = False  # whether each step of INPUT has a label
     next_token: bool = False  # whether a step's label is the token after it
     entities: bool = False  # whether the steps are words, and the classes IOB tags
+    mask_size: Shape = ()  # the height and width, if each pixel of INPUT has a label
     parts: Mapping[str, "TargetSpec"] = field(default_factory=dict, hash=False)  # of several heads, by label
 
 

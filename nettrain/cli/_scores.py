@@ -58,8 +58,10 @@ def further_lines(score: dict[str, Any]) -> list[str]:
     if "threshold" in score:
         figures = listed(precision="precision", recall="recall", balanced_accuracy="balanced accuracy")
         lines.append(f"from a probability of {score['threshold']:.4g}: {figures}")
+    if by_class := score.get("iou_by_class"):
+        lines.append("IoU by class: " + ", ".join(f"{name!r} {iou:.4f}" for name, iou in by_class.items()))
     if "baseline" in score:
-        guess = "commonest class" if "mistakes" in score else "mean"
+        guess = "commonest class" if score.keys() & {"mistakes", "iou"} else "mean"
         lines.append(f"baseline, always the {guess}: {score_line(score['baseline'], counts=False)}")
     return lines
 

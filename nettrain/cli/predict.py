@@ -35,7 +35,8 @@ def parse_columns(context: click.Context, option: click.Parameter, text: str | N
     "--output",
     type=PATH,
     metavar="FILE",
-    help="A .csv, .jsonl or .parquet file, or .npy for the probabilities, numbers or reconstructions alone.",
+    help="A .csv, .jsonl or .parquet file; .npy for the probabilities, numbers or reconstructions alone; "
+    "or a folder for masks.",
 )
 @click.option("--probabilities", is_flag=True, help="Add a p_CLASS column for each class.")
 @click.option("--explain", is_flag=True, help="For a table, add base and each column's effect_COLUMN.")
@@ -65,20 +66,32 @@ def command(
 
     Without -o, writes CSV to standard output. KEY=VALUE says how to read DATA, such as data.skip=1.
     """
+    from nettrain.storage.outputs import check_output, check_suffix
     from nettrain.storage.predictions import TABLE_WRITERS, save_npy, save_tables, write_csv
-    from nettrain.tasks.predict import LoadedModel, predict, predict_array
+    from nettrain.tasks.predict import LoadedModel, predict, predict_array, save_masks
     from nettrain.tasks.prepare import inference_backend
 
     backend = inference_backend(device, urgent=True)
-    opened = open_for_output(model, weights, overrides, data, output, [*TABLE_WRITERS, ".npy"])
+    suffixes, is_folder = (
+        [*TABLE_WRITERS, ".npy"],
+        output is not None and (output.is_dir() or not output.suffix),
+    )
+    opened = open_for_output(model, weights, overrides, data, None if is_folder else output, suffixes)
     loaded = LoadedModel(opened, backend)
-    if output and output.suffix.lower() == ".npy":
+    if output and (is_folder or output.suffix.lower() == ".npy"):
+        if is_folder and not opened.network.target.mask_size:
+            check_suffix(output, suffixes)
+            check_output(output)
         if columns or explain or threshold is not None:
             option = "--columns" if columns else "--explain" if explain else "--threshold"
             raise InputError(
-                f"{output} would hold numbers alone, with no {option}.\nWrite a .csv file instead."
+                f"{output} would hold {'masks' if is_folder else 'numbers'} alone, with no {option}.\n"
+                "Write a .csv file instead."
             )
-        save_npy(predict_array(loaded, data), output)
+        if is_folder:
+            save_masks(loaded, data, output)
+        else:
+            save_npy(predict_array(loaded, data), output)
         return
     tables = predict(
         loaded, data, probabilities=probabilities, columns=columns, threshold=threshold, explain=explain

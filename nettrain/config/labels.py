@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from nettrain.data.settings import DataSettings
 from nettrain.data.targets.settings import TargetSettings
-from nettrain.layers import Head, NearestNeighbors
+from nettrain.layers import Head, NearestNeighbors, Softmax
 from nettrain.layers.heads.options import HeadOptions
+from nettrain.layers.heads.pixels import PixelSoftmax
 from nettrain.network import Entry
 from nettrain.spec import Goal
 
@@ -24,6 +25,16 @@ def with_labels_on_heads(
     options = replace(network[at].head, **{key: getattr(data, key) for key in LABEL_KEYS})
     data = replace(data, label=None, classes=None, tags=None, target=None)
     return data, (*network[:at], replace(network[at], head=options), *network[at + 1 :])
+
+
+def with_pixel_head(data: DataSettings, network: tuple[Entry, ...]) -> tuple[Entry, ...]:
+    """Under `data.masks`, softmax answers for each pixel."""
+    last = network[-1]
+    if not data.has_masks or isinstance(last.layer, PixelSoftmax):
+        return network
+    if type(last.layer) is not Softmax or last.head.name:
+        raise last.error("data.masks gives each pixel a class, so the head must be softmax, with no label.")
+    return (*network[:-1], replace(last, layer=PixelSoftmax(**vars(last.layer))))
 
 
 def with_neighbors_goal(network: tuple[Entry, ...], goal: Goal) -> tuple[Entry, ...]:

@@ -9,7 +9,7 @@ from annotated_types import Ge, Gt, Le, Lt, MinLen
 
 from nettrain.config.blend import MOST_MEMBERS, SETTINGS, Blend, Unread, check_blend, combinations
 from nettrain.config.forms import Metric
-from nettrain.config.labels import targets_of, with_labels_on_heads
+from nettrain.config.labels import targets_of, with_labels_on_heads, with_pixel_head
 from nettrain.config.tree import Node, locate
 from nettrain.data.settings import DataSettings
 from nettrain.engine.training.schedules import Cosine, Schedule
@@ -169,7 +169,7 @@ class Config:
     def __post_init__(self) -> None:
         self._check_validation_data()
         if isinstance(self.network[-1].layer, Head):  # The network reports any other last entry.
-            data, network = with_labels_on_heads(self.data, self.network)
+            data, network = with_labels_on_heads(self.data, with_pixel_head(self.data, self.network))
             object.__setattr__(self, "network", network)
             head = self.head
             object.__setattr__(self, "data", replace(data, targets=targets_of(data, network)))

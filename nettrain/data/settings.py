@@ -37,6 +37,9 @@ class DataSettings(Reading):
     time: ColumnKey | None = key("The column that orders the rows, so that the latest ones are held out")
     label: ColumnKey | tuple[ColumnKey, ...] | None = key("The column to predict, or a list of several")
     tags: str | None = key("What separates the tags in the label column, under multilabel")
+    mask_ignore: Annotated[int, Ge(0)] | str | None = key(
+        "The masks' value, or #RRGGBB, for pixels to leave out"
+    )
     label_tokens: TokenUnit | None = key("What the label is cut into, under ctc; by default, characters")
     target: Literal["log"] | str | None = key("`log` trains on ln(1 + y), and predicts y")
     weight: ColumnKey | None = key("The column that says how much each training row counts")
@@ -84,6 +87,10 @@ class DataSettings(Reading):
             raise ValueError("target is for numbers, and tags for a multilabel head. Keep one.")
         if self.tags == "":
             raise ValueError("tags is empty. Give what separates them, in quotes: ';' or ' '.")
+        if self.has_masks and self.label is not None:
+            raise ValueError("masks and label both say what to predict. Keep one.")
+        if self.mask_ignore is not None and not self.has_masks:
+            raise ValueError("mask_ignore is a value of masks, and there are none. Set masks, or remove it.")
         self._check_tokens()
         if isinstance(self.classes, tuple):
             _check_classes(self.classes)
@@ -115,6 +122,10 @@ class DataSettings(Reading):
     @property
     def is_running_text(self) -> bool:
         return (self.train.format or self.format) == "text"
+
+    @property
+    def has_masks(self) -> bool:
+        return bool(self.train.masks or self.masks)
 
     @property
     def unit(self) -> TokenUnit | None:
@@ -167,6 +178,8 @@ class DataSettings(Reading):
             return TargetSettings(goal, self.label_keys, parts=parts)
         if parts:
             return replace(parts[0], goal=goal)
+        if goal == "masks":
+            return TargetSettings(goal, classes=self.classes, ignore=self.mask_ignore)
         log, scaled = self.target == "log", self.scale != "none"
         return TargetSettings(goal, self.label_keys, self.classes, self.tags, log, self.label_tokens, scaled)
 

@@ -55,6 +55,23 @@ class Files:
 
 
 @dataclass(frozen=True)
+class MaskFiles:
+    """Where the pictures' masks are."""
+
+    main: ClassVar[str] = "column"
+
+    column: ColumnKey | None = key("The column with each row's mask: its path, or its bytes")
+    folder: Path | None = key(
+        "The folder in which each has its picture's name, or where the column's paths start"
+    )
+
+    def __post_init__(self) -> None:
+        if self.column is None and self.folder is None:
+            raise ValueError("masks needs a column or a folder. Give one.")
+        object.__setattr__(self, "folder", self.folder and Path(self.folder))  # A model stores it as text.
+
+
+@dataclass(frozen=True)
 class Resize:
     """How an image file of another shape is brought to `shape`."""
 
@@ -93,6 +110,9 @@ class Reading:
     encoding: str | None = key("The text encoding, if not UTF-8")
     files: Files | None = key("The column that gives each row's image or sound")
     resize: Resize | None = key("How an image file of another shape is brought to `shape`")
+    masks: bool | MaskFiles | None = key(
+        "Each pixel's class: a column, a folder or, if true, the file of labels"
+    )
 
     def __post_init__(self) -> None:
         for name, kind in _MAPPINGS.items():
@@ -120,11 +140,15 @@ class Reading:
         for name in _MAPPINGS.keys() & record.keys():
             main = getattr(value := record[name], value.main)
             record[name] = main if value == type(value)(main) else dict(vars(value))
+        if isinstance(masks := self.masks, MaskFiles):
+            record["masks"] = {"column": masks.column, "folder": masks.folder and str(masks.folder)}
         return record
 
     @staticmethod
     def from_json(record: dict[str, Any]) -> "Reading":
         mappings = [name for name in _MAPPINGS if isinstance(record.get(name), dict)]
+        if isinstance(record.get("masks"), dict):
+            record = record | {"masks": MaskFiles(**record["masks"])}
         return Reading(**record | {name: _MAPPINGS[name](**record[name]) for name in mappings})
 
 

@@ -21,7 +21,7 @@ FIRST_STREAM = 1 << 20  # The layers' streams of random numbers count from 0.
 DRAWS = (
     *("down", "across", "turn", "size", "mirror", "light", "area", "crop down", "crop across"),
     *("height", "width", "hole down", "hole across", "channel 0", "channel 1", "channel 2", "channel 3"),
-    *("masked steps", "first step", "masked channels", "first channel"),
+    *("masked steps", "first step", "masked channels", "first channel", "quarter"),
 )
 
 Share = Annotated[float, Ge(0), Le(1)]
@@ -42,6 +42,7 @@ class Augment:
     zoom: Fraction = _key("The size is multiplied by 1 ± this")
     brightness: Share = _key("The file's pixel values are multiplied by 1 ± this")
     flip: bool | Literal["alternate"] = _key("Mirror half of the images, or each in every other epoch", False)
+    quarter_turns: bool = _key("Turn by any multiple of 90°, or of 180° if the image is not square", False)
     crop: Annotated[float, Gt(0), Le(1)] = _key("The least share of the area that is kept and enlarged", 1.0)
     stretch: Fraction = _key("Height and width are each multiplied by a 1 ± this of their own")
     colour: Share = _key("Each channel is multiplied by a 1 ± this of its own")
@@ -102,11 +103,7 @@ class Augment:
         `turns` is each image's row number, plus 1 in every other epoch, by which flips alternate.
         """
         draw = _draws(plan, images.rows, key)
-        if self.shift or self.flip or self._resamples:
-            maps = plan.temporary((images.rows, 6), "float32")
-            for column, term in enumerate(self._map(draw, shape, turns)):
-                plan.assign(maps.part(column, column + 1), term)
-            images = warped(plan, images, shape, maps)
+        images = self.warped(plan, shape, key, images, turns)
         if self.brightness:
             images = images * (1 + draw("light") * self.brightness)
         if self.colour:
@@ -114,6 +111,17 @@ class Augment:
             casts = (draw(f"channel {at}") * plan.constant(1.0 * (channel % 4 == at)) for at in own)
             images = images * (1 + self.colour * sum(casts))
         return images
+
+    def warped(
+        self, plan: Plan, shape: Shape, key: Tensor, images: Array, turns: Array, nearest: bool = False
+    ) -> Array:
+        """Only the changes of place. With the same `key`, a row's mask goes where its picture does."""
+        if not (self.shift or self.flip or self.quarter_turns or self._resamples):
+            return images
+        maps = plan.temporary((images.rows, 6), "float32")
+        for column, term in enumerate(self._map(_draws(plan, images.rows, key), shape, turns)):
+            plan.assign(maps.part(column, column + 1), term)
+        return warped(plan, images, shape, maps, nearest)
 
     def _cut_out(self, plan: Plan, shape: Shape, key: Tensor, images: Array, black: Array) -> Array:
         draw, (down, across, _) = _draws(plan, images.rows, key), np.indices(shape).reshape(3, -1)
@@ -134,6 +142,9 @@ class Augment:
             shrink = shrink * kept
             down = down + draw("crop down") * (1 - kept) * (shape[0] / 2)
             across = across + draw("crop across") * (1 - kept) * (shape[1] / 2)
+        if self.quarter_turns:
+            ways = 4 if shape[0] == shape[1] else 2
+            angle = angle + _up_to(draw("quarter"), ways - 1) * (2 * math.pi / ways)
         cos, sin = np.cos(angle) * shrink, np.sin(angle) * shrink
         tall, wide = 1, np.where(self._mirrored(draw, turns), -1, 1) if self.flip else 1
         if self.stretch:
@@ -171,6 +182,6 @@ def _up_to(draw: Array, most: Array) -> Array:
     return np.minimum(np.floor((draw + 1) * 0.5 * (most + 1)), most)
 
 
-def warped(plan: Plan, images: Array, shape: Shape, maps: Tensor) -> Tensor:
+def warped(plan: Plan, images: Array, shape: Shape, maps: Tensor, nearest: bool = False) -> Tensor:
     source = plan.compute(images, "float32")
-    return plan.append(Warp(plan.temporary(source.shape, "float32"), shape, source, maps))
+    return plan.append(Warp(plan.temporary(source.shape, "float32"), shape, source, maps, nearest))

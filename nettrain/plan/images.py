@@ -116,10 +116,11 @@ class Warp(Operation):
     """Resamples each row of `images`, which is a flat image of `shape`, between its four nearest pixels.
 
     With the row's `maps` as a 2 × 3 matrix M, the pixel at (down, across) from the centre is taken from
-    M @ (down, across, 1). Outside the image its edge goes on.
+    M @ (down, across, 1). Outside the image its edge goes on. With `nearest` it mixes no pixels.
     """
 
     out: Tensor
     shape: Shape
     images: Tensor
     maps: Tensor
+    nearest: bool = False

@@ -14,6 +14,7 @@ from nettrain.recipes import (
     language_model,
     mixed,
     photos,
+    segmentation,
     series,
     small_images,
     sounds,
@@ -34,9 +35,9 @@ def _table(problem: Problem) -> Recipe:
 
 
 def _image(problem: Problem) -> Recipe:
-    return next((each.recipe for each in (photos, small_images) if each.suits(problem)), images.recipe)(
-        problem
-    )
+    return next(
+        (each.recipe for each in (segmentation, photos, small_images) if each.suits(problem)), images.recipe
+    )(problem)
 
 
 def _of_a_plugin(problem: Problem) -> Recipe:

@@ -15,7 +15,7 @@ from nettrain.recipes import language_model
 from nettrain.recipes.choosing import recipe_for
 from nettrain.recipes.heads import USUAL_HEADS, goal_of, with_heads
 from nettrain.recipes.recipe import Effort, Explained, Keys, Problem
-from nettrain.recipes.survey import media
+from nettrain.recipes.survey import masks, media
 from nettrain.recipes.survey.decisions import completed, explain, has_columns
 from nettrain.recipes.survey.file_columns import file_columns, plain_table, with_inputs, with_named_decoding
 from nettrain.recipes.survey.sequence_layout import with_layout
@@ -27,6 +27,7 @@ _COMMENTS = {
     "train": "Paths are relative to this file.",
     "valid": "Rows held out to judge the training by. Add `test` for a score that chooses nothing.",
     "label": "What to predict.",
+    "masks": "Each pixel's class.",
     "tags": "What separates the tags of a row.",
     "target": "Trains on ln(1 + y), and predicts y.",
     "time": "Each network is validated on later rows than it learnt from.",
@@ -96,6 +97,8 @@ def _surveyed(
         found = Survey([target], 0, is_table=False, is_sequence=True, stepwise=True)
         return language_model.with_tokens(settings, has_gpu), found
     given, table = settings, plain_table(settings)
+    if of_masks := masks.surveyed(settings, goal, has_gpu, table):
+        return of_masks
     columns = file_columns(settings, table) if table else {}
     if table and (columns or settings.inputs):
         mixed = with_inputs(settings, table, columns)

@@ -14,6 +14,7 @@ USUAL_HEADS: dict[Goal, str] = {
     "numbers": "mse",
     "tags": "multilabel",
     "transcripts": "ctc",
+    "masks": "softmax",
     "optional": "index_learner",
 }
 

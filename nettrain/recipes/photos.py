@@ -72,9 +72,12 @@ def suits(problem: Problem) -> bool:
         channels == 3
         and min(sides) >= LEAST_PIXELS
         and (problem.name != INPUT or holds_image_files(problem.settings))
-        and _may_be_pretrained(problem.keys, problem.goal, problem.features.deep)
-        and _has_hub()
+        and can_be_pretrained(problem.keys, problem.goal, problem.features.deep)
     )
+
+
+def can_be_pretrained(keys: DataSettings | InputSettings, goal: Goal | None, deep: bool) -> bool:
+    return _may_be_pretrained(keys, goal, deep) and _has_hub()
 
 
 def _may_be_pretrained(keys: DataSettings | InputSettings, goal: Goal | None, deep: bool) -> bool:

@@ -147,7 +147,7 @@ class Service:
         loaded, data, options = self._loaded, question.data, question.options
         if question.route == "embed":
             return ((part.shape[1], part) for part in embed(loaded, data, **options))
-        options = {"threshold": self.threshold} | options
+        options = {"threshold": self.threshold, "masks": bool(self.model.network.target.mask_size)} | options
         tables = predict(loaded, data, **options)
         return ((table.num_columns, table) for table in tables)
 

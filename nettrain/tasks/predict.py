@@ -4,7 +4,8 @@ import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,9 @@ from nettrain.tasks.analysis.binary import called_columns, threshold_for
 from nettrain.tasks.analysis.explain import Explainer
 from nettrain.tasks.generate import Writer, running_text_of
 from nettrain.tasks.prepare import as_configured, inference_backend, inference_engine
+
+if TYPE_CHECKING:  # Pillow is imported only once there are images.
+    from nettrain.tasks.masks import Drawer
 
 Ids = dict[str, list[str]]
 Rows = Data | Examples  # to be read, or encoded already
@@ -133,18 +137,24 @@ def predict(
     columns: Mapping[str, str] | None = None,
     threshold: float | None = None,
     explain: bool = False,
+    masks: bool = False,
 ) -> Iterator[pa.Table]:
-    """A row for each row of `data`, in order. `columns` maps the names wanted to the columns they take."""
+    """A row for each row of `data`, in order. `columns` maps the names wanted to the columns they take.
+
+    With `masks`, the column `mask` has each picture's as a PNG file in base64.
+    """
     model = loaded.model
     head, signature, rows = predicting_head(model), model.network.signature, 0
     head.check({"--probabilities": probabilities}, InputError)
     threshold = threshold_for(model, threshold)
     explainer = loaded.explainer if explain else None
+    drawer = _drawer(model, data) if masks else None
     for ids, examples, outputs in head_outputs(loaded, data):
         results = head.columns(outputs, signature.target, every=probabilities or bool(columns))
         results |= called_columns(model, outputs, threshold)
         results |= model.encoding.input.spans(ids, results.get("prediction"), signature.target.classes)
         results |= explainer.columns(examples, outputs) if explainer else {}
+        results |= {"mask": drawer.in_base64(outputs)} if drawer else {}
         table = id_columns(ids, results, announce=rows == 0) | results
         if columns:
             table = pick({"row": np.arange(rows, rows + len(outputs)) + 1} | table, columns)
@@ -156,6 +166,22 @@ def predict_array(loaded: LoadedModel, data: Rows) -> Iterator[NDArray[Any]]:
     """The head's numbers alone: probabilities, or targets or reconstructions in their own units."""
     head = predicting_head(loaded.model)
     return (head.array(outputs) for *_, outputs in head_outputs(loaded, data))
+
+
+def predict_masks(loaded: LoadedModel, data: Data) -> list[Any]:
+    """A Pillow image for each picture."""
+    drawer = _drawer(loaded.model, data)
+    return [mask for batch in predict_array(loaded, data) for mask in drawer.draw(batch)]
+
+
+def save_masks(loaded: LoadedModel, data: Data, folder: Path) -> None:
+    _drawer(loaded.model, data).save(predict_array(loaded, data), folder)
+
+
+def _drawer(model: Model, data: Data) -> "Drawer":
+    from nettrain.tasks.masks import Drawer
+
+    return Drawer(model, data)
 
 
 def embed(loaded: LoadedModel, data: Rows, *, layer: str | None = None) -> Iterator[NDArray[Any]]:

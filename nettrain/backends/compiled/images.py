@@ -147,6 +147,9 @@ def _warp(warp: Warp, context: Context) -> list[KernelCall]:
     units, each = cut(count, warp.out.size // count)
     return [
         KernelCall(
-            "warp", units, [warp.out, warp.images, warp.maps, count, *warp.shape, each], library="images"
+            "warp",
+            units,
+            [warp.out, warp.images, warp.maps, count, *warp.shape, each, warp.nearest],
+            library="images",
         )
     ]

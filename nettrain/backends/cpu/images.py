@@ -170,10 +170,10 @@ def _give_to_maximum(x: Matrix, y: Matrix, dy: Matrix, dx: Matrix, window: Windo
 def _warp(warp: Warp, calls: Calls) -> None:
     images, out = (calls.arrays[tensor].reshape(-1, *warp.shape) for tensor in (warp.images, warp.out))
     for some in _chunks(len(images), 8 * images[0].size):
-        calls.add(_resample, images[some], calls.arrays[warp.maps][some], out[some])
+        calls.add(_resample, images[some], calls.arrays[warp.maps][some], out[some], warp.nearest)
 
 
-def _resample(images: Matrix, maps: Matrix, out: Matrix) -> None:
+def _resample(images: Matrix, maps: Matrix, out: Matrix, nearest: bool) -> None:
     count, height, width, channels = images.shape
     down, across = (np.arange(side, dtype=maps.dtype) - (side - 1) / 2 for side in (height, width))
 
@@ -181,6 +181,7 @@ def _resample(images: Matrix, maps: Matrix, out: Matrix) -> None:
         """Along one axis: the pixels before and after, and how near the second is."""
         a, b, c = terms.T[:, :, None, None]
         place = np.clip(a * down[:, None] + b * across + (c + (side - 1) / 2), 0, side - 1)
+        place = np.floor(place + 0.5) if nearest else place
         before = np.floor(place)
         return before.astype(np.intp), np.ceil(place).astype(np.intp), (place - before)[..., None]
 

@@ -149,14 +149,16 @@ def _read_npy_header(path: Path, file: BinaryIO) -> tuple[tuple[int, ...], bool,
 class ArrayReader(Reader):
     def __init__(self, inputs: StoredArray, labels: StoredArray | None, request: Request) -> None:
         super().__init__(inputs.name, request)
-        self.inputs, self.label_array = inputs, labels
         if labels and labels.shape[0] != inputs.shape[0]:
             raise DataError(
                 f"{inputs.name} has {inputs.shape[0]:,} rows, but {labels.name} has "
                 f"{labels.shape[0]:,} labels. "
                 "Give the labels that belong to these inputs."
             )
-        self._channels_first = False
+        self.masks = labels if self.reading.masks else None
+        if self.masks:  # They are read on their own, and one column stands for them.
+            labels = _in_memory(self.masks.name, np.arange(inputs.shape[0]))
+        self.inputs, self.label_array, self._channels_first = inputs, labels, False
         if inputs.dtype.kind not in "biuf" or (request.as_table and len(inputs.shape) <= 2):
             self.named = inputs.dtype.names is not None
             self.names = inputs.dtype.names or ("",) * inputs.width

@@ -36,7 +36,7 @@ def open_folder(path: Path, sounds: bool, request: Request) -> Reader:
         return _decoding(PlainListing(MediaFiles(str(path), path, names), path), sounds, request)
     keys = replace(request.reading.files or Files(PATH), column=PATH)
     files = MediaFiles(str(path), path, table.paths)
-    return _decoding(FileTable(table, keys, Words.of(table.paths), files), sounds, request)
+    return _decoding(FileTable(table, keys, Words.of(table.paths), files, Source(path)), sounds, request)
 
 
 def open_list(given: FileList, request: Request) -> Reader:
@@ -56,8 +56,12 @@ def open_listed(data: Data, table: Reader, keys: Files, request: Request) -> Rea
 
 def open_filled(data: Data, table: Reader, request: Request, sounds: bool) -> tuple[Reader | None, Array]:
     """Which rows have a cell in the column of `request.reading.files`, and their files, if there are any."""
-    keys = request.reading.files
-    assert keys
+    assert request.reading.files
+    listing, filled = filled_listing(data, table, request.reading.files, request.fitted)
+    return _decoding(listing, sounds, request) if listing else None, filled
+
+
+def filled_listing(data: Data, table: Reader, keys: Files, fitted: bool) -> tuple[FileTable | None, Array]:
     cells, in_memory = _cells(data, table, keys)
     filled = np.array([bool(cell) and cell not in table.missing for cell in cells])
     if not (rows := np.flatnonzero(filled).tolist()):
@@ -66,8 +70,7 @@ def open_filled(data: Data, table: Reader, request: Request, sounds: bool) -> tu
         [cells[row] for row in rows],
         {at: in_memory[row] for at, row in enumerate(rows) if row in in_memory},
     )
-    listing = _listing(data, Subset(table, np.array(rows)), keys, *own, request.fitted)
-    return _decoding(listing, sounds, request), filled
+    return _listing(data, Subset(table, np.array(rows)), keys, *own, fitted), filled
 
 
 def home_folder(data: Data, table: Reader) -> Path:
@@ -96,7 +99,7 @@ def _listing(
     folder, at = home / (keys.folder or ""), column_of(table, "files", keys.column)
     names = existing_names(table, at, cells, folder, in_memory)
     files = MediaFiles(table.name, folder, names, in_memory, table.title(at))
-    return FileTable(table, keys, Words.of(cells), files)
+    return FileTable(table, keys, Words.of(cells), files, data)
 
 
 def _folder(data: Data, home: Path, keys: Files, paths: list[str], fitted: bool) -> str | None:

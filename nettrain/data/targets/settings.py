@@ -18,6 +18,7 @@ class TargetSettings:
     log: bool = False
     unit: TokenUnit | None = None  # of transcripts
     scaled: bool = True  # whether numbers are standardised
+    ignore: int | str | None = None  # a value of masks
     parts: tuple["TargetSettings", ...] = ()  # of several heads
 
     @property

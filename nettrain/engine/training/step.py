@@ -17,6 +17,7 @@ from nettrain.errors import ConfigError
 from nettrain.network import Network, Parameter, Pass
 from nettrain.plan import Array, Plan, Tensor, Workspace
 from nettrain.plan.operations import Watch
+from nettrain.spec import INPUT
 
 
 class Learner:
@@ -89,12 +90,20 @@ def _augmented_batch(
     """Images are moved before they are scaled. Noise and masks come afterwards."""
     augments, key, specs = learner.recipe.augments, learner.noise_key, learner.network.signature.inputs
 
+    turns: dict[str, Array] = {}
+
     def warp(name: str, images: Array, places: Array) -> Array:
         if name not in augments or not specs[name].is_image:
             return images
-        return augments[name].moved(plan, specs[name].shape, key, images, places + learner.odd_epoch)
+        turns[name] = places + learner.odd_epoch
+        return augments[name].moved(plan, specs[name].shape, key, images, turns[name])
 
     batch = Batch(source, plan, rows, warp, shape.bucket)
+    if INPUT in turns and (size := learner.network.target.mask_size):
+        masks = batch.fields["masks"]
+        batch.fields["masks"] = augments[INPUT].warped(
+            plan, (*size, 1), key, masks, turns[INPUT], nearest=True
+        )
     for name, augment in augments.items():
         scaling = source.examples.scalings.get(name)
         batch.fields |= augment.corrupted(plan, key, batch.fields, name, specs[name], scaling)

@@ -51,6 +51,8 @@ class RowCount(ScoreKind):
 
 
 LOSS = ScoreKind("loss", "loss", format=".4f")  # of several heads together
+IOU = ScoreKind("iou", "IoU", "highest", ".4f")  # of masks, as is the next
+PIXEL_ACCURACY = ScoreKind("pixel_accuracy", "pixel accuracy", "highest", ".4f")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +77,7 @@ class OfHead(ScoreKind):
 def score_kinds() -> dict[str, ScoreKind]:
     """Those of all the heads, by name."""
     kinds = (kind for layer in LAYERS.values() for kind in getattr(layer, "scores", ()))
-    return {kind.name: kind for kind in (*kinds, LOSS)}
+    return {kind.name: kind for kind in (*kinds, LOSS, IOU, PIXEL_ACCURACY)}
 
 
 def figures(score: Score) -> list[Figure]:

@@ -12,6 +12,7 @@ from nettrain.data.readers import holds_image_files, open_reader
 from nettrain.data.readers.files.folders import has_metadata, metadata_file, split_folders, subfolders
 from nettrain.data.readers.files.listed import FileTable, text_of
 from nettrain.data.readers.files.metadata import FolderTable
+from nettrain.data.readers.rows import Words
 from nettrain.data.readers.sequences.steps import SoundSteps
 from nettrain.data.readers.shards import is_sharded
 from nettrain.data.settings import DataSettings
@@ -89,7 +90,7 @@ def _with_transcripts(settings: DataSettings, folder: FolderTable, goal: Goal | 
 def _check_label(settings: DataSettings, folder: FolderTable, goal: Goal | None) -> None:
     """The subfolders may be classes, or only the folds or the sources of a set."""
     others = [name for name, at in titled(folder.table) if at != folder.column]
-    if others and settings.label is None and not folder.has_label and goal != "optional":
+    if others and settings.label is None and not folder.has_label and goal not in ("optional", "masks"):
         raise DataError(
             f"{folder.table.name} has the columns {some_of(others)}. Give the one to predict as --label or, "
             "for the subfolders, `--label label`."
@@ -114,9 +115,14 @@ def subject_column(settings: DataSettings, listing: FileTable) -> str | None:
     """One that names a speaker, a patient or a recording. A network would know its other rows again."""
     table = listing.reader
     labels = [column_of(table, "label", key) for key in settings.label_keys] or table.labels
-    if not labels or isinstance(settings.valid, Source) or labels[0] in table.lists:
+    labels = () if settings.has_masks else labels
+    if (
+        not (labels or settings.has_masks)
+        or isinstance(settings.valid, Source)
+        or {*labels[:1]} & {*table.lists}
+    ):
         return None
-    label = text_of(table, labels[0])
+    label = text_of(table, labels[0]) if labels else Words([""], np.zeros(len(listing.files), int))
     named = [
         at
         for at, name in enumerate(table.names)

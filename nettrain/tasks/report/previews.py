@@ -6,7 +6,7 @@ from functools import singledispatch
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 
 from nettrain.data.disk.media import File
 from nettrain.data.inputs.base import Input
@@ -14,9 +14,11 @@ from nettrain.data.inputs.image import Image as ImageInput
 from nettrain.data.inputs.sound import Sound
 from nettrain.data.readers.files.listed import FileTable
 from nettrain.data.readers.rows import Array, Indices
-from nettrain.examples import Examples
+from nettrain.data.targets.masks import Masks
+from nettrain.examples import IGNORED_PIXEL, Examples
 from nettrain.spec import INPUT, InputSpec
 from nettrain.tasks.analysis.worst import WorstRows
+from nettrain.tasks.report.charts import colors
 from nettrain.tasks.report.markup import Html, data_url, image, tag
 
 THUMBNAIL_PIXELS = 192  # on the longer side, which is twice what is shown, for fine screens
@@ -27,6 +29,12 @@ def previews(worst: WorstRows) -> dict[str, list[Html]]:
     """For each input that has any, a heading and a cell for each row."""
     inputs = worst.answers.split.encoding.inputs.items()
     each = {input.kind if name == INPUT else name: cells_of(input, name, worst) for name, input in inputs}
+    if isinstance(target := worst.answers.split.encoding.target, Masks):
+        masks = worst.answers.split.examples["masks"][worst.answers.examples].reshape(-1, *target.size)
+        each["mask"] = [mask_thumbnail(mask, target, "This row's mask") for mask in masks]
+        each["prediction"] = [
+            mask_thumbnail(own.argmax(axis=2), target, "The predicted mask") for own in worst.predictions
+        ]
     return {heading: cells for heading, cells in each.items() if cells}
 
 
@@ -54,11 +62,26 @@ def thumbnail(example: Examples, spec: InputSpec) -> Html:
     pixels = pixels[..., :3] if spec.shape[2] >= 3 else pixels[..., 0]
     if not (pixels.min() > -0.5 and 1.5 < pixels.max() < 255.5):
         pixels = 255 * (pixels - pixels.min()) / (np.ptp(pixels) or 1)
-    picture, factor = Image.fromarray(pixels.round().astype(np.uint8)), THUMBNAIL_PIXELS / max(spec.shape[:2])
-    size = max(round(factor * picture.width), 1), max(round(factor * picture.height), 1)
-    resampling = Image.Resampling.NEAREST if factor > 2 else Image.Resampling.BICUBIC
-    picture.resize(size, resampling).save(content := io.BytesIO(), "JPEG", quality=85)
+    picture = _shrunk(Image.fromarray(pixels.round().astype(np.uint8)))
+    picture.save(content := io.BytesIO(), "JPEG", quality=85)
     return image(content.getvalue(), "image/jpeg", "This row's image")
+
+
+def mask_thumbnail(classes: Array, target: Masks, description: str) -> Html:
+    """The first class is black, and ignored pixels are white. A mask's own values are often all but black."""
+    others = [ImageColor.getrgb(each) for each in colors(len(target.classes) - 1)]
+    palette = np.full((IGNORED_PIXEL + 1, 3), 255, np.uint8)
+    palette[: len(target.classes)] = [(0, 0, 0), *others]
+    picture = Image.fromarray(classes.astype(np.uint8))
+    picture.putpalette(palette.tobytes())
+    _shrunk(picture).save(content := io.BytesIO(), "PNG")
+    return image(content.getvalue(), "image/png", description)
+
+
+def _shrunk(picture: Image.Image) -> Image.Image:
+    factor = THUMBNAIL_PIXELS / max(picture.size)
+    size = max(round(factor * picture.width), 1), max(round(factor * picture.height), 1)
+    return picture.resize(size, Image.Resampling.NEAREST if factor > 2 else Image.Resampling.BICUBIC)
 
 
 def players(reader: Any, filled: Array | None, places: Indices) -> Iterator[Html]:

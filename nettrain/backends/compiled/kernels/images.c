@@ -116,7 +116,7 @@ void pool_gradient(const struct pool *pool, long unit) {
 struct warp {
     float *out;
     const float *images, *maps;
-    long count, height, width, channels, images_a_unit;
+    long count, height, width, channels, images_a_unit, is_nearest;
 };
 
 // Along one axis: the pixels before and after a place, and how near the second is.
@@ -125,9 +125,10 @@ struct between {
     float share;
 };
 
-INLINE struct between source_of(const float *terms, float down, float across, long side) {
+INLINE struct between source_of(const float *terms, float down, float across, long side, int is_nearest) {
     float place = terms[0] * down + terms[1] * across + (terms[2] + (side - 1) * 0.5f);
     place = place > 0 ? (place < side - 1 ? place : side - 1) : 0;
+    if (is_nearest) place = (long)(place + 0.5f);
     long before = place;
     return (struct between){before, before + (place > before), place - before};
 }
@@ -141,8 +142,8 @@ void warp(const struct warp *warp, long unit) {
         for (long row = 0; row < w.height; row++)
             for (long column = 0; column < w.width; column++) {
                 float down = row - (w.height - 1) * 0.5f, across = column - (w.width - 1) * 0.5f;
-                struct between y = source_of(map, down, across, w.height);
-                struct between x = source_of(map + 3, down, across, w.width);
+                struct between y = source_of(map, down, across, w.height, w.is_nearest);
+                struct between x = source_of(map + 3, down, across, w.width, w.is_nearest);
                 const float *top = pixels + y.before * line, *bottom = pixels + y.after * line;
                 for (long channel = 0; channel < w.channels; channel++) {
                     long left = x.before * w.channels + channel, right = x.after * w.channels + channel;

@@ -18,5 +18,5 @@ def with_images(operations: list[Operation], precision: Precision, cudnn: bool =
 
 
 def _warp(warp: Warp) -> Ready:
-    function = template("warp", warp.out.rows, *warp.shape)
+    function = template("warp", warp.out.rows, *warp.shape, warp.nearest)
     return by_eights(function, warp.out, [warp.images, warp.maps], ("windows.cuh", "warp.cuh"))

@@ -10,7 +10,7 @@ import numpy as np
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.names import column_of
 from nettrain.data.disk.media import FileInMemory, MediaFiles
-from nettrain.data.readers import whole_rows
+from nettrain.data.readers import Data, whole_rows
 from nettrain.data.readers.files.folders import class_folders, split_folders
 from nettrain.data.readers.files.locating import spelt
 from nettrain.data.readers.files.recognition import IMAGE_SUFFIXES, SOUND_SUFFIXES
@@ -76,8 +76,8 @@ class PlainListing(Listing):
 class FileTable(Listing):
     """`data.files`: a column of a table has each row's file, and the labels are other columns."""
 
-    def __init__(self, reader: Reader, keys: Files, cells: Words, files: MediaFiles) -> None:
-        self.reader, self.keys, self.files, self.cells = reader, keys, files, cells
+    def __init__(self, reader: Reader, keys: Files, cells: Words, files: MediaFiles, data: Data) -> None:
+        self.reader, self.keys, self.files, self.cells, self.data = reader, keys, files, cells, data
         self.at = column_of(reader, "files", keys.column)
 
     @property
@@ -135,6 +135,6 @@ def refuse_files_as_labels(sheet: Sheet, labels: Collection[int]) -> None:
         if values and paths:
             raise DataError(
                 f"{sheet.reader.name}: the label {sheet.reader.title(at)!r} holds paths such as "
-                f"{values[0]!r}, but nettrain cannot learn to give an image or a sound, such as a mask. "
-                "Give a column of classes, numbers, tags or transcripts."
+                f"{values[0]!r}, but nettrain cannot learn to give a file. If they are masks, name "
+                "the column as `data.masks`. Otherwise give one of classes, numbers, tags or transcripts."
             )

@@ -33,10 +33,9 @@ def resized(image: Image.Image, frame: Frame) -> Array:
         return np.asarray(image.resize((width, height), how))
     if resize.fit == "crop":
         return np.asarray(ImageOps.fit(image, (width, height), how, bleed=(1 - resize.crop_fraction) / 2))
-    factor = min(width / image.width, height / image.height)
-    inner = image.resize((max(round(image.width * factor), 1), max(round(image.height * factor), 1)), how)
+    left, top, right, bottom = frame.box(image.size[::-1])
     padded = Image.new(image.mode, (width, height))
-    padded.paste(inner, ((width - inner.width) // 2, (height - inner.height) // 2))
+    padded.paste(image.resize((right - left, bottom - top), how), (left, top))
     return np.asarray(padded)
 
 

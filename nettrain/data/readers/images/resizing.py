@@ -23,6 +23,16 @@ class Frame:
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.float32 if self.deep else np.uint8)
 
+    def box(self, size: tuple[int, ...]) -> tuple[int, int, int, int]:
+        """Where a picture of that height and width comes to lie: left, top, right and bottom."""
+        height, width = self.shape[:2]
+        if self.resize.fit != "pad":
+            return 0, 0, width, height
+        factor = min(height / size[0], width / size[1])
+        tall, wide = (max(round(side * factor), 1) for side in size)
+        left, top = (width - wide) // 2, (height - tall) // 2
+        return left, top, left + wide, top + tall
+
     @property
     def draft_size(self) -> tuple[int, int]:
         """Twice the size that is needed leaves the smoothing to the resampling."""
