@@ -17,6 +17,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.images.workloads import IMAGES
 from benchmarks.sequences.workloads import SEQUENCES
 from benchmarks.workloads import LEARNING_RATE, WEIGHT_DECAY, WORKLOADS
 
@@ -83,6 +84,29 @@ def on_sequences(name):
     }
 
 
+def on_pixels():
+    """The U-Net on smaller and fewer pictures than a GPU gets."""
+    import numpy as np
+
+    from benchmarks.images import with_jax, with_nettrain, with_torch
+
+    w = replace(IMAGES["unet"], side=128, batch=4, steps=2, dtype="float32")
+    x = (
+        np.random.default_rng(0)
+        .standard_normal((w.rows, w.side, w.side, 3), np.float32)
+        .transpose(0, 3, 1, 2)
+    )
+    return {
+        "nettrain": [with_nettrain.prepare(w, "cpu")],
+        "JAX": [with_jax.prepare(w, unroll=w.steps)],
+        "PyTorch": [
+            in_torch(
+                with_torch.network_of(w), x, np.random.default_rng(0).integers(w.classes, size=w.labels), w
+            )
+        ],
+    }
+
+
 def on_photos():
     from benchmarks import resnet
 
@@ -95,7 +119,8 @@ def on_photos():
 
 def step_seconds(name, rounds, clock, pause):
     """Each library's median in its best setting, after a stretch that is not counted."""
-    libraries = on_photos() if name == "resnet18" else (on_sequences if name in SEQUENCES else on_rows)(name)
+    of_images = {"resnet18": on_photos, "unet": on_pixels}.get(name)
+    libraries = of_images() if of_images else (on_sequences if name in SEQUENCES else on_rows)(name)
     times = {(library, stretch): [] for library, stretches in libraries.items() for stretch in stretches}
     for _ in range(1 + rounds):
         for (_, stretch), seconds in times.items():
@@ -142,7 +167,7 @@ def main():
     parser.add_argument("names", nargs="*", help="of workloads, resnet18 or commands. The default is most.")
     arguments = parser.parse_args()
     take_cores(arguments.cores)
-    names = arguments.names or ["commands", *STEPS, "resnet18"]
+    names = arguments.names or ["commands", *STEPS, "unet", "resnet18"]
     if "commands" in names:
         time_commands()  # Before the peers are imported: a child's peak memory starts from its parent's.
     clock, pause = (time.process_time, 0) if arguments.cpu_time else (time.perf_counter, 0.05)

@@ -1,12 +1,13 @@
 """An image workload in JAX, with the channels last."""
 
 import functools
+from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.images.workloads import CIFAR_GROUPS, CIFAR_STEM, RESNET_BLOCKS, RESNET_STEM
+from benchmarks.images.workloads import CIFAR_GROUPS, CIFAR_STEM, RESNET_BLOCKS, RESNET_STEM, UNET_LEVELS
 from benchmarks.with_jax import classifying, conv, dense, labels_of, max_pool, norm, pair, stretch_of
 
 MOMENTUM, EPSILON = 0.1, 1e-5  # of batch norm
@@ -17,9 +18,16 @@ def initial_parameters(w):
         return pair(kernel, kernel, inputs, filters)[0], norm(filters)
 
     def block(inputs, filters):
-        skip = [normed(inputs, filters, 1)] if filters != inputs and w.kind != "cifar" else []
+        skip = [normed(inputs, filters, 1)] if filters != inputs and w.kind == "resnet18" else []
         return normed(inputs, filters), normed(filters, filters), *skip
 
+    if w.kind == "unet":
+        up = [block(low + own, own) for low, own in pairwise(reversed(UNET_LEVELS))]
+        return {
+            "down": list(map(block, (3, *UNET_LEVELS), UNET_LEVELS)),
+            "up": up,
+            "head": pair(w.features, w.classes),
+        }
     if w.kind == "cifar":
         stem, sizes = pair(2, 2, 3, CIFAR_STEM), zip((CIFAR_STEM, *CIFAR_GROUPS), CIFAR_GROUPS, strict=False)
     else:
@@ -52,7 +60,17 @@ def logits_of(w, parameters, h, reduce_window=False):
         statistics.append(jnp.stack([mean, variance]))
         return ((x - mean) * (jax.lax.rsqrt(variance + EPSILON) * scale) + shift).astype(h.dtype)
 
-    if w.kind == "cifar":
+    def level(h, layers):
+        return jax.nn.relu(normed_conv(jax.nn.relu(normed_conv(h, layers[0])), layers[1]))
+
+    if w.kind == "unet":
+        skips = [level(h, parameters["down"][0])]
+        for layers in parameters["down"][1:]:
+            skips.append(level(max_pool(skips[-1], 2), layers))
+        h = skips.pop()
+        for layers in parameters["up"]:
+            h = level(jnp.concatenate([h.repeat(2, 1).repeat(2, 2), skips.pop()], -1), layers)
+    elif w.kind == "cifar":
         weight, bias = parameters["stem"]
         h = gelu(conv(h, weight, 1, 0) + bias.astype(h.dtype))
         for first, second in parameters["blocks"]:
@@ -67,7 +85,7 @@ def logits_of(w, parameters, h, reduce_window=False):
     return dense(h, parameters["head"]), statistics
 
 
-def prepare(w, reduce_window=False):
+def prepare(w, reduce_window=False, unroll=1):
     """Gives a function that runs some steps to their end, and returns how many."""
     x, parameters = (
         jax.random.normal(jax.random.key(0), (w.rows, w.side, w.side, 3), w.dtype),
@@ -80,4 +98,4 @@ def prepare(w, reduce_window=False):
 
     _, statistics = jax.eval_shape(functools.partial(logits_of, w), parameters, x)
     running = [np.zeros(each.shape, np.float32) for each in statistics]
-    return stretch_of(w, classifying(forward), parameters, (x, labels_of(w, w.rows)), running)
+    return stretch_of(w, classifying(forward), parameters, (x, labels_of(w, w.labels)), running, unroll)

@@ -1,9 +1,12 @@
 """An image workload in PyTorch, with the channels last."""
 
+from itertools import pairwise
+
 import torch
 from torch import nn
+from torch.nn import functional
 
-from benchmarks.images.workloads import CIFAR_GROUPS, CIFAR_STEM, RESNET_BLOCKS, RESNET_STEM
+from benchmarks.images.workloads import CIFAR_GROUPS, CIFAR_STEM, RESNET_BLOCKS, RESNET_STEM, UNET_LEVELS
 from benchmarks.with_torch import stretch_of
 
 
@@ -28,7 +31,31 @@ class Block(nn.Module):
         return torch.relu(self.inner(x) + self.skip(x))
 
 
+def level(inputs, filters):
+    return nn.Sequential(normed_conv(inputs, filters), nn.ReLU(), normed_conv(filters, filters), nn.ReLU())
+
+
+class UNet(nn.Module):
+    def __init__(self, classes, levels=UNET_LEVELS, channels=3):
+        super().__init__()
+        self.down = nn.ModuleList(map(level, (channels, *levels), levels))
+        self.up = nn.ModuleList(level(low + own, own) for low, own in pairwise(reversed(levels)))
+        self.head = nn.Linear(levels[0], classes)
+
+    def forward(self, x):
+        """The classes come last."""
+        skips = [self.down[0](x)]
+        for layers in self.down[1:]:
+            skips.append(layers(functional.max_pool2d(skips[-1], 2)))
+        x = skips.pop()
+        for layers in self.up:
+            x = layers(torch.cat([functional.interpolate(x, scale_factor=2), skips.pop()], 1))
+        return self.head(x.permute(0, 2, 3, 1))
+
+
 def network_of(w):
+    if w.kind == "unet":
+        return UNet(w.classes).to(memory_format=torch.channels_last)
     if w.kind == "cifar":
         layers = [nn.Conv2d(3, CIFAR_STEM, 2), nn.GELU()]
         for inputs, filters in zip((CIFAR_STEM, *CIFAR_GROUPS), CIFAR_GROUPS, strict=False):
@@ -45,5 +72,5 @@ def network_of(w):
 def prepare(w, device="cuda", **options):
     """Gives a function that runs some steps to their end, and returns how many."""
     x = torch.randn(w.rows, w.side, w.side, 3, dtype=torch.bfloat16, device=device).permute(0, 3, 1, 2)
-    y = torch.randint(w.classes, (w.rows,), device=device)
+    y = torch.randint(w.classes, w.labels, device=device)
     return stretch_of(w, network_of(w).to(device), x, y, **options)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 CIFAR_STEM, CIFAR_GROUPS = 24, (64, 256, 256)  # filters
 RESNET_STEM = 64
 RESNET_BLOCKS = [(64, 64), (64, 64), (64, 128), (128, 128), (128, 256), (256, 256), (256, 512), (512, 512)]
+UNET_LEVELS = (32, 64, 128, 256, 512)  # filters
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,9 @@ class ImageWorkload:
     norm and gelu, and then the same without the pool; and a 3 × 3 max pool.
 
     resnet18: as torchvision has it.
+
+    unet: two 3 × 3 convolutions with batch norm and relu at each level, on the way down and on the way up. It
+    goes down by 2 × 2 max pools, and up by repeating pixels and joining the level's own. Pixels have classes.
     """
 
     kind: str
@@ -25,7 +29,14 @@ class ImageWorkload:
     @property
     def features(self):
         """What the head reads."""
-        return CIFAR_GROUPS[-1] if self.kind == "cifar" else RESNET_BLOCKS[-1][1]
+        return {"cifar": CIFAR_GROUPS[-1], "resnet18": RESNET_BLOCKS[-1][1], "unet": UNET_LEVELS[0]}[
+            self.kind
+        ]
+
+    @property
+    def labels(self):
+        """The shape of all the rows'."""
+        return (self.rows, self.side, self.side) if self.kind == "unet" else (self.rows,)
 
     @property
     def rows(self):
@@ -35,4 +46,5 @@ class ImageWorkload:
 IMAGES = {
     "cifar": ImageWorkload("cifar", 32, 10, 2000),
     "resnet18": ImageWorkload("resnet18", 224, 100, 128),
+    "unet": ImageWorkload("unet", 256, 8, 16),
 }
