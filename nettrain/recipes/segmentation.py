@@ -30,9 +30,9 @@ MULTIPLE = 32  # of each side, since a ResNet halves it five times
 MOST_PIXELS = 512 * 512
 MOST_PHOTO_PIXELS = {False: 224 * 224, True: 384 * 384}  # without and with a GPU
 WIDTHS = {False: (16, 32, 64, 96), True: (32, 64, 128, 192, 256)}  # the filters of each level
-BATCH_PIXELS, WANTED_STEPS, WANTED_EPOCHS, LEAST_EPOCHS = 2 * 512 * 512, 1000, 40, 4
-# Work is counted in pixels that a halved U-Net trains on. A CPU core does 1.5 million a second.
-WORK, FULL_SIZE_COST, RESNET_COST = {False: 2.5e8, True: 2e10}, 4, 7
+BATCH_PIXELS, WANTED_STEPS, WANTED_EPOCHS, LEAST_EPOCHS = 2 * 512 * 512, {False: 1000, True: 2500}, 40, 4
+# Work is counted in pixels that a halved U-Net trains on. A CPU core does 1.2 million a second.
+WORK, FULL_SIZE_COST, RESNET_COST = {False: 1.8e8, True: 2e10}, 4, 7
 LEAST_SIDE, MOST_FULL_PIXELS = 4, 128 * 128  # of the lowest level, and of pictures that a CPU takes unhalved
 STAGES = "stem_conv", "stage1_2", "stage2_2", "stage3_2"  # of ResNet-18, each half the size of the last
 CELLS = 2  # a side, of the grid on which the classes' usual places are compared
@@ -69,10 +69,10 @@ def recipe(problem: Problem) -> Recipe:
     layers = _on_a_resnet(problem) if is_photo else _from_scratch(problem)
     pixels = height * width
     batch_size = min(power_of_two(BATCH_PIXELS / pixels, 2, 32), power_of_two(problem.rows / 4, 2, 32))
-    wanted = max(WANTED_EPOCHS, WANTED_STEPS * batch_size / problem.rows)
+    wanted = max(WANTED_EPOCHS, WANTED_STEPS[problem.has_gpu] * batch_size / problem.rows)
     cost = pixels * problem.rows * (RESNET_COST if is_photo else 1 if _is_halved(problem) else FULL_SIZE_COST)
     epochs = max(min(wanted, WORK[problem.has_gpu] / cost), LEAST_EPOCHS) * EPOCH_FACTORS[problem.effort]
-    train = adamw(math.ceil(epochs), batch_size, 0.01) | {"keep": photos.KEEP_LAST}
+    train = adamw(math.ceil(epochs), batch_size, 0.01)
     if not is_photo:
         train["epochs"] = Explained(
             "Muon, with a learning rate that falls along a cosine.", math.ceil(epochs)
