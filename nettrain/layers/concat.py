@@ -44,4 +44,6 @@ class Concat(Layer):
         return (*inputs[0][:-1], sum(shape[-1] for shape in inputs))
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
-        return join(context.plan, inputs)
+        joined = join(context.plan, inputs)
+        context.plan.joined[joined] = inputs
+        return joined

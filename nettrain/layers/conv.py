@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from nettrain.layers import doubled
 from nettrain.layers.base import Context, Layer, Padding, ShapeError, Size, Weight, register
 from nettrain.plan import Array, Plan, Shape, Tensor
 from nettrain.plan.images import Convolve, Window, by_patches
@@ -135,8 +136,11 @@ class Conv(Layer):
         if len(image) == 2:
             matrix = plan.reshape(weight, (weight.rows, self.filters))
             return plan.matmul(unfold(plan, x, self.span()), matrix, bias=context.weights.get("bias"))
-        out = plan.temporary((batch, *self.output_shape(image)))
-        y = plan.append(Convolve(out, self.window(image), x, weight))
+        if context.training and doubled.suits(plan, x, self.window(image)):
+            y = doubled.convolve(plan, x, weight)
+        else:
+            out = plan.temporary((batch, *self.output_shape(image)))
+            y = plan.append(Convolve(out, self.window(image), x, weight))
         return plan.compute(y + context.weights["bias"]) if self.bias else y
 
 

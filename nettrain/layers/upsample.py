@@ -35,7 +35,10 @@ class Upsample(Layer):
         batch, height = x.shape[:2]
         wide = self._stretched(plan, x)
         tall = self._stretched(plan, plan.reshape(wide, (batch, height, wide.size // (batch * height))))
-        return plan.reshape(tall, (batch, *self.output_shape(x.shape[1:])))
+        y = plan.reshape(tall, (batch, *self.output_shape(x.shape[1:])))
+        if (self.factor, self.how) == (2, "nearest"):
+            plan.doubled[y] = x
+        return y
 
     def _stretched(self, plan: Plan, x: Tensor) -> Tensor:
         """Along the last axis but one. The new rows of each old one lie side by side in its place."""

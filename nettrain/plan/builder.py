@@ -45,6 +45,9 @@ class Plan:
         self.dtype: DType = "bf16" if precision == "bf16" else "float32"  # of activations and gradients
         self.constants: dict[Tensor, NDArray[Any]] = {}
         self.written: list[Operation] = []  # needed or not
+        # What some images were made from, for a convolution that reads those instead
+        self.joined: dict[Tensor, tuple[Tensor, ...]] = {}
+        self.doubled: dict[Tensor, Tensor] = {}
 
     def append(self, operation: Operation) -> Tensor:
         self.written.append(operation)

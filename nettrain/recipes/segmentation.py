@@ -56,7 +56,8 @@ def decoding(reader: ImageReader, keys: DataSettings, has_gpu: bool) -> Keys:
     height, width = (max(round(side / multiple), 1) * multiple for side in size)
     if (headers.sizes != (height, width)).any():
         note(f"The pictures and masks are brought to {height} × {width} pixels. `data.shape` sets another.")
-    return {"shape": (height, width, channels), "resize": keys.resize or Resize()}
+    resize = keys.resize or (Resize("stretch", "bicubic") if is_photo else None)
+    return {"shape": (height, width, channels), "resize": resize}
 
 
 def suits(problem: Problem) -> bool:

@@ -1,5 +1,6 @@
 """The head that answers for each pixel, and masks that move with their pictures."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from nettrain.engine import Engine, Recipe, Scorer, Trainer
 from nettrain.engine.checking import check_backend, check_gradients, failures, random_weights
 from nettrain.examples import IGNORED_PIXEL, Examples
+from nettrain.layers import doubled
 from nettrain.layers.augment import Augment
 from nettrain.layers.heads.pixels import PixelSoftmax
 from nettrain.network import Entry, Network
@@ -97,3 +99,27 @@ def test_a_mask_moves_with_its_picture_and_gains_no_class(backend, augment, leas
     trainer = Trainer(engine, examples, replace(Recipe(batch_size=ROWS), augments={"input": augment}))
     trainer.run(0, 0, [0.0])
     assert trainer.finish_epoch()["iou"] >= least
+
+
+@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_convolution_of_repeated_pixels_trains_as_one_of_the_large_image(device, monkeypatch):
+    """It is large enough for the narrow convolutions' kernels, and on a card for cuDNN."""
+    size, random = (32, 32), np.random.default_rng(0)
+    layers = (
+        "{conv: 8, name: down}, avg_pool: 2, conv: 16, {upsample: 2, name: up}, concat: [down, up], conv: 8"
+    )
+    fields = {
+        "numbers": random.standard_normal((16, 1024), "f4"),
+        "masks": random.integers(0, 3, (16, 1024), "u1"),
+    }
+
+    def step(backend):
+        engine = Engine(network_of(layers, 1, size), backend)
+        engine.load(start := random_weights(engine.network, seed=0))
+        Trainer(engine, Examples(fields), Recipe(SGD(momentum=0), batch_size=16)).run(0, 0, [1.0])
+        return {name: each - start[name] for name, each in engine.weights().items()}
+
+    quick = step(backend_for(device, "bf16"))
+    monkeypatch.setattr(doubled, "LEAST_PIXELS", math.inf)
+    for name, plain in step(backend_for("cpu")).items():
+        assert np.linalg.norm(quick[name] - plain) < 0.03 * np.linalg.norm(plain), name

@@ -74,5 +74,12 @@ def _convolve(operation: Convolve, plan: Plan, dy: Tensor) -> Gradients:
 
 
 @gradients_of.register
+def _transposed_convolution(operation: InputGradient, plan: Plan, dy: Tensor) -> Gradients:
+    x, weight, window = operation.dy, operation.weight, operation.window
+    yield x, plan.append(Convolve(plan.temporary(x.shape), window, dy, weight))
+    yield weight, plan.append(WeightGradient(plan.temporary(weight.shape), window, dy, x))
+
+
+@gradients_of.register
 def _pool(operation: Pool, plan: Plan, dy: Tensor) -> Gradients:
     yield operation.x, plan.append(PoolGradient(plan.temporary(operation.x.shape), operation, dy))
