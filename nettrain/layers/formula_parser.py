@@ -137,7 +137,7 @@ class _Parser:
         function = FUNCTIONS[name]
         lacking = function.arity - len(arguments)
         if not 0 <= lacking <= len(function.defaults):
-            wanted = f"{plural(function.arity, 'argument')}"
+            wanted = plural(function.arity, "argument")
             raise self.fault(node, f"{name} takes {wanted}, but is given {len(arguments)}.")
         defaults = function.defaults[len(function.defaults) - lacking :]
         return self.apply(function, *arguments, *map(self.add, defaults))
