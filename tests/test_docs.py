@@ -6,6 +6,8 @@
 - A `yaml` block must be a valid config, or a valid part of one.
 - `text` and `json` blocks show output.
 - `<!-- not run: REASON -->` on the line above leaves out a block that needs a GPU, a network or an install.
+- To be quick, `nettrain train` takes two epochs unless it is given a number, and the data that a guide
+  downloads has a stand-in.
 """
 
 import multiprocessing
@@ -30,10 +32,10 @@ from nettrain.config.tree import Mapping, Sequence, tree_of
 from nettrain.config.yaml_text import Parser
 from nettrain.data.settings import DataSettings
 from nettrain.layers import LAYERS
-from tests.commands.running import without_pandas
+from tests.stand_ins import STAND_INS
 
 CHECKOUT = Path(__file__).parents[1]
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 BLOCK = re.compile(
     r"^(?P<left_out> *<!-- not run: .+ -->\n+)?(?P<indent> *)```(?P<language>\w*)(?: title=(?P<title>\S+))?\n"
     r"(?P<code>(?:.*\n)*?)(?P=indent)```$",
@@ -41,6 +43,7 @@ BLOCK = re.compile(
 )
 FILE_NAME = re.compile(r"(?:#|//) ([\w./-]+\.\w+)\n")
 PLAIN_COMMANDS = re.compile(r"(?:nettrain [^|&;<>()$*?`\\\n]+(?:#.*)?\n)+")
+TRAINING = re.compile(r"^nettrain train \S+(?=\s)(?!.*train\.epochs)", re.MULTILINE)
 RUN_AS_MAIN = "import __main__; exec(compile(code, place, 'exec'), vars(__main__))"
 SMALLEST = {"data": {"train": "rows.csv", "valid": 0.1}, "network": ["softmax"]}
 
@@ -60,6 +63,7 @@ def check_fragment(code):
 
 def run_block(block, place, python):
     language, code = block["language"], dedent(block["code"])
+    code = TRAINING.sub(r"\g<0> train.epochs=2", code) if language == "sh" else code
     named = language != "sh" and FILE_NAME.match(code)
     if name := block["title"] or (named and named[1]):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -75,17 +79,17 @@ def run_block(block, place, python):
             done = CliRunner().invoke(main, shlex.split(line, comments=True)[1:], catch_exceptions=False)
             assert done.exit_code == 0, f"{place}\n{line}\n{done.output[-2000:]}"
     elif language == "sh":
-        quicker = f'nettrain() {{ PYTHONPATH={shlex.quote(without_pandas())} command nettrain "$@"; }}\n'
-        script = code if place.startswith("README") else quicker + code
-        done = subprocess.run(
-            ["bash", "-e", "-c", script], capture_output=True, text=True, stdin=subprocess.DEVNULL
-        )
+        done = subprocess.run(["bash", "-e", "-c", code], capture_output=True, text=True, stdin=subprocess.DEVNULL)
         assert done.returncode == 0, f"{place}\n{code}\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
     else:
         assert language in ("text", "json"), f"{place}: a block of {language!r} is neither run nor saved"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def name_of(page):
+    return page.relative_to(CHECKOUT).as_posix().removeprefix("docs/")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     for folder in ("configs", "data"):
         shutil.copytree(
@@ -93,6 +97,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         )
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    if name_of(page) in STAND_INS:
+        STAND_INS[name_of(page)]()
     text = page.read_text("utf-8")
     blocks = list(BLOCK.finditer(text))
     assert 2 * len(blocks) == len(re.findall("^ *```", text, re.MULTILINE)), "a fence was not understood"
@@ -100,7 +106,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         for block in blocks:
             line = text.count("\n", 0, block.start()) + 1
             if not block["left_out"]:
-                run_block(block, f"{page.name}:{line}", python)
+                run_block(block, f"{name_of(page)}:{line}", python)
 
 
 def anchors(page):
@@ -116,7 +122,7 @@ def test_links_lead_somewhere():
         ):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {path}#{anchor}")
+                broken.append(f"{name_of(page)}: {path}#{anchor}")
     assert broken == []
 
 
