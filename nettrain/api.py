@@ -19,14 +19,14 @@ from nettrain.engine.training.parallel import join_ranks
 from nettrain.errors import InputError
 from nettrain.storage import model as stored
 from nettrain.storage.run_folder import RUNS
-from nettrain.tasks import evaluate, export, predict
+from nettrain.tasks import evaluate, export, forecast, predict
 from nettrain.tasks.analysis.compare import Candidate
 from nettrain.tasks.analysis.compare import compare as compare_models
 from nettrain.tasks.analysis.importance import REPEATS, importance
 from nettrain.tasks.in_memory import as_data, as_table, is_table, with_data_saved
 from nettrain.tasks.in_memory.indexes import with_training_levels
 from nettrain.tasks.in_memory.one_row import plain_row
-from nettrain.tasks.init import Effort, config_for
+from nettrain.tasks.init import Effort, config_for, with_horizon
 from nettrain.tasks.models.listing import list_runs, runs_in
 from nettrain.tasks.models.opening import open_model
 from nettrain.tasks.predict import Rows
@@ -128,6 +128,13 @@ class Model:
         """What `nettrain generate` prints: the prompt, and at most `length` more tokens."""
         return self._loaded.generate(prompt, length, Sampling(temperature, seed, top_k, top_p))
 
+    def forecast(self, history: Any = None, future: Any = None) -> pa.Table:
+        """What `nettrain forecast` writes. `history` defaults to the training file."""
+        given = (
+            None if each is None else as_data(each, None, self._model.encoding) for each in (history, future)
+        )
+        return forecast.forecast(self._loaded, *given)
+
     def serve(self, host: str = "127.0.0.1", port: int = 8000, *, threshold: float | None = None) -> None:
         """Does what `nettrain serve` does, until SIGTERM or Ctrl-C."""
         serving.require_packages()
@@ -151,6 +158,7 @@ def init(
     *overrides: str,
     labels: Any = None,
     head: str | None = None,
+    horizon: int | None = None,
     effort: Effort = "normal",
     time_limit: float | None = None,
 ) -> dict[str, Any]:
@@ -165,7 +173,7 @@ def init(
         head,
         effort,
         columns,
-        overrides,
+        with_horizon(overrides, horizon),
         time_limit=time_limit,
     )
 

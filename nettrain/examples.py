@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nettrain.plan import Array
-from nettrain.rows import RaggedRows, SparseRows, StoredRows
+from nettrain.rows import RaggedRows, SparseRows, StoredRows, WindowRows
 from nettrain.spec import INPUT, MakeConstant, TargetSpec, field_of, label_owner
 
 FIRST_WORDS = "first words"  # a field that is 1 where a sentence starts, since no entity crosses there
@@ -20,7 +20,7 @@ CACHED = "cached "  # and a key: a field of an input that holds a frozen layer's
 NGRAMS = "ngrams "  # and the place of a free text among its input's embeddings
 
 Residency = Literal["device", "host", "disk"]
-Rows = NDArray[Any] | RaggedRows | SparseRows | StoredRows
+Rows = NDArray[Any] | RaggedRows | SparseRows | StoredRows | WindowRows
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,11 @@ class Examples:
 
     def take(self, rows: slice | NDArray[np.integer[Any]]) -> "Examples":
         def taken(values: Rows) -> Rows:
-            return values.take(rows) if isinstance(values, RaggedRows | SparseRows) else values[rows]
+            return (
+                values.take(rows)
+                if isinstance(values, RaggedRows | SparseRows | WindowRows)
+                else values[rows]
+            )
 
         return replace(self, fields={name: taken(values) for name, values in self.fields.items()})
 

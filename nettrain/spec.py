@@ -12,11 +12,12 @@ from nettrain.plan import Array, DType, Shape
 
 INPUT = "input"  # the name of the input that a file's own rows make, as against those of `data.inputs`
 PIECES = "word pieces"  # the input that comes with an INPUT of words: what an encoder cuts them into
+HISTORY = "long window"  # the input that comes with an INPUT of windows, for a pretrained forecaster
 # Under a log, a target is at most e^40 times its center, so that its square is finite in float32.
 LARGEST_LOG = 40
 # What a head needs the label to be: a class, numbers, any number of tags, a text to spell, a class
-# for each pixel, or a class if there is one. Several heads each have their own.
-Goal = Literal["classes", "numbers", "tags", "transcripts", "masks", "optional", "several"]
+# for each pixel, a series' next steps, or a class if there is one. Several heads each have their own.
+Goal = Literal["classes", "numbers", "tags", "transcripts", "masks", "future", "optional", "several"]
 MakeConstant = Callable[[NDArray[Any]], Array]  # `plan.constant` in a plan, and `np.asarray` on the host
 
 
@@ -45,6 +46,44 @@ class Embedding:
 
 
 @dataclass(frozen=True)
+class WindowSpec:
+    """A window on a series. Its row has channels of `length` steps, one after another, and then `extras`.
+
+    The channels are the label, the known columns, the others, and then 1 at each step where the label, or
+    each of those, has a value. What is missing or may not be seen is 0.
+    """
+
+    steps: int  # of the past
+    horizon: int
+    seasons: tuple[int, ...]
+    known: int = 0
+    others: int = 0
+    cycles: int = 0  # The extras are their sines and cosines for each future step, then 2 for the level.
+    extras: int = 0
+    has_all_masks: bool = False
+
+    @property
+    def length(self) -> int:
+        return self.steps + self.horizon
+
+    @property
+    def columns(self) -> int:
+        return 1 + self.known + self.others
+
+    @property
+    def masks(self) -> int:
+        return self.columns if self.has_all_masks else 1
+
+    @property
+    def channels(self) -> int:
+        return self.columns + self.masks
+
+    @property
+    def width(self) -> int:
+        return self.channels * self.length + self.extras
+
+
+@dataclass(frozen=True)
 class InputSpec:
     """The layers read its numbers, then each embedding. Those of a sequence are given for each step."""
 
@@ -56,6 +95,7 @@ class InputSpec:
     # Of sequences, whose `shape` has the steps of the longest training row:
     ragged: bool = False  # whether they differ in length
     tokens: int = 0  # If each step is a token, how many different ones there are.
+    window: WindowSpec | None = None
     # A center and a scale for each of a row's or a step's `numbers`, which give back the user's value
     units: tuple[NDArray[np.float64], NDArray[np.float64]] | None = field(
         default=None, compare=False, repr=False
@@ -119,6 +159,8 @@ class TargetSpec:
     next_token: bool = False  # whether a step's label is the token after it
     entities: bool = False  # whether the steps are words, and the classes IOB tags
     mask_size: Shape = ()  # the height and width, if each pixel of INPUT has a label
+    horizon: int = 0  # the steps that are forecast
+    widening: float = 1.0  # of a forecast's bands
     parts: Mapping[str, "TargetSpec"] = field(default_factory=dict, hash=False)  # of several heads, by label
 
 

@@ -61,8 +61,9 @@ def further_lines(score: dict[str, Any]) -> list[str]:
     if by_class := score.get("iou_by_class"):
         lines.append("IoU by class: " + ", ".join(f"{name!r} {iou:.4f}" for name, iou in by_class.items()))
     if "baseline" in score:
-        guess = "commonest class" if score.keys() & {"mistakes", "iou"} else "mean"
-        lines.append(f"baseline, always the {guess}: {score_line(score['baseline'], counts=False)}")
+        guess = "always the commonest class" if score.keys() & {"mistakes", "iou"} else "always the mean"
+        guess = "the seasonal naive forecast" if "mase" in score else guess
+        lines.append(f"baseline, {guess}: {score_line(score['baseline'], counts=False)}")
     return lines
 
 

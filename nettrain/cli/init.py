@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     multiple=True,
     help="The column to predict: its name, or its position from 1. Repeat it for several.",
 )
+@click.option("--horizon", type=click.IntRange(1), metavar="N", help="Forecast the label's next N steps.")
 @click.option("--labels", type=PATH, metavar="FILE", help="The labels of an IDX or NPY file.")
 @click.option("-o", "--output", type=PATH, metavar="CONFIG", help="Default: DATA's name with .yaml, here.")
 @click.option(
@@ -39,6 +40,7 @@ def command(
     data: Path,
     overrides: tuple[str, ...],
     label: tuple[str, ...],
+    horizon: int | None,
     labels: Path | None,
     output: Path | None,
     head: str | None,
@@ -49,13 +51,13 @@ def command(
 
     KEY=VALUE sets a `data` key that the file needs, such as data.encoding=cp1252.
     """
-    from nettrain.tasks.init import init
+    from nettrain.tasks.init import init, with_horizon
 
     columns = [int(name) if re.fullmatch(r"-?[1-9][0-9]{0,8}", name) else name for name in label]
     written = init(
         data,
         columns,
-        overrides,
+        with_horizon(overrides, horizon),
         output=output,
         head=head,
         labels=labels,

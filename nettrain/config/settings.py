@@ -240,7 +240,7 @@ class Config:
 
     @property
     def is_validated(self) -> bool:
-        return self.data.valid is not None or self.train.folds is not None
+        return any(each is not None for each in (self.data.valid, self.train.folds, self.data.forecast))
 
     @property
     def keep(self) -> Keep:

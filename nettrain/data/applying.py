@@ -21,6 +21,8 @@ from nettrain.data.disk.residency import Holder
 from nettrain.data.drift import DriftCheck
 from nettrain.data.encoding import Encoding
 from nettrain.data.features.sightings import Sightings
+from nettrain.data.forecasting import loading as forecasting
+from nettrain.data.forecasting.reading import Continuation
 from nettrain.data.inputs.main import Chunk
 from nettrain.data.inputs.named import Stream
 from nettrain.data.readers import Data, open_reader
@@ -66,6 +68,8 @@ def read_split(
     hashed: bool = False,
 ) -> Split:
     """If `weighted`, the rows get the weights that the file has. If `hashed`, its provenance has hashes."""
+    if isinstance(data, Continuation):
+        return forecasting.read(data, encoding)
     if encoding.input.predicts_itself:
         return running_text.read(_as_source(data), encoding)
     content, rows = read_content(data, encoding, use, residency, weighted)

@@ -10,7 +10,7 @@ import numpy as np
 from nettrain.data.encoding import Encoding
 from nettrain.data.readers.rows import row_blocks
 from nettrain.examples import Examples
-from nettrain.rows import RaggedRows, SparseRows
+from nettrain.rows import RaggedRows, SparseRows, WindowRows
 from nettrain.spec import INPUT
 
 ALWAYS_HASHED = ("numbers", "codes", "labels", "targets")  # in this order, present or not. Any others follow.
@@ -54,6 +54,8 @@ def _meaning(encoding: Encoding) -> list[Any]:
 
 
 def _arrays(values: Any, padded: bool) -> list[Any]:
+    if isinstance(values, WindowRows):
+        return [*values.columns, values.origins, values.pasts, values.extras]
     if isinstance(values, SparseRows):
         return [values.starts, values.indices, values.values]
     return [values.starts, values.values] if isinstance(values, RaggedRows) and not padded else [values]

@@ -8,6 +8,7 @@ from nettrain.data.dataset import Dataset, Split
 from nettrain.data.encoding import Encoding
 from nettrain.data.features.sightings import Sightings
 from nettrain.data.fitting import fit_encoding
+from nettrain.data.forecasting import loading as forecasting
 from nettrain.data.settings import DataSettings, SplitName
 from nettrain.data.source import Source
 from nettrain.data.splits.pitfalls import warn_of_copies
@@ -35,6 +36,8 @@ def load(
     `stepwise` says that, if the rows are sequences, the head answers for each step. With `refit`, the
     validation rows are training rows too.
     """
+    if settings.forecast or goal == "future":
+        return forecasting.load(settings, goal, encoding, refit)
     if settings.is_running_text:
         return running_text.load(settings, goal, encoding, refit)
     if encoding and settings.resize is None:
@@ -65,6 +68,8 @@ def load(
 @blaming_the_data()
 def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> Split:
     """One split, read from the one file that it needs."""
+    if settings.forecast:
+        return forecasting.load_part(settings, encoding, name)
     source = getattr(settings, name)
     if source is None:
         raise DataError(f"There is no {name} data. Set `data.{name}`, or give a file.")

@@ -1,6 +1,7 @@
 """The `data` section of a config."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Literal
 
@@ -8,6 +9,7 @@ from annotated_types import Ge, Gt, Le, Lt
 
 from nettrain.data.features.mel import Audio
 from nettrain.data.features.tokenizer import TokenizerSource
+from nettrain.data.forecasting.settings import ForecastSettings
 from nettrain.data.inputs.settings import InputSettings, Scale, Size, Window
 from nettrain.data.inputs.step_columns import StepColumns
 from nettrain.data.keys import ColumnKey, key
@@ -22,6 +24,7 @@ Fraction = Annotated[float, Gt(0), Lt(1)]
 
 MAX_CLASSES = 10_000_000
 _FOR_RUNNING_TEXT = ("train", "valid", "test", "split", "format", "encoding", "tokens", "window", "residency")
+_FOR_FORECASTS = ("train", "test", "time", "label", "forecast", "id", "ignore", "categorical", "residency")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class DataSettings(Reading):
     group: ColumnKey | None = key("Rows that share this column stay in one split")
     time: ColumnKey | None = key("The column that orders the rows, so that the latest ones are held out")
     label: ColumnKey | tuple[ColumnKey, ...] | None = key("The column to predict, or a list of several")
+    forecast: ForecastSettings | None = key("Forecast the label's next steps along `time`")
     tags: str | None = key("What separates the tags in the label column, under multilabel")
     mask_ignore: Annotated[int, Ge(0)] | str | None = key(
         "The masks' value, or #RRGGBB, for pixels to leave out"
@@ -91,6 +95,7 @@ class DataSettings(Reading):
             raise ValueError("masks and label both say what to predict. Keep one.")
         if self.mask_ignore is not None and not self.has_masks:
             raise ValueError("mask_ignore is a value of masks, and there are none. Set masks, or remove it.")
+        self._check_forecast()
         self._check_tokens()
         if isinstance(self.classes, tuple):
             _check_classes(self.classes)
@@ -101,12 +106,24 @@ class DataSettings(Reading):
             )
         self.main_input(stepwise=False)  # It checks its keys.
 
+    def _spare_key(self, allowed: Container[str]) -> str | None:
+        keys = (each for each in fields(self) if each.name not in allowed)
+        return next((each.name for each in keys if getattr(self, each.name) not in (each.default, {})), None)
+
+    def _check_forecast(self) -> None:
+        if not self.forecast:
+            return
+        if self.valid is not None or isinstance(self.test, float):
+            raise ValueError(
+                "a forecaster is validated by forecast.backtests, and tested on a file that continues the "
+                f"training file. Remove {'the test fraction' if self.valid is None else 'valid'}."
+            )
+        if spare := self._spare_key({*_FOR_FORECASTS, "variants", *(each.name for each in fields(Reading))}):
+            raise ValueError(f"{spare} has no meaning with forecast. Remove it.")
+
     def _check_tokens(self) -> None:
         if self.is_running_text:
-            keys = (each for each in fields(self) if each.name not in _FOR_RUNNING_TEXT)
-            if spare := next(
-                (each.name for each in keys if getattr(self, each.name) not in (each.default, {})), None
-            ):
+            if spare := self._spare_key(_FOR_RUNNING_TEXT):
                 raise ValueError(
                     f"{spare} has no meaning for running text, which format: text reads. Remove it."
                 )

@@ -19,7 +19,7 @@ from nettrain.notes import note
 from nettrain.plan import Array, DType, Plan, Precision, Tensor, View
 from nettrain.plan.stacking import Stack
 from nettrain.rows import RaggedRows, SparseRows
-from nettrain.spec import INPUT, TargetSpec, field_of
+from nettrain.spec import HISTORY, INPUT, TargetSpec, field_of
 
 BLOCK_SECONDS = 0.05  # Signals and divergence are noticed between blocks.
 BLOCK_BYTES = 64 << 20  # of rows that are slow to come by: sparse, or on disk
@@ -107,6 +107,8 @@ class BatchSource:
 
     def _holds(self, name: str, values: Rows, dtype: DType, forced: bool) -> bool:
         backend = self._backend
+        if name == field_of(HISTORY, "numbers"):  # It is long, and most members never read it.
+            return False
         if isinstance(values, SparseRows) or not backend.traits.accelerator:
             return isinstance(values, np.ndarray)
         size = math.prod(values.shape) * (2 if dtype == "bf16" else values.dtype.itemsize)

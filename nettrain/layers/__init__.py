@@ -8,9 +8,11 @@ from nettrain.layers.conv import Conv
 from nettrain.layers.dense import Dense
 from nettrain.layers.dropout import Dropout
 from nettrain.layers.flatten import Flatten
+from nettrain.layers.forecasting import LagMix, Recent, SeasonalNaive
 from nettrain.layers.glu import GLU
 from nettrain.layers.heads.base import Head, Supervised
 from nettrain.layers.heads.ctc import Ctc
+from nettrain.layers.heads.forecast import Forecast
 from nettrain.layers.heads.index_learner import IndexLearner
 from nettrain.layers.heads.mae import MeanAbsoluteError
 from nettrain.layers.heads.mse import MeanSquaredError
@@ -42,10 +44,12 @@ __all__ = [
     "Dropout",
     "Expression",
     "Flatten",
+    "Forecast",
     "GlobalPool",
     "Head",
     "IndexLearner",
     "L2Norm",
+    "LagMix",
     "Layer",
     "LayerNorm",
     "LeakyReLU",
@@ -60,7 +64,9 @@ __all__ = [
     "Positions",
     "Quantile",
     "RMSNorm",
+    "Recent",
     "Reconstruct",
+    "SeasonalNaive",
     "Softmax",
     "Supervised",
     "TokenEmbedding",

@@ -14,7 +14,7 @@ from nettrain.layers.formula_parser import point_at_name
 from nettrain.layers.heads.options import SEVERAL, HeadOptions
 from nettrain.layers.heads.part import Part
 from nettrain.layers.heads.several import SeveralHeads
-from nettrain.spec import INPUT, PIECES
+from nettrain.spec import HISTORY, INPUT, PIECES
 
 MOST_LAYERS = 10_000
 
@@ -98,7 +98,7 @@ def wire(entries: Sequence[Entry], inputs: Collection[str] = ()) -> tuple[list[L
                 f"nothing reads this {link.entry.layer.kind} entry. Remove it, or give it a name "
                 "and use that in a later from, concat or expr."
             )
-    if unread := [name for name in inputs if name != INPUT and name not in read]:
+    if unread := [name for name in inputs if name not in (INPUT, HISTORY, *read)]:
         raise entries[0].error(
             f"no entry reads the input {unread[0]!r}. Give one `from: {unread[0]}`, or take it out of "
             "data.inputs."
@@ -167,7 +167,7 @@ def _append(
                 inner = [each.inside(entry, turn) for each in layer.layers]
                 previous = _append(links, inner, names.new_child(), f"{path}.{turn}.", previous)
         elif isinstance(layer, Block):
-            own = ChainMap({INPUT: own_input, PIECES: PIECES})
+            own = ChainMap({INPUT: own_input, PIECES: PIECES, HISTORY: HISTORY})
             previous = _append(links, _written_out(entry, layer), own, f"{path}.", own_input)
             if entry.name is not None:
                 names |= {f"{entry.name}.{name}": own[name] for name in own if name not in (INPUT, PIECES)}

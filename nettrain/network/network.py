@@ -124,6 +124,11 @@ class Network:
         return {parameter.name: parameter for parameter in self.parameters if parameter.shared}
 
     @property
+    def is_fixed(self) -> bool:
+        """Whether it answers with nothing to learn: its head has no weights, and all others are frozen."""
+        return not self.nodes[-1].parameters and all(parameter.frozen for parameter in self.parameters)
+
+    @property
     def target(self) -> TargetSpec:
         return self.signature.target
 
@@ -176,7 +181,7 @@ class Network:
             assert isinstance(head, Head)
             if last and (reason := head.needless(last.entry.layer, self._target_of(node.entry))):
                 warn(f"{last.entry.place}: {reason}")
-        if all(parameter.frozen for parameter in self.parameters):
+        if all(parameter.frozen for parameter in self.parameters) and not self.is_fixed:
             warn(f"{self.nodes[-1].entry.place}: every weight is frozen, so training changes nothing.")
 
     def _target_of(self, head: Entry) -> TargetSpec:

@@ -77,7 +77,8 @@ class Steps:
                 f"{head.kind} answers for each step of `{source}`, but receives other steps. Keep the "
                 "length, with no stride or pool and with padding same or causal, or flatten them."
             )
-        if has_sequence and not (source or head.ends_sequence or (stepwise and head.labels_each_step)):
+        answers_steps = signature.target.horizon or (stepwise and head.labels_each_step)
+        if has_sequence and not (source or head.ends_sequence or answers_steps):
             raise link.entry.error(
                 f"{head.kind} receives a sequence, but here it needs one row for each example. "
                 "Put global_pool or flatten before it."

@@ -10,11 +10,12 @@ from nettrain.data import load
 from nettrain.data.settings import DataSettings
 from nettrain.data.source import Files
 from nettrain.data.targets.settings import TargetSettings
+from nettrain.errors import InputError
 from nettrain.notes import each_note_once, note
-from nettrain.recipes import language_model
+from nettrain.recipes import forecasting, language_model
 from nettrain.recipes.choosing import recipe_for
 from nettrain.recipes.heads import USUAL_HEADS, goal_of, with_heads
-from nettrain.recipes.recipe import Effort, Explained, Keys, Problem
+from nettrain.recipes.recipe import Effort, Explained, Keys, Problem, Recipe
 from nettrain.recipes.survey import masks, media
 from nettrain.recipes.survey.decisions import completed, explain, has_columns
 from nettrain.recipes.survey.file_columns import file_columns, plain_table, with_inputs, with_named_decoding
@@ -28,6 +29,7 @@ _COMMENTS = {
     "valid": "Rows held out to judge the training by. Add `test` for a score that chooses nothing.",
     "label": "What to predict.",
     "masks": "Each pixel's class.",
+    "forecast": "How many steps ahead. Each series' last `backtests` horizons judge the training.",
     "tags": "What separates the tags of a row.",
     "target": "Trains on ln(1 + y), and predicts y.",
     "time": "Each network is validated on later rows than it learnt from.",
@@ -63,6 +65,8 @@ def draft(
     time_limit: float | None = None,
 ) -> Keys:
     """The config with its comments, and with paths from `folder`. The columns in `keep` stay inputs."""
+    if settings.forecast:
+        return _forecaster(settings, head, effort, has_gpu, folder, time_limit)
     with each_note_once():  # The file is read twice: to choose the settings, and to try them.
         settings, found = _surveyed(media.with_split_folders(settings), goal_of(head), has_gpu, keep)
         may_fold, settings = settings.valid is None, completed(settings, found)
@@ -83,9 +87,33 @@ def draft(
     data = _data(replace(settings, **recipe.data), folder)
     if found.targets[0].skewed and found.goal != "several":
         data["target"] = Explained(_LOG_ADVICE, "log", commented_out=True)
+    return {
+        "data": data,
+        "network": with_heads(recipe, found.targets, head),
+        "train": _train(recipe, time_limit),
+    }
+
+
+def _forecaster(
+    settings: DataSettings,
+    head: str | None,
+    effort: Effort,
+    has_gpu: bool,
+    folder: Path,
+    time_limit: float | None,
+) -> Keys:
+    if head not in (None, "forecast"):
+        raise InputError(f"--horizon goes with the head forecast, and not with {head}. Leave --head out.")
+    with each_note_once():
+        recipe = forecasting.recipe(settings, effort, has_gpu, time_limit)
+    data = _data(replace(settings, **recipe.data), folder)
+    data["time"] = Explained("Each forecast is made from earlier rows alone.", data["time"].value)
+    return {"data": data, "network": recipe.layers, "train": _train(recipe, time_limit)}
+
+
+def _train(recipe: Recipe, time_limit: float | None) -> Keys:
     reason = "Seconds for the whole `train` command. The schedule is shortened if it would take longer."
-    train = recipe.train | ({"time_limit": Explained(reason, time_limit)} if time_limit else {})
-    return {"data": data, "network": with_heads(recipe, found.targets, head), "train": train}
+    return recipe.train | ({"time_limit": Explained(reason, time_limit)} if time_limit else {})
 
 
 def _surveyed(

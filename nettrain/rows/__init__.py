@@ -3,5 +3,6 @@
 from nettrain.rows.ragged import RaggedRows
 from nettrain.rows.sparse import SparseRows
 from nettrain.rows.stored import StoredRows
+from nettrain.rows.windows import WindowRows
 
-__all__ = ["RaggedRows", "SparseRows", "StoredRows"]
+__all__ = ["RaggedRows", "SparseRows", "StoredRows", "WindowRows"]

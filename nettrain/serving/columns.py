@@ -8,6 +8,7 @@ from nettrain.data import Encoding
 from nettrain.data.features.features import Features
 from nettrain.data.inputs.base import Input
 from nettrain.data.inputs.series import Series
+from nettrain.data.inputs.window import Window
 from nettrain.data.source import Files
 
 FILE_COLUMN = "path"  # of a model that learnt from a folder. `predict` gives its files' names under this.
@@ -77,7 +78,7 @@ class Columns:
         """Whether each row is one example and has one answer, so that requests can share a table."""
         input = self.encoding.input
         has_lines = isinstance(input, Series) and (input.by is not None or bool(input.step_columns))
-        return not has_lines and not input.answers_each_step
+        return not (has_lines or input.answers_each_step or isinstance(input, Window))
 
     def _name(self, key: str | int) -> str:
         return key if isinstance(key, str) else self.encoding.schema.columns[key - (key > 0)]
@@ -86,6 +87,10 @@ class Columns:
         input = self.encoding.input
         if input.predicts_itself:
             return {TEXT_COLUMN: Column("text", "The end")}
+        if isinstance(input, Window):
+            return _of_window(input) | dict.fromkeys(
+                self.encoding.target_names, Column("number", input.usual[0])
+            )
         if self.files:
             return {self._name(self.files.column): _whole(input)}
         if isinstance(input, Series) and input.step_columns:
@@ -110,6 +115,16 @@ def _of_features(features: Features) -> dict[str, Column]:
     return columns | {
         each.column: Column("category", next(iter(each.values), None), values=each.values)
         for each in features.categories
+    }
+
+
+def _of_window(input: Window) -> dict[str, Column]:
+    time = Column("date", SOME_DATE) if input.time.style else Column("number", 1)
+    return {**dict.fromkeys(input.series, Column("text", "a")), input.time.name: time} | {
+        each.name: Column("category", each.categories[0], values=each.categories)
+        if each.categories
+        else Column("number", float(f"{each.center:.4g}"))
+        for each in input.covariates
     }
 
 

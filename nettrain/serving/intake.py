@@ -96,8 +96,12 @@ class Intake:
     def _question(
         self, route: str, kind: str, parameters: str, content: Any, options: dict[str, Any]
     ) -> Question:
-        columns = self._columns
-        if kind == JSON:
+        columns, future = self._columns, None
+        if kind == JSON and route == "forecast":
+            options |= json_object(content)
+            given = (options.pop(key, None) for key in ("rows", "future"))
+            data, future = (None if rows is None else from_rows(rows, columns) for rows in given)
+        elif kind == JSON:
             options |= json_object(content)
             data = None if route == "generate" else from_rows(options.pop("rows", None), columns)
         elif kind == FORM:
@@ -106,7 +110,7 @@ class Intake:
             data = Csv(content, columns, _charset(parameters))
         else:
             data = from_rows([{"": ("", content)}], columns)
-        return Question(route, parse_options(route, options) if options else options, data)
+        return Question(route, parse_options(route, options) if options else options, data, future)
 
 
 async def _body(request: Request, place: _Place) -> bytes:

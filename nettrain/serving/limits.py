@@ -12,6 +12,7 @@ FILES = 256
 PIXELS = 64_000_000  # in an image
 SOUND_SECONDS = 3_600  # in all of a request's sounds
 STEPS = 4_096  # in a sequence, or twice the longest training sequence if that is more
+SERIES_STEPS = 5_000_000  # in all the series to forecast, with their gaps
 ANSWER_VALUES = 5_000_000
 CHARACTERS = 100_000  # of running text, or of a prompt
 GENERATED_TOKENS = 2_000

@@ -25,7 +25,12 @@ _DESCRIPTIONS = {
     "steps": "A list with a value for each step, or one value for all of them",
     "category": "One that the model does not know counts as missing",
 }
-_SUMMARIES = {"predict": "Predict each row", "embed": "Each row's features", "generate": "Continue a text"}
+_SUMMARIES = {
+    "predict": "Predict each row",
+    "embed": "Each row's features",
+    "generate": "Continue a text",
+    "forecast": "Forecast each series, from these rows or else from the training file",
+}
 _FAULTS = {
     "400": "A bad request",
     "413": "Past a limit",
@@ -69,6 +74,7 @@ def _operation(route: str, service: Service) -> Json:
     options = {name: {"type": each.type, "description": each.help} for name, each in OPTIONS[route].items()}
     answers = {
         "predict": {"predictions": _list(_named("Prediction"))},
+        "forecast": {"predictions": _list(_named("Prediction"))},
         "embed": {"embeddings": _list(_list({"type": "number"}))},
         "generate": {"text": {"type": "string"}},
     }
@@ -76,6 +82,9 @@ def _operation(route: str, service: Service) -> Json:
     if route != "generate":
         rows = _list(_named("Row")) | {"minItems": 1, "maxItems": limits.ROWS}
         bodies = {"application/json": _object({"rows": rows, **options}, ["rows"])}
+        if route == "forecast":
+            future = rows | {"items": {"type": "object"}, "description": "The keys, times and known columns"}
+            bodies = {"application/json": _object({"rows": rows, "future": future})}
         if files := service.columns.file_columns:
             cells: Json = {name: {"type": "string"} for name in service.columns.all}
             cells |= {name: {"type": "string", "format": "binary"} for name in files}

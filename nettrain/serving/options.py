@@ -17,6 +17,7 @@ OPTIONS = {
         "probabilities": Option("boolean", "Add a p_CLASS column for each class"),
         "threshold": Option("number", "Of two classes, call a row the rarer one from this probability"),
     },
+    "forecast": {},
     "embed": {
         "layer": Option("string", "The named entry whose outputs are wanted. Default: the head's input")
     },

@@ -26,11 +26,13 @@ from nettrain.serving.columns import Columns
 from nettrain.serving.examples import example_row
 from nettrain.serving.rows import Arrays, Records
 from nettrain.storage.model import Model
+from nettrain.storage.predictions import json_rows
+from nettrain.tasks.forecast import forecast_table, windows_to_forecast
 from nettrain.tasks.predict import LoadedModel, embed, predict
 
 BATCH_ROWS = 128  # A plan is compiled for each power of two up to this.
 QUICK_SECONDS = 0.02  # for a full batch
-ANSWER_KEYS = {"predict": "predictions", "embed": "embeddings"}
+ANSWER_KEYS = {"predict": "predictions", "forecast": "predictions", "embed": "embeddings"}
 
 # It writes a float32 with its own digits. As a Python float, 0.1 would be 0.10000000149011612.
 encode = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
@@ -41,6 +43,7 @@ class Question:
     route: str
     options: dict[str, Any]
     data: Sent | None = None
+    future: Sent | None = None  # of a forecast
 
     @property
     def rows(self) -> int:
@@ -81,11 +84,26 @@ class Service:
         self._backend, self._loaded = backend, _Served(model, backend)
         self.routes = ["predict"] * isinstance(model.network.head, Supervised) + ["embed"]
         self.routes += ["generate"] * model.encoding.input.predicts_itself
+        self.routes = ["forecast"] if model.config.data.forecast else self.routes
         self.is_quick = False  # whether a batch takes too little time to be worth a thread
         self.example_answer: dict[str, Any] = {}  # a row of predictions
 
     def warm_up(self) -> None:
         """Compiles a plan for each size of batch. Sequences have too many shapes, so theirs is one row's."""
+        if "forecast" in self.routes:
+            self._warm_up_forecasts()
+        else:
+            self._warm_up_rows()
+        if isinstance(self._backend, CompiledBackend):
+            self._backend.urgent = True  # A request of a new shape must not wait for the compiler.
+
+    def _warm_up_forecasts(self) -> None:
+        row = example_row(self.columns)
+        history = from_rows(json_object(encode({"rows": [row]}))["rows"], self.columns)
+        windows = windows_to_forecast(self.model, history, None)
+        self.example_answer = json_rows(forecast_table(self._loaded, windows, checked=False))[0]
+
+    def _warm_up_rows(self) -> None:
         encoding, route, row = self.model.encoding, self.routes[0], example_row(self.columns)
         is_ragged = encoding.features.texts or any(each.spec.is_sequence for each in encoding.inputs.values())
 
@@ -105,8 +123,6 @@ class Service:
                 self.example_answer = answered(1)[0]
         if "generate" in self.routes:
             self._generated(length=1)
-        if isinstance(self._backend, CompiledBackend):
-            self._backend.urgent = True  # A request of a new shape must not wait for the compiler.
 
     def answer(self, questions: Sequence[Question]) -> list[bytes | Exception]:
         """They are of one form. If they fail together, each half is tried, until the fault is alone."""
@@ -123,7 +139,13 @@ class Service:
         if first.route == "generate":
             yield encode({"text": self._generated(**first.options)})
             return
-        if len(questions) == 1:
+        if first.route == "forecast":
+            windows = windows_to_forecast(self.model, first.data, first.future)
+            limits.check(windows.panel.starts[-1], limits.SERIES_STEPS, "steps in its series")
+            width = len(self.example_answer)
+            limits.check(windows.times.size * width, limits.ANSWER_VALUES, "values in its answer")
+            parts = [json_rows(forecast_table(self._loaded, windows))]
+        elif len(questions) == 1:
             parts = [self._rows(first)]
         else:
             rows = self._rows(Question(first.route, first.options, sent[0].joined(sent)))

@@ -60,7 +60,7 @@ def json_rows(table: pa.Table | pa.RecordBatch) -> list[dict[str, Any]]:
 def json_values(column: pa.Array) -> list[Any]:
     if pa.types.is_float32(column.type):  # By way of text, or 0.1 would be written as 0.10000000149011612.
         column = column.cast(pa.string()).cast(pa.float64())
-    return list(column.to_pylist())
+    return list((column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist())
 
 
 def small_batches(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:

@@ -64,7 +64,7 @@ def evaluate(
     engine = inference_engine(model, device)
     data = None if data is None else as_configured(model, data)
     neighborly = {"layer": layer, "neighbors": neighbors, "neighbors_from": neighbors_from}
-    options = {"confusion": confusion or None, **neighborly, "top_k": ks}
+    options = {"confusion": confusion or None, "worst": worst, **neighborly, "top_k": ks}
     head.check({_flag(name): value is not None for name, value in options.items()}, InputError)
     if head.scored_by_neighbors:
         if score := neighbor_score(engine, model, data, layer, neighbors, neighbors_from):
@@ -212,6 +212,9 @@ def held_out(model: Model, encoding: Encoding | None = None) -> FileRows | None:
             split = own_split(model, name, encoding)
             if not model.config.head.scored_by_neighbors or "labels" in split.examples:
                 return FileRows(source if isinstance(source, Source) else model.config.data.train, split)
+    if model.config.data.forecast:
+        note(f"Scoring the backtest ({model.config.data.train.path}).")
+        return FileRows(model.config.data.train, own_split(model, "valid"))
     return out_of_fold(model)
 
 
@@ -242,7 +245,8 @@ def own_split(model: Model, name: SplitName, encoding: Encoding | None = None) -
             f"{error}\nThis is the model's data.{name}. You can give {instead} instead, "
             f"or data.{key}=PATH if the file has moved."
         ) from None
-    if name in model.config.data.fractions and has_changed(model, name, split):
+    is_part = name in model.config.data.fractions or (model.config.data.forecast and name == "valid")
+    if is_part and has_changed(model, name, split):
         raise DataError(
             f"{model.config.data.train.path} has changed since training, so data.{name} would take other "
             "rows of it now, some of which may have been trained on.\n"

@@ -68,6 +68,10 @@ def config_for(
     return config | {"data": config["data"] | in_memory}
 
 
+def with_horizon(overrides: Sequence[str], horizon: int | None) -> tuple[str, ...]:
+    return tuple(overrides) if horizon is None else (f"data.forecast.horizon={horizon}", *overrides)
+
+
 def _checked(time_limit: float | None) -> float | None:
     train: TrainSettings = from_json(TrainSettings, {"time_limit": time_limit}, "--time-limit")
     return train.time_limit
@@ -92,7 +96,9 @@ def _settings(
         raise InputError(
             f"init takes only `data` keys, not {others[0]!r}. Edit the rest in the config that it writes."
         )
-    goal_of(head)  # An unknown head is a fault of the option, and not of a config.
+    # An unknown head is a fault of the option, and not of a config.
+    if goal_of(head) == "future" and not any(each.startswith("data.forecast") for each in overrides):
+        raise InputError("--head forecast needs to know how many steps ahead. Give --horizon.")
     # With no head in the network, the `data` keys of every head pass.
     settings = load_config({"data": data, "network": [head or "relu"]}, overrides).data
     return replace(settings, label=label[0] if len(label) == 1 else tuple(label)) if label else settings

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from nettrain.backends import Backend, Device
 from nettrain.data import Data, Encoding, stream
+from nettrain.data.inputs.window import NO_ROWS
 from nettrain.engine import Engine, Predictor
 from nettrain.engine.inference.batch_size import FEW_ROWS
 from nettrain.engine.inference.decoder import Sampling
@@ -75,7 +76,7 @@ class LoadedModel:
     @cached_property
     def explainer(self) -> Explainer:
         head, target = predicting_head(self.model), self.model.network.target
-        return Explainer(self.model, lambda examples: head.restore(self._run(examples, None), target))
+        return Explainer(self.model, lambda examples: head.restore(self.run(examples, None), target))
 
     @cached_property
     def _writer(self) -> Writer:
@@ -91,23 +92,25 @@ class LoadedModel:
                 self._predictors[layer] = Predictor(self._engine, layer)
             return self._predictors[layer]
 
-    def _run(self, examples: Examples, layer: str | None) -> NDArray[Any]:
+    def run(self, examples: Examples, layer: str | None) -> NDArray[Any]:
         predictor = self._predictor(layer)
         with self._lock:
             return predictor.outputs(examples)
 
     def _run_steadily(self, examples: Examples, layer: str | None) -> NDArray[Any]:
         filled = examples.take(np.arange(STEADY_ROWS) % len(examples)) if self._steady else examples
-        return self._run(filled, layer)[: len(examples)]
+        return self.run(filled, layer)[: len(examples)]
 
     def outputs(self, data: Rows, layer: str | None) -> Iterator[tuple[Ids, Examples, NDArray[Any]]]:
+        if self.model.config.data.forecast:
+            raise InputError(NO_ROWS)
         self._predictor(layer)  # A wrong name is refused before any data is read.
         if isinstance(data, Examples):
             yield {}, data, self._run_steadily(data, layer)
             return
         for chunk in stream(as_configured(self.model, data), self._encoding):
             if chunk.examples.sequences:
-                outputs, order = self._run(chunk.examples, layer), chunk.line_order
+                outputs, order = self.run(chunk.examples, layer), chunk.line_order
                 if layer is None:
                     outputs = by_row(self.model.network, outputs, chunk.examples)
                 yield (

@@ -6,6 +6,7 @@ from pathlib import Path
 from nettrain.backends import Backend, Device, open_backend
 from nettrain.config import Config
 from nettrain.data import Data
+from nettrain.data.forecasting.reading import Continuation
 from nettrain.data.source import Source
 from nettrain.engine import Engine, Recipe, training_bytes
 from nettrain.errors import ConfigError
@@ -48,6 +49,12 @@ def check_fits(network: Network, recipe: Recipe, backend: Backend, examples: Exa
 
 
 def as_configured(model: Model, data: Data) -> Data:
+    """As the model reads it. For a forecaster, it goes on from the training file."""
+    data, settings = as_configured_file(model, data), model.config.data
+    return Continuation(settings.train, data) if settings.forecast else data
+
+
+def as_configured_file(model: Model, data: Data) -> Data:
     """A file that the model's config names keeps the keys that were set for it alone."""
     source = Source(data) if isinstance(data, Path) else data
     if not isinstance(source, Source):

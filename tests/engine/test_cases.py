@@ -7,11 +7,12 @@ import pytest
 from nettrain.engine.checking import check_backend, check_gradients, failures, random_weights
 from nettrain.layers import LAYERS
 from tests.cases import CASES, PRECISIONS, backend_for
+from tests.forecasting.cases import CASES as WINDOW_CASES
 from tests.heads.cases import CASES as HEAD_CASES
 
 
 def test_every_layer_has_a_case():
-    networks = [case.network() for case in (CASES | HEAD_CASES).values()]
+    networks = [case.network() for case in (CASES | HEAD_CASES | WINDOW_CASES).values()]
     used = {part.entry.layer.kind for network in networks for part in network.nodes}
     used |= {entry.layer.kind for network in networks for entry in network.entries}
     used.add("pretrained")  # It is written out as other layers.

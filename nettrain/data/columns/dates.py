@@ -57,6 +57,18 @@ class DateStyle:
             return None
 
 
+def zone_of(text: str) -> float | None:
+    """The days by which a time is ahead of UTC, if it says."""
+    if not (time := _TIME.search(text)) or not (time[5] or text.upper().endswith(("Z", "UTC", "GMT"))):
+        return None
+    return _zone_minutes(time) / 1440
+
+
+def _zone_minutes(time: re.Match[str]) -> int:
+    sign, hours, minutes = time.groups("0")[4:]
+    return (int(hours) * 60 + int(minutes)) * (-1 if sign == "-" else 1)
+
+
 def _days(moment: datetime) -> float:
     return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH).total_seconds() / 86400
 
@@ -75,14 +87,13 @@ def _parse(text: str, order: str | None, first_year: int) -> float:
 
 
 def _seconds(time: re.Match[str]) -> float:
-    hour, minute, second, half, sign, zone_hours, zone_minutes = time.groups("0")
+    hour, minute, second, half = time.groups("0")[:4]
     hours = int(hour)
     if hours > (24 if half == "0" else 12) or int(minute) > 59 or float(second) >= 61:
         raise ValueError(time)
     if half != "0":
         hours = hours % 12 + 12 * (half.upper() == "PM")
-    zone = (int(zone_hours) * 60 + int(zone_minutes)) * (-1 if sign == "-" else 1)
-    return (hours * 60 + int(minute) - zone) * 60 + float(second)
+    return (hours * 60 + int(minute) - _zone_minutes(time)) * 60 + float(second)
 
 
 def _day(text: str, order: str | None, first_year: int) -> int:

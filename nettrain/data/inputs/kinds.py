@@ -3,7 +3,7 @@
 from typing import Any
 
 from nettrain.data.columns.roles import Roles, training_roles
-from nettrain.data.inputs import running_text, vector  # noqa: F401  (they register)
+from nettrain.data.inputs import running_text, vector, window  # noqa: F401  (they register)
 from nettrain.data.inputs.base import INPUTS, Input
 from nettrain.data.inputs.image import Image
 from nettrain.data.inputs.main import MainInput

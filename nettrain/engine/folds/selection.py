@@ -20,7 +20,7 @@ from nettrain.rows.ragged import places_of
 from nettrain.spec import INPUT
 
 UNRANKED = math.inf, math.inf
-BEST, KEPT_EPOCH = "best", "kept epoch"  # in a checkpoint, after a setting's number
+BEST, KEPT_EPOCH, FIXED = "best", "kept epoch", "fixed outputs"  # in a checkpoint, after a setting's number
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,19 @@ class Choice:
     outputs: Outputs  # on the validated rows, or on their steps
 
 
+@dataclass(frozen=True)
+class Fixed:
+    """A setting that learns nothing, such as a frozen forecaster. It is run once, and never trained."""
+
+    weights: Arrays  # which are all shared
+    outputs: Outputs
+
+
 class Selection:
     """For a trainer with folds. A setting that diverges drops out, with the epochs that it has kept."""
 
-    def __init__(self, trainer: Trainer, metric: str) -> None:
+    def __init__(self, trainer: Trainer, metric: str, fixed: Mapping[int, Fixed] | None = None) -> None:
+        self._fixed = fixed or {}
         layout = trainer.roster.layout
         assert layout
         self._trainer, self._team, self._layout, self._metric = trainer, trainer.team, layout, metric
@@ -77,18 +86,26 @@ class Selection:
         """From the settings of a lower number. Before an epoch has ended, it is the first as it started."""
         ranked = sorted(number for number, rank in self._best.items() if rank != UNRANKED and number < among)
         kept = self._outputs(ranked or [min(self._best)], kept=True)
+        kept |= {number: each.outputs for number, each in self._fixed.items() if number < among}
         shares = choose_blend(kept, self.output_scorer, self._rank)
         return Choice(shares, self.output_scorer.average([kept[each] for each in shares], [*shares.values()]))
 
     def kept_weights(self, settings: Collection[int]) -> list[Arrays]:
         """Of each member, one setting after another."""
         members = self._team.gather("kept_weights", list(settings))
+        members |= {
+            (n, copy): each.weights for n, each in self._fixed.items() for copy in range(self._layout.members)
+        }
         return [members[number, copy] for number in settings for copy in range(self._layout.members)]
 
     def state(self, only: Collection[int] | None = None) -> Arrays:
-        """With the trainer's, of every setting or `only` of some."""
-        state = self._trainer.state(only)
-        for number in self._best if only is None else only:
+        """With the trainer's, of every setting or `only` of some, of which one is trained."""
+        trained = [number for number in self._best if only is None or number in only] or [self.leader]
+        state = self._trainer.state(trained)
+        for number, fixed in self._fixed.items():
+            if only is None or number in only:
+                state |= fixed.weights | {f"{number}/{FIXED}": fixed.outputs}
+        for number in trained:
             state[f"{number}/{BEST}"] = np.array(self._best[number])
             state[f"{number}/{KEPT_EPOCH}"] = np.array([self.kept_epochs[number]])
         return state
@@ -99,7 +116,9 @@ class Selection:
         dropped = {str(number) for number in self.kept_epochs if number not in self._best}
         parts = (name.partition("/") for name in state)
         own = (
-            "".join(each) for each in parts if each[2] not in (BEST, KEPT_EPOCH) and each[0] not in dropped
+            "".join(each)
+            for each in parts
+            if each[2] not in (BEST, KEPT_EPOCH, FIXED) and each[0] not in dropped
         )
         self._trainer.restore({name: state[name] for name in own})
 

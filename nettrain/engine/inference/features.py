@@ -57,7 +57,7 @@ def frozen_parts(
     `rows_of` has the rows that are to be cached, by the input's name.
     """
     chosen: dict[str, FrozenPart] = {}
-    for member in network.members:
+    for member in (each for each in network.members if not each.is_fixed):  # Those are never trained.
         for source, sets in rows_of.items():
             for cut in cuts(member, source) if sets else ():
                 new = [FrozenPart(member, source, *each) for each in cut.items() if each[1] not in chosen]

@@ -17,6 +17,20 @@ from nettrain.plan import Array, Plan, Tensor
 from nettrain.spec import TargetSpec
 
 MOST_LEVELS = 99  # Sorting the outputs takes a reduction for each.
+COVERAGE = ScoreKind("coverage", "coverage", None, ".4f")
+
+
+def pinball(error: Array, levels: Array) -> Array:
+    """Of outputs that lie so far above their target."""
+    return error * ((error > 0) - levels)
+
+
+def sorted_rows(plan: Plan, x: Array) -> Tensor:
+    """Place k of a row takes its largest number that has at most k others below it."""
+    places, lowest = plan.constant(np.arange(x.columns)), -plan.row_max(-x)
+    columns = (x.part(at, at + 1) for at in range(x.columns))
+    fitting = (np.where(plan.row_sum(x < each) <= places, each, lowest) for each in columns)
+    return plan.compute(reduce(np.maximum, fitting), "float32")
 
 
 @register("quantile", main="levels")
@@ -30,11 +44,7 @@ class Quantile(Regression):
 
     levels: Annotated[tuple[Annotated[float, Gt(0), Lt(1)], ...], MinLen(1)] = (0.1, 0.5, 0.9)
 
-    scores = (
-        *Regression.scores,
-        ScoreKind("pinball", "pinball"),
-        ScoreKind("coverage", "coverage", None, ".4f"),
-    )
+    scores = (*Regression.scores, ScoreKind("pinball", "pinball"), COVERAGE)
     prediction_name = "quantiles"
 
     def __post_init__(self) -> None:
@@ -57,7 +67,7 @@ class Quantile(Regression):
         return len(self.levels)
 
     def penalty(self, plan: Plan, error: Array) -> Array:
-        return error * ((error > 0) - plan.constant(np.array(self.levels)))
+        return pinball(error, plan.constant(np.array(self.levels)))
 
     def row_metrics(self, plan: Plan, outputs: Array, targets: Targets) -> dict[str, Array]:
         ordered, target = self.predict(plan, outputs), targets.batch["targets"]
@@ -90,11 +100,7 @@ class Quantile(Regression):
         return super().average(plan, [self.predict(plan, each) for each in outputs], shares)
 
     def predict(self, plan: Plan, outputs: Array) -> Array:
-        """Sorts each row: place k takes the largest output that has at most k others below it."""
-        places, lowest = plan.constant(np.arange(outputs.columns)), -plan.row_max(-outputs)
-        columns = (outputs.part(at, at + 1) for at in range(outputs.columns))
-        fitting = (np.where(plan.row_sum(outputs < each) <= places, each, lowest) for each in columns)
-        return plan.compute(reduce(np.maximum, fitting), "float32")
+        return sorted_rows(plan, outputs)
 
     def columns(self, predictions: NDArray[Any], target: TargetSpec, every: bool) -> dict[str, Any]:
         each = {f"q_{level}": column for level, column in zip(self.levels, predictions.T, strict=True)}

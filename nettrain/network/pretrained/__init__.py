@@ -9,6 +9,7 @@ from nettrain.layers.base import register
 from nettrain.network.entries import Block, Entry
 from nettrain.network.pretrained.architecture import Architecture, Part, Pool, Unsupported
 from nettrain.network.pretrained.bert import Bert
+from nettrain.network.pretrained.chronos import CHRONOS_2, Chronos
 from nettrain.network.pretrained.dinov2 import Dinov2
 from nettrain.network.pretrained.gpt2 import Gpt2
 from nettrain.network.pretrained.language_model import LanguageModel, head_after
@@ -30,13 +31,14 @@ __all__ = [
 Repository = NewType("Repository", str)  # OWNER/NAME on the Hugging Face hub, or a folder's absolute path
 
 ARCHITECTURES: dict[str, type[Architecture]] = {
-    each.kind: each for each in (ResNet, Dinov2, Whisper, Bert, Gpt2, Llama)
+    each.kind: each for each in (ResNet, Dinov2, Whisper, Bert, Gpt2, Llama, Chronos)
 }
 SUPPORTED = (
     "These are supported: timm's ResNets 18, 34 and 50, such as timm/resnet18.a1_in1k and "
     "timm/resnet50.a1_in1k; DINOv2, such as facebook/dinov2-small; Whisper, such as openai/whisper-tiny; "
-    "for text BERT, DistilBERT, RoBERTa and XLM-R, such as sentence-transformers/all-MiniLM-L6-v2; and for "
-    "running text GPT-2 and Llama, such as distilbert/distilgpt2 and HuggingFaceTB/SmolLM2-135M."
+    "for text BERT, DistilBERT, RoBERTa and XLM-R, such as sentence-transformers/all-MiniLM-L6-v2; for "
+    "running text GPT-2 and Llama, such as distilbert/distilgpt2 and HuggingFaceTB/SmolLM2-135M; and for "
+    "forecasts amazon/chronos-2."
 )
 
 
@@ -82,7 +84,8 @@ class Pretrained(Block):
 def with_known_architectures(entries: Sequence[Entry], earlier: Sequence[Entry]) -> tuple[Entry, ...]:
     """Fills in those that the `earlier` entries give for the same model."""
     layers = (entry.layer for entry in earlier)
-    known = {each.model: each.architecture for each in layers if isinstance(each, Pretrained)}
+    known: dict[str, Architecture | None] = {CHRONOS_2: Chronos()}  # So a blend can bring it in.
+    known |= {each.model: each.architecture for each in layers if isinstance(each, Pretrained)}
     return with_output_layers(
         [
             replace(entry, layer=replace(layer, architecture=known.get(layer.model)))

@@ -89,7 +89,7 @@ async function start() {
     byId("error").textContent = error.status === 401 && !byId("token").value ? "" : error.message;
     return;
   }
-  route = ["generate", "predict", "embed"].find((name) => `/${name}` in api.paths);
+  route = ["generate", "forecast", "predict", "embed"].find((name) => `/${name}` in api.paths);
   const bodies = api.paths[`/${route}`].post.requestBody.content;
   const schema = route === "generate" ? bodies["application/json"].schema : api.components.schemas.Row;
   const columns = Object.entries(schema.properties);

@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 from onnx import helper
 
 from nettrain.data.features.precision import NOTICEABLE, rounding_error
-from nettrain.layers import Supervised
+from nettrain.layers import Forecast, Supervised
 from nettrain.layers.heads.base import with_label
 from nettrain.network import inference_pass
 from nettrain.plan import Array, Plan, Tensor
 from nettrain.spec import TargetNumbers
 from nettrain.storage.model import Model
-from nettrain.storage.onnx import sequences  # noqa: F401  (registers its operations)
+from nettrain.storage.onnx import (
+    sequences,  # noqa: F401  (registers its operations)
+    windows,
+)
 from nettrain.storage.onnx.graph import ML_DOMAIN, Graph
 from nettrain.storage.onnx.inputs import Port, declare, metadata
 from nettrain.storage.onnx.printer import Printer
@@ -50,7 +53,12 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     for operation in plan.operations():
         printer.print(operation)
     for output in outputs:
-        _declare_output(graph, output, printer.number(output.tensor))
+        value = printer.number(output.tensor)
+        if network.target.horizon:
+            value = windows.restored(graph, value, *(fields[name][1] for name in windows.SCALING))
+            graph.output(output.name, value, np.float64, output.tensor.shape[1:])
+        else:
+            _declare_output(graph, output, value)
 
     domains = sorted({node.domain for node in graph.nodes})
     result = helper.make_model(
@@ -75,6 +83,10 @@ def _outputs(model: Model, plan: Plan, inputs: dict[str, Tensor]) -> Iterator[Ou
     forward = inference_pass(network, plan, inputs)
     if not isinstance(network.head, Supervised):
         yield Output("features", kept(forward.flat(None)))
+        return
+    if isinstance(network.head, Forecast):
+        quantiles = network.head.quantiles(plan, forward.outputs(), inputs["floor"], network.target)
+        yield Output(network.head.prediction_name, kept(quantiles))
         return
     for label, head, target, outputs in network.head.each_head(forward.outputs(), network.target):
         value, is_too_fine = head.predict(plan, plan.compute(outputs)), _is_too_fine(target.numbers)

@@ -77,6 +77,7 @@ def compare(candidates: Sequence[Candidate], device: Device | Backend = "auto") 
 
 def _check_comparable(candidates: Sequence[Candidate]) -> None:
     for name, model, _ in candidates:
+        model.network.head.check({"compare": True}, InputError)
         if (head := model.network.head).scored_by_neighbors:
             raise InputError(
                 f"{name} cannot be compared: its head, {head.kind}, has no loss on held-out rows."

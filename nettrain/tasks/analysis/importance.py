@@ -60,6 +60,8 @@ def why_no_importance(model: Model) -> str | None:
     head = model.config.head
     if not head.learns_labels:
         return f"needs a model that predicts a label, and this one's head is {head.kind}"
+    if refusal := head.refusal("importance"):
+        return refusal
     if head.reads_inputs:
         return "shuffles the inputs, which would change what the reconstruct head is to give back"
     if (count := len(columns_of(model))) > MOST_COLUMNS:

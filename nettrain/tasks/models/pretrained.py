@@ -21,10 +21,11 @@ from nettrain.network.entries import wire
 from nettrain.network.pretrained import Pretrained, with_known_architectures, with_output_layers
 from nettrain.network.pretrained.architecture import ImageArchitecture
 from nettrain.network.pretrained.bert import Bert
+from nettrain.network.pretrained.chronos import Chronos
 from nettrain.network.pretrained.language_model import LanguageModel, head_after
 from nettrain.network.pretrained.whisper import Whisper
 from nettrain.notes import note, warn
-from nettrain.spec import INPUT, PIECES
+from nettrain.spec import HISTORY, INPUT, PIECES
 from nettrain.storage import hub
 from nettrain.storage.formats import Weights
 
@@ -72,7 +73,7 @@ def with_architectures(config: Config, earlier: Config | None = None) -> Config:
 def _readers(config: Config) -> dict[str, tuple[Entry, ...]]:
     """For each of the data's inputs, the pretrained entries that it leads to."""
     source, found = {name: name for name in (INPUT, *config.data.inputs)}, dict[str, dict[int, Entry]]()
-    source[PIECES] = INPUT
+    source[PIECES] = source[HISTORY] = INPUT
     for link in wire(config.network, config.data.inputs)[0]:
         source[link.path], position = source[link.inputs[0]], int(link.path.split(".")[0])
         if isinstance((entry := config.network[position]).layer, Pretrained):
@@ -92,6 +93,10 @@ def _for_entries(keys: Keys, path: str, entries: tuple[Entry, ...], config: Conf
         return _for_text(keys, path, entries, architecture, config, getattr(earlier, "tokens", None))
     if isinstance(architecture, Whisper):
         return _for_sounds(keys, path, entries[0], architecture, config)
+    if isinstance(architecture, Chronos):
+        if not config.data.forecast:
+            raise entries[0].error(f"{_layer(entries[0]).model} forecasts series. Set data.forecast.")
+        return keys
     assert isinstance(architecture, ImageArchitecture)
     if isinstance(keys, InputSettings) and keys.image is None:
         return keys

@@ -11,6 +11,7 @@ from nettrain.tasks.describe import layer_table
 from nettrain.tasks.models.records import RunRecord
 from nettrain.tasks.report.charts import Curve, colors, line_chart
 from nettrain.tasks.report.confusion import confusion_section
+from nettrain.tasks.report.forecasts import forecasts_section
 from nettrain.tasks.report.importance import importance_section
 from nettrain.tasks.report.markup import Html, joined, table, tag
 from nettrain.tasks.report.predictions import predictions_section
@@ -126,11 +127,12 @@ def held_out_section(run: RunRecord) -> Html:
 
 
 def run_section(run: RunRecord, name: str | None, with_data: bool) -> Html:
+    rows_section = forecasts_section if run.model.config.data.forecast else worst_section
     return tag(
         "section",
         tag("h2", name) if name else "",
         held_out_section(run),
-        worst_section(run.model) if with_data and run.scores else "",
+        rows_section(run.model) if with_data and run.scores else "",
         importance_section(run.model) if with_data and run.scores else "",
         tag("h3", "Network"),
         table(layer_table(run.model.network), text_columns=3),

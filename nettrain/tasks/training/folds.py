@@ -1,20 +1,23 @@
 """Training under `train.folds` or `train.blend`, and the out-of-fold predictions that it leaves."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
 import pyarrow as pa
 
+from nettrain.backends import Backend
 from nettrain.config import with_setting
 from nettrain.config.yaml_text import one_line
-from nettrain.engine import Engine, Trainer
+from nettrain.engine import Engine, Predictor, Trainer
 from nettrain.engine.engine import Arrays
-from nettrain.engine.folds.selection import Selection, kept_epochs_in
+from nettrain.engine.folds.selection import FIXED, Fixed, Selection, kept_epochs_in
 from nettrain.engine.inference.outputs import Outputs, OutputScorer
 from nettrain.engine.training.epoch_ends import EpochEnd
 from nettrain.engine.training.members import Setting
 from nettrain.engine.training.trainer import Folds
+from nettrain.network import Network
 from nettrain.network.sharing import SHARED, share, shared_of
 from nettrain.notes import note, warn
 from nettrain.ranks import world
@@ -93,20 +96,24 @@ def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
     config, layout, previous, choices = job.blueprint.config, job.layout, job.previous, job.choices
     assert layout
     configs = [with_setting(config, setting) for setting in config.train.settings]
-    numbers = (
-        kept_epochs_in(previous.state) if previous else choices.epochs if choices else range(len(configs))
-    )
+    numbers: Iterable[int] = range(len(configs))
+    if previous:
+        numbers = [*kept_epochs_in(previous.state), *(n for n in numbers if f"{n}/{FIXED}" in previous.state)]
+    elif choices:
+        numbers = choices.epochs | choices.shares
     signature, shared = engine.network.signature, shared_of(engine.network)
     settings = {
         number: Setting(share(member_network(configs[number], signature), shared), recipe_of(configs[number]))
         for number in numbers
         if number < len(configs)  # A resume may have dropped the teachers.
     }
+    fixed = _fixed_settings(job, settings, engine.backend)
+    settings = {number: each for number, each in settings.items() if number not in fixed}
     folds = Folds(
         layout, settings, lambda number, *steps: job.progress.rates_under(configs[number].train, *steps)
     )
     trainer = Trainer(engine, layout.train, recipe_of(config), world(), folds)
-    selection = Selection(trainer, str(config.train.metric))
+    selection = Selection(trainer, str(config.train.metric), fixed)
 
     def given(number: int, copy: int) -> Arrays:
         prefix = engine.network.members[number * layout.members + copy].prefix
@@ -131,6 +138,21 @@ def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
         return selection.validate(job.progress.epoch + 1, keep_best=config.keep == "best")
 
     return FoldTraining(job.blueprint, engine, trainer, validate, job.progress, writer, selection=selection)
+
+
+def _fixed_settings(job: Job, settings: dict[int, Setting], backend: Backend) -> dict[int, Fixed]:
+    """Returns the settings that learn nothing, each with its outputs on the validation rows."""
+    state = job.previous.state if job.previous else job.given_weights
+
+    def fixed(number: int, network: Network) -> Fixed:
+        weights = {parameter.name: state[parameter.name] for parameter in network.parameters}
+        if job.previous or job.choices:  # The second pass scores nothing.
+            return Fixed(weights, state.get(f"{number}/{FIXED}", np.zeros(1, np.float32)))
+        assert job.dataset.valid
+        (engine := Engine(network, backend.sibling("float32"))).load(weights)
+        return Fixed(weights, Predictor(engine, Predictor.HEAD_OUTPUT).outputs(job.dataset.valid.examples))
+
+    return {number: fixed(number, each.network) for number, each in settings.items() if each.network.is_fixed}
 
 
 def validated_outputs(job: Job, training: Training | None) -> Outputs | None:

@@ -70,6 +70,10 @@ def new_job(config: Config, load: Load = data.load) -> Job:
     check_label_lengths(blueprint.network, dataset)
     if config.train.embedding_updates == "dense":
         note_slow_tables(blueprint.network, config.train.batch_size)
+    if config.train.epochs and all(member.is_fixed for member in blueprint.network.members):
+        raise ConfigError(
+            f"{config.place('train.epochs')}: the network learns nothing. Set train.epochs to 0."
+        )
     weights = start.weights(config, blueprint.network, dataset.train.fingerprint) if start else {}
     if start:
         blueprint.fingerprints["init"] = checksum("", weights)

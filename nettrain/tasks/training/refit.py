@@ -10,6 +10,7 @@ from nettrain.notes import note, without_notes
 from nettrain.storage.checkpoint import read_checkpoint
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RefitWriter
+from nettrain.tasks.training.bands import widened_like
 from nettrain.tasks.training.job import Choices, Job, blueprint_of, layout_of, new_job
 from nettrain.tasks.training.progress import RefitProgress
 
@@ -38,12 +39,12 @@ def refit_job(config: Config, first: Job, validated: Model, writer: RefitWriter)
 
 
 def as_refitted(model: Model, validated: Model, writer: RefitWriter) -> Model:
-    """Makes the finished second pass the run's model, with the first one's threshold."""
+    """Makes the finished second pass the run's model, with the first one's threshold and bands."""
     threshold, config = validated.threshold_for(model), model.config
     if config.train.metric == validated.config.train.metric:
         config = validated.config
     model, stored = (
-        replace(model, config=config, threshold=threshold, refitted=True),
+        widened_like(replace(model, config=config, threshold=threshold, refitted=True), validated),
         read_checkpoint(writer.folder.refit),
     )
     if model.to_json() != stored.model.to_json():

@@ -28,6 +28,7 @@ from nettrain.tasks.distilling.teacher import teacher_of
 from nettrain.tasks.prepare import check_fits, recipe_of
 from nettrain.tasks.scoring import neighbor_scorer
 from nettrain.tasks.training import pacer, resuming
+from nettrain.tasks.training.bands import with_honest_bands
 from nettrain.tasks.training.cached_features import with_cached_features
 from nettrain.tasks.training.conclusion import conclude, scorer_of
 from nettrain.tasks.training.epochs import Training
@@ -129,6 +130,7 @@ def turns(
             outputs, training = validated_outputs(job, training), None
             if job.progress.finished():
                 validated = with_threshold(job, engine, validated, writer, outputs)
+                validated = with_honest_bands(job, engine, validated, writer, outputs)
             final, model = job, validated
             if config.train.refit and not signals.received:
                 final, model = yield from refit(config, job, validated, folder, backend, signals, watch)
