@@ -35,7 +35,9 @@ def sounds():
 
 def mixed():
     folder = Path("Houses-dataset", "Houses Dataset")
-    houses = np.random.default_rng(0).integers([1, 1, 900, 90000, 100_000], [6, 4, 4000, 90003, 900_000], (30, 5))
+    houses = np.random.default_rng(0).integers(
+        [1, 1, 900, 90000, 100_000], [6, 4, 4000, 90003, 900_000], (30, 5)
+    )
     for number in range(1, len(houses) + 1):
         write_picture(folder / f"{number}_frontal.jpg", number)
     np.savetxt(folder / "HousesInfo.txt", houses, "%d")

@@ -79,7 +79,9 @@ def run_block(block, place, python):
             done = CliRunner().invoke(main, shlex.split(line, comments=True)[1:], catch_exceptions=False)
             assert done.exit_code == 0, f"{place}\n{line}\n{done.output[-2000:]}"
     elif language == "sh":
-        done = subprocess.run(["bash", "-e", "-c", code], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        done = subprocess.run(
+            ["bash", "-e", "-c", code], capture_output=True, text=True, stdin=subprocess.DEVNULL
+        )
         assert done.returncode == 0, f"{place}\n{code}\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
     else:
         assert language in ("text", "json"), f"{place}: a block of {language!r} is neither run nor saved"
