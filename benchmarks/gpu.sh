@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Every GPU test and benchmark, or just the named parts: benchmarks/gpu.sh [PART ...]
 # Needs the cuda, mpi and test extras, NCCL, compute-sanitizer, PyTorch, JAX with optax, scikit-learn, and the
-# files that data/README.md lists. TABLES is the folder of the suite of tables. Nothing else may be using the card.
+# files that data/README.md lists. SUITES has a folder for each suite of whole jobs. Nothing else may be using the card.
 set -uo pipefail
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
@@ -55,17 +55,17 @@ run() {
         tests) "$python" -m pytest -q -m gpu --numprocesses 12 ;;
         held) side_by_side held ${CARDS:-sm_75 sm_80 sm_89} ;;
         memcheck | racecheck) "$1" ;;
-        streaming) "$python" -m benchmarks.streaming host ;;
-        checkpoints) "$python" -m benchmarks.checkpoints --device cuda ;;
-        compact) "$python" -m benchmarks.compact configs/{letter,fashion-mnist,shakespeare-gated}.yaml ;;
-        generating) "$python" -m benchmarks.generating --device cuda ;;
-        tables) "$python" -m benchmarks.tables "${TABLES:?the folder of the suite}" ;;
-        *) "$python" -m "benchmarks.$1" ;;
+        steps) "$python" -m benchmarks.steps gpu ;;
+        configs) "$python" -m benchmarks.jobs configs configs ;;
+        tables | text | forecast) "$python" -m benchmarks.jobs "$1" "${SUITES:?the folder of the suites}/$1" ;;
+        streaming) "$python" -m benchmarks.features.streaming host ;;
+        checkpoints | generating) "$python" -m "benchmarks.features.$1" --device cuda ;;
+        *) "$python" -m "benchmarks.features.$1" ;;
     esac
 }
 
 [ $# -gt 0 ] || set -- tests held memcheck racecheck \
-    steps ragged accuracy compact speedrun pretraining command memory epochs sweep tables streaming checkpoints generating
+    steps configs tables text forecast ragged pretraining command memory epochs sweep streaming checkpoints generating
 # Without a GPU the tests would skip, and seem to pass.
 "$python" -c 'from nettrain.backends import why_no_gpu; raise SystemExit(why_no_gpu())' || exit
 status=0

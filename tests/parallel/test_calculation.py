@@ -4,8 +4,8 @@ import re
 import subprocess
 import sys
 
-from benchmarks.scaling import demands
-from benchmarks.workloads import WORKLOADS
+from benchmarks.features.scaling import demands
+from benchmarks.steps.workloads import WORKLOADS
 from tests.parallel.launching import ROOT
 
 
@@ -16,5 +16,5 @@ def test_a_step_sums_each_gradient_once():
 
 def test_the_page_has_the_table_that_its_command_prints():
     page = (ROOT / "docs" / "scaling.md").read_text("utf-8")
-    arguments = re.search(r"^python (-m benchmarks\.scaling .*)", page, re.MULTILINE)[1].split()
+    arguments = re.search(r"^python (-m benchmarks\.features\.scaling .*)", page, re.MULTILINE)[1].split()
     assert subprocess.check_output([sys.executable, *arguments], cwd=ROOT, encoding="utf-8") in page
