@@ -34,8 +34,7 @@ def command(
     """
     from nettrain.storage.predictions import save_npy
     from nettrain.tasks.predict import LoadedModel, embed
-    from nettrain.tasks.prepare import inference_backend
+    from nettrain.tasks.prepare import backend_for_file
 
-    backend = inference_backend(device, urgent=True)
     opened = open_for_output(model, weights, overrides, data, output, [".npy"])
-    save_npy(embed(LoadedModel(opened, backend), data, layer=layer), output)
+    save_npy(embed(LoadedModel(opened, backend_for_file(opened, data, device)), data, layer=layer), output)

@@ -69,15 +69,12 @@ def command(
     from nettrain.storage.outputs import check_output, check_suffix
     from nettrain.storage.predictions import TABLE_WRITERS, save_npy, save_tables, write_csv
     from nettrain.tasks.predict import LoadedModel, predict, predict_array, save_masks
-    from nettrain.tasks.prepare import inference_backend
+    from nettrain.tasks.prepare import backend_for_file
 
-    backend = inference_backend(device, urgent=True)
-    suffixes, is_folder = (
-        [*TABLE_WRITERS, ".npy"],
-        output is not None and (output.is_dir() or not output.suffix),
-    )
+    suffixes = [*TABLE_WRITERS, ".npy"]
+    is_folder = output is not None and (output.is_dir() or not output.suffix)
     opened = open_for_output(model, weights, overrides, data, None if is_folder else output, suffixes)
-    loaded = LoadedModel(opened, backend)
+    loaded = LoadedModel(opened, backend_for_file(opened, data, device))
     if output and (is_folder or output.suffix.lower() == ".npy"):
         if is_folder and not opened.network.target.mask_size:
             check_suffix(output, suffixes)

@@ -15,6 +15,8 @@ from nettrain.network import Network
 from nettrain.storage.model import Model
 from nettrain.storage.raw import number_count
 
+LITTLE_WORK = 2e10  # a file's bytes times a model's size, such as 600 KB for a table's student
+
 
 def recipe_of(config: Config) -> Recipe:
     train = config.train
@@ -77,3 +79,14 @@ def inference_engine(model: Model, device: Device | Backend) -> Engine:
     engine = Engine(model.network, inference_backend(device))
     engine.load(model.weights)
     return engine
+
+
+def backend_for_file(model: Model, data: Path, device: Device) -> Backend:
+    """Under `auto`, a small job stays on the CPU, which has finished it before a GPU would have started.
+
+    A file has fewer rows than bytes, and a row's work grows with the weights and the features.
+    """
+    if device == "auto" and data.is_file():
+        size = sum(max(number_count(each.parameters), each.numbers_per_row) for each in model.network.members)
+        device = "cpu" if size * data.stat().st_size <= LITTLE_WORK else device
+    return inference_backend(device, urgent=True)

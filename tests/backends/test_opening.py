@@ -6,10 +6,13 @@ from unittest import mock
 
 import pytest
 
+import nettrain
 from nettrain.backends import open_backend
 from nettrain.backends.cuda import driver
 from nettrain.backends.cuda.card import CARDS
 from nettrain.errors import InputError, RunError
+from nettrain.tasks.models.opening import open_model
+from nettrain.tasks.prepare import backend_for_file
 
 pytest.importorskip("ml_dtypes")
 
@@ -127,3 +130,15 @@ def test_a_card_cannot_be_held_to_what_it_lacks(machine, monkeypatch, name):
     monkeypatch.setenv(driver.HOLD, name)
     with pytest.raises(InputError, match=r"can be held to: sm_60, sm_70, sm_75, sm_89\."):
         open_backend("cuda", "bf16")
+
+
+@pytest.mark.parametrize(
+    ("rows", "device", "expected"), [(1, "auto", "cpu"), (100_000, "auto", "cuda"), (1, "cuda", "cuda")]
+)
+def test_a_small_file_is_predicted_without_starting_the_gpu(machine, tmp_path, rows, device, expected):
+    (path := tmp_path / "rows.csv").write_text("x,y\n" + "1,2\n3,5\n" * 10)
+    config = {"data": {"train": str(path), "label": "y"}, "network": [{"dense": 256}, {"dense": 256}, "mse"]}
+    run = nettrain.train(config, "train.epochs=1", out=tmp_path / "run", device="cpu").path
+    path.write_text("x\n" + "1.234\n" * rows)
+    machine()
+    assert backend_for_file(open_model(run, None), path, device).name == expected

@@ -1,5 +1,6 @@
 """What `init` writes for photos and for small colour images."""
 
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -130,6 +131,8 @@ def test_pictures_are_changed_only_in_ways_that_keep_their_labels(
     assert shape or (config.data.resize.fit == "crop") == (mirrors or moves)
 
 
-def test_masks_as_labels_are_refused_for_what_they_are(photos):
+def test_masks_that_are_not_there_are_refused_by_name(photos):
     dots(mask=lambda x, y: f"masks/{x}-{y}.png")
-    assert "such as a mask" in refusal("init", "t.csv", "--label", "mask")
+    assert re.search(
+        r"t\.csv:2: there is no file .*masks/\d+-\d+\.png", refusal("init", "t.csv", "--label", "mask")
+    )

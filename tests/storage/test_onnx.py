@@ -39,7 +39,7 @@ class Exported:
         options.intra_op_num_threads = 1
         self.session = onnxruntime.InferenceSession(self.path, options, providers=["CPUExecutionProvider"])
         self.names = {k: json.loads(v) for k, v in self.session.get_modelmeta().custom_metadata_map.items()}
-        (self.output,) = (each.name for each in self.session.get_outputs())
+        self.output = self.session.get_outputs()[0].name
         self.number_type = "f8" if self.session.get_inputs()[0].type == "tensor(double)" else "f4"
 
     def run(self, rows):
@@ -58,6 +58,8 @@ class Exported:
     def own(self, rows):
         if self.output == "features":
             return self.model.embed(rows)
+        if self.output == "reconstruction":
+            return self.model.predict_array(rows).reshape(len(rows), -1)
         table = self.model.predict(rows, probabilities=self.output == "probabilities").to_pandas()
         return table.filter(
             regex={"probabilities": "^p_", "quantiles": "^q_"}.get(self.output, "^prediction")

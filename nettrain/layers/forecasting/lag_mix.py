@@ -61,7 +61,7 @@ class LagMix(WindowLayer):
         return self.window.horizon * (4 * self.width + 3 * _widths(self.window)[1]) + 3 * inputs[0][0]
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
-        plan, weights, horizon, relu = context.plan, context.weights, self.window.horizon, FUNCTIONS["silu"]
+        plan, weights, horizon, silu = context.plan, context.weights, self.window.horizon, FUNCTIONS["silu"]
         past, given = Past(plan, inputs[0], self.window), plan.flatten(inputs[1])
         candidates, features, change = _step_inputs(past)
         tiles = plan.compute(plan.constant(np.tile(np.eye(self.context), horizon)))
@@ -69,10 +69,10 @@ class LagMix(WindowLayer):
         own = plan.compute(shared + plan.matmul(given, weights["step_context"]))
         first = plan.matmul(plan.reshape(own, (past.rows, horizon, self.context)), weights["context_weight"])
         hidden = plan.compute(
-            relu(first + plan.matmul(features, weights["first_weight"], bias=weights["first_bias"]))
+            silu(first + plan.matmul(features, weights["first_weight"], bias=weights["first_bias"]))
         )
         hidden = plan.compute(
-            hidden + relu(plan.matmul(hidden, weights["second_weight"], bias=weights["second_bias"]))
+            hidden + silu(plan.matmul(hidden, weights["second_weight"], bias=weights["second_bias"]))
         )
         out, count = plan.matmul(hidden, weights["out_weight"], bias=weights["out_bias"]), candidates.columns
         shift = plan.row_sum(out.part(0, count) * candidates) * 0.25
