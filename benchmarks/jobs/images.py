@@ -1,8 +1,9 @@
-"""Photos in a folder for each class, and micrographs with masks beside U-Nets in PyTorch."""
+"""Photos in a folder for each class, and micrographs with masks, beside networks trained in PyTorch."""
 
 import math
 import shutil
 import time
+from functools import partial
 
 import numpy as np
 from PIL import Image
@@ -26,7 +27,36 @@ UNETS = {
 def photos(folder, scratch, options):
     """FOLDER has `train`, and `test` or `val`, each with a subfolder for each class."""
     test = next(path for name in ("test", "val") if (path := folder / name).exists())
-    return [Job(folder.name, [folder / "train"], test)]
+    return [Job(folder.name, [folder / "train"], test, peers=partial(with_timm, folder / "train", test))]
+
+
+def with_timm(train, test, _):
+    """Fine-tunes ResNet-18 on random crops for 10 epochs, as tutorials on transfer learning do."""
+    import timm
+    import torch
+    from torch.utils.data import DataLoader
+    from torchvision.datasets import ImageFolder
+
+    began, epochs = time.perf_counter(), 10
+    torch.manual_seed(0)
+    train, test = (
+        ImageFolder(folder, timm.data.create_transform(224, is_training=folder == train, color_jitter=None))
+        for folder in (train, test)
+    )
+    network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=len(train.classes))
+    network, batches = network.to(memory_format=torch.channels_last), DataLoader(train, 16, shuffle=True)
+    optimizer = torch.optim.AdamW(network.parameters(), fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-4, epochs * len(batches))
+    for _ in range(epochs):
+        for x, y in batches:
+            torch.nn.functional.cross_entropy(network(x), y).backward()
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+    seconds = time.perf_counter() - began
+    with torch.no_grad():
+        right = sum((network.eval()(x).argmax(1) == y).sum().item() for x, y in DataLoader(test, 16))
+    return {"timm's right": right / len(test), "timm's seconds": seconds}
 
 
 def micrographs(folder, scratch, options):

@@ -1,5 +1,9 @@
 """Spoken digits and everyday sounds."""
 
+import time
+from dataclasses import replace
+from functools import cache, partial
+
 import numpy as np
 
 from benchmarks.jobs.job import Job, write_table
@@ -65,5 +69,47 @@ def esc10(folder, scratch, options):
     """FOLDER has a subfolder for each class, and the fold first in each file's name."""
     rows = [(path, path.parent.name) for path in sorted(folder.glob("*/*.ogg"))]
     for fold in "12345":
-        parts = ([row for row in rows if (row[0].name[0] == fold) == wanted] for wanted in (False, True))
-        yield job_of(f"fold-{fold}", *parts, scratch)
+        parts = [[row for row in rows if (row[0].name[0] == fold) == wanted] for wanted in (False, True)]
+        yield replace(job_of(f"fold-{fold}", *parts, scratch), peers=partial(with_transformers, *parts))
+
+
+def with_transformers(train, test, _):
+    """A logistic regression on whisper-tiny's blocks, with its penalty chosen by cross-validation."""
+    from sklearn.linear_model import LogisticRegressionCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    (x, seconds), (test_x, _) = (
+        zip(*(whisper_features(path) for path, _ in rows), strict=True) for rows in (train, test)
+    )
+    began = time.perf_counter()
+    model = make_pipeline(StandardScaler(), LogisticRegressionCV(Cs=4, scoring="neg_log_loss"))
+    model.fit(x, [label for _, label in train])
+    return {
+        "transformers' seconds": sum(seconds) + time.perf_counter() - began,
+        "transformers' right": np.mean(model.predict(test_x) == [label for _, label in test]),
+    }
+
+
+@cache
+def whisper():
+    from transformers import WhisperFeatureExtractor, WhisperModel
+
+    name = "openai/whisper-tiny"
+    return WhisperFeatureExtractor.from_pretrained(name), WhisperModel.from_pretrained(name).encoder
+
+
+@cache
+def whisper_features(path):
+    """Returns each block's mean over the sound, and the seconds it took. The library pads it to 30 s."""
+    import soundfile
+    import soxr
+    import torch
+
+    (extractor, encoder), began = whisper(), time.perf_counter()
+    samples, rate = soundfile.read(path, always_2d=True)
+    samples = soxr.resample(samples.mean(1), rate, 16000)
+    with torch.no_grad():
+        mels = extractor(samples, sampling_rate=16000, return_tensors="pt").input_features
+        blocks = encoder(mels, output_hidden_states=True).hidden_states[1:]
+    return torch.cat(blocks, 2)[0, : len(samples) // 320].mean(0).numpy(), time.perf_counter() - began
