@@ -76,8 +76,8 @@ class Encoding:
     @property
     def columns(self) -> tuple[str, ...] | None:
         """All that another file must have, or None if the main input is a matrix."""
-        own = self.input.columns
-        return None if own is None else (*own, *(each.column for each in self.named.values()))
+        own, named = self.input.columns, dict.fromkeys(each.column for each in self.named.values())
+        return None if own is None else (*own, *(name for name in named if name not in own))
 
     @property
     def request(self) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def best_separator(splits: dict[str, list[Record]], names: tuple[str, ...]) -> s
         return WHITESPACE
     if best == "," and WHITESPACE in splits and _commas_are_decimal(splits[WHITESPACE]):
         return WHITESPACE
-    if len(splits) > 1 and _is_one_column(splits["\t"], names):
+    if len(splits) > 1 and _is_one_column(splits, names):
         return "\t"
     return best
 
@@ -57,11 +57,24 @@ def _commas_are_decimal(aligned: list[Record]) -> bool:
     return regular and all(re.fullmatch(r"[+-]?\d+,\d+", cell) for cell in cells)
 
 
-def _is_one_column(records: list[Record], names: tuple[str, ...]) -> bool:
-    """Tells whether the file is a single column.
-
-    The one name wanted is the whole first line, and no row below shows a separator between two names.
-    """
-    if len(names) != 1 or not records or [fold(cell) for cell in records[0].cells] != [fold(names[0])]:
+def _is_one_column(splits: dict[str, list[Record]], names: tuple[str, ...]) -> bool:
+    """Tells whether the one name wanted is the whole first line, and that is no title above a wider table."""
+    lines = splits["\t"]
+    if len(names) != 1 or not lines or [fold(cell) for cell in lines[0].cells] != [fold(names[0])]:
         return False
-    return all(fold(names[0]) not in fold(" ".join(record.cells)) for record in records[1:TITLE_LINES])
+    return not any(
+        _starts_table(records[at:], separator, names)
+        for separator, records in splits.items()
+        for at in range(1, min(len(records), TITLE_LINES))
+    )
+
+
+def _starts_table(records: list[Record], separator: str, names: tuple[str, ...]) -> bool:
+    """A sentence may hold a column's name too, so a table that spaces separate must show numbers."""
+    header, *rows = records
+    if header.filled < 2 or not count_names(header, names):
+        return False
+    fitting = [row for row in rows if len(row.cells) == len(header.cells)]
+    if separator == WHITESPACE:
+        fitting = [row for row in fitting if any(map(looks_numeric, row.cells))]
+    return 2 * len(fitting) > len(rows)
