@@ -10,6 +10,7 @@
   downloads has a stand-in.
 """
 
+import inspect
 import multiprocessing
 import os
 import re
@@ -25,6 +26,7 @@ from textwrap import dedent
 import pytest
 from click.testing import CliRunner
 
+import nettrain
 from nettrain.cli import main
 from nettrain.config import Config, TrainSettings, load_config
 from nettrain.config.forms import form_of
@@ -147,3 +149,17 @@ def flags():
 def test_the_reference_is_complete(page, names):
     text = (CHECKOUT / "docs" / page).read_text("utf-8")
     assert [name for name in names if name not in text] == []
+
+
+def as_documented(function):
+    parameters = inspect.signature(function).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return function.__name__ + str(inspect.Signature(bare)).replace("'", '"')
+
+
+def test_python_s_signatures_are_those_of_the_code():
+    members = [getattr(nettrain, name) for name in nettrain.__all__] + list(vars(nettrain.Model).values())
+    public = [each for each in members if inspect.isfunction(each) and not each.__name__.startswith("_")]
+    text = (CHECKOUT / "docs/python.md").read_text("utf-8")
+    assert len(public) > 10
+    assert [shown for shown in map(as_documented, public) if shown not in text] == []
