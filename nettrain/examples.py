@@ -126,13 +126,13 @@ class Examples:
         return replace(self, fields={name: taken(values) for name, values in self.fields.items()})
 
     def scaled(self, name: str = INPUT) -> NDArray[Any]:
-        """That input's `numbers` as an array, as the layers get them."""
+        """Returns an input's `numbers` as an array, scaled as the layers get them."""
         numbers = self[field_of(name, "numbers")][:]
         return np.asarray(self.scalings[name].apply(numbers) if name in self.scalings else numbers)
 
     @property
     def labels_only(self) -> "Examples":
-        """Without the inputs, but for a field of no width that keeps the number of rows."""
+        """Drops the inputs, but for a field of no width that keeps the number of rows."""
         kept = {name: values for name, values in self.fields.items() if not is_input(name)}
         return Examples({"numbers": np.zeros((len(self), 0), np.float32), **kept})
 
@@ -143,7 +143,7 @@ class Examples:
 
     @cached_property
     def ragged(self) -> dict[str, RaggedRows]:
-        """For each `ragged_key`, a field that has its lengths."""
+        """Maps each `ragged_key` to a field that has its lengths."""
         fields = ((name, each) for name, each in self.fields.items() if isinstance(each, RaggedRows))
         return {ragged_key(name): each for name, each in fields}
 
@@ -153,7 +153,7 @@ class Examples:
         return {key: each for key, each in self.ragged.items() if not _is_ngrams(key)}
 
     def padded_to(self, steps: Mapping[str, int]) -> "Examples":
-        """With so many steps for each key of `ragged`."""
+        """Pads each ragged field to the `steps` of its key."""
         ragged = {name: each for name, each in self.fields.items() if isinstance(each, RaggedRows)}
         return self.with_fields(
             **{name: each.padded_to(steps[ragged_key(name)]) for name, each in ragged.items()}
@@ -170,7 +170,7 @@ class Examples:
         return Examples(fields)
 
     def by_answer(self, target: TargetSpec) -> "Examples":
-        """With a row for each of a head's answers."""
+        """Returns the examples with a row for each of a head's answers."""
         return self.step_by_step if target.stepwise else self
 
 

@@ -129,7 +129,7 @@ class TargetNumbers:
     log: bool = False
 
     def restore(self, standardised: Array, constant: MakeConstant = np.asarray) -> Array:
-        """In the user's units."""
+        """Converts standardised numbers to the user's units."""
         restored = self._centered(standardised, constant) + constant(np.array(self.center))
         return np.expm1(restored) if self.log else restored
 

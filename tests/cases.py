@@ -7,7 +7,7 @@ import yaml
 
 from nettrain.backends import open_backend
 from nettrain.config import NETWORK, from_json
-from nettrain.engine import Engine, Recipe, Trainer
+from nettrain.engine import Engine, Hyperparameters, Trainer
 from nettrain.engine.checking import check_backend, failures, random_weights
 from nettrain.engine.training.group import SHUFFLE
 from nettrain.engine.training.shuffles import Shuffles
@@ -39,11 +39,11 @@ def entries_of(text):
     return from_json(NETWORK, yaml.safe_load(f"[{text}]"), "case")
 
 
-def batches(recipe, rows, steps):
+def batches(hparams, rows, steps):
     """The row numbers of each of a training's first steps."""
-    found, shuffles = [], Shuffles(random.key_of(recipe.seed, SHUFFLE) if recipe.shuffle else None, rows)
+    found, shuffles = [], Shuffles(random.key_of(hparams.seed, SHUFFLE) if hparams.shuffle else None, rows)
     for epoch in range(steps):
-        found += np.split(shuffles.order(epoch), range(recipe.batch_size, rows, recipe.batch_size))
+        found += np.split(shuffles.order(epoch), range(hparams.batch_size, rows, hparams.batch_size))
     return found[:steps]
 
 
@@ -56,7 +56,7 @@ class Case:
     rows: int = 43  # The last batch is short.
     batch_size: int = 16
     rate: float = 0.03
-    recipe: dict = field(default_factory=dict)  # The optimiser is SGD with momentum, unless it is set here.
+    hparams: dict = field(default_factory=dict)  # The optimiser is SGD with momentum, unless it is set here.
     inputs: str = "floats"  # or "bytes" or "sparse"
     embeddings: tuple[Embedding, ...] = ()
     weighted: bool = False
@@ -78,9 +78,9 @@ class Case:
     def stepwise(self):
         return len(self.shape) == 2 and answers_each_step(entries_of(self.entries))
 
-    def full_recipe(self):
+    def full_hparams(self):
         usual = {"optimizer": SGD(momentum=0.5), "batch_size": self.batch_size, "top_k": (1, 2)}
-        return Recipe(**usual | self.recipe)
+        return Hyperparameters(**usual | self.hparams)
 
     def examples(self):
         return self._sequences() if len(self.shape) == 2 else self._rows()
@@ -155,14 +155,14 @@ class Case:
 
     def disagreements(self, backend):
         """The checks against the CPU that the back end fails."""
-        findings = check_backend(self.network(), self.examples(), self.full_recipe(), backend, self.rate)
+        findings = check_backend(self.network(), self.examples(), self.full_hparams(), backend, self.rate)
         return failures(findings)
 
     def trainer(self, backend):
         """At the start, from random weights: an index table too."""
         engine = Engine(self.network(), backend)
         engine.load(random_weights(engine.network, seed=0))
-        return Trainer(engine, self.examples(), self.full_recipe())
+        return Trainer(engine, self.examples(), self.full_hparams())
 
     def train(self, backend, steps=20):
         """Each step's mean loss, and the weights after the last."""
@@ -170,7 +170,7 @@ class Case:
         loss = trainer.engine.network.head.loss_name(trainer.engine.network.signature.target)
         counts = trainer.examples.sequences[INPUT].lengths if self.stepwise else np.ones(self.rows)
         is_share = "transcripts" not in trainer.examples  # CTC's score is a mean over the rows it has seen.
-        for step, rows in enumerate(batches(trainer.recipe, self.rows, steps)):
+        for step, rows in enumerate(batches(trainer.hparams, self.rows, steps)):
             epoch, place = divmod(step, trainer.steps_per_epoch)
             trainer.run(epoch, place, [self.rate])
             score, share = trainer.finish_epoch(), counts[rows].sum() / counts.sum() if is_share else 1
@@ -193,8 +193,8 @@ ESSAY = Embedding("essay", 300, 16, slots=144, factors=(0, *np.linspace(1, 8, 29
 
 # A layer before batch_norm has no bias under AdamW, which would blow up the rounding in its zero gradient.
 CASES = {
-    "head alone": Case("softmax", recipe={"optimizer": SGD()}, rows=32),
-    "relu": Case("dense: 33, relu, dense: 7, sigmoid, softmax", recipe=ADAMW, rate=0.003),
+    "head alone": Case("softmax", hparams={"optimizer": SGD()}, rows=32),
+    "relu": Case("dense: 33, relu, dense: 7, sigmoid, softmax", hparams=ADAMW, rate=0.003),
     "aligned": Case(
         "dense: 64, relu, dense: 128, glu, softmax",
         shape=(16,),
@@ -202,7 +202,7 @@ CASES = {
         rows=128,
         batch_size=64,
         rate=0.003,
-        recipe={"optimizer": AdamW((0.8, 0.95), 1e-6), "weight_decay": 0.5},
+        hparams={"optimizer": AdamW((0.8, 0.95), 1e-6), "weight_decay": 0.5},
     ),
     "wide": Case(
         "dense: 1000, gelu, dense: 66, glu, softmax", shape=(33,), classes=1000, rows=75, batch_size=33
@@ -210,13 +210,13 @@ CASES = {
     "width one": Case("dense: 2, glu, dense: 1, tanh, softmax", shape=(1,), classes=2, rows=33),
     "activations": Case(
         side_by_side(["silu: {}", "elu: {}", "selu: {}", "softplus: {}", "leaky_relu: 0.2", "prelu: {}"]),
-        recipe={"optimizer": SGD(momentum=0.9, nesterov=True), "weight_decay": 0.1},
+        hparams={"optimizer": SGD(momentum=0.9, nesterov=True), "weight_decay": 0.1},
     ),
     "functions": Case(
-        side_by_side(["sqr: {}", "exp: {}", "sin: {}", "cos: {}", "abs: {}"]), recipe={"clip_norm": 1.0}
+        side_by_side(["sqr: {}", "exp: {}", "sin: {}", "cos: {}", "abs: {}"]), hparams={"clip_norm": 1.0}
     ),
     "functions with poles": Case(
-        "dense: 7, expr: 2 + sin(x), sqrt, log, expr: x + 1, reciprocal, softmax", recipe={"shuffle": False}
+        "dense: 7, expr: 2 + sin(x), sqrt, log, expr: x + 1, reciprocal, softmax", hparams={"shuffle": False}
     ),
     "functions with steps": Case(
         "{dense: 7, name: h}, expr: 1.5 + tanh(x) / 3, floor, sign, expr: x * h, softmax", rows=16
@@ -232,7 +232,7 @@ CASES = {
         "dense: {size: 33, bias: false}, batch_norm, tanh, softmax",
         rows=33,  # The last batch is one row.
         rate=0.003,
-        recipe={**ADAMW, "weight_decay": 0.5, "clip_norm": 0.5},
+        hparams={**ADAMW, "weight_decay": 0.5, "clip_norm": 0.5},
     ),
     "wide norms": Case("dense: 1000, layer_norm, silu, batch_norm, softmax", rate=0.003),
     "gates": Case("dense: 66, glu: {gate: silu}, rms_norm, dense: 14, glu: {gate: gelu}, softmax", rows=32),
@@ -244,12 +244,12 @@ CASES = {
     "frozen": Case(
         "{dense: 7, frozen: true}, tanh, dense: 33, {batch_norm: {}, frozen: true},"
         " {softmax: {}, frozen: true}",
-        recipe={"weight_decay": 0.1},
+        hparams={"weight_decay": 0.1},
     ),
     "average and rates": Case(
         "{dense: 7, rate_factor: 3}, layer_norm, {repeat: {times: 1, "
         " layers: [{dense: 9, rate_factor: 0.2}, tanh]}, rate_factor: 2}, softmax",
-        recipe={**ADAMW, "average": 0.8, "weight_decay": 0.5},
+        hparams={**ADAMW, "average": 0.8, "weight_decay": 0.5},
         rate=0.003,
     ),
     "columns": Case(
@@ -257,16 +257,16 @@ CASES = {
         " dense: 7, tanh, softmax",
         embeddings=WORDS,
     ),
-    "columns of waves": Case("columns: waves, mse", rows=33, recipe=ADAMW, rate=0.003),
+    "columns of waves": Case("columns: waves, mse", rows=33, hparams=ADAMW, rate=0.003),
     "embeddings": Case("dense: 7, tanh, softmax: {label_smoothing: 0.1}", embeddings=WORDS),
     "embeddings alone": Case(
-        "mse", shape=(0,), targets=1, embeddings=WORDS, rows=32, recipe=ADAMW, rate=0.003
+        "mse", shape=(0,), targets=1, embeddings=WORDS, rows=32, hparams=ADAMW, rate=0.003
     ),
     "sparse embeddings": Case(
         "dense: 7, tanh, softmax",
         embeddings=WORDS,
         rate=0.003,
-        recipe={
+        hparams={
             "optimizer": AdamW(epsilon=1e-4),
             "sparse_embeddings": True,
             "clip_norm": 0.5,
@@ -281,7 +281,7 @@ CASES = {
         embeddings=(TITLE, ESSAY),
         rows=32,
         rate=0.003,
-        recipe={"optimizer": AdamW(epsilon=1e-4), "sparse_embeddings": True},
+        hparams={"optimizer": AdamW(epsilon=1e-4), "sparse_embeddings": True},
     ),
     "bytes": Case("dense: 7, tanh, softmax: {class_weights: balanced}", shape=(33,), inputs="bytes"),
     "sparse": Case(
@@ -319,13 +319,13 @@ CASES = {
     "muon": Case(
         "dense: 9, tanh, dense: 4, tanh, softmax",
         rate=0.01,
-        recipe={"optimizer": Muon(epsilon=1e-4, momentum=0.8, steps=2), "weight_decay": 0.5},
+        hparams={"optimizer": Muon(epsilon=1e-4, momentum=0.8, steps=2), "weight_decay": 0.5},
     ),
     "whiten and muon": Case(
         "whiten, tanh, conv: {filters: 5, bias: false}, batch_norm, avg_pool: 2, softmax",
         shape=(5, 6, 1),
         rate=0.01,
-        recipe={"optimizer": Muon(epsilon=1e-4, steps=3, rate_factor=4, normalize=True)},
+        hparams={"optimizer": Muon(epsilon=1e-4, steps=3, rate_factor=4, normalize=True)},
     ),
     "padding and groups": Case(
         "conv: {filters: 6, stride: 2, padding: 1, bias: false},"
@@ -405,7 +405,7 @@ CASES = {
     "weighted index learner": Case("dense: 7, index_learner", weighted=True),
     "index learner": Case(
         "dense: 33, tanh, {dense: 6, name: a}, {dense: 1, name: b}, concat: [a, b], index_learner",
-        recipe=ADAMW,
+        hparams=ADAMW,
         rate=0.003,
         rows=33,
     ),

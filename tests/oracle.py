@@ -161,27 +161,27 @@ class MuonAndAdamW(torch.optim.AdamW):
 class Oracle:
     def __init__(self, case):
         self.case, self.network, self.examples = case, case.network(), case.examples()
-        self.recipe, start = case.full_recipe(), random_weights(self.network, seed=0)
+        self.hparams, start = case.full_hparams(), random_weights(self.network, seed=0)
         self.weights = {
             p.name: torch.tensor(start[p.name], requires_grad=p.optimized) for p in self.network.parameters
         }
-        tables = self.network.tables if self.recipe.sparse_embeddings else ()
+        tables = self.network.tables if self.hparams.sparse_embeddings else ()
         self.sparse = {table.name: self.weights[table.name] for table in tables}
 
     def train(self, steps):
         """As `Case.train`."""
         optimizer, losses, history = self.optimizer(), [], []
         lazy = self.sparse and torch.optim.SparseAdam(
-            self.sparse.values(), self.case.rate, self.recipe.optimizer.betas, self.recipe.optimizer.epsilon
+            self.sparse.values(), self.case.rate, self.hparams.optimizer.betas, self.hparams.optimizer.epsilon
         )
-        for step, rows in enumerate(batches(self.recipe, self.case.rows, steps), start=1):
+        for step, rows in enumerate(batches(self.hparams, self.case.rows, steps), start=1):
             optimizer.zero_grad()
             objective, loss, finish = self.judge(self.features(rows, step), rows)
             for node in (node for node in self.network.nodes if node.entry.layer.kind == "columns"):
                 objective = objective + node.entry.layer.l1 * self.own_weights(node)["gate"].abs().sum()
             objective.backward()
-            if self.recipe.clip_norm:
-                torch.nn.utils.clip_grad_norm_(self.weights.values(), self.recipe.clip_norm)
+            if self.hparams.clip_norm:
+                torch.nn.utils.clip_grad_norm_(self.weights.values(), self.hparams.clip_norm)
             optimizer.step()
             if lazy:
                 for table in self.sparse.values():
@@ -191,7 +191,7 @@ class Oracle:
             finish()
             losses.append(loss.item())
             history.append({name: weight.detach().numpy().copy() for name, weight in self.weights.items()})
-        counts = (self.recipe.average or 0.0) ** np.arange(steps)[::-1]
+        counts = (self.hparams.average or 0.0) ** np.arange(steps)[::-1]
         kept = {name: np.average([each[name] for each in history], 0, counts) for name in self.weights}
         return np.array(losses), kept | {name: history[-1][name] for name in self.sparse}
 
@@ -199,13 +199,13 @@ class Oracle:
         groups = [
             {
                 "params": [weight],
-                "weight_decay": self.recipe.weight_decay * (weight.ndim > 1),
+                "weight_decay": self.hparams.weight_decay * (weight.ndim > 1),
                 "lr": self.case.rate * parameter.weight.rate_factor,
             }
             for parameter, weight in zip(self.network.parameters, self.weights.values(), strict=True)
             if weight.requires_grad and parameter.name not in self.sparse
         ]
-        ours = self.recipe.optimizer
+        ours = self.hparams.optimizer
         if ours.kind == "sgd":
             return torch.optim.SGD(groups, self.case.rate, momentum=ours.momentum, nesterov=ours.nesterov)
         if ours.kind == "muon":
@@ -248,7 +248,7 @@ class Oracle:
 
     def features(self, rows, step):
         values = {"input": self.input(rows)}
-        key = random.derive(random.key_of(self.recipe.seed, NOISE), step)
+        key = random.derive(random.key_of(self.hparams.seed, NOISE), step)
         for stream, node in enumerate(
             self.network.nodes[:-1],
             start=bool(self.network.tables or self.examples.sequences),

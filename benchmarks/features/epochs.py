@@ -15,7 +15,7 @@ import numpy as np
 from nettrain.backends import open_backend
 from nettrain.config import load_config
 from nettrain.engine import Engine, Trainer
-from nettrain.tasks.prepare import recipe_of
+from nettrain.tasks.prepare import hparams_of
 from nettrain.tasks.training.job import new_job
 from nettrain.tasks.training.train import train
 
@@ -39,10 +39,10 @@ def whole_epoch_seconds(overrides):
 def steps_alone_seconds(overrides, epochs=200):
     """Nothing is read back until the end, so a GPU never waits for the host."""
     config = load_config(CONFIG, overrides)
-    job, recipe = new_job(config), recipe_of(config)
+    job, hparams = new_job(config), hparams_of(config)
     engine = Engine(job.blueprint.network, open_backend("auto", config.precision))
-    engine.load(engine.network.initial_weights(recipe.seed))
-    trainer = Trainer(engine, job.dataset.train.examples, recipe)
+    engine.load(engine.network.initial_weights(hparams.seed))
+    trainer = Trainer(engine, job.dataset.train.examples, hparams)
     rates = np.full(trainer.steps_per_epoch, config.train.learning_rate)
     for count in (1, min(epochs, config.train.epochs)):
         began = time.perf_counter()

@@ -20,7 +20,7 @@ from nettrain.backends import open_backend
 from nettrain.config import load_config
 from nettrain.engine import Engine, Trainer
 from nettrain.tasks.models.pretrained import with_architectures
-from nettrain.tasks.prepare import recipe_of
+from nettrain.tasks.prepare import hparams_of
 from nettrain.tasks.training.job import new_job
 
 MODEL, BATCH, WINDOW, RATE = "distilbert/distilgpt2", 4, 128, 1e-4
@@ -41,7 +41,7 @@ def ours(job):
         job.dataset.train.examples,
     )
     engine.load(job.given_weights)
-    trainer = Trainer(engine, examples, recipe_of(job.blueprint.config))
+    trainer = Trainer(engine, examples, hparams_of(job.blueprint.config))
 
     def step(number):
         trainer.run(0, number, [RATE])

@@ -21,7 +21,7 @@ import yaml
 
 from nettrain.backends import open_backend
 from nettrain.config import NETWORK, from_json
-from nettrain.engine import Engine, Predictor, Recipe, Scorer, Trainer
+from nettrain.engine import Engine, Hyperparameters, Predictor, Scorer, Trainer
 from nettrain.engine.training.timing import stretch_of
 from nettrain.examples import Examples
 from nettrain.network import Network
@@ -76,7 +76,7 @@ def measure(name, lengths, device):
     backend, before = open_backend(device, "bf16"), peak_megabytes()
     free, engine, began = backend.free_memory(), Engine(network, backend), time.perf_counter()
     engine.load(network.initial_weights(seed=0))
-    trainer = Trainer(engine, examples, Recipe(batch_size=BATCH_SIZE))
+    trainer = Trainer(engine, examples, Hyperparameters(batch_size=BATCH_SIZE))
     scorer, predictor = Scorer(engine, examples, (1,)), Predictor(engine)
     backend.finish_compiling()
     found = {"plans": len(trainer.programs), "compiling, s": time.perf_counter() - began}

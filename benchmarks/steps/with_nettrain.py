@@ -20,7 +20,7 @@ from benchmarks.steps.workloads import (
 )
 from nettrain.backends import open_backend
 from nettrain.config import NETWORK, from_json
-from nettrain.engine import Engine, Recipe, Trainer
+from nettrain.engine import Engine, Hyperparameters, Trainer
 from nettrain.engine.training.timing import stretch_of
 from nettrain.examples import Examples
 from nettrain.layers.heads.pixels import PixelSoftmax
@@ -171,7 +171,7 @@ def trainer_of(w, examples=None, device="cuda"):
     engine = Engine(network_of(w), open_backend(device, "bf16"))
     engine.load(engine.network.initial_weights(seed=0))
     optimizer = AdamW(state="compact") if getattr(w, "compact", False) else AdamW()
-    return Trainer(engine, examples, Recipe(optimizer, w.batch, weight_decay=WEIGHT_DECAY))
+    return Trainer(engine, examples, Hyperparameters(optimizer, w.batch, weight_decay=WEIGHT_DECAY))
 
 
 def prepare(w, device="cuda"):

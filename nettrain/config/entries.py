@@ -41,7 +41,11 @@ class Entries(Kinds):
 
     def _records(self, kind: str) -> list[Record]:
         """Each that has some of the kind's options."""
-        return [self.record(kind), self.shared, *[self.of_heads] * issubclass(self.registry[kind], Head)]
+        return [
+            self.record(kind),
+            self.shared,
+            *([self.of_heads] if issubclass(self.registry[kind], Head) else []),
+        ]
 
     def read(self, node: Node, name: str) -> Entry:
         kind, options = self.split(node, name)

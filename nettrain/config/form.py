@@ -91,7 +91,10 @@ class OneOf(Form):
         return next((member.write(value) for member in self.members if member.holds(value)), value)
 
     def schema(self, definitions: Schema) -> Schema:
-        return {"anyOf": [m.schema(definitions) for m in self.members] + [{"type": "null"}] * self.optional}
+        return {
+            "anyOf": [m.schema(definitions) for m in self.members]
+            + ([{"type": "null"}] if self.optional else [])
+        }
 
     def assign_inside(self, node: Node | None, name: str, keys: list[str], value: Node) -> Node:
         node = None if node and is_null(node) else node

@@ -267,7 +267,7 @@ class Config:
         )
 
     def with_train(self, **keys: Any) -> "Config":
-        """With other values for some keys of `train`."""
+        """Returns a copy with other values for some keys of `train`."""
         return replace(self, train=replace(self.train, **keys))
 
     def place(self, dotted_key: str) -> str:

@@ -87,7 +87,7 @@ def read_split(
 def read_content(
     data: Data, encoding: Encoding, use: LabelUse, residency: Residency | None, weighted: bool
 ) -> tuple[Content, Indices]:
-    """Also gives the examples that are kept."""
+    """Reads a file as the model's encoding says, and returns its content and the examples that are kept."""
     data, target, label_map = _as_source(data), encoding.target, encoding.label_map
     table, reader, roles = open_data(data, encoding)
     holder, picks = Holder(data, reader, residency), encoding.input.pick(reader, roles)

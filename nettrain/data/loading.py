@@ -31,7 +31,7 @@ def load(
     stepwise: bool = False,
     refit: bool = False,
 ) -> Dataset:
-    """With an `encoding`, its inputs are kept and, unless `new_labels`, its classes or target scales.
+    """Loads every split. A given `encoding` keeps its inputs and, unless `new_labels`, its classes or scales.
 
     `stepwise` says that, if the rows are sequences, the head answers for each step. With `refit`, the
     validation rows are training rows too.
@@ -84,7 +84,7 @@ def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> S
 def _inputs(
     file: TrainingFile, name: SplitName, encoding: Encoding, were_fitted: bool
 ) -> tuple[Examples, Sightings]:
-    sightings = Sightings(file.reader.name + f" ({name} rows)" * (name != "train"), were_fitted)
+    sightings = Sightings(file.reader.name + (f" ({name} rows)" if name != "train" else ""), were_fitted)
     inputs = file.content.inputs(encoding, file.rows[name], sightings)
     sightings.blank_columns.clear()  # In a part of the training file, that is mere chance.
     sightings.report()

@@ -34,7 +34,10 @@ CHUNK_OUTPUTS = 1 << 24
 
 
 def load(settings: DataSettings, goal: Goal, earlier: Encoding | None, refit: bool) -> Dataset:
-    """With an `earlier` record, its vocabulary is kept. With `refit`, the validation text is learnt too."""
+    """Loads running text.
+
+    With an `earlier` record, its vocabulary is kept. With `refit`, the validation text is learnt too.
+    """
     if goal != "classes":
         raise DataError("Running text is learnt token by token. End the network with softmax.")
     text, valid = _unfitted(settings, earlier), settings.valid
@@ -146,4 +149,4 @@ def _in_stretches(settings: DataSettings, windows: Examples) -> Splitter:
 
 
 def _place(settings: DataSettings, name: SplitName) -> str:
-    return f"{settings.train.path}" + f" ({name} part)" * bool(settings.fractions)
+    return f"{settings.train.path}" + (f" ({name} part)" if settings.fractions else "")

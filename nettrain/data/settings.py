@@ -168,7 +168,7 @@ class DataSettings(Reading):
 
     @property
     def augments(self) -> dict[str, Augment]:
-        """By the name of their input."""
+        """Each input's augmentation, by the input's name."""
         every = {INPUT: self.augment} | {name: each.augment for name, each in self.inputs.items()}
         return {name: augment for name, augment in every.items() if augment}
 

@@ -131,7 +131,7 @@ class Reading:
             ) from None
 
     def overrides(self) -> dict[str, Any]:
-        """Those keys of this class that are set."""
+        """Returns the reading keys that are set."""
         values = {each.name: getattr(self, each.name) for each in fields(Reading)}
         return {name: value for name, value in values.items() if value is not None}
 

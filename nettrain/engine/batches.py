@@ -177,7 +177,10 @@ class Batch:
         return Targets(target, self._source.examples, self.fields | {"row_numbers": self.row_numbers}, top_k)
 
     def feeds(self, row_numbers: NDArray[np.int32] | Shuffled, next_rows: Guess | None = None) -> Feeds:
-        """For as many steps as it takes to use these rows. `Shuffled` ones need a source that is held."""
+        """Returns the feeds for as many steps as it takes to use these rows.
+
+        `Shuffled` ones need a source that is held.
+        """
         if isinstance(row_numbers, Shuffled):
             return {self.row_numbers: row_numbers}
         own, guess = self._own_part(row_numbers), (lambda: self._own_part(next_rows())) if next_rows else None
@@ -201,7 +204,7 @@ class Batch:
 
 
 def stacked_feeds(stack: Stack, feeds: Feeds) -> Feeds:
-    """From those of the first plan's tensors, whose values have every copy's for each step."""
+    """Converts the first plan's feeds, whose values hold every copy's for each step, to the stack's."""
     if stack.members == 1:
         return feeds
     return {

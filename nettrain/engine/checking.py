@@ -13,7 +13,7 @@ from nettrain.backends import Backend
 from nettrain.backends.cpu import CpuBackend
 from nettrain.engine.batches import Batch, BatchSource
 from nettrain.engine.engine import Arrays, Engine
-from nettrain.engine.training.recipe import Recipe
+from nettrain.engine.training.hyperparameters import Hyperparameters
 from nettrain.engine.training.trainer import Trainer
 from nettrain.examples import Examples
 from nettrain.network import Network, Parameter, Pass
@@ -99,7 +99,12 @@ def check_gradients(network: Network, examples: Examples, seed: int = 0) -> list
 
 
 def check_backend(
-    network: Network, examples: Examples, recipe: Recipe, backend: Backend, rate: float, epochs: int = 1
+    network: Network,
+    examples: Examples,
+    hparams: Hyperparameters,
+    backend: Backend,
+    rate: float,
+    epochs: int = 1,
 ) -> list[Finding]:
     """Trains on two batches and a short one, there and on the CPU, and compares how the weights moved.
 
@@ -107,11 +112,13 @@ def check_backend(
     times what the CPU's own result changes by when the starting weights are disturbed as by rounding, up
     to WIDEST_LIMIT.
     """
-    rows = 2 * recipe.batch_size + len(examples) % recipe.batch_size
-    network, examples = _sample(network, examples, rows, recipe.seed)
-    if isinstance(recipe.optimizer, AdamW):  # It would turn a gradient that is all rounding into a full step.
-        recipe = replace(recipe, optimizer=replace(recipe.optimizer, epsilon=0.1))
-    tested, cpu = (Trainer(Engine(network, side), examples, recipe) for side in (backend, CpuBackend()))
+    rows = 2 * hparams.batch_size + len(examples) % hparams.batch_size
+    network, examples = _sample(network, examples, rows, hparams.seed)
+    if isinstance(
+        hparams.optimizer, AdamW
+    ):  # It would turn a gradient that is all rounding into a full step.
+        hparams = replace(hparams, optimizer=replace(hparams.optimizer, epsilon=0.1))
+    tested, cpu = (Trainer(Engine(network, side), examples, hparams) for side in (backend, CpuBackend()))
     tolerance, attempts = TOLERANCES[backend.precision], []
     for seed in range(STARTS):
         start = random_weights(network, seed)

@@ -134,7 +134,7 @@ class Augment:
         return bool(self.rotate or self.zoom or self.stretch or self.crop < 1 or self.shift % 1)
 
     def _map(self, draw: Draw, shape: Shape, turns: Array) -> list[Array]:
-        """From the pixels of the changed image to those of the original, as `Warp` takes it."""
+        """Maps the pixels of the changed image to those of the original, in the form that `Warp` takes."""
         angle, shrink = draw("turn") * math.radians(self.rotate), 1 / (1 + draw("size") * self.zoom)
         down, across = self._offset(draw("down")), self._offset(draw("across"))
         if self.crop < 1:
@@ -171,7 +171,7 @@ def _draws(plan: Plan, rows: int, key: Tensor) -> Draw:
 
 
 def _gaussian(plan: Plan, shape: Shape, key: Tensor, name: str) -> Array:
-    """By the Box-Muller transform. Each input's name gives it streams of its own."""
+    """Draws normal noise by the Box-Muller transform. Each input's name gives it streams of its own."""
     first = 2 * (FIRST_STREAM + zlib.crc32(name.encode()) % FIRST_STREAM)
     radius, angle = (cast(Array, plan.noise(shape, key, stream)) for stream in (first, first + 1))
     return np.sqrt(-2 * np.log(1 - radius)) * np.cos(2 * math.pi * angle)

@@ -12,7 +12,7 @@ from nettrain.plan.sequences import MOST_STEPS, Span, unfold
 
 
 def require_image(shape: Shape) -> None:
-    """For a layer that also takes a sequence, once that is ruled out."""
+    """Refuses any shape but an image's, for a layer that also takes sequences and has ruled those out."""
     if len(shape) != 3:
         raise ShapeError(
             "an image",
@@ -70,7 +70,7 @@ class Conv(Layer):
 
     @property
     def _zeros(self) -> int:
-        """On every side, where padding is not `same`."""
+        """The zeros added on every side, where padding is not `same`."""
         return self.padding if isinstance(self.padding, int) else 0
 
     def window(self, image: Shape) -> Window:

@@ -52,7 +52,7 @@ class Upsample(Layer):
 
 
 def _neighbours(plan: Plan, x: Tensor) -> tuple[Array, Array]:
-    """For each row along the last axis but one, the row before it and the row after it."""
+    """Returns, for each row along the last axis but one, the row before it and the row after it."""
     *outer, count, width = x.shape
     if count == 1:
         return x, x

@@ -34,7 +34,10 @@ class Entry:
         return ConfigError(f"{self.place}: {problem}")
 
     def inside(self, outer: "Entry", block: int) -> "Entry":
-        """With the options of the `repeat` or Block that holds it, in that round or block from 0."""
+        """Applies the options of the `repeat` or Block that holds this entry.
+
+        `block` counts its rounds from 0.
+        """
         factors = [factor for factor in (self.rate_factor, outer.rate_factor) if factor]
         frozen = self.frozen or outer.frozen or block < outer.frozen_blocks
         return replace(self, frozen=frozen, rate_factor=math.prod(factors) if factors else None)
@@ -207,7 +210,7 @@ def _check_frozen_blocks(entry: Entry, count: int) -> None:
     if entry.frozen_blocks > count:
         raise entry.error(
             f"frozen is {entry.frozen_blocks}, but this {entry.layer.kind} has {count} "
-            f"block{'s' * (count != 1)}. Give at most that many, or true to freeze all of it."
+            f"block{'s' if count != 1 else ''}. Give at most that many, or true to freeze all of it."
         )
 
 

@@ -115,12 +115,12 @@ class Network:
 
     @property
     def tables(self) -> list[Parameter]:
-        """Those of the inputs' embeddings."""
+        """The tables of the inputs' embeddings."""
         return [table for own in self.embeddings.values() for table in own.values()]
 
     @property
     def shared(self) -> dict[str, Parameter]:
-        """By name."""
+        """The parameters that members share, by name."""
         return {parameter.name: parameter for parameter in self.parameters if parameter.shared}
 
     @property
@@ -154,7 +154,7 @@ class Network:
 
     @property
     def numbers_per_row(self) -> int:
-        """In the input and every layer's output and scratch, for one example."""
+        """Counts the numbers in the input and in every layer's output and scratch, for one example."""
         nodes, given = self.nodes, self.input_shapes.values()
         embeddings = (each for spec in self.signature.inputs.values() for each in spec.embeddings)
         scratch = sum(node.entry.layer.scratch(*map(self.shape_of, node.inputs)) for node in nodes)

@@ -24,7 +24,7 @@ class Lengths:
 
 
 class Steps:
-    """For the inputs that are `sequences`."""
+    """Traces the steps of the inputs that are `sequences` through the layers."""
 
     def __init__(self, links: Sequence[Link], sequences: Collection[str]) -> None:
         self._links = links
@@ -42,7 +42,7 @@ class Steps:
         return next((link for link in self._flattens if self._source(link.inputs[0]) == source), None)
 
     def lengths(self, path: str, examples: Examples) -> NDArray[np.int32] | None:
-        """Of a layer's outputs for these rows. None if it has no steps of the data."""
+        """Returns the lengths of a layer's outputs for these rows. None if it has no steps of the data."""
         if path not in self.at:
             return None
         lengths = examples.sequences[self.at[path].source].lengths
@@ -126,7 +126,7 @@ def answers_each_step(entries: Sequence[Entry], inputs: Collection[str] = ()) ->
 
 
 def check_input(link: Link, signature: Signature) -> None:
-    """That a layer can read those of the data's inputs that it names."""
+    """Checks that a layer can read those of the data's inputs that it names."""
     layer = link.entry.layer
     for name, spec in ((name, signature.inputs[name]) for name in link.inputs if name in signature.inputs):
         if spec.tokens and not (isinstance(layer, TokenEmbedding) or layer.picks_steps):

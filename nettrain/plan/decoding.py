@@ -38,7 +38,7 @@ class DecodingPlan(Plan):
         return self.past.tensor(next(self._numbers), shape)
 
     def key_cache(self, heads: Heads) -> Tensor:
-        """As `AttendStep` reads it."""
+        """Allocates the cache of keys and values, laid out as `AttendStep` reads it."""
         return self.state(heads.queries + 2 * heads.keys * self.past.window, heads.size)
 
     def _rows(self, first: int, steps: int) -> Tensor:
@@ -172,7 +172,7 @@ def _memories(plan: Plan, lstm: Scan) -> Tensor:
 
 
 def _gates(plan: Plan, operation: Scan, previous: Tensor) -> Iterator[tuple[Array, Array]]:
-    """For each gate, the step's own part and the state's."""
+    """Gives, for each gate, the step's own part and the state's."""
     of_state, size = plan.matmul(previous, operation.weight), previous.columns
     of_state = plan.compute(of_state + operation.bias) if operation.bias else of_state
     for first in range(0, of_state.columns, size):

@@ -41,14 +41,14 @@ def by_patches(window: Window, channels: int) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Convolution(Operation):
-    """From two of a convolution's three tensors, the third or its gradient."""
+    """Computes one of a convolution's three tensors, or its gradient, from the other two."""
 
     out: Tensor
     window: Window
 
     @property
     def sides(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Those in the places of the input, of the (height, width, channels, filters) and of the output."""
+        """The tensors in the places of the input, the (height, width, channels, filters) and the output."""
         raise NotImplementedError
 
     @property

@@ -62,7 +62,7 @@ class Span:
 
 @dataclass(frozen=True, eq=False)
 class Unfold(Operation):
-    """For each place of the span, the steps under its taps side by side.
+    """Lays the steps under the taps side by side, for each place of the span.
 
     A tap outside the tensor reads zeros. With `repeats`, which needs a stride of 1, a tap outside the row's
     real steps reads the nearest of them.
@@ -245,7 +245,7 @@ class Heads:
 
     @property
     def turns(self) -> Array:
-        """For `Rotate`."""
+        """The turns that each pair of channels makes in a step, for `Rotate`."""
         assert self.rotary_base
         return self.rotary_base ** -(np.arange(half := self.size // 2) / half) / (2 * np.pi)
 

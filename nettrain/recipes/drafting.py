@@ -155,7 +155,10 @@ def _data(settings: DataSettings, folder: Path) -> Keys:
 
 
 def _plain(value: Any, folder: Path) -> Any:
-    """As a config gives it. Of a dataclass, only the keys that differ from their defaults."""
+    """Converts a value to what a config would say.
+
+    Of a dataclass, only the keys that differ from their defaults.
+    """
     if is_dataclass(value):
         given = ((key, getattr(value, key.name)) for key in fields(value))
         keys = {

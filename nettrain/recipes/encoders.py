@@ -63,7 +63,7 @@ class Encoder:
     tokens: float  # in a row, on average
 
     def work(self, rows: int) -> float:
-        """Of one epoch of fine-tuning."""
+        """Returns the work of one epoch of fine-tuning."""
         return rows * self.tokens * self.architecture.blocks / 6
 
 
@@ -75,7 +75,7 @@ class Tuning:
 
 
 def recipe(problem: Problem) -> Recipe:
-    """That of n-grams alone, where no encoder can be had or afforded."""
+    """Returns the blend with an encoder, or n-grams alone where no encoder can be had or afforded."""
     ngrams, columns = free_text.recipe(problem), _columns(problem)
     if not (encoder := encoder_for(problem, columns)):
         return ngrams
@@ -93,7 +93,7 @@ def recipe(problem: Problem) -> Recipe:
 
 
 def named_recipe(problem: Problem) -> Recipe:
-    """For a text that is read as tokens: one under `data.inputs`, or under `data.tokens`."""
+    """Returns the recipe for a text that is read as tokens: under `data.inputs`, or under `data.tokens`."""
     scratch, named = tokens.recipe(problem), problem.settings.inputs.get(problem.name)
     if not (named and (encoder := encoder_for(problem, [named.own_column]))):
         return scratch
@@ -156,7 +156,7 @@ def _mean_tokens(texts: list[str], architecture: Bert, tokenizer: Tokenizer) -> 
 
 
 def _share_in_known_words(texts: list[str], english: Tokenizer) -> float:
-    """Of each text's letters, on average."""
+    """Returns the mean share of a text's letters that lie in words for which the encoder has a token."""
     known, shares = english.opened(8).get_vocab(), []
     for text in texts:
         if words := re.findall(r"[^\W\d_]+", re.sub(r"https?://\S+|[@#]\w+", "", text.lower())):
@@ -179,7 +179,8 @@ def tuning_for(problem: Problem, encoder: Encoder, least_wanted: int = 5) -> Tun
     passes = budget(problem) / encoder.work(rows)
     wanted, enough = int(np.clip(12_000 / rows, least_wanted, 10)), 3 if rows < FEW_ROWS else 2
     may_refit = problem.may_fold and (rows < FEW_ROWS or problem.has_gpu or passes >= 2 * wanted)
-    choices = [(0, True)] * may_refit + [(0, False), (blocks // 2, False), (blocks * 2 // 3, False)]
+    choices = [(0, True)] if may_refit else []
+    choices += [(0, False), (blocks // 2, False), (blocks * 2 // 3, False)]
     for frozen, refit in choices:
         affordable = (passes - FORWARD * frozen / blocks) / ((1 + refit) * (1 - frozen / blocks))
         if affordable >= enough:
@@ -221,7 +222,8 @@ def _layers(encoder: Encoder, names: list[str]) -> list[Any]:
     for name in names:
         layers.append(wired(published(encoder, pool="mean", frozen=True), source=name))
         layers.append(wired("l2_norm", name=f"{name}_read") if names[1:] else "l2_norm")
-    layers += [{"concat": [f"{name}_read" for name in names]}] * (len(names) > 1)
+    if len(names) > 1:
+        layers.append({"concat": [f"{name}_read" for name in names]})
     reason = "How much its features count. With 0 they are left out."
     return [*layers, Explained(reason, {"expr": "x * 1", "name": ENCODED})]
 

@@ -45,8 +45,8 @@ class Tuning:
         return Network(entries, Signature({INPUT: InputSpec((self.window, 1), tokens=size)}, target))
 
     def fits(self, rows: int, memory: float) -> bool:
-        recipe = engine.Recipe(batch_size=self.batch_size, accumulate=self.accumulate)
-        return engine.training_bytes(self.network(rows), recipe) <= memory
+        hparams = engine.Hyperparameters(batch_size=self.batch_size, accumulate=self.accumulate)
+        return engine.training_bytes(self.network(rows), hparams) <= memory
 
     def work(self) -> int:
         """Multiplications for a token. A weight that learns takes three, and a frozen one takes one."""
@@ -98,7 +98,10 @@ def _measured(problem: Problem, tokenizer: Tokenizer) -> tuple[int, float]:
 
 
 def _fitting(problem: Problem, model: LanguageModel, tokens: int, memory: float) -> list[Tuning]:
-    """From the best to the cheapest. Each has its batch in as few parts as the memory allows."""
+    """Lists the ways to fine-tune that fit, from the best to the cheapest.
+
+    Each has its batch in as few parts as the memory allows.
+    """
     window = problem.settings.window or min(512 if problem.has_gpu else 256, model.positions)
     rows = math.ceil(tokens / window)
     batch_size = power_of_two(rows / 32, 1, 16 if problem.has_gpu else 4)

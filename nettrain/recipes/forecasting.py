@@ -74,7 +74,7 @@ def recipe(settings: DataSettings, effort: Effort, has_gpu: bool, time_limit: fl
 
 
 def _without_idle_columns(settings: DataSettings) -> DataSettings:
-    """Of those for the past only, it keeps a few whose changes go most with the label's."""
+    """Ignores the past-only columns, but for a few whose changes go most with the label's."""
     encoding, panel = fit(settings, refit=False)
     channels, ties = iter(panel.channels), dict[str, float]()
     for each in window_of(encoding).covariates:

@@ -37,7 +37,7 @@ def with_heads(recipe: Recipe, targets: list[Target], asked: str | None) -> list
     if targets[1:]:
         layers.append(Explained("Every head reads this.", {"expr": "x", "name": SHARED}))
     for target in targets:
-        kind, whose = asked or USUAL_HEADS[target.goal], f" of {target.column!r}" * bool(target.column)
+        kind, whose = asked or USUAL_HEADS[target.goal], (f" of {target.column!r}" if target.column else "")
         note(f"The head{whose} is {kind}, because {target.reason}. --head chooses another.")
         if target.skewed:
             key = "`target: log` on its head" if target.column else "`data.target: log`"

@@ -29,7 +29,7 @@ def recipe(problem: Problem) -> Recipe:
     side, filters = min(height, width), 32
     layers: list[Any] = []
     while not layers or side > 4:
-        layers += convolution(filters) + [{"max_pool": 2}] * (side > 1)
+        layers += convolution(filters) + ([{"max_pool": 2}] if side > 1 else [])
         side, filters = side // 2, min(2 * filters, 256)
     layers += [{"dense": 128}, "relu", {"dropout": 0.2}]
     batch_size = power_of_two(math.sqrt(problem.rows), 16, 1024)

@@ -45,7 +45,7 @@ def _from_scratch(problem: Problem) -> Recipe:
         "layer_norm",
         {"conv": {"filters": 2 * width, "kernel": 4, "padding": "causal"}},
         "glu",
-        *[{"dropout": 0.3 if epochs >= 15 else 0.1}] * (epochs > 4),
+        *([{"dropout": 0.3 if epochs >= 15 else 0.1}] if epochs > 4 else []),
         {"expr": "x + skip"},
     ]
     reason = "Gated convolutions, in which a step sees only itself and earlier ones."

@@ -38,13 +38,15 @@ def recipe(problem: Problem, branch_for: Callable[[Problem], Recipe]) -> Recipe:
         layers.append({"dense": width, "name": f"{name}_features"})
     parts = [f"{name}_features" for name in named]
     if "folds" in train:
-        layers += [{"concat": parts}] * (len(parts) > 1)
+        if len(parts) > 1:
+            layers.append({"concat": parts})
         reason = "Few rows let a network learn these features by heart, so the blend also tries without them."
         layers.append(Explained(reason, {"expr": STRENGTHS[0], "name": JOINED}))
         parts = [JOINED]
         train |= blend_keys(plain(train.get("blend", {})) | {f"network.{len(layers) - 1}.expr": STRENGTHS})
-    parts = [f"{INPUT}_features"] * bool(main) + parts
-    layers += [{"concat": parts}] * (len(parts) > 1)
+    parts = ([f"{INPUT}_features"] if main else []) + parts
+    if len(parts) > 1:
+        layers.append({"concat": parts})
     layers += [Explained("Learns what the inputs tell only together.", {"dense": max(HIDDEN, width)}), "silu"]
 
     data: Keys = dict(main.data) if main else {}

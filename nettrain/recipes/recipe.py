@@ -66,7 +66,7 @@ class Problem:
 
     @property
     def goals(self) -> set[Goal]:
-        """Of all the heads."""
+        """The goals of all the heads."""
         return {each.goal for each in self.settings.targets} or {self.goal}
 
     @property
@@ -132,7 +132,7 @@ def wired(entry: Any, source: str | None = None, name: str | None = None) -> Any
 
 
 def plain(value: Any) -> Any:
-    """Without the comments."""
+    """Strips a recipe's value of its comments."""
     if isinstance(value, dict):
         return {
             key: plain(each)

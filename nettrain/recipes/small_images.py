@@ -64,7 +64,7 @@ def _conv(filters: int, pooled: bool = False) -> list[Any]:
     conv = {"conv": {"filters": filters, "bias": False, "start": "identity"}}
     return [
         conv,
-        *[{"max_pool": 2}] * pooled,
+        *([{"max_pool": 2}] if pooled else []),
         {"batch_norm": {"momentum": 0.4, "learn_scale": False}},
         "gelu",
     ]

@@ -55,7 +55,7 @@ def _is_measured(reader: Any, label: ColumnKey) -> bool:
 
 
 def are_transcripts(labels: Words) -> bool:
-    """Of sounds: too many different ones to be classes, and mostly of several words or none a number."""
+    """Tells whether sounds' labels are too many for classes, and mostly several words or never numbers."""
     if len(labels.values) <= max(FEW_CLASSES, len(labels.codes) / 5):
         return False
     several = sum(len(tokens_in(each, "words")) > 1 for each in labels.values)
@@ -96,7 +96,7 @@ def for_any_steps(problem: Problem, window: int | None = None) -> Recipe:
     for place in range(2):
         layers += convolution(width, kernel=5, **{"stride": 2} if place < strides else {})
     layers += [{"gru": {"size": width, "bidirectional": True}}]
-    layers += [*[{"global_pool": "mean"}] * (not transcribes), {"dropout": 0.2}]
+    layers += [*([{"global_pool": "mean"}] if not transcribes else []), {"dropout": 0.2}]
 
     batch_size = power_of_two(math.sqrt(rows) / 2, 8, 64)
     wanted = max(30, 500 * batch_size / rows)
@@ -113,6 +113,6 @@ def for_any_steps(problem: Problem, window: int | None = None) -> Recipe:
 
 
 def _strides(problem: Problem) -> int:
-    """As many of two as leave nearly all labels some steps to spare."""
+    """Counts the strides, at most two, that leave nearly all labels some steps to spare."""
     needed = 1.25 * steps_needed(problem.dataset.train.examples["transcripts"])
     return sum(bool(np.mean(problem.lengths < needed * shortening) <= 0.01) for shortening in (2, 4))

@@ -91,7 +91,7 @@ class Sizes:
     steps: int
 
     def weights(self, problem: Problem) -> int:
-        """Of one member, roughly. Embeddings of categories are looked up, and not counted."""
+        """Estimates the weights of one member. Embeddings of categories are looked up, and not counted."""
         spec = problem.input
         inputs = spec.shape[0] + sum(each.width for each in spec.embeddings) + spec.continuous * self.width
         return (inputs + 2 * self.hidden + problem.outputs) * self.hidden + problem.other_weights

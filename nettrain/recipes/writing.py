@@ -23,7 +23,7 @@ def _item(key: str | None, value: Any) -> str:
     """A key with its value or, without a key, an entry of the network."""
     if isinstance(value, Explained):
         comment = "".join(f"# {line}\n" for line in textwrap.wrap(value.reason, _WIDTH))
-        return comment + textwrap.indent(_item(key, value.value), "# " * value.commented_out)
+        return comment + textwrap.indent(_item(key, value.value), "# " if value.commented_out else "")
     item = value if key is None else {key: value}
     line = one_line(item)[1:-1] if isinstance(item, dict) and len(item) == 1 else one_line(item)
     if key is None:

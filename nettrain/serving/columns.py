@@ -129,7 +129,7 @@ def _of_window(input: Window) -> dict[str, Column]:
 
 
 def _whole(input: Input) -> Column:
-    """Of an input that is made of one cell."""
+    """Describes an input that is made of one cell."""
     if input.request.get("audio"):
         return Column("sound")
     if input.request.get("shape"):

@@ -66,7 +66,7 @@ def document(service: Service, has_token: bool) -> Json:
             "/health": {"get": {"operationId": "health", "responses": health}},
         },
         "components": {"schemas": schemas, **(token if has_token else {})},
-        "security": [{"token": []}] * has_token,
+        "security": [{"token": []}] if has_token else [],
     }
 
 

@@ -10,7 +10,7 @@ from nettrain.engine.training.timing import step_seconds, stretch_of
 from nettrain.notes import note
 from nettrain.ranks import require_alone
 from nettrain.storage.formats import Json
-from nettrain.tasks.prepare import check_fits, recipe_of
+from nettrain.tasks.prepare import check_fits, hparams_of
 from nettrain.tasks.training.cached_features import with_cached_features
 from nettrain.tasks.training.job import new_job
 
@@ -19,16 +19,16 @@ def bench(source: ConfigSource, overrides: Iterable[str] = (), device: Device = 
     """Returns what `bench --json` prints."""
     require_alone("nettrain bench")
     config = load_config(source, overrides)
-    backend, recipe = open_backend(device, config.precision), recipe_of(config)
+    backend, hparams = open_backend(device, config.precision), hparams_of(config)
     job = with_cached_features(new_job(config), backend)
     network = job.blueprint.network
     if len(network.members) > 1:
         note(f"Timing one of the ensemble's {len(network.members)} members.")
     engine = Engine(network.members[0], backend)
-    check_fits(engine.network, recipe, backend, job.dataset.train.examples)
+    check_fits(engine.network, hparams, backend, job.dataset.train.examples)
     sample = sampler(job.dataset.train.examples, network.signature)
-    engine.load(starting_weights(engine.network, recipe.seed, sample, job.given_weights))
-    trainer = Trainer(engine, job.dataset.train.examples, recipe)
+    engine.load(starting_weights(engine.network, hparams.seed, sample, job.given_weights))
+    trainer = Trainer(engine, job.dataset.train.examples, hparams)
     stretch = stretch_of(trainer, config.train.learning_rate, at_least=trainer.block_steps)
     return {
         "device": backend.name,

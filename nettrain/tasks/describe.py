@@ -14,7 +14,7 @@ from nettrain.network import Entry, Network, Parameter
 from nettrain.notes import warn
 from nettrain.storage import raw
 from nettrain.storage.formats import Json
-from nettrain.tasks.prepare import check_fits, recipe_of
+from nettrain.tasks.prepare import check_fits, hparams_of
 from nettrain.tasks.training.job import new_job
 
 BEYOND_ANY_GPU = 1 << 40  # bytes
@@ -39,10 +39,10 @@ class Description:
 def describe(config: Config) -> Description:
     """Makes the checks that training makes before its first step, but is more lenient about memory."""
     job = new_job(config)
-    network, recipe, examples = job.blueprint.network, recipe_of(config), job.dataset.train.examples
-    needed, limit = training_bytes(network, recipe, examples), memory_limit()
+    network, hparams, examples = job.blueprint.network, hparams_of(config), job.dataset.train.examples
+    needed, limit = training_bytes(network, hparams, examples), memory_limit()
     if needed > max(limit, BEYOND_ANY_GPU):
-        check_fits(network, recipe, CpuBackend(), examples)
+        check_fits(network, hparams, CpuBackend(), examples)
     elif needed > limit:  # No error: it may be meant for another machine.
         warn(
             f"Training needs about {needed / 1e9:,.2f} GB, and this machine's CPU has {limit / 1e9:,.2f} GB."

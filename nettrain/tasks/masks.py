@@ -60,7 +60,7 @@ class Drawer:
                 temporary.write_bytes(as_png(mask))
 
     def _paths(self, folder: Path) -> list[Path] | None:
-        """For each mask, by its picture's name. None if the pictures have only their rows' numbers."""
+        """Names each mask's file after its picture. None if the pictures have only their rows' numbers."""
         if not self._reader or (files := self._reader.listing.files).in_memory:
             return None
         names = list(files.names)

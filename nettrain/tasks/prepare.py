@@ -8,7 +8,7 @@ from nettrain.config import Config
 from nettrain.data import Data
 from nettrain.data.forecasting.reading import Continuation
 from nettrain.data.source import Source
-from nettrain.engine import Engine, Recipe, training_bytes
+from nettrain.engine import Engine, Hyperparameters, training_bytes
 from nettrain.errors import ConfigError
 from nettrain.examples import Examples
 from nettrain.network import Network
@@ -18,9 +18,9 @@ from nettrain.storage.raw import number_count
 LITTLE_WORK = 2e10  # a file's bytes times a model's size, such as 600 KB for a table's student
 
 
-def recipe_of(config: Config) -> Recipe:
+def hparams_of(config: Config) -> Hyperparameters:
     train = config.train
-    return Recipe(
+    return Hyperparameters(
         optimizer=train.optimizer,
         batch_size=train.batch_size,
         seed=train.seed,
@@ -36,9 +36,11 @@ def recipe_of(config: Config) -> Recipe:
     )
 
 
-def check_fits(network: Network, recipe: Recipe, backend: Backend, examples: Examples | None = None) -> None:
+def check_fits(
+    network: Network, hparams: Hyperparameters, backend: Backend, examples: Examples | None = None
+) -> None:
     """Refuses a network that cannot fit, before any of it is allocated."""
-    needed, free = training_bytes(network, recipe, examples, backend.traits), backend.free_memory()
+    needed, free = training_bytes(network, hparams, examples, backend.traits), backend.free_memory()
     if needed > free:
         parameters = number_count(network.parameters)
         largest = max(network.nodes, key=lambda node: number_count(node.parameters))
@@ -51,7 +53,7 @@ def check_fits(network: Network, recipe: Recipe, backend: Backend, examples: Exa
 
 
 def as_configured(model: Model, data: Data) -> Data:
-    """As the model reads it. For a forecaster, it goes on from the training file."""
+    """Gives the data the model's way of reading. For a forecaster, it goes on from the training file."""
     data, settings = as_configured_file(model, data), model.config.data
     return Continuation(settings.train, data) if settings.forecast else data
 

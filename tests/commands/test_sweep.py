@@ -107,7 +107,7 @@ def test_a_sweep_fails_if_every_member_diverges():
 def test_the_data_is_read_and_held_once(device):
     with at_once(3), patch.object(data, "load", wraps=data.load) as load, watching_blocks() as trainers:
         sweep(SEEDS, "--device", device)
-    assert [trainer.recipe.seed for trainer in trainers[-3:]] == [0, 1, 2]
+    assert [trainer.hparams.seed for trainer in trainers[-3:]] == [0, 1, 2]
     assert load.call_count == len({id(trainer.source) for trainer in trainers}) == 1
 
 
@@ -115,7 +115,7 @@ def test_members_go_side_by_side_on_a_gpu_and_in_turn_on_the_cpu(device):
     with watching_blocks() as trainers:
         sweep(SEEDS, "train.epochs=3", "--device", device)
     expected = {"cpu": [0, 0, 0, 1, 1, 1, 2, 2, 2], "cuda": [0, 0, 1, 1, 2, 2, 0, 1, 2]}
-    assert [trainer.recipe.seed for trainer in trainers] == expected[device]
+    assert [trainer.hparams.seed for trainer in trainers] == expected[device]
 
 
 def test_members_that_do_not_fit_together_go_in_turn():
@@ -125,7 +125,7 @@ def test_members_that_do_not_fit_together_go_in_turn():
         watching_blocks() as seen,
     ):
         sweep(SEEDS, "train.epochs=2")
-    assert [trainer.recipe.seed for trainer in seen] == [0, 0, 1, 1, 2, 2]
+    assert [trainer.hparams.seed for trainer in seen] == [0, 0, 1, 1, 2, 2]
 
 
 @pytest.mark.parametrize("block", [3, 34])  # With all three still to finish, and with one.
@@ -154,7 +154,7 @@ def test_resume_finds_the_sweep_and_trains_only_what_is_new():
     with watching_blocks() as trainers:
         assert sweep(SEEDS, "--resume", out=None) == first
         wider = sweep("train.seed=7,2,0", "--resume", out="runs/net-sweep-1")
-    assert {trainer.recipe.seed for trainer in trainers} == {7}
+    assert {trainer.hparams.seed for trainer in trainers} == {7}
     folders = {member["overrides"][0][-1]: Path(member["run"]).name for member in wider}
     assert folders == {"0": "1", "2": "3", "7": "4"}
     assert "train.batch_size was 16 and is now 8" in refusal(

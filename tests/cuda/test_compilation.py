@@ -17,7 +17,7 @@ from nettrain.config import load_config
 from nettrain.data.source import Source
 from nettrain.engine import Engine, Predictor, Scorer, Trainer
 from nettrain.storage.members import network_of
-from nettrain.tasks.prepare import recipe_of
+from nettrain.tasks.prepare import hparams_of
 from tests.cases import Case
 from tests.cuda.emulation import EmulatedCublas, EmulatedCudnn, EmulatedGpu
 
@@ -140,7 +140,7 @@ def assert_compiles_and_fits(config, dataset, gpu):
     network = network_of(config, dataset.encoding.signature)
     engine, held_out = Engine(network, backend), (dataset.test or dataset.valid).examples
 
-    trainer = Trainer(Engine(network.members[0], backend), dataset.train.examples, recipe_of(config))
+    trainer = Trainer(Engine(network.members[0], backend), dataset.train.examples, hparams_of(config))
     trainer.run(0, 0, np.zeros(trainer.steps_per_epoch))  # Shuffling rows and adding totals have kernels too.
     trainer.finish_epoch()
     if config.head.kind != "index_learner":

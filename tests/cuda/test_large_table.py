@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nettrain.backends import open_backend
-from nettrain.engine import Engine, Recipe, Trainer
+from nettrain.engine import Engine, Hyperparameters, Trainer
 from nettrain.examples import Examples
 from nettrain.layers import Dense, IndexLearner
 from nettrain.network import Entry, Network
@@ -25,8 +25,8 @@ def test_vectors_past_two_billion_numbers_move_as_the_first_ones_do():
     for parameter in below:  # The table starts as zeros, and would be slow to send.
         backend.write(parameter.operand("bf16"), weights[parameter.name])
         backend.write(parameter.tensor, weights[parameter.name])
-    recipe = Recipe(batch_size=BATCH, shuffle=False)
-    trainer = Trainer(Engine(network, backend), Examples({"numbers": np.tile(batch, (STEPS, 1))}), recipe)
+    hparams = Hyperparameters(batch_size=BATCH, shuffle=False)
+    trainer = Trainer(Engine(network, backend), Examples({"numbers": np.tile(batch, (STEPS, 1))}), hparams)
     # CuPy's own indexing, so that an offset that wraps round in ours cannot hide.
     vectors = cupy.ndarray((STEPS, BATCH, FEATURES), np.float32, backend.lasting[table.tensor])
 

@@ -19,8 +19,8 @@ LETTER = Path(__file__).parents[2] / "configs" / "letter.yaml"
 
 
 def letters(entries, classes=26, batch_size=128, optimizer=None):
-    recipe = {"optimizer": optimizer or AdamW()}
-    return Case(entries, (16,), classes, 3, 2 * batch_size + 5, batch_size, rate=0.003, recipe=recipe)
+    hparams = {"optimizer": optimizer or AdamW()}
+    return Case(entries, (16,), classes, 3, 2 * batch_size + 5, batch_size, rate=0.003, hparams=hparams)
 
 
 PATHS = {

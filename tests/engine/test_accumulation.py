@@ -18,26 +18,26 @@ def can_be_compared(case):
     """Parts draw other random numbers than the whole batch does."""
     network = case.network()
     mixes = any(node.entry.layer.mixes_rows(node.entry.frozen) for node in network.nodes)
-    is_random = "dropout" in case.entries or "augment" in case.recipe
+    is_random = "dropout" in case.entries or "augment" in case.hparams
     return isinstance(network.head, Supervised) and not (mixes or is_random)
 
 
 SPLIT = {name: case for name, case in CASES.items() if can_be_compared(case)} | {
     "row and class weights": Case("dense: 7, tanh, softmax: {class_weights: balanced}", weighted=True),
-    "clipped": Case("dense: 7, tanh, mse", recipe={"clip_norm": 0.1, "average": 0.5, "weight_decay": 0.1}),
+    "clipped": Case("dense: 7, tanh, mse", hparams={"clip_norm": 0.1, "average": 0.5, "weight_decay": 0.1}),
     "weighted lookups": replace(CASES["sparse embeddings"], weighted=True),
     "frozen batch norm": Case("dense: 7, batch_norm: {frozen: true}, tanh, softmax"),
 }
 
 
 def in_parts(case, parts):
-    return replace(case, recipe=case.recipe | {"accumulate": parts})
+    return replace(case, hparams=case.hparams | {"accumulate": parts})
 
 
 def outcome(case, backend, examples=None):
     engine = Engine(case.network(), backend)
     engine.load(random_weights(engine.network, seed=0))
-    trainer = Trainer(engine, examples or case.examples(), case.full_recipe())
+    trainer = Trainer(engine, examples or case.examples(), case.full_hparams())
     trainer.run(0, 0, [case.rate] * trainer.steps_per_epoch)
     assert trainer.finite()
     scores = [figure.value for figure in figures(trainer.finish_epoch())]
@@ -75,7 +75,7 @@ def test_the_gpu_matches_the_cpu(name, precision):
 
 @pytest.mark.parametrize("parts", [2, 5, 16])
 def test_parts_and_batches_whose_rows_all_weigh_nothing(parts):
-    case = Case("dense: 7, tanh, softmax", weighted=True, recipe={"shuffle": False})
+    case = Case("dense: 7, tanh, softmax", weighted=True, hparams={"shuffle": False})
     examples = case.examples().with_fields(weights=np.float32(np.arange(case.rows) >= 24))
     found, right = (outcome(each, backend_for("cpu"), examples) for each in (in_parts(case, parts), case))
     assert_same(found, right)
@@ -83,7 +83,7 @@ def test_parts_and_batches_whose_rows_all_weigh_nothing(parts):
 
 def test_each_part_drops_units_of_its_own():
     """Four parts of the same row. With one mask for them all, half the inputs' weights would not move."""
-    case = Case("dropout: 0.5, mse", shape=(400,), rows=4, batch_size=4, recipe={"accumulate": 4})
+    case = Case("dropout: 0.5, mse", shape=(400,), rows=4, batch_size=4, hparams={"accumulate": 4})
     examples = Examples({"numbers": np.ones((4, 400), np.float32), "targets": np.ones((4, 2), np.float32)})
     start = random_weights(case.network(), seed=0)["1.weight"]
     unmoved = outcome(case, backend_for("cpu"), examples)["1.weight"] == start
@@ -92,12 +92,12 @@ def test_each_part_drops_units_of_its_own():
 
 def test_batch_norm_is_refused_by_name():
     with pytest.raises(ConfigError, match=r"train\.accumulate .* batch_norm needs all its rows"):
-        outcome(Case("dense: 7, batch_norm, softmax", recipe={"accumulate": 2}), backend_for("cpu"))
+        outcome(Case("dense: 7, batch_norm, softmax", hparams={"accumulate": 2}), backend_for("cpu"))
 
 
 def test_the_estimate_counts_one_part_and_the_sums():
     case = Case("dense: 7, tanh, softmax", rows=64, batch_size=64)
     network, part = case.network(), replace(case, batch_size=16)
     sums = 4 * sum(parameter.tensor.size for parameter in network.parameters)
-    found = training_bytes(network, in_parts(case, 4).full_recipe())
-    assert found == training_bytes(network, part.full_recipe()) + sums
+    found = training_bytes(network, in_parts(case, 4).full_hparams())
+    assert found == training_bytes(network, part.full_hparams()) + sums

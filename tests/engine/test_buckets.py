@@ -7,7 +7,16 @@ import pytest
 
 from nettrain.backends.cpu import CpuBackend
 from nettrain.backends.cuda.backend import CudaBackend
-from nettrain.engine import Engine, Predictor, Recipe, Scorer, Trainer, batches, buckets, training_bytes
+from nettrain.engine import (
+    Engine,
+    Hyperparameters,
+    Predictor,
+    Scorer,
+    Trainer,
+    batches,
+    buckets,
+    training_bytes,
+)
 from nettrain.engine.batcher import Batcher, Epochs
 from nettrain.engine.checking import random_weights
 from nettrain.engine.inference import predictor
@@ -76,8 +85,8 @@ def spread(rows, seed=0):
 def test_one_long_row_costs_only_its_own_steps(norm):
     network, examples = sequences(f"conv: 8, {norm}, global_pool, softmax", input=[30] * 1200 + [3000])
     assert padding(batcher_of(network, examples), examples) < 1.02
-    recipe = Recipe(batch_size=32)
-    assert training_bytes(network, recipe, examples) < training_bytes(network, recipe) / 25
+    hparams = Hyperparameters(batch_size=32)
+    assert training_bytes(network, hparams, examples) < training_bytes(network, hparams) / 25
 
 
 def test_lengths_of_every_size_cost_little_padding_also_in_two_inputs(monkeypatch):
@@ -92,7 +101,7 @@ def test_lengths_of_every_size_cost_little_padding_also_in_two_inputs(monkeypatc
     engine = Engine(network, backend_for("cpu"))
     engine.load(random_weights(network, seed=0))
     nll = -np.log(Predictor(engine).outputs(examples)[np.arange(400), examples["labels"]]).mean()
-    trainer = Trainer(engine, examples, Recipe(batch_size=32))
+    trainer = Trainer(engine, examples, Hyperparameters(batch_size=32))
     trainer.run(0, 0, [0.0] * trainer.steps_per_epoch)
     assert [trainer.finish_epoch()["nll"], Scorer(engine, examples, (1,)).score()["nll"]] == pytest.approx(
         [nll, nll], rel=1e-5
@@ -148,7 +157,7 @@ def test_rows_that_are_set_apart_leave_batch_norms_statistics_alone(device):
     steps[160:] += 5
     engine = Engine(network, backend_for(device))
     engine.load(network.initial_weights(seed=0))
-    trainer = Trainer(engine, examples, Recipe(batch_size=64))
+    trainer = Trainer(engine, examples, Hyperparameters(batch_size=64))
     for epoch in range(4):  # The two batches come in either order.
         trainer.run(epoch, 0, [0.01])
         np.testing.assert_allclose(engine.weights()["0.running_mean"], steps[:160].mean(axis=0), atol=1e-5)
@@ -161,7 +170,7 @@ def in_one_bucket(monkeypatch):
 @pytest.mark.parametrize("parts", [1, 2])
 @pytest.mark.parametrize("name", UNMIXED)
 def test_every_row_moves_the_weights_as_it_would_in_one_batch_of_all(name, parts):
-    case = replace(RAGGED[name], recipe={"optimizer": SGD(), "accumulate": parts})
+    case = replace(RAGGED[name], hparams={"optimizer": SGD(), "accumulate": parts})
 
     def gradient(case, backend):
         """At so low a rate, an epoch's steps all start from nearly the same weights."""

@@ -31,7 +31,7 @@ def test_gradients_match_finite_differences(name):
 def test_the_gpu_matches_the_cpu(name, precision):
     case, backend = CASES[name], backend_for("cuda", precision)
     findings = check_backend(
-        case.network(), case.examples(), case.full_recipe(), backend, case.rate, epochs=3
+        case.network(), case.examples(), case.full_hparams(), backend, case.rate, epochs=3
     )
     assert not failures(findings)
 

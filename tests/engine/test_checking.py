@@ -19,7 +19,7 @@ def failed_gradients(case):
 
 
 def failed_on(backend, case):
-    findings = check_backend(case.network(), case.examples(), case.full_recipe(), backend, case.rate)
+    findings = check_backend(case.network(), case.examples(), case.full_hparams(), backend, case.rate)
     return [finding.name for finding in failures(findings)]
 
 
@@ -42,7 +42,7 @@ def test_a_wrong_gradient_fails_in_the_layers_below_it(head, factor, monkeypatch
     ],
 )
 def test_a_sound_network_passes(entries):
-    case = Case(entries, recipe=ADAMW, rate=0.001)
+    case = Case(entries, hparams=ADAMW, rate=0.001)
     assert failed_gradients(case) == failed_on(CpuBackend(np.float64), case) == []
 
 
@@ -68,7 +68,7 @@ def test_a_back_end_with_wrong_sums_fails(precision, factor):
 
 
 def test_rounding_in_a_gradient_that_should_be_zero_is_no_fault():
-    case = Case("dense: 12, batch_norm, relu, softmax", shape=(2,), recipe=ADAMW)
+    case = Case("dense: 12, batch_norm, relu, softmax", shape=(2,), hparams=ADAMW)
     assert failed_on(emulated_backend("bf16"), case) == []
 
 
@@ -81,6 +81,6 @@ def test_a_network_too_sensitive_to_judge_is_neither_passed_nor_failed():
             super().write(tensor, values.astype(ml_dtypes.bfloat16) if is_weight else values)
 
     case = Case("dense: 33, expr: sin(300 * x), softmax")
-    findings = check_backend(case.network(), case.examples(), case.full_recipe(), Rounding(), rate=1e-6)
+    findings = check_backend(case.network(), case.examples(), case.full_hparams(), Rounding(), rate=1e-6)
     assert all(finding.limit <= 0.15 for finding in findings)
     assert failures(findings) and all(finding.undecided for finding in failures(findings))

@@ -62,8 +62,8 @@ def test_it_learns_as_the_full_state_does(optimizer, sparse, device):
     """It has no row in the table of cases, since a last bit can decide which way a moment is rounded."""
 
     def losses(state):
-        recipe = {"optimizer": optimizer(state=state), "sparse_embeddings": sparse}
-        case = Case("dense: 30, tanh, softmax", rate=0.002, recipe=recipe, embeddings=WORDS)
+        hparams = {"optimizer": optimizer(state=state), "sparse_embeddings": sparse}
+        case = Case("dense: 30, tanh, softmax", rate=0.002, hparams=hparams, embeddings=WORDS)
         return case.train(backend_for(device), steps=60)[0]
 
     full, compact = losses("full"), losses("compact")

@@ -35,7 +35,7 @@ def held(examples, residency, folder):
 def outcome(case, examples, backend):
     engine = Engine(case.network(), backend)
     engine.load(random_weights(engine.network, seed=0))
-    trainer, scores = Trainer(engine, examples, case.full_recipe()), []
+    trainer, scores = Trainer(engine, examples, case.full_hparams()), []
     assert (trainer.source.fields["numbers"].held is not None) == (examples.residency == "device")
     for epoch in range(2):
         trainer.run(epoch, 0, [case.rate] * trainer.steps_per_epoch)
@@ -80,7 +80,7 @@ def test_rows_are_gathered_ahead_and_a_wrong_guess_does_no_harm(monkeypatch, sma
     def weights_after(blocks, backend):
         engine = Engine(case.network(), backend)
         engine.load(random_weights(engine.network, seed=0))
-        trainer = Trainer(engine, replace(case.examples(), residency="host"), case.full_recipe())
+        trainer = Trainer(engine, replace(case.examples(), residency="host"), case.full_hparams())
         for epoch, first, steps in blocks:
             trainer.run(epoch, first, [case.rate] * steps)
         return engine.weights()["0.weight"]
@@ -132,7 +132,7 @@ def test_rows_go_to_the_card_only_if_the_network_leaves_room(monkeypatch, tmp_pa
     def is_held(free, examples=examples):
         monkeypatch.setattr(backend, "free_memory", lambda: free)
         return (
-            Trainer(Engine(case.network(), backend), replace(examples), case.full_recipe())
+            Trainer(Engine(case.network(), backend), replace(examples), case.full_hparams())
             .source.fields["numbers"]
             .held
         )

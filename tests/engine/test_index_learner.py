@@ -12,14 +12,14 @@ TOP_K = (1, 3, 12)
 
 
 def case_of(head):
-    recipe = {"optimizer": SGD(), "top_k": TOP_K}
-    return Case(f"dense: {{size: 7, bias: false}}, {head}", rows=43, batch_size=16, rate=0.1, recipe=recipe)
+    hparams = {"optimizer": SGD(), "top_k": TOP_K}
+    return Case(f"dense: {{size: 7, bias: false}}, {head}", rows=43, batch_size=16, rate=0.1, hparams=hparams)
 
 
 def fresh_trainer(case, backend):
     engine = Engine(case.network(), backend)
     engine.load(engine.network.initial_weights(0))
-    return Trainer(engine, case.examples(), case.full_recipe())
+    return Trainer(engine, case.examples(), case.full_hparams())
 
 
 def run_epoch(trainer, epoch, rate):
@@ -74,7 +74,7 @@ def test_three_epochs_match_a_plain_statement(head, device):
     case = case_of(head)
     trainer = fresh_trainer(case, backend_for(device))
     x, (weight, table) = trainer.examples["numbers"], map(np.float64, trainer.engine.weights().values())
-    order = batches(trainer.recipe, case.rows, 9)
+    order = batches(trainer.hparams, case.rows, 9)
     for epoch in range(3):
         steps = [
             plain_step(x, weight, table, rows, FORMS[head], case.rate) for rows in order[3 * epoch :][:3]
@@ -92,7 +92,7 @@ def test_zero_features_leave_the_table_at_zero(device):
     case = case_of("index_learner")
     engine = fresh_trainer(case, backend_for(device)).engine
     blank = case.examples().with_fields(numbers=np.zeros((43, 5), np.float32))
-    trainer = Trainer(engine, blank, case.full_recipe())
+    trainer = Trainer(engine, blank, case.full_hparams())
     run_epoch(trainer, 0, 0.1)
     assert trainer.finite() and not engine.weights()["1.table"].any()
 
@@ -103,4 +103,4 @@ def test_a_step_moves_only_its_own_vectors(head, moved):
     before = trainer.engine.weights()["1.table"]
     trainer.run(0, 0, [0.0])  # The table has a rate of its own.
     changed = (trainer.engine.weights()["1.table"] != before).any(axis=1).nonzero()[0]
-    assert set(changed) == set(batches(trainer.recipe, 43, 1)[0][:moved])
+    assert set(changed) == set(batches(trainer.hparams, 43, 1)[0][:moved])

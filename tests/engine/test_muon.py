@@ -7,9 +7,9 @@ from tests.cases import Case, backend_for
 NETWORK = "dense: 12, tanh, dense: 4, softmax"  # Its gradients have full rank, so no rounding is magnified.
 
 
-def first_step(optimizer, rate=0.01, **recipe):
+def first_step(optimizer, rate=0.01, **hparams):
     """Each weight before it, and how it moved."""
-    case = Case(NETWORK, shape=(7,), classes=9, rate=rate, recipe={"optimizer": optimizer, **recipe})
+    case = Case(NETWORK, shape=(7,), classes=9, rate=rate, hparams={"optimizer": optimizer, **hparams})
     start, end = (case.train(backend_for("cpu"), steps)[1] for steps in (0, 1))
     return start, {name: end[name] - start[name] for name in start}
 

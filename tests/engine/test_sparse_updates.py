@@ -19,16 +19,18 @@ SPARSE = CASES["sparse embeddings"]
 
 
 def test_rows_that_no_batch_holds_stay_as_they_were(device):
-    case = replace(SPARSE, recipe=SPARSE.recipe | {"weight_decay": 1.0})
+    case = replace(SPARSE, hparams=SPARSE.hparams | {"weight_decay": 1.0})
     name, used = "input.embedding.1", np.unique(case.examples()["codes"][:, 1])
     moved = case.train(backend_for(device))[1][name] != random_weights(case.network(), seed=0)[name]
     assert np.flatnonzero(moved.any(axis=1)).tolist() == used.tolist() != list(range(len(moved)))
 
 
 def test_plain_sgd_is_the_same_either_way_and_clipping_counts_a_row_once(device):
-    recipe = {"optimizer": SGD(), "clip_norm": 0.05}
+    hparams = {"optimizer": SGD(), "clip_norm": 0.05}
     dense, sparse = (
-        replace(SPARSE, rate=0.5, recipe=recipe | {"sparse_embeddings": sparse}).train(backend_for(device))[1]
+        replace(SPARSE, rate=0.5, hparams=hparams | {"sparse_embeddings": sparse}).train(backend_for(device))[
+            1
+        ]
         for sparse in (False, True)
     )
     for name, values in dense.items():

@@ -89,10 +89,10 @@ def test_divergence_is_noticed_and_remembered(rate, poison, device):
 
 
 def test_a_batch_whose_classes_all_weigh_nothing_moves_nothing():
-    case = Case("softmax: {class_weights: {0: 0}}", recipe={"optimizer": SGD()})
+    case = Case("softmax: {class_weights: {0: 0}}", hparams={"optimizer": SGD()})
     engine = Engine(case.network(), backend_for("cpu"))
     engine.load(start := random_weights(engine.network, seed=0))
-    trainer = Trainer(engine, case.examples().with_fields(labels=np.zeros(43, np.int32)), case.full_recipe())
+    trainer = Trainer(engine, case.examples().with_fields(labels=np.zeros(43, np.int32)), case.full_hparams())
     trainer.run(0, 0, RATES)
     assert trainer.finite()
     np.testing.assert_equal(engine.weights(), start)

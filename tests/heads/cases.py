@@ -57,11 +57,11 @@ CASES = {
     "autoencoder": Case("dense: 3, tanh, reconstruct", weighted=True),
     "voting for classes": Case("dense: 7, tanh, neighbors: {size: 4}", weighted=True),
     "voting for numbers": Case("neighbors: numbers"),
-    "denoiser": Case("conv: 4, tanh, reconstruct", **IMAGE, recipe=SPOILT),
+    "denoiser": Case("conv: 4, tanh, reconstruct", **IMAGE, hparams=SPOILT),
     "masked steps": Case(
         "conv: 4, tanh, reconstruct",
         shape=(7, 3),
         ragged=True,
-        recipe={"augments": {INPUT: Augment(time_mask=2, noise=0.1)}},
+        hparams={"augments": {INPUT: Augment(time_mask=2, noise=0.1)}},
     ),
 }

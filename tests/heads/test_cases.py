@@ -35,7 +35,7 @@ def test_the_gpu_matches_the_cpu(name, precision):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, case in CASES.items() if not (case.recipe or "neighbors" in case.entries)]
+    "name", [name for name, case in CASES.items() if not (case.hparams or "neighbors" in case.entries)]
 )
 def test_three_uneven_parts_train_as_the_whole_batch(name, device):
     case = CASES[name]

@@ -19,10 +19,10 @@ STEPS = Case("reconstruct", shape=(8, 4), ragged=True, rows=400, batch_size=100)
 
 def training_score(case, augment, gain, device="cpu"):
     """Of a head that multiplies what it is given by `gain`, and learns nothing."""
-    case = replace(case, recipe={"augments": {INPUT: augment}})
+    case = replace(case, hparams={"augments": {INPUT: augment}})
     engine, width = Engine(case.network(), backend_for(device)), case.shape[-1]
     engine.load({"0.weight": gain * np.eye(width, dtype="f4"), "0.bias": np.zeros(width, "f4")})
-    trainer = Trainer(engine, case.examples(), case.full_recipe())
+    trainer = Trainer(engine, case.examples(), case.full_hparams())
     trainer.run(0, 0, [0.0] * trainer.steps_per_epoch)
     return trainer.finish_epoch()
 

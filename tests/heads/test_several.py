@@ -22,7 +22,7 @@ HEADS = SeveralCase(
     "mse: {label: b, loss_factor: 0.5}, multilabel: {label: c, loss_factor: 3}",
     classes=2,
     batch_size=43,
-    recipe={"optimizer": SGD()},
+    hparams={"optimizer": SGD()},
 )
 FACTORS = {"a": 1, "b": 0.5, "c": 3}
 
@@ -51,7 +51,7 @@ def test_a_step_is_the_sum_of_each_heads_own_times_its_factor(weighted):
 
     def step(network, weights, examples):
         engine = engine_of(network, weights)
-        Trainer(engine, examples, case.full_recipe()).run(0, 0, [1.0])
+        Trainer(engine, examples, case.full_hparams()).run(0, 0, [1.0])
         return engine.weights()["0.weight"] - weights["0.weight"]
 
     together = step(case.network(), random_weights(case.network(), 0), case.examples())

@@ -20,7 +20,7 @@ BODY = "embedding: 8, attention: {heads: 2, key_heads: 1, causal: true, bias: fa
 TIED = LanguageCase(f"{BODY}, softmax: {{tied: true}}", classes=300, tokens=300, ragged=True)
 CASES = {
     "tied": TIED,
-    "sparse and in parts": replace(TIED, recipe={"sparse_embeddings": True, "accumulate": 2}),
+    "sparse and in parts": replace(TIED, hparams={"sparse_embeddings": True, "accumulate": 2}),
     "weighted": LanguageCase(
         f"{BODY}, softmax: {{class_weights: balanced, label_smoothing: 0.1}}", weighted=True
     ),

@@ -19,7 +19,7 @@ CASE = Case(
     "conv: 8, relu, max_pool: 2, conv: {filters: 9, bias: false}, batch_norm, softmax",
     shape=(7, 9, 3),
     inputs="bytes",
-    recipe={"augments": {INPUT: EVERYTHING}},
+    hparams={"augments": {INPUT: EVERYTHING}},
 )
 
 
@@ -140,7 +140,7 @@ def test_images_of_floats_change_as_bytes_of_the_same_values_do(tmp_path):
         trainer = Trainer(
             engine,
             load(dtype, augment).examples,
-            replace(CASE.full_recipe(), augments={INPUT: augment} if augment else {}),
+            replace(CASE.full_hparams(), augments={INPUT: augment} if augment else {}),
         )
         trainer.run(0, 0, [0.03] * trainer.steps_per_epoch)
         return trainer.finish_epoch()["nll"]

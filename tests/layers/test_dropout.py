@@ -49,8 +49,8 @@ def test_the_gpu_draws_the_same_masks(precision):
 
 def test_each_step_and_seed_has_masks_of_its_own():
     def losses(seed):
-        recipe = {"seed": seed, "shuffle": False}
-        case = Case("dropout: 0.5, softmax", rows=16, rate=0.0, recipe=recipe)
+        hparams = {"seed": seed, "shuffle": False}
+        case = Case("dropout: 0.5, softmax", rows=16, rate=0.0, hparams=hparams)
         return case.train(backend_for("cpu"), steps=3)[0].tolist()
 
     assert losses(0) == losses(0)

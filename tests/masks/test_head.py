@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nettrain.engine import Engine, Recipe, Scorer, Trainer
+from nettrain.engine import Engine, Hyperparameters, Scorer, Trainer
 from nettrain.engine.checking import check_backend, check_gradients, failures, random_weights
 from nettrain.examples import IGNORED_PIXEL, Examples
 from nettrain.layers import doubled
@@ -48,7 +48,7 @@ def test_a_step_and_the_scores_match_torch(backend):
     engine = Engine(network, backend)
     engine.load(start := random_weights(network, seed=0))
     score = Scorer(engine, examples, (1,)).score()
-    Trainer(engine, examples, Recipe(SGD(momentum=0), batch_size=ROWS)).run(0, 0, [1.0])
+    Trainer(engine, examples, Hyperparameters(SGD(momentum=0), batch_size=ROWS)).run(0, 0, [1.0])
 
     weight, bias = (torch.tensor(start[name], requires_grad=True) for name in ("0.weight", "0.bias"))
     logits = (torch.tensor(examples["numbers"]).view(ROWS, -1, 4) @ weight + bias).mT
@@ -77,9 +77,9 @@ def test_a_weighted_unet_passes_the_gradient_check():
 
 @pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_unet_trains_in_bf16_as_on_the_cpu(device):
-    recipe = Recipe(batch_size=ROWS, augments={"input": Augment(flip=True, shift=1)})
+    hparams = Hyperparameters(batch_size=ROWS, augments={"input": Augment(flip=True, shift=1)})
     assert not failures(
-        check_backend(network_of(UNET, 2), examples_of(2), recipe, backend_for(device, "bf16"), 0.01)
+        check_backend(network_of(UNET, 2), examples_of(2), hparams, backend_for(device, "bf16"), 0.01)
     )
 
 
@@ -96,7 +96,9 @@ def test_a_mask_moves_with_its_picture_and_gains_no_class(backend, augment, leas
     )
     engine = Engine(network_of("", 1, (16, 16)), backend)
     engine.load({"0.weight": np.float32([[-1, 0, 1]]), "0.bias": np.float32([0, -9, 0])})
-    trainer = Trainer(engine, examples, replace(Recipe(batch_size=ROWS), augments={"input": augment}))
+    trainer = Trainer(
+        engine, examples, replace(Hyperparameters(batch_size=ROWS), augments={"input": augment})
+    )
     trainer.run(0, 0, [0.0])
     assert trainer.finish_epoch()["iou"] >= least
 
@@ -116,7 +118,7 @@ def test_a_convolution_of_repeated_pixels_trains_as_one_of_the_large_image(devic
     def step(backend):
         engine = Engine(network_of(layers, 1, size), backend)
         engine.load(start := random_weights(engine.network, seed=0))
-        Trainer(engine, Examples(fields), Recipe(SGD(momentum=0), batch_size=16)).run(0, 0, [1.0])
+        Trainer(engine, Examples(fields), Hyperparameters(SGD(momentum=0), batch_size=16)).run(0, 0, [1.0])
         return {name: each - start[name] for name, each in engine.weights().items()}
 
     quick = step(backend_for(device, "bf16"))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nettrain.engine import Engine, Recipe, Scorer, Trainer
+from nettrain.engine import Engine, Hyperparameters, Scorer, Trainer
 from nettrain.engine.checking import random_weights
 from nettrain.engine.inference.features import FeatureExtractor, frozen_parts, with_features
 from nettrain.examples import Examples
@@ -120,7 +120,7 @@ def test_training_on_features_is_training_on_the_inputs(name, device):
     inputs, entries, paths, unread = BRANCHES[name]
     network, examples = network_of(inputs, entries), examples_of(inputs)
     augments = {"plan": Augment(flip=True)} if "plan" in inputs else {}
-    recipe, start = Recipe(SGD(), batch_size=8, augments=augments), random_weights(network, 0)
+    hparams, start = Hyperparameters(SGD(), batch_size=8, augments=augments), random_weights(network, 0)
     parts = frozen_parts(network, {each: [examples] for each in inputs if each not in augments}, 1e9)
     features = {p.field: FeatureExtractor(p, start, backend_for(device)).features(examples) for p in parts}
     cached = with_features(network, examples, features)
@@ -129,7 +129,7 @@ def test_training_on_features_is_training_on_the_inputs(name, device):
     def trained(examples, weights):
         engine = Engine(network, backend_for(device))
         engine.load(weights)
-        trainer = Trainer(engine, examples, recipe)
+        trainer = Trainer(engine, examples, hparams)
         trainer.run(0, 0, [0.1] * trainer.steps_per_epoch)
         learnt = {p.name: engine.weights()[p.name] for p in network.parameters if not p.frozen}
         return learnt, Scorer(engine, examples, (1,)).score()["nll"]

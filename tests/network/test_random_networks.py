@@ -89,6 +89,6 @@ def test_a_random_network_has_the_right_gradient(seed):
 def test_a_random_network_trains_alike_on_the_gpu(seed):
     case = random_network(seed)
     findings = check_backend(
-        case.network(), case.examples(), case.full_recipe(), backend_for("cuda"), case.rate
+        case.network(), case.examples(), case.full_hparams(), backend_for("cuda"), case.rate
     )
     assert not failures(findings), case.entries

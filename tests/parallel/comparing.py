@@ -27,12 +27,12 @@ SHARED = {name: replace(case, rows=2 * case.batch_size + 2) for name, case in CA
     "one row left": replace(CASES["batch norm"], rows=31, batch_size=15),
     "one index left": replace(CASES["index learner"], rows=31, batch_size=15),
     "many rows": Case("dense: 128, tanh, dense: 128, tanh, softmax", (16,), 26, rows=2100, batch_size=256),
-    "sparse tokens": replace(CASES["flattened"], rows=34, recipe=CASES["sparse embeddings"].recipe),
-    "augmented": replace(CASES["conv"], recipe={"augments": {INPUT: Augment(1.5, 10, 0.1, 0.2, flip=True)}}),
+    "sparse tokens": replace(CASES["flattened"], rows=34, hparams=CASES["sparse embeddings"].hparams),
+    "augmented": replace(CASES["conv"], hparams={"augments": {INPUT: Augment(1.5, 10, 0.1, 0.2, flip=True)}}),
 }
 # Parts of six rows, and a last batch whose parts have one row, which leaves ranks idle
 SHARED |= {
-    f"{name} in parts": replace(SHARED[name], weighted=True, recipe=SHARED[name].recipe | {"accumulate": 3})
+    f"{name} in parts": replace(SHARED[name], weighted=True, hparams=SHARED[name].hparams | {"accumulate": 3})
     for name in ("sparse embeddings", "sparse tokens")
 }
 
@@ -52,7 +52,7 @@ def emulated_all_reduce(gpu, operation, addresses):
 def outcome(case, start, backend):
     engine = Engine(case.network(), backend)
     engine.load(random_weights(engine.network, seed=0))
-    trainer, scores = start(engine, case.examples(), case.full_recipe()), []
+    trainer, scores = start(engine, case.examples(), case.full_hparams()), []
     for epoch in range(2):
         trainer.run(epoch, 0, [case.rate] * trainer.steps_per_epoch)
         assert trainer.finite()

@@ -53,7 +53,7 @@ def test_sums_keep_their_order_and_overlap_the_backward_pass():
     case, backend = replace(SHARED["many rows"], rows=256), emulated_backend()
     backend.gpu.compile, backend.gpu.all_reduce = lambda *_: lambda *_: None, lambda *_: None
     ranks = SimpleNamespace(rank=0, count=2, exchange=lambda value: [value])
-    roster = Roster({0: Setting(case.network(), case.full_recipe())}, case.examples(), reserved=0)
+    roster = Roster({0: Setting(case.network(), case.full_hparams())}, case.examples(), reserved=0)
     program = Worker(backend, roster, ranks).groups[0].programs[0]
     tasks, before = list(program.launches), []
     for waits in dependencies(access_of([task], program.aliases) for task in tasks):

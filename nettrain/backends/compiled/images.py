@@ -62,7 +62,7 @@ def _convolve(operation: Convolve, context: Context) -> list[KernelCall]:
 
 
 def _tap_by_tap(operation: Convolve) -> list[Product]:
-    """For each pixel of the window, a product over just the places where it is not on the padding.
+    """Returns a product for each pixel of the window, over just the places where it is not on the padding.
 
     On an image of 7 × 7 that saves a fifth. There are none unless one of them can fill the whole result.
     """

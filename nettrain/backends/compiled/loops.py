@@ -49,7 +49,8 @@ def printable(operation: Fusable) -> bool:
         elif isinstance(node, Tensor | View):
             if (dtype := as_view(node).tensor.dtype) == "uint32" and node not in keys:
                 return False
-            wide.update([node] * (dtype == "float64"))
+            if dtype == "float64":
+                wide.add(node)
         elif not isinstance(node, Constant | ColumnNumber | Noise):
             return False
     out = operation.written.tensor.dtype

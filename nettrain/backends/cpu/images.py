@@ -38,7 +38,7 @@ def _windows(images: Matrix, window: Window) -> Matrix:
 
 
 def _taps(images: Matrix, window: Window) -> list[Matrix]:
-    """For each pixel of the window, a view of what it passes over."""
+    """Returns, for each pixel of the window, a view of what it passes over."""
     windows = _windows(images, window)
     return [windows[:, :, :, row, column] for row, column in np.ndindex(window.size)]
 

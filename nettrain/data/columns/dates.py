@@ -158,7 +158,7 @@ def format_of(example: str, order: str) -> str:
     time = _TIME.search(example)
     if not time:
         return day
-    clock = ("%I" if time[4] else "%H") + ":%M" + ":%S" * bool(time[3]) + " %p" * bool(time[4])
+    clock = ("%I" if time[4] else "%H") + ":%M" + (":%S" if time[3] else "") + (" %p" if time[4] else "")
     return day + example[digits.end() : time.start(1)] + clock
 
 

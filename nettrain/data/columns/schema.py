@@ -70,7 +70,7 @@ def _in_role(columns: list[tuple[str, int]], schema: Schema, role: str) -> list[
     unfit = set()
     for twin, roles in schema.twins.items():
         places = [at for name, at in columns if fold(name) == fold(twin)]
-        orders = (roles, [each for each in roles if each != "label"], ["input"] * ("input" in roles))
+        orders = (roles, [each for each in roles if each != "label"], (["input"] if "input" in roles else []))
         order = next((order for order in orders if len(order) == len(places)), [role] * len(places))
         unfit |= {at for at, own in zip(places, order, strict=True) if own != role}
     return [column for column in columns if column[1] not in unfit]

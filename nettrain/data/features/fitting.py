@@ -132,7 +132,7 @@ def _ramps(reader: Reader, numbers: Numbers, rows: Indices, bins: int | None) ->
 
 def _periods(days: Array) -> tuple[float, ...]:
     """A time has no year or week, and a date no time of day."""
-    return (YEAR, WEEK) * (len(np.unique(days // 1)) > 1) + (DAY,) * bool((days % 1).any())
+    return ((YEAR, WEEK) if len(np.unique(days // 1)) > 1 else ()) + ((DAY,) if (days % 1).any() else ())
 
 
 def _category(reader: Reader, at: int, words: Words, rows: Indices) -> Category:

@@ -71,7 +71,7 @@ class Covariate:
 
     @classmethod
     def fit(cls, sheet: Sheet, roles: Roles, at: int, rows: Indices, known: bool) -> Self | None:
-        """To those rows. None for a column that cannot serve, unless it is `known`."""
+        """Fits a covariate to `rows`. None for a column that cannot serve, unless it is `known`."""
         kind, name = column_kind(sheet, roles, at), sheet.reader.title(at)
         tally = sheet.categories(at).tally(rows) if kind == "category" else {}
         if kind == "number" or (tally and is_yes_or_no(tally)):
@@ -93,7 +93,7 @@ class Covariate:
 
     @property
     def names(self) -> list[str]:
-        """Of its channels."""
+        """The names of its channels."""
         return [f"{self.name}={value}" for value in self.indicated] or [self.name]
 
     def read(self, sheet: Sheet, at: int) -> list[Array]:

@@ -73,7 +73,7 @@ def _repeating_lag(panel: Panel, ends: Indices) -> int:
 
 
 def _correlations(changes: Array, most: int) -> Array | None:
-    """At the lags from 0 to `most`."""
+    """Returns the autocorrelations at the lags from 0 to `most`."""
     if len(changes) <= most or np.isnan(changes).all():
         return None
     centered = np.nan_to_num(changes - np.nanmean(changes))

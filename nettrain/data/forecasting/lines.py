@@ -83,6 +83,6 @@ def distinct_keys(columns: Sequence[Words], rows: Indices) -> tuple[list[Key], I
 
 
 def spread(counts: Array) -> tuple[Indices, Indices]:
-    """For runs of so many items, each item's run and its place in it."""
+    """Returns each item's run and its place in it, given the length of each run."""
     runs = np.repeat(np.arange(len(counts)), counts)
     return runs, np.arange(len(runs)) - (np.cumsum(counts) - counts)[runs]

@@ -25,7 +25,10 @@ RECENT_HORIZONS = 10  # Where there are too many origins, they are drawn from at
 
 
 def load(settings: DataSettings, goal: Goal, earlier: Encoding | None, refit: bool) -> Dataset:
-    """With an `earlier` record, the windows are made as it says. With `refit`, the backtest is learnt too."""
+    """Loads the windows to train and to backtest on.
+
+    With an `earlier` record, they are made as it says. With `refit`, the backtest is learnt too.
+    """
     if goal != "future" or not settings.forecast:
         raise DataError("`data.forecast` and the head forecast go together. Give both, or neither.")
     if earlier is None:
@@ -84,7 +87,7 @@ def continuing(data: Continuation, encoding: Encoding) -> Windows:
 
 
 def _steps_between(panel: Panel, series: Indices, other: Panel) -> Indices:
-    """From the first step of each of those series to its first in the `other` panel."""
+    """Counts the steps from the start of each of the `series` to its start in the `other` panel."""
     ours, theirs = panel.times(series, 0 * series), other.times(np.arange(len(series)), 0 * series)
     return np.round(panel.clock.ordinals(theirs) - panel.clock.ordinals(ours)).astype(np.intp)
 
@@ -123,7 +126,7 @@ def _labelled(windows: Windows, ends: Indices) -> Windows:
 
 
 def _split(windows: Windows, encoding: Encoding, ends: Indices | None = None) -> Split:
-    """Without the `ends` of the training rows, it is held out."""
+    """Makes a split of the windows, which is held out unless it has the `ends` of the training rows."""
     examples = windows.inputs() | windows.labels(ends)
     examples |= windows.baseline() if ends is None else examples
     provenance = Provenance(windows.origins, None, None)

@@ -19,7 +19,7 @@ SET_STEP = "set `data.forecast.step`, as in `15 minutes` or `1 day`"
 
 @dataclass(frozen=True)
 class Placed:
-    """Those lines of a file that lie in a panel, and where."""
+    """The lines of a file that lie in a panel, and their places there."""
 
     lines: Lines
     series: Indices
@@ -77,7 +77,7 @@ class Panel:
         ]
 
     def with_channels(self, channels: Sequence[Array]) -> "Panel":
-        """Of a panel of one file."""
+        """Returns a copy with other channels. The panel must come from one file."""
         (file,) = self.files
         return replace(self, files=[replace(file, lines=replace(file.lines, channels=channels))])
 
@@ -128,7 +128,7 @@ def _natural_order(key: Key) -> list[tuple[int, str]]:
 
 
 def _least(count: int, series: Sequence[Indices], values: Sequence[Array]) -> Array:
-    """Of each of so many series, or infinity."""
+    """Returns the least value of each of `count` series, or infinity where it has none."""
     least = np.full(count, np.inf)
     for own, each in zip(series, values, strict=False):
         np.minimum.at(least, own, each.astype(np.float64))

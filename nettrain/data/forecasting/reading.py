@@ -141,7 +141,7 @@ def _check_roles(reader: Reader, **roles: Sequence[int]) -> None:
 def _open(
     data: Data, encoding: Encoding, needed: Sequence[str], optional: Sequence[str]
 ) -> tuple[Sheet, dict[str, int]]:
-    """Also returns the place of each of those columns that the file has."""
+    """Reads a table, and returns it with the place of each wanted column that it has."""
     window = window_of(encoding)
     reading = replace(encoding.reading, **data.overrides()) if isinstance(data, Source) else encoding.reading
     marks = tuple(needed) if encoding.schema.named else ()

@@ -42,7 +42,7 @@ class Windows:
 
     @cached_property
     def times(self) -> Array:
-        """Of each one's future steps."""
+        """The times of each window's future steps."""
         return self.panel.times(self.series[:, None], self.pasts[:, None] + np.arange(self.input.horizon))
 
     @cached_property
@@ -128,7 +128,7 @@ class Windows:
 
     @cached_property
     def _last_places(self) -> Indices:
-        """For each of the panel's steps, the latest up to it that has a value, or -1."""
+        """Finds, for each of the panel's steps, the latest up to it that has a value, or -1."""
         values = self.panel.values
         return np.maximum.accumulate(np.where(np.isnan(values), -1, np.arange(len(values))))
 
@@ -145,7 +145,10 @@ class Windows:
         return means
 
     def _past_sums(self, steps: Array) -> Array:
-        """Over each window's whole past. One running sum would lose a small series beside a large one."""
+        """Sums `steps` over each window's whole past.
+
+        One running sum would lose a small series beside a large one.
+        """
         if steps.dtype == bool:
             counts = np.r_[0, np.cumsum(steps)]
             return np.asarray(counts[self.origins] - counts[self.origins - self.pasts])

@@ -59,7 +59,7 @@ class Running(TextColumn):
 
     @abstractmethod
     def prompt_codes(self, prompt: str) -> list[int]:
-        """At least one, even of an empty prompt."""
+        """Returns the prompt's tokens. Even an empty prompt has one."""
 
     @abstractmethod
     def written(self, prompt: str, codes: Iterable[int]) -> Iterator[str]:

@@ -75,7 +75,7 @@ class Sound(Series):
     def for_training(
         self, examples: Examples, settings: InputSettings, place: str, encode: Callable[[Self], Examples]
     ) -> Examples:
-        """Of each longer sound, the `window` steps whose channels add up to most."""
+        """Cuts each longer sound to the `window` steps whose channels add up to most."""
         steps, window = examples["numbers"], settings.window
         if not window or not (long := np.flatnonzero(steps.lengths > window)).size:
             return examples

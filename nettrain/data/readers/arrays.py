@@ -202,7 +202,10 @@ class ArrayReader(Reader):
 
 
 def _row_shape(inputs: StoredArray, request: Request) -> tuple[tuple[int, ...], bool]:
-    """Also tells whether the channels come first. A row of the wrong size is for the caller to report."""
+    """Returns a row's shape, and whether its channels come first.
+
+    A row of the wrong size is for the caller to report.
+    """
     row, image = inputs.shape[1:], request.shape
     if not image:
         return (axes.plain_shape(row), False) if request.fitted else axes.own_shape(inputs.name, row)

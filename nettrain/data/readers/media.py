@@ -24,7 +24,7 @@ from nettrain.notes import note
 
 
 def open_folder(path: Path, sounds: bool, request: Request) -> Reader:
-    """In sorted order. It also takes the path of a single file."""
+    """Opens a folder's images or sounds in sorted order. It also takes the path of a single file."""
     if not path.is_dir():
         return _decoding(PlainListing(MediaFiles(str(path), path.parent, [path.name])), sounds, request)
     names = (

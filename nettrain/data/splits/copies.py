@@ -14,7 +14,7 @@ _CORRELATION = 10  # Columns are taken to be independent, and real ones agree mo
 
 
 def chance_of_agreeing(columns: Iterable[Array]) -> float:
-    """That two rows agree in all these columns, each of which is given by a sample of its cells."""
+    """Estimates the chance that two rows agree in all these columns, from a sample of each one's cells."""
 
     def chance(cells: Array) -> float:
         counts, pairs = np.unique(cells, return_counts=True)[1], max(len(cells) * (len(cells) - 1), 1)
@@ -24,7 +24,10 @@ def chance_of_agreeing(columns: Iterable[Array]) -> float:
 
 
 def share_by_chance(rows: int, chance: float) -> float:
-    """Of rows that have a copy merely because a few columns take a few values. New rows will have one too."""
+    """Estimates the share of rows that have a copy merely because a few columns take a few values.
+
+    New rows will have one too.
+    """
     return -math.expm1(-_CORRELATION * rows * chance)
 
 

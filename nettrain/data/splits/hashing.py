@@ -37,7 +37,7 @@ def hash_matrix(matrix: Rows) -> Array:
 
 
 def hash_columns(sheet: Sheet, columns: Sequence[tuple[str, int]]) -> Array:
-    """Of the columns with these names and positions, whatever their order. A missing cell adds nothing."""
+    """Hashes each row's cells in the named columns, whatever their order. A missing cell adds nothing."""
     hashes = np.zeros(sheet.rows.count, np.uint64)
     for (_, at), factor in zip(columns, factor_of(*(name for name, _ in columns)), strict=True):
         column = sheet.rows.columns[at]
@@ -59,7 +59,7 @@ def hash_cells(sheet: Sheet, column: Column) -> Array:
 
 
 def hash_sequences(steps: Array, lengths: Array) -> Array:
-    """From the hashes of their steps, one sequence after another."""
+    """Hashes each sequence, given the hashes of all the steps, one sequence after another."""
     firsts = np.cumsum(lengths) - lengths
     places = np.arange(len(steps)) - np.repeat(firsts, lengths)
     totals = np.r_[np.uint64(0), np.cumsum(mix(steps + _odd_factors(places)))]

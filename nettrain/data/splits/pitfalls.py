@@ -14,7 +14,10 @@ from nettrain.notes import warn
 
 
 def warn_of_copies(train: Split, held_out: Mapping[SplitName, Split]) -> None:
-    """In a file of the user's, or among the last rows. A random split keeps copies together by itself."""
+    """Warns of copies of training rows in a held-out file, or among the last rows.
+
+    A random split keeps copies together by itself.
+    """
     if not held_out or not train.splitter:
         return
     trained = _hashes(train.examples)

@@ -29,7 +29,7 @@ def read_splitter(
     places: Indices,
     record: SplitRecord,
 ) -> tuple[Splitter, SplitRecord]:
-    """For the examples `places`. Also returns the record that repeats their split."""
+    """Returns the splitter of the examples `places`. Also returns the record that repeats their split."""
     sheet, (hashes, chance) = content.cells.sheet, hash_examples(content)
     groups = None if roles.group is None else group_numbers(sheet.categories(roles.group))
     times = None if roles.time is None else _times(sheet, roles, roles.time)

@@ -39,11 +39,11 @@ class SeenRows:
         return np.where(known[places] == asked, self.parts[places], UNSEEN)
 
     def without_folds(self) -> "SeenRows":
-        """For networks that do not each start from the network of their own fold."""
+        """Forgets the folds, for networks that do not each start from the network of their own fold."""
         return SeenRows.of(self.words, np.minimum(self.parts, TRAINED))
 
     def after(self, earlier: "SeenRows | None") -> "SeenRows":
-        """With the rows of the model that this one started from. Those that it held out may now be learnt."""
+        """Adds the rows of the model that this one started from. Those that it held out may now be learnt."""
         if earlier is None:
             return self
         kept = (earlier.parts >= TRAINED) | (self.parts_of(earlier.words) == UNSEEN)

@@ -71,7 +71,10 @@ class Splitter:
 
     @cached_property
     def _unit_of(self) -> Indices:
-        """By time, units are numbered from the earliest. A group's time is that of its latest row."""
+        """Numbers the rows or groups that are held out whole, under `data.time` from the earliest.
+
+        A group's time is that of its latest row.
+        """
         units = np.unique(self.places if self.groups is None else self.groups, return_inverse=True)[1]
         if self.times is None:
             return units
@@ -170,7 +173,7 @@ class Splitter:
         return np.where(units > last, stretches(max(ends[last], (1 - VALIDATED_SHARE) * ends[-1])), TRAINED)
 
     def _all_learnt(self, purpose: str, key: str) -> DataError:
-        later = " later" * self._is_ordered
+        later = " later" if self._is_ordered else ""
         return DataError(
             f"{self.settings.train.path} has too few{later} rows {purpose} that the model of `train.init` "
             "has not learnt, and a score on learnt rows would flatter. Add new rows, or remove "

@@ -102,7 +102,7 @@ class Masks(Target):
         return Examples({"masks": masks})
 
     def _classes(self, labels: "MaskSet", row: int) -> Iterator[int]:
-        """For each of that mask's codes."""
+        """Gives the class of each code in that row's mask."""
         for value in (self._value(*each) for each in labels.values(row)):
             name = labels.label_map.get(value, value)
             if value != self.ignore and name not in self.classes:
@@ -149,7 +149,7 @@ class Masks(Target):
 
 
 def _spelt(value: str) -> str:
-    """As masks are read: a grey is a number."""
+    """Spells a config's value as masks are read, where a grey is a number."""
     value = value.strip().lower()
     return str(int(value[1:3], 16)) if re.fullmatch(r"#([0-9a-f]{2})\1\1", value) else value
 

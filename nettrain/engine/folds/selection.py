@@ -24,7 +24,7 @@ BEST, KEPT_EPOCH, FIXED = "best", "kept epoch", "fixed outputs"  # in a checkpoi
 
 
 @dataclass(frozen=True)
-class Choice:
+class Mix:
     """A blend of settings, each as it was after its best epoch."""
 
     shares: dict[int, float]  # by the setting's number
@@ -40,7 +40,10 @@ class Fixed:
 
 
 class Selection:
-    """For a trainer with folds. A setting that diverges drops out, with the epochs that it has kept."""
+    """Keeps each setting's best epoch under folds, and blends them.
+
+    A setting that diverges drops out, with the epochs that it has kept.
+    """
 
     def __init__(self, trainer: Trainer, metric: str, fixed: Mapping[int, Fixed] | None = None) -> None:
         self._fixed = fixed or {}
@@ -49,7 +52,7 @@ class Selection:
         self._trainer, self._team, self._layout, self._metric = trainer, trainer.team, layout, metric
         network, numbers = trainer.engine.network, list(trainer.settings)
         self._head, self._stepwise = network.supervised, network.target.stepwise
-        self.output_scorer = OutputScorer(self._head, network.target, layout.validated, trainer.recipe.top_k)
+        self.output_scorer = OutputScorer(self._head, network.target, layout.validated, trainer.hparams.top_k)
         self._best: dict[int, Rank] = dict.fromkeys(numbers, UNRANKED)
         self.kept_epochs = dict.fromkeys(numbers, 0)  # after which each setting's weights were set aside
         self.leader = numbers[0]  # the setting that scored best in the last epoch
@@ -82,16 +85,19 @@ class Selection:
         self.kept_epochs |= dict.fromkeys(settings, epochs)
         self._team.order("keep", settings)
 
-    def choose(self, among: float = math.inf) -> Choice:
-        """From the settings of a lower number. Before an epoch has ended, it is the first as it started."""
+    def choose(self, among: float = math.inf) -> Mix:
+        """Blends the settings whose number is below `among`.
+
+        Before an epoch has ended, it is the first as it started.
+        """
         ranked = sorted(number for number, rank in self._best.items() if rank != UNRANKED and number < among)
         kept = self._outputs(ranked or [min(self._best)], kept=True)
         kept |= {number: each.outputs for number, each in self._fixed.items() if number < among}
         shares = choose_blend(kept, self.output_scorer, self._rank)
-        return Choice(shares, self.output_scorer.average([kept[each] for each in shares], [*shares.values()]))
+        return Mix(shares, self.output_scorer.average([kept[each] for each in shares], [*shares.values()]))
 
     def kept_weights(self, settings: Collection[int]) -> list[Arrays]:
-        """Of each member, one setting after another."""
+        """Returns each member's kept weights, one setting after another."""
         members = self._team.gather("kept_weights", list(settings))
         members |= {
             (n, copy): each.weights for n, each in self._fixed.items() for copy in range(self._layout.members)
@@ -99,7 +105,7 @@ class Selection:
         return [members[number, copy] for number in settings for copy in range(self._layout.members)]
 
     def state(self, only: Collection[int] | None = None) -> Arrays:
-        """With the trainer's, of every setting or `only` of some, of which one is trained."""
+        """Returns its state and the trainer's, for every setting or `only` some, of which one is trained."""
         trained = [number for number in self._best if only is None or number in only] or [self.leader]
         state = self._trainer.state(trained)
         for number, fixed in self._fixed.items():
@@ -130,7 +136,7 @@ class Selection:
         return {number: self._joined([members[number, copy] for copy in copies]) for number in settings}
 
     def _joined(self, members: list[Outputs]) -> Outputs:
-        """For each answer, the average of the members that gave it."""
+        """Averages each answer over the members that gave it."""
         layout = self._layout
         if layout.valid is None:
             answers = sum(map(len, members[: layout.folds]))
@@ -146,6 +152,6 @@ class Selection:
 
 
 def kept_epochs_in(state: Mapping[str, NDArray[Any]]) -> dict[int, int]:
-    """For each setting that a checkpoint's state holds."""
+    """Reads the kept epoch of each setting from a checkpoint's state."""
     numbers = sorted(int(name.partition("/")[0]) for name in state if name.partition("/")[2] == BEST)
     return {number: int(state.get(f"{number}/{KEPT_EPOCH}", [0])[0]) for number in numbers}

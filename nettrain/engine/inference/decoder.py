@@ -69,7 +69,7 @@ class Decoder:
         self.logits = Tensor((1, len(self._network.target.classes)), life="state")  # of the latest step
 
     def tokens(self, prompt: Sequence[int], length: int, sampling: Sampling) -> Iterator[int]:
-        """So many, after a prompt of at least one. They come a few at a time."""
+        """Generates `length` tokens after a prompt of at least one. They come a few at a time."""
         step, context = self._prepare(sampling), list(prompt[-self._window :])
         block = 1 << int(np.log2(np.clip(BLOCK_SECONDS / step.program.step_seconds, 1, MOST_BLOCK_STEPS)))
         generator = np.random.default_rng(sampling.seed)

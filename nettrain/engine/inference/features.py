@@ -52,7 +52,7 @@ def frozen_parts(
     room: float,
     is_known: Callable[[Parameter], bool] = lambda parameter: True,
 ) -> list[FrozenPart]:
-    """For each member and input, the deepest parts whose outputs fit in so many bytes, all together.
+    """Chooses the deepest frozen part of each member and input whose outputs, together, fit in `room` bytes.
 
     `rows_of` has the rows that are to be cached, by the input's name.
     """
@@ -129,7 +129,10 @@ def with_features(network: Network, examples: Examples, features: Mapping[str, R
 
 
 def without_unread_sequences(network: Network, examples: Examples) -> Examples:
-    """For scoring alone: in training, their lengths still decide which rows share a batch."""
+    """Drops the sequences that no layer reads.
+
+    Only scoring may: in training their lengths shape the batches.
+    """
     read = {
         member.steps.at[path].source
         for member in network.members

@@ -46,7 +46,7 @@ class Group:
         copies: Sequence[int] = (0,),
         streams: Sequence[int] = (),
     ) -> None:
-        """Under a layout, `streams` numbers each member's random numbers."""
+        """`streams` numbers each member's random numbers, under a layout of folds."""
         self.backend, self._settings, self._copies = backend, settings, list(copies)
         self.members: list[Member] = list(itertools.product(settings, copies))
         self.first = first = next(iter(settings.values()))
@@ -60,13 +60,13 @@ class Group:
             programs = [backend.compile(self._plans[plan]) for plan in first.scoring.plans]
             self._scoring = list(first.scoring.blocks(programs, self._stack, self._copies))
             self._keeping = backend.compile(self._plans[first.keeping])
-        seed = roster.seed if roster.layout else first.recipe.seed
+        seed = roster.seed if roster.layout else first.hparams.seed
         self._noise_keys = random.key_of(seed, NOISE)
         keys = {0: random.key_of(seed, SHUFFLE)}
         if roster.layout:
             self._noise_keys = random.derive(self._noise_keys, np.array(streams))
             keys = {copy: random.derive(keys[0], copy) for copy in copies}
-        shuffles = first.recipe.shuffle
+        shuffles = first.hparams.shuffle
         self._epochs = Epochs(
             first.batcher,
             {copy: key if shuffles else None for copy, key in keys.items()},
@@ -111,7 +111,7 @@ class Group:
             scalars = {t: np.stack(each, axis=1).repeat(len(self._copies), axis=1) for t, *each in by_tensor}
         noisy = self._draws_noise or members > 1
         keys = scalars[first.noise_key] = random.derive(self._noise_keys, counters) if noisy else numbers
-        if first.recipe.augments:
+        if first.hparams.augments:
             scalars[first.odd_epoch] = np.full(keys.shape, epoch % 2)
         for shape, own, steps_taken in epochs.streaks(epoch, low, high):
             feeds: dict[Tensor, Any] = {tensor: each[steps_taken] for tensor, each in scalars.items()}

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from nettrain.engine.buckets import Indices
-from nettrain.engine.training.recipe import Recipe
+from nettrain.engine.training.hyperparameters import Hyperparameters
 from nettrain.examples import Examples
 from nettrain.network import Network
 
@@ -20,7 +20,7 @@ class Setting:
     """One combination of a blend's values, or one of an ensemble's seeds."""
 
     network: Network
-    recipe: Recipe
+    hparams: Hyperparameters
 
 
 @dataclass(frozen=True)

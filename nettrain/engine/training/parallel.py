@@ -75,7 +75,7 @@ class Team:
 
 def _sharing(roster: Roster, ranks: int) -> str:
     if roster.is_one_network:
-        rows = min(roster.settings[0].recipe.batch_size, len(roster.examples))
+        rows = min(roster.settings[0].hparams.batch_size, len(roster.examples))
         return f"Sharing each batch of {rows:,} rows among {ranks} ranks."
     members = len(roster.settings) * roster.copies
     idle = f", which leaves {ranks - members} without work" if members < ranks else ""

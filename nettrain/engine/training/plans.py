@@ -30,26 +30,26 @@ class SettingPlans(Learner):
         self, setting: Setting, roster: Roster, backend: Backend, batchers: Batchers, ranks: Ranks | None
     ) -> None:
         """With `ranks`, the plans work on this rank's share of each batch."""
-        network, recipe, examples, layout = setting.network, setting.recipe, roster.examples, roster.layout
-        size = min(recipe.batch_size, layout.epoch_rows if layout else len(examples))
+        network, hparams, examples, layout = setting.network, setting.hparams, roster.examples, roster.layout
+        size = min(hparams.batch_size, layout.epoch_rows if layout else len(examples))
         self.steps_per_epoch = layout.steps_per_epoch(size) if layout else math.ceil(len(examples) / size)
         buckets = training_buckets(network, examples, backend.traits)
         rows = layout.trained_rows * layout.repeats if layout else None
         self.batcher = _shared(
             batchers, ("train", size), buckets, lambda: Batcher(examples, buckets, lambda _: size, rows, True)
         )
-        super().__init__(network, recipe, self.batcher.is_bucketed)
+        super().__init__(network, hparams, self.batcher.is_bucketed)
         self.source = shared_source(backend, examples, backend.precision, roster.reserved)
         self.steps: list[StepPlan] = []
         for shape in self.batcher.shapes:
-            plan = Plan(backend.precision, Share(ranks, recipe.part_size(shape.size)) if ranks else None)
+            plan = Plan(backend.precision, Share(ranks, hparams.part_size(shape.size)) if ranks else None)
             plan.is_fair_sample = 2 * len(shape.bucket.rows) > len(examples)
             self.steps.append(StepPlan(plan, self, self.source, shape))
         self.scoring: ScoringPlans | None = None
         self.kept: dict[str, Tensor] = {}  # the weights that were set aside, by their names
         self.plans = [plan for step in self.steps for plan in step.plans]
         if layout:
-            self.scoring = self._scoring(layout, backend, batchers, roster.reserved, recipe.part_size(size))
+            self.scoring = self._scoring(layout, backend, batchers, roster.reserved, hparams.part_size(size))
             self.keeping = self._keeping(self.scoring.stored[OUTPUTS])
             self.plans += [*self.scoring.plans, self.keeping]
 
@@ -95,7 +95,7 @@ class SettingPlans(Learner):
         )
         source = shared_source(backend, examples, "float32", reserved)
         return ScoringPlans(
-            self.network, source, batcher, self.recipe.top_k, lambda _, result: {OUTPUTS: result.outputs}
+            self.network, source, batcher, self.hparams.top_k, lambda _, result: {OUTPUTS: result.outputs}
         )
 
     def _keeping(self, outputs: Tensor) -> Plan:

@@ -11,7 +11,7 @@ from nettrain.engine.batcher import BatchShape
 from nettrain.engine.batches import Batch, BatchSource
 from nettrain.engine.scores import Accumulator
 from nettrain.engine.training.accumulation import Parts, PartsProgram
-from nettrain.engine.training.recipe import Recipe
+from nettrain.engine.training.hyperparameters import Hyperparameters
 from nettrain.engine.training.updater import Updater
 from nettrain.errors import ConfigError
 from nettrain.network import Network, Parameter, Pass
@@ -23,9 +23,9 @@ from nettrain.spec import INPUT
 class Learner:
     """What a network's steps have in common, whatever the shape of their batches."""
 
-    def __init__(self, network: Network, recipe: Recipe, is_bucketed: bool) -> None:
-        self.network, self.recipe = network, recipe
-        self.updater = Updater(network, recipe.rules, recipe.sparse_embeddings)
+    def __init__(self, network: Network, hparams: Hyperparameters, is_bucketed: bool) -> None:
+        self.network, self.hparams = network, hparams
+        self.updater = Updater(network, hparams.rules, hparams.sparse_embeddings)
         self.gradient_sums: dict[Parameter, Tensor] = {}  # over the parts of a batch
         self.workspace = Workspace()
         self.noise_key = Tensor((1,), "uint32", "feed")
@@ -36,11 +36,14 @@ class Learner:
 
 
 class StepPlan:
-    """For batches of one shape. Where gradients accumulate, `batch` is one part, and `plans` are two."""
+    """The training step for batches of one shape.
+
+    Where gradients accumulate, `batch` is one part, and `plans` are two.
+    """
 
     def __init__(self, plan: Plan, learner: Learner, source: BatchSource, shape: BatchShape) -> None:
-        network, recipe, updater, key = learner.network, learner.recipe, learner.updater, learner.noise_key
-        rows, size = shape.size, recipe.part_size(shape.size)
+        network, hparams, updater, key = learner.network, learner.hparams, learner.updater, learner.noise_key
+        rows, size = shape.size, hparams.part_size(shape.size)
         plan.may_flush, plan.workspace = True, learner.workspace
         self.plan, self.shape, self.rows, self.noise_key = plan, shape, rows, key
         self.batch = _augmented_batch(plan, learner, source, size, shape)
@@ -52,8 +55,8 @@ class StepPlan:
             mask = plan.own_rows(self.counted) * mask if mask else plan.own_rows(self.counted)
         if mask:
             fields["weights"] = mask * fields["weights"] if "weights" in fields else mask
-        forward = Pass(network, plan, fields, key, updater.operand, recipe.sparse_embeddings)
-        self.targets = self.batch.targets(network.target, recipe.top_k)
+        forward = Pass(network, plan, fields, key, updater.operand, hparams.sparse_embeddings)
+        self.targets = self.batch.targets(network.target, hparams.top_k)
         result = forward.compute_loss(self.targets)
         row_metrics = {name: each * mask if mask else each for name, each in result.row_metrics.items()}
         self.accumulator = Accumulator(plan, row_metrics, size)
@@ -74,7 +77,7 @@ class StepPlan:
                     each.append(Watch(learner.diverged, operation.out))
 
     def split(self, batches: NDArray[Any]) -> NDArray[Any]:
-        """From a number for each row of steps × … × batch, those that `batch` is fed."""
+        """Rearranges a number for each row of steps × … × batch into those that `batch` is fed."""
         return self.parts.split(batches) if self.parts else batches
 
     def joined(self, programs: Sequence[Program], stacked: Callable[[Tensor], Tensor]) -> Program:
@@ -88,7 +91,7 @@ def _augmented_batch(
     plan: Plan, learner: Learner, source: BatchSource, rows: int, shape: BatchShape
 ) -> Batch:
     """Images are moved before they are scaled. Noise and masks come afterwards."""
-    augments, key, specs = learner.recipe.augments, learner.noise_key, learner.network.signature.inputs
+    augments, key, specs = learner.hparams.augments, learner.noise_key, learner.network.signature.inputs
 
     turns: dict[str, Array] = {}
 

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from nettrain.backends.base import Readable
 from nettrain.engine.engine import Arrays, Engine
 from nettrain.engine.scores import score_of, take_totals
+from nettrain.engine.training.hyperparameters import Hyperparameters
 from nettrain.engine.training.members import Layout, Member, Roster, Setting
 from nettrain.engine.training.memory import training_bytes
 from nettrain.engine.training.parallel import Team
 from nettrain.engine.training.plans import TOTALS
-from nettrain.engine.training.recipe import Recipe
 from nettrain.examples import Examples
 from nettrain.layers.heads.base import Totals
 from nettrain.layers.heads.scores import Score
@@ -50,23 +50,23 @@ class Trainer:
         self,
         engine: Engine,
         examples: Examples,
-        recipe: Recipe,
+        hparams: Hyperparameters,
         ranks: Ranks | None = None,
         folds: Folds | None = None,
     ) -> None:
-        self.engine, self.examples, self.recipe, self._folds = engine, examples, recipe, folds
+        self.engine, self.examples, self.hparams, self._folds = engine, examples, hparams, folds
         network, backend, layout = engine.network, engine.backend, folds.layout if folds else None
-        seeds = network.seeds(recipe.seed) if isinstance(network, Ensemble) else [recipe.seed]
-        own = map(Setting, network.members, (replace(recipe, seed=seed) for seed in seeds))
+        seeds = network.seeds(hparams.seed) if isinstance(network, Ensemble) else [hparams.seed]
+        own = map(Setting, network.members, (replace(hparams, seed=seed) for seed in seeds))
         settings = folds.settings if folds else dict(enumerate(own))
-        reserved = training_bytes(network, recipe, examples, engine.backend.traits)
-        self.roster = Roster(settings, examples, reserved, layout, recipe.seed)
+        reserved = training_bytes(network, hparams, examples, engine.backend.traits)
+        self.roster = Roster(settings, examples, reserved, layout, hparams.seed)
         self.team = Team(backend, self.roster, ranks)
         self.settings, groups = self.team.worker.settings, self.team.worker.groups
         self._trains_elsewhere = bool(ranks) and not folds and len(settings) > 1
         self._epoch_share = 1.0  # of the last epoch's steps, that were taken
         self.diverged: set[int] = set()  # the settings that had, when `finite` was last asked
-        if not folds and (recipe.average or ranks):
+        if not folds and (hparams.average or ranks):
             self.start(self._by_member(engine.weights()))
         elif len(groups) > 1:
             backend.wait()  # for the weights that the engine has loaded
@@ -76,12 +76,14 @@ class Trainer:
             groups[0].programs,
             groups[0].first.source,
         )
-        self.steps_per_epoch = math.ceil((layout.epoch_rows if layout else len(examples)) / recipe.batch_size)
+        self.steps_per_epoch = math.ceil(
+            (layout.epoch_rows if layout else len(examples)) / hparams.batch_size
+        )
         side_by_side = backend.traits.accelerator and not folds
         seconds = [group.epoch_seconds for group in groups]
         self.step_seconds = (max(seconds) if side_by_side else sum(seconds)) / self.steps_per_epoch
         if layout:
-            most = BLOCK_ROWS // (layout.members * recipe.batch_size)
+            most = BLOCK_ROWS // (layout.members * hparams.batch_size)
             self.block_steps = max(1, min(int(FOLDS_BLOCK_SECONDS / self.step_seconds), most))
         else:
             steps = self.steps[0].batch.block_steps(self.programs[0])

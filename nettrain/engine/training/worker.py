@@ -78,7 +78,7 @@ class Worker:
             setting, own, layout = self._roster.settings[number], given[number, copy], self._roster.layout
             if not layout or all(parameter.name in own for parameter in setting.network.parameters):
                 return own
-            seeds = np.random.SeedSequence([setting.recipe.seed, number]).generate_state(layout.members)
+            seeds = np.random.SeedSequence([setting.hparams.seed, number]).generate_state(layout.members)
             return starting_weights(setting.network, int(seeds[copy]), sample(copy % layout.folds), own)
 
         for group in self.groups:

@@ -10,7 +10,7 @@ NOISE, SURE = 2, 6  # times the mean gain of a shuffled column
 
 
 def relevance(sample: Sample, trees: int) -> NDArray[np.float64]:
-    """From 0 for a column whose splits gain no more than a shuffled one's, up to 1.
+    """Rates each column, from 0 where its splits gain no more than a shuffled one's, up to 1.
 
     Unlike a correlation, it sees columns that matter only together.
     """

@@ -89,7 +89,7 @@ def _widths(window: WindowSpec) -> tuple[int, int]:
 
 
 def _step_inputs(past: Past) -> tuple[Array, Tensor, Array]:
-    """For each future step: the candidates in usual changes, the features, and the usual change."""
+    """Returns each future step's candidates in units of the usual change, its features, and that unit."""
     plan, window, naive = past.plan, past.window, past.naive
     ahead, season, (lags, seen) = np.arange(window.horizon), window.seasons[0], past.lags
     change = past.for_each_step(past.usual_change)
@@ -112,7 +112,7 @@ def _step_inputs(past: Past) -> tuple[Array, Tensor, Array]:
 
 
 def _summaries(past: Past) -> list[Array]:
-    """Of each window: recent means, recent changes over each season, its trends, and how steady it is."""
+    """Summarises each window: recent means, recent changes over each season, trends, and how steady it is."""
     plan, (season, *longer), steps = past.plan, past.window.seasons, past.window.steps
     stretch, change = max(season, 3), past.usual_change
     latest = sorted({1, max(season // 4, 2), stretch})

@@ -29,7 +29,7 @@ def standardised(plan: Plan, x: Array, seen: Array) -> Array:
 
 
 def lag_places(window: WindowSpec) -> NDArray[np.int64]:
-    """For each future step, the past steps at the same point of a season, the latest first."""
+    """Returns, for each future step, the past steps at the same point of a season, the latest first."""
     ahead, (season, *longer) = np.arange(window.horizon), window.seasons
     periods = [(season, MOST_SEASONS), *((each, MOST_LONG_SEASONS) for each in longer)]
     if WEEKS_OF_A_YEAR in longer:  # Some holidays keep their date, and not their weekday.
@@ -61,7 +61,7 @@ class Past:
         return self.x.part(self.x.columns - 2, self.x.columns)
 
     def by_channel(self, x: Array, count: int) -> Tensor:
-        """From so many channels side by side, a row for each."""
+        """Reshapes `count` channels that lie side by side into a row for each."""
         return self.plan.reshape(self.plan.compute(x), (self.rows * count, x.columns // count))
 
     def repeated(self, x: Array, count: int) -> Tensor:
@@ -69,7 +69,7 @@ class Past:
         return self.by_channel(join(self.plan, [x] * count), count)
 
     def for_each_step(self, x: Array) -> Array:
-        """From (batch, n) to (batch, horizon, n)."""
+        """Repeats (batch, n) as (batch, horizon, n)."""
         return columns_at(self.plan, x, np.tile(np.arange(x.columns), (self.window.horizon, 1)))
 
     def by_step(self, table: NDArray[Any]) -> Array:
@@ -92,7 +92,7 @@ class Past:
         return self.plan.compute(naive)
 
     def changes(self, lag: int) -> tuple[Array, Array]:
-        """Over so many steps, and which are seen at both ends."""
+        """Returns the changes over `lag` steps, and a mask of those that are seen at both ends."""
         steps, values, seen = self.window.steps, self.values, self.seen
         both: Array = self.plan.compute(seen.part(lag, steps) * seen.part(0, steps - lag))
         return self.plan.compute((values.part(lag, steps) - values.part(0, steps - lag)) * both), both

@@ -93,7 +93,7 @@ class PatchLayer(WindowLayer):
         )
 
     def futures(self, plan: Plan, x: Tensor) -> Tensor:
-        """Of (batch, columns × patches, width), the label's future patches."""
+        """Picks the label's future patches from (batch, columns × patches, width)."""
         own = plan.flatten(x).part((self.past_patches + 1) * x.columns, self.patches * x.columns)
         return plan.reshape(plan.compute(own), (x.shape[0], self.future_patches, x.columns))
 

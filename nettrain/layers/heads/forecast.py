@@ -36,7 +36,10 @@ REFUSALS = {
 
 
 def finished(quantiles: Array, median: Array, floor: Array, widening: float) -> Array:
-    """With the bands widened around the median, and nothing below the floor. It takes arrays or tensors."""
+    """Widens the bands around the median, and raises all that is below the floor.
+
+    It takes arrays or tensors.
+    """
     widened = quantiles if widening == 1 else median + (quantiles - median) * widening
     return np.where(widened < floor + NEAR_FLOOR, floor, widened)
 
@@ -130,7 +133,7 @@ class Forecast(Supervised):
         return Evaluation(score | {"baseline": baseline}, (fault,) if ours > theirs + 0.01 else ())
 
     def columns(self, predictions: NDArray[Any], target: TargetSpec, every: bool) -> dict[str, Any]:
-        """From a row of quantiles for each step."""
+        """Names the columns of predictions that have a row of quantiles for each step."""
         each = {f"q_{level}": column for level, column in zip(LEVELS, predictions.T, strict=True)}
         return {"prediction": predictions[:, MEDIAN], **each}
 
@@ -145,7 +148,7 @@ def _by_step(plan: Plan, x: Tensor, width: int = len(LEVELS)) -> Tensor:
 def _metrics(
     losses: Array, errors: Array, fields: Mapping[str, Array], total: Callable[[Array], Array]
 ) -> dict[str, Array]:
-    """From each step's pinball loss, and the errors of its lowest quantile, its median and its highest."""
+    """Sums the metrics from each step's pinball loss, and the errors of the band's edges and median."""
     (lowest, median, highest), given = errors, fields["given"]
     error = np.abs(median) * given * fields["unit"]
     return {

@@ -155,7 +155,10 @@ class PixelSoftmax(Softmax):
         return Evaluation(score, faults, confusion)
 
     def _baseline(self, held_out: HeldOut) -> Score:
-        """Of answering the classes' shares everywhere. One that training lacked counts as half a pixel."""
+        """Scores the answer that gives the classes' shares at every pixel.
+
+        One that training lacked counts as half a pixel.
+        """
         counts, prior = _pixel_counts(held_out.examples, held_out.target), np.array(held_out.prior)
         nll = -counts @ np.log(np.maximum(prior, 0.5) / prior.sum()) / np.maximum(counts.sum(axis=1), 1)
         totals, is_answer = counts.sum(axis=0), np.arange(len(prior)) == prior.argmax()
@@ -163,7 +166,7 @@ class PixelSoftmax(Softmax):
         return {"rows": len(counts), "nll": float(nll.mean()), **overlap}
 
     def _class_weights(self, examples: Examples, target: TargetSpec) -> NDArray[np.float64]:
-        """Those of a table with a row for each class, which weighs as much as its pixels do."""
+        """Weighs the classes as a table would whose one row for each class weighs as much as its pixels."""
         counts = _pixel_counts(examples, target)
         totals = examples["weights"] @ counts if "weights" in examples else counts.sum(axis=0)
         return super()._class_weights(Examples({"labels": np.arange(len(totals)), "weights": totals}), target)

@@ -21,7 +21,7 @@ COVERAGE = ScoreKind("coverage", "coverage", None, ".4f")
 
 
 def pinball(error: Array, levels: Array) -> Array:
-    """Of outputs that lie so far above their target."""
+    """Returns the pinball loss of outputs that lie `error` above their target."""
     return error * ((error > 0) - levels)
 
 

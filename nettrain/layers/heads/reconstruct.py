@@ -93,7 +93,7 @@ class Reconstruct(Supervised):
 
     @property
     def _count(self) -> int:
-        """Of the numbers in one row of the reconstruction."""
+        """The count of the numbers in one row of the reconstruction."""
         return self.spec.shape[-1] if self._by_step else math.prod(self.spec.shape)
 
     def width(self, target: TargetSpec) -> int:
@@ -180,7 +180,7 @@ class Reconstruct(Supervised):
         return {self.column_name(name, label): part for name, part in parts.items()}
 
     def array(self, predictions: NDArray[Any]) -> NDArray[Any]:
-        """In the input's shape or, where sequences differ in length, with a row for each real step."""
+        """Shapes the predictions as the input or, for sequences of many lengths, as a row for each step."""
         if self.spec.ragged:
             return np.asarray(predictions[~np.isnan(predictions[:, :, -1])][:, :-1])
         shape = self.spec.shape

@@ -75,13 +75,16 @@ class OfHead(ScoreKind):
 
 
 def score_kinds() -> dict[str, ScoreKind]:
-    """Those of all the heads, by name."""
+    """Returns the kinds of score of all the heads, by name."""
     kinds = (kind for layer in LAYERS.values() for kind in getattr(layer, "scores", ()))
     return {kind.name: kind for kind in (*kinds, LOSS, IOU, PIXEL_ACCURACY)}
 
 
 def figures(score: Score) -> list[Figure]:
-    """With several heads, `loss` and then each head's own, under its label."""
+    """Lists a score's figures.
+
+    With several heads those are `loss` and then each head's own, under its label.
+    """
     known = score_kinds()
     kinds = [known[name] for name in score if name in known]
     for label, own in score.get("heads", {}).items():

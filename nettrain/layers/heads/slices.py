@@ -22,7 +22,7 @@ MOST_LOGITS = 1 << 26  # in a slice. Each slice adds a pass over the gradient of
 
 
 def is_sliced(head: Head, target: TargetSpec, steps: int) -> TypeGuard[Softmax]:
-    """For a batch of so many steps in all."""
+    """Tells whether a batch of `steps` in all has too many logits to hold at once."""
     return isinstance(head, Softmax) and target.next_token and steps * len(target.classes) > MOST_LOGITS
 
 

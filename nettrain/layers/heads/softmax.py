@@ -234,7 +234,10 @@ class Softmax(Supervised):
         return Evaluation(score, (*_no_better(score, held_out), *unused), confusion, charts)
 
     def _baseline(self, held_out: HeldOut) -> Score:
-        """Of always answering the classes' shares. A class that training lacked counts as half a row."""
+        """Scores the answer that always gives the classes' shares.
+
+        A class that training lacked counts as half a row.
+        """
         examples, prior = held_out.examples, np.array(held_out.prior)
         counts, commonest = np.array(self.prior(examples, held_out.target)), np.argsort(-prior, kind="stable")
         nll = -counts @ np.log(np.maximum(prior, 0.5) / prior.sum()) / max(counts.sum(), 1)

@@ -47,7 +47,10 @@ def loss_of_steps(
 
 
 def as_scored(totals: Totals, targets: Targets) -> tuple[Totals, Targets]:
-    """As the head's `score` takes them. What the scorer has kept has a row for each real step already."""
+    """Arranges totals and targets as the head's `score` takes them.
+
+    What the scorer has kept has a row for each real step already.
+    """
     return totals, _with_steps_as_rows(targets) if targets.target.stepwise else targets
 
 

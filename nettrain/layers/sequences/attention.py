@@ -49,7 +49,7 @@ class Attention(Layer):
         require_sequence(inputs[0])
         width, multiple = inputs[0][-1], self.heads * (1 + self.rotary)
         if width % multiple:
-            why = f"{self.heads} heads" + ", each of an even size for rotary" * self.rotary
+            why = f"{self.heads} heads" + (", each of an even size for rotary" if self.rotary else "")
             raise ShapeError(
                 f"a width that is a multiple of {multiple} ({why})",
                 f"Put a dense layer before it, such as dense: {width + -width % multiple}.",

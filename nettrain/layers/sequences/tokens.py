@@ -86,7 +86,7 @@ class Positions(Layer):
 
 @dataclass(frozen=True)
 class FirstPieces(Layer):
-    """From a step for each word piece, one for each word: that of its first piece. Only encoders use it."""
+    """Keeps one step for each word, that of its first word piece. Only encoders use it."""
 
     kind = "first_pieces"
     picks_steps = True

@@ -67,7 +67,7 @@ class ImageArchitecture(Architecture):
     deviation: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
 
     def body(self) -> Iterator[Part]:
-        """From standardised pixels to features."""
+        """Gives the parts that lead from standardised pixels to features."""
         raise NotImplementedError
 
     def parts(self, pool: Pool | None = None) -> list[Part]:
@@ -79,7 +79,7 @@ class ImageArchitecture(Architecture):
 
 
 def renamed(layer: Layer, names: Mapping[str, str], name: str | None = None) -> Part:
-    """For a layer whose weights are published as they are, under these names."""
+    """Makes the part for a layer whose weights are published as they are, under other `names`."""
     return Part(
         Entry(layer, name),
         lambda published, shape: {ours: published(theirs) for ours, theirs in names.items()},

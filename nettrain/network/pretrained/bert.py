@@ -128,7 +128,7 @@ class Bert(Architecture):
             return [*parts, Part(Entry(FirstPieces()))]
         if pool != "none":
             parts.append(Part(Entry(GlobalPool(pool or self.pool))))
-        return parts + [Part(Entry(L2Norm()))] * (self.unit_length and not pool)
+        return parts + ([Part(Entry(L2Norm()))] if self.unit_length and not pool else [])
 
     def _embeddings(self) -> Iterator[Part]:
         def positions(published: Published, shape: Shape) -> dict[str, Values]:

@@ -82,7 +82,7 @@ class LanguageModel(Architecture):
         return list(self.body())
 
     def output_part(self, head: Layer) -> Part:
-        """For a head with a matrix of its own. A tied model's is a copy of the table."""
+        """Makes the part for a head with a matrix of its own. A tied model's is a copy of the table."""
 
         def convert(published: Published, shape: Shape) -> dict[str, Values]:
             weight = published(self.table if self.tied else OUTPUT).T

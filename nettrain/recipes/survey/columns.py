@@ -69,14 +69,16 @@ def look_at_columns(
         is_input = False
         if is_category and varied and ngrams and at not in roles.categorical and _is_wordy(sheet.words(at)):
             found.texts[key] = sheet.words(at)
-            found.ids += [key] * unique
+            if unique:
+                found.ids.append(key)
         elif is_category and mostly_once and key not in keep:
             (found.ids if unique else found.rare).append(key)
         elif kind == "number" and unique and key not in keep and _is_counting(reader.title(at), values):
             found.ids.append(key)
         else:
             is_input = True
-            found.inputs += [key] * bool(len(counts) > 1 or len(values) > counts.sum() > 0)
+            if len(counts) > 1 or len(values) > counts.sum() > 0:
+                found.inputs.append(key)
             if (
                 kind != "date"
                 and giveaways
@@ -84,12 +86,14 @@ def look_at_columns(
                 and giveaways.include(values, not is_category)
             ):
                 found.giveaways.append(key)
-                found.recodings += [key] * bool(sample and len(counts) == sample.classes)
+                if sample and len(counts) == sample.classes:
+                    found.recodings.append(key)
         if len(counts) > 1 and (is_input or key in found.texts or not unique or looks_like_time(column)):
             sampled.append(replace(column, is_input=is_input))
     for at in (at for at in spare if at in sheet.rows.columns):
         column = column_of(at, _category_codes(sheet, at), "category")
-        sampled += [replace(column, is_input=False)] * bool((column.counts > 1).any())
+        if (column.counts > 1).any():
+            sampled.append(replace(column, is_input=False))
     found.sample = sample and replace(sample, columns=sampled)
     return found
 
@@ -100,7 +104,7 @@ def key_of(reader: Reader, at: int) -> ColumnKey:
 
 
 def _worth_a_look(sheet: Sheet, inputs: list[int], sample: Sample | None) -> list[int]:
-    """Of very many numbers, keeps possible ids, and those in whose order neighbours' labels agree most."""
+    """Keeps, of very many number columns, possible ids and those along which the label changes least."""
     cells = sheet.rows.columns
     numbers = {at: column for at in inputs if isinstance(column := cells[at], np.ndarray)}
     if len(numbers) <= MOST_NUMBERS or sample is None:

@@ -19,7 +19,7 @@ def completed(settings: DataSettings, found: Survey) -> DataSettings:
         *found.columns.rare,
         *found.columns.recodings,
         *structure.idle_texts,
-        *[structure.group] * structure.hide_group,
+        *([structure.group] if structure.hide_group else []),
     ]
     return replace(
         settings,
@@ -55,8 +55,7 @@ def explain(found: Survey) -> None:
         note(
             f"Rows with the same {structure.group!r} {structure.why_group}, so it is under `group`: they "
             "stay in one fold, and the scores are for new ones."
-            + " It is not learnt from."
-            * structure.hide_group
+            + (" It is not learnt from." if structure.hide_group else "")
         )
     if structure.time:
         note(
@@ -71,7 +70,11 @@ def explain(found: Survey) -> None:
 def _explain_columns(found: Survey) -> None:
     columns, ids, texts = found.columns, _ids(found), _texts(found)
     for key in texts:
-        also = " It differs on every row, so it is under `id` too, and copied to predictions." * (key in ids)
+        also = (
+            " It differs on every row, so it is under `id` too, and copied to predictions."
+            if key in ids
+            else ""
+        )
         note(f"Column {key!r} holds free text, so it is under `text`: learnt from by its words.{also}")
     for key in found.structure.idle_texts:
         note(

@@ -46,7 +46,10 @@ def plain_table(settings: DataSettings) -> Reader | None:
 
 
 def file_columns(settings: DataSettings, table: Reader) -> dict[ColumnKey, bool]:
-    """Those without a role that hold files, or paths that exist. Of each, whether they are sounds."""
+    """Finds the columns without a role that hold files or existing paths, and tells which are sounds.
+
+    Of each, whether they are sounds.
+    """
     if len(table.names) > MOST_COLUMNS:
         return {}
     given = (*settings.label_keys, *settings.id, *settings.ignore, *settings.categorical, *settings.text)

@@ -43,7 +43,7 @@ def with_split_folders(settings: DataSettings) -> DataSettings:
         unused = [
             path.name for path in subfolders(settings.train.path) if Source(path) not in usable.values()
         ]
-        rest = f" Left out: {', '.join(unused)}." * bool(unused)
+        rest = f" Left out: {', '.join(unused)}." if unused else ""
         note(f"The subfolders of {settings.train.path} are splits, not classes: {uses}.{rest}")
     return replace(settings, **usable)
 
@@ -80,7 +80,7 @@ def with_decoding(settings: DataSettings, goal: Goal | None) -> DataSettings:
 
 
 def _with_transcripts(settings: DataSettings, folder: FolderTable, goal: Goal | None) -> DataSettings:
-    """For LibriSpeech's layout."""
+    """Makes the transcripts of LibriSpeech's layout the label."""
     if settings.label not in (None, "text") or goal not in (None, "transcripts"):
         return settings
     unit = settings.label_tokens or unit_of(text_of(folder, folder.names.index("text")))
@@ -128,7 +128,7 @@ def subject_column(settings: DataSettings, listing: FileTable) -> str | None:
         for at, name in enumerate(table.names)
         if _SUBJECT.search(name) and at not in {*labels, *table.lists}
     ]
-    for at in [*named, *[listing.at] * (not listing.files.in_memory)]:
+    for at in [*named, *([listing.at] if not listing.files.in_memory else [])]:
         subjects = listing.cells if at == listing.at else text_of(table, at)
         if not LEAST_GROUPS <= len(subjects.values) < len(subjects.codes):
             continue

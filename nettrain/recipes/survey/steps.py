@@ -50,7 +50,7 @@ def may_label_steps(reader: Reader, settings: DataSettings) -> bool:
 
 
 def by_sequence(sheet: Sheet, reader: StepReader) -> Sheet:
-    """With a row for each sequence, and only the columns that never change within one."""
+    """Returns a sheet with a row for each sequence, and only the columns that never change within one."""
     firsts, columns = np.cumsum(reader.lengths) - reader.lengths, sheet.rows.columns
     of_sequence = firsts[reader.owners()]
     constant = {

@@ -74,7 +74,7 @@ class Port:
 def declare(input: Input, port: Port) -> Fields:
     """A plugin's kind is given as it is encoded. A step of a sequence is padding if all of it is NaN."""
     graph, spec = port.graph, input.spec
-    steps = [port.steps(input)] * spec.is_sequence
+    steps = [port.steps(input)] if spec.is_sequence else []
     given = {
         name: port.declare(name, np.float32, [*steps, width], 0) for name, (width, _) in spec.fields.items()
     }

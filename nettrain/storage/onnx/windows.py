@@ -79,7 +79,7 @@ def _(input: Window, port: Port) -> Fields:
 
 
 def restored(graph: Graph, quantiles: str, center: str, scale: str, floor: str) -> str:
-    """In the user's units and in float64. The floor is exactly zero."""
+    """Converts the quantiles to the user's units, in float64. The floor is exactly zero."""
     values = graph.add("Add", graph.add("Mul", graph.cast(quantiles, np.float64), scale), center)
     is_above = graph.add("Greater", quantiles, graph.add("Unsqueeze", floor, graph.integers([2])))
     return graph.add("Where", is_above, values, graph.constant(0, np.float64))
@@ -90,7 +90,7 @@ def _slice(graph: Graph, value: str, axis: int, start: int, stop: int) -> str:
 
 
 def _latest(graph: Graph, channels: str, count: int) -> tuple[str, str]:
-    """So many last steps, with 0 for NaN and before the first, and 1 where a step has a value."""
+    """Returns the last `count` steps, with 0 for NaN and before the first, and a mask of the real values."""
     padded = graph.add(
         "Pad", channels, graph.integers([0, 0, count, 0, 0, 0]), graph.constant(np.nan, np.float64)
     )

@@ -161,7 +161,7 @@ def _results(candidate: Candidate, file: Data, device: Device | Backend) -> _Res
 
 
 def _paired(candidates: Sequence[Candidate], results: list[_Results]) -> list[_Results]:
-    """On the rows that all of them can be scored on, in one order."""
+    """Cuts the results to the rows that all the models can be scored on, in one order."""
     keys = reduce(np.intersect1d, (each.keys[~np.isinf(each.losses).any(axis=1)] for each in results))
     if len(keys) < 2:
         raise DataError(

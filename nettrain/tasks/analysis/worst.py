@@ -45,7 +45,7 @@ def worst_rows(
 
 
 def cell_text(value: object, longest: int) -> str:
-    """For people to read. A long text loses its middle, since a path's end matters most."""
+    """Formats a cell for people to read. A long text loses its middle, since a path's end matters most."""
     text = "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
     return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
 

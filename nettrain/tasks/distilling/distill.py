@@ -24,7 +24,7 @@ from nettrain.tasks.distilling.agreement import Comparison, agreement, held_rows
 from nettrain.tasks.distilling.student import StudentTraining, imitating, student_config, transfer_rows
 from nettrain.tasks.distilling.teacher import Teacher
 from nettrain.tasks.distilling.transfer import mixed_rows, outputs_of, with_later_times
-from nettrain.tasks.prepare import check_fits, recipe_of
+from nettrain.tasks.prepare import check_fits, hparams_of
 from nettrain.tasks.training.progress import Progress
 from nettrain.tasks.training.signals import Signals
 from nettrain.tasks.training.time_limit import Allowance
@@ -144,17 +144,17 @@ def _set_up(
     backend: Backend,
 ) -> StudentTraining:
     """Rank 0 trains it alone. Noise on its inputs would make the teacher's outputs those of other rows."""
-    engine, recipe = (
+    engine, hparams = (
         Engine(imitating(student.network), backend),
-        replace(recipe_of(student.config), augments={}),
+        replace(hparams_of(student.config), augments={}),
     )
-    check_fits(engine.network, recipe, backend, transfer)
+    check_fits(engine.network, hparams, backend, transfer)
     if previous is None:
         plain = replace(student.network.signature, target=replace(student.network.target, parts={}))
-        engine.load(starting_weights(engine.network, recipe.seed, sampler(transfer, plain)))
+        engine.load(starting_weights(engine.network, hparams.seed, sampler(transfer, plain)))
     elif previous.device == backend.name:
         backend.tuning.update(previous.tuning)
-    trainer = Trainer(engine, transfer, recipe)
+    trainer = Trainer(engine, transfer, hparams)
     if previous:
         trainer.restore(previous.state)
     backend.finish_compiling()  # Or it would count as the first epoch's time.

@@ -37,14 +37,17 @@ def check_distill(config: Config, encoding: Encoding) -> None:
 
 
 def default_layers(numbers: int) -> list[object]:
-    """For so many number columns. With up to 250, the raw file stays under 500 KB."""
+    """Returns the student's layers for a table with so many number columns.
+
+    With up to 250, the raw file stays under 500 KB.
+    """
     width = min(4, MOST_VECTOR_NUMBERS // max(numbers, 1))
     columns = {"encoding": ["steps", "splits", "waves"], "size": 8, "width": width} if width else []
     return [{"columns": columns}, {"dense": 96}, "silu", *[{"dense": 64}, "silu"] * 2]
 
 
 def student_config(config: Config, encoding: Encoding) -> Config:
-    """That of one plain network, with the teacher's data and heads."""
+    """Returns the config of one plain network, with the teacher's data and heads."""
     train, distill = config.train, config.train.distill
     assert distill
     numbers = encoding.signature.inputs[INPUT].continuous

@@ -28,13 +28,13 @@ class Teacher:
 
     @property
     def valid_rows(self) -> Examples | None:
-        """Those of `data.valid`, unless it has been refitted on them."""
+        """The rows of `data.valid`, unless the teacher has been refitted on them."""
         valid = self.job.dataset.valid
         return valid.examples if valid and not self.model.refitted else None
 
     @property
     def out_of_fold(self) -> Outputs | None:
-        """Those by time are left out: they differ from the teacher's because their networks are older."""
+        """The out-of-fold answers. Under `data.time` there are none, since their networks are older."""
         data = self.model.config.data
         return self.outputs if data.valid is None and data.time is None and not self.model.refitted else None
 

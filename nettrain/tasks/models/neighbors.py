@@ -9,7 +9,7 @@ from nettrain.notes import note, without_notes
 
 
 def with_known_goal(config: Config, earlier: Config | None = None) -> Config:
-    """That of an `earlier` config's like head, or else what `init` would make of the label."""
+    """Settles a `neighbors` head's goal: that of an `earlier` config's, or what `init` makes of the label."""
     head, before = config.network[-1].layer, earlier and earlier.network[-1].layer
     if not isinstance(head, NearestNeighbors) or head.predicts:
         return config

@@ -71,7 +71,7 @@ def with_architectures(config: Config, earlier: Config | None = None) -> Config:
 
 
 def _readers(config: Config) -> dict[str, tuple[Entry, ...]]:
-    """For each of the data's inputs, the pretrained entries that it leads to."""
+    """Maps each of the data's inputs to the pretrained entries that it leads to."""
     source, found = {name: name for name in (INPUT, *config.data.inputs)}, dict[str, dict[int, Entry]]()
     source[PIECES] = source[HISTORY] = INPUT
     for link in wire(config.network, config.data.inputs)[0]:
@@ -207,7 +207,7 @@ def _for_images(
 
 
 def published_weights(network: Network, train: Examples, given: Weights) -> Weights:
-    """For every member's `pretrained` entries, but those that are `given` weights already."""
+    """Reads the weights of every member's `pretrained` entries, but for those that are `given` already."""
     weights, read = Weights(), dict[tuple[object, ...], list[Weights]]()
     for member in network.members:
         for position, entry in enumerate(member.entries):
@@ -217,7 +217,8 @@ def published_weights(network: Network, train: Examples, given: Weights) -> Weig
             heads = _output_layer(member, position)
             if (key := (layer, nodes[0].shape, *(head.entry.layer for head in heads))) not in read:
                 read[key] = _read(entry, layer, nodes, heads)
-                note(f"Entry {position} starts from {layer.model}{', and stays frozen' * entry.frozen}.")
+                frozen = ", and stays frozen" if entry.frozen else ""
+                note(f"Entry {position} starts from {layer.model}{frozen}.")
             for node, values in zip((*nodes, *heads), read[key], strict=True):
                 weights |= {p.name: values[name] for name, p in node.named_parameters.items()}
     if (

@@ -44,11 +44,14 @@ def page(runs: Runs) -> Html:
 
 
 def by_heading(score: Score) -> dict[str, Figure]:
-    return {figure.title + " (%)" * (figure.count is not None): figure for figure in figures(score)}
+    return {figure.title + (" (%)" if figure.count is not None else ""): figure for figure in figures(score)}
 
 
 def scores_table(runs: Runs, color_of: dict[str, str]) -> Html:
-    """Of the kept weights. For a run that has not finished, those of its latest epoch."""
+    """Tabulates the scores of each run's kept weights.
+
+    For a run that has not finished, those of its latest epoch.
+    """
     rows = []
     for name, run in runs.items():
         scores = run.scores | run.scores.get("kept", {}) or (run.metrics[-1] if run.metrics else {})

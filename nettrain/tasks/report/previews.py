@@ -26,7 +26,7 @@ MOST_SECONDS = 10
 
 
 def previews(worst: WorstRows) -> dict[str, list[Html]]:
-    """For each input that has any, a heading and a cell for each row."""
+    """Returns a heading and a cell for each row, for each input that can be shown."""
     inputs = worst.answers.split.encoding.inputs.items()
     each = {input.kind if name == INPUT else name: cells_of(input, name, worst) for name, input in inputs}
     if isinstance(target := worst.answers.split.encoding.target, Masks):
@@ -56,7 +56,7 @@ def _players(input: Sound, name: str, worst: WorstRows) -> list[Html]:
 
 
 def thumbnail(example: Examples, spec: InputSpec) -> Html:
-    """As the network sees it. Pixels that are not bytes are stretched from black to white."""
+    """Draws an image as the network sees it. Pixels that are not bytes are stretched from black to white."""
     center, scale = spec.units or (0, 1)
     pixels = (example.scaled()[0] * scale + center).reshape(spec.shape)
     pixels = pixels[..., :3] if spec.shape[2] >= 3 else pixels[..., 0]
@@ -101,7 +101,7 @@ def players(reader: Any, filled: Array | None, places: Indices) -> Iterator[Html
 
 
 def _clip(file: File, start: float, end: float) -> bytes:
-    """As a WAV file, which every browser plays."""
+    """Encodes a stretch of a sound as a WAV file, which every browser plays."""
     import soundfile
 
     from nettrain.data.readers.sounds.recordings import mono, open_recording

@@ -18,7 +18,7 @@ from nettrain.storage.formats import Json
 from nettrain.storage.lock import locked
 from nettrain.storage.run_folder import Origin, claim_inside, make_numbered_folder
 from nettrain.storage.sweep_folder import SweepFolder, sweep_to_resume
-from nettrain.tasks.prepare import check_fits, recipe_of
+from nettrain.tasks.prepare import check_fits, hparams_of
 from nettrain.tasks.sweep.across_ranks import train_across_ranks
 from nettrain.tasks.sweep.shared_data import SharedData
 from nettrain.tasks.sweep.side_by_side import Member, train_side_by_side
@@ -106,9 +106,9 @@ def survey(configs: dict[tuple[str, ...], Config], backend: Backend, load: Load)
     for overrides, config in configs.items():
         try:
             job = new_job(config, load)
-            network, recipe, examples = job.blueprint.network, recipe_of(config), job.dataset.train.examples
-            check_fits(network, recipe, backend, examples)
-            sizes.append(training_bytes(network, recipe, examples))
+            network, hparams, examples = job.blueprint.network, hparams_of(config), job.dataset.train.examples
+            check_fits(network, hparams, backend, examples)
+            sizes.append(training_bytes(network, hparams, examples))
             if "valid" not in job.scored_splits() and not job.layout:
                 raise ConfigError(f"{config.place('data.valid')}: data.valid has no score to rank by.")
         except InputError as error:

@@ -17,7 +17,7 @@ from nettrain.notes import note
 from nettrain.storage.formats import Weights
 from nettrain.storage.tensor_file import checksum
 from nettrain.tasks.models.matching import meaning
-from nettrain.tasks.prepare import recipe_of
+from nettrain.tasks.prepare import hparams_of
 from nettrain.tasks.training.job import Job, layout_of
 from nettrain.version import VERSION
 
@@ -68,7 +68,7 @@ def _unchanging_inputs(job: Job) -> dict[str, set[str]]:
     config, specs = job.blueprint.config, job.blueprint.network.signature.inputs
     unviewed = {name for name, spec in specs.items() if not (config.train.views and spec.is_image)}
     is_scored = job.layout and not job.dataset.valid  # Folds score the training rows.
-    inputs = {"train": (unviewed if is_scored else set(specs)) - recipe_of(config).augments.keys()}
+    inputs = {"train": (unviewed if is_scored else set(specs)) - hparams_of(config).augments.keys()}
     if job.dataset.valid and not config.head.scored_by_neighbors:
         inputs["valid"] = unviewed
     return inputs

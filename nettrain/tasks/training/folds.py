@@ -29,9 +29,9 @@ from nettrain.storage.teacher import teacher_state
 from nettrain.tasks.analysis.answers import Answers, as_table, loss_columns
 from nettrain.tasks.analysis.binary import called_columns
 from nettrain.tasks.predict import id_columns
-from nettrain.tasks.prepare import recipe_of
+from nettrain.tasks.prepare import hparams_of
 from nettrain.tasks.training.epochs import Training, likely_cause
-from nettrain.tasks.training.job import Choices, Job
+from nettrain.tasks.training.job import Job, Settled
 
 OUTPUTS = "outputs"  # in a checkpoint: the model's, on the rows that it was validated on
 
@@ -80,30 +80,32 @@ class FoldTraining(Training):
 class FoldRefit(FoldTraining):
     """The second pass: each setting is kept after the epoch, and mixed in the share, that the first chose."""
 
-    choices: Choices = field(kw_only=True)
+    settled: Settled = field(kw_only=True)
 
     def _keep(self, end: EpochEnd | None) -> None:
-        due = {number for number, epoch in self.choices.epochs.items() if epoch == self.progress.epoch}
+        due = {number for number, epoch in self.settled.epochs.items() if epoch == self.progress.epoch}
         if due & self.trainer.diverged:
             raise self._failure("diverged", likely_cause(self.blueprint.config))
         self.selection.keep(due, self.progress.epoch)
 
     def _contents(self) -> tuple[Model, Tensors]:
-        return self._model(self.choices.shares), self.selection.state()
+        return self._model(self.settled.shares), self.selection.state()
 
 
 def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
-    config, layout, previous, choices = job.blueprint.config, job.layout, job.previous, job.choices
+    config, layout, previous, settled = job.blueprint.config, job.layout, job.previous, job.settled
     assert layout
     configs = [with_setting(config, setting) for setting in config.train.settings]
     numbers: Iterable[int] = range(len(configs))
     if previous:
         numbers = [*kept_epochs_in(previous.state), *(n for n in numbers if f"{n}/{FIXED}" in previous.state)]
-    elif choices:
-        numbers = choices.epochs | choices.shares
+    elif settled:
+        numbers = settled.epochs | settled.shares
     signature, shared = engine.network.signature, shared_of(engine.network)
     settings = {
-        number: Setting(share(member_network(configs[number], signature), shared), recipe_of(configs[number]))
+        number: Setting(
+            share(member_network(configs[number], signature), shared), hparams_of(configs[number])
+        )
         for number in numbers
         if number < len(configs)  # A resume may have dropped the teachers.
     }
@@ -112,7 +114,7 @@ def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
     folds = Folds(
         layout, settings, lambda number, *steps: job.progress.rates_under(configs[number].train, *steps)
     )
-    trainer = Trainer(engine, layout.train, recipe_of(config), world(), folds)
+    trainer = Trainer(engine, layout.train, hparams_of(config), world(), folds)
     selection = Selection(trainer, str(config.train.metric), fixed)
 
     def given(number: int, copy: int) -> Arrays:
@@ -129,9 +131,9 @@ def set_up_folds(job: Job, engine: Engine, writer: RunWriter) -> FoldTraining:
     else:
         trainer.start({member: given(*member) for member in product(settings, range(layout.members))})
     engine.backend.finish_compiling()  # Or it would count as the first epoch's time.
-    if choices:
+    if settled:
         return FoldRefit(
-            job.blueprint, engine, trainer, None, job.progress, writer, selection=selection, choices=choices
+            job.blueprint, engine, trainer, None, job.progress, writer, selection=selection, settled=settled
         )
 
     def validate() -> Json:
@@ -146,7 +148,7 @@ def _fixed_settings(job: Job, settings: dict[int, Setting], backend: Backend) ->
 
     def fixed(number: int, network: Network) -> Fixed:
         weights = {parameter.name: state[parameter.name] for parameter in network.parameters}
-        if job.previous or job.choices:  # The second pass scores nothing.
+        if job.previous or job.settled:  # The second pass scores nothing.
             return Fixed(weights, state.get(f"{number}/{FIXED}", np.zeros(1, np.float32)))
         assert job.dataset.valid
         (engine := Engine(network, backend.sibling("float32"))).load(weights)
@@ -156,7 +158,7 @@ def _fixed_settings(job: Job, settings: dict[int, Setting], backend: Backend) ->
 
 
 def validated_outputs(job: Job, training: Training | None) -> Outputs | None:
-    """Without a training, the run had finished before."""
+    """Returns the outputs on the validated rows. Without a `training`, they come from the finished run."""
     if isinstance(training, FoldTraining):
         return training.outputs
     return job.previous.state.get(OUTPUTS) if job.previous else None

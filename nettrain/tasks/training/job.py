@@ -31,7 +31,7 @@ Load = Callable[..., data.Dataset]  # `data.load`, or one that lets several runs
 
 
 @dataclass(frozen=True)
-class Choices:
+class Settled:
     """What validation settled on, by the number of each setting that is used."""
 
     shares: dict[int, float]
@@ -46,7 +46,7 @@ class Job:
     given_weights: Weights  # by train.init and pretrained entries
     previous: Checkpoint | None
     layout: Layout | None  # under folds or a blend
-    choices: Choices | None = None  # of the first pass, in the second of `train.refit`
+    settled: Settled | None = None  # of the first pass, in the second of `train.refit`
     ids: dict[str, Words] = field(default_factory=dict)  # under folds, of the training file's examples
 
     def scored_splits(self) -> dict[str, data.Split]:
@@ -136,7 +136,10 @@ def resumed_job(config: Config, run: Path, previous: Checkpoint, load: Load = da
 
 
 def fold_ids(config: Config, dataset: data.Dataset) -> dict[str, Words]:
-    """For out-of-fold.csv. They are read now, since the file may change while the run trains."""
+    """Reads the ids for out-of-fold.csv.
+
+    They are read now, since the file may change while the run trains.
+    """
     is_wanted = config.train.folds and not dataset.train.is_refit
     return ids_of(config.data.train, dataset.encoding) if is_wanted else {}
 

@@ -1,4 +1,4 @@
-"""`train.refit`: a second pass on the training and validation rows together, by the first one's choices."""
+"""`train.refit`: a second pass on the training and validation rows together, as the first one settled."""
 
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,7 @@ from nettrain.storage.checkpoint import read_checkpoint
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RefitWriter
 from nettrain.tasks.training.bands import widened_like
-from nettrain.tasks.training.job import Choices, Job, blueprint_of, layout_of, new_job
+from nettrain.tasks.training.job import Job, Settled, blueprint_of, layout_of, new_job
 from nettrain.tasks.training.progress import RefitProgress
 
 
@@ -28,14 +28,14 @@ def refit_job(config: Config, first: Job, validated: Model, writer: RefitWriter)
             job = replace(first, blueprint=blueprint, dataset=dataset, given_weights={}, previous=previous)
         else:
             job = new_job(config, load)
-    choices, (layout, rows) = _choices(first, validated, writer), layout_of(config, job.dataset)
-    progress = RefitProgress(first.progress, config, rows, max(choices.epochs.values()), previous)
+    settled, (layout, rows) = _settled(first, validated, writer), layout_of(config, job.dataset)
+    progress = RefitProgress(first.progress, config, rows, max(settled.epochs.values()), previous)
     if not progress.finished():
         note(
             f"Refitting on all {job.dataset.train.rows:,} training and validation rows, for "
-            f"{progress.epochs:,} epoch{'s' * (progress.epochs > 1)}."
+            f"{progress.epochs:,} epoch{'s' if progress.epochs > 1 else ''}."
         )
-    return replace(job, progress=progress, layout=layout, choices=choices)
+    return replace(job, progress=progress, layout=layout, settled=settled)
 
 
 def as_refitted(model: Model, validated: Model, writer: RefitWriter) -> Model:
@@ -52,9 +52,9 @@ def as_refitted(model: Model, validated: Model, writer: RefitWriter) -> Model:
     return model
 
 
-def _choices(first: Job, validated: Model, writer: RefitWriter) -> Choices:
+def _settled(first: Job, validated: Model, writer: RefitWriter) -> Settled:
     if first.layout is None:
-        return Choices(
+        return Settled(
             {0: 1.0}, {0: first.progress.kept["epoch"] if first.progress.kept else first.progress.epoch}
         )
     settings, shares = validated.config.train.settings, dict[int, float]()
@@ -62,6 +62,6 @@ def _choices(first: Job, validated: Model, writer: RefitWriter) -> Choices:
         number = settings.index(member.setting)
         shares[number] = shares.get(number, 0) + member.weight
     epochs = kept_epochs_in(read_checkpoint(writer.folder.checkpoint).state)
-    return Choices(
+    return Settled(
         shares or {0: 1.0}, {number: epochs[number] for number in epochs if number < len(settings)}
     )

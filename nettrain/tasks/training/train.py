@@ -25,7 +25,7 @@ from nettrain.storage.run_writer import RefitWriter, RunWriter, StudentWriter
 from nettrain.storage.tensorboard import event_log
 from nettrain.tasks.distilling.distill import distill
 from nettrain.tasks.distilling.teacher import teacher_of
-from nettrain.tasks.prepare import check_fits, recipe_of
+from nettrain.tasks.prepare import check_fits, hparams_of
 from nettrain.tasks.scoring import neighbor_scorer
 from nettrain.tasks.training import pacer, resuming
 from nettrain.tasks.training.bands import with_honest_bands
@@ -115,7 +115,7 @@ def turns(
         engine, training, allowance = Engine(job.blueprint.network, backend), None, None
         loaded = pacer.clock()
         if not job.progress.finished():
-            check_fits(engine.network, recipe_of(config), backend, job.dataset.train.examples)
+            check_fits(engine.network, hparams_of(config), backend, job.dataset.train.examples)
             job = with_cached_features(job, backend)
             training = set_up(job, engine, writer)
         if order.limit:
@@ -176,7 +176,7 @@ def refit(
 
 def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
     network, backend, previous = engine.network, engine.backend, job.previous
-    recipe = recipe_of(job.blueprint.config)
+    hparams = hparams_of(job.blueprint.config)
     if previous and previous.device == backend.name:
         backend.tuning.clear()
         backend.tuning.update(previous.tuning)
@@ -188,8 +188,8 @@ def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:
         return set_up_folds(job, engine, writer)
     if previous is None:
         sample = sampler(job.dataset.train.examples, network.signature)
-        engine.load(starting_weights(network, recipe.seed, sample, job.given_weights))
-    trainer = Trainer(engine, job.dataset.train.examples, recipe, world())
+        engine.load(starting_weights(network, hparams.seed, sample, job.given_weights))
+    trainer = Trainer(engine, job.dataset.train.examples, hparams, world())
     best = None
     if previous:
         trainer.restore(previous.state)

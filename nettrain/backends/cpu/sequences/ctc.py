@@ -22,7 +22,7 @@ class _Lattice:
         self.total = np.logaddexp.reduce(np.where(self.ends, self.forward[-1], LOG_ZERO), 1, keepdims=True)
 
     def shares(self) -> Matrix:
-        """Of the likelihood, that the paths through each state have."""
+        """The share of the likelihood that the paths through each state have."""
         backward = _sweep(self.own[::-1, :, ::-1], self.columns[:, ::-1], self.ends[:, ::-1])[::-1, :, ::-1]
         total = np.where(self.total < -NO_PATH, -LOG_ZERO, self.total)
         return np.asarray(np.exp(self.forward + backward - self.own - total))

@@ -19,7 +19,7 @@ def _lstm_gates(own: Matrix, of_state: Matrix) -> list[Matrix]:
 
 
 def _gru_gates(own: Matrix, of_state: Matrix) -> list[Matrix]:
-    """With the state's part of the candidate last."""
+    """Returns the reset gate, the update gate, the candidate, and the state's part of the candidate."""
     edge = 2 * own.shape[-1] // 3
     reset, update = np.split(_sigmoid(own[..., :edge] + of_state[..., :edge]), 2, -1)
     return [reset, update, np.tanh(own[..., edge:] + reset * of_state[..., edge:]), of_state[..., edge:]]

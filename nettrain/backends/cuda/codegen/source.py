@@ -75,7 +75,7 @@ class CudaSource:
         self._headers.update(dict.fromkeys(routine.headers))
         pointers = zip(routine.tensors, _parameters(routine.tensors, "t", "__restrict__ "), strict=True)
         parameters = [text if tensor in routine.written else f"const {text}" for tensor, text in pointers]
-        parameters += ["bool first", "bool last", "float* resident"] * bool(routine.resident_bytes)
+        parameters += ["bool first", "bool last", "float* resident"] if routine.resident_bytes else []
         text = f"({', '.join(['int block', *parameters])}) {{\n{routine.body}\n}}"
         return self._routines.setdefault(text, f"routine{len(self._routines)}")
 

@@ -35,7 +35,7 @@ class Cudnn:
         self.faulty = faulty_engines(capability, libraries.cudnn().version, libraries.cublas().version)
         # A stored choice may be a faulty engine, so leaving those out makes another set-up.
         self._setup = f"{gpu.name} with cuDNN {self.library.backend_version()}"
-        self._setup += " without its faulty engines" * bool(self.faulty)
+        self._setup += " without its faulty engines" if self.faulty else ""
         self._problems: dict[str, _Problem] = {}
 
     def launch_of(self, call: CudnnCall, addresses: Sequence[int], tune: bool) -> Launch:
@@ -62,8 +62,8 @@ def _key(call: CudnnCall) -> str:
     """Checkpoints store their choices under it."""
     (x, weight, _), geometry = call.shapes, call.geometry
     sizes = f"{_sizes(x)} by {_sizes(weight)} stride={geometry.stride[1]} padding={geometry.before}"
-    sizes += f" then {geometry.after}" * (geometry.after != geometry.before)
-    sizes += f" dilation={geometry.dilation}" * (geometry.dilation > 1)
+    sizes += f" then {geometry.after}" if geometry.after != geometry.before else ""
+    sizes += f" dilation={geometry.dilation}" if geometry.dilation > 1 else ""
     return f"{call.kind.__name__} {sizes} {call.precision}"
 
 

@@ -59,7 +59,7 @@ class Geometry:
         return steps + (down.extent - 1) * wide + across.extent
 
     def reversed(self) -> "Geometry":
-        """That of the input's gradient, at a stride of 1."""
+        """The geometry of the convolution that gives the input's gradient, at a stride of 1."""
         down, across = (span.extent - 1 for span in self.spans)
         before, after = ((down - rows, across - columns) for rows, columns in (self.before, self.after))
         return Geometry((self.images[0], *self.places), self.size, (1, 1), before, after, self.dilation)

@@ -51,7 +51,7 @@ def operations(
 
 
 def pieces(geometry: Geometry, x: Tensor) -> int:
-    """Of a patch. The kernels' time goes with their number."""
+    """Counts the aligned pieces of a patch. The kernels' time goes with their number."""
     return geometry.taps * pitch(x) // ALIGNMENT
 
 
@@ -60,7 +60,10 @@ def _kind(geometry: Geometry, x: Tensor, y: Tensor) -> str:
 
 
 def _band(geometry: Geometry, x: Tensor, rows: int) -> _Reader | None:
-    """For so many places, if it pays. A window of one row reads neighbouring memory as it is."""
+    """Returns a reader that stages the pixels under `rows` places, if that pays.
+
+    A window of one row reads neighbouring memory as it is.
+    """
     pixels = geometry.band(rows)
     size = 2 * pixels * ALIGNMENT * (pitch(x) // ALIGNMENT | 1)
     pays = geometry.size[0] > 1 and size <= BAND_BYTES and LEAST_REPEATS * pixels <= rows * geometry.taps

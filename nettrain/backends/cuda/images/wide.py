@@ -34,7 +34,7 @@ class CudnnCall(Task):
 
     @property
     def shapes(self) -> list[Shape]:
-        """Of the sides, each as images. cuDNN takes all padding for more channels."""
+        """The shapes of the input, the weight and the output, each as images."""
         (x, weight, y), geometry = self.sides, self.geometry
         return [
             (*geometry.images, pitch(x)),

@@ -62,7 +62,7 @@ class _Problem:
 
     def __init__(self, cublas: Cublas, product: Product) -> None:
         self.cublas, matmul, (rows, columns, depth) = cublas, product.matmul, product.sizes
-        epilogue = "_".join(["RELU"] * product.relu + ["BIAS"] * bool(matmul.bias))
+        epilogue = "_".join((["RELU"] if product.relu else []) + (["BIAS"] if matmul.bias else []))
         transposes = int(matmul.transpose_a), int(matmul.transpose_b)
         self.key = f"{rows}x{columns}x{depth} {product.precision} transposes={transposes} epilogue={epilogue}"
         self.key += f" count={product.count}" if product.count > 1 else ""

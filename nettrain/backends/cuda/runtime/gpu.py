@@ -160,7 +160,9 @@ class Gpu:
         launch(addresses)  # The first loads its code.
         start, end = cupy.cuda.Event(), cupy.cuda.Event()
         launches = [launch, clocking(start), *[launch] * repeats, clocking(end)]
-        replay = self.record([(each, addresses, [at - 1] * (at > 0)) for at, each in enumerate(launches)])
+        replay = self.record(
+            [(each, addresses, ([at - 1] if at > 0 else [])) for at, each in enumerate(launches)]
+        )
         times = []
         for _ in range(TRIES):
             replay()

@@ -42,7 +42,7 @@ def _call(
     (batch, steps, columns), itemsize = qkv.shape, numpy_type(qkv).itemsize
     size = columns // 3 // heads
     layouts = [(most, False) for most in (BACKWARD_TILES if backward else FORWARD_TILES)]
-    for most, lean in layouts + [(LEAN_TILES, True)] * (qkv.dtype != "bf16"):
+    for most, lean in layouts + ([(LEAN_TILES, True)] if qkv.dtype != "bf16" else []):
         own, tile = (min(each, round_up(steps, 16)) for each in most)
         shares = own * shared_pitch(tile) * (qkv.dtype != "bf16")
         lines = 2 * tile if lean else 4 * tile + (1 + backward) * own

@@ -19,7 +19,7 @@ HELD_BYTES = 16 << 10  # of weights in a warp's registers: half of what it may h
 
 @dataclass(frozen=True)
 class _Layout:
-    """As scan.cuh describes it."""
+    """How a scan is spread over the card, as scan.cuh describes it."""
 
     rows: int
     units: int
@@ -69,7 +69,7 @@ def _scan(
 
 
 def _layout(batch: int, size: int, gates: int, itemsize: int, exact: bool, card: Card) -> _Layout:
-    """With as few blocks as hold all the weights between them, or else as many as can work together."""
+    """Takes as few blocks as hold all the weights between them, or else as many as can work together."""
     most = min(card.cluster_blocks, PORTABLE_CLUSTER) if card.has_clusters else 1
     for parts in (each for each in (1, 2, 4, 8) if each <= most):
         # Fewer rows make a step shorter. Half of the card is left for another direction or member.

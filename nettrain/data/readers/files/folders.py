@@ -107,7 +107,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 def metadata_file(folder: Path) -> Path | None:
     """The table that labels a folder's files. One table may serve all the splits of a set."""
-    homes = [folder, *[folder.parent] * (folder in split_folders(folder.parent).values())]
+    homes = [folder, *([folder.parent] if folder in split_folders(folder.parent).values() else [])]
     return next((home / name for home in homes for name in METADATA if (home / name).is_file()), None)
 
 

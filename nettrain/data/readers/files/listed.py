@@ -29,7 +29,7 @@ class Listing(ABC):
 
     @abstractmethod
     def columns(self, of_files: Reader, wanted: Collection[int], text: Collection[int]) -> dict[int, Column]:
-        """With a row for each file."""
+        """Returns the wanted columns, with a row for each file."""
 
     def locate(self, row: int) -> str:
         return str(self.files[row])
@@ -82,7 +82,7 @@ class FileTable(Listing):
 
     @property
     def key_columns(self) -> set[int]:
-        """Those that say where each row's image or sound is."""
+        """The columns that say where each row's image or sound is."""
         given = [key for key in (self.keys.start, self.keys.end, self.keys.duration) if key is not None]
         own = {getattr(self.reader, "column", self.at), self.at}  # A folder's metadata has its own paths.
         return own | {column_of(self.reader, "files", key) for key in given}

@@ -109,7 +109,7 @@ def folder_table(
 
 
 def _positions(files: Sequence[str], prefix: str) -> dict[str, int]:
-    """Of each file by its path and, where no other has that, by its name alone."""
+    """Maps each file's path to its position, and also its bare name where no other file has that."""
     names = [composed(file.rpartition("/")[2]) for file in files]
     counts = Counter(names)
     by_name = {name: position for position, name in enumerate(names) if counts[name] == 1}

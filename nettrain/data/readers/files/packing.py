@@ -85,7 +85,7 @@ def _only_member(file: Any, path: Path) -> Any:
         if not name.endswith("/") and not any(map(is_hidden, Path(name).parts))
     ]
     if len(names) != 1:
-        listed = f" ({', '.join(names[:3])}{', …' * (len(names) > 3)})" * bool(names)
+        listed = f" ({', '.join(names[:3])}{', …' if len(names) > 3 else ''})" if names else ""
         arrays = bool(names) and all(name.endswith(".npy") for name in names)
         raise DataError(
             f"{path} is {'an NPZ' if arrays else 'a zip'} archive of {len(names):,} files{listed}, and only "

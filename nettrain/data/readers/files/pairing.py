@@ -50,7 +50,7 @@ def masks_named(pictures: Sequence[str], folder: Path) -> list[str | None]:
 
 
 def folder_for(pictures: Path, names: Sequence[str], masks: Path, trained_on: Path) -> Path:
-    """That of the masks of other `pictures`, where `masks` had those of the folder `trained_on`.
+    """Finds the folder of the masks of `pictures`, given that `masks` had those of the folder `trained_on`.
 
     Both train/images and test/images may hold a 1.png, and only the first goes with train/masks/1.png.
     """
@@ -81,6 +81,6 @@ def folder_for(pictures: Path, names: Sequence[str], masks: Path, trained_on: Pa
 
 
 def _stems(name: str) -> list[str]:
-    """With its subfolders, and without."""
+    """Returns the name without its suffix, both with its subfolders and without."""
     stem = fold(os.path.splitext(name)[0])
     return list(dict.fromkeys([stem, os.path.basename(stem)]))

@@ -21,7 +21,10 @@ def fields_of(line: str) -> list[str] | None:
 
 
 def holds_tagged_words(path: Path, lines: list[str], expected: bool = False) -> bool:
-    """By the file's name, or by IOB tags. If such a file is `expected`, its layout is enough."""
+    """Tells a file of tagged words by its name, or by IOB tags.
+
+    If such a file is `expected`, its layout is enough.
+    """
     if ".conll" in path.name.lower():
         return True
     every = (fields_of(line) for line in lines[:SAMPLE_LINES])

@@ -49,5 +49,5 @@ def text_files(folder: Path) -> list[str]:
 
 
 def _files_under(folder: Path) -> Iterator[str]:
-    """But for hidden ones."""
+    """Lists the files at any depth, but for hidden ones."""
     return (name for name in glob.iglob("**", root_dir=folder, recursive=True) if (folder / name).is_file())

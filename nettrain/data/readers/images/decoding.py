@@ -86,8 +86,11 @@ class ImageFiles:
         self._warn(np.array(doubts))
 
     def _likely_frame(self) -> Frame | None:
-        """That of the first image, if it is small. Opening such a file takes longer than decoding it, so
-        the pixels are made with the headers, in case they are the ones that will be wanted."""
+        """Guesses the frame from the first image, if that is small.
+
+        Opening such a file takes longer than decoding it, so the pixels are made with the headers, in case
+        they are the ones that will be wanted.
+        """
         height, width, coloured, deep = _header(self.files[0])
         shape = height, width, 3 if coloured else 1
         is_cheap = height * width <= SMALL_PIXELS and len(self.names) * math.prod(shape) <= MOST_GUESSED_BYTES

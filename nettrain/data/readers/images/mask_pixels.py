@@ -105,7 +105,7 @@ def _packed(colours: Array) -> Array:
 
 
 def _flat(pixels: Array) -> Array:
-    """Those that equal the ones below them and to their right."""
+    """Returns the pixels that equal the ones below them and to their right."""
     corner = pixels[:-1, :-1]
     return np.asarray(corner[(corner == pixels[1:, :-1]) & (corner == pixels[:-1, 1:])])
 

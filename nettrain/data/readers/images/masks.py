@@ -26,7 +26,7 @@ from nettrain.notes import note
 
 @dataclass(frozen=True)
 class MaskSet:
-    """With an item for each row. Each mask has its own codes, since only all together show the classes."""
+    """The masks of a file's rows. Each mask has its own codes, since only all together show the classes."""
 
     size: tuple[int, ...]  # height and width
     names: list[str]  # "" for a picture without a mask

@@ -118,7 +118,10 @@ def deep_pixels(image: Image.Image, path: File, frame: Frame) -> Array:
 
 
 def _all_bits(image: Image.Image, path: File) -> Array:
-    """Of a colour image Pillow keeps the high bytes. Told of the other byte order, it keeps the low ones."""
+    """Decodes all 16 bits, though Pillow keeps only the high bytes of a colour image.
+
+    Told of the other byte order, it keeps the low ones.
+    """
     raw_mode = _raw_mode(image)
     if image.mode[0] in "IF":
         return _decoded(image)[..., None]

@@ -50,10 +50,10 @@ def image_steps(features: Features, reading: Reading, rules: Rules) -> list[dict
     )
     fit = {"step": resize.fit, "size": [width, height], "interpolation": resize.interpolation}
     return [
-        *[{"step": "draft", "size": list(frame.draft_size)}] * frame.drafts,
+        *([{"step": "draft", "size": list(frame.draft_size)}] if frame.drafts else []),
         {"step": "exif_transpose"},
-        *[{"step": "on_white"}] * (channels in (1, 3)),
+        *([{"step": "on_white"}] if channels in (1, 3) else []),
         {"step": "convert", "mode": MODES[channels]},
         fit | ({"crop_fraction": resize.crop_fraction} if resize.fit == "crop" else {}),
-        *[{"step": "to_16_bits"}] * frame.deep,
+        *([{"step": "to_16_bits"}] if frame.deep else []),
     ]

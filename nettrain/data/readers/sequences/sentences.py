@@ -76,7 +76,8 @@ def _tagged(lines: list[tuple[str, str]]) -> Iterator[list[Word]]:
         if (fields := fields_of(line)) is None:
             continue
         if not fields or fields[0] == DOCUMENT_MARK:
-            yield from [sentence] * bool(sentence)
+            if sentence:
+                yield sentence
             sentence = []
             continue
         if len(fields) != (width := width or len(fields)):

@@ -47,7 +47,10 @@ class SoundFiles:
         return list(rows.values())
 
     def settled(self, audio: Audio) -> Audio:
-        """With a rate. Of two that are as common, the lower suits the files of both."""
+        """Fills in the rate with the files' commonest.
+
+        Of two that are as common, the lower suits the files of both.
+        """
         if audio.rate is None:
             (rates,) = self.files.cached(f"rates-{_decoders()}", lambda: [np.array(self._each(self._rates))])
             audio = replace(audio, rate=Counter(sorted(rates.tolist())).most_common(1)[0][0])
@@ -64,7 +67,7 @@ class SoundFiles:
             return (recording.frames or sum(map(len, recording.blocks))) / recording.rate
 
     def steps(self, audio: Audio, stretches: Array | None = None) -> tuple[Array, Array]:
-        """Those of all the rows, one after another, and how many each has.
+        """Returns the log-mel steps of all the rows, one row after another, and how many each has.
 
         `stretches` has each row's start and end in seconds, with infinity for the recording's end.
         """
@@ -146,7 +149,7 @@ class SoundFiles:
 
 
 def _joined(blocks: list[Array]) -> Array:
-    """Of two joined files, one may be mono."""
+    """Joins blocks of samples, whose channels may differ where a mono file was joined to a stereo one."""
     channels = max(block.shape[1] for block in blocks)
     return np.concatenate(
         [

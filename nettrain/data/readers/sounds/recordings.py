@@ -97,7 +97,10 @@ def _by_ffmpeg(file: File, stack: ExitStack) -> Recording:
     stream = container.streams.audio[0]
 
     def frames() -> Iterator[Any]:
-        """As a player does, it passes over what is no sound, such as a tag between two joined files."""
+        """Decodes the frames.
+
+        As a player does, it passes over what is no sound, such as a tag between two files.
+        """
         try:
             for packet in container.demux(stream):
                 with suppress(av.InvalidDataError):

@@ -103,7 +103,7 @@ def _words_of(name: str) -> set[str]:
 
 
 def _seconds(reader: Reader, key: str, column: ColumnKey) -> Array:
-    """From numbers, or times such as 0:01:30.5. NaN for an empty cell."""
+    """Reads a column as seconds, from numbers or from times such as 0:01:30.5. NaN for an empty cell."""
     at = column_of(reader, f"files.{key}", column)
     cells = Sheet(reader, whole_rows(reader, {at}, {at})).categories(at)
     seconds = []

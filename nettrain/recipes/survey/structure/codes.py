@@ -13,7 +13,7 @@ MOST_CODES = 8
 
 
 def find_codes(sample: Sample) -> list[Column]:
-    """Those whose values tell the label beyond a curve over them, and more than neighbouring values do."""
+    """Finds the whole-number columns whose values tell the label more than a curve or their neighbours do."""
     candidates = [
         column
         for column in sample.inputs

@@ -28,7 +28,10 @@ class Structure:
     idle_texts: list[ColumnKey] = field(default_factory=list)  # They say too little about the label.
 
     def joined(self, other: "Structure") -> "Structure":
-        """Of two labels. What ties the rows for either must shape the split."""
+        """Joins the structures that were found for two labels.
+
+        What ties the rows for either must shape the split.
+        """
         grouped = self if self.group else other
         codes = [key for key in dict.fromkeys(self.codes + other.codes) if key != grouped.group]
         idle_texts = [key for key in self.idle_texts if key in other.idle_texts]

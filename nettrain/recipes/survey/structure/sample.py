@@ -54,7 +54,7 @@ class Sample:
 
     @classmethod
     def of(cls, labels: Labels) -> "Sample":
-        """Without any columns yet."""
+        """Draws a sample of the labelled rows, which has no columns yet."""
         rows = np.flatnonzero(labelled(labels))
         rows = np.random.default_rng(0).choice(rows, min(len(rows), MOST_ROWS), replace=False)
         if isinstance(labels, Words):
@@ -93,7 +93,10 @@ class Sample:
 
 
 def standardized(values: Array) -> Array:
-    """Of mean 0 and variance 1, with 0 for a missing value. Outliers are clipped, or they would decide."""
+    """Scales values to a mean of 0 and a variance of 1, with 0 for a missing one.
+
+    Outliers are clipped, or they would decide.
+    """
     present = values[~np.isnan(values)]
     if not len(present):
         return np.zeros(len(values))

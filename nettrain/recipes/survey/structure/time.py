@@ -63,7 +63,10 @@ def _could_be_years(column: Column) -> bool:
 
 
 def _is_regular(column: Column, sample: Sample) -> bool:
-    """As the weeks of a chain of shops are. With one row at each value, it may merely number the lines."""
+    """Tells whether the values recur evenly, as the weeks of a chain of shops do.
+
+    With one row at each value, it may merely number the lines.
+    """
     if column.counts.mean() < 2 or (len(column.counts) <= LONGEST_CYCLE and not _could_be_years(column)):
         return False
     if _is_balanced(column):

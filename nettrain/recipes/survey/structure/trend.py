@@ -46,5 +46,5 @@ class Trend:
 
 
 def polynomials(time: Column, degree: int) -> Array:
-    """Of the times' ranks, so that a stray date cannot bend them."""
+    """Returns polynomials of the times' ranks, which a stray date cannot bend."""
     return np.asarray(legvander(2 * time.bins(len(time.values)) / len(time.values) - 1, degree))

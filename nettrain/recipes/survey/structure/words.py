@@ -14,7 +14,7 @@ LEAST_GAIN = 0.1  # of what the other columns explain, which the recipe for text
 
 
 def text_helps(sample: Sample, cells: Words) -> bool:
-    """By a ridge regression from its words to what the other columns leave, on held-out rows."""
+    """Tests on held-out rows whether a ridge regression on the words explains what other columns leave."""
     residuals = Additive(sample.inputs, sample.targets).held_out_residuals
     explained = 1 - residuals.var(axis=0).sum() / (sample.targets.var(axis=0).sum() or 1)
     if explained < 0.05:

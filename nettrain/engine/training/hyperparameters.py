@@ -7,7 +7,9 @@ from nettrain.optimizers import AdamW, Average, Clip, Decay, Optimizer, Penalty,
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Hyperparameters:
+    """How the engine trains one network. The learning rate is apart, since it changes with each step."""
+
     optimizer: Optimizer = field(default_factory=AdamW)
     batch_size: int = 128
     seed: int = 0
