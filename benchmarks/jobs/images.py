@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from benchmarks.jobs.job import Job
+from benchmarks.jobs.job import Job, linear_probe
 
 TRAINING = 24  # of the 30 micrographs
 # The filters of each level, whether the first halves the picture, a crop's side, the batch and the rate
@@ -31,32 +31,24 @@ def photos(folder, scratch, options):
 
 
 def with_timm(train, test, _):
-    """Fine-tunes ResNet-18 on random crops for 10 epochs, as tutorials on transfer learning do."""
+    """A logistic regression on frozen ResNet-50. On so few photos that beats fine-tuning, and is quicker."""
+    began = time.perf_counter()
     import timm
     import torch
     from torch.utils.data import DataLoader
     from torchvision.datasets import ImageFolder
 
-    began, epochs = time.perf_counter(), 10
-    torch.manual_seed(0)
-    train, test = (
-        ImageFolder(folder, timm.data.create_transform(224, is_training=folder == train, color_jitter=None))
-        for folder in (train, test)
-    )
-    network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=len(train.classes))
-    network, batches = network.to(memory_format=torch.channels_last), DataLoader(train, 16, shuffle=True)
-    optimizer = torch.optim.AdamW(network.parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-4, epochs * len(batches))
-    for _ in range(epochs):
-        for x, y in batches:
-            torch.nn.functional.cross_entropy(network(x), y).backward()
-            optimizer.step()
-            schedule.step()
-            optimizer.zero_grad()
-    seconds = time.perf_counter() - began
-    with torch.no_grad():
-        right = sum((network.eval()(x).argmax(1) == y).sum().item() for x, y in DataLoader(test, 16))
-    return {"timm's right": right / len(test), "timm's seconds": seconds}
+    network = timm.create_model("resnet50.a1_in1k", pretrained=True, num_classes=0).eval()
+    network = network.to(memory_format=torch.channels_last)
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+
+    def features(folder):
+        photos = ImageFolder(folder, transform)
+        with torch.inference_mode():
+            return torch.cat([network(x) for x, _ in DataLoader(photos, 4)]).numpy(), photos.targets
+
+    model = linear_probe(*features(train))
+    return {"timm's seconds": time.perf_counter() - began, "timm's right": model.score(*features(test))}
 
 
 def micrographs(folder, scratch, options):

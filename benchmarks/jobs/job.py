@@ -92,3 +92,15 @@ def write_table(path, header, rows):
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([header, *rows])
     return path
+
+
+def linear_probe(features, labels):
+    """What users fit on a frozen network's features: a logistic regression with a cross-validated penalty."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    steps = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    search = GridSearchCV(steps, {"logisticregression__C": [0.01, 0.1, 1, 10]}, scoring="neg_log_loss")
+    return search.fit(features, labels).best_estimator_

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from benchmarks.jobs.job import Job, write_table
+from benchmarks.jobs.job import Job, linear_probe, write_table
 
 MOST_DIGITS = 7
 JOININGS = {"train": 2, "test": 5}  # How many strings each recording is a part of
@@ -34,7 +34,7 @@ def joined(paths, folder, times):
         own = list(random.permutation([path for path in paths if speaker(path) == name]))
         while own:
             count = random.integers(1, MOST_DIGITS + 1)
-            parts, own, file = own[:count], own[count:], folder / f"{len(rows)}.wav"
+            parts, own, file = own[:count], own[count:], folder / f"{len(rows)}_{name}.wav"
             soundfile.write(file, np.concatenate([soundfile.read(part)[0] for part in parts]), 8000)
             rows.append((file, " ".join(map(digit, parts))))
     return rows
@@ -51,18 +51,24 @@ def job_of(name, train, test, scratch):
 
 def digits(folder, scratch, options):
     """FOLDER has the Free Spoken Digit Dataset's DIGIT_SPEAKER_TAKE.wav. Takes 0 to 4 are never trained on.
-    `takes` tests on those, `without-SPEAKER` on all of that speaker's, and `strings` on joined ones."""
+    `takes` tests on those, `without-SPEAKER` on all of that speaker's, and `strings…` on joined ones."""
     rows = [(path, digit(path)) for path in sorted(folder.glob("*.wav"))]
     train, test = ([row for row in rows if is_test(row[0]) == wanted] for wanted in (False, True))
     yield job_of("takes", train, test, scratch)
-    for name in sorted({speaker(path) for path, _ in rows}):
+    for name in (names := sorted({speaker(path) for path, _ in rows})):
         others = [row for row in train if speaker(row[0]) != name]
         yield job_of(f"without-{name}", others, [row for row in rows if speaker(row[0]) == name], scratch)
-    strings = (
+    train, test = (
         joined([path for path, _ in part], scratch / split, JOININGS[split])
         for split, part in {"train": train, "test": test}.items()
     )
-    yield job_of("strings", *strings, scratch)
+    yield job_of("strings", train, test, scratch)
+    for name in names:
+        others, own = (
+            [row for row in part if (speaker(row[0]) == name) == wanted]
+            for part, wanted in ((train, False), (test, True))
+        )
+        yield job_of(f"strings-without-{name}", others, own, scratch)
 
 
 def esc10(folder, scratch, options):
@@ -74,20 +80,15 @@ def esc10(folder, scratch, options):
 
 
 def with_transformers(train, test, _):
-    """A logistic regression on whisper-tiny's blocks, with its penalty chosen by cross-validation."""
-    from sklearn.linear_model import LogisticRegressionCV
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
+    """A logistic regression on the means of whisper-tiny's blocks."""
     (x, seconds), (test_x, _) = (
         zip(*(whisper_features(path) for path, _ in rows), strict=True) for rows in (train, test)
     )
     began = time.perf_counter()
-    model = make_pipeline(StandardScaler(), LogisticRegressionCV(Cs=4, scoring="neg_log_loss"))
-    model.fit(x, [label for _, label in train])
+    model = linear_probe(x, [label for _, label in train])
     return {
         "transformers' seconds": sum(seconds) + time.perf_counter() - began,
-        "transformers' right": np.mean(model.predict(test_x) == [label for _, label in test]),
+        "transformers' right": model.score(test_x, [label for _, label in test]),
     }
 
 
