@@ -20,6 +20,7 @@ SIZES = {
     "conv": {"steps": 2, "least_rows": 0},
     "lstm_small": {"steps": 8},
     "unet": {"steps": 2, "side": 128, "batch": 4},
+    "minilm": {"steps": 2},
 }
 # JAX's unrollings. A scan that is unrolled all the way is no loop, and XLA convolves faster outside loops.
 UNROLLS = {
@@ -29,6 +30,7 @@ UNROLLS = {
     "conv": (2,),
     "lstm_small": (1, 4),
     "unet": (2,),
+    "minilm": (2,),
 }
 
 

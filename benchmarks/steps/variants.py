@@ -5,14 +5,15 @@ A variant's name begins with its library.
 
 from dataclasses import dataclass, field
 
-from benchmarks.steps.workloads import COMPARED, DENSE, IMAGES, SEQUENCES
+from benchmarks.steps.workloads import COMPARED, DENSE, IMAGES, PUBLISHED, SEQUENCES
 
-EVERY = [*IMAGES, *SEQUENCES, *DENSE]  # Those that are slowest to compile come first.
-WITH_PEERS = [*IMAGES, *SEQUENCES, *COMPARED]
+EVERY = [*PUBLISHED, *IMAGES, *SEQUENCES, *DENSE]  # Those that are slowest to compile come first.
+WITH_PEERS = [*PUBLISHED, *IMAGES, *SEQUENCES, *COMPARED]
 RECURRENT = [name for name, w in SEQUENCES.items() if w.is_recurrent]
 FEEDFORWARD = [name for name in WITH_PEERS if name not in RECURRENT]
 LSTMS = [name for name in RECURRENT if SEQUENCES[name].kind == "lstm"]
-LARGE = ["wide", "speech", "glu", "residual", "tcn", "gated", "gpt", *IMAGES]
+ENCODERS = [name for name, w in PUBLISHED.items() if w.is_encoder]
+LARGE = ["wide", "speech", "glu", "residual", "tcn", "gated", "gpt", *IMAGES, *PUBLISHED]
 
 LOOPS_IN_GRAPH = (
     "--xla_gpu_enable_command_buffer=+WHILE --xla_gpu_command_buffer_unroll_loops=true "
@@ -41,8 +42,8 @@ FURTHER = {
     "torch-optimizer": Variant([*LARGE, "speech-compact"], COMPILED | {"compile_optimizer": True}),
     "jax-concurrent": Variant(COMPARED, environment={"XLA_FLAGS": CONCURRENT_KERNELS}),
     "jax-cudnn": Variant(LSTMS, {"cudnn": True}),
-    "torch-flash": Variant(["gpt"], COMPILED | {"attention": "FLASH_ATTENTION"}),
-    "jax-rbg": Variant(["gpt"], environment={"JAX_DEFAULT_PRNG_IMPL": "rbg"}),
+    "torch-flash": Variant(["gpt", *PUBLISHED], COMPILED | {"attention": "FLASH_ATTENTION"}),
+    "jax-rbg": Variant(["gpt", *ENCODERS], environment={"JAX_DEFAULT_PRNG_IMPL": "rbg"}),
     "jax-window": Variant(["resnet18"], {"reduce_window": True}),
     "jax-unrolled": Variant(RECURRENT, {"unroll": 50}),
     "torch-autotune": Variant(LARGE, {"mode": "max-autotune-no-cudagraphs", "compile_optimizer": True}),

@@ -23,6 +23,7 @@ from benchmarks.steps.workloads import (
     UNET_LEVELS,
     WEIGHT_DECAY,
     ImageWorkload,
+    PublishedWorkload,
     SequenceWorkload,
     Workload,
 )
@@ -286,18 +287,20 @@ def causal(h, parameters, dilation=1):
     return jax.lax.conv_general_dilated(h, weight, (1,), zeros, None, (dilation,), axes) + bias
 
 
-def dropped(h, key):
-    return jnp.where(
-        jax.random.bernoulli(key, 1 - TRANSFORMER_DROPOUT, h.shape), h / (1 - TRANSFORMER_DROPOUT), 0
-    )
+def dropped(h, key, rate=TRANSFORMER_DROPOUT):
+    return jnp.where(jax.random.bernoulli(key, 1 - rate, h.shape), h / (1 - rate), 0)
+
+
+def attended(q, k, v, is_causal):
+    way = "cudnn" if jax.default_backend() == "gpu" else "xla"
+    mixed = jax.nn.dot_product_attention(q, k, v, is_causal=is_causal, implementation=way)
+    return mixed.reshape(*q.shape[:2], -1)
 
 
 def transformer_block(h, parameters, key):
     ((first_norm, qkv, out), (second_norm, up, down)), keys = parameters, jax.random.split(key)
     q, k, v = jnp.moveaxis(dense(normed(h, first_norm), qkv).reshape(*h.shape[:2], 3, HEADS, -1), 2, 0)
-    way = "cudnn" if jax.default_backend() == "gpu" else "xla"
-    mixed = jax.nn.dot_product_attention(q, k, v, is_causal=True, implementation=way)
-    h += dropped(dense(mixed.reshape(h.shape), out), keys[0])
+    h += dropped(dense(attended(q, k, v, is_causal=True), out), keys[0])
     return h + dropped(dense(jax.nn.gelu(dense(normed(h, second_norm), up), False), down), keys[1])
 
 
@@ -369,8 +372,84 @@ def on_sequences(w, unroll=UNROLLED, cudnn=False):
     return stretch_of(w, classifying(forward), parameters, (x, labels_of(w, shape[: 1 + w.stepwise])))
 
 
+def published_parameters(w):
+    """Returns those that learn, and an encoder's frozen table."""
+    width, size, growth = w.width, w.width // w.heads, 2 if w.kind == "llama" else 1
+
+    def block():
+        attention = norm(width), pair(width, (w.heads + 2 * w.key_heads) * size), pair(width, width)
+        return attention, (norm(width), pair(width, growth * w.inner_width), pair(w.inner_width, width))
+
+    parameters = {"blocks": [block() for _ in range(w.blocks)], "norm": norm(width)}
+    if w.kind != "llama":
+        parameters["positions"] = pair(w.length, width)[0]
+    table = pair(w.vocabulary, width)[0]
+    if w.is_encoder:
+        return parameters | {"head": pair(width, w.classes)}, table
+    return parameters | {"table": table}, None
+
+
+def rotated(x):
+    half = x.shape[-1] // 2
+    angles = np.arange(x.shape[1])[:, None, None] * 1e4 ** -(np.arange(half) / half)
+    cosines, sines = (each(angles).astype(x.dtype) for each in (np.cos, np.sin))
+    first, second = jnp.split(x, 2, -1)
+    return jnp.concatenate([first * cosines - second * sines, second * cosines + first * sines], -1)
+
+
+def rms_normed(h, parameters):
+    x = h.astype(jnp.float32)
+    return (x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + EPSILON) * parameters[0]).astype(h.dtype)
+
+
+def published_logits(w, parameters, frozen_table, tokens, key):
+    is_llama = w.kind == "llama"
+    normalized = rms_normed if is_llama else normed
+
+    def linear(h, layer):
+        return h @ layer[0].astype(h.dtype) if is_llama else dense(h, layer)
+
+    def attention(h, qkv, out):
+        heads = linear(h, qkv).reshape(*h.shape[:2], w.heads + 2 * w.key_heads, -1)
+        q, k, v = jnp.split(heads, [w.heads, w.heads + w.key_heads], 2)
+        q, k = (rotated(q), rotated(k)) if is_llama else (q, k)
+        return linear(attended(q, k, v, not w.is_encoder), out)
+
+    def feed_forward(h, up, down):
+        if not is_llama:
+            return linear(jax.nn.gelu(linear(h, up), approximate=w.kind == "gpt2"), down)
+        gate, value = jnp.split(linear(h, up), 2, -1)
+        return linear(jax.nn.silu(gate) * value, down)
+
+    table, keys = parameters.get("table", frozen_table), iter(jax.random.split(key, 2 * w.blocks + 1))
+    h = (table[tokens] + parameters.get("positions", 0)).astype(w.dtype)
+    h = dropped(normed(h, parameters["norm"]), next(keys), DROPOUT) if w.is_encoder else h
+    for block in parameters["blocks"]:
+        for sublayer, (own_norm, *layers) in zip((attention, feed_forward), block, strict=True):
+            if w.is_encoder:
+                h = normed(h + dropped(sublayer(h, *layers), next(keys), DROPOUT), own_norm)
+            else:
+                h += sublayer(normalized(h, own_norm), *layers)
+    if w.is_encoder:
+        return dense(h[:, 0], parameters["head"])
+    return normalized(h, parameters["norm"]) @ table.astype(w.dtype).T
+
+
+def on_tokens(w, unroll=1):
+    def forward(parameters, table, tokens, key):
+        return published_logits(w, parameters, table, tokens, key), table
+
+    x = RANDOM.integers(w.vocabulary, size=(w.rows, w.length), dtype=np.int32)
+    parameters, frozen_table = published_parameters(w)
+    return stretch_of(w, classifying(forward), parameters, (x, labels_of(w, w.labels)), frozen_table, unroll)
+
+
 def prepare(w, **options):
     """Gives a function that runs some steps to their end, and returns how many."""
-    return {Workload: on_rows, ImageWorkload: on_images, SequenceWorkload: on_sequences}[type(w)](
-        w, **options
-    )
+    makers = {
+        Workload: on_rows,
+        ImageWorkload: on_images,
+        SequenceWorkload: on_sequences,
+        PublishedWorkload: on_tokens,
+    }
+    return makers[type(w)](w, **options)

@@ -15,6 +15,7 @@ from benchmarks.steps.workloads import (
     UNET_LEVELS,
     WEIGHT_DECAY,
     ImageWorkload,
+    PublishedWorkload,
     SequenceWorkload,
     Workload,
 )
@@ -23,8 +24,10 @@ from nettrain.config import NETWORK, from_json
 from nettrain.engine import Engine, Hyperparameters, Trainer
 from nettrain.engine.training.timing import stretch_of
 from nettrain.examples import Examples
+from nettrain.layers import Softmax
 from nettrain.layers.heads.pixels import PixelSoftmax
 from nettrain.network import Entry, Network
+from nettrain.network.pretrained import ARCHITECTURES, Pretrained
 from nettrain.network.pretrained.resnet import SIZES, ResNet
 from nettrain.optimizers import AdamW
 from nettrain.rows import RaggedRows
@@ -154,16 +157,41 @@ def sequence_examples(w):
     return Examples(inputs | {"labels": RaggedRows.of(labels, lengths) if w.stepwise else labels})
 
 
+def published_network(w):
+    sizes = {key: getattr(w, key) for key in ("vocabulary", "width", "inner_width", "blocks", "heads")}
+    own = {
+        "bert": {"window": w.length, "pool": "first", "dropout": DROPOUT},
+        "gpt2": {"tied": True, "dropout": 0},
+        "llama": {"tied": True, "key_heads": w.key_heads},
+    }
+    body = Pretrained("", ARCHITECTURES[w.kind](positions=w.length, **sizes, **own[w.kind]))
+    is_decoder = not w.is_encoder
+    target = TargetSpec(tuple(map(str, range(w.classes))), stepwise=is_decoder, next_token=is_decoder)
+    signature = Signature({INPUT: InputSpec((w.length, 1), tokens=w.vocabulary)}, target)
+    return Network([Entry(body), Entry(Softmax(tied=is_decoder, bias=w.is_encoder))], signature)
+
+
+def published_examples(w):
+    random, lengths = np.random.default_rng(0), np.full(w.rows, w.length)
+    tokens = RaggedRows.of(random.integers(w.vocabulary, size=lengths.sum(), dtype=np.int32), lengths)
+    labels = random.integers(w.classes, size=w.labels, dtype=np.int32).ravel()
+    return Examples({"tokens": tokens, "labels": labels if w.is_encoder else RaggedRows.of(labels, lengths)})
+
+
+MAKERS = {
+    Workload: (dense_network, dense_examples),
+    ImageWorkload: (image_network, image_examples),
+    SequenceWorkload: (sequence_network, sequence_examples),
+    PublishedWorkload: (published_network, published_examples),
+}
+
+
 def network_of(w):
-    return {Workload: dense_network, ImageWorkload: image_network, SequenceWorkload: sequence_network}[
-        type(w)
-    ](w)
+    return MAKERS[type(w)][0](w)
 
 
 def examples_of(w):
-    return {Workload: dense_examples, ImageWorkload: image_examples, SequenceWorkload: sequence_examples}[
-        type(w)
-    ](w)
+    return MAKERS[type(w)][1](w)
 
 
 def trainer_of(w, examples=None, device="cuda"):
@@ -171,7 +199,9 @@ def trainer_of(w, examples=None, device="cuda"):
     engine = Engine(network_of(w), open_backend(device, "bf16"))
     engine.load(engine.network.initial_weights(seed=0))
     optimizer = AdamW(state="compact") if getattr(w, "compact", False) else AdamW()
-    return Trainer(engine, examples, Hyperparameters(optimizer, w.batch, weight_decay=WEIGHT_DECAY))
+    sparse = getattr(w, "is_encoder", False)
+    hparams = Hyperparameters(optimizer, w.batch, weight_decay=WEIGHT_DECAY, sparse_embeddings=sparse)
+    return Trainer(engine, examples, hparams)
 
 
 def prepare(w, device="cuda"):

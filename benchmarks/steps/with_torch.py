@@ -23,6 +23,7 @@ from benchmarks.steps.workloads import (
     UNET_LEVELS,
     WEIGHT_DECAY,
     ImageWorkload,
+    PublishedWorkload,
     SequenceWorkload,
 )
 
@@ -190,6 +191,36 @@ def sequence_network(w, attention="FLASH_ATTENTION", persistent=False):
     return nn.Sequential(*layers, *[Last()] * (not w.stepwise), nn.Linear(w.width, w.classes))
 
 
+class Published(nn.Module):
+    """Hugging Face's own model."""
+
+    def __init__(self, w, attention="FLASH_ATTENTION", persistent=False):
+        import transformers
+
+        super().__init__()
+        sizes = {"num_hidden_layers": w.blocks, "hidden_size": w.width, "num_attention_heads": w.heads}
+        sizes |= {"vocab_size": w.vocabulary, "max_position_embeddings": w.length, "use_cache": False}
+        inner = {"intermediate_size": w.inner_width}
+        own = {
+            "bert": inner | {"attention_probs_dropout_prob": 0, "hidden_dropout_prob": DROPOUT},
+            "gpt2": {"n_inner": w.inner_width, "resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0},
+            "llama": inner | {"num_key_value_heads": w.key_heads},
+        }
+        config = transformers.AutoConfig.for_model(w.kind, **sizes, **own[w.kind])
+        self.body, self.backend = transformers.AutoModel.from_config(config), getattr(SDPBackend, attention)
+        self.head, self.is_encoder = nn.Linear(w.width, w.classes, bias=w.is_encoder), w.is_encoder
+        if w.is_encoder:
+            self.body.pooler = None
+            self.body.get_input_embeddings().requires_grad_(False)
+        else:
+            self.head.weight = self.body.get_input_embeddings().weight
+
+    def forward(self, x):
+        with sdpa_kernel(self.backend):
+            features = self.body(x).last_hidden_state
+        return self.head(features[:, 0] if self.is_encoder else features)
+
+
 def network_and_data(w, device, dtype, **options):
     """Returns the network, the inputs and the labels. `options` are those of `sequence_network`."""
     numbers = partial(torch.randn, dtype=dtype, device=device)
@@ -199,6 +230,9 @@ def network_and_data(w, device, dtype, **options):
             numbers(w.rows, w.side, w.side, 3).permute(0, 3, 1, 2),
             w.labels,
         )
+    elif isinstance(w, PublishedWorkload):
+        network, labels = Published(w, **options), w.labels
+        x = torch.randint(w.vocabulary, (w.rows, w.length), device=device)
     elif isinstance(w, SequenceWorkload):
         network, shape = sequence_network(w, **options), (w.rows, w.length)
         x = torch.randint(w.inputs, shape, device=device) if w.has_tokens else numbers(*shape, w.inputs)

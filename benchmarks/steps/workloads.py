@@ -152,4 +152,52 @@ SEQUENCES = {
     "gru_small": SequenceWorkload("gru", 1, 128, 32, 100, 12, 9, stepwise=False, steps=32),
 }
 
-WORKLOADS = DENSE | IMAGES | SEQUENCES
+
+@dataclass(frozen=True)
+class PublishedWorkload:
+    """A published transformer with random weights, on full rows of random tokens.
+
+    An encoder classifies its first token's features, and has a dropout of 0.1 after each sublayer. nettrain
+    updates the vectors of the batch's tokens. The peers leave that table alone, which is less work than any
+    sparse update. A language model predicts each next token with its own table, and has no dropout.
+    """
+
+    kind: str  # bert, gpt2 or llama
+    blocks: int
+    width: int
+    inner_width: int
+    heads: int
+    key_heads: int
+    vocabulary: int
+    batch: int
+    length: int
+    steps: int = 2  # in a timed stretch
+    dtype: str = "bfloat16"  # of the activations
+
+    @property
+    def is_encoder(self):
+        return self.kind == "bert"
+
+    @property
+    def classes(self):
+        return 77 if self.is_encoder else self.vocabulary
+
+    @property
+    def labels(self):
+        """The shape of the array of labels."""
+        return (self.rows,) if self.is_encoder else (self.rows, self.length)
+
+    @property
+    def rows(self):
+        return self.batch * self.steps
+
+
+PUBLISHED = {
+    "smollm2": PublishedWorkload("llama", 30, 576, 1536, 9, 3, 49152, 8, 512),
+    "gpt2": PublishedWorkload("gpt2", 12, 768, 3072, 12, 12, 50304, 16, 1024),
+    "bert": PublishedWorkload("bert", 12, 768, 3072, 12, 12, 30522, 32, 128),
+    "minilm_long": PublishedWorkload("bert", 6, 384, 1536, 12, 12, 30522, 32, 256, steps=4),
+    "minilm": PublishedWorkload("bert", 6, 384, 1536, 12, 12, 30522, 32, 32, steps=8),
+}
+
+WORKLOADS = DENSE | IMAGES | SEQUENCES | PUBLISHED
