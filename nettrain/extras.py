@@ -6,6 +6,9 @@ import sys
 
 from nettrain.errors import InputError
 
+# The first major version that nettrain cannot use, as in pyproject.toml. tokenizers 1 has another interface.
+TOO_NEW = {"tokenizers": 1}
+
 
 def require(package: str, purpose: str) -> None:
     if importlib.util.find_spec(package) is None:
@@ -13,11 +16,19 @@ def require(package: str, purpose: str) -> None:
             f"{purpose} needs the {package} package, which is not installed. Install it with:\n"
             f"    {install_command(package)}"
         )
+    if package in TOO_NEW:
+        version = importlib.import_module(package).__version__
+        if int(version.partition(".")[0]) >= TOO_NEW[package]:
+            raise InputError(
+                f"{purpose} needs a version of {package} before {TOO_NEW[package]}, and {version} is "
+                f"installed. Replace it with:\n    {install_command(package)}"
+            )
 
 
-def install_command(package: str) -> str:
-    """Names the package itself, since pip would look for `nettrain[extra]` on PyPI, where it is not."""
-    return f"{shlex.quote(sys.executable)} -m pip install {package}"
+def install_command(packages: str) -> str:
+    """Names the packages themselves, since pip would look for `nettrain[extra]` on PyPI, where it is not."""
+    named = (f"'{each}<{TOO_NEW[each]}'" if each in TOO_NEW else each for each in packages.split())
+    return f"{shlex.quote(sys.executable)} -m pip install {' '.join(named)}"
 
 
 def refuse_windows() -> None:

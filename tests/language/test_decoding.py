@@ -66,6 +66,7 @@ def test_a_steps_products_agree_where_threads_share_them(compiling, monkeypatch)
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 def test_the_kernels_of_a_step_compile(architecture):
+    pytest.importorskip("cuda.bindings.nvrtc")  # The next module needs it.
     from tests.cuda.test_compilation import CompilingGpu, compiling_backend
 
     case = LanguageCase("embedding: 64, attention: {heads: 1, causal: true}, softmax")

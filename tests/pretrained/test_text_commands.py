@@ -90,6 +90,11 @@ def test_the_frozen_blocks_run_once(texts, frozen, entry):
     assert f"frozen up to entry {entry}," in said
 
 
+def test_a_tokenizers_package_of_another_interface_is_refused_with_the_cure(texts, monkeypatch):
+    monkeypatch.setattr(tokenizers, "__version__", "1.0.1")
+    assert "pip install 'tokenizers<1'" in refusal("train", "net.yaml")
+
+
 def test_only_the_vectors_of_tokens_that_were_met_move(texts):
     start = load_file("encoder/model.safetensors")["embeddings.word_embeddings.weight"]
     good, unmet = (encoders.token_ids(texts, text)[1] for text in ("good", "東"))
