@@ -8,7 +8,15 @@ from nettrain.errors import ConfigError, DataError
 from nettrain.examples import Examples
 from nettrain.layers.heads.forecast import NORMAL_QUANTILES
 from nettrain.tasks.training.bands import widening_for
-from tests.forecasting.series import QUANTILES, dataset_of, naive_model, one_series, sales, settings_of
+from tests.forecasting.series import (
+    QUANTILES,
+    dataset_of,
+    fitted,
+    naive_model,
+    one_series,
+    sales,
+    settings_of,
+)
 
 
 def arrays(examples, names=None):
@@ -50,6 +58,14 @@ def test_a_window_holds_the_known_columns_of_past_and_future(tmp_path):
 def test_the_order_of_the_rows_changes_nothing(tmp_path):
     first, second = (dataset_of(each, tmp_path) for each in (sales(), sales().sample(frac=1, random_state=0)))
     assert first.train.fingerprint == second.train.fingerprint
+
+
+def test_keys_that_differ_in_case_are_one_series_unless_they_share_a_time(tmp_path):
+    table = sales(stores=2)
+    typed = table.assign(store=table.store.mask(table.index % 7 == 0, table.store.str.upper()))
+    assert dataset_of(typed, tmp_path).train.fingerprint == dataset_of(table, tmp_path).train.fingerprint
+    twins = pd.concat([one_series(range(9)).assign(key=key) for key in ("aB", "Ab")])
+    assert fitted(twins, tmp_path, series="key")[1].keys == [("Ab",), ("aB",)]
 
 
 def test_scores_follow_their_definitions(tmp_path):

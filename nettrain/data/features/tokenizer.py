@@ -63,4 +63,6 @@ def _parse(json: str) -> Any:
     try:
         return tokenizers.Tokenizer.from_str(json)
     except Exception as error:  # The library raises no class of its own.
-        raise ModelError(f"The model's tokenizer cannot be read: {error}.\nInstall the pretrained extra again.") from None
+        raise ModelError(
+            f"The model's tokenizer cannot be read: {error}.\nInstall the pretrained extra again."
+        ) from None

@@ -82,6 +82,27 @@ def distinct_keys(columns: Sequence[Words], rows: Indices) -> tuple[list[Key], I
     return list(zip(*cells, strict=True)) if columns else [()] * len(firsts), places
 
 
+def usual_spellings(files: Sequence[Lines]) -> dict[Key, Key]:
+    """Maps each key to its series' usual one, which is the commonest in the first file that has any.
+
+    Keys that differ only in letter case are one series, unless a file gives two of them the same time.
+    """
+    keys = dict.fromkeys(
+        each.keys[at]
+        for each in files
+        for at in np.argsort(-np.bincount(each.series, minlength=len(each.keys)), kind="stable")
+    )
+    numbers: dict[Key, int] = {}
+    group_of = {key: numbers.setdefault(tuple(map(str.casefold, key)), len(numbers)) for key in keys}
+    apart, usual = set[int](), dict[int, Key]()
+    for each in files if len(numbers) < len(keys) else ():
+        groups = np.array([group_of[key] for key in each.keys], np.intp)[each.series]
+        order = np.lexsort((each.times, groups))
+        same_group, same_time, same_key = (np.diff(x[order]) == 0 for x in (groups, each.times, each.series))
+        apart.update(groups[order[1:][same_group & same_time & ~same_key]].tolist())
+    return {key: key if group in apart else usual.setdefault(group, key) for key, group in group_of.items()}
+
+
 def spread(counts: Array) -> tuple[Indices, Indices]:
     """Returns each item's run and its place in it, given the length of each run."""
     runs = np.repeat(np.arange(len(counts)), counts)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from nettrain.data.forecasting.clock import Clock, is_month_end, is_repeated_hour, likely_clocks
-from nettrain.data.forecasting.lines import Key, Lines, spread
+from nettrain.data.forecasting.lines import Key, Lines, spread, usual_spellings
 from nettrain.data.forecasting.settings import Unit
 from nettrain.data.readers.rows import Array, Indices
 from nettrain.errors import DataError
@@ -41,8 +41,10 @@ class Panel:
     def of(cls, clock: Clock, horizon: int, past: Sequence[Lines], future: Lines | None = None) -> "Panel":
         """Rows with no value that go on for a horizon beyond the last value are the future too."""
         files = [*past, *filter(None, [future])]
-        keys = sorted({key for each in files for key in each.keys}, key=_natural_order)
-        numbers = {key: at for at, key in enumerate(keys)}
+        usual = usual_spellings(files)
+        keys = sorted(set(usual.values()), key=_natural_order)
+        places = {key: at for at, key in enumerate(keys)}
+        numbers = {key: places[each] for key, each in usual.items()}
         series = [np.array([numbers[key] for key in each.keys], np.intp)[each.series] for each in files]
         times = [each.steady_times if clock.is_hourly else each.times for each in files]
         firsts = _least(len(keys), series[: len(past)], times)
