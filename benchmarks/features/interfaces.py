@@ -1,0 +1,98 @@
+"""Times each way to use a table's model, beside the same in default CatBoost on all the cores.
+
+    python -m benchmarks.features.interfaces TRAIN.csv LABEL [--rows 1000000] [--device cpu]
+
+The label must be a class. Commands and scripts are timed from start to exit. Each figure is of a second run,
+so caches are warm. `benchmarks.features.serving` times the server.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir
+from functools import partial
+from pathlib import Path
+
+import catboost
+import pandas as pd
+
+import nettrain
+from nettrain.sklearn import Classifier
+
+FIT = """
+import sys, catboost, pandas
+x = pandas.read_csv(sys.argv[1]); y = x.pop(sys.argv[2])
+words = list(x.select_dtypes(exclude="number"))
+model = catboost.CatBoostClassifier(cat_features=words, verbose=0, allow_writing_files=False)
+model.fit(x, y).save_model("model.cbm")
+"""
+PREDICT = """
+import sys, catboost, pandas
+model = catboost.CatBoostClassifier().load_model("model.cbm")
+pandas.DataFrame(model.predict_proba(pandas.read_csv(sys.argv[1]))).to_csv("out.csv", index=False)
+"""
+
+
+def seconds(work):
+    for _ in range(2):
+        began = time.perf_counter()
+        work()
+    return time.perf_counter() - began
+
+
+def python(*arguments):
+    return lambda: subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+
+
+def compare(title, ours, theirs=None):
+    own, other = seconds(ours), theirs and seconds(theirs)
+    print(f"{title:44}{own:10.4f}", f"{other:10.4f}{other / own:7.2f}" if other else "", flush=True)
+
+
+def measure(train, label, count, device):
+    def command(*arguments):
+        return python("-m", "nettrain", *arguments, "--device", device)
+
+    def init():
+        Path("net.yaml").unlink(missing_ok=True)
+        python("-m", "nettrain", "init", train, "--label", label, "-o", "net.yaml")()
+
+    print(f"{'seconds':44}{'nettrain':>10} {'CatBoost':>10}{'ratio':>7}")
+    compare("init", init)
+    compare(
+        "train", command("train", "net.yaml", "--out", "run", "--overwrite"), python("-c", FIT, train, label)
+    )
+    x = pd.read_csv(train)
+    y = x.pop(label)
+    model, peer = nettrain.load("run", device=device), catboost.CatBoostClassifier().load_model("model.cbm")
+    estimator = Classifier(effort="quick", device=device).fit(x, y)
+    for title, rows in {"one row": x[:1], f"{count:,} rows": x.sample(count, replace=True)}.items():
+        rows.to_csv("rows.csv", index=False)
+        compare(
+            f"predict, {title}",
+            command("predict", "run", "rows.csv", "-o", "out.csv"),
+            python("-c", PREDICT, "rows.csv"),
+        )
+        for name, own in {
+            "Model.predict": model.predict,
+            "quick predict_proba": estimator.predict_proba,
+        }.items():
+            compare(f"{name}, {title}", partial(own, rows), partial(peer.predict_proba, rows))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("train", type=os.path.abspath)
+    parser.add_argument("label")
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--device", default="auto")
+    asked = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        measure(asked.train, asked.label, asked.rows, asked.device)
+
+
+if __name__ == "__main__":
+    main()
