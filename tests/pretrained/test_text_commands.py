@@ -75,9 +75,10 @@ def test_a_run_and_its_exports_need_the_hub_no_more(texts, frozen, device):
     train("train.init={from: run, layers: 1}", "train.epochs=1", out="again")
 
 
-def test_a_file_of_one_column_is_read_whole_where_two_inputs_take_that_column(texts):
+@pytest.mark.parametrize("titles", [[], ["Notes of this week", ""]])
+def test_a_file_of_one_column_is_read_whole_where_two_inputs_take_that_column(texts, titles):
     notes = ["good, bad; good", "day", "a note today", "a good day"]
-    Path("new.csv").write_text("\n".join(["note", *notes]))
+    Path("new.csv").write_text("\n".join([*titles, "note", *notes]))
     Path("new.jsonl").write_text("\n".join(json.dumps({"note": text}) for text in notes))
     network = "[{pretrained: encoder, from: words, name: read}, {concat: [input, read]}, softmax]"
     train("data.inputs={words: {text: note}}", f"network={network}", "train.epochs=1")

@@ -3,7 +3,6 @@
 import re
 
 from nettrain.data.columns.numbers import looks_numeric
-from nettrain.data.readers.rows import fold
 from nettrain.data.readers.text.header import JUDGED_CELLS, JUDGED_ROWS, TITLE_LINES, count_names, usual_width
 from nettrain.data.readers.text.records import Record
 from nettrain.data.source import WHITESPACE
@@ -58,14 +57,14 @@ def _commas_are_decimal(aligned: list[Record]) -> bool:
 
 
 def _is_one_column(splits: dict[str, list[Record]], names: tuple[str, ...]) -> bool:
-    """Tells whether the one name wanted is the whole first line, and that is no title above a wider table."""
-    lines = splits["\t"]
-    if len(names) != 1 or not lines or [fold(cell) for cell in lines[0].cells] != [fold(names[0])]:
+    """Tells whether the one name wanted is a whole line, and that is no title above a wider table."""
+    lines = splits["\t"][:TITLE_LINES]
+    if len(names) != 1 or not any(len(line.cells) == 1 and count_names(line, names) for line in lines):
         return False
     return not any(
         _starts_table(records[at:], separator, names)
         for separator, records in splits.items()
-        for at in range(1, min(len(records), TITLE_LINES))
+        for at in range(min(len(records), TITLE_LINES))
     )
 
 
