@@ -85,7 +85,7 @@ def test_without_an_encoder_it_writes_the_ngrams_recipe(lack, monkeypatch):
         monkeypatch.setattr(recipe, "WORK", (1, 1))
     config, said = init(*["--effort", "quick"] * (lack == "effort"))
     assert config["network"] == ["softmax"] and "inputs" not in config["data"]
-    reasons = {"tokenizers": "install tokenizers", "hub": "someone/absent", "time": "would take long"}
+    reasons = {"tokenizers": "install 'tokenizers<1'", "hub": "someone/absent", "time": "would take long"}
     assert reasons.get(lack, "--effort normal") in said
 
 
