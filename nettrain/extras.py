@@ -25,9 +25,9 @@ def require(package: str, purpose: str) -> None:
             )
 
 
-def install_command(packages: str) -> str:
+def install_command(*packages: str) -> str:
     """Names the packages themselves, since pip would look for `nettrain[extra]` on PyPI, where it is not."""
-    named = (f"'{each}<{TOO_NEW[each]}'" if each in TOO_NEW else each for each in packages.split())
+    named = (f"'{each}<{TOO_NEW[each]}'" if each in TOO_NEW else each for each in packages)
     return f"{shlex.quote(sys.executable)} -m pip install {' '.join(named)}"
 
 

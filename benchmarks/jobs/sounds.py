@@ -49,26 +49,26 @@ def job_of(name, train, test, scratch):
     return Job(name, [train, "data.files=file", "--label=label"], test)
 
 
+def left_out(prefix, train, test, scratch):
+    """A job for each speaker, which trains on the others' rows and tests on that speaker's."""
+    for name in sorted({speaker(path) for path, _ in test}):
+        others = [row for row in train if speaker(row[0]) != name]
+        yield job_of(f"{prefix}-{name}", others, [row for row in test if speaker(row[0]) == name], scratch)
+
+
 def digits(folder, scratch, options):
     """FOLDER has the Free Spoken Digit Dataset's DIGIT_SPEAKER_TAKE.wav. Takes 0 to 4 are never trained on.
     `takes` tests on those, `without-SPEAKER` on all of that speaker's, and `strings…` on joined ones."""
     rows = [(path, digit(path)) for path in sorted(folder.glob("*.wav"))]
     train, test = ([row for row in rows if is_test(row[0]) == wanted] for wanted in (False, True))
     yield job_of("takes", train, test, scratch)
-    for name in (names := sorted({speaker(path) for path, _ in rows})):
-        others = [row for row in train if speaker(row[0]) != name]
-        yield job_of(f"without-{name}", others, [row for row in rows if speaker(row[0]) == name], scratch)
+    yield from left_out("without", train, rows, scratch)
     train, test = (
         joined([path for path, _ in part], scratch / split, JOININGS[split])
         for split, part in {"train": train, "test": test}.items()
     )
     yield job_of("strings", train, test, scratch)
-    for name in names:
-        others, own = (
-            [row for row in part if (speaker(row[0]) == name) == wanted]
-            for part, wanted in ((train, False), (test, True))
-        )
-        yield job_of(f"strings-without-{name}", others, own, scratch)
+    yield from left_out("strings-without", train, test, scratch)
 
 
 def esc10(folder, scratch, options):

@@ -83,8 +83,7 @@ def features(w, parameters, h, key):
         h = ACTIVATIONS[w.activation](dense(h, layer))
     for number, (scale, shift, layer) in enumerate(parameters["blocks"]):
         normed = (jax.nn.standardize(h.astype(jnp.float32)) * scale + shift).astype(w.dtype)
-        kept = jax.random.bernoulli(jax.random.fold_in(key, number), 1 - DROPOUT, h.shape)
-        h += jnp.where(kept, jax.nn.glu(dense(normed, layer)) / (1 - DROPOUT), 0)
+        h += dropped(jax.nn.glu(dense(normed, layer)), jax.random.fold_in(key, number), DROPOUT)
     return h
 
 

@@ -114,9 +114,8 @@ def check_backend(
     """
     rows = 2 * hparams.batch_size + len(examples) % hparams.batch_size
     network, examples = _sample(network, examples, rows, hparams.seed)
-    if isinstance(
-        hparams.optimizer, AdamW
-    ):  # It would turn a gradient that is all rounding into a full step.
+    # AdamW would turn a gradient that is all rounding into a full step.
+    if isinstance(hparams.optimizer, AdamW):
         hparams = replace(hparams, optimizer=replace(hparams.optimizer, epsilon=0.1))
     tested, cpu = (Trainer(Engine(network, side), examples, hparams) for side in (backend, CpuBackend()))
     tolerance, attempts = TOLERANCES[backend.precision], []

@@ -124,7 +124,7 @@ def encoder_for(problem: Problem, columns: list[ColumnKey]) -> Encoder | None:
         note(f"{lack}, and --effort normal takes one.")
         return None
     if missing := [each for each in ("huggingface_hub", "tokenizers") if not importlib.util.find_spec(each)]:
-        note(f"{lack}. For that, run this and then init again:\n    {install_command(' '.join(missing))}")
+        note(f"{lack}. For that, run this and then init again:\n    {install_command(*missing)}")
         return None
     texts = _sample(problem, columns)
     try:

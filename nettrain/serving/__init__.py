@@ -16,5 +16,5 @@ def require_packages() -> None:
     if missing := [name for name in PACKAGES if not find_spec(name.replace("-", "_"))]:
         raise InputError(
             f"Serving needs the extra `serve`, which is not installed. Install it with:\n"
-            f"    {install_command(' '.join(missing))}"
+            f"    {install_command(*missing)}"
         )

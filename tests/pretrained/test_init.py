@@ -12,7 +12,7 @@ from PIL import Image
 
 from nettrain.config import load_config
 from nettrain.layers.augment import Augment
-from nettrain.recipes import photos as photo_hparams
+from nettrain.recipes import photos as photo_recipe
 from nettrain.recipes import small_images
 from nettrain.tasks import init as command
 from tests.commands.running import nettrain, refusal
@@ -35,7 +35,7 @@ def train(*overrides):
 
 @pytest.mark.parametrize(("has_gpu", "least_rows"), [(False, 1), (True, 1), (True, 100)])
 def test_a_gpu_fine_tunes_a_pretrained_network_on_enough_photos(hub, monkeypatch, has_gpu, least_rows):
-    monkeypatch.setattr(photo_hparams, "LEAST_TUNED_ROWS", least_rows)
+    monkeypatch.setattr(photo_recipe, "LEAST_TUNED_ROWS", least_rows)
     monkeypatch.setattr(command, "_has_gpu", lambda: has_gpu)
     config, said = init("photos")
     first, is_tuned = config.network[0], has_gpu and least_rows == 1
@@ -81,7 +81,7 @@ def test_a_few_small_colour_files_are_enlarged_for_a_pretrained_network(hub):
 
 
 @pytest.mark.parametrize("has_gpu", [False, True])
-def test_small_colour_arrays_get_the_hparams_of_cifar_10(photos, monkeypatch, has_gpu):
+def test_small_colour_arrays_get_the_recipe_of_cifar_10(photos, monkeypatch, has_gpu):
     monkeypatch.setattr(command, "_has_gpu", lambda: has_gpu)
     np.save("x.npy", np.random.default_rng(0).integers(0, 256, (600, 24, 24, 3), np.uint8))
     np.save("y.npy", np.arange(600) % 2)
@@ -119,7 +119,7 @@ def dots(**labels):
 def test_pictures_are_changed_only_in_ways_that_keep_their_labels(
     hub, monkeypatch, shape, label, mirrors, moves
 ):
-    monkeypatch.setattr(photo_hparams, "LEAST_TUNED_ROWS", 1)
+    monkeypatch.setattr(photo_recipe, "LEAST_TUNED_ROWS", 1)
     monkeypatch.setattr(small_images, "LEAST_ROWS", 1)
     monkeypatch.setattr(command, "_has_gpu", lambda: True)
     dots(y=label)

@@ -111,7 +111,7 @@ def test_a_further_channel_is_not_dropped_in_silence(save, message):
 
 
 @pytest.mark.parametrize(("save", "labels"), [(as_ts, LABELS), (as_lists, LABELS), (as_lists, STEP_LABELS)])
-def test_init_writes_a_hparams_that_learns(save, labels):
+def test_init_writes_a_recipe_that_learns(save, labels):
     pools = {"global_pool": "mean"} in written_by_init(save(ROWS, labels))["network"]
     assert pools == (labels is LABELS)
     result = train("train.epochs=15")["train"]

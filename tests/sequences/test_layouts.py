@@ -95,7 +95,7 @@ def test_init_matches_labels_to_the_steps_and_not_to_the_channels(labels, stepwi
     assert ({"global_pool": "mean"} not in config["network"]) == stepwise
 
 
-def test_under_inits_hparams_no_step_sees_a_later_one():
+def test_under_inits_recipe_no_step_sees_a_later_one():
     sales = noise(6, 21)
     table = pd.DataFrame(
         {"shop": np.repeat(range(6), 20), "sales": sales[:, :-1].ravel(), "next": sales[:, 1:].ravel()}

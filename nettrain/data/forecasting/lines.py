@@ -87,20 +87,23 @@ def usual_spellings(files: Sequence[Lines]) -> dict[Key, Key]:
 
     Keys that differ only in letter case are one series, unless a file gives two of them the same time.
     """
-    keys = dict.fromkeys(
-        each.keys[at]
-        for each in files
-        for at in np.argsort(-np.bincount(each.series, minlength=len(each.keys)), kind="stable")
-    )
     numbers: dict[Key, int] = {}
-    group_of = {key: numbers.setdefault(tuple(map(str.casefold, key)), len(numbers)) for key in keys}
+    group_of = {
+        key: numbers.setdefault(tuple(map(str.casefold, key)), len(numbers))
+        for each in files
+        for key in each.keys
+    }
+    if len(numbers) == len(group_of):
+        return {key: key for key in group_of}
     apart, usual = set[int](), dict[int, Key]()
-    for each in files if len(numbers) < len(keys) else ():
+    for each in files:
         groups = np.array([group_of[key] for key in each.keys], np.intp)[each.series]
         order = np.lexsort((each.times, groups))
         same_group, same_time, same_key = (np.diff(x[order]) == 0 for x in (groups, each.times, each.series))
         apart.update(groups[order[1:][same_group & same_time & ~same_key]].tolist())
-    return {key: key if group in apart else usual.setdefault(group, key) for key, group in group_of.items()}
+        for at in np.argsort(-np.bincount(each.series, minlength=len(each.keys)), kind="stable"):
+            usual.setdefault(group_of[each.keys[at]], each.keys[at])
+    return {key: key if group in apart else usual[group] for key, group in group_of.items()}
 
 
 def spread(counts: Array) -> tuple[Indices, Indices]:

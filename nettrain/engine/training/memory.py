@@ -26,7 +26,7 @@ def training_bytes(
     """Estimates the memory that training takes in float32, without the data.
 
     Without the `examples`, every sequence is taken to be as long as the longest.
-    Raises ConfigError if the hparams counts on parts of a batch, and the network needs it whole.
+    Raises ConfigError if `accumulate` splits a batch, and the network needs it whole.
     """
     check_parts(network, hparams.accumulate)
 
