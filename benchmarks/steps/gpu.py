@@ -58,15 +58,18 @@ def await_idle_card(trip):
     raise RuntimeError("another process keeps the card busy")
 
 
-def microseconds(variant, name, alone):
-    from nettrain.engine.training.timing import (
-        step_seconds,
-    )  # Here, so that cpu.py can set the threads first.
-
+def microseconds(variant, workload, alone):
     os.environ.update(VARIANTS[variant].environment)
     library = library_of(variant)
     options = VARIANTS[variant].options | ({"alone": alone} if library == "torch" else {})
-    stretch = importlib.import_module(f"benchmarks.steps.with_{library}").prepare(WORKLOADS[name], **options)
+    stretch = importlib.import_module(f"benchmarks.steps.with_{library}").prepare(workload, **options)
+    return step_microseconds(stretch, alone)
+
+
+def step_microseconds(stretch, alone):
+    # Imported here, so that cpu.py can set the threads first.
+    from nettrain.engine.training.timing import step_seconds
+
     stretch()  # JAX compiles in the first, and records its graphs in the second.
     stretch()
     (trip := card_trip())()
@@ -130,7 +133,7 @@ def main(arguments, parser):
 
     logs, began = Path(tempfile.mkdtemp(prefix="steps-")), time.monotonic()
     share_machine(min(arguments.jobs, len(pairs)), logs)
-    jobs = {pair: partial(microseconds, *pair) for pair in pairs}
+    jobs = {(variant, name): partial(microseconds, variant, WORKLOADS[name]) for variant, name in pairs}
     times = {name: {} for name in arguments.workloads}
     for (variant, name), result in side_by_side(jobs, arguments.jobs, arguments.deadline, logs):
         if not isinstance(result, Failure):

@@ -171,10 +171,10 @@ def published_network(w):
     return Network([Entry(body), Entry(Softmax(tied=is_decoder, bias=w.is_encoder))], signature)
 
 
-def published_examples(w):
-    random, lengths = np.random.default_rng(0), np.full(w.rows, w.length)
+def published_examples(w, lengths=None):
+    random, lengths = np.random.default_rng(0), np.full(w.rows, w.length) if lengths is None else lengths
     tokens = RaggedRows.of(random.integers(w.vocabulary, size=lengths.sum(), dtype=np.int32), lengths)
-    labels = random.integers(w.classes, size=w.labels, dtype=np.int32).ravel()
+    labels = random.integers(w.classes, size=len(lengths) if w.is_encoder else lengths.sum(), dtype=np.int32)
     return Examples({"tokens": tokens, "labels": labels if w.is_encoder else RaggedRows.of(labels, lengths)})
 
 

@@ -107,9 +107,9 @@ class LayerNorm(Layer):
 
         def gradients(dy: Array, y: Array, x: Array, scale: Array, shift: Array) -> list[Array]:
             """Both means are taken in one pass. By the primitives, one would wait for the other."""
-            dscale, dshift, dstandard = plan.column_sum(dy * standard), plan.column_sum(dy), dy * scale
+            dstandard = dy * scale
             dx = (dstandard - mean(dstandard) - standard * mean(dstandard * standard)) * inverse_deviation
-            return [dx, Summed(dscale), Summed(dshift)]
+            return [dx, Summed(plan.column_sum(dy * standard)), Summed(plan.column_sum(dy))]
 
         scale, shift = weights["scale"], weights["shift"]
         return plan.compute(with_gradient(standard * scale + shift, [x, scale, shift], gradients))

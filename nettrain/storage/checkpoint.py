@@ -1,6 +1,7 @@
 """The checkpoint: all that resuming or using a run needs, in one file."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from nettrain.data.splits.record import SeenRows
 from nettrain.storage.formats import Json, Tensors
 from nettrain.storage.model import Model, check_finite, read_blueprint
-from nettrain.storage.tensor_file import read_tensors, write_tensors
+from nettrain.storage.tensor_file import opened, read_tensors, write_tensors
 from nettrain.storage.upgrade.copies import without_copies
 
 STATE, KEPT, METRICS = "state/", "kept/", "metrics"
@@ -85,3 +86,11 @@ def read_checkpoint(path: Path) -> Checkpoint:
         device=record["device"],
         tuning=record["tuning"],
     )
+
+
+def counters_in(path: Path) -> Tensors:
+    """Reads the state's few single numbers and pairs, from a checkpoint that is known to be whole."""
+    with opened(path) as file:
+        names = (name for name in file.keys() if name.startswith(STATE))  # noqa: SIM118 (not a dict)
+        small = (name for name in names if math.prod(file.get_slice(name).get_shape()) <= 2)
+        return {name.removeprefix(STATE): file.get_tensor(name) for name in small}

@@ -32,6 +32,7 @@ template <class... T> void call(void (*kernel)(T...), void** pointers) {
 void __syncthreads();
 void __syncwarp();
 float __shfl_xor_sync(unsigned, float value, int gap);
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline void __threadfence() {}
 inline void atomicAdd(double* total, double more) { *total += more; }
 inline unsigned atomicInc(unsigned* count, unsigned last) { return std::exchange(*count, *count >= last ? 0 : *count + 1); }
@@ -45,6 +46,8 @@ inline void expect_changes(void*) {}
 inline void issue_loads() {}
 inline float quick_exp2(float x) { return exp2f(x); }
 inline float quick_reciprocal(float x) { return 1 / x; }
+inline float quick_sin(float x) { return sinf(x); }
+inline float quick_cos(float x) { return cosf(x); }
 inline float quick_tanh(float x) { return tanhf(x); }
 inline unsigned to_tf32(float x) { return __float_as_uint(x) + 0x1000 & ~0x1fffu; }
 char* shared_memory();

@@ -29,6 +29,7 @@ Matrix = NDArray[Any]
 
 CHUNK = 1 << 16  # numbers: an expression's few scratch arrays then stay in the cache
 CACHE_LINE = 64
+NARROW_COLUMNS = 6
 
 
 def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Matrix:
@@ -41,6 +42,11 @@ def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Matrix:
 def chunks(value: Expr) -> Iterator[slice]:
     step = max(CHUNK // value.columns, 1)
     return (slice(start, min(start + step, value.rows)) for start in range(0, value.rows, step))
+
+
+def is_narrow(shape: tuple[int, ...]) -> bool:
+    """Whether NumPy is quicker column by column, since it pays dearly for starting each row."""
+    return len(shape) == 2 and shape[1] <= NARROW_COLUMNS and shape[0] >= 64
 
 
 class Calls:
@@ -131,10 +137,13 @@ class Calls:
             self.add(lambda: np.copyto(out, packing.IN_NUMPY[primitive](*operands)))
         elif primitive == "erf":
             self.add(_erf, self._cast(operands[0], dtype), out)
-        elif primitive in PREDICATES or all(operand.dtype == dtype for operand in operands):
-            self.add(getattr(np, primitive), *operands, out=out)
         else:
-            self.add(getattr(np, primitive), *operands, out=out, dtype=dtype)
+            options: dict[str, object] = {}
+            if primitive not in PREDICATES and any(operand.dtype != dtype for operand in operands):
+                options["dtype"] = dtype
+            if is_narrow(shape) and any(operand.shape not in (shape, ()) for operand in operands):
+                options["order"] = "F"
+            self.add(getattr(np, primitive), *operands, out=out, **options)
         return out
 
     def _cast(self, array: Matrix, dtype: np.dtype[Any]) -> Matrix:

@@ -6,7 +6,7 @@ from functools import singledispatch
 
 import numpy as np
 
-from nettrain.backends.cpu.calls import Calls, Matrix, chunks
+from nettrain.backends.cpu.calls import Calls, Matrix, chunks, is_narrow
 from nettrain.plan import Expr, Tensor
 from nettrain.plan.operations import (
     AllReduce,
@@ -55,7 +55,12 @@ def _row_reduce(operation: RowReduce, calls: Calls) -> None:
     out = calls.arrays[operation.written.tensor]
     combine = np.add if operation.how == "sum" else np.maximum
     for rows, piece in _pieces(operation.value, calls):
-        calls.add(combine.reduce, piece, axis=1, dtype=out.dtype, out=out[rows, 0])
+        if not is_narrow(piece.shape):
+            calls.add(combine.reduce, piece, axis=1, dtype=out.dtype, out=out[rows, 0])
+            continue
+        calls.add(np.copyto, totals := out[rows, 0], piece[:, 0], casting="unsafe")
+        for column in piece.T[1:]:
+            calls.add(combine, totals, column, dtype=out.dtype, out=totals)
 
 
 @lower.register

@@ -18,7 +18,7 @@ from nettrain.backends.cuda.fusion.groups import Group, Reshaped
 from nettrain.backends.cuda.fusion.own_products import Fused, OwnProduct, with_epilogues
 from nettrain.backends.cuda.fusion.rematerialization import rematerialize
 from nettrain.backends.cuda.images import with_images
-from nettrain.backends.cuda.layout import Aliases, Members, pitch
+from nettrain.backends.cuda.layout import Aliases, Members, pitch, round_up
 from nettrain.backends.cuda.ready import Ready
 from nettrain.backends.cuda.sequences import with_sequences
 from nettrain.backends.cuda.tasks import THREADS, Exchange, Kernel, Product, Routine, Task
@@ -29,7 +29,7 @@ from nettrain.plan import Precision, Tensor
 from nettrain.plan.operations import AllReduce, Assign, Operation, Permute, Reshape, ScatterAdd
 
 FEW_BLOCKS = 16
-FEW_SCATTERED_ROWS, SCATTER_BLOCKS = 2048, 64
+FEW_SCATTERED_ROWS = 2048
 BUSY_SHARED_BYTES = 28 << 20  # about all that a large card has
 MOST_POINTERS = 256  # A kernel's arguments may take 4 KB.
 
@@ -97,10 +97,13 @@ def task_of(operation: Operation) -> Task:
 @task_of.register
 def _scatter_add(operation: ScatterAdd) -> Task:
     out, values, picks = operation.written.tensor, operation.values, operation.picks
-    shape = f"{values.rows}, {values.columns}, {pitch(values)}, {pitch(picks)}"
-    call, blocks, shared = f"scatter_add<{shape}>", math.ceil(values.size / THREADS), 0
+    vector = 4 if values.size >= BUSY_BLOCKS * THREADS else 1
+    vectors = math.ceil(values.columns / vector)
+    shape = f"{values.rows}, {vectors}, {vector}, {pitch(values)}, {pitch(picks)}"
+    call, blocks = f"scatter_add<{shape}>", math.ceil(values.rows * vectors / THREADS)
+    shared = 4 * round_up(values.rows)
     if values.rows > FEW_SCATTERED_ROWS:
-        call, blocks, shared = f"scatter_add_many<{shape}, {SCATTER_BLOCKS}>", SCATTER_BLOCKS, 4 * THREADS
+        call, blocks, shared = f"scatter_add_many<{shape}, {BUSY_BLOCKS}>", BUSY_BLOCKS, 4 * THREADS
     body, tensors = f"    {call}(block, t0, t1, t2);", (out, values, picks)
     return Kernel(
         [Routine(body, blocks, tensors, frozenset({out}), headers=("scatter_add.cuh",), shared_bytes=shared)]

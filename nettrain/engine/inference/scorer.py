@@ -209,6 +209,11 @@ class Scorer:
         """The examples with a row for each answer, which for a head on a sequence is each real step."""
         return self.examples.by_answer(self.engine.network.target)
 
+    @property
+    def stored_outputs(self) -> Tensor:
+        """Where the back end holds what `keep` made."""
+        return self._plans.stored[OUTPUTS]
+
     def outputs(self) -> NDArray[np.float32] | None:
         """What `keep` made of them for each row of `scored`, in the last scoring."""
         stored = self._plans.stored.get(OUTPUTS)

@@ -14,11 +14,17 @@ from nettrain.layers.base import Context
 from nettrain.layers.heads.base import BatchResult, Head, Targets
 from nettrain.layers.heads.softmax import Softmax
 from nettrain.layers.heads.stepwise import loss_of_steps
-from nettrain.plan import Array, Tensor, with_gradient
+from nettrain.plan import Array, Precision, Tensor, with_gradient
 from nettrain.plan.gradients import Summed, backpropagate
 from nettrain.spec import TargetSpec
 
-MOST_LOGITS = 1 << 26  # in a slice. Each slice adds a pass over the gradient of the head's matrix.
+MOST_LOGITS = 1 << 26  # in a slice
+# Each slice adds a pass over the gradient of the head's matrix, which takes long beside products in bf16.
+BF16_FACTOR = 4
+
+
+def slice_size(precision: Precision) -> int:
+    return MOST_LOGITS * (BF16_FACTOR if precision == "bf16" else 1)
 
 
 def is_sliced(head: Head, target: TargetSpec, steps: int) -> TypeGuard[Softmax]:
@@ -42,7 +48,8 @@ def _loss(head: Softmax, context: Context, features: Tensor, targets: Targets) -
         own = whole.setdefault(name, plan.temporary((rows, value.columns), "float32"))
         return plan.assign(own.pick(picks), value)
 
-    for some in np.array_split(np.arange(rows), math.ceil(rows * len(targets.target.classes) / MOST_LOGITS)):
+    slices = math.ceil(rows * len(targets.target.classes) / slice_size(plan.precision))
+    for some in np.array_split(np.arange(rows), slices):
         picks = plan.constant(some[:, None], "int32")
         x, first = plan.compute(features.pick(picks)), len(plan.written)
         own = replace(targets, batch={"labels": plan.compute(labels.pick(picks), "int32")}, by_row=True)

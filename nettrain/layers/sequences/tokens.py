@@ -78,10 +78,16 @@ class Positions(Layer):
         return np.minimum(steps, self.count - 1)
 
     def forward(self, context: Context, *inputs: Tensor) -> Tensor:
-        plan, (x,) = context.plan, inputs
-        places = plan.compute(self.places(step_numbers(plan, x.shape[1])), "int32", x.shape[:2])
-        vectors: Array = context.weights["table"].pick(plan.reshape(places, (*x.shape[:2], 1)))
-        return plan.compute(x + vectors)
+        plan, table, (x,) = context.plan, context.weights["table"], inputs
+        batch, steps, channels = x.shape
+        places = self.places(step_numbers(plan, steps))
+        if not context.training:
+            picks = plan.reshape(plan.compute(places, "int32", (batch, steps)), (batch, steps, 1))
+            return plan.compute(x + table.pick(picks))
+        # As one long bias, the vectors get their gradient from a sum over the batch, and not step by step.
+        once = table.pick(plan.reshape(plan.compute(places, "int32", (1, steps)), (steps, 1)))
+        bias: Array = plan.reshape(plan.compute(once, "float32"), (steps * channels,))
+        return plan.reshape(plan.compute(plan.flatten(x) + bias), x.shape)
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from nettrain.backends import Backend
 from nettrain.data import Encoding
 from nettrain.engine import Engine, Scorer
-from nettrain.engine.inference.outputs import Outputs, OutputScorer
+from nettrain.engine.inference.outputs import Outputs
 from nettrain.engine.inference.scorer import OVERFLOW
 from nettrain.errors import DivergedError
 from nettrain.examples import Examples
 from nettrain.network import Ensemble
+from nettrain.plan import Array, Plan, Tensor
 from nettrain.spec import INPUT
 from nettrain.storage.model import Model
 from nettrain.tasks.models.matching import layers_of
@@ -71,18 +72,22 @@ def outputs_of(model: Model, examples: Examples, backend: Backend) -> Outputs:
     shares = network.shares if isinstance(network, Ensemble) else [1.0]
     for member, share in zip(network.members, shares, strict=True):
         alike[repr(layers_of(member))].append((member, share))
-    averager, mean, total = OutputScorer(network.supervised, network.target, examples), None, 0.0
+    mean = Tensor((len(examples), network.supervised.width(network.target)), life="state")
+    part: Array = Tensor((1,), life="feed")  # of the mean so far that is the latest member's
+    total = 0.0
     for members in alike.values():
-        engine = Engine(members[0][0], backend)
+        engine, plan = Engine(members[0][0], backend), Plan()
         scorer = Scorer(engine, examples, (1,), keep=lambda plan, outputs: outputs)
+        new: Array = scorer.stored_outputs
+        mixed = network.supervised.average(plan, [mean, new], [1 - part, part])
+        plan.assign(mean, plan.compute(np.where(part < 1, mixed, new)))
+        add_to_mean = backend.compile(plan)
         for member, share in members:
             pairs = zip(engine.network.parameters, member.parameters, strict=True)
             engine.load({ours.name: model.weights[theirs.name] for ours, theirs in pairs})
             scorer.start()
-            outputs, total = scorer.outputs(), total + share
-            if outputs is None or not np.isfinite(outputs).all():
-                raise DivergedError(OVERFLOW)
-            part = share / total
-            mean = outputs if mean is None else averager.average([mean, outputs], [1 - part, part])
-    assert mean is not None
-    return mean
+            total += share
+            add_to_mean.run(1, {part: np.array([share / total], np.float32)})
+    if not np.isfinite(outputs := backend.read(mean)).all():
+        raise DivergedError(OVERFLOW)
+    return outputs

@@ -54,6 +54,7 @@ class Training:
     best: Weights | None = field(default=None, repr=False)  # of the epoch that `progress` keeps
     epoch_ends: EpochEnds | None = None  # where a block is a whole epoch, and too short to wait between
     pacer: Pacer | None = field(default=None, kw_only=True)  # under a time limit
+    finish: Callable[[Model], Model] | None = field(default=None, kw_only=True)  # before the last save
     _last_finished: float = 0.0
 
     def run(self, signals: Signals, watch: Callable[[Progress], None]) -> Generator[None, None, Model]:
@@ -127,6 +128,7 @@ class Training:
     def _save(self) -> Model:
         (model, state), backend, progress = self._contents(), self.engine.backend, self.progress
         model = replace(model, config=progress.paced(model.config))
+        model = self.finish(model) if self.finish and progress.finished() else model
         self.writer.save(
             Checkpoint(model, state, progress.metrics(), progress.position, backend.name, backend.tuning)
         )

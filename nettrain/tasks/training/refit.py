@@ -7,7 +7,7 @@ from nettrain import data
 from nettrain.config import Config
 from nettrain.engine.folds.selection import kept_epochs_in
 from nettrain.notes import note, without_notes
-from nettrain.storage.checkpoint import read_checkpoint
+from nettrain.storage.checkpoint import counters_in, read_checkpoint
 from nettrain.storage.model import Model
 from nettrain.storage.run_writer import RefitWriter
 from nettrain.tasks.training.bands import widened_like
@@ -38,18 +38,12 @@ def refit_job(config: Config, first: Job, validated: Model, writer: RefitWriter)
     return replace(job, progress=progress, layout=layout, settled=settled)
 
 
-def as_refitted(model: Model, validated: Model, writer: RefitWriter) -> Model:
+def as_refitted(validated: Model, model: Model) -> Model:
     """Makes the finished second pass the run's model, with the first one's threshold and bands."""
     threshold, config = validated.threshold_for(model), model.config
     if config.train.metric == validated.config.train.metric:
         config = validated.config
-    model, stored = (
-        widened_like(replace(model, config=config, threshold=threshold, refitted=True), validated),
-        read_checkpoint(writer.folder.refit),
-    )
-    if model.to_json() != stored.model.to_json():
-        writer.save(replace(stored, model=model))
-    return model
+    return widened_like(replace(model, config=config, threshold=threshold, refitted=True), validated)
 
 
 def _settled(first: Job, validated: Model, writer: RefitWriter) -> Settled:
@@ -61,7 +55,7 @@ def _settled(first: Job, validated: Model, writer: RefitWriter) -> Settled:
     for member in validated.members:
         number = settings.index(member.setting)
         shares[number] = shares.get(number, 0) + member.weight
-    epochs = kept_epochs_in(read_checkpoint(writer.folder.checkpoint).state)
+    epochs = kept_epochs_in(counters_in(writer.folder.checkpoint))
     return Settled(
         shares or {0: 1.0}, {number: epochs[number] for number in epochs if number < len(settings)}
     )

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from nettrain import data
@@ -167,11 +168,15 @@ def refit(
     writer = RefitWriter(folder)
     job = refit_job(config, first, validated, writer)
     if job.previous and job.progress.finished():
-        model = replace(job.previous.model, fingerprints=job.blueprint.fingerprints)
-    else:
-        job = with_cached_features(job, backend)
-        model = yield from set_up(job, Engine(job.blueprint.network, backend), writer).run(signals, watch)
-    return (job, as_refitted(model, validated, writer)) if job.progress.finished() else (first, validated)
+        model = as_refitted(validated, replace(job.previous.model, fingerprints=job.blueprint.fingerprints))
+        if model.to_json() != job.previous.model.to_json():
+            writer.save(replace(job.previous, model=model))
+        return job, model
+    job = with_cached_features(job, backend)
+    training = set_up(job, Engine(job.blueprint.network, backend), writer)
+    training.finish = partial(as_refitted, validated)
+    model = yield from training.run(signals, watch)
+    return (job, model) if job.progress.finished() else (first, validated)
 
 
 def set_up(job: Job, engine: Engine, writer: RunWriter) -> Training:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from nettrain.backends.cuda.codegen.printer import Value, indented
 from nettrain.backends.cuda.codegen.statements import Frame, RowCode, VectorCode
@@ -13,6 +14,15 @@ from nettrain.plan.operations import Assign, ColumnSum, RowReduce
 
 BUSY_BLOCKS = 256  # About what a large card runs at once. A constant, since it decides the order of sums.
 PLENTY = 1 << 19  # numbers, which fill a large card even if a thread takes eight
+
+
+class Places(NamedTuple):
+    """The rows, or the columns, that one thread takes."""
+
+    name: str  # of the variable
+    first: str
+    apart: int
+    end: int
 
 
 def group_routine(group: Group, needed: Callable[[Tensor], bool]) -> Routine:
@@ -56,14 +66,9 @@ def row_lines(group: Group, code: RowCode, lanes: int, first_row: str) -> list[s
         totals: dict[Fusable, str] = {operation: code.frame.name("total") for operation in reductions}
         vector_code = VectorCode(code, stage, totals)
         lines += [f"float {totals[op]} = {'0' if op.how == 'sum' else 'lowest()'};" for op in reductions]
-        lines += [
-            "#pragma unroll 4",
-            f"for (int left = 0; left < {group.columns}; left += {lanes * code.vector}) {{",
-            f"    const int column = left + lane * {code.vector};",
-            f"    if (column >= {group.columns}) break;",
-            *indented([*vector_code.loads, *vector_code.rest]),
-            "}",
-        ]
+        captures = ", ".join(["=", *(f"&{total}" for total in totals.values())])
+        places = Places("column", f"lane * {code.vector}", lanes * code.vector, group.columns)
+        lines += _in_turns(places, vector_code.loads, vector_code, captures)
         for operation in reductions:
             total = totals[operation]
             lines.append(f"{total} = reduce_lanes<{lanes}, {operation.how.title()}>({total});")
@@ -98,13 +103,20 @@ def _flat(group: Group, code: RowCode) -> Routine:
 
 
 def _each_row(group: Group, code: VectorCode, first: str, apart: int, captures: str = "=") -> list[str]:
-    """A thread's work in rows that lie `apart`, in the two parts that turns.cuh describes."""
+    """A thread's work in rows that lie `apart`."""
+    loads, places = [*code.row.scope.lines, *code.row_loads], Places("row", first, apart, group.rows)
+    return [*code.column_loads, *_in_turns(places, loads, code, captures)]
+
+
+def _in_turns(places: Places, loads: list[str], code: VectorCode, captures: str) -> list[str]:
+    """A thread's work at each of its places, in the two parts that turns.cuh describes."""
+    name, first, apart, end = places
     at_once = 4 if len(code.row_loads) <= 2 else 2  # More would not fit the registers.
+    at_once = max(min(at_once, end // apart), 1)
     finish = [f"return [{captures}] {{", *indented(code.rest), "};"]
     return [
-        *code.column_loads,
-        f"each_row<{at_once}, {apart}, {group.rows}>({first}, [&](int row) {{",
-        *indented([*code.row.scope.lines, *code.row_loads, *finish]),
+        f"in_turns<{at_once}, {apart}, {end}>({first}, [&](int {name}) {{",
+        *indented([*loads, *finish]),
         "});",
     ]
 
@@ -117,9 +129,8 @@ def _rows_a_thread(group: Group) -> int:
 
 
 def _along_rows(group: Group, code: RowCode) -> Routine:
+    """As many lanes as a row can use, so that it is still in the cache for the next pass over it."""
     lanes = min(power_of_two(math.ceil(group.columns / code.vector)), THREADS)
-    while lanes > 32 and group.rows * lanes > BUSY_BLOCKS * THREADS:
-        lanes //= 2
     lines, blocks = (
         row_lines(group, code, lanes, f"block * {THREADS // lanes}"),
         math.ceil(group.rows * lanes / THREADS),

@@ -6,7 +6,7 @@
 //
 // LEAN is for a wide head in float32 on a card with little shared memory. The block then reads its own steps from
 // global memory, and holds one tile where it would hold two.
-template <class T, bool EXACT, int STEPS, int HEADS, int SIZE, bool CAUSAL, int OWN, int TILE, bool LEAN>
+template <class T, bool EXACT, int BATCH, int STEPS, int HEADS, int SIZE, bool CAUSAL, int OWN, int TILE, bool LEAN>
 struct Attention {
     static constexpr int WIDTH = HEADS * SIZE, BLOCKS = (STEPS + OWN - 1) / OWN;
     static constexpr int N = SIZE % 8 ? 1 : 16 / sizeof(T);  // numbers that are moved together
@@ -114,7 +114,7 @@ struct Attention {
     template <class Lengths>
     INLINE static void backward_keys(int block, T* out, const float* means, const T* qkv, const float* log_totals,
                                      const T* dy, Lengths lengths) {
-        const Attention a(block, lengths);
+        const Attention a(block, lengths, KEYS);
         const auto keys = a.template fetch_own<3>(0, qkv, KEYS);
         const auto values = a.template fetch_own<3>(1, qkv, VALUES);
         const auto fetch_tile = [&](Tile tile, int start) {
@@ -149,8 +149,11 @@ struct Attention {
 
     int row, head, first, length;
 
-    template <class Lengths> INLINE Attention(int block, Lengths lengths) {
-        row = block / BLOCKS / HEADS, head = block / BLOCKS % HEADS, first = block % BLOCKS * OWN;
+    // Late queries and early keys meet the most steps if CAUSAL. Their blocks go first, so that all end together.
+    template <class Lengths> INLINE Attention(int block, Lengths lengths, Part owned = QUERIES) {
+        const int pair = CAUSAL ? block % (BATCH * HEADS) : block / BLOCKS;
+        const int turn = CAUSAL ? block / (BATCH * HEADS) : block % BLOCKS;
+        row = pair / HEADS, head = pair % HEADS, first = (CAUSAL && owned == QUERIES ? BLOCKS - 1 - turn : turn) * OWN;
         length = length_of<STEPS>(lengths, row);
     }
 

@@ -31,6 +31,10 @@ INLINE float quick_reciprocal(float x) {
     return x;
 }
 
+// Good to 21 bits from −π to π.
+INLINE float quick_sin(float x) { return __sinf(x); }
+INLINE float quick_cos(float x) { return __cosf(x); }
+
 // Good to 11 bits, which is enough for bf16 alone.
 INLINE float quick_tanh(float x) {
 #if __CUDA_ARCH__ >= 750

@@ -123,7 +123,7 @@ INLINE void rotate(int block, T* out, const T* qkv, const float* turns) {
         if (column >= COLUMNS / 3 * 2) break;
         // Whole circles are taken off, since the fast sine is exact only near 0.
         const float circles = mine.step * turns[point + k], angle = (circles - rintf(circles)) * (SIGN * 6.2831853f);
-        const float cosine = cosf(angle), sine = sinf(angle), before = first[k];
+        const float cosine = quick_cos(angle), sine = quick_sin(angle), before = first[k];
         first[k] = before * cosine - second[k] * sine;
         second[k] = second[k] * cosine + before * sine;
     }

@@ -9,17 +9,21 @@ template <int N, int... I, class Make> INLINE auto several(Make make) {
     else return several<N - 1, N - 1, I...>(make);
 }
 
-// The rows from `row` on that lie APART, AT_ONCE at a time while so many are left.
-template <int AT_ONCE, int APART, int ROWS, class Start> INLINE void each_row(unsigned row, Start start) {
+// The places from `at` up to END that lie APART, AT_ONCE at a time while so many are left.
+template <int AT_ONCE, int APART, int END, class Start> INLINE void in_turns(unsigned at, Start start) {
+    if constexpr (AT_ONCE > 1) {
 #pragma unroll 1
-    for (; row + (AT_ONCE - 1) * APART < ROWS; row += AT_ONCE * APART) {
-        const auto finishes = several<AT_ONCE>([&](int turn) { return start(row + turn * APART); });
-        issue_loads();
+        for (; at + (AT_ONCE - 1) * APART < END; at += AT_ONCE * APART) {
+            const auto finishes = several<AT_ONCE>([&](int turn) { return start(at + turn * APART); });
+            issue_loads();
 #pragma unroll
-        for (int turn = 0; turn < AT_ONCE; turn++) finishes.at[turn]();
+            for (int turn = 0; turn < AT_ONCE; turn++) finishes.at[turn]();
+        }
     }
-    if constexpr (ROWS % (AT_ONCE * APART) != 0) {
+    if constexpr (APART >= END) {
+        if (at < END) start(at)();
+    } else if constexpr (AT_ONCE == 1 || END % (AT_ONCE * APART) != 0) {
 #pragma unroll 1
-        for (; row < ROWS; row += APART) start(row)();
+        for (; at < END; at += APART) start(at)();
     }
 }

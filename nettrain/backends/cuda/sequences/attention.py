@@ -48,17 +48,9 @@ def _call(
         lines = 2 * tile if lean else 4 * tile + (1 + backward) * own
         numbers = shares + lines * shared_pitch(size)
         if (shared_bytes := numbers * itemsize + 16 * tile) <= card.shared_bytes:
+            sizes = batch, steps, heads, size
             kind = template(
-                "Attention",
-                STORED_AS[qkv.dtype],
-                exact,
-                steps,
-                heads,
-                size,
-                operation.causal,
-                own,
-                tile,
-                lean,
+                "Attention", STORED_AS[qkv.dtype], exact, *sizes, operation.causal, own, tile, lean
             )
             blocks = batch * heads * math.ceil(steps / own)
             return call(f"{kind}::{name}", blocks, written, [*read, operation.lengths], HEADERS, shared_bytes)
