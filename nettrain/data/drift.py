@@ -21,6 +21,7 @@ from nettrain.notes import warn
 from nettrain.vocabulary import UNKNOWN
 
 LEAST_ROWS = 5  # Fewer prove nothing, and are not looked at, so that predicting one row stays quick.
+CHECKED_ROWS = 4096  # of each chunk. All of them would take a tenth of the time of predicting.
 FALSE_ALARMS = 1e-5  # for a file of rows like the training rows
 FAR = 0.3  # of the cells that would lie outside a region have moved into it
 OUTLIERS, LEAST_OUTLIERS = 10, 0.002  # Beyond the outer limits, so many times the share is far too.
@@ -41,7 +42,7 @@ class DriftCheck:
         input, values = self._encoding.input, cells.values
         if len(examples) < LEAST_ROWS or not self._columns or not has_columns(input, values):
             return
-        rows, features = sampled(cells, examples), input.features
+        rows, features = sampled(cells, examples, CHECKED_ROWS), input.features
         self._examples += min(len(examples), len(rows))
         for name, numbers in zip(features.number_columns, number_columns(values, rows), strict=True):
             limits = np.array(self._summary(name).limits)[:, None]
@@ -70,7 +71,7 @@ class DriftCheck:
         return self._columns.get(name) or ColumnSummary(1)
 
     def _count(self, name: str, missing: Array, *regions: Array) -> None:
-        self._counts[name] += np.append(len(missing), np.vstack([missing, *regions]).sum(axis=1))
+        self._counts[name] += np.append(len(missing), list(map(np.count_nonzero, np.vstack([missing, *regions]))))
 
     def _faults(self, name: str) -> Iterator[str]:
         summary, (cells, missing, *counts) = self._columns[name], self._counts[name].tolist()

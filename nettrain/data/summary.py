@@ -64,14 +64,14 @@ def has_columns(input: MainInput, values: Values) -> bool:
     )
 
 
-def sampled(cells: Cells, examples: Indices) -> Indices:
+def sampled(cells: Cells, examples: Indices, most: int = SAMPLED_ROWS) -> Indices:
     """Returns enough of the examples' rows to judge by.
 
     The golden ratio spreads them evenly, but in step with no cycle.
     """
     rows, numbers = cells.layout.rows_of(examples), cells.values.numbers
     width = len(numbers) if isinstance(numbers, list) else numbers.shape[1]
-    if len(rows) <= (most := min(SAMPLED_ROWS, SAMPLED_CELLS // max(width, 1))):
+    if len(rows) <= (most := min(most, SAMPLED_CELLS // max(width, 1))):
         return rows
     shares, is_taken = np.arange(most) * (math.sqrt(5) - 1) / 2 % 1, np.zeros(len(rows), bool)
     is_taken[(shares * len(rows)).astype(np.intp)] = True

@@ -168,10 +168,10 @@ class Softmax(Supervised):
         return softmax(plan, outputs)
 
     def columns(self, predictions: NDArray[Any], target: TargetSpec, every: bool) -> dict[str, Any]:
-        classes = target.classes
-        likeliest = np.array(classes, object)[predictions.argmax(axis=1)]
+        classes, places = target.classes, predictions.argmax(axis=1)
+        likeliest, confidence = np.array(classes, object)[places], predictions[np.arange(len(places)), places]
         each = probability_columns(predictions, classes) if every or len(classes) == 2 else {}
-        return {"prediction": likeliest, "confidence": predictions.max(axis=1), **each}
+        return {"prediction": likeliest, "confidence": confidence, **each}
 
     def prior(self, examples: Examples, target: TargetSpec) -> Prior:
         """The rows of each class."""
