@@ -168,3 +168,11 @@ class TargetSpec:
 class Signature:
     inputs: Mapping[str, InputSpec] = field(hash=False)  # by name
     target: TargetSpec = TargetSpec()
+
+    @property
+    def sequences(self) -> dict[str, InputSpec]:
+        return {name: spec for name, spec in self.inputs.items() if spec.is_sequence}
+
+    @property
+    def images(self) -> dict[str, InputSpec]:
+        return {name: spec for name, spec in self.inputs.items() if spec.is_image}

@@ -1,15 +1,14 @@
-"""Reads any other data with a stored record: whole, or chunk by chunk."""
+"""Reads the rows of any other data with a stored encoding: whole, or chunk by chunk."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from nettrain.data import running_text
 from nettrain.data.columns.kinds import Sheet
 from nettrain.data.columns.matching import some_of
 from nettrain.data.columns.names import Names, date_formats, titled
@@ -21,8 +20,6 @@ from nettrain.data.disk.residency import Holder
 from nettrain.data.drift import DriftCheck
 from nettrain.data.encoding import Encoding
 from nettrain.data.features.sightings import Sightings
-from nettrain.data.forecasting import loading as forecasting
-from nettrain.data.forecasting.reading import Continuation
 from nettrain.data.inputs.main import Chunk
 from nettrain.data.inputs.named import Stream
 from nettrain.data.readers import Data, open_reader
@@ -32,7 +29,7 @@ from nettrain.data.splits.reading import hash_examples
 from nettrain.data.targets.base import LabelColumns
 from nettrain.data.targets.weights import read_weights
 from nettrain.errors import DataError, RunError
-from nettrain.examples import Examples, Residency
+from nettrain.examples import Residency
 from nettrain.notes import warn
 
 MIXED_CHUNK = 512  # rows, where a table's line may stand for a whole image
@@ -40,6 +37,14 @@ MIXED_CHUNK = 512  # rows, where a table's line may stand for a whole image
 # required: rows without a label are left out.  where given: the same, unless no row has one.
 # optional: every row is kept.  ignored: labels are not even read.
 LabelUse = Literal["required", "where given", "optional", "ignored"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    labels: LabelUse
+    residency: Residency | None = None
+    weighted: bool = False  # whether the rows get the weights that the file has
+    hashed: bool = False  # whether the split's provenance has hashes
 
 
 @contextmanager
@@ -54,26 +59,9 @@ def blaming_the_data() -> Iterator[None]:
         ) from None
 
 
-def read(data: Data, encoding: Encoding, labels: LabelUse = "required") -> Examples:
-    return read_split(data, encoding, labels).examples
-
-
-@blaming_the_data()
-def read_split(
-    data: Data,
-    encoding: Encoding,
-    use: LabelUse,
-    residency: Residency | None = None,
-    weighted: bool = False,
-    hashed: bool = False,
-) -> Split:
-    """If `weighted`, the rows get the weights that the file has. If `hashed`, its provenance has hashes."""
-    if isinstance(data, Continuation):
-        return forecasting.read(data, encoding)
-    if encoding.input.predicts_itself:
-        return running_text.read(_as_source(data), encoding)
-    content, rows = read_content(data, encoding, use, residency, weighted)
-    hashes = hash_examples(content) if hashed else None
+def read_split(data: Data, encoding: Encoding, options: ReadOptions) -> Split:
+    content, rows = read_content(data, encoding, options)
+    hashes = hash_examples(content) if options.hashed else None
     inputs = content.inputs(encoding, rows, sightings := Sightings(content.cells.reader.name))
     sightings.report()
     (drift := DriftCheck(encoding)).add(content.cells, rows)
@@ -84,15 +72,14 @@ def read_split(
     return replace(split, provenance=replace(split.provenance, hashes=hashes))
 
 
-def read_content(
-    data: Data, encoding: Encoding, use: LabelUse, residency: Residency | None, weighted: bool
-) -> tuple[Content, Indices]:
+def read_content(data: Data, encoding: Encoding, options: ReadOptions) -> tuple[Content, Indices]:
     """Reads a file as the model's encoding says, and returns its content and the examples that are kept."""
-    data, target, label_map = _as_source(data), encoding.target, encoding.label_map
+    target, label_map = encoding.target, encoding.label_map
+    use, residency, weighted = options.labels, options.residency, options.weighted
     table, reader, roles = open_data(data, encoding)
     holder, picks = Holder(data, reader, residency), encoding.input.pick(reader, roles)
     # An index learner that trained without labels has no classes to match any to.
-    classless = use != "required" and encoding.goal == "optional" and not encoding.classes
+    classless = use != "required" and not (target.needs_labels or encoding.classes)
     positions = () if use == "ignored" or classless else roles.labels
     if use == "required" and not positions:
         raise _no_labels(reader, encoding)
@@ -128,13 +115,6 @@ def _weight_column(reader: Reader, roles: Roles, encoding: Encoding) -> int | No
 
 
 def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
-    """Every row in order, in memory that does not grow with the file, unless that holds sequences."""
-    with blaming_the_data():
-        chunks = running_text.stream if encoding.input.predicts_itself else _chunks
-        yield from chunks(_as_source(data), encoding)
-
-
-def _chunks(data: Data, encoding: Encoding) -> Iterator[Chunk]:
     table, reader, roles = open_data(data, encoding, every_row=True)
     input, sightings, drift = encoding.input, Sightings(reader.name), DriftCheck(encoding)
     absent = [name for name in encoding.schema.ids if name not in roles.ids]
@@ -171,7 +151,7 @@ def _with_named(chunk: Chunk, named: dict[str, Stream], encoding: Encoding) -> I
         )
 
 
-def _as_source(data: Data) -> Data:
+def as_source(data: Data) -> Data:
     return Source(Path(data)) if isinstance(data, str | os.PathLike) else data
 
 
@@ -216,5 +196,5 @@ def _no_labels(reader: Reader, encoding: Encoding) -> DataError:
         held = Names(titled(reader), reader.name)
         absent = [name for name in encoding.schema.labels if not held.every(name)] or encoding.schema.labels
         fault = f"lacks the label column {some_of(absent)}, which scoring needs. Add it"
-    command = "embed" if encoding.goal == "optional" else "predict"
+    command = "predict" if encoding.target.needs_labels else "embed"
     return DataError(f"{reader.name} {fault}, or use `nettrain {command}`, which needs none.")

@@ -71,7 +71,8 @@ class DriftCheck:
         return self._columns.get(name) or ColumnSummary(1)
 
     def _count(self, name: str, missing: Array, *regions: Array) -> None:
-        self._counts[name] += np.append(len(missing), list(map(np.count_nonzero, np.vstack([missing, *regions]))))
+        counts = map(np.count_nonzero, np.vstack([missing, *regions]))
+        self._counts[name] += np.array([len(missing), *counts])
 
     def _faults(self, name: str) -> Iterator[str]:
         summary, (cells, missing, *counts) = self._columns[name], self._counts[name].tolist()

@@ -33,7 +33,7 @@ class RowCost:
 def row_cost(network: Network, fields: Collection[str] = ()) -> RowCost:
     """Layers whose outputs are cached in those `fields` cost no more than reading them."""
     inputs = network.signature.inputs
-    declared = {name: spec.shape[0] for name, spec in inputs.items() if spec.is_sequence}
+    declared = {name: spec.shape[0] for name, spec in network.signature.sequences.items()}
     fixed, per_step, layers = 1.0, defaultdict[str, float](float), 0
     for member in network.members:
         numbers = {name: math.prod(shape) for name, shape in member.input_shapes.items()}

@@ -104,8 +104,7 @@ class ViewsPass:
 
     def __init__(self, network: Network, views: Views, plan: Plan, inputs: Inputs) -> None:
         self.network, self.plan, self._views = network, plan, views.each()
-        specs = network.signature.inputs.items()
-        images = {field_of(name, "numbers"): spec.shape for name, spec in specs if spec.is_image}
+        images = {field_of(name, "numbers"): spec.shape for name, spec in network.viewed.items()}
         viewed = (
             {name: view.of(plan, inputs[name], shape) for name, shape in images.items()}
             for view in self._views

@@ -103,7 +103,7 @@ class Network:
         for link in links:
             self._nodes[link.path] = self._node(link)
         self.nodes = list(self._nodes.values())
-        self.steps = Steps(self.nodes, [name for name, spec in signature.inputs.items() if spec.is_sequence])
+        self.steps = Steps(self.nodes, signature.sequences)
         self.steps.check(signature, self.shape_of)
         if self._tied:
             check_widths(links, self._tied, self.shape_of)
@@ -112,6 +112,11 @@ class Network:
             for name, spec in signature.inputs.items()
         }
         self.parameters = [*self.tables, *(p for node in self.nodes for p in node.parameters)]
+
+    @property
+    def viewed(self) -> dict[str, InputSpec]:
+        """The inputs that the `views` change."""
+        return self.signature.images if self.views else {}
 
     @property
     def tables(self) -> list[Parameter]:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from nettrain.data.disk.media import FileInMemory
+from nettrain.data.inputs.forms import ARRAY_COLUMN
 from nettrain.data.readers.rows import fold, nested_name
 from nettrain.errors import DataError
 from nettrain.serving import limits
-from nettrain.serving.columns import ARRAY_COLUMN, Columns
+from nettrain.serving.columns import Columns
 from nettrain.serving.rows import NUMBERS, SCALARS, Arrays, Number, Records, Row, with_floats
 from nettrain.serving.tables import place
 from nettrain.serving.uploads import Csv, check_sizes, received_file
@@ -81,7 +82,7 @@ def from_rows(rows: Any, columns: Columns) -> Sent:
     # A model that learnt from a folder also takes a table of pixels, which has many columns.
     files = columns.files if has_files or len(names) == 1 or columns.encoding.reading.files else None
     # Whether pixels run to 1 or to 255 is judged from all the rows.
-    can_join = columns.rows_stand_alone and (files or not columns.encoding.features.image)
+    can_join = columns.encoding.input.rows_stand_alone and (files or not columns.encoding.features.image)
     return Records(rows, names, files, (names, frozenset(unusual)) if can_join else None)
 
 
@@ -180,9 +181,7 @@ def _arrays(rows: list[Any], columns: Columns) -> Arrays | None:
         except (ValueError, TypeError):
             raise DataError(f"{place(number, ARRAY_COLUMN)} is no regular list of numbers.") from None
     input = columns.encoding.input
-    channels_first = getattr(input, "channels_first", False)
-    fixed = slice(None) if not input.spec.is_sequence else slice(-1) if channels_first else slice(1, None)
-    form = arrays[0].shape[fixed]  # A sequence may have any number of steps.
-    if odd := next((number for number, array in enumerate(arrays) if array.shape[fixed] != form), 0):
+    channels_first, form = getattr(input, "channels_first", False), input.fixed_axes(arrays[0].shape)
+    if odd := next((at for at, array in enumerate(arrays) if input.fixed_axes(array.shape) != form), 0):
         raise DataError(f"{place(odd, ARRAY_COLUMN)} has another shape than the first row.")
-    return Arrays(arrays, channels_first, form if columns.rows_stand_alone and not features.image else None)
+    return Arrays(arrays, channels_first, form if input.rows_stand_alone and not features.image else None)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from nettrain.serving.columns import Column, Columns
+from nettrain.data.inputs.forms import CellForm
+from nettrain.serving.columns import Columns
 
 RATE = 16_000
 
@@ -17,7 +18,7 @@ def example_row(columns: Columns) -> dict[str, Any]:
     return {name: _cell(column) for name, column in columns.all.items()}
 
 
-def _cell(column: Column) -> Any:
+def _cell(column: CellForm) -> Any:
     file = io.BytesIO()
     if column.holds == "image":
         Image.new("RGB", (8, 8), "grey").save(file, "PNG")

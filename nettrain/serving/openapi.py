@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from nettrain.data.inputs.forms import CellForm
 from nettrain.serving import limits
-from nettrain.serving.columns import Column
 from nettrain.serving.options import OPTIONS
 from nettrain.serving.service import Service
 from nettrain.version import VERSION
@@ -106,7 +106,7 @@ def _operation(route: str, service: Service) -> Json:
     }
 
 
-def _column(column: Column) -> Json:
+def _column(column: CellForm) -> Json:
     schema: Json = {"type": [*_TYPES.get(column.holds, ["string", "number", "boolean"]), "null"]}
     schema["x-holds"] = column.holds
     if column.holds in ("image", "sound"):

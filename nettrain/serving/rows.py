@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from nettrain.data.disk.media import FileInMemory
+from nettrain.data.inputs.forms import TEXT_COLUMN
+from nettrain.data.inputs.series import nan_padded
 from nettrain.data.readers.arrays import ArrayReader, open_array
 from nettrain.data.readers.arrow import to_rows
 from nettrain.data.readers.received import Received
@@ -16,9 +18,7 @@ from nettrain.data.readers.rows import Array, Column, Reader, Request, Rows, Wor
 from nettrain.data.source import Files
 from nettrain.errors import DataError
 from nettrain.serving import limits
-from nettrain.serving.columns import TEXT_COLUMN
 from nettrain.serving.tables import RequestReader, place
-from nettrain.tasks.in_memory.arrays import nan_padded
 
 Row = dict[str, Any]
 

@@ -82,10 +82,8 @@ class Service:
     def __init__(self, model: Model, backend: Backend, threshold: float | None = None) -> None:
         self.model, self.columns, self.threshold = model, Columns(model.encoding), threshold
         self._backend, self._loaded = backend, _Served(model, backend)
-        self.routes = (["predict"] if isinstance(model.network.head, Supervised) else []) + ["embed"]
-        if model.encoding.input.predicts_itself:
-            self.routes.append("generate")
-        self.routes = ["forecast"] if model.config.data.forecast else self.routes
+        predicts = isinstance(model.network.head, Supervised)
+        self.routes = [each for each in model.encoding.input.commands if predicts or each != "predict"]
         self.is_quick = False  # whether a batch takes too little time to be worth a thread
         self.example_answer: dict[str, Any] = {}  # a row of predictions
 

@@ -38,7 +38,7 @@ def network_of(
     """Builds the network of these members, or of all that the config trains."""
     members = members or members_of(config)
     configs = configs_of(config, members)
-    if config.train.views and not any(spec.is_image for spec in signature.inputs.values()):
+    if config.train.views and not signature.images:
         raise ConfigError(
             f"{config.place('train.views')}: train.views mirrors and shifts images, but these rows are not "
             "images. If each is one, set `data.shape: [height, width, channels]`. Otherwise remove the key."

@@ -9,7 +9,8 @@ import numpy as np
 
 from nettrain.backends import Backend, Device
 from nettrain.data import Data, Encoding, Split, load, load_split, read
-from nettrain.data.applying import LabelUse, read_split
+from nettrain.data.applying import LabelUse
+from nettrain.data.loaders import read_split
 from nettrain.data.settings import SplitName
 from nettrain.data.source import Source
 from nettrain.data.splits.record import SplitRecord

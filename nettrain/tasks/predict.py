@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from nettrain.backends import Backend, Device
 from nettrain.data import Data, Encoding, stream
-from nettrain.data.inputs.window import NO_ROWS
 from nettrain.engine import Engine, Predictor
 from nettrain.engine.inference.batch_size import FEW_ROWS
 from nettrain.engine.inference.decoder import Sampling
@@ -102,8 +101,6 @@ class LoadedModel:
         return self.run(filled, layer)[: len(examples)]
 
     def outputs(self, data: Rows, layer: str | None) -> Iterator[tuple[Ids, Examples, NDArray[Any]]]:
-        if self.model.config.data.forecast:
-            raise InputError(NO_ROWS)
         self._predictor(layer)  # A wrong name is refused before any data is read.
         if isinstance(data, Examples):
             yield {}, data, self._run_steadily(data, layer)

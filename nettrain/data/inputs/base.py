@@ -14,6 +14,7 @@ from nettrain.data.features.features import Values
 from nettrain.data.features.gathering import Picks
 from nettrain.data.features.sightings import Sightings
 from nettrain.data.inputs.cells import Cells
+from nettrain.data.inputs.forms import TEXT, CellForm
 from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.readers import Data, whole_rows
 from nettrain.data.readers.rows import Array, Indices, Reader, Request
@@ -91,6 +92,11 @@ class Input(ABC):
     def meaning(self) -> str:
         """What the input's column holds, for people to read."""
         return self.kind
+
+    @property
+    def cell_form(self) -> CellForm:
+        """What a program sends for the input, where that is one cell."""
+        return TEXT
 
     # Reading a file
 

@@ -18,6 +18,7 @@ from nettrain.data.features.scaling import Numbers, fit_scaler, holds_bytes, hol
 from nettrain.data.features.sightings import Sightings
 from nettrain.data.inputs.base import Column
 from nettrain.data.inputs.cells import Cells
+from nettrain.data.inputs.forms import CellForm
 from nettrain.data.inputs.main import Opened
 from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.inputs.table import Table
@@ -66,6 +67,10 @@ class Image(Table):
     def missing(self) -> Examples:
         """A black picture."""
         return self.features.of_row(np.float32(0) if self.features.deep else np.uint8(0))
+
+    @property
+    def cell_form(self) -> CellForm:
+        return CellForm("image")
 
     @property
     def meaning(self) -> str:

@@ -11,10 +11,12 @@ from nettrain.data.columns.schema import Schema
 from nettrain.data.features.features import Features
 from nettrain.data.inputs.base import Input
 from nettrain.data.inputs.cells import Cells
-from nettrain.data.readers.rows import Indices, Reader
+from nettrain.data.inputs.forms import ARRAY_COLUMN, TEXT, CellForm, forms_of
+from nettrain.data.readers.rows import Array, Indices, Reader
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
 from nettrain.examples import Examples
+from nettrain.plan import Shape
 from nettrain.spec import InputSpec
 
 Opened = tuple[Reader, Roles]
@@ -34,6 +36,8 @@ class Chunk:
 class MainInput(Input):
     noun: ClassVar[str] = "rows"  # A run can start from a model whose input has the same.
     takes_files: ClassVar[bool] = False  # whether a program may give it a list of paths or contents
+    loader: ClassVar[str] = "rows"  # the one in data/loaders/ that makes its examples
+    commands: ClassVar[tuple[str, ...]] = ("predict", "embed")  # by which its model answers
 
     features: Features  # its numbers and categories, of one step if it is a sequence
 
@@ -52,6 +56,26 @@ class MainInput(Input):
     def columns(self) -> tuple[str, ...] | None:
         """All that another file must have, or None if it learnt from a matrix."""
         return self.features.columns
+
+    def column_forms(self, labels: tuple[str, ...]) -> dict[str, CellForm]:
+        """What a program sends in each column. `labels` names the target's columns."""
+        if self.columns is None:
+            return {ARRAY_COLUMN: self.cell_form}
+        own = forms_of(self.features)
+        return {name: own.get(name, TEXT) for name in self.columns}
+
+    def fixed_axes(self, shape: Shape) -> Shape:
+        """Returns the axes of one row's array that are the same in all rows."""
+        return shape
+
+    def from_list(self, rows: list[Any], as_array: Callable[[Any], Array]) -> Array:
+        """Makes one array of a list of rows."""
+        return as_array(rows)
+
+    @property
+    def rows_stand_alone(self) -> bool:
+        """Whether each row is one example and has one answer, so that requests can share a table."""
+        return not self.answers_each_step
 
     @property
     def answers_each_step(self) -> bool:

@@ -3,15 +3,16 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nettrain.data.features.tokens import cut, spaced
+from nettrain.data.features.tokens import Tokens, cut, spaced
+from nettrain.data.inputs.forms import TEXT_COLUMN, CellForm
 from nettrain.data.inputs.pieces import Pieces
 from nettrain.data.inputs.text import Text, TextColumn, token_rows
 from nettrain.data.readers import Data
@@ -33,6 +34,8 @@ END_OF_A_LINE = re.compile(r"(?<=\w)\n")  # No token reaches from a word into th
 class Running(TextColumn):
     """What every way to cut running text shares."""
 
+    loader = "running text"
+    commands = ("predict", "embed", "generate")
     first_written: ClassVar[int] = 0  # `generate` writes no token with a lower number.
 
     @property
@@ -48,6 +51,10 @@ class Running(TextColumn):
     @abstractmethod
     def vocabulary(self) -> tuple[str, ...]:
         """A name for each token."""
+
+    @abstractmethod
+    def fitted(self, tokens: Sequence[Any], window: int, keeps_tokens: bool) -> Self:
+        """Fits it to the training text. With `keeps_tokens`, its vocabulary stays as it is."""
 
     @abstractmethod
     def cut(self, text: str) -> Sequence[Any]:
@@ -67,6 +74,9 @@ class Running(TextColumn):
 
     def meanings(self) -> dict[str, str]:
         return {RunningText.kind: self.meaning}
+
+    def column_forms(self, labels: tuple[str, ...]) -> dict[str, CellForm]:
+        return {TEXT_COLUMN: CellForm("text", "The end")}
 
     def codes_in(self, data: Data, reading: Reading) -> Array:
         return self.codes(long_enough(self.cut(read_text(data, reading)), str(data.path)), str(data.path))
@@ -88,6 +98,9 @@ class RunningText(Running, Text):
     @property
     def vocabulary(self) -> tuple[str, ...]:
         return self.tokens.vocabulary
+
+    def fitted(self, tokens: Sequence[str], window: int, keeps_tokens: bool) -> Self:
+        return self if keeps_tokens else replace(self, tokens=Tokens.fit(self.tokens.unit, [tokens]))
 
     def cut(self, text: str) -> Sequence[str]:
         return cut(text, self.tokens.unit, running=True)
@@ -124,6 +137,9 @@ class RunningPieces(Running, Pieces):
     @property
     def meaning(self) -> str:
         return f"{self.tokenizer.size:,} different word pieces"
+
+    def fitted(self, tokens: Sequence[int], window: int, keeps_tokens: bool) -> Self:
+        return replace(self, window=window)
 
     def cut(self, text: str) -> Sequence[int]:
         """The library keeps far more of a text than its tokens' numbers, so it gets a stretch at a time."""

@@ -16,13 +16,14 @@ from nettrain.data.features.features import Features, Values
 from nettrain.data.features.gaps import Gaps
 from nettrain.data.features.sightings import Sightings
 from nettrain.data.inputs.cells import Cells
+from nettrain.data.inputs.forms import COUNT, DATE, CellForm, forms_of
 from nettrain.data.inputs.main import Chunk, Ids, Opened, needed_column
 from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.inputs.step_columns import StepColumns
 from nettrain.data.inputs.steps import Steps, ids_at
 from nettrain.data.inputs.table import Table
 from nettrain.data.readers.arrays import ArrayReader
-from nettrain.data.readers.rows import Indices, Reader, fold
+from nettrain.data.readers.rows import Array, Indices, Reader, fold
 from nettrain.data.readers.sequences.arrays import array_steps
 from nettrain.data.readers.sequences.lines import LineSteps
 from nettrain.data.readers.sequences.opening import list_steps, training_steps
@@ -31,6 +32,7 @@ from nettrain.data.readers.sequences.wide import ColumnSteps
 from nettrain.data.settings import DataSettings
 from nettrain.errors import DataError
 from nettrain.examples import Examples
+from nettrain.plan import Shape
 from nettrain.rows import RaggedRows
 from nettrain.spec import InputSpec
 
@@ -96,6 +98,30 @@ class Series(Steps, Table):
         return steps.with_fields(
             **{name: RaggedRows.of(each[:], lengths) for name, each in steps.fields.items()}
         )
+
+    @property
+    def cell_form(self) -> CellForm:
+        shape = self.steps, self.features.number_count
+        return CellForm("array", shape=shape[::-1] if self.channels_first else shape)
+
+    def column_forms(self, labels: tuple[str, ...]) -> dict[str, CellForm]:
+        if self.step_columns:
+            return dict.fromkeys(self.step_columns, CellForm("number", 0.0, required=False))
+        if self.columns is not None and self.by is None:
+            own = forms_of(self.features).items()
+            return {name: CellForm("steps", [each.example] * self.steps) for name, each in own}
+        order = {self.order: DATE if self.order_style else COUNT} if self.order else {}
+        return super().column_forms(labels) | order
+
+    def fixed_axes(self, shape: Shape) -> Shape:
+        return shape[:-1] if self.channels_first else shape[1:]
+
+    def from_list(self, rows: list[Any], as_array: Callable[[Any], Array]) -> Array:
+        return nan_padded(list(map(as_array, rows)), self.channels_first)
+
+    @property
+    def rows_stand_alone(self) -> bool:
+        return super().rows_stand_alone and self.by is None and not self.step_columns
 
     @property
     def meaning(self) -> str:
@@ -188,3 +214,20 @@ def _any_blank(values: Values, rows: Indices) -> bool:
     blank = [np.isnan(column[rows]) for column in values.numbers]
     blank += [np.equal(words.values, "")[words.codes[rows]] for words in values.categories]
     return bool(np.all(blank, axis=0).any())
+
+
+def nan_padded(rows: list[Array], channels_first: bool) -> Array:
+    """Sequences of their own lengths as one array."""
+    if channels_first:
+        return np.moveaxis(nan_padded([row.T for row in rows], False), 1, -1)
+    if any(
+        row.dtype.kind not in "biuf" or not row.ndim or row.shape[1:] != rows[0].shape[1:] for row in rows
+    ):
+        raise DataError(
+            "Each sequence in a list must be numbers, as steps × channels, with the same channels. "
+            "Give text as a table's column."
+        )
+    padded = np.full((len(rows), max(map(len, rows)), *rows[0].shape[1:]), np.nan)
+    for place, row in zip(padded, rows, strict=True):
+        place[: len(row)] = row
+    return padded

@@ -15,6 +15,7 @@ from nettrain.data.features.scaling import each_band, fit_band_scaler
 from nettrain.data.features.sightings import Sightings
 from nettrain.data.inputs.base import Column
 from nettrain.data.inputs.cells import Cells
+from nettrain.data.inputs.forms import CellForm
 from nettrain.data.inputs.main import Opened
 from nettrain.data.inputs.series import Series
 from nettrain.data.inputs.settings import InputSettings
@@ -95,6 +96,10 @@ class Sound(Series):
     def missing(self) -> Examples:
         """One step, at the training steps' mean."""
         return Examples({"numbers": RaggedRows.of(self.features.of_row(np.nan)["numbers"], np.ones(1, int))})
+
+    @property
+    def cell_form(self) -> CellForm:
+        return CellForm("sound")
 
     @property
     def meaning(self) -> str:

@@ -18,6 +18,7 @@ from nettrain.data.features.sightings import Sightings
 from nettrain.data.features.stored import features_from_json, features_to_json
 from nettrain.data.inputs.base import CellContent
 from nettrain.data.inputs.cells import Cells
+from nettrain.data.inputs.forms import CellForm
 from nettrain.data.inputs.main import MainInput, Opened
 from nettrain.data.inputs.settings import InputSettings
 from nettrain.data.readers.rows import Indices, Reader, fold
@@ -53,6 +54,10 @@ class Table(MainInput):
         if cells.holder:
             return cells.holder.encode(self.features, cells.values, rows, sightings)
         return self.features.encode(cells.values, rows, sightings)
+
+    @property
+    def cell_form(self) -> CellForm:
+        return CellForm("array", shape=(self.features.number_count,))
 
     @property
     def meaning(self) -> str:

@@ -13,6 +13,7 @@ from nettrain.data.features.stored import features_to_json
 from nettrain.data.forecasting.clock import Clock
 from nettrain.data.forecasting.columns import Covariate, TimeColumn
 from nettrain.data.inputs.cells import Cells
+from nettrain.data.inputs.forms import COUNT, DATE, TEXT, CellForm
 from nettrain.data.inputs.main import MainInput, Opened
 from nettrain.data.readers.rows import Indices, Reader
 from nettrain.data.settings import DataSettings
@@ -28,10 +29,12 @@ LEVEL = 2  # numbers that say how far a window lies from zero, and whether it ha
 
 @dataclass(frozen=True, eq=False)
 class Window(MainInput):
-    """Its examples are no rows of a file, so data/forecasting/ makes them."""
+    """Its examples are no rows of a file, so they have a loader of their own."""
 
     kind: ClassVar[str] = "window"
     noun: ClassVar[str] = "series to forecast"
+    loader = "windows"
+    commands = ("forecast",)
 
     time: TimeColumn
     clock: Clock
@@ -65,6 +68,17 @@ class Window(MainInput):
     @property
     def columns(self) -> tuple[str, ...]:
         return self.time.name, *self.series, *(each.name for each in self.covariates)
+
+    def column_forms(self, labels: tuple[str, ...]) -> dict[str, CellForm]:
+        forms = dict.fromkeys(self.series, TEXT) | {self.time.name: DATE if self.time.style else COUNT}
+        for each in self.covariates:
+            values = each.categories
+            forms[each.name] = CellForm.of_category(values) if values else CellForm.of_number(each.center)
+        return forms | dict.fromkeys(labels, CellForm("number", self.usual[0]))
+
+    @property
+    def rows_stand_alone(self) -> bool:
+        return False
 
     def meanings(self) -> dict[str, str]:
         season = f"a season of {self.seasons[0]}" if self.seasons[0] > 1 else "no season"

@@ -16,6 +16,7 @@ from nettrain.data.features.sightings import Sightings
 from nettrain.data.features.tokenizer import TokenizerSource
 from nettrain.data.features.tokens import Tokens
 from nettrain.data.inputs.cells import Cells
+from nettrain.data.inputs.forms import TEXT_COLUMN
 from nettrain.data.inputs.main import Chunk, Ids, Opened
 from nettrain.data.inputs.pieces import TEXTS_AT_ONCE, Pieces, piece_rows
 from nettrain.data.inputs.settings import InputSettings
@@ -31,8 +32,6 @@ from nettrain.examples import FIRST_WORDS, Examples
 from nettrain.notes import note
 from nettrain.rows import RaggedRows
 from nettrain.spec import PIECES, InputSpec
-
-TEXT_COLUMN = "text"  # of a table whose sentences are to be tagged
 
 
 @dataclass(frozen=True, eq=False)

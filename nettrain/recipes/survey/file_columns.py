@@ -1,10 +1,10 @@
 """Finds a table's columns of images or sounds, and makes a named input of each."""
 
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import replace
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from nettrain.data.columns.names import columns_of
 from nettrain.data.columns.roles import training_roles
@@ -21,6 +21,7 @@ from nettrain.data.readers.shards import is_sharded
 from nettrain.data.settings import DataSettings
 from nettrain.data.training_file import training_request
 from nettrain.errors import DataError
+from nettrain.layers.augment import Augment
 from nettrain.notes import note
 from nettrain.recipes.choosing import decoding_for
 from nettrain.recipes.recipe import RESERVED_NAMES, Keys
@@ -30,6 +31,16 @@ from nettrain.recipes.survey.sequence_layout import with_layout
 from nettrain.spec import Goal
 
 MOST_COLUMNS = 1000  # A wider table is one of features, and would be slow to look through.
+
+
+class Medium(NamedTuple):
+    kind: str  # of input
+    keys: tuple[str, ...]  # of `data`, which move to such an input
+    refuses: Callable[[Augment], object]
+
+
+IMAGES = Medium("image", ("shape", "resize"), lambda augment: augment.masks)
+SOUNDS = Medium("sound", ("audio", "window"), lambda augment: augment.changes_images)
 
 
 def plain_table(settings: DataSettings) -> Reader | None:
@@ -45,11 +56,8 @@ def plain_table(settings: DataSettings) -> Reader | None:
     return table if table.shape is None else None
 
 
-def file_columns(settings: DataSettings, table: Reader) -> dict[ColumnKey, bool]:
-    """Finds the columns without a role that hold files or existing paths, and tells which are sounds.
-
-    Of each, whether they are sounds.
-    """
+def file_columns(settings: DataSettings, table: Reader) -> dict[ColumnKey, Medium]:
+    """Finds the columns without a role that hold files or existing paths, and what those are."""
     if len(table.names) > MOST_COLUMNS:
         return {}
     given = (*settings.label_keys, *settings.id, *settings.ignore, *settings.categorical, *settings.text)
@@ -58,7 +66,7 @@ def file_columns(settings: DataSettings, table: Reader) -> dict[ColumnKey, bool]
         taken = {*columns_of(table, "label", given), *table.lists}
         free = [at for at in range(len(table.names)) if at not in taken]
         stored = byte_columns(parts := arrow_parts(settings.train, table))
-        found = {at: _holds_sounds(parts, table.names[at]) for at in free if table.names[at] in stored}
+        found = {at: _medium_in(parts, table.names[at]) for at in free if table.names[at] in stored}
         rest = [at for at in free if at not in found]
         first = next(table.chunks(rest, (), whole=False), None) if rest else None
     except DataError:  # Whatever reads the table next says so, and knows more of what was meant.
@@ -72,26 +80,26 @@ def file_columns(settings: DataSettings, table: Reader) -> dict[ColumnKey, bool]
         )
         paths = [cell for cell in cells if cell.lower().endswith(IMAGE_SUFFIXES + SOUND_SUFFIXES)]
         if 2 * len(paths) > len(cells) and folder_of(paths, home, settings.train.path.name) is not None:
-            found[at] = are_sounds(paths)
+            found[at] = SOUNDS if are_sounds(paths) else IMAGES
     return {key_of(table, at): found[at] for at in sorted(found)}
 
 
-def _holds_sounds(parts: list[Any], column: str) -> bool:
+def _medium_in(parts: list[Any], column: str) -> Medium:
     names, contents = embedded_files(parts, column)
     first = next(map(start_of, contents.values()), b"")
-    return are_sounds(list(filter(None, names))) or bool(SOUND_MAGIC.match(first))
+    return SOUNDS if are_sounds(list(filter(None, names))) or SOUND_MAGIC.match(first) else IMAGES
 
 
-def with_inputs(settings: DataSettings, table: Reader, columns: dict[ColumnKey, bool]) -> DataSettings:
+def with_inputs(settings: DataSettings, table: Reader, columns: dict[ColumnKey, Medium]) -> DataSettings:
     """Each of the columns as a named input. What the user has set for images or sounds moves there."""
     inputs, group, moved, augment = dict(settings.inputs), settings.group, Keys(), settings.augment
-    for column, is_sound in columns.items():
-        kind, own = ("sound", ["audio", "window"]) if is_sound else ("image", ["shape", "resize"])
-        bare = InputSettings(sound=column) if is_sound else InputSettings(image=column)
+    for column, medium in columns.items():
+        kind, own = medium.kind, list(medium.keys)
+        bare = InputSettings(**Keys({kind: column}))
         if (reader := _open(settings, table, bare)) is None:
             continue
         keys = with_stretches(reader)
-        if augment and not (augment.changes_images if is_sound else augment.masks):
+        if augment and not medium.refuses(augment):
             own.append("augment")
         moved |= dict.fromkeys(own)
         given: Keys = (

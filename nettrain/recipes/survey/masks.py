@@ -23,7 +23,7 @@ from nettrain.errors import DataError, InputError
 from nettrain.notes import note, without_notes
 from nettrain.recipes import segmentation
 from nettrain.recipes.recipe import Keys
-from nettrain.recipes.survey.file_columns import file_columns
+from nettrain.recipes.survey.file_columns import IMAGES, file_columns
 from nettrain.recipes.survey.media import with_files
 from nettrain.recipes.survey.surveying import Survey, Target
 from nettrain.spec import Goal
@@ -91,7 +91,7 @@ def _are_masks(settings: DataSettings, table: ArrayReader) -> bool:
 def _holds_images(settings: DataSettings, table: Reader) -> bool:
     at = column_of(table, "label", settings.label_keys[0])
     if table.names[at] in byte_columns(arrow_parts(settings.train, table)):
-        return file_columns(replace(settings, label=None), table).get(table.title(at)) is False
+        return file_columns(replace(settings, label=None), table).get(table.title(at)) is IMAGES
     first = None if at in table.lists else next(table.chunks({at}, {at}, whole=False), None)
     cells = list(filter(None, getattr(first.columns[at], "values", ()))) if first else []
     return bool(cells) and all(str(cell).lower().endswith(IMAGE_SUFFIXES) for cell in cells)
@@ -100,7 +100,7 @@ def _holds_images(settings: DataSettings, table: Reader) -> bool:
 def _picture_column(settings: DataSettings, masks: MaskFiles) -> int | str:
     table = open_table(settings.train, training_request(settings))
     others = replace(settings, ignore=(*settings.ignore, *filter(None, [masks.column])))
-    columns = [key for key, is_sound in file_columns(others, table).items() if not is_sound]
+    columns = [key for key, medium in file_columns(others, table).items() if medium is IMAGES]
     if len(columns) != 1:
         raise DataError(
             f"{table.name}: give the column of the pictures that the masks belong to as `data.files`."

@@ -73,16 +73,19 @@ class Port:
 @singledispatch
 def declare(input: Input, port: Port) -> Fields:
     """A plugin's kind is given as it is encoded. A step of a sequence is padding if all of it is NaN."""
-    graph, spec = port.graph, input.spec
-    steps = [port.steps(input)] if spec.is_sequence else []
-    given = {
-        name: port.declare(name, np.float32, [*steps, width], 0) for name, (width, _) in spec.fields.items()
-    }
+    graph, spec, fields = port.graph, input.spec, input.spec.fields
+
+    def declared(*steps: int | str) -> dict[str, str]:
+        return {
+            name: port.declare(name, np.float32, [*steps, width], 0) for name, (width, _) in fields.items()
+        }
+
     if not spec.is_sequence:
         return {
-            name: (Tensor((ROWS, *spec.fields[name][:1]), spec.fields[name][1], "data"), each)
-            for name, each in given.items()
+            name: (Tensor((ROWS, fields[name][0]), fields[name][1], "data"), each)
+            for name, each in declared().items()
         }
+    given = declared(port.steps(input))
     blank = {name: graph.add("IsNaN", each) for name, each in given.items()}
     values = {name: graph.add("Where", blank[name], graph.constant(0), each) for name, each in given.items()}
     return port.sequence(input, values, _any_held(graph, list(blank.values())))

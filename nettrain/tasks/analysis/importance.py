@@ -98,10 +98,10 @@ def column_shuffler(model: Model, examples: Examples, device: Device | Backend) 
 
 def _with_features(model: Model, examples: Examples, backend: Backend) -> Examples:
     """Frozen layers run once on an input that is shuffled whole, and their outputs are shuffled with it."""
-    network, specs = model.network, model.network.signature.inputs
+    network = model.network
     plain = {name: values for name, values in examples.fields.items() if not is_cached(name)}
     rows = replace(examples, fields=plain, unread=frozenset())
-    unviewed = (name for name in shuffled_whole(model) if not (network.views and specs[name].is_image))
+    unviewed = (name for name in shuffled_whole(model) if name not in network.viewed)
     features = {
         part.field: examples[part.field]
         if part.field in examples

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nettrain.data import Data, Split, load_split
-from nettrain.data.applying import read_split
+from nettrain.data.loaders import read_split
 from nettrain.data.readers.rows import Array
 from nettrain.data.source import Source
 from nettrain.data.splits.copies import share_by_chance

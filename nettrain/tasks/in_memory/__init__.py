@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from nettrain.data import Data, Encoding
-from nettrain.data.inputs.series import Series
 from nettrain.data.source import Source
 from nettrain.errors import DataError
-from nettrain.tasks.in_memory.arrays import as_array, is_path, nan_padded
+from nettrain.tasks.in_memory.arrays import as_array, is_path
 from nettrain.tasks.in_memory.files import as_files
 from nettrain.tasks.in_memory.indexes import with_wanted_levels
 from nettrain.tasks.in_memory.saving import with_data_saved
@@ -30,6 +29,6 @@ def as_data(data: Any, labels: Any, encoding: Encoding) -> Data:
         return files
     if isinstance(data, bytes):
         raise DataError("Only a model of images or sounds takes bytes. Give a path, a table or an array.")
-    if isinstance(encoding.input, Series) and isinstance(data, list) and data:
-        data = nan_padded([as_array(row) for row in data], encoding.input.channels_first)
+    if isinstance(data, list) and data:
+        data = encoding.input.from_list(data, as_array)
     return as_array(data) if labels is None else (as_array(data), as_array(labels))

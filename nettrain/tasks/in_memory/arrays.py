@@ -52,20 +52,3 @@ def as_column(values: NDArray[Any]) -> pa.Array:
         return pa.array(values, from_pandas=True)
     except (TypeError, ValueError, pa.ArrowException) as error:
         raise DataError(f"Cannot read the array: {error}.\nGive values of one type, or a table.") from None
-
-
-def nan_padded(rows: list[NDArray[Any]], channels_first: bool) -> NDArray[Any]:
-    """Sequences of their own lengths as one array."""
-    if channels_first:
-        return np.moveaxis(nan_padded([row.T for row in rows], False), 1, -1)
-    if any(
-        row.dtype.kind not in "biuf" or not row.ndim or row.shape[1:] != rows[0].shape[1:] for row in rows
-    ):
-        raise DataError(
-            "Each sequence in a list must be numbers, as steps × channels, with the same channels. "
-            "Give text as a table's column."
-        )
-    padded = np.full((len(rows), max(map(len, rows)), *rows[0].shape[1:]), np.nan)
-    for place, row in zip(padded, rows, strict=True):
-        place[: len(row)] = row
-    return padded

@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from nettrain.data.forecasting.loading import backtest
 from nettrain.data.forecasting.output import check_known
 from nettrain.data.forecasting.reading import read_panel
 from nettrain.data.forecasting.windows import Windows
+from nettrain.data.loaders.windows import backtest
 from nettrain.engine import Predictor
 from nettrain.engine.inference.outputs import OutputScorer
 from nettrain.errors import DataError, NettrainError

@@ -66,7 +66,7 @@ def _unchanging_inputs(job: Job) -> dict[str, set[str]]:
     """Returns, for each split that every epoch goes through, the inputs that are neither augmented nor
     viewed."""
     config, specs = job.blueprint.config, job.blueprint.network.signature.inputs
-    unviewed = {name for name, spec in specs.items() if not (config.train.views and spec.is_image)}
+    unviewed = specs.keys() - job.blueprint.network.viewed.keys()
     is_scored = job.layout and not job.dataset.valid  # Folds score the training rows.
     inputs = {"train": (unviewed if is_scored else set(specs)) - hparams_of(config).augments.keys()}
     if job.dataset.valid and not config.head.scored_by_neighbors:

@@ -1,9 +1,11 @@
-"""The splits of series to forecast: windows to train on, the backtest, and a file that comes after."""
+"""The loader for series to forecast: windows to train on, the backtest, and a file that comes after."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from nettrain.data.applying import ReadOptions
 from nettrain.data.dataset import Dataset, Split
 from nettrain.data.encoding import Encoding
 from nettrain.data.forecasting.fitting import training_ends
@@ -11,25 +13,24 @@ from nettrain.data.forecasting.lines import spread
 from nettrain.data.forecasting.panel import Panel
 from nettrain.data.forecasting.reading import Continuation, fit, note_gaps, read_panel, window_of
 from nettrain.data.forecasting.windows import Windows
-from nettrain.data.inputs.window import Window
+from nettrain.data.inputs.main import Chunk
+from nettrain.data.inputs.window import NO_ROWS, Window
+from nettrain.data.loaders.base import LoadOptions
 from nettrain.data.provenance import Provenance
+from nettrain.data.readers import Data
 from nettrain.data.readers.rows import Indices
 from nettrain.data.settings import DataSettings, SplitName
 from nettrain.data.source import Source
-from nettrain.errors import DataError
+from nettrain.errors import DataError, InputError
 from nettrain.notes import without_notes
-from nettrain.spec import Goal
 
 LEAST_PAST = 4  # steps before a training origin, where the series has twice as many
 RECENT_HORIZONS = 10  # Where there are too many origins, they are drawn from at least so many of the latest.
 
 
-def load(settings: DataSettings, goal: Goal, earlier: Encoding | None, refit: bool) -> Dataset:
-    """Loads the windows to train and to backtest on.
-
-    With an `earlier` record, they are made as it says. With `refit`, the backtest is learnt too.
-    """
-    if goal != "future" or not settings.forecast:
+def load(settings: DataSettings, options: LoadOptions) -> Dataset:
+    earlier, refit = options.earlier, options.refit
+    if options.goal != "future" or not settings.forecast:
         raise DataError("`data.forecast` and the head forecast go together. Give both, or neither.")
     if earlier is None:
         encoding, panel = fit(settings, refit)
@@ -49,19 +50,24 @@ def load(settings: DataSettings, goal: Goal, earlier: Encoding | None, refit: bo
     encoding = replace(encoding, rows=len(trained.series))
     train = _split(trained, encoding, ends)
     train = replace(train, examples=replace(train.examples, residency=settings.residency), is_refit=refit)
-    test = load_part(settings, encoding, "test") if settings.test else None
+    test = load_split(settings, encoding, "test") if settings.test else None
     return Dataset(encoding, train, _split(tested, encoding) if tested else None, test)
 
 
-def load_part(settings: DataSettings, encoding: Encoding, name: SplitName) -> Split:
+def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> Split:
     """The backtest or the test file."""
     if name == "test":
-        return read(Continuation(settings.train, settings.test), encoding)
+        return _split(continuing(Continuation(settings.train, settings.test), encoding), encoding)
     return _split(backtest(read_panel(encoding, [settings.train]), window_of(encoding)), encoding)
 
 
-def read(data: Continuation, encoding: Encoding) -> Split:
+def read_split(data: Data, encoding: Encoding, options: ReadOptions) -> Split:
+    assert isinstance(data, Continuation)
     return _split(continuing(data, encoding), encoding)
+
+
+def stream(data: Data, encoding: Encoding) -> Iterator[Chunk]:
+    raise InputError(NO_ROWS)
 
 
 def backtest(panel: Panel, window: Window) -> Windows:

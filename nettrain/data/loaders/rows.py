@@ -1,53 +1,38 @@
-"""Loads the splits that a config names, fitting the record on the training rows."""
+"""The loader for examples that are a file's own rows, or sequences of them."""
 
 from dataclasses import replace
 
-from nettrain.data import running_text
-from nettrain.data.applying import LabelUse, blaming_the_data, read_content, read_split
+from nettrain.data.applying import ReadOptions, read_content, read_split, stream
 from nettrain.data.dataset import Dataset, Split
 from nettrain.data.encoding import Encoding
 from nettrain.data.features.sightings import Sightings
 from nettrain.data.fitting import fit_encoding
-from nettrain.data.forecasting import loading as forecasting
+from nettrain.data.loaders.base import LoadOptions, source_of
 from nettrain.data.settings import DataSettings, SplitName
 from nettrain.data.source import Source
 from nettrain.data.splits.pitfalls import warn_of_copies
 from nettrain.data.training_file import TrainingFile
-from nettrain.errors import DataError
 from nettrain.examples import Examples
 from nettrain.notes import note
-from nettrain.spec import Goal
+
+__all__ = ["load", "load_split", "read_split", "stream"]
 
 HELD_OUT: tuple[SplitName, ...] = ("valid", "test")
 
 
-@blaming_the_data()
-def load(
-    settings: DataSettings,
-    goal: Goal,
-    encoding: Encoding | None = None,
-    *,
-    new_labels: bool = False,
-    stepwise: bool = False,
-    refit: bool = False,
-) -> Dataset:
-    """Loads every split. A given `encoding` keeps its inputs and, unless `new_labels`, its classes or scales.
-
-    `stepwise` says that, if the rows are sequences, the head answers for each step. With `refit`, the
-    validation rows are training rows too.
-    """
-    if settings.forecast or goal == "future":
-        return forecasting.load(settings, goal, encoding, refit)
-    if settings.is_running_text:
-        return running_text.load(settings, goal, encoding, refit)
+def load(settings: DataSettings, options: LoadOptions) -> Dataset:
+    encoding, new_labels, stepwise, refit = (
+        options.earlier,
+        options.new_labels,
+        options.stepwise,
+        options.refit,
+    )
     if encoding and settings.resize is None:
         settings = replace(settings, resize=encoding.reading.resize)
-    file = TrainingFile.open(settings, goal, encoding, stepwise, refit)
+    file = TrainingFile.open(settings, options.goal, encoding, stepwise, refit)
     fitted = fit_encoding(file, settings, stepwise, encoding, new_labels)
     if refit and isinstance(valid := settings.valid, Source):
-        file = file.also_training_on(
-            *read_content(valid, fitted, _use(fitted), settings.residency, weighted=True)
-        )
+        file = file.also_training_on(*read_content(valid, fitted, _options(fitted, settings, weighted=True)))
         fitted, settings = (
             fit_encoding(file, settings, stepwise, encoding, new_labels),
             replace(settings, valid=None),
@@ -65,18 +50,9 @@ def load(
     return Dataset(fitted, replace(train, is_refit=refit), held_out.get("valid"), held_out.get("test"))
 
 
-@blaming_the_data()
 def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> Split:
-    """One split, read from the one file that it needs."""
-    if settings.forecast:
-        return forecasting.load_part(settings, encoding, name)
-    source = getattr(settings, name)
-    if source is None:
-        raise DataError(f"There is no {name} data. Set `data.{name}`, or give a file.")
-    if name != "train" and isinstance(source, Source):
+    if isinstance(source := source_of(settings, name), Source) and name != "train":
         return _held_out_file(name, source, encoding, settings)
-    if settings.is_running_text:
-        return running_text.load_part(settings, encoding, name)
     file = TrainingFile.open(settings, encoding.goal, encoding, encoding.input.answers_each_step)
     return _own_split(file, name, encoding)
 
@@ -122,8 +98,10 @@ def _held_out_file(name: SplitName, source: Source, encoding: Encoding, settings
     """Validation makes its choices by the rows' weights, where the file has any."""
     if source.weights and name == "test":
         note(f"{source.weights} is not used: test rows choose nothing, and their scores are not weighted.")
-    return read_split(source, encoding, _use(encoding), settings.residency, weighted=name == "valid")
+    return read_split(source, encoding, _options(encoding, settings, weighted=name == "valid"))
 
 
-def _use(encoding: Encoding) -> LabelUse:
-    return "where given" if encoding.goal == "optional" else "required"
+def _options(encoding: Encoding, settings: DataSettings, weighted: bool) -> ReadOptions:
+    return ReadOptions(
+        "required" if encoding.target.needs_labels else "where given", settings.residency, weighted
+    )

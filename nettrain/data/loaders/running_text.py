@@ -1,4 +1,4 @@
-"""The splits of running text, which are stretches of it and not rows of a table."""
+"""The loader for running text, whose examples are stretches of it."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nettrain.data.applying import ReadOptions
 from nettrain.data.columns.schema import Schema
 from nettrain.data.dataset import Dataset, Split
 from nettrain.data.encoding import Encoding
@@ -16,6 +17,7 @@ from nettrain.data.features.tokens import Tokens
 from nettrain.data.inputs.main import Chunk
 from nettrain.data.inputs.pieces import tokenizer_of
 from nettrain.data.inputs.running_text import Running, RunningPieces, RunningText, long_enough, read_text
+from nettrain.data.loaders.base import LoadOptions, source_of
 from nettrain.data.provenance import Provenance
 from nettrain.data.readers import Data
 from nettrain.data.readers.rows import Words
@@ -27,18 +29,14 @@ from nettrain.data.splits.splitter import Splitter
 from nettrain.data.targets.classes import Classes
 from nettrain.errors import DataError
 from nettrain.examples import Examples
-from nettrain.spec import Goal
 
 WINDOW = 128
 CHUNK_OUTPUTS = 1 << 24
 
 
-def load(settings: DataSettings, goal: Goal, earlier: Encoding | None, refit: bool) -> Dataset:
-    """Loads running text.
-
-    With an `earlier` record, its vocabulary is kept. With `refit`, the validation text is learnt too.
-    """
-    if goal != "classes":
+def load(settings: DataSettings, options: LoadOptions) -> Dataset:
+    earlier, refit = options.earlier, options.refit
+    if options.goal != "classes":
         raise DataError("Running text is learnt token by token. End the network with softmax.")
     text, valid = _unfitted(settings, earlier), settings.valid
     settings = replace(settings, valid=None) if refit else settings
@@ -46,10 +44,7 @@ def load(settings: DataSettings, goal: Goal, earlier: Encoding | None, refit: bo
     if refit and isinstance(valid, Source):
         parts["train"] = [*parts["train"], *text.cut(read_text(valid, settings))]
     steps = min(window := settings.window or WINDOW, len(parts["train"]) - 1)
-    if isinstance(text, RunningPieces):
-        text = replace(text, window=window)
-    elif not earlier:
-        text = replace(text, tokens=Tokens.fit(text.tokens.unit, [parts["train"]]))
+    text = text.fitted(parts["train"], window, keeps_tokens=bool(earlier))
     encoding = Encoding(
         replace(text, steps=steps, stepwise=True),
         Classes(text.vocabulary),
@@ -61,18 +56,23 @@ def load(settings: DataSettings, goal: Goal, earlier: Encoding | None, refit: bo
     splits = {name: _part_split(settings, encoding, name, part, not earlier) for name, part in parts.items()}
     for name in ("valid", "test"):
         if isinstance(source := getattr(settings, name), Source):
-            splits[name] = read(source, encoding)
+            splits[name] = _whole(source, encoding)
     return Dataset(
         encoding, replace(splits["train"], is_refit=refit), splits.get("valid"), splits.get("test")
     )
 
 
-def load_part(settings: DataSettings, encoding: Encoding, name: SplitName) -> Split:
-    """One of the splits of the training file."""
+def load_split(settings: DataSettings, encoding: Encoding, name: SplitName) -> Split:
+    if isinstance(source := source_of(settings, name), Source) and name != "train":
+        return _whole(source, encoding)
     return _part_split(settings, encoding, name, _parts(settings, _text(encoding))[name], True)
 
 
-def read(data: Data, encoding: Encoding) -> Split:
+def read_split(data: Data, encoding: Encoding, options: ReadOptions) -> Split:
+    return _whole(data, encoding)
+
+
+def _whole(data: Data, encoding: Encoding) -> Split:
     """Every token but the first is a label, once."""
     codes = (text := _text(encoding)).codes_in(data, encoding.reading)
     return _split(text.windows(codes[:-1], codes[1:]), encoding)
