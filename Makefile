@@ -11,7 +11,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --editable
 # Prints the command that installs CUDA's libraries, if this machine has a use for them.
 CUDA_COMMAND := $(BIN)/python -c 'from nettrain.backends.cuda import packages; print(packages.command_for_make("$(CUDA)"))'
 
-.PHONY: train install test test-page lint
+.PHONY: train install test test-all test-page lint
 
 train: install
 	$(BIN)/nettrain train $(CONFIG)
@@ -21,8 +21,10 @@ install: $(VENV)/installed
 	@command=$$($(CUDA_COMMAND)) && if [ "$$command" != "$$(cat $<)" ]; then \
 		echo "$$command" && sh -c "$$command" && $(CUDA_COMMAND) >$<; fi
 
-test: install $(VENV)/installed-test
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(PYTEST_FLAGS)
+test test-all: install $(VENV)/installed-test
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(CHOSEN) $(PYTEST_FLAGS)
+
+test: CHOSEN := -m 'not slow'
 
 # The page of `nettrain serve`, in the Chromium that is installed
 test-page: install $(VENV)/installed-test

@@ -37,6 +37,15 @@ COMPILED = (
     "storage/test_version_*",
     *(f"{kind}/test_commands.py" for kind in ("pretrained", "sequences", "speech")),
 )
+# These wait for compilers or for many processes. `make test` leaves them to `make test-all`.
+SLOW = (
+    *(f"cuda/test_{name}.py" for name in ("compilation", "emulated", "images")),
+    *(f"commands/test_{name}.py" for name in ("kills", "limits")),
+    "parallel/*",
+    "backends/test_operations.py",
+    "backends/compiled/test_results.py",
+    "test_docs.py",
+)
 
 
 @functools.cache
@@ -50,6 +59,7 @@ def real_card():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped without one")
+    config.addinivalue_line("markers", "slow: its file is in SLOW")
     config.addinivalue_line("markers", "in_numpy: is never compiled, though its file is in COMPILED")
     config.addinivalue_line("markers", "card(feature): needs a GPU whose `Card` has that property")
 
@@ -60,6 +70,11 @@ def pytest_sessionstart(session):
         folder = tempfile.TemporaryDirectory()
         session.config.add_cleanup(folder.cleanup)
         os.environ["EMULATED_KERNELS"] = folder.name
+
+
+def pytest_itemcollected(item):
+    if any(item.path.match(f"tests/{pattern}") for pattern in SLOW):
+        item.add_marker("slow")
 
 
 def pytest_collection_finish():

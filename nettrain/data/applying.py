@@ -79,7 +79,7 @@ def read_content(data: Data, encoding: Encoding, options: ReadOptions) -> tuple[
     table, reader, roles = open_data(data, encoding)
     holder, picks = Holder(data, reader, residency), encoding.input.pick(reader, roles)
     # An index learner that trained without labels has no classes to match any to.
-    classless = use != "required" and not (target.needs_labels or encoding.classes)
+    classless = use != "required" and not (target.is_learnt or encoding.classes)
     positions = () if use == "ignored" or classless else roles.labels
     if use == "required" and not positions:
         raise _no_labels(reader, encoding)
@@ -196,5 +196,5 @@ def _no_labels(reader: Reader, encoding: Encoding) -> DataError:
         held = Names(titled(reader), reader.name)
         absent = [name for name in encoding.schema.labels if not held.every(name)] or encoding.schema.labels
         fault = f"lacks the label column {some_of(absent)}, which scoring needs. Add it"
-    command = "predict" if encoding.target.needs_labels else "embed"
+    command = "predict" if encoding.target.is_learnt else "embed"
     return DataError(f"{reader.name} {fault}, or use `nettrain {command}`, which needs none.")

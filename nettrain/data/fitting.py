@@ -74,7 +74,7 @@ def _fit_target(file: TrainingFile, settings: DataSettings, stepwise: bool, earl
     if labels is None:
         return replace(target, classes=())
     columns, own = LabelColumns(file.reader, file.roles.labels, layout), settings.target_for(target.goal)
-    if earlier and target.needs_labels and earlier.goal == target.goal:
+    if earlier and target.is_learnt and earlier.goal == target.goal:
         target = earlier.kept(columns, own)
     else:
         rows, counted = map(

@@ -53,11 +53,11 @@ class TrainingFile:
         """Reads and splits the training file. With `refit`, the validation rows are training rows too."""
         earlier = encoding.input if encoding else None
         opened = open_reader(settings.train, training_request(settings, encoding))
-        needs_labels = TARGETS[goal].needs_labels
-        if opened.splits and needs_labels:
+        is_learnt = TARGETS[goal].is_learnt
+        if opened.splits and is_learnt:
             raise _holds_splits(opened)
         kind, reader, roles = recognise(opened, settings, stepwise, earlier)
-        if not roles.labels and needs_labels:
+        if not roles.labels and is_learnt:
             raise no_label(reader)
         target = TARGETS[goal].unfitted(settings.target_for(goal), reader, roles.labels)
         picks = earlier.pick(reader, roles) if earlier else None
@@ -70,7 +70,7 @@ class TrainingFile:
         sheet = Sheet(reader, holder.rows({*inputs, *roles.labels, *keys, *weight}, text))
 
         labels = training_labels(sheet, roles, goal, settings)
-        if not needs_labels and labels is not None and not target.labelled(labels).any():
+        if not is_learnt and labels is not None and not target.labelled(labels).any():
             labels = None
         if earlier and picks:
             cells = earlier.read(sheet, picks, sightings := Sightings(reader.name))
@@ -88,7 +88,7 @@ class TrainingFile:
         record = encoding.split if encoding else SplitRecord.new()
         splitter, record = read_splitter(content, roles, settings, strata, used, record)
         # Optional labels are there to score the features, so only rows that have one are held out.
-        scored = np.arange(len(used)) if needs_labels else labelled
+        scored = np.arange(len(used)) if is_learnt else labelled
         held = {name: scored[part] for name, part in splitter.take(scored).hold_out().items()}
         if refit:
             held.pop("valid", None)

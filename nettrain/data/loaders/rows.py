@@ -103,5 +103,5 @@ def _held_out_file(name: SplitName, source: Source, encoding: Encoding, settings
 
 def _options(encoding: Encoding, settings: DataSettings, weighted: bool) -> ReadOptions:
     return ReadOptions(
-        "required" if encoding.target.needs_labels else "where given", settings.residency, weighted
+        "required" if encoding.target.is_learnt else "where given", settings.residency, weighted
     )

@@ -40,6 +40,7 @@ class Target(ABC):
 
     goal: ClassVar[Goal]
     needs_labels: ClassVar[bool] = True  # Otherwise a row without one is trained on too.
+    is_learnt: ClassVar[bool] = True  # Otherwise labels only score the features, and a file may have none.
     classes_title: ClassVar[str] = "Classes"
 
     classes: tuple[str, ...] = ()  # or the tags, or the tokens of transcripts

@@ -120,4 +120,5 @@ class OptionalClasses(Classes):
     """Classes for a head that learns without labels. Any that the rows have serve to score its features."""
 
     goal: ClassVar[Goal] = "optional"
+    is_learnt: ClassVar[bool] = False
     needs_labels: ClassVar[bool] = False
