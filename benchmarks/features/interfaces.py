@@ -3,10 +3,12 @@
     python -m benchmarks.features.interfaces TRAIN.csv LABEL [--rows 1000000] [--device cpu]
 
 The label must be a class. Commands and scripts are timed from start to exit. Each figure is of a second run,
-so caches are warm. `benchmarks.features.serving` times the server.
+so caches are warm. Without CatBoost, its column is empty. `benchmarks.features.serving` times the server.
 """
 
 import argparse
+import importlib.util
+import json
 import os
 import subprocess
 import sys
@@ -16,12 +18,12 @@ from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
-import catboost
 import pandas as pd
 
 import nettrain
 from nettrain.sklearn import Classifier
 
+HAS_PEER = bool(importlib.util.find_spec("catboost"))
 FIT = """
 import sys, catboost, pandas
 x = pandas.read_csv(sys.argv[1]); y = x.pop(sys.argv[2])
@@ -48,8 +50,12 @@ def python(*arguments):
 
 
 def compare(title, ours, theirs=None):
-    own, other = seconds(ours), theirs and seconds(theirs)
+    own, other = seconds(ours), HAS_PEER and theirs and seconds(theirs)
     print(f"{title:44}{own:10.4f}", f"{other:10.4f}{other / own:7.2f}" if other else "", flush=True)
+
+
+def load_peer():
+    return HAS_PEER and importlib.import_module("catboost").CatBoostClassifier().load_model("model.cbm")
 
 
 def measure(train, label, count, device):
@@ -65,10 +71,16 @@ def measure(train, label, count, device):
     compare(
         "train", command("train", "net.yaml", "--out", "run", "--overwrite"), python("-c", FIT, train, label)
     )
+    lines = Path("run/metrics.jsonl").read_text().splitlines()
+    print(f"{'its first pass of epochs':44}{sum(json.loads(line)['seconds'] for line in lines):10.4f}")
     x = pd.read_csv(train)
     y = x.pop(label)
-    model, peer = nettrain.load("run", device=device), catboost.CatBoostClassifier().load_model("model.cbm")
-    estimator = Classifier(effort="quick", device=device).fit(x, y)
+    model, estimator = (
+        nettrain.load("run", device=device),
+        Classifier(effort="quick", device=device).fit(x, y),
+    )
+    command("train", "net.yaml", "train.distill=null", "--out", "blend")()
+    blend, peer = nettrain.load("blend", device="cpu"), load_peer()
     for title, rows in {"one row": x[:1], f"{count:,} rows": x.sample(count, replace=True)}.items():
         rows.to_csv("rows.csv", index=False)
         compare(
@@ -78,9 +90,10 @@ def measure(train, label, count, device):
         )
         for name, own in {
             "Model.predict": model.predict,
+            "the blend on the CPU": blend.predict,
             "quick predict_proba": estimator.predict_proba,
         }.items():
-            compare(f"{name}, {title}", partial(own, rows), partial(peer.predict_proba, rows))
+            compare(f"{name}, {title}", partial(own, rows), peer and partial(peer.predict_proba, rows))
 
 
 def main():

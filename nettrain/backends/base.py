@@ -80,9 +80,9 @@ class Traits:
     accelerator: bool  # It has memory of its own, and works through a queue while the host goes on.
     batch_bytes: int  # of all the layers' outputs, in a batch that is only scored or predicted
     product_rows: int  # of each side, in a product that can be cut into blocks of any size
-    compile_cost: float = (
-        0  # the millions of numbers that it computes in the time that a layer takes to compile
-    )
+    # The millions of numbers that it computes in the time that a layer takes to compile
+    compile_cost: float = 0
+    threads: int = 1  # that can each run a member of a plan
 
 
 class Backend(Readable, Protocol):

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 from nettrain.backends.base import Feeds, Program
 from nettrain.backends.compiled.compiler import system_compiler
@@ -23,6 +24,7 @@ class CompiledBackend(CpuBackend):
     def __init__(self, threads: int | None = None, urgent: bool = False) -> None:
         super().__init__()
         self.threads, self.urgent, self.compiler = threads or thread_count(), urgent, system_compiler()
+        self.traits = replace(self.traits, threads=self.threads)
         self.patience = PATIENT_SECONDS  # what an urgent one has left to spend in NumPy
         self._compiles = urgent or not self.compiler.fault
         if self._compiles:

@@ -16,11 +16,13 @@ from nettrain.errors import DivergedError, InputError, suggestion
 from nettrain.examples import Examples
 from nettrain.network import Network, inference_pass
 from nettrain.plan import DType, Plan, Tensor, Workspace
+from nettrain.plan.stacking import Outline, Stack
 from nettrain.spec import field_of
 
 MUCH_WORK = 1 << 23  # numbers, which take about as long as writing a plan
 SOME_WORK = 1 << 17  # numbers, which take about a millisecond
 LEAST_STEPS = 16
+LEAST_THREAD_ROWS = 256  # A batch of fewer has large rows, and each thread would need memory for one.
 
 
 class Predictor:
@@ -84,10 +86,11 @@ class Predictor:
         rows = min(self._most_rows[form], 1 << max(count - 1, 0).bit_length())
         if tight:
             rows = int(rounded_up(math.ceil(count / math.ceil(count / rows))))
-        if (kind := (rows, *fields.items())) not in self._steps:
-            self._steps[kind] = _Prediction(self.engine, self._layer, rows, fields, self._workspace)
-        step = self._steps[kind]
-        outputs = np.empty((count, *step.outputs.shape[1:]), np.float32)
+        copies = self._batches_at_once(count, rows)
+        if (kind := (rows, copies, *fields.items())) not in self._steps:
+            self._steps[kind] = _Prediction(self.engine, self._layer, rows, copies, fields, self._workspace)
+        step, rows = self._steps[kind], rows * copies
+        outputs = np.empty((count, *step.row_shape), np.float32)
         for start in range(0, count, rows):
             # The last row is repeated to fill the last batch, so that one plan serves them all.
             picked = np.minimum(np.arange(start, start + rows), count - 1)
@@ -95,6 +98,12 @@ class Predictor:
         if not np.isfinite(outputs).all():
             raise DivergedError(OVERFLOW)
         return outputs
+
+    def _batches_at_once(self, count: int, rows: int) -> int:
+        """An ensemble has many small layers. Threads that shared each would mostly wait for each other."""
+        if len(self.engine.network.members) == 1 or rows < LEAST_THREAD_ROWS:
+            return 1
+        return 1 << max(min(self.engine.backend.traits.threads, count // rows), 1).bit_length() - 1
 
 
 def _check_name(network: Network, layer: str) -> None:
@@ -118,11 +127,14 @@ def _fed_fields(network: Network, examples: Examples) -> dict[str, tuple[int, DT
 
 
 class _Prediction:
+    """The program for so many `copies` of a batch of `rows`, side by side."""
+
     def __init__(
         self,
         engine: Engine,
         layer: str | None,
         rows: int,
+        copies: int,
         fields: dict[str, tuple[int, DType]],
         workspace: Workspace,
     ) -> None:
@@ -135,7 +147,11 @@ class _Prediction:
             value = network.supervised.predict(plan, forward.outputs())
         else:
             value = forward.outputs() if layer == Predictor.HEAD_OUTPUT else forward.flat(layer or None)
-        self.outputs = plan.assign(Tensor(value.shape, life="state"), value)
+        self.outputs, self.row_shape = plan.assign(Tensor(value.shape, life="state"), value), value.shape[1:]
+        if copies > 1:
+            stack = Stack(1, copies, common=[parameter.tensor for parameter in network.parameters])
+            plan, self.outputs = stack.plan([Outline(plan)]), stack[self.outputs]
+            self.inputs = {name: stack[tensor] for name, tensor in self.inputs.items()}
         self.program = self.backend.compile(plan)
 
     def run(self, examples: Examples, picked: NDArray[Any]) -> NDArray[np.float32]:
@@ -146,4 +162,4 @@ class _Prediction:
         for name, scaling in examples.scalings.items():
             batch[field_of(name, "numbers")] = scaling.apply(batch[field_of(name, "numbers")])
         self.program.run(1, {tensor: batch[name] for name, tensor in self.inputs.items()})
-        return self.backend.read(self.outputs)
+        return self.backend.read(self.outputs).reshape(len(picked), *self.row_shape)
