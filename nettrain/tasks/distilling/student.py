@@ -20,6 +20,8 @@ from nettrain.tasks.training.epochs import Training
 
 FEATURES = "student features"  # the name of the last layer, which every head reads
 MOST_VECTOR_NUMBERS = 512  # of all the number columns together
+# Up to so many rows, or past so many number columns, a larger student is only slower.
+FEW_ROWS, FEW_NUMBERS = 6000, 16
 MOST_CELLS = 1 << 26  # of the transfer set, unless the config asks for more
 
 
@@ -36,14 +38,16 @@ def check_distill(config: Config, encoding: Encoding) -> None:
     network_of(student_config(config, encoding), encoding.signature)
 
 
-def default_layers(numbers: int) -> list[object]:
-    """Returns the student's layers for a table with so many number columns.
+def default_layers(numbers: int, rows: int) -> list[object]:
+    """Returns the student's layers for a table with so many number columns and training rows.
 
-    With up to 250, the raw file stays under 500 KB.
+    With up to 250 columns, the raw file stays under 500 KB.
     """
-    width = min(4, MOST_VECTOR_NUMBERS // max(numbers, 1))
+    is_short = rows <= FEW_ROWS
+    width = min(2 if is_short or numbers > FEW_NUMBERS else 4, MOST_VECTOR_NUMBERS // max(numbers, 1))
     columns = {"encoding": ["steps", "splits", "waves"], "size": 8, "width": width} if width else []
-    return [{"columns": columns}, {"dense": 96}, "silu", *[{"dense": 64}, "silu"] * 2]
+    sizes = (64, 48, 48) if is_short else (96, 64, 64)
+    return [{"columns": columns}, *(entry for size in sizes for entry in ({"dense": size}, "silu"))]
 
 
 def student_config(config: Config, encoding: Encoding) -> Config:
@@ -51,7 +55,9 @@ def student_config(config: Config, encoding: Encoding) -> Config:
     train, distill = config.train, config.train.distill
     assert distill
     numbers = encoding.signature.inputs[INPUT].continuous
-    layers = distill.network or from_json(NETWORK, default_layers(numbers), config.place("train.distill"))
+    layers = distill.network or from_json(
+        NETWORK, default_layers(numbers, encoding.rows), config.place("train.distill")
+    )
     heads = [
         Entry(each.layer.plain(), head=each.head, place=each.place)
         for each in config.network
