@@ -52,6 +52,7 @@ WORK_FACTORS: dict[Effort, float] = {"normal": 1, "best": 5}
 GPU_FACTOR = 6
 FORWARD = 1 / 3  # of the work of training
 FEW_ROWS = 2500  # Below this, the validation rows would be missed.
+LEAST_EPOCHS, LEAST_EPOCHS_FOR_TWO = 5, 3  # Two classes, or a number, are sooner learnt by heart.
 TUNED_RATE, HEAD_RATE = 1.2e-4, 0.003
 ENCODED = "encoded"  # the entry that has all the texts' features
 
@@ -85,7 +86,8 @@ def recipe(problem: Problem) -> Recipe:
         "inputs": {name: InputSettings(text=key) for name, key in zip(names, columns, strict=True)},
     }
     layers = _layers(encoder, names)
-    tuning = None if ngrams.layers else tuning_for(problem, encoder)
+    epochs = LEAST_EPOCHS if problem.outputs > 2 else LEAST_EPOCHS_FOR_TWO
+    tuning = None if ngrams.layers else tuning_for(problem, encoder, epochs)
     announce(encoder, "It is tried frozen and fine-tuned" if tuning else "It stays frozen")
     if ngrams.layers:
         return _beside_columns(replace(ngrams, data=data), layers)
@@ -173,7 +175,7 @@ def budget(problem: Problem) -> float:
     return float(work * WORK_FACTORS[problem.effort])
 
 
-def tuning_for(problem: Problem, encoder: Encoder, least_wanted: int = 5) -> Tuning | None:
+def tuning_for(problem: Problem, encoder: Encoder, least_wanted: int) -> Tuning | None:
     """The best that the budget affords. Refitting is given up first, and then the lower blocks."""
     rows, blocks = problem.rows, encoder.architecture.blocks
     passes = budget(problem) / encoder.work(rows)
