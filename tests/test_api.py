@@ -182,12 +182,15 @@ def test_init_is_the_command_and_takes_rows_in_memory():
         ({"colour": "new"}, False),
         ({"colour": None}, False),
         ({"size": "2.5"}, False),
+        ({"day": "25/12/1999"}, True),
+        ({"day": ""}, False),
     ],
 )
 def test_one_row_gets_the_answer_that_it_has_among_others(change, is_plain):
     rows = [
         {"size": at / 7, "colour": "red" if at % 2 else "NA", "code": at % 9, "y": at} for at in range(60)
     ]
+    rows = [row | {"day": f"{1 + at % 28}/{1 + at % 3}/2024"} for at, row in enumerate(rows)]
     data = {"train": pd.DataFrame(rows), "label": "y", "categorical": ["code"]}
     model = nettrain.train({"data": data, "network": ["mse"], "train": {"epochs": 1}}, device="cpu")
     row = rows[2] | change

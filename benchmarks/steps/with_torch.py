@@ -217,7 +217,9 @@ class Published(nn.Module):
 
     def forward(self, x):
         with sdpa_kernel(self.backend):
-            features = self.body(x).last_hidden_state
+            # Once compiled, a whole encoder would make a mask that no fused attention takes.
+            body = self.body
+            features = (body.encoder(body.embeddings(x)) if self.is_encoder else body(x)).last_hidden_state
         return self.head(features[:, 0] if self.is_encoder else features)
 
 

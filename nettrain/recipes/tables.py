@@ -26,7 +26,6 @@ MOST_WEIGHTS = 1 << 26  # of all members together, which bounds the memory and t
 RAMPS, WAVES, BOTH = ["bins", "steps", "splits"], ["waves"], ["steps", "splits", "waves"]
 PLAIN: list[str] = []
 L1 = [1e-4, 2e-3, 1.2e-2]  # from a table whose columns all matter to one that is mostly noise
-SPARSE = Explained("A step moves only the vectors that its batch uses.", "sparse")
 
 
 @dataclass(frozen=True)
@@ -122,7 +121,7 @@ def table_keys(problem: Problem, sparse: bool) -> Keys:
     reason = "On a GPU, bf16 would round away the small differences between a column's values."
     keys["precision"] = Explained(reason, "tf32")
     if sparse:
-        keys["embedding_updates"] = SPARSE
+        keys["embedding_updates"] = Explained("A step moves only the vectors that its batch uses.", "sparse")
     return keys
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from nettrain.recipes import encoders
 from nettrain.recipes.recipe import EPOCH_FACTORS, Explained, Problem, Recipe, adamw, one_digit
-from nettrain.recipes.tables import SPARSE
 
 EPOCHS = 8  # Entities are rare among words, so they take more than classes do.
 
@@ -22,7 +21,6 @@ def recipe(problem: Problem) -> Recipe:
     frozen = {"frozen": tuning.frozen_blocks} if tuning.frozen_blocks else {}
     factor = one_digit(encoders.TUNED_RATE / encoders.HEAD_RATE)
     train = adamw(tuning.epochs, 32, encoders.HEAD_RATE, 0.01) | {"warmup": tuning.epochs / 10}
-    train["embedding_updates"] = SPARSE
     if tuning.refit:
         train["keep"] = "last"
         train["refit"] = Explained("It is then trained anew, on the validation rows too.", True)

@@ -54,6 +54,9 @@ def _table():
     yield "outer", (lambda on, a, b: a * b), [(7, 1), (9,)]
     yield "parts", (lambda on, x: part(x, 1, 6) * part(x, 3, 8) + part(x, 9, 14) * on.row_sum(x)), [(7, 15)]
     yield "picks", (lambda on, x: part(pick(on, x, [4, 0, 4, 8, 4]), 2, 9)), [(9, 11)]
+    for count, width in (301, 221), (2100, 33):  # On a GPU, each adds up its gradient in another way.
+        rows = np.random.default_rng(0).integers(400, size=count)
+        yield "many picks", (lambda on, x, rows=rows: pick(on, x, rows)), [(400, width)]
     for shape, axes in [
         ((33, 17), (1, 0)),
         ((3, 9, 5), (1, 0, 2)),

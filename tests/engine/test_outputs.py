@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from nettrain.backends.compiled import CompiledBackend
 from nettrain.engine import Engine, Predictor, Scorer
 from nettrain.engine.checking import random_weights
+from nettrain.engine.inference import batch_size
 from nettrain.engine.inference.outputs import OutputScorer
 from nettrain.network import Ensemble, Network
 from tests.cases import Case, backend_for
@@ -42,3 +44,19 @@ def test_an_average_of_members_outputs_is_the_ensembles(name, where):
     found, right = output_scorer.score(mean), Scorer(engine, examples, (1,)).score()
     assert found.pop("mistakes", None) == right.pop("mistakes", None)
     assert found == pytest.approx(right, rel=1e-5)
+
+
+def test_an_ensemble_predicts_the_same_when_each_thread_has_a_batch(compiling, monkeypatch):
+    monkeypatch.setattr(batch_size, "MOST_ROWS", 256)
+    one, examples = HEADS["three classes"].network(), HEADS["three classes"].examples()
+    examples = examples.take(np.arange(1100) % len(examples))
+    ensemble = Ensemble([Network(one.entries, one.signature, f"{at}/") for at in range(2)], [0.3, 0.7])
+
+    def predicted(threads):
+        engine = Engine(ensemble, CompiledBackend(threads))
+        engine.load(random_weights(ensemble, seed=0))
+        outputs = (predictor := Predictor(engine)).outputs(examples)
+        assert [step.rows for step in predictor._steps.values()] == [256 * threads]
+        return outputs
+
+    np.testing.assert_array_equal(predicted(4), predicted(1))

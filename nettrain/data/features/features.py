@@ -70,6 +70,8 @@ class Category:
 
     def indices(self, words: Words, rows: Indices, sightings: Sightings) -> Array:
         found = self._vocabulary.find(words.values)
+        if UNKNOWN not in found:
+            return np.asarray(found[words.codes[rows]])
         counts = words.counts(rows)
         for at in np.flatnonzero((found == UNKNOWN) & (counts > 0)):
             if not words.values[at]:

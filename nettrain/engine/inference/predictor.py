@@ -89,11 +89,12 @@ class Predictor:
         copies = self._batches_at_once(count, rows)
         if (kind := (rows, copies, *fields.items())) not in self._steps:
             self._steps[kind] = _Prediction(self.engine, self._layer, rows, copies, fields, self._workspace)
-        step, rows = self._steps[kind], rows * copies
+        step, rows = self._steps[kind], self._steps[kind].rows
         outputs = np.empty((count, *step.row_shape), np.float32)
         for start in range(0, count, rows):
-            # The last row is repeated to fill the last batch, so that one plan serves them all.
-            picked = np.minimum(np.arange(start, start + rows), count - 1)
+            picked: Any = slice(start, start + rows)
+            if start + rows > count:  # The last row is repeated, so that one plan serves all the batches.
+                picked = np.minimum(np.arange(start, start + rows), count - 1)
             outputs[start : start + rows] = step.run(examples, picked)[: count - start]
         if not np.isfinite(outputs).all():
             raise DivergedError(OVERFLOW)
@@ -140,7 +141,7 @@ class _Prediction:
     ) -> None:
         network, plan = engine.network, Plan()
         plan.workspace = workspace
-        self.backend = engine.backend
+        self.backend, self.rows = engine.backend, rows * copies
         self.inputs = {name: Tensor((rows, width), dtype, "feed") for name, (width, dtype) in fields.items()}
         forward = inference_pass(network, plan, self.inputs)
         if layer is None:
@@ -154,7 +155,7 @@ class _Prediction:
             self.inputs = {name: stack[tensor] for name, tensor in self.inputs.items()}
         self.program = self.backend.compile(plan)
 
-    def run(self, examples: Examples, picked: NDArray[Any]) -> NDArray[np.float32]:
+    def run(self, examples: Examples, picked: NDArray[Any] | slice) -> NDArray[np.float32]:
         batch = {name: examples[name][picked] for name in self.inputs if name in examples}
         batch |= {
             field_of(name, "lengths"): each.lengths[picked] for name, each in examples.sequences.items()
@@ -162,4 +163,4 @@ class _Prediction:
         for name, scaling in examples.scalings.items():
             batch[field_of(name, "numbers")] = scaling.apply(batch[field_of(name, "numbers")])
         self.program.run(1, {tensor: batch[name] for name, tensor in self.inputs.items()})
-        return self.backend.read(self.outputs).reshape(len(picked), *self.row_shape)
+        return self.backend.read(self.outputs).reshape(self.rows, *self.row_shape)

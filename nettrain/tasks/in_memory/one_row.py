@@ -19,11 +19,17 @@ FIRST = np.zeros(1, np.intp)
 
 
 def plain_row(data: Any, encoding: Encoding) -> Examples | None:
-    """Encodes a row of numbers and of categories that are spelt as the model has them. Otherwise None."""
+    """Encodes a row of numbers, and of dates and categories as the model spells them. Otherwise None."""
     if not _takes_plain_rows(encoding) or (row := _only_row(data)) is None:
         return None
     features = encoding.features
-    numbers: list[Any] = [row.get(name) for name in features.number_columns]
+    days = {
+        name: style.days(cell, first_year=encoding.reading.first_year)
+        if type(cell := row.get(name)) is str
+        else None
+        for name, style in features.dates.items()
+    }
+    numbers: list[Any] = list(map({**row, **days}.get, features.number_columns))
     if not all(type(cell) in NUMBERS and not abs(cell) > LARGEST for cell in numbers):
         return None
     categories = []
@@ -38,7 +44,7 @@ def _takes_plain_rows(encoding: Encoding) -> bool:
     if type(encoding.input) is not Table or encoding.named or encoding.schema.ids or encoding.schema.twins:
         return False
     features, marks_missing = encoding.features, encoding.reading.missing is not None
-    return features.names is not None and not (features.dates or features.texts or marks_missing)
+    return features.names is not None and not (features.texts or marks_missing)
 
 
 def _only_row(data: Any) -> Mapping[str, Any] | None:
