@@ -36,7 +36,8 @@ class DriftCheck:
         self._encoding, self._examples = encoding, 0
         self._columns = encoding.summary.columns if encoding.summary else {}
         # For each column: its cells, the missing ones, and then those in each region
-        self._counts: dict[str, Any] = defaultdict(int)
+        self._counts: dict[str, Any] = defaultdict(float)
+        self._weight = 1.0  # the rows of the latest chunk that each checked one stands for
 
     def add(self, cells: Cells, examples: Indices) -> None:
         input, values = self._encoding.input, cells.values
@@ -44,6 +45,7 @@ class DriftCheck:
             return
         rows, features = sampled(cells, examples, CHECKED_ROWS), input.features
         self._examples += min(len(examples), len(rows))
+        self._weight = int(cells.layout.sizes(examples).sum()) / len(rows)
         for name, numbers in zip(features.number_columns, number_columns(values, rows), strict=True):
             limits = np.array(self._summary(name).limits)[:, None]
             self._count(name, np.isnan(numbers), numbers < limits[:SIDE], numbers > limits[SIDE:])
@@ -72,7 +74,7 @@ class DriftCheck:
 
     def _count(self, name: str, missing: Array, *regions: Array) -> None:
         counts = map(np.count_nonzero, np.vstack([missing, *regions]))
-        self._counts[name] += np.array([len(missing), *counts])
+        self._counts[name] += self._weight * np.array([len(missing), *counts])
 
     def _faults(self, name: str) -> Iterator[str]:
         summary, (cells, missing, *counts) = self._columns[name], self._counts[name].tolist()

@@ -138,3 +138,11 @@ def test_the_shared_tables_test_files_give_no_warning(shared_data, caplog):
         encoding = data.load(config.data, "optional").encoding
         list(data.stream(Source(test_file), encoding))
         assert encoding.summary and "drifted" not in caplog.text
+
+
+def test_a_short_last_chunk_counts_for_its_own_rows_alone(drifted, caplog):
+    encoding = fitted(columns(2000, 0)[["uniform", "label"]]).encoding
+    rows = columns(70_000, 1)[["uniform"]]
+    rows.loc[66_500:, "uniform"] *= 100
+    assert drifted(encoding, rows) == ["uniform"]
+    assert "drifted: 5% of its values are above" in caplog.text

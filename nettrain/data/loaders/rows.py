@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nettrain.data.applying import ReadOptions, read_content, read_split, stream
+from nettrain.data.applying import LabelUse, ReadOptions, read_content, read_split, stream
 from nettrain.data.dataset import Dataset, Split
 from nettrain.data.encoding import Encoding
 from nettrain.data.features.sightings import Sightings
@@ -21,22 +21,15 @@ HELD_OUT: tuple[SplitName, ...] = ("valid", "test")
 
 
 def load(settings: DataSettings, options: LoadOptions) -> Dataset:
-    encoding, new_labels, stepwise, refit = (
-        options.earlier,
-        options.new_labels,
-        options.stepwise,
-        options.refit,
-    )
+    encoding, stepwise, refit = options.earlier, options.stepwise, options.refit
     if encoding and settings.resize is None:
         settings = replace(settings, resize=encoding.reading.resize)
     file = TrainingFile.open(settings, options.goal, encoding, stepwise, refit)
-    fitted = fit_encoding(file, settings, stepwise, encoding, new_labels)
+    fitted = fit_encoding(file, settings, stepwise, encoding, options.new_labels)
     if refit and isinstance(valid := settings.valid, Source):
         file = file.also_training_on(*read_content(valid, fitted, _options(fitted, settings, weighted=True)))
-        fitted, settings = (
-            fit_encoding(file, settings, stepwise, encoding, new_labels),
-            replace(settings, valid=None),
-        )
+        fitted = fit_encoding(file, settings, stepwise, encoding, options.new_labels)
+        settings = replace(settings, valid=None)
 
     scored, train = _training_splits(file, fitted, settings, were_fitted=encoding is None)
     held_out: dict[SplitName, Split] = {
@@ -89,9 +82,8 @@ def _training_splits(
     scored = replace(train, examples=replace(train.examples | inputs, scalings=inputs.scalings))
     if changed.scalings.keys() == inputs.scalings.keys():
         return scored, train
-    return scored, replace(
-        train, known_fingerprint=scored.fingerprint
-    )  # They differ only in when they are scaled.
+    # They differ only in when they are scaled.
+    return scored, replace(train, known_fingerprint=scored.fingerprint)
 
 
 def _held_out_file(name: SplitName, source: Source, encoding: Encoding, settings: DataSettings) -> Split:
@@ -102,6 +94,5 @@ def _held_out_file(name: SplitName, source: Source, encoding: Encoding, settings
 
 
 def _options(encoding: Encoding, settings: DataSettings, weighted: bool) -> ReadOptions:
-    return ReadOptions(
-        "required" if encoding.target.is_learnt else "where given", settings.residency, weighted
-    )
+    labels: LabelUse = "required" if encoding.target.is_learnt else "where given"
+    return ReadOptions(labels, settings.residency, weighted)

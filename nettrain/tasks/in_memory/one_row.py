@@ -23,13 +23,11 @@ def plain_row(data: Any, encoding: Encoding) -> Examples | None:
     if not _takes_plain_rows(encoding) or (row := _only_row(data)) is None:
         return None
     features = encoding.features
-    days = {
-        name: style.days(cell, first_year=encoding.reading.first_year)
-        if type(cell := row.get(name)) is str
-        else None
-        for name, style in features.dates.items()
-    }
-    numbers: list[Any] = list(map({**row, **days}.get, features.number_columns))
+    cells = dict(row)
+    for name, style in features.dates.items():
+        text = row.get(name)
+        cells[name] = style.days(text, encoding.reading.first_year) if type(text) is str else None
+    numbers: list[Any] = list(map(cells.get, features.number_columns))
     if not all(type(cell) in NUMBERS and not abs(cell) > LARGEST for cell in numbers):
         return None
     categories = []
