@@ -39,12 +39,14 @@ from nettrain.spec import INPUT
 from nettrain.storage import hub
 
 ENGLISH = Repository("sentence-transformers/all-MiniLM-L6-v2")
+DEEPER = Repository("sentence-transformers/all-MiniLM-L12-v2")  # also English, and with a shorter window
 MULTILINGUAL = Repository("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
-LICENCE = "Apache 2.0"  # of both
+LICENCE = "Apache 2.0"  # of all three
 SURELY_ENGLISH = 0.8  # of a text's letters lie in words that the English encoder has a token for
 LEAST_ASCII = 0.9  # of its characters, or else it is surely not
 MOST_TOKENS = 1.1  # of the English tokenizer for each of the other. Other Latin scripts take 1.25 and more.
 SAMPLED_TEXTS = 2000
+LEAST_READ = 0.98  # of the tokens that the English encoder reads, for the deeper one to be taken
 
 # Work is counted in tokens that six blocks are fine-tuned on. A CPU core does about 1,000 a second.
 WORK = 170_000, 1_000_000  # for up to 1,000 rows, and at most
@@ -110,7 +112,7 @@ def published(encoder: Encoder, **options: Any) -> Explained:
 
 
 def announce(encoder: Encoder, how: str) -> None:
-    language = "English" if encoder.model == ENGLISH else "not all English"
+    language = "not all English" if encoder.model == MULTILINGUAL else "English"
     note(
         f"The text is {language}, so it is read by {encoder.model}, which is under the {LICENCE} licence. "
         f"{how}."
@@ -130,7 +132,7 @@ def encoder_for(problem: Problem, columns: list[ColumnKey]) -> Encoder | None:
         return None
     texts = _sample(problem, columns)
     try:
-        model = ENGLISH if is_english(texts) else MULTILINGUAL
+        model = _english_model(texts, problem.effort) if is_english(texts) else MULTILINGUAL
         architecture, tokenizer = _fetched(model)
     except InputError as error:
         note(f"{lack}, but init {str(error).splitlines()[0]}")
@@ -140,6 +142,13 @@ def encoder_for(problem: Problem, columns: list[ColumnKey]) -> Encoder | None:
         note(f"{lack}, but on so much text it would take long. A GPU or --effort best affords more.")
         return None
     return encoder
+
+
+def _english_model(texts: list[str], effort: Effort) -> Repository:
+    if effort != "best":
+        return ENGLISH
+    usual, deeper = (_mean_tokens(texts, *_fetched(each)) for each in (ENGLISH, DEEPER))
+    return DEEPER if deeper >= LEAST_READ * usual else ENGLISH
 
 
 def is_english(texts: list[str]) -> bool:

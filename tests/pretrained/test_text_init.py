@@ -1,5 +1,6 @@
 """What `init` writes for text. Tiny encoders stand in for those of the hub."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -109,3 +110,14 @@ def test_an_override_leaves_every_setting_and_keys_are_checked():
         assert message in refusal("train", "net.yaml", f"train.blend={blend}")
     train("train.epochs=1", "train.blend={settings: [{}, {train.learning_rate: 0}]}")
     assert score("run", "texts.csv")["rows"] == 60
+
+
+@pytest.mark.parametrize(
+    ("effort", "window", "taken"), [("best", 32, "DEEPER"), ("best", 3, "ENGLISH"), ("normal", 32, "ENGLISH")]
+)
+def test_best_takes_the_deeper_encoder_where_the_texts_fit_it(effort, window, taken, tmp_path, monkeypatch):
+    folder = encoders.encoder(tmp_path / "DEEPER", pooling="mean_tokens", seed=2)
+    (folder / "sentence_bert_config.json").write_text(json.dumps({"max_seq_length": window}))
+    monkeypatch.setattr(recipe, "DEEPER", str(folder))
+    _, said = init("--effort", effort)
+    assert f"The text is English, so it is read by {getattr(recipe, taken)}," in said
