@@ -8,7 +8,6 @@ so caches are warm. Without CatBoost, its column is empty. `benchmarks.features.
 
 import argparse
 import importlib.util
-import json
 import os
 import subprocess
 import sys
@@ -21,6 +20,7 @@ from pathlib import Path
 import pandas as pd
 
 import nettrain
+from benchmarks.jobs.job import epoch_seconds
 from nettrain.sklearn import Classifier
 
 HAS_PEER = bool(importlib.util.find_spec("catboost"))
@@ -71,14 +71,11 @@ def measure(train, label, count, device):
     compare(
         "train", command("train", "net.yaml", "--out", "run", "--overwrite"), python("-c", FIT, train, label)
     )
-    lines = Path("run/metrics.jsonl").read_text().splitlines()
-    print(f"{'its first pass of epochs':44}{sum(json.loads(line)['seconds'] for line in lines):10.4f}")
+    print(f"{'its first pass of epochs':44}{epoch_seconds(Path('run')):10.4f}")
     x = pd.read_csv(train)
     y = x.pop(label)
-    model, estimator = (
-        nettrain.load("run", device=device),
-        Classifier(effort="quick", device=device).fit(x, y),
-    )
+    model = nettrain.load("run", device=device)
+    estimator = Classifier(effort="quick", device=device).fit(x, y)
     command("train", "net.yaml", "train.distill=null", "--out", "blend")()
     blend, peer = nettrain.load("blend", device="cpu"), load_peer()
     for title, rows in {"one row": x[:1], f"{count:,} rows": x.sample(count, replace=True)}.items():

@@ -89,7 +89,8 @@ class Predictor:
         copies = self._batches_at_once(count, rows)
         if (kind := (rows, copies, *fields.items())) not in self._steps:
             self._steps[kind] = _Prediction(self.engine, self._layer, rows, copies, fields, self._workspace)
-        step, rows = self._steps[kind], self._steps[kind].rows
+        step = self._steps[kind]
+        rows = step.rows
         outputs = np.empty((count, *step.row_shape), np.float32)
         for start in range(0, count, rows):
             picked: Any = slice(start, start + rows)
