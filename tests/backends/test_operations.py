@@ -71,11 +71,13 @@ def test_a_scan_agrees_where_a_block_takes_more_rows(multiprocessors):
     assert not disagreements(backend, 1, [name for name in OPERATIONS if name.startswith("lstm of [(9,")])
 
 
-@pytest.mark.parametrize("least_repeats", [0, 1000], ids=["from bands", "without bands"])
+@pytest.mark.parametrize("layout", ["Band", "Strips", None])
 @pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_narrow_convolutions_agree_in_our_own_kernels(device, least_repeats, monkeypatch):
+def test_narrow_convolutions_agree_in_our_own_kernels(device, layout, monkeypatch):
+    layouts = narrow._layouts
     monkeypatch.setattr(narrow, "LEAST_PLACES", 0)
-    monkeypatch.setattr(narrow, "LEAST_REPEATS", least_repeats)
+    monkeypatch.setattr(narrow, "LEAST_REPEATS", 0 if layout else 1000)
+    monkeypatch.setattr(narrow, "_layouts", lambda *run: [e for e in layouts(*run) if (layout or "") in e[1]])
     monkeypatch.setattr(narrow, "MOST_SPLITS", 2)  # So few places then come in lots of every size.
     backend = backend_for(device, "bf16")
     assert not disagreements(backend, 1, [name for name in OPERATIONS if name.startswith("convolve")])

@@ -7,12 +7,13 @@ from hypothesis import strategies as st
 
 from nettrain.backends.cuda.card import CARDS
 from nettrain.backends.cuda.codegen import groups
-from nettrain.backends.cuda.images import CudnnCall, with_images
+from nettrain.backends.cuda.images import CudnnCall, narrow, with_images
 from nettrain.backends.cuda.images.geometry import Geometry
 from nettrain.backends.cuda.sequences import convolutions
 from nettrain.backends.cuda.tasks import Kernel
 from nettrain.network import Network, Pass
 from nettrain.plan import Plan, Tensor
+from nettrain.plan.images import WeightGradient
 from nettrain.plan.operations import Assign
 from tests.cases import CASES, Case, backend_for
 from tests.cuda.emulation import EmulatedGpu, emulated_backend
@@ -113,13 +114,27 @@ def pairs(least, most):
 
 
 @given(pairs(5, 40), pairs(1, 5), pairs(1, 3), pairs(0, 4), pairs(0, 4), st.sampled_from([64, 128, 256]))
-def test_a_band_holds_every_tap_of_any_run_of_places(image, size, stride, before, after, count):
+def test_a_band_and_a_strip_hold_every_tap_of_any_run_of_places(image, size, stride, before, after, count):
     geometry = Geometry((count + 1, *image), size, stride, before, after)
     high, wide = np.subtract(geometry.places, 1) * stride + size
     pixels = np.arange((count + 1) * high * wide).reshape(-1, high, wide)
     windows = np.lib.stride_tricks.sliding_window_view(pixels, size, (1, 2))[:, :: stride[0], :: stride[1]]
     firsts, lasts = windows[..., 0, 0].ravel(), windows[..., -1, -1].ravel()
     assert (lasts[count - 1 :] - firsts[: 1 - count]).max() < geometry.band(count)
+    lines = np.arange((count + 1) * wide).reshape(-1, wide)
+    windows = np.lib.stride_tricks.sliding_window_view(lines, size[1], 1)[:, :: stride[1]]
+    firsts, lasts = windows[..., 0].ravel(), windows[..., -1].ravel()
+    assert (lasts[count - 1 :] - firsts[: 1 - count]).max() < geometry.strip(count)
+
+
+def test_the_weights_gradient_reads_a_wide_image_from_strips_and_a_small_one_from_a_band():
+    def layout(side):
+        x = Tensor((16, side, side, 32), "bf16")
+        geometry = Geometry(x.shape[:3], (3, 3), (1, 1), (1, 1), (1, 1))
+        first, _ = narrow.operations(WeightGradient, geometry, x, Tensor((3, 3, 32, 32)), x)
+        return first.task.routines[0].body
+
+    assert "::Strips<" in layout(256) and "::Band" in layout(28)
 
 
 @in_bf16

@@ -49,7 +49,7 @@ class Geometry:
         return self.images[0] * math.prod(math.ceil(length / side) for length in lengths)
 
     def band(self, count: int) -> int:
-        """The PIXELS of patch_readers.cuh's Band, for so many places."""
+        """The most pixels of windows.cuh's Band that lie under so many places."""
         (down, across), (rows, columns) = self.spans, self.places
         wide = (columns - 1) * across.stride + across.extent
         # A step to a new row of places, or to a new image, goes further than the one before it by so much.
@@ -57,6 +57,12 @@ class Geometry:
         jumps = (1, across.stride), (columns, new_row), (rows * columns, new_image)
         steps = sum(math.ceil((count - 1) / every) * max(length, 0) for every, length in jumps)
         return steps + (down.extent - 1) * wide + across.extent
+
+    def strip(self, count: int) -> int:
+        """The LENGTH of windows.cuh's Strips, for so many places."""
+        across = self.spans[1]
+        new_rows = math.ceil((count - 1) / self.places[1])
+        return (count - 1) * across.stride + new_rows * max(across.extent - across.stride, 0) + across.extent
 
     def reversed(self) -> "Geometry":
         """The geometry of the convolution that gives the input's gradient, at a stride of 1."""

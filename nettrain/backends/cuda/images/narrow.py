@@ -16,10 +16,11 @@ from nettrain.plan.images import Convolution, Convolve, InputGradient
 HEADERS = ("windows.cuh", "fragments.cuh", "patch_readers.cuh", "narrow_convolution.cuh")
 NARROWER_SIDE, WIDER_SIDE = 32, 64  # channels or filters, at most. The libraries do well beyond that.
 LEAST_PLACES = 4096  # With fewer, a product that does the following work on the way is quicker.
-MOST_PIECES = 32  # of a patch, for a block of the weight's gradient
+MOST_PIECES = 32  # of a patch, that a block of the weight's gradient writes out
+MOST_SQUARES = 8  # of 16 × 16 sums, in a warp's registers
 LOT_BYTES = 44 << 10  # Two lots fit any card that has bf16.
 MOST_SPLITS, LEAST_LOTS = 256, 4  # Constants, since they decide the order of sums.
-BAND_BYTES, LEAST_REPEATS = 64 << 10, 4  # The patches must have a band's pixels so many times over.
+STAGED_BYTES, LEAST_REPEATS = 64 << 10, 2.5  # The patches must have staged pixels so many times over.
 
 
 class _Reader(NamedTuple):
@@ -27,6 +28,15 @@ class _Reader(NamedTuple):
 
     name: str
     shared_bytes: int
+
+
+class _Lot(NamedTuple):
+    """What a block of the weight's gradient fetches at a time."""
+
+    places: int
+    pieces: int  # of each patch
+    reader: str
+    size: int  # in bytes
 
 
 def suits(kind: type[Convolution], geometry: Geometry, x: Tensor, y: Tensor) -> bool:
@@ -59,15 +69,21 @@ def _kind(geometry: Geometry, x: Tensor, y: Tensor) -> str:
     return template("NarrowConvolution", geometry.windows(x), y.columns)
 
 
-def _band(geometry: Geometry, x: Tensor, rows: int) -> _Reader | None:
+def _staged(geometry: Geometry, x: Tensor, rows: int) -> _Reader | None:
     """Returns a reader that stages the pixels under `rows` places, if that pays.
 
     A window of one row reads neighbouring memory as it is.
     """
-    pixels = geometry.band(rows)
+    windows, (pixels, layout) = geometry.windows(x), min(_layouts(geometry, rows))
     size = 2 * pixels * ALIGNMENT * (pitch(x) // ALIGNMENT | 1)
-    pays = geometry.size[0] > 1 and size <= BAND_BYTES and LEAST_REPEATS * pixels <= rows * geometry.taps
-    return _Reader(template("Band", geometry.windows(x), rows, pixels), size) if pays else None
+    pays = geometry.size[0] > 1 and size <= STAGED_BYTES and LEAST_REPEATS * pixels <= rows * geometry.taps
+    return _Reader(template("Staged", windows, f"{windows}::{layout}", rows, pixels), size) if pays else None
+
+
+def _layouts(geometry: Geometry, rows: int) -> list[tuple[int, str]]:
+    """The layouts of windows.cuh, each after the pixels that it takes for `rows` places."""
+    length = geometry.strip(rows)
+    return [(geometry.band(rows), "Band"), (geometry.size[0] * length, template("Strips", length))]
 
 
 def _convolve(
@@ -78,7 +94,7 @@ def _convolve(
     yield call(
         f"{kind}::{template('arrange', back)}", blocks_for(arranged.size), [arranged], [weight], HEADERS
     )
-    patches = _band(geometry, x, THREADS) or _Reader(template("InPlace", geometry.windows(x), THREADS), 0)
+    patches = _staged(geometry, x, THREADS) or _Reader(template("InPlace", geometry.windows(x), THREADS), 0)
     function, blocks = f"{kind}::{template('forward', patches.name)}", blocks_for(y.rows)
     yield Ready(
         y, EpilogueCall(function, blocks, (x, arranged), y, bias, filters // 8, HEADERS, patches.shared_bytes)
@@ -86,24 +102,29 @@ def _convolve(
 
 
 def _weight_gradient(geometry: Geometry, out: Tensor, x: Tensor, dy: Tensor) -> Iterator[Ready]:
-    kind, parts = _kind(geometry, x, dy), math.ceil(pieces(geometry, x) / MOST_PIECES)
-    own = round_up(math.ceil(pieces(geometry, x) / parts), 2)
-    rows, patches, lot_bytes = next(lot for lot in _lots(geometry, x, dy, own) if lot[-1] <= LOT_BYTES)
-    splits = max(min(MOST_SPLITS // parts, dy.rows // (rows * LEAST_LOTS)), 1)
-    subtotals, function = (
-        Tensor((splits * out.rows, out.columns)),
-        template("weight_gradient", patches, own, splits),
-    )
-    yield call(f"{kind}::{function}", parts * splits, [subtotals], [x, dy], HEADERS, 2 * lot_bytes)
+    kind, lot = _kind(geometry, x, dy), next(lot for lot in _lots(geometry, x, dy) if lot.size <= LOT_BYTES)
+    parts = math.ceil(pieces(geometry, x) / lot.pieces)
+    splits = max(min(MOST_SPLITS // parts, dy.rows // (lot.places * LEAST_LOTS)), 1)
+    subtotals = Tensor((splits * out.rows, out.columns))
+    function = template("weight_gradient", lot.reader, lot.pieces, splits)
+    yield call(f"{kind}::{function}", parts * splits, [subtotals], [x, dy], HEADERS, 2 * lot.size)
     blocks, function = math.ceil(out.rows * pitch(out) / 32), template("add_subtotals", splits)
     yield call(f"{kind}::{function}", blocks, [out], [subtotals], HEADERS, 4 * 32 * WARPS)
 
 
-def _lots(geometry: Geometry, x: Tensor, dy: Tensor, own: int) -> Iterator[tuple[int, str, int]]:
-    """What the weight's gradient might fetch at a time, the best first: its places, reader and bytes."""
+def _lots(geometry: Geometry, x: Tensor, dy: Tensor) -> Iterator[_Lot]:
+    """The best come first. Blocks that share the patches each stage all pixels, so fewer are better."""
     largest = max(2 * dy.rows // (MOST_SPLITS * LEAST_LOTS), 64)  # Larger lots would leave too few blocks.
+    most_summed = 2 * WARPS * (MOST_SQUARES // math.ceil(dy.columns / 16))
     for rows in (each for each in (256, 128, 64) if each <= largest):
+        gradients = 2 * rows * shared_pitch(dy.columns)
+        if staged := _staged(geometry, x, rows):
+            own = _even_share(pieces(geometry, x), most_summed)
+            yield _Lot(rows, own, staged.name, staged.shared_bytes + gradients)
+        own = _even_share(pieces(geometry, x), MOST_PIECES)
         name = template("WrittenOut", geometry.windows(x), rows, own)
-        written_out = _Reader(name, 2 * rows * shared_pitch(own * ALIGNMENT))
-        for patches in filter(None, [_band(geometry, x, rows), written_out]):
-            yield rows, patches.name, patches.shared_bytes + 2 * rows * shared_pitch(dy.columns)
+        yield _Lot(rows, own, name, 2 * rows * shared_pitch(own * ALIGNMENT) + gradients)
+
+
+def _even_share(count: int, most: int) -> int:
+    return round_up(math.ceil(count / math.ceil(count / most)), 2)

@@ -52,33 +52,31 @@ template <class W, int ROWS_, int OWN> struct WrittenOut {
     INLINE bf16* address(int row, unsigned piece) const { return shared + row * PITCH + 8 * (piece - first); }
 };
 
-// In shared memory with each pixel just once: the run of the padded images that the windows cover, of at most PIXELS.
-// In small images that is far less than the patches.
-template <class W, int ROWS_, int PIXELS> struct Band {
+// In shared memory, as PIXELS pixels in the order of a Layout of windows.cuh. That is far less than the patches.
+template <class W, class Layout, int ROWS_, int PIXELS> struct Staged {
     // An odd number of pieces puts neighbouring pixels into different banks.
     static constexpr int ROWS = ROWS_, PITCH = 8 * (PIECES_A_TAP<W> | 1), BYTES = PIXELS * PITCH * 2;
-    using Padded = typename W::Padded;
     const bf16* x;
     bf16* shared;
     int top, first;
 
     INLINE void fetch() const {
-        const unsigned pieces = (corner(ROWS - 1) + Padded::from_corner(W::TAPS - 1) + 1) * PIECES_A_TAP<W>;
+        const unsigned pieces = (corner(ROWS - 1) + Layout::from_corner(W::TAPS - 1) + 1) * PIECES_A_TAP<W>;
 #pragma unroll 2
         for (unsigned at = threadIdx.x; at < pieces; at += THREADS) {
             const int own = at / PIECES_A_TAP<W>, channel = at % PIECES_A_TAP<W> * 8;
-            const int pixel = Padded::pixel(Padded::corner(top) + own);
+            const int pixel = Layout::pixel(Layout::corner(top), own);
             start_copy(shared + own * PITCH + channel, x + pixel * W::PITCH + channel, pixel < 0);
         }
     }
 
     INLINE bf16* address(int row, unsigned piece) const {
         piece = piece < PIECES<W> ? piece : 0;
-        const int from_corner = Padded::from_corner(piece / PIECES_A_TAP<W>) * PITCH + piece % PIECES_A_TAP<W> * 8;
+        const int from_corner = Layout::from_corner(piece / PIECES_A_TAP<W>) * PITCH + piece % PIECES_A_TAP<W> * 8;
         return shared + corner(row) * PITCH + from_corner;
     }
 
     INLINE Words words(int row, unsigned piece) const { return words_at(address(row, piece)); }
 
-    INLINE int corner(int row) const { return Padded::corner(min(top + row, W::PLACES - 1)) - Padded::corner(top); }
+    INLINE int corner(int row) const { return Layout::corner(min(top + row, W::PLACES - 1)) - Layout::corner(top); }
 };

@@ -49,11 +49,13 @@ struct Windows {
         return exists ? (corner.pixel - corner.column + down * WIDTH) * APART + along : -1;
     }
 
-    // Pixels numbered through the batch with their padding, so that no window has an edge to mind, and later
-    // places have higher corners.
-    struct Padded {
+    // Two layouts number the pixels with their padding, so that no window has an edge to mind, and later places
+    // have higher corners. `pixel` takes a distance from a corner to a number without the padding, or to -1 in it.
+    static constexpr int WIDE = (ACROSS - 1) * STRIDE_ACROSS + (COLUMNS - 1) * DILATION + 1;
+
+    // Row after row, with each pixel just once.
+    struct Band {
         static constexpr int HIGH = (DOWN - 1) * STRIDE_DOWN + ROWS;
-        static constexpr int WIDE = (ACROSS - 1) * STRIDE_ACROSS + (COLUMNS - 1) * DILATION + 1;
 
         INLINE static unsigned corner(unsigned place) {
             const unsigned image = place / (DOWN * ACROSS), line = place / ACROSS;
@@ -63,10 +65,26 @@ struct Windows {
 
         INLINE static int from_corner(unsigned tap) { return tap / COLUMNS * WIDE + tap % COLUMNS * DILATION; }
 
-        // Its number without the padding, or -1 in the padding.
-        INLINE static int pixel(unsigned padded) {
+        INLINE static int pixel(unsigned corner, unsigned distance) {
+            const unsigned padded = corner + distance;
             const unsigned row = padded / WIDE % HIGH - TOP, column = padded % WIDE - LEFT;
             return row < HEIGHT && column < WIDTH ? int((padded / (HIGH * WIDE) * HEIGHT + row) * WIDTH + column) : -1;
+        }
+    };
+
+    // A strip of LENGTH pixels for each row of the window. It leaves out the rest of a wide image's rows.
+    template <int LENGTH> struct Strips {
+        INLINE static unsigned corner(unsigned place) {
+            return place * STRIDE_ACROSS + place / ACROSS * (WIDE - ACROSS * STRIDE_ACROSS);
+        }
+
+        INLINE static int from_corner(unsigned tap) { return tap / COLUMNS * LENGTH + tap % COLUMNS * DILATION; }
+
+        INLINE static int pixel(unsigned corner, unsigned distance) {
+            const unsigned along = corner + distance % LENGTH, line = along / WIDE, column = along % WIDE - LEFT;
+            const unsigned row = line % DOWN * STRIDE_DOWN + distance / LENGTH - TOP;
+            const bool exists = line < BATCH * DOWN && row < HEIGHT && column < WIDTH;
+            return exists ? int((line / DOWN * HEIGHT + row) * WIDTH + column) : -1;
         }
     };
 
