@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from nettrain.backends import Backend, Device
 from nettrain.data import Data, Encoding, stream
+from nettrain.data.inputs.main import Chunk
 from nettrain.engine import Engine, Predictor
 from nettrain.engine.inference.batch_size import FEW_ROWS
 from nettrain.engine.inference.decoder import Sampling
@@ -34,6 +36,7 @@ Ids = dict[str, list[str]]
 Rows = Data | Examples  # to be read, or encoded already
 
 STEADY_ROWS = 256
+LONG_CHUNK = 4096  # rows. Chunks of pictures and sounds have fewer, and workers of their own.
 CHUNK_NUMBERS = 1 << 24  # in all layers' outputs, for the rows that are predicted at once
 
 
@@ -105,7 +108,7 @@ class LoadedModel:
         if isinstance(data, Examples):
             yield {}, data, self._run_steadily(data, layer)
             return
-        for chunk in stream(as_configured(self.model, data), self._encoding):
+        for chunk in _read_ahead(stream(as_configured(self.model, data), self._encoding)):
             if chunk.examples.sequences:
                 outputs, order = self.run(chunk.examples, layer), chunk.line_order
                 if layer is None:
@@ -121,6 +124,16 @@ class LoadedModel:
                 part = chunk.examples.take(rows)
                 outputs = self._run_steadily(part, layer)
                 yield {name: cells[rows] for name, cells in chunk.ids.items()}, part, outputs
+
+
+def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """While a long chunk is predicted and written, a thread reads the next."""
+    with ThreadPoolExecutor(1) as thread:
+        chunk = next(chunks, None)
+        while chunk:
+            coming = thread.submit(next, chunks, None) if len(chunk.examples) >= LONG_CHUNK else None
+            yield chunk
+            chunk = coming.result() if coming else next(chunks, None)
 
 
 def by_row(network: Network, predictions: NDArray[Any], examples: Examples) -> NDArray[Any]:

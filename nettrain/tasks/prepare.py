@@ -11,11 +11,12 @@ from nettrain.data.source import Source
 from nettrain.engine import Engine, Hyperparameters, training_bytes
 from nettrain.errors import ConfigError
 from nettrain.examples import Examples
+from nettrain.machine import thread_count
 from nettrain.network import Network
 from nettrain.storage.model import Model
 from nettrain.storage.raw import number_count
 
-LITTLE_WORK = 2e10  # a file's bytes times a model's size, such as 600 KB for a table's student
+LITTLE_WORK = 2e10  # multiplications, which take one core about half a second
 
 
 def hparams_of(config: Config) -> Hyperparameters:
@@ -86,9 +87,12 @@ def inference_engine(model: Model, device: Device | Backend) -> Engine:
 def backend_for_file(model: Model, data: Path, device: Device) -> Backend:
     """Under `auto`, a small job stays on the CPU, which has finished it before a GPU would have started.
 
-    A file has fewer rows than bytes, and a row's work grows with the weights and the features.
+    A cell takes two bytes or more, and a row's work grows with the weights and the features.
     """
-    if device == "auto" and data.is_file():
-        size = sum(max(number_count(each.parameters), each.numbers_per_row) for each in model.network.members)
-        device = "cpu" if size * data.stat().st_size <= LITTLE_WORK else device
-    return inference_backend(device, urgent=True)
+    if not data.is_file():
+        return inference_backend(device, urgent=True)
+    size = sum(max(number_count(each.parameters), each.numbers_per_row) for each in model.network.members)
+    work = size * data.stat().st_size / (2 * len(model.encoding.columns or ()) or 1)
+    if device == "auto" and work <= LITTLE_WORK * thread_count():
+        device = "cpu"
+    return inference_backend(device, urgent=work <= LITTLE_WORK)

@@ -133,9 +133,18 @@ def test_a_card_cannot_be_held_to_what_it_lacks(machine, monkeypatch, name):
 
 
 @pytest.mark.parametrize(
-    ("rows", "device", "expected"), [(1, "auto", "cpu"), (100_000, "auto", "cuda"), (1, "cuda", "cuda")]
+    ("rows", "cores", "device", "expected"),
+    [
+        (1, 1, "auto", "cpu"),
+        (300_000, 1, "auto", "cuda"),
+        (300_000, 16, "auto", "cpu"),
+        (1, 1, "cuda", "cuda"),
+    ],
 )
-def test_a_small_file_is_predicted_without_starting_the_gpu(machine, tmp_path, rows, device, expected):
+def test_a_small_file_is_predicted_without_starting_the_gpu(
+    machine, monkeypatch, tmp_path, rows, cores, device, expected
+):
+    monkeypatch.setattr("nettrain.tasks.prepare.thread_count", lambda: cores)
     (path := tmp_path / "rows.csv").write_text("x,y\n" + "1,2\n3,5\n" * 10)
     config = {"data": {"train": str(path), "label": "y"}, "network": [{"dense": 256}, {"dense": 256}, "mse"]}
     run = nettrain.train(config, "train.epochs=1", out=tmp_path / "run", device="cpu").path

@@ -128,7 +128,12 @@ def _stored(column: Any) -> Any:
 
 
 def _plain_numbers(reader: Reader, column: Any) -> Column | None:
-    """A short cut for the usual column, which spares making a Python string of each cell."""
+    """A short cut for the usual column, which spares making a Python string of each cell.
+
+    A failing cast is slow for every cell that fails, so the first few are tried alone.
+    """
+    if len(column) > _FEW_ROWS and _plain_numbers(reader, column[:_FEW_ROWS]) is None:
+        return None
     cells = pc.if_else(pc.is_in(column, pa.array(["", *reader.missing], column.type)), None, column)
     if reader.decimal == ",":  # Swapped, so that 1.234 fails here and is read as a thousand later.
         cells = pc.replace_substring(pc.replace_substring(cells, ".", ";"), ",", ".")
