@@ -5,6 +5,7 @@ import numpy as np
 
 from nettrain.errors import ConfigError
 from nettrain.layers.base import Context, Layer, Size, Weight, register
+from nettrain.layers.concat import join
 from nettrain.layers.heads.base import BatchResult, Head, Supervised, Targets
 from nettrain.layers.heads.mse import MeanSquaredError
 from nettrain.layers.heads.multilabel import MultiLabel
@@ -19,6 +20,7 @@ Predicts = Literal["classes", "numbers", "tags"]
 FAR = 1e9  # the distance of a row that has no vote
 LEAST_SQUARE = 1e-3  # of a distance, since the root has no gradient at 0
 LEAST_LOG = -60  # of a vote. Far lower ones would be subnormal numbers, which are slow.
+FEW_VALUES = 4  # So many are summed in the pass that makes the votes, which spares storing those.
 LEAST_SHARE = 1e-4  # of a class or a tag that gets no vote, so that its loss is finite
 
 
@@ -113,11 +115,14 @@ class NearestNeighbors(Supervised):
 
     def _vote(self, plan: Plan, closeness: Array, values: Tensor) -> Tensor:
         """The work is a few passes over every pair of rows, so only the result is divided by the votes."""
+        rows = _as_rows(plan, values) if values.columns <= FEW_VALUES else []
         logs: Array = plan.compute(closeness, "float32")
         # The shift cancels, and so needs no gradient.
         top = plan.compute(with_gradient(plan.row_max(logs) + 0, [], lambda dy, y: []), "float32")
         votes = plan.compute(np.exp(np.maximum(logs - top, LEAST_LOG)))
-        return plan.compute(self._outputs(plan.matmul(votes, values) / plan.row_sum(votes)))
+        total = plan.row_sum(votes)
+        sums = join(plan, [plan.row_sum(votes * row) for row in rows]) if rows else plan.matmul(votes, values)
+        return plan.compute(self._outputs(sums / total))
 
     def _values(self, batch: Any, width: int) -> Array:
         """What each of a batch's rows votes for."""
@@ -161,6 +166,11 @@ def _distances(plan: Plan, keys: Tensor, others: Tensor) -> Array:
     own, theirs = (plan.row_sum(each * each) for each in (keys, others))
     products: Array = plan.matmul(keys, others, transpose_b=True)
     return np.sqrt(np.maximum(own + plan.reshape(theirs, (others.rows,)) - 2 * products, LEAST_SQUARE))
+
+
+def _as_rows(plan: Plan, values: Tensor) -> list[Tensor]:
+    columns = (plan.compute(values.part(at, at + 1), "float32") for at in range(values.columns))
+    return [plan.reshape(column, (values.rows,)) for column in columns]
 
 
 def _log_mass(plan: Plan, mass: Tensor) -> Tensor:

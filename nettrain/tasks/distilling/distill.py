@@ -21,9 +21,10 @@ from nettrain.storage.raw import number_count
 from nettrain.storage.run_writer import StudentWriter
 from nettrain.storage.tensor_file import checksum
 from nettrain.tasks.distilling.agreement import Comparison, agreement, held_rows
+from nettrain.tasks.distilling.answers import outputs_of
 from nettrain.tasks.distilling.student import StudentTraining, imitating, student_config, transfer_rows
 from nettrain.tasks.distilling.teacher import Teacher
-from nettrain.tasks.distilling.transfer import mixed_rows, outputs_of, with_later_times
+from nettrain.tasks.distilling.transfer import mixed_rows, with_later_times
 from nettrain.tasks.prepare import check_fits, hparams_of
 from nettrain.tasks.training.progress import Progress
 from nettrain.tasks.training.signals import Signals
@@ -132,7 +133,7 @@ def _transfer_set(teacher: Teacher, bases: np.ndarray, count: int, backend: Back
     if config.data.time is not None or encoding.features.dates:
         rows = with_later_times(rows, encoding, config.data.time, random)
     inputs = {name: values for name, values in rows.fields.items() if is_input(name)}
-    return Examples(inputs | {"targets": outputs_of(teacher.model, rows, backend)}, rows.scalings)
+    return Examples(inputs | {"targets": outputs_of(teacher.model, rows, backend, random)}, rows.scalings)
 
 
 def _set_up(
