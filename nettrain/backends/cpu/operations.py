@@ -68,8 +68,11 @@ def _column_sum(operation: ColumnSum, calls: Calls) -> None:
     out = calls.arrays[operation.written.tensor][0]
     for rows, piece in _pieces(operation.value, calls):
         subtotal = calls.scratch(out.shape, out.dtype) if rows.start else out
-        # A product with ones is many times faster than NumPy's sum over narrow rows.
-        calls.add(np.matmul, np.ones(len(piece), out.dtype), piece, out=subtotal)
+        if is_narrow(piece.shape):  # A product would wake BLAS's threads, which then spin beside ours.
+            for at, column in enumerate(piece.T):
+                calls.add(np.add.reduce, column, dtype=out.dtype, out=subtotal[at, ...])
+        else:  # A product with ones is many times faster than NumPy's sum over short rows.
+            calls.add(np.matmul, np.ones(len(piece), out.dtype), piece, out=subtotal)
         if rows.start:
             calls.add(np.add, out, subtotal, out=out)
 

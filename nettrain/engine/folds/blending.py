@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 
 from nettrain.engine.inference.outputs import Outputs, OutputScorer
-from nettrain.layers.heads.scores import Score
 
 ROUNDS = 10
 
@@ -12,7 +11,7 @@ Rank = tuple[float, ...]  # Lower is better.
 
 
 def choose_blend(
-    outputs: Mapping[int, Outputs], output_scorer: OutputScorer, rank: Callable[[Score], Rank]
+    outputs: Mapping[int, Outputs], output_scorer: OutputScorer, rank: Callable[[Outputs], Rank]
 ) -> dict[int, float]:
     """The share of each model that is used.
 
@@ -27,7 +26,7 @@ def choose_blend(
             key: output_scorer.average([blend, each], shares) if chosen else each
             for key, each in outputs.items()
         }
-        best, key = min((rank(output_scorer.score(each)), key) for key, each in tried.items())
+        best, key = min((rank(each), key) for key, each in tried.items())
         blend = tried[key]
         chosen.append(key)
         ranks.append(best)

@@ -44,9 +44,10 @@ class OutputScorer:
             self._averages[len(outputs)] = self._compile(plan, [*members, *weights], [mean])
         return self._averages[len(outputs)](*outputs, *shares)[0]
 
-    def score(self, outputs: Outputs) -> Score:
-        """Scores outputs as `eval` would. The head's `loss_name` names the part to minimise."""
-        return self._scoring(outputs)
+    def score(self, outputs: Outputs, sums_only: bool = False) -> Score:
+        """Scores outputs as `eval` would. `sums_only` leaves out the slow scores, such as the AUC."""
+        totals, targets = self._sums if sums_only else self._sums_and_kept
+        return score_of(self._head, totals(outputs), targets)
 
     def predict(self, outputs: Outputs) -> NDArray[Any]:
         """Turns outputs into predictions in the user's units, ready for the head's `columns`."""
@@ -72,11 +73,14 @@ class OutputScorer:
         return self._head.row_losses(metrics(outputs), self._examples, self._target)
 
     @cached_property
-    def _scoring(self) -> Callable[[Outputs], Score]:
-        totals, targets = self._from_result(
+    def _sums(self) -> tuple[Callable[[Outputs], Totals], Targets]:
+        return self._from_result(batch_sums)
+
+    @cached_property
+    def _sums_and_kept(self) -> tuple[Callable[[Outputs], Totals], Targets]:
+        return self._from_result(
             lambda plan, result, targets: batch_sums(plan, result, targets) | result.kept
         )
-        return lambda outputs: score_of(self._head, totals(outputs), targets)
 
     def _from_result(
         self, wanted: Callable[[Plan, BatchResult, Targets], dict[str, Array]]
