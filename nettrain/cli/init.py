@@ -51,6 +51,9 @@ def command(
 
     KEY=VALUE sets a `data` key that the file needs, such as data.encoding=cp1252.
     """
+    from nettrain.backends.cuda.driver import start_early
+
+    start_early()  # A config is sized for the GPU, if there is one.
     from nettrain.tasks.init import init, with_horizon
 
     columns = [int(name) if re.fullmatch(r"-?[1-9][0-9]{0,8}", name) else name for name in label]

@@ -5,6 +5,7 @@ import functools
 import os
 from contextlib import suppress
 from dataclasses import replace
+from threading import Thread
 
 from nettrain.backends.cuda.card import CARDS, Card
 from nettrain.errors import InputError, RunError
@@ -27,6 +28,16 @@ def allow_queues(networks: int) -> None:
     """
     if networks > USUAL_QUEUES:
         os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
+
+
+def start_early() -> None:
+    """Starts the driver in a thread. That takes some tenths of a second, in which imports can go on."""
+
+    def start() -> None:
+        with suppress(RunError):  # It is raised again for whoever asks next.
+            gpu_count()
+
+    Thread(target=start).start()
 
 
 def gpu_count() -> int:
