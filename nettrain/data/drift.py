@@ -7,6 +7,7 @@ so many that chance cannot explain it. The first spares large files a warning, a
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,6 @@ class DriftCheck:
         self._columns = encoding.summary.columns if encoding.summary else {}
         # For each column: its cells, the missing ones, and then those in each region
         self._counts: dict[str, Any] = defaultdict(float)
-        self._weight = 1.0  # the rows of the latest chunk that each checked one stands for
 
     def add(self, cells: Cells, examples: Indices) -> None:
         input, values = self._encoding.input, cells.values
@@ -45,22 +45,22 @@ class DriftCheck:
             return
         rows, features = sampled(cells, examples, CHECKED_ROWS), input.features
         self._examples += min(len(examples), len(rows))
-        self._weight = int(cells.layout.sizes(examples).sum()) / len(rows)
+        count = partial(self._count, int(cells.layout.sizes(examples).sum()) / len(rows))
         for name, numbers in zip(features.number_columns, number_columns(values, rows), strict=True):
             limits = np.array(self._summary(name).limits)[:, None]
-            self._count(name, np.isnan(numbers), numbers < limits[:SIDE], numbers > limits[SIDE:])
+            count(name, np.isnan(numbers), numbers < limits[:SIDE], numbers > limits[SIDE:])
         for category, words in zip(features.categories, values.categories, strict=True):
             blank, places = is_blank(words, rows), category.indices(words, rows, Sightings())
             is_other = np.isin(places, self._summary(category.column).usual, invert=True)
-            self._count(category.column, blank, is_other & ~blank, (places == UNKNOWN) & ~blank)
+            count(category.column, blank, is_other & ~blank, (places == UNKNOWN) & ~blank)
         for text, words in zip(features.texts, values.texts, strict=True):
-            self._count(text.column, is_blank(words, rows))
+            count(text.column, is_blank(words, rows))
 
     def report(self, sightings: Sightings, filled: dict[str, Array]) -> None:
         """`filled` tells, for each named input, which rows have a cell."""
         for name, own in filled.items():
             self._examples = self._examples or len(own)
-            self._count(self._encoding.named[name].column, ~own)
+            self._count(1.0, self._encoding.named[name].column, ~own)
         place, reported = sightings.place, sightings.blank_columns  # They have had a warning.
         checked = (name for name in self._counts if name in self._columns and name not in reported)
         found = {name: fault for name in checked if (fault := next(self._faults(name), None))}
@@ -72,9 +72,10 @@ class DriftCheck:
     def _summary(self, name: str) -> ColumnSummary:
         return self._columns.get(name) or ColumnSummary(1)
 
-    def _count(self, name: str, missing: Array, *regions: Array) -> None:
+    def _count(self, weight: float, name: str, missing: Array, *regions: Array) -> None:
+        """Each cell stands for `weight` of them, since only some of a chunk's are checked."""
         counts = map(np.count_nonzero, np.vstack([missing, *regions]))
-        self._counts[name] += self._weight * np.array([len(missing), *counts])
+        self._counts[name] += weight * np.array([len(missing), *counts])
 
     def _faults(self, name: str) -> Iterator[str]:
         summary, (cells, missing, *counts) = self._columns[name], self._counts[name].tolist()

@@ -109,6 +109,7 @@ class LayerNorm(Layer):
             """Both means are taken in one pass. By the primitives, one would wait for the other."""
             dstandard = dy * scale
             dx = (dstandard - mean(dstandard) - standard * mean(dstandard * standard)) * inverse_deviation
+            # The column sums come after dx. Before it, they would keep its passes from fusing.
             return [dx, Summed(plan.column_sum(dy * standard)), Summed(plan.column_sum(dy))]
 
         scale, shift = weights["scale"], weights["shift"]

@@ -100,10 +100,11 @@ def _scatter_add(operation: ScatterAdd) -> Task:
     vector = 4 if values.size >= BUSY_BLOCKS * THREADS else 1
     vectors = math.ceil(values.columns / vector)
     shape = f"{values.rows}, {vectors}, {vector}, {pitch(values)}, {pitch(picks)}"
-    call, blocks = f"scatter_add<{shape}>", math.ceil(values.rows * vectors / THREADS)
-    shared = 4 * round_up(values.rows)
     if values.rows > FEW_SCATTERED_ROWS:
         call, blocks, shared = f"scatter_add_many<{shape}, {BUSY_BLOCKS}>", BUSY_BLOCKS, 4 * THREADS
+    else:
+        call, blocks = f"scatter_add<{shape}>", math.ceil(values.rows * vectors / THREADS)
+        shared = 4 * round_up(values.rows)
     body, tensors = f"    {call}(block, t0, t1, t2);", (out, values, picks)
     return Kernel(
         [Routine(body, blocks, tensors, frozenset({out}), headers=("scatter_add.cuh",), shared_bytes=shared)]

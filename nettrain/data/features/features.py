@@ -70,10 +70,12 @@ class Category:
 
     def indices(self, words: Words, rows: Indices, sightings: Sightings) -> Array:
         found = self._vocabulary.find(words.values)
-        if UNKNOWN not in found:
-            return np.asarray(found[words.codes[rows]])
-        counts = words.counts(rows)
-        for at in np.flatnonzero((found == UNKNOWN) & (counts > 0)):
+        if UNKNOWN in found:
+            self._report(words, found == UNKNOWN, words.counts(rows), sightings)
+        return np.asarray(found[words.codes[rows]])
+
+    def _report(self, words: Words, unknown: Array, counts: Array, sightings: Sightings) -> None:
+        for at in np.flatnonzero(unknown & (counts > 0)):
             if not words.values[at]:
                 sightings.missing_cells += int(counts[at])
                 continue
@@ -81,7 +83,6 @@ class Category:
             examples = sightings.examples.setdefault(self.column, [])
             if len(examples) < 4 and words.values[at] not in examples:
                 examples.append(words.values[at])
-        return np.asarray(found[words.codes[rows]])
 
 
 @dataclass(frozen=True, eq=False)
