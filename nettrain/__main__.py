@@ -13,7 +13,7 @@ class WithoutPandas:
 
 
 def run() -> None:
-    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
+    gc.set_threshold(200_000)  # Imports make many objects and no garbage.
     if not any(argument.startswith("--plugin") for argument in sys.argv):  # A plugin may need pandas.
         sys.meta_path.insert(0, WithoutPandas())
     from nettrain.cli import main

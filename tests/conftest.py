@@ -109,6 +109,14 @@ def device(request):
     return request.param
 
 
+@pytest.fixture(autouse=True, scope="session")
+def short_slabs():
+    """A CSV file of a megabyte or two then comes in several chunks."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("nettrain.data.readers.text.reader._LEAST_SLAB", 0)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def compiled_commands(request):
     """Without a compiler they run in NumPy, and do not skip."""

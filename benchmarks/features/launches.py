@@ -19,6 +19,11 @@ from nettrain.backends.cuda.tasks import Product
 from nettrain.engine.training.timing import step_seconds, stretch_of
 
 
+def without_templates(code):
+    shorter = re.sub(r"<[^<>(]*>", "", code)
+    return code if shorter == code else without_templates(shorter)
+
+
 def label(task):
     if isinstance(task, Product):
         sizes = " × ".join(map(str, task.sizes))
@@ -27,7 +32,7 @@ def label(task):
         x, weight, _ = task.shapes
         return f"cuDNN {task.kind.__name__} {x} by {weight}"
     largest = max(task.routines, key=lambda routine: routine.blocks)
-    called = re.search(r"(\w+)(<[^(]*>)?\(block", re.sub(r"<[^(]*>::", "::", largest.body))
+    called = re.search(r"(\w+)\(block", without_templates(largest.body))
     sums = (
         "column sums" if "reduce_columns" in largest.body else "row sums" * ("reduce_lanes" in largest.body)
     )

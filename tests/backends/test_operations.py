@@ -76,7 +76,8 @@ def test_a_scan_agrees_where_a_block_takes_more_rows(multiprocessors):
 def test_narrow_convolutions_agree_in_our_own_kernels(device, layout, monkeypatch):
     layouts = narrow._layouts
     monkeypatch.setattr(narrow, "LEAST_PLACES", 0)
-    monkeypatch.setattr(narrow, "LEAST_REPEATS", 0 if layout else 1000)
+    for least in ("LEAST_REPEATS", "LEAST_GRADIENT_REPEATS"):
+        monkeypatch.setattr(narrow, least, 0 if layout else 1000)
     monkeypatch.setattr(narrow, "_layouts", lambda *run: [e for e in layouts(*run) if (layout or "") in e[1]])
     monkeypatch.setattr(narrow, "MOST_SPLITS", 2)  # So few places then come in lots of every size.
     backend = backend_for(device, "bf16")

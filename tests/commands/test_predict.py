@@ -95,6 +95,19 @@ def test_every_format_holds_the_same_rows_however_they_are_chunked(monkeypatch):
         assert list(map(float, column(rows, "p"))) == expected
 
 
+def test_a_long_file_that_is_read_ahead_keeps_its_order_and_its_faults():
+    train()
+    header, *lines = Path("test.csv").read_text().splitlines(keepends=True)
+    copies = 3_000_000 // len("".join(lines))
+    Path("long.csv").write_text(header + "".join(lines) * copies)
+    nettrain("predict", "run", "test.csv", "-o", "short.npy")
+    nettrain("predict", "run", "long.csv", "-o", "long.npy")
+    np.testing.assert_allclose(np.load("long.npy"), np.tile(np.load("short.npy"), (copies, 1)), atol=1e-5)
+    Path("long.csv").write_text(header + "".join(lines) * copies + "1,2\n")
+    assert f"long.csv:{copies * len(lines) + 2}:" in refusal("predict", "run", "long.csv", "-o", "out.csv")
+    assert not Path("out.csv").exists()
+
+
 def test_labels_come_back_as_written_and_only_csv_guards_formulas():
     names = dict(zip(KINDS, ["=1+1", "-1", "007"], strict=True))
     ids = ["@cmd", "+1", "-1.5e3", "-x", "+1+1", 'a,"b"', "line\nbreak", "é"]

@@ -18,7 +18,8 @@ NETWORKS = CASES | {f"{name} path": case for name, (case, _) in PATHS.items()}
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_full_batch_and_the_last_one_run(name, precision, monkeypatch):
     monkeypatch.setattr(narrow, "LEAST_PLACES", 0)
-    monkeypatch.setattr(narrow, "LEAST_REPEATS", 0)  # Images are then staged, and sequences are not.
+    for least in ("LEAST_REPEATS", "LEAST_GRADIENT_REPEATS"):
+        monkeypatch.setattr(narrow, least, 0)  # Images are then staged, and sequences are not.
     monkeypatch.setattr(CudaBackend, "_library_launch", lambda *_: lambda addresses: None)
     trainer = NETWORKS[name].trainer(backend_for("cuda", precision))
     for step in (0, trainer.steps_per_epoch - 1):

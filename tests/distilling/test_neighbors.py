@@ -9,10 +9,13 @@ import pandas as pd
 import pytest
 
 import nettrain as package
+from nettrain.backends import open_backend
+from nettrain.tasks.distilling.answers import outputs_of
+from nettrain.tasks.models.opening import open_model
 from nettrain.tasks.training.progress import Progress
 from tests.commands.running import nettrain, outcome, refusal, score, tensors, train
 from tests.cuda.emulation import emulated_backend
-from tests.validation.tables import coin_flips, config, predictions
+from tests.validation.tables import coin_flips, config, loaded, predictions
 
 KEYS = {"epochs": 5, "batch_size": 64, "learning_rate": 0.1}
 TEACHERS = {
@@ -65,6 +68,27 @@ def test_it_learns_classes_and_tags_in_folds(data, table, device):
     assert train("--device", device)["valid"]["auc"] > 0.95
     assert all(mass.sum() == 128 for name, mass in tensors().items() if name.endswith("mass"))
     assert nettrain("check", "net.yaml").exit_code == 0
+
+
+def test_many_classes_get_the_same_votes_from_a_product_as_from_sums(table, monkeypatch):
+    config(table.assign(y=pd.cut(table.a, 6, labels=list("uvwxyz"))), {}, ["neighbors"], **KEYS)
+    nll, by_product = train()["train"]["nll"], package.load("run", device="cpu").predict_array("new.csv")
+    monkeypatch.setattr("nettrain.layers.heads.neighbors.FEW_VALUES", 6)
+    assert train(out="sums")["train"]["nll"] == pytest.approx(nll, rel=1e-3)
+    by_sums = package.load("run", device="cpu").predict_array("new.csv")
+    assert by_sums.shape == (100, 6) and by_sums == pytest.approx(by_product, abs=1e-5)
+
+
+def test_a_transfer_row_is_answered_by_one_fold_and_on_average_by_all(table, device):
+    config(table, {}, [{"neighbors": "numbers"}], folds=4, **KEYS)
+    train()
+    model, backend = open_model(Path("run"), None), open_backend(device, "float32")
+    examples = loaded("data.test=new.csv").test.examples.take(np.arange(8).repeat(500))
+    whole = outputs_of(model, examples, backend).reshape(8, 500)
+    drawn = outputs_of(model, examples, backend, np.random.default_rng(0)).reshape(8, 500)
+    spread = drawn.std(axis=1)
+    assert (spread > 100 * whole.std(axis=1)).all() and (spread > 1e-4).all()
+    assert (np.abs(drawn.mean(axis=1) - whole[:, 0]) < 4 * spread / 500**0.5).all()
 
 
 def test_no_row_votes_for_itself_in_training_or_out_of_fold():

@@ -20,7 +20,9 @@ MOST_PIECES = 32  # of a patch, that a block of the weight's gradient writes out
 MOST_SQUARES = 8  # of 16 × 16 sums, in a warp's registers
 LOT_BYTES = 44 << 10  # Two lots fit any card that has bf16.
 MOST_SPLITS, LEAST_LOTS = 256, 4  # Constants, since they decide the order of sums.
-STAGED_BYTES, LEAST_REPEATS = 64 << 10, 2.5  # The patches must have staged pixels so many times over.
+STAGED_BYTES = 64 << 10
+# The patches must have staged pixels so many times over. Reading in place is harder to beat than writing out.
+LEAST_REPEATS, LEAST_GRADIENT_REPEATS = 4, 2.5
 
 
 class _Reader(NamedTuple):
@@ -69,14 +71,14 @@ def _kind(geometry: Geometry, x: Tensor, y: Tensor) -> str:
     return template("NarrowConvolution", geometry.windows(x), y.columns)
 
 
-def _staged(geometry: Geometry, x: Tensor, rows: int) -> _Reader | None:
+def _staged(geometry: Geometry, x: Tensor, rows: int, repeats: float) -> _Reader | None:
     """Returns a reader that stages the pixels under `rows` places, if that pays.
 
     A window of one row reads neighbouring memory as it is.
     """
     windows, (pixels, layout) = geometry.windows(x), min(_layouts(geometry, rows))
     size = 2 * pixels * ALIGNMENT * (pitch(x) // ALIGNMENT | 1)
-    pays = geometry.size[0] > 1 and size <= STAGED_BYTES and LEAST_REPEATS * pixels <= rows * geometry.taps
+    pays = geometry.size[0] > 1 and size <= STAGED_BYTES and repeats * pixels <= rows * geometry.taps
     return _Reader(template("Staged", windows, f"{windows}::{layout}", rows, pixels), size) if pays else None
 
 
@@ -94,7 +96,8 @@ def _convolve(
     yield call(
         f"{kind}::{template('arrange', back)}", blocks_for(arranged.size), [arranged], [weight], HEADERS
     )
-    patches = _staged(geometry, x, THREADS) or _Reader(template("InPlace", geometry.windows(x), THREADS), 0)
+    in_place = _Reader(template("InPlace", geometry.windows(x), THREADS), 0)
+    patches = _staged(geometry, x, THREADS, LEAST_REPEATS) or in_place
     function, blocks = f"{kind}::{template('forward', patches.name)}", blocks_for(y.rows)
     yield Ready(
         y, EpilogueCall(function, blocks, (x, arranged), y, bias, filters // 8, HEADERS, patches.shared_bytes)
@@ -118,7 +121,7 @@ def _lots(geometry: Geometry, x: Tensor, dy: Tensor) -> Iterator[_Lot]:
     most_summed = 2 * WARPS * (MOST_SQUARES // math.ceil(dy.columns / 16))
     for rows in (each for each in (256, 128, 64) if each <= largest):
         gradients = 2 * rows * shared_pitch(dy.columns)
-        if staged := _staged(geometry, x, rows):
+        if staged := _staged(geometry, x, rows, LEAST_GRADIENT_REPEATS):
             own = _even_share(pieces(geometry, x), most_summed)
             yield _Lot(rows, own, staged.name, staged.shared_bytes + gradients)
         own = _even_share(pieces(geometry, x), MOST_PIECES)

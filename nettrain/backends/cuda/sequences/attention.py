@@ -15,6 +15,7 @@ HEADERS = ("fragments.cuh", "attention.cuh")
 # The steps that a block owns, and those that it meets at a time. Going back, twice the scores need registers.
 FORWARD_TILES = ((128, 64), (128, 32), (64, 32), (32, 16), (16, 16))
 BACKWARD_TILES = FORWARD_TILES[1:]
+NARROW_HEAD = 32  # channels, whose sums leave enough registers for the forward tiles going back too
 LEAN_TILES = (128, 16)  # Where none of those fits. In float32, a head of 256 channels then takes 46 KB.
 
 
@@ -41,7 +42,8 @@ def _call(
     qkv, heads, backward = operation.qkv, operation.heads, isinstance(operation, AttendGradient)
     (batch, steps, columns), itemsize = qkv.shape, numpy_type(qkv).itemsize
     size = columns // 3 // heads
-    layouts = [(most, False) for most in (BACKWARD_TILES if backward else FORWARD_TILES)]
+    is_cramped = backward and (size > NARROW_HEAD or qkv.dtype != "bf16")
+    layouts = [(most, False) for most in (BACKWARD_TILES if is_cramped else FORWARD_TILES)]
     for most, lean in layouts + ([(LEAN_TILES, True)] if qkv.dtype != "bf16" else []):
         own, tile = (min(each, round_up(steps, 16)) for each in most)
         shares = own * shared_pitch(tile) * (qkv.dtype != "bf16")

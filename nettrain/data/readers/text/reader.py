@@ -29,6 +29,7 @@ from nettrain.notes import warn
 
 _BLOCK_ROWS = 1500
 _USUAL_BLOCK, _LARGEST_BLOCK = 1 << 23, 1 << 26  # bytes
+_LEAST_SLAB = 1 << 22  # bytes. Each chunk has a fixed cost for whoever takes it.
 _QUOTE_ADVICE = "If quotes mean nothing in this file, set `data.quote: none`."
 _SMALL_INTEGER = re.compile("-?[0-9]{1,6}")
 
@@ -112,6 +113,7 @@ class TextReader(CellReader):
             decimal_point=self.decimal or ".",
         )
         size = block * (min(2 * pa.cpu_count(), 16) if whole and block <= _USUAL_BLOCK else 1)
+        size = max(size, _LEAST_SLAB)
         with open_bytes(self.path) as file:
             while slab := file.read(size) + self._to_line_end(file):
                 has_quotes = any(mark.encode() in slab for mark in {quote, '"', "'"})
