@@ -2,20 +2,24 @@
 
     python -m benchmarks.features.interfaces TRAIN.csv LABEL [--rows 1000000] [--device cpu]
 
-The label must be a class. Commands and scripts are timed from start to exit. Each figure is of a second run,
-so caches are warm. Without CatBoost, its column is empty. `benchmarks.features.serving` times the server.
+The label must be a class. Commands and scripts are timed from start to exit. A first run is left out,
+so caches are warm. Without CatBoost, its column is empty. It needs the extras `serve` and `sklearn`.
 """
 
 import argparse
+import http.client
 import importlib.util
 import os
+import socket
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import chdir
+from contextlib import chdir, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
+from subprocess import DEVNULL
 
 import pandas as pd
 
@@ -36,13 +40,27 @@ import sys, catboost, pandas
 model = catboost.CatBoostClassifier().load_model("model.cbm")
 pandas.DataFrame(model.predict_proba(pandas.read_csv(sys.argv[1]))).to_csv("out.csv", index=False)
 """
+SERVE = """
+import sys, catboost, orjson, pandas, uvicorn
+from starlette import applications, responses, routing
+model = catboost.CatBoostClassifier().load_model("model.cbm")
+async def predict(request):
+    found = model.predict_proba(pandas.DataFrame(orjson.loads(await request.body())["rows"]))
+    return responses.Response(orjson.dumps({"predictions": found.tolist()}), media_type="application/json")
+app = applications.Starlette(routes=[routing.Route("/predict", predict, methods=["POST"])])
+uvicorn.run(app, port=int(sys.argv[-1]), access_log=False)
+"""
 
 
 def seconds(work):
-    for _ in range(2):
+    """What is brief is done again and again for a second, since its first runs are seldom its usual ones."""
+    work()
+    times, end = [], time.perf_counter() + 1
+    while time.perf_counter() < end:
         began = time.perf_counter()
         work()
-    return time.perf_counter() - began
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)
 
 
 def python(*arguments):
@@ -52,6 +70,50 @@ def python(*arguments):
 def compare(title, ours, theirs=None):
     own, other = seconds(ours), HAS_PEER and theirs and seconds(theirs)
     print(f"{title:44}{own:10.4f}", f"{other:10.4f}{other / own:7.2f}" if other else "", flush=True)
+
+
+@contextmanager
+def serving(*arguments):
+    """Starts a server whose last argument is its port. Gives a function that posts a body to /predict."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    server = subprocess.Popen([sys.executable, *arguments, str(port)], stdout=DEVNULL, stderr=DEVNULL)
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+
+    def post(body):
+        connection.request("POST", "/predict", body, {"Content-Type": "application/json"})
+        answer = (response := connection.getresponse()).read()
+        assert response.status == 200, answer
+
+    try:
+        while not is_listening(port):
+            assert server.poll() is None, "The server has ended."
+            time.sleep(0.1)
+        yield post
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def compare_servers(x, device):
+    with (
+        serving("-m", "nettrain", "serve", "run", "--device", device, "--port") as ours,
+        serving("-c", SERVE) if HAS_PEER else nullcontext() as theirs,
+    ):
+        for title, rows in {"one row": x[:1], "1,000 rows": x.sample(1000, replace=True)}.items():
+            body = f'{{"rows": {rows.to_json(orient="records")}}}'.encode()
+            compare(f"serve, {title}", partial(ours, body), theirs and partial(theirs, body))
+
+
+def fit_peer(x, y):
+    words = list(x.select_dtypes(exclude="number"))
+    kind = importlib.import_module("catboost").CatBoostClassifier
+    kind(cat_features=words, verbose=0, allow_writing_files=False).fit(x, y)
 
 
 def load_peer():
@@ -75,7 +137,8 @@ def measure(train, label, count, device):
     x = pd.read_csv(train)
     y = x.pop(label)
     model = nettrain.load("run", device=device)
-    estimator = Classifier(effort="quick", device=device).fit(x, y)
+    estimator = Classifier(effort="quick", device=device)
+    compare("quick fit", partial(estimator.fit, x, y), partial(fit_peer, x, y))
     command("train", "net.yaml", "train.distill=null", "--out", "blend")()
     blend, peer = nettrain.load("blend", device="cpu"), load_peer()
     for title, rows in {"one row": x[:1], f"{count:,} rows": x.sample(count, replace=True)}.items():
@@ -91,6 +154,7 @@ def measure(train, label, count, device):
             "quick predict_proba": estimator.predict_proba,
         }.items():
             compare(f"{name}, {title}", partial(own, rows), peer and partial(peer.predict_proba, rows))
+    compare_servers(x, device)
 
 
 def main():
