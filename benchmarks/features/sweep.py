@@ -56,7 +56,7 @@ def jax_step_seconds(members):
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     from benchmarks.steps import with_jax
 
-    return step_seconds(with_jax.prepare(TINY, members))
+    return step_seconds(with_jax.prepare(TINY, members=members))
 
 
 def in_new_process(function, *arguments):
