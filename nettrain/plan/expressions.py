@@ -252,6 +252,6 @@ def substituted(root: Expr, values: Mapping[Any, Expr]) -> Expr:
     """Returns the expression with `values` in place of the nodes that are their keys."""
     new: dict[Expr, Expr] = dict(values)
     for node in walk([root], into=Call):
-        if isinstance(node, Call) and any(operand in new for operand in node.operands):
+        if isinstance(node, Call) and node not in values and any(each in new for each in node.operands):
             new[node] = call(node.primitive, *(new.get(operand, operand) for operand in node.operands))
     return new.get(root, root)

@@ -9,7 +9,7 @@ from nettrain.plan.expressions import Call, Constant, as_view, walk
 from nettrain.plan.operations import Assign, ColumnSum, RowReduce, Watch
 
 MOST_OPERATIONS = 24
-MOST_NODES = 500  # in one operation. The compiler's time grows faster than the code.
+MOST_NODES = 500  # in one loop. The compiler's time grows faster than the code.
 
 # For each type of tensor: its numbers in C, the vector that holds them, and the name of its load and store.
 TYPES = {
@@ -28,7 +28,8 @@ class Group(groups.Group):
 
     def accepts(self, new: Fusable) -> bool:
         fits = extent(new) == (self.rows, self.columns) and len(self.operations) < MOST_OPERATIONS
-        return fits and super().accepts(new)
+        values = (operation.value for operation in (*self.operations, new))
+        return fits and super().accepts(new) and len(list(walk(values))) <= MOST_NODES
 
     def passes_on(self, writer: Fusable, read: View) -> bool:
         return isinstance(writer, Assign) and super().passes_on(writer, read)

@@ -9,6 +9,7 @@ from functools import singledispatch
 from nettrain.backends.compiled.calls import InNumpy, KernelCall, cut, offsets
 from nettrain.backends.compiled.loops import Group, Loop, printable
 from nettrain.backends.compiled.one_step import one_step_calls
+from nettrain.backends.compiled.pieces import in_pieces
 from nettrain.backends.compiled.products import matmul_calls
 from nettrain.backends.fusion.groups import Fusable, fuse
 from nettrain.backends.fusion.memory import Aliases, access_of
@@ -27,6 +28,7 @@ class Context:
 
 
 def step_of(operations: list[Operation], aliases: Aliases, threads: int) -> Step:
+    operations = [piece for operation in operations for piece in in_pieces(operation)]
     work = (
         InNumpy(operation) if isinstance(operation, Fusable) and not printable(operation) else operation
         for operation in operations

@@ -95,24 +95,28 @@ class CompiledProgram:
     def run(self, steps: int, feeds: Mapping[Tensor, Any]) -> None:
         # Five members on two workers would leave one idle at the end. Ten halves do not.
         turns = len(self._workers) // math.gcd(self._members, len(self._workers))
-        waiting, stop = deque((member, 0) for member in range(self._members)), threading.Event()
+        waiting = deque((member, 0) for member in range(self._members))
+        stop = threading.Event()
 
-        def work(worker: Worker) -> None:
+        def work(worker: Worker, own: tuple[int, int]) -> None:
+            member, first = own
             while not stop.is_set():
-                try:
-                    member, first = waiting.popleft()
-                except IndexError:
-                    return
                 end = min(first + math.ceil(steps / turns), steps)
                 self._run_member(worker, member, range(first, end), feeds, stop.is_set)
                 if end < steps:
                     waiting.append((member, end))
+                try:
+                    member, first = waiting.popleft()
+                except IndexError:
+                    return
 
+        # A worker starts with the same member in every run, since binding it to another takes milliseconds.
+        starts = [waiting.popleft() for _ in self._workers]
         if len(self._workers) == 1:
-            return work(self._workers[0])
+            return work(self._workers[0], starts[0])
         with ThreadPoolExecutor(len(self._workers)) as threads:
             try:
-                list(threads.map(work, self._workers))
+                list(threads.map(work, self._workers, starts))
             finally:
                 stop.set()
 

@@ -1,5 +1,6 @@
 """The compiled path against the NumPy one."""
 
+import functools
 import math
 import platform
 import shutil
@@ -109,6 +110,17 @@ def test_arithmetic_and_comparisons_are_exactly_numpys():
 
     assert_as_in_numpy(write, SPECIAL[:, None], SPECIAL)
     assert_as_in_numpy(lambda _, a, b: [np.power(a, b)], SPECIAL[:, None], SPECIAL, rtol=1e-6, atol=1e-44)
+
+
+def test_an_expression_too_long_for_one_loop_is_compiled_in_pieces_to_the_same_bits(monkeypatch):
+    def write(plan, x, shares):
+        terms = [x * shares.part(at, at + 1) + at for at in range(shares.columns)]
+        top = functools.reduce(np.maximum, terms)
+        return [sum(np.where(term < top, term - top, 1) for term in terms)]
+
+    monkeypatch.setattr("nettrain.backends.compiled.binding.lower", None)  # Nothing may fall to NumPy.
+    random = np.random.default_rng(0)
+    assert_as_in_numpy(write, *(random.standard_normal(shape, np.float32) for shape in [(9, 3), (9, 80)]))
 
 
 @pytest.mark.parametrize("columns", [1, 3, 16, 37])
