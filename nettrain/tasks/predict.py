@@ -36,7 +36,7 @@ Ids = dict[str, list[str]]
 Rows = Data | Examples  # to be read, or encoded already
 
 STEADY_ROWS = 256
-LONG_CHUNK = 4096  # rows. Chunks of pictures and sounds have fewer, and workers of their own.
+LONG_CHUNK = 4096  # rows. With fewer, the thread would cost more than it saves, or hold large ones.
 CHUNK_NUMBERS = 1 << 24  # in all layers' outputs, for the rows that are predicted at once
 
 

@@ -151,3 +151,18 @@ def test_a_small_file_is_predicted_without_starting_the_gpu(
     path.write_text("x\n" + "1.234\n" * rows)
     machine()
     assert backend_for_file(open_model(run, None), path, device).name == expected
+
+
+@pytest.mark.parametrize(("shape", "expected"), [([64], "cpu"), ([8, 8, 1], "cuda")])
+def test_a_file_of_pictures_counts_for_more_work_than_a_table(
+    machine, monkeypatch, tmp_path, shape, expected
+):
+    monkeypatch.setattr("nettrain.tasks.prepare.thread_count", lambda: 1)
+    header, row = ",".join(f"p{at}" for at in range(64)), "3," * 63 + "7"
+    (path := tmp_path / "rows.csv").write_text(f"{header},y\n" + f"{row},1\n{row[::-1]},2\n" * 10)
+    data = {"train": str(path), "label": "y"} | ({"shape": shape} if shape[1:] else {})
+    config = {"data": data, "network": ["flatten", {"dense": 512}, "mse"]}
+    run = nettrain.train(config, "train.epochs=1", out=tmp_path / "run", device="cpu").path
+    path.write_text(f"{header}\n" + f"{row}\n" * 10_000)
+    machine()
+    assert backend_for_file(open_model(run, None), path, "auto").name == expected
