@@ -87,18 +87,16 @@ def inference_engine(model: Model, device: Device | Backend) -> Engine:
 def backend_for_file(model: Model, data: Path, device: Device) -> Backend:
     """Under `auto`, a small job stays on the CPU, which has finished it before a GPU would have started.
 
-    A row's work grows with the weights and the features.
+    A row's work grows with the weights and the features. A table's cell takes two bytes or more. Pictures and
+    steps use each weight many times, so there each byte counts as a row, though a file may hold just one.
     """
     if not data.is_file():
         return inference_backend(device, urgent=True)
-    size = sum(max(number_count(each.parameters), each.numbers_per_row) for each in model.network.members)
-    work = size * data.stat().st_size / _least_row_bytes(model)
+    network = model.network
+    size = sum(max(number_count(each.parameters), each.numbers_per_row) for each in network.members)
+    is_flat = all(len(spec.shape) == 1 for spec in network.signature.inputs.values())
+    cells = len(model.encoding.columns or ()) if is_flat else 0
+    work = size * data.stat().st_size / (2 * cells or 1)
     if device == "auto" and work <= LITTLE_WORK * thread_count():
         device = "cpu"
-    return inference_backend(device, urgent=work <= LITTLE_WORK)
-
-
-def _least_row_bytes(model: Model) -> int:
-    """A table's cell takes two. Pictures and steps use each weight many times, so there each byte counts."""
-    is_table = all(len(spec.shape) == 1 for spec in model.network.signature.inputs.values())
-    return (is_table and 2 * len(model.encoding.columns or ())) or 1
+    return inference_backend(device, urgent=not cells or work <= LITTLE_WORK)

@@ -166,3 +166,4 @@ def test_a_file_of_pictures_counts_for_more_work_than_a_table(
     path.write_text(f"{header}\n" + f"{row}\n" * 10_000)
     machine()
     assert backend_for_file(open_model(run, None), path, "auto").name == expected
+    assert backend_for_file(open_model(run, None), path, "cpu").urgent  # It may be one large picture.
