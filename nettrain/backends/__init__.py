@@ -5,12 +5,12 @@ from typing import Literal
 from nettrain.backends.base import Backend, Program
 from nettrain.backends.compiled import CompiledBackend
 from nettrain.backends.cuda import open_gpu, packages
-from nettrain.backends.cuda.driver import allow_queues, describe, gpu_count
+from nettrain.backends.cuda.driver import allow_queues, describe, gpu_count, start_early
 from nettrain.errors import InputError
 from nettrain.notes import note
 from nettrain.plan import Precision
 
-__all__ = ["Backend", "Device", "Program", "allow_queues", "open_backend", "why_no_gpu"]
+__all__ = ["Backend", "Device", "Program", "allow_queues", "open_backend", "start_early", "why_no_gpu"]
 
 Device = Literal["auto", "cpu", "cuda"]
 

@@ -51,7 +51,7 @@ def command(
 
     KEY=VALUE sets a `data` key that the file needs, such as data.encoding=cp1252.
     """
-    from nettrain.backends.cuda.driver import start_early
+    from nettrain.backends import start_early
 
     start_early()  # A config is sized for the GPU, if there is one.
     from nettrain.tasks.init import init, with_horizon

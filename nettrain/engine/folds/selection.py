@@ -1,7 +1,7 @@
 """Validates every setting on its folds, keeps each setting's best epoch, and blends the settings."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,7 +93,7 @@ class Selection:
         ranked = sorted(number for number, rank in self._best.items() if rank != UNRANKED and number < among)
         kept = self._outputs(ranked or [min(self._best)], kept=True)
         kept |= {number: each.outputs for number, each in self._fixed.items() if number < among}
-        shares = choose_blend(kept, self.output_scorer, self._rank_outputs)
+        shares = choose_blend(kept, self.output_scorer, self._ranker(next(iter(kept.values()))))
         return Mix(shares, self.output_scorer.average([kept[each] for each in shares], [*shares.values()]))
 
     def kept_weights(self, settings: Collection[int]) -> list[Arrays]:
@@ -131,10 +131,11 @@ class Selection:
     def _rank(self, score: Score) -> Rank:
         return self._head.rank(score, self._metric)
 
-    def _rank_outputs(self, outputs: Outputs) -> Rank:
+    def _ranker(self, sample: Outputs) -> Callable[[Outputs], Rank]:
         """Hundreds of blends are tried, so the slow scores are left out unless the metric is one."""
-        rank = self._rank(self.output_scorer.score(outputs, sums_only=True))
-        return rank if math.isfinite(rank[0]) else self._rank(self.output_scorer.score(outputs))
+        score = self.output_scorer.score
+        is_a_sum = math.isfinite(self._rank(score(sample, sums_only=True))[0])
+        return lambda outputs: self._rank(score(outputs, sums_only=is_a_sum))
 
     def _outputs(self, settings: list[int], kept: bool) -> dict[int, Outputs]:
         members, copies = self._team.gather("outputs", settings, kept), range(self._layout.members)

@@ -115,6 +115,7 @@ class NearestNeighbors(Supervised):
 
     def _vote(self, plan: Plan, closeness: Array, values: Tensor) -> Tensor:
         """The work is a few passes over every pair of rows, so only the result is divided by the votes."""
+        # These come first. Made after the votes, they would keep the sums out of that pass.
         rows = _as_rows(plan, values) if values.columns <= FEW_VALUES else []
         logs: Array = plan.compute(closeness, "float32")
         # The shift cancels, and so needs no gradient.
